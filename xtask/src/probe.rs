@@ -1,0 +1,157 @@
+//! Builds the eBPF objects that ibwatch embeds, to the same bytes in any checkout.
+
+use std::{
+    collections::BTreeMap,
+    env, fs,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use xshell::{Cmd, Shell, cmd};
+
+use crate::{cargo, say, setup};
+
+/// Another compiler gives other bytes, so the probe's is pinned. `LLVM` is the one it was built with.
+const RUST: &str = "1.95.0";
+const LLVM: &str = "22";
+const BPF_LINKER: &str = "0.13.0";
+
+const OBJECTS: &str = "ibwatch/probe";
+const BUILD: &str = "target/bpf";
+const RUST_SRC_IN_SYSROOT: &str = "lib/rustlib/src/rust/library";
+
+/// What it takes to compile for the BPF target on stable Rust.
+pub struct Toolchain<'a> {
+    sh: &'a Shell,
+    linker: PathBuf,
+    rust_src: PathBuf,
+}
+
+impl<'a> Toolchain<'a> {
+    pub fn install(sh: &'a Shell) -> Result<Self> {
+        if cmd!(sh, "rustc --version").read()?.split(' ').nth(1) != Some(RUST) {
+            say(format_args!("switching to Rust {RUST}, which the probe is built with"));
+            cmd!(sh, "rustup toolchain install {RUST} --profile minimal -c clippy,rustfmt,rust-src").run()?;
+            sh.set_var("RUSTUP_TOOLCHAIN", RUST);
+        }
+        setup::packages(sh, &[&format!("llvm-{LLVM}")])?;
+        Ok(Self { sh, linker: linker(sh)?, rust_src: link_into_workspace(sh, &rust_src(sh)?)? })
+    }
+
+    /// Replaces the committed objects with fresh ones.
+    pub fn write_objects(&self) -> Result<()> {
+        let (built, committed) = (self.build()?, self.committed()?);
+        for orphan in committed.keys().filter(|path| !built.contains_key(*path)) {
+            self.sh.remove_path(orphan)?;
+        }
+        for (path, object) in &built {
+            // An untouched file spares ibwatch a rebuild.
+            if committed.get(path) != Some(object) {
+                self.sh.write_file(path, object)?;
+            }
+            say(format_args!("{}: {} bytes", path.display(), object.len()));
+        }
+        Ok(())
+    }
+
+    pub fn check_objects(&self) -> Result<()> {
+        ensure!(
+            self.build()? == self.committed()?,
+            "{OBJECTS} is not what the source builds to; run `cargo xtask ebpf` and commit the result"
+        );
+        Ok(())
+    }
+
+    fn build(&self) -> Result<BTreeMap<PathBuf, Vec<u8>>> {
+        let strip = llvm_bin().join("llvm-strip");
+        let mut objects = BTreeMap::new();
+        for cargo::Executable { name, path } in cargo::executables(self.cargo("build"))? {
+            // The BTF, which the verifier's messages quote from, survives this.
+            let stripped = cmd!(self.sh, "{strip} --strip-debug {path} -o -").output()?.stdout;
+            objects.insert(Path::new(OBJECTS).join(format!("{name}.bpf.o")), stripped);
+        }
+        Ok(objects)
+    }
+
+    fn committed(&self) -> Result<BTreeMap<PathBuf, Vec<u8>>> {
+        let mut objects = BTreeMap::new();
+        for path in self.sh.read_dir(OBJECTS).unwrap_or_default() {
+            if path.extension().is_some_and(|extension| extension == "o") {
+                objects.insert(path.strip_prefix(self.sh.current_dir())?.to_owned(), fs::read(&path)?);
+            }
+        }
+        Ok(objects)
+    }
+
+    fn cargo(&self, verb: &str) -> Cmd<'a> {
+        let flags = [
+            // Only `pt_regs` and the like depend on this, and the probe reads none.
+            r#"--cfg=bpf_target_arch="x86_64""#,
+            // Version 3 has 32-bit jumps, and atomics that return the old value.
+            "-Ctarget-cpu=v3",
+            "-Clink-arg=--btf",
+            &format!("-Clinker={}", self.linker.display()),
+        ];
+        cmd!(
+            self.sh,
+            "cargo {verb} --package ibwatch-ebpf --bins --profile probe --target-dir {BUILD}
+                --target bpfel-unknown-none -Zbuild-std=core -Ztrim-paths"
+        )
+        .env("RUSTC_BOOTSTRAP", "1")
+        .env("CARGO_PROFILE_PROBE_TRIM_PATHS", "all")
+        .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
+        .env("__CARGO_TESTS_ONLY_SRC_ROOT", &self.rust_src)
+    }
+}
+
+fn llvm_bin() -> PathBuf {
+    format!("/usr/lib/llvm-{LLVM}/bin").into()
+}
+
+fn linker(sh: &Shell) -> Result<PathBuf> {
+    let on_path = cmd!(sh, "bpf-linker --version").ignore_stderr().read();
+    if on_path.is_ok_and(|version| version == format!("bpf-linker {BPF_LINKER}")) {
+        return Ok("bpf-linker".into());
+    }
+    let root = setup::cached(&format!("bpf-linker-{BPF_LINKER}"), |root| {
+        setup::packages(sh, &[&format!("llvm-{LLVM}-dev"), &format!("libpolly-{LLVM}-dev")])?;
+        let path = env::join_paths([llvm_bin()].into_iter().chain(env::split_paths(&sh.var("PATH")?)))?;
+        Ok(cmd!(
+            sh,
+            "cargo install bpf-linker@{BPF_LINKER} --quiet --locked --root {root}
+                --no-default-features --features llvm-{LLVM}"
+        )
+        .env("PATH", path)
+        .run()?)
+    })?;
+    Ok(root.join("bin/bpf-linker"))
+}
+
+/// The source of `core`: rustup's, or conda-forge's copy where rustup cannot fetch it.
+fn rust_src(sh: &Shell) -> Result<PathBuf> {
+    let in_sysroot = Path::new(&cmd!(sh, "rustc --print sysroot").read()?).join(RUST_SRC_IN_SYSROOT);
+    if in_sysroot.exists() {
+        return Ok(in_sysroot);
+    }
+    let copy = setup::cached(&format!("rust-src-{RUST}"), |folder| {
+        let sysroot = folder.join("sysroot");
+        if cmd!(sh, "rustup component add rust-src").ignore_stderr().run().is_ok() {
+            return Ok(symlink(cmd!(sh, "rustc --print sysroot").read()?, sysroot)?);
+        }
+        cmd!(sh, "micromamba create --yes --quiet --prefix {sysroot} --channel conda-forge rust-src={RUST}")
+            .run()
+            .context("neither rustup nor micromamba could fetch it")
+    })?;
+    Ok(copy.join("sysroot").join(RUST_SRC_IN_SYSROOT))
+}
+
+/// Cargo hashes a package's path into its symbols, but only the part below the workspace's root. Through
+/// this link `core` has the same path everywhere.
+fn link_into_workspace(sh: &Shell, rust_src: &Path) -> Result<PathBuf> {
+    let link = sh.create_dir(BUILD)?.join("library");
+    if fs::read_link(&link).ok().as_deref() != Some(rust_src) {
+        cmd!(sh, "ln --symbolic --force --no-target-directory {rust_src} {link}").quiet().run()?;
+    }
+    Ok(link)
+}
