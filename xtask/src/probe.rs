@@ -3,7 +3,6 @@
 use std::{
     collections::BTreeMap,
     env, fs,
-    os::unix::fs::symlink,
     path::{Path, PathBuf},
 };
 
@@ -19,13 +18,12 @@ const BPF_LINKER: &str = "0.13.0";
 
 const OBJECTS: &str = "ibwatch/probe";
 const BUILD: &str = "target/bpf";
-const RUST_SRC_IN_SYSROOT: &str = "lib/rustlib/src/rust/library";
+const RUST_SRC: &str = "lib/rustlib/src/rust";
 
 /// What it takes to compile for the BPF target on stable Rust.
 pub struct Toolchain<'a> {
     sh: &'a Shell,
     linker: PathBuf,
-    rust_src: PathBuf,
 }
 
 impl<'a> Toolchain<'a> {
@@ -36,7 +34,8 @@ impl<'a> Toolchain<'a> {
             sh.set_var("RUSTUP_TOOLCHAIN", RUST);
         }
         setup::packages(sh, &[&format!("llvm-{LLVM}")])?;
-        Ok(Self { sh, linker: linker(sh)?, rust_src: link_into_workspace(sh, &rust_src(sh)?)? })
+        install_rust_src(sh)?;
+        Ok(Self { sh, linker: linker(sh)? })
     }
 
     /// Replaces the committed objects with fresh ones.
@@ -101,7 +100,6 @@ impl<'a> Toolchain<'a> {
         .env("RUSTC_BOOTSTRAP", "1")
         .env("CARGO_PROFILE_PROBE_TRIM_PATHS", "all")
         .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
-        .env("__CARGO_TESTS_ONLY_SRC_ROOT", &self.rust_src)
     }
 }
 
@@ -128,30 +126,23 @@ fn linker(sh: &Shell) -> Result<PathBuf> {
     Ok(root.join("bin/bpf-linker"))
 }
 
-/// The source of `core`: rustup's, or conda-forge's copy where rustup cannot fetch it.
-fn rust_src(sh: &Shell) -> Result<PathBuf> {
-    let in_sysroot = Path::new(&cmd!(sh, "rustc --print sysroot").read()?).join(RUST_SRC_IN_SYSROOT);
-    if in_sysroot.exists() {
-        return Ok(in_sysroot);
+/// Installs the source of `core`: rustup's, or conda-forge's copy where rustup cannot fetch it.
+///
+/// It has to be in the sysroot. Anywhere else, cargo hashes its absolute path into every symbol.
+fn install_rust_src(sh: &Shell) -> Result<()> {
+    let sysroot = PathBuf::from(cmd!(sh, "rustc --print sysroot").read()?);
+    if sysroot.join(RUST_SRC).exists() {
+        return Ok(());
     }
-    let copy = setup::cached(&format!("rust-src-{RUST}"), |folder| {
-        let sysroot = folder.join("sysroot");
-        if cmd!(sh, "rustup component add rust-src").ignore_stderr().run().is_ok() {
-            return Ok(symlink(cmd!(sh, "rustc --print sysroot").read()?, sysroot)?);
-        }
-        cmd!(sh, "micromamba create --yes --quiet --prefix {sysroot} --channel conda-forge rust-src={RUST}")
-            .run()
-            .context("neither rustup nor micromamba could fetch it")
-    })?;
-    Ok(copy.join("sysroot").join(RUST_SRC_IN_SYSROOT))
-}
-
-/// Cargo hashes a package's path into its symbols, but only the part below the workspace's root. Through
-/// this link `core` has the same path everywhere.
-fn link_into_workspace(sh: &Shell, rust_src: &Path) -> Result<PathBuf> {
-    let link = sh.create_dir(BUILD)?.join("library");
-    if fs::read_link(&link).ok().as_deref() != Some(rust_src) {
-        cmd!(sh, "ln --symbolic --force --no-target-directory {rust_src} {link}").quiet().run()?;
+    say(format_args!("installing rust-src in {}", sysroot.display()));
+    if cmd!(sh, "rustup component add rust-src").run().is_ok() {
+        return Ok(());
     }
-    Ok(link)
+    let download = sh.create_temp_dir()?;
+    let prefix = download.path().join("prefix");
+    cmd!(sh, "micromamba create --yes --quiet --prefix {prefix} --channel conda-forge rust-src={RUST}")
+        .run()
+        .context("neither rustup nor micromamba could fetch rust-src")?;
+    let _in_prefix = sh.push_dir(prefix);
+    Ok(cmd!(sh, "cp --recursive --parents {RUST_SRC} {sysroot}").run()?)
 }
