@@ -3,22 +3,59 @@
 mod cargo;
 mod probe;
 mod setup;
+mod suite;
+mod vm;
 
-use std::{fmt::Display, path::Path, process::ExitCode};
+use std::{env, fmt::Display, path::Path, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result};
 use clap::Parser;
-use xshell::Shell;
+use xshell::{Shell, cmd};
+
+use crate::{
+    suite::{Place, Suite},
+    vm::{Guest, Job, Series},
+};
 
 /// Development tasks for ibwatch. Each installs what it needs, and says so.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Run every check and every test, here and in the VMs
+    Test,
+    /// Check that the probe is fresh, the code formatted and clippy content
+    Lint,
     /// Build the probe into ibwatch/probe/
     Ebpf {
         /// Write nothing, and fail if the committed objects are stale
         #[arg(long)]
         check: bool,
+    },
+    /// Run tests in the VMs
+    Vm {
+        /// The kernels to boot
+        #[arg(long = "kernel", value_name = "SERIES", default_values = ["6.1", "6.12"])]
+        kernels: Vec<Series>,
+        /// The test binaries to run
+        #[arg(long = "test", value_name = "NAME", default_values = ["live", "vm"])]
+        suites: Vec<Suite>,
+        /// Build the tests and stop
+        #[arg(long)]
+        no_run: bool,
+        /// Run only the tests whose names contain this
+        filter: Option<String>,
+    },
+    /// Run a command as root in a VM that sees this machine's files and keeps its changes to itself
+    Guest {
+        /// The kernel to boot
+        #[arg(long, value_name = "SERIES", default_value = "6.12")]
+        kernel: Series,
+        /// Fail after this long
+        #[arg(long, default_value = "1h", value_parser = humantime::parse_duration)]
+        timeout: Duration,
+        /// The command and its arguments
+        #[arg(trailing_var_arg = true, default_value = "bash")]
+        command: Vec<String>,
     },
 }
 
@@ -33,12 +70,47 @@ fn main() -> ExitCode {
 }
 
 fn run(task: Task) -> Result<()> {
-    let sh = Shell::new()?;
+    let sh = &Shell::new()?;
     sh.change_dir(Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("xtask is outside its workspace")?);
     match task {
-        Task::Ebpf { check: false } => probe::Toolchain::install(&sh)?.write_objects(),
-        Task::Ebpf { check: true } => probe::Toolchain::install(&sh)?.check_objects(),
+        Task::Test => test(sh),
+        Task::Lint => lint(sh),
+        Task::Ebpf { check: false } => probe::Toolchain::install(sh)?.write_objects(),
+        Task::Ebpf { check: true } => probe::Toolchain::install(sh)?.check_objects(),
+        Task::Vm { suites, no_run: true, .. } => {
+            suites.into_iter().try_for_each(|suite| suite::build(sh, suite).map(drop))
+        }
+        Task::Vm { kernels, suites, filter, no_run: false } => {
+            suite::run_all(sh, &in_guests(&suites, &kernels), filter.as_deref())
+        }
+        Task::Guest { kernel, timeout, command } => {
+            let job = Job { words: &command, folder: &env::current_dir()?, timeout, interactive: true };
+            Guest::install(sh, kernel)?.run(&job).map(drop)
+        }
     }
+}
+
+fn test(sh: &Shell) -> Result<()> {
+    lint(sh)?;
+    suite::cargo_test(sh).run()?;
+    let mut plan = vec![(Suite::Tools, Place::Host), (Suite::Live, Place::Host)];
+    plan.extend(in_guests(&[Suite::Live, Suite::Vm], &[Series::Linux6_1, Series::Linux6_12]));
+    suite::run_all(sh, &plan, None)
+}
+
+fn lint(sh: &Shell) -> Result<()> {
+    let probe = probe::Toolchain::install(sh)?;
+    probe.check_objects()?;
+    cmd!(sh, "cargo fmt --all --check").run()?;
+    cmd!(sh, "cargo clippy --workspace --all-targets -- -D warnings").run()?;
+    probe.clippy()
+}
+
+fn in_guests(suites: &[Suite], kernels: &[Series]) -> Vec<(Suite, Place)> {
+    kernels
+        .iter()
+        .flat_map(|&series| suites.iter().map(move |&suite| (suite, Place::Guest(series))))
+        .collect()
 }
 
 #[expect(clippy::print_stderr, reason = "the one place where xtask speaks")]

@@ -62,6 +62,10 @@ impl<'a> Toolchain<'a> {
         Ok(())
     }
 
+    pub fn clippy(&self) -> Result<()> {
+        Ok(self.cargo("clippy").args(["--", "-D", "warnings"]).run()?)
+    }
+
     fn build(&self) -> Result<BTreeMap<PathBuf, Vec<u8>>> {
         let strip = llvm_bin().join("llvm-strip");
         let mut objects = BTreeMap::new();

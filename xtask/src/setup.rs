@@ -30,6 +30,23 @@ pub fn packages(sh: &Shell, packages: &[&str]) -> Result<()> {
     Ok(apt_get(sh)?.args(["install", "--yes", "--no-install-recommends"]).args(missing).run()?)
 }
 
+/// A folder with the files of `package`, for one that is better left uninstalled.
+pub fn unpacked(sh: &Shell, package: &str) -> Result<PathBuf> {
+    cached(package, |folder| unpack(sh, &[package], folder))
+}
+
+/// Downloads `packages`, without their dependencies, and puts their files under `root`.
+pub fn unpack(sh: &Shell, packages: &[&str], root: &Path) -> Result<()> {
+    update_package_lists(sh)?;
+    let downloads = tempfile::tempdir()?;
+    let _in_downloads = sh.push_dir(downloads.path());
+    cmd!(sh, "apt-get -qq download {packages...}").run()?;
+    for archive in sh.read_dir(".")? {
+        cmd!(sh, "dpkg-deb --extract {archive} {root}").quiet().run()?;
+    }
+    Ok(())
+}
+
 /// Runs `apt-get update`, at most once in a run.
 pub fn update_package_lists(sh: &Shell) -> Result<()> {
     static UPDATED: AtomicBool = AtomicBool::new(false);
