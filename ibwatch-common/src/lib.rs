@@ -1,1 +1,21 @@
+//! What the ibwatch probe and the ibwatch program share: wire formats, map and record layouts, and
+//! the step that every frame takes, in the kernel and from a file alike.
+//!
+//! This crate is internal to ibwatch, which pins its exact version. Nothing in it is a stable interface.
+
 #![no_std]
+#![doc(hidden)]
+#![forbid(unsafe_code)]
+#![expect(
+    clippy::inline_always,
+    reason = "in the probe, inlining decides what folds to plain loads and what fits the 512-byte stack"
+)]
+
+#[cfg(any(test, feature = "build"))]
+extern crate alloc;
+
+#[cfg(feature = "build")]
+pub mod build;
+pub mod layout;
+pub mod step;
+pub mod wire;

@@ -1,0 +1,31 @@
+//! The frame builder behind the tests, the demo and the benchmarks. It packs the same field tables
+//! that the step unpacks.
+
+mod iwarp;
+mod path;
+mod roce;
+
+use alloc::vec::Vec;
+
+pub use iwarp::{IwarpConnection, TcpSender, fpdu};
+pub use path::{Path, Tunnel};
+pub use roce::{Connection, Exchange, Packet};
+
+use crate::wire::Header;
+
+/// Bytes that headers are appended to.
+pub trait Append {
+    fn and(self, header: &impl Header) -> Self;
+    fn and_bytes(self, bytes: &[u8]) -> Self;
+}
+
+impl Append for Vec<u8> {
+    fn and(self, header: &impl Header) -> Self {
+        self.and_bytes(header.pack().as_ref())
+    }
+
+    fn and_bytes(mut self, bytes: &[u8]) -> Self {
+        self.extend_from_slice(bytes);
+        self
+    }
+}

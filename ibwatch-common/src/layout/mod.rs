@@ -1,0 +1,15 @@
+//! The memory that the probe and user space share: settings going in, counters and records coming out.
+
+mod flow;
+mod record;
+mod settings;
+mod totals;
+
+pub(crate) use flow::mix;
+pub use flow::{Counter, Counters, FLOW_SLOTS, Flow, FlowKey, Protocol, tag};
+pub use record::{
+    FpduRecord, HEADERS_RECORD_LIMIT, Head, HeadersRecord, MadRecord, MpaRecord, Record, Ring, Sent,
+    TransportRecord,
+};
+pub use settings::{INTERFACE_LIMIT, PEER_LIMIT, Prefix, Settings};
+pub use totals::Totals;

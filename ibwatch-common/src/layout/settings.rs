@@ -1,0 +1,55 @@
+use bytemuck::{Pod, Zeroable};
+
+use crate::wire::Address;
+
+/// How many interfaces one probe can watch.
+pub const INTERFACE_LIMIT: usize = 64;
+
+/// How many prefixes a peer filter may have.
+pub const PEER_LIMIT: usize = 8;
+
+/// Fixed when the probe is loaded, so the verifier removes the code of whatever is off.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct Settings {
+    /// Random, so that nobody can choose addresses that collide in the tables.
+    pub seed: u64,
+    /// If there are any, only traffic to or from them is analysed.
+    pub peers: [Prefix; PEER_LIMIT],
+    pub peer_count: u32,
+    /// Nonzero where a mirror may show each frame twice, which takes a fine clock to tell from a resend.
+    pub fine_clock: u8,
+    /// Nonzero to drop RDMA frames that are only a mirror's copies.
+    pub drop_mirrored: u8,
+    /// Nonzero to pass on the raw headers of each frame that makes a record.
+    pub keep_headers: u8,
+    pub padding: u8,
+}
+
+impl Settings {
+    #[inline(always)]
+    pub fn admits(&self, source: Address, destination: Address) -> bool {
+        let mut peers = self.peers.iter().take(self.peer_count as usize);
+        self.peer_count == 0 || peers.any(|peer| peer.contains(source) || peer.contains(destination))
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+pub struct Prefix {
+    address: Address,
+    mask: Address,
+}
+
+impl Prefix {
+    /// The addresses that equal `address` in all but its last `host_bits` bits.
+    pub fn new(address: Address, host_bits: u32) -> Self {
+        Self { address, mask: Address::from_bits(u128::MAX.unbounded_shl(host_bits)) }
+    }
+
+    #[inline(always)]
+    pub fn contains(&self, address: Address) -> bool {
+        (address.high ^ self.address.high) & self.mask.high | (address.low ^ self.address.low) & self.mask.low
+            == 0
+    }
+}

@@ -1,0 +1,69 @@
+//! Tells a second sighting of one frame from a retransmission.
+//!
+//! A frame is seen twice when it crosses several watched interfaces, or when a switch mirrors both
+//! of its ports. Both look like a resend, save for where and how soon they appear, and that a real
+//! resend has a new IPv4 identification.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::{Env, Step};
+use crate::{
+    layout::{Flow, mix},
+    wire::Frame,
+};
+
+/// A copy is recognised until about this many other frames have passed.
+pub(super) const RECENT_FRAMES: usize = 1 << 14;
+
+/// How long after a frame its like counts as a copy, in units of 1.024 µs.
+mod window {
+    /// Below the 67 ms that requesters commonly wait for an ACK.
+    pub const AT_ANOTHER_PLACE: u32 = 50_000;
+    /// As long as a switch may queue a frame between the two ports that it mirrors.
+    pub const WITH_THE_SAME_IP_ID: u32 = 5_000;
+    /// Below the time in which a NAK can bring about a resend.
+    pub const OTHERWISE: u32 = 8;
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub(crate) struct Copies {
+    last_ip_id: u32,
+    /// Some senders give every packet the same identification, which then proves nothing.
+    ip_id_is_constant: u32,
+}
+
+impl<F: Frame, E: Env> Step<'_, F, E> {
+    #[inline(always)]
+    pub(super) fn is_copy(&mut self, flow: &mut Flow, serial: u32, identity: u64) -> bool {
+        let (spot, fingerprint) = (&self.scratch.spot, self.scratch.fingerprint);
+        let fine_clock = self.env.settings().fine_clock != 0;
+        let now = (if fine_clock { self.env.now() } else { self.env.rough_now() } >> 10) as u32;
+        let ip_id = u32::from(spot.ip_id);
+
+        // An entry is 24 bits of the frame's mark, its place, and its time. A flow's frames take
+        // consecutive entries, so they never displace each other and rarely miss the cache.
+        let mark = mix(mix(fingerprint ^ identity) ^ u64::from(serial) << 16 ^ u64::from(ip_id)) >> 40;
+        let entry =
+            &mut self.tables.recent_frames[serial.wrapping_add(fingerprint as u32) as usize % RECENT_FRAMES];
+        if *entry >> 40 == mark {
+            let window = if (*entry >> 32) as u8 != spot.place {
+                window::AT_ANOTHER_PLACE
+            } else if ip_id != 0 && flow.copies.ip_id_is_constant == 0 {
+                window::WITH_THE_SAME_IP_ID
+            } else if fine_clock {
+                window::OTHERWISE
+            } else {
+                0
+            };
+            if (now.wrapping_sub(*entry as u32) as i32).unsigned_abs() < window {
+                return true;
+            }
+        } else {
+            flow.copies.ip_id_is_constant = u32::from(ip_id == flow.copies.last_ip_id);
+            flow.copies.last_ip_id = ip_id;
+        }
+        *entry = mark << 40 | u64::from(spot.place) << 32 | u64::from(now);
+        false
+    }
+}

@@ -1,0 +1,56 @@
+//! What the step needs from its surroundings: BPF maps and helpers, or ordinary collections.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::{copies, sampling, stream};
+use crate::{
+    layout::{Flow, FlowKey, Ring, Sent, Settings},
+    wire::iwarp::HEADERS_LIMIT,
+};
+
+pub trait Env {
+    fn settings(&self) -> &Settings;
+
+    /// The frame's time in nanoseconds.
+    fn now(&self) -> u64;
+
+    /// The same, but cheap enough for every frame, and up to 10 ms behind.
+    fn rough_now(&self) -> u64;
+
+    /// Adds to a counter that other CPUs share.
+    fn add(counter: &mut u64, amount: u64);
+
+    /// Takes a flow's lock, waiting a bounded time. If the wait runs out the caller goes on
+    /// regardless: that can misjudge one PSN, but loses no count.
+    fn lock(word: &mut u64);
+
+    fn unlock(word: &mut u64);
+
+    /// Calls `body` until it returns false, at most `limit` times. Returns whether it did.
+    fn repeat(limit: u32, body: impl FnMut() -> bool) -> bool;
+
+    /// Has `fill` write every field of a record in `ring`. Returns false if the ring is full.
+    fn send<R: Sent>(&mut self, ring: Ring, fill: impl FnOnce(&mut R)) -> bool;
+
+    /// Told of the headers of every FPDU, so that a dissector can follow the stream.
+    #[inline(always)]
+    fn note_fpdu(&mut self, _headers: &[u8; HEADERS_LIMIT]) {}
+}
+
+pub trait Flows {
+    fn find(&mut self, fingerprint: u64) -> Option<&mut Flow>;
+
+    /// Where there is no room for a new flow, this is the one slot whose key is zero.
+    fn find_or_add(&mut self, fingerprint: u64, key: &FlowKey) -> Option<&mut Flow>;
+}
+
+/// The fixed-size tables that all CPUs share. Zeros are a valid start.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Tables {
+    /// Written by user space: for each class of host pairs, one record in 2^level is kept.
+    pub sampling_levels: [u8; sampling::CLASSES],
+    pub(super) iwarp_ports: [u8; stream::PORT_CLASSES],
+    pub(super) recent_frames: [u64; copies::RECENT_FRAMES],
+    pub(super) parked: [stream::Parked; stream::PARKING_SLOTS],
+}

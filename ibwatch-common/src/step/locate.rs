@@ -1,0 +1,302 @@
+//! Finds the RDMA transport header, or a TCP header, beneath links, tags and tunnels.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::{Arrival, Env, Step};
+use crate::{
+    layout::{FlowKey, Protocol},
+    wire::{
+        Address, Frame, Header,
+        network::{
+            Ethernet, Grh, Ipv4, Ipv6, Ipv6Extension, Lrh, MacControl, ROCE_V2_PORT, Udp, Vlan, ether_type,
+            ip_protocol,
+        },
+        tunnel::{EVERFLOW_HEADER_SIZE, Erspan2, Erspan3, Gre, VXLAN_PORTS, Vxlan, gre_type},
+    },
+};
+
+const VLAN_TAG_LIMIT: usize = 2;
+const IPV6_EXTENSION_LIMIT: usize = 2;
+/// Enough for the mirror of an overlay.
+const TUNNEL_LIMIT: usize = 2;
+
+/// The header that a frame starts with, as an EtherType.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+pub struct Link(pub u16);
+
+impl Link {
+    pub const ETHERNET: Self = Self(gre_type::ETHERNET);
+    /// No EtherType is this small.
+    pub const INFINIBAND: Self = Self(1);
+
+    /// For a bare IP packet that starts with `first_byte`.
+    #[inline(always)]
+    pub const fn ip(first_byte: u8) -> Self {
+        Self(if first_byte >> 4 == 6 { ether_type::IPV6 } else { ether_type::IPV4 })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Found {
+    Nothing,
+    Transport,
+    Tcp,
+    Tunnel,
+}
+
+/// Where the headers of the innermost frame lie, and what they say beyond the record's head.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub(super) struct Spot {
+    pub link_at: u32,
+    network_at: u32,
+    /// Of the BTH or the TCP header.
+    pub transport_at: u32,
+    /// From there through the ICRC or the TCP payload, by the length fields.
+    pub transport_length: u32,
+    /// Of the whole frame, by the length fields: without tunnel, padding or FCS.
+    pub wire_length: u32,
+    switch_time: u32,
+    pub link: Link,
+    network: Link,
+    pub source_port: u16,
+    /// 0 where the network has none.
+    pub ip_id: u16,
+    protocol: u8,
+    pub place: u8,
+    pub cut: u8,
+    pub mirrored: u8,
+    switch_clock: u8,
+    padding: [u8; 3],
+}
+
+impl<F: Frame, E: Env> Step<'_, F, E> {
+    #[inline(always)]
+    pub(super) fn locate(&mut self, arrival: Arrival) -> Found {
+        let spot = &mut self.scratch.spot;
+        (spot.link, spot.link_at) = (arrival.link, 0);
+        (spot.place, spot.cut, spot.mirrored, spot.switch_clock) = (arrival.place, arrival.cut.into(), 0, 0);
+
+        let mut found = self.layer(arrival.link, 0).unwrap_or(Found::Nothing);
+        for _ in 0..TUNNEL_LIMIT {
+            if found == Found::Tunnel {
+                found = self.tunnelled_layer();
+            }
+        }
+        found
+    }
+
+    #[inline(never)]
+    fn tunnelled_layer(&mut self) -> Found {
+        self.layer(self.scratch.spot.link, self.scratch.spot.link_at).unwrap_or(Found::Nothing)
+    }
+
+    /// Reads one frame's link and network headers. None if it ends among them.
+    #[inline(always)]
+    fn layer(&mut self, link: Link, link_at: u32) -> Option<Found> {
+        let frame = self.frame;
+        if link == Link::INFINIBAND {
+            return self.infiniband(link_at);
+        }
+        let (mut network, mut at) = (link.0, link_at);
+        if link == Link::ETHERNET {
+            (network, at) = (Ethernet::read(frame, at)?.ether_type, at + Ethernet::SIZE);
+        }
+        for _ in 0..VLAN_TAG_LIMIT {
+            if matches!(network, ether_type::VLAN | ether_type::SERVICE_VLAN) {
+                (network, at) = (Vlan::read(frame, at)?.ether_type, at + Vlan::SIZE);
+            }
+        }
+        (self.scratch.spot.network, self.scratch.spot.network_at) = (Link(network), at);
+
+        let (protocol, payload_at, end) = match network {
+            ether_type::IPV4 => ipv4(frame, at)?,
+            ether_type::IPV6 => ipv6(frame, at)?,
+            ether_type::ROCE_V1 => {
+                let length = Grh::read(frame, at)?.payload_length;
+                return Some(self.found(Protocol::RoceV1, at + Grh::SIZE, length.into()));
+            }
+            ether_type::MAC_CONTROL => return self.pause(at),
+            _ => return None,
+        };
+        let length = end.saturating_sub(payload_at);
+        match protocol {
+            ip_protocol::UDP => self.udp(payload_at, length),
+            ip_protocol::TCP => Some(self.found(Protocol::Iwarp, payload_at, length)),
+            ip_protocol::GRE => {
+                self.scratch.spot.transport_at = payload_at;
+                self.gre()
+            }
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
+    fn found(&mut self, protocol: Protocol, at: u32, length: u32) -> Found {
+        let spot = &mut self.scratch.spot;
+        (spot.protocol, spot.transport_at, spot.transport_length) = (protocol as u8, at, length);
+        spot.source_port = 0;
+        if protocol == Protocol::Iwarp { Found::Tcp } else { Found::Transport }
+    }
+
+    #[inline(always)]
+    fn tunnel(&mut self, link: Link, at: u32) -> Found {
+        (self.scratch.spot.link, self.scratch.spot.link_at) = (link, at);
+        Found::Tunnel
+    }
+
+    #[inline(always)]
+    fn infiniband(&mut self, at: u32) -> Option<Found> {
+        let lrh = Lrh::read(self.frame, at)?;
+        let (network, network_at, headers) = match lrh.next_header {
+            Lrh::NEXT_IS_BTH => (Link::INFINIBAND, at, Lrh::SIZE),
+            Lrh::NEXT_IS_GRH => (Link(ether_type::ROCE_V1), at + Lrh::SIZE, Lrh::SIZE + Grh::SIZE),
+            _ => return None,
+        };
+        if lrh.next_header == Lrh::NEXT_IS_GRH {
+            Grh::read(self.frame, network_at)?;
+        }
+        (self.scratch.spot.network, self.scratch.spot.network_at) = (network, network_at);
+        let length = (4 * u32::from(lrh.length_words)).saturating_sub(headers);
+        Some(self.found(Protocol::InfiniBand, at + headers, length))
+    }
+
+    #[inline(always)]
+    fn pause(&mut self, at: u32) -> Option<Found> {
+        let control = MacControl::read(self.frame, at)?;
+        let totals = &mut self.scratch.totals;
+        match control.opcode {
+            MacControl::PAUSE => {}
+            MacControl::PRIORITY_PAUSE => totals.paused_priorities |= u64::from(control.argument & 0xff),
+            _ => return None,
+        }
+        totals.pause_frames += 1;
+        Some(Found::Nothing)
+    }
+
+    #[inline(always)]
+    fn udp(&mut self, at: u32, ip_payload: u32) -> Option<Found> {
+        let udp = Udp::read(self.frame, at)?;
+        let payload_at = at + Udp::SIZE;
+        if udp.destination_port == ROCE_V2_PORT {
+            // A length that its IP packet cannot hold leaves no room for a BTH: malformed.
+            let length = if u32::from(udp.length) <= ip_payload { u32::from(udp.length) } else { 0 };
+            let found = self.found(Protocol::RoceV2, payload_at, length.saturating_sub(Udp::SIZE));
+            self.scratch.spot.source_port = udp.source_port;
+            return Some(found);
+        }
+        let [port, other_port] = VXLAN_PORTS;
+        if udp.destination_port == port || udp.destination_port == other_port {
+            Vxlan::read(self.frame, payload_at)?;
+            return Some(self.tunnel(Link::ETHERNET, payload_at + Vxlan::SIZE));
+        }
+        None
+    }
+
+    #[inline(never)]
+    fn gre(&mut self) -> Option<Found> {
+        let (frame, spot) = (self.frame, &mut self.scratch.spot);
+        let gre = Gre::read(frame, spot.transport_at)?;
+        let options = u32::from(gre.has_checksum) + u32::from(gre.has_key) + u32::from(gre.has_sequence);
+        let mut at = spot.transport_at + Gre::SIZE + 4 * options;
+        let mut link = Link::ETHERNET;
+        match gre.protocol {
+            gre_type::ETHERNET => return Some(self.tunnel(link, at)),
+            gre_type::EVERFLOW => at += EVERFLOW_HEADER_SIZE,
+            gre_type::ERSPAN_1_OR_2 if gre.has_sequence => {
+                Erspan2::read(frame, at)?;
+                at += Erspan2::SIZE;
+            }
+            gre_type::ERSPAN_1_OR_2 => {}
+            gre_type::ERSPAN_3 => {
+                let erspan = Erspan3::read(frame, at)?;
+                at += Erspan3::SIZE + if erspan.has_subheader { Erspan3::SUBHEADER_SIZE } else { 0 };
+                (spot.switch_time, spot.switch_clock) = (erspan.timestamp, erspan.granularity);
+                spot.place ^= u8::from(erspan.egress) << 7;
+                if erspan.frame_type == Erspan3::IP_FRAME {
+                    link = Link::ip(frame.bytes::<4>(at)?[0]);
+                }
+            }
+            other => {
+                self.scratch.totals.other_gre += 1;
+                self.scratch.totals.other_gre_type = other.into();
+                return None;
+            }
+        }
+        // Switches truncate what they mirror.
+        (spot.mirrored, spot.cut) = (1, 1);
+        Some(self.tunnel(link, at))
+    }
+
+    /// Fills in the record's head for flow `id`. Returns false if the peer filter excludes the frame.
+    ///
+    /// This reads the network header a second time, so that frames which are not RDMA never pay for it.
+    #[inline(never)]
+    pub(super) fn identify(&mut self, id: u32) -> bool {
+        let (frame, spot, head) = (self.frame, &mut self.scratch.spot, &mut self.scratch.record.head);
+        let key = |source, destination| FlowKey { source, destination, id, protocol: spot.protocol.into() };
+        let mut ip_id = 0;
+        (head.key, head.traffic_class, head.hop_limit) = if spot.network.0 == ether_type::IPV4 {
+            let Some(ip) = frame.bytes(spot.network_at).as_ref().map(Ipv4::unpack) else { return false };
+            ip_id = ip.id;
+            (
+                key(Address::from_ipv4(ip.source), Address::from_ipv4(ip.destination)),
+                ip.traffic_class,
+                ip.hop_limit,
+            )
+        } else if spot.network == Link::INFINIBAND {
+            let Some(lrh) = frame.bytes(spot.network_at).as_ref().map(Lrh::unpack) else { return false };
+            (key(Address::from_lid(lrh.source_lid), Address::from_lid(lrh.destination_lid)), 0, 0)
+        } else {
+            let Some(ip) = frame.bytes(spot.network_at).as_ref().map(Ipv6::unpack) else { return false };
+            (key(ip.source, ip.destination), ip.traffic_class, ip.hop_limit)
+        };
+        (head.time, head.switch_time, head.switch_clock) = (0, spot.switch_time, spot.switch_clock);
+        spot.ip_id = ip_id;
+        // A capture that dropped the Ethernet header does not make the frame any smaller.
+        let uncaptured = match spot.link {
+            Link::ETHERNET => 0,
+            Link::INFINIBAND => Lrh::TRAILER,
+            _ => Ethernet::SIZE,
+        };
+        spot.wire_length = spot.transport_at - spot.link_at + spot.transport_length + uncaptured;
+
+        let settings = self.env.settings();
+        self.scratch.fingerprint = head.key.fingerprint(settings.seed);
+        settings.admits(head.key.source, head.key.destination)
+    }
+}
+
+/// The protocol that an IPv4 packet carries, and where its payload starts and ends.
+#[inline(always)]
+fn ipv4(frame: impl Frame, at: u32) -> Option<(u8, u32, u32)> {
+    let ip = Ipv4::read(frame, at)?;
+    let size = 4 * u32::from(ip.header_words);
+    (ip.version == 4 && size >= Ipv4::SIZE && ip.fragment_offset == 0)
+        .then(|| (ip.protocol, at + size, packet_end(frame, at, ip.length)))
+}
+
+#[inline(always)]
+fn ipv6(frame: impl Frame, at: u32) -> Option<(u8, u32, u32)> {
+    let ip = Ipv6::read(frame, at)?;
+    let (mut protocol, mut payload_at) = (ip.next_header, at + Ipv6::SIZE);
+    let end = packet_end(frame, payload_at, ip.payload_length);
+    for _ in 0..IPV6_EXTENSION_LIMIT {
+        if matches!(
+            protocol,
+            ip_protocol::HOP_BY_HOP | ip_protocol::ROUTING | ip_protocol::DESTINATION_OPTIONS
+        ) {
+            let extension = Ipv6Extension::read(frame, payload_at)?;
+            (protocol, payload_at) =
+                (extension.next_header, payload_at + 8 + 8 * u32::from(extension.length));
+        }
+    }
+    (ip.version == 6).then_some((protocol, payload_at, end))
+}
+
+/// Segmentation offload leaves the length 0 in packets above 64 KiB.
+#[inline(always)]
+fn packet_end(frame: impl Frame, from: u32, length: u16) -> u32 {
+    if length == 0 { frame.captured() } else { from + u32::from(length) }
+}

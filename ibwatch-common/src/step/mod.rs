@@ -1,0 +1,141 @@
+//! The step that every frame takes: find the RDMA headers, count the frame on its flow, and send a
+//! record if user space needs to know more.
+//!
+//! The same source runs in the kernel and over files. It is written for the BPF verifier: every
+//! loop has a constant bound, every computed index is masked, and the stages are separate functions
+//! that pass their results through [`Scratch`], so that the paths through one do not multiply those
+//! through the next.
+
+mod copies;
+mod env;
+mod locate;
+mod reliable;
+pub mod sampling;
+mod stream;
+mod transport;
+
+use bytemuck::{Pod, Zeroable};
+pub(crate) use copies::Copies;
+pub use env::{Env, Flows, Tables};
+pub use locate::Link;
+use locate::{Found, Spot};
+pub(crate) use reliable::Reliable;
+pub(crate) use stream::Stream;
+
+use crate::{
+    layout::{Counter, Flow, HeadersRecord, Ring, Sent, Totals, TransportRecord},
+    wire::Frame,
+};
+
+/// How a frame came to be seen.
+#[derive(Clone, Copy, Debug)]
+pub struct Arrival {
+    pub link: Link,
+    /// Stands for the interface and direction. The same frame at another place is a copy.
+    pub place: u8,
+    /// The capture kept only the start of the frame.
+    pub cut: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Other,
+    Rdma,
+    /// RDMA inside ERSPAN: a copy that nobody is waiting for.
+    Mirrored,
+}
+
+/// The step's working memory; one for each CPU. A BPF stack has only 512 bytes.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Scratch {
+    pub totals: Totals,
+    spot: Spot,
+    fingerprint: u64,
+    /// Its head serves every kind of record.
+    record: TransportRecord,
+    walk: stream::Walk,
+}
+
+pub struct Step<'a, F, E> {
+    pub frame: F,
+    pub env: E,
+    pub scratch: &'a mut Scratch,
+    pub tables: &'a mut Tables,
+}
+
+impl<F: Frame, E: Env> Step<'_, F, E> {
+    #[inline(always)]
+    pub fn run(&mut self, arrival: Arrival, flows: &mut impl Flows) -> Verdict {
+        self.scratch.totals.frames += 1;
+        let is_rdma = match self.locate(arrival) {
+            Found::Transport => self.transport(flows),
+            Found::Tcp => self.segment(flows),
+            Found::Tunnel | Found::Nothing => false,
+        };
+        match (is_rdma, self.scratch.spot.mirrored != 0) {
+            (false, _) => Verdict::Other,
+            (true, false) => Verdict::Rdma,
+            (true, true) => Verdict::Mirrored,
+        }
+    }
+
+    /// Counts the frame on its flow, unless it is a copy. `identity` tells it from the flow's other
+    /// frames; `serial` should differ between neighbours.
+    #[inline(always)]
+    fn count_frame(&mut self, flow: &mut Flow, serial: u32, identity: u64) -> bool {
+        if self.is_copy(flow, serial, identity) {
+            E::add(&mut flow.counters[Counter::COPIES], 1);
+            return false;
+        }
+        E::add(&mut flow.counters[Counter::PACKETS], 1);
+        E::add(&mut flow.counters[Counter::BYTES], u64::from(self.scratch.spot.wire_length));
+        self.scratch.totals.untracked += u64::from(!flow.is_tracked());
+        true
+    }
+
+    /// Sends a record of this frame, or counts that its ring was full.
+    #[inline(always)]
+    fn send<R: Sent>(&mut self, ring: Ring, fill: impl FnOnce(&mut R, &Scratch)) -> bool {
+        let scratch = &mut *self.scratch;
+        if scratch.record.head.time == 0 {
+            scratch.record.head.time = self.env.now();
+        }
+        let sent = self.env.send(ring, |record: &mut R| {
+            fill(record, scratch);
+            record.set_head(&scratch.record.head);
+        });
+        scratch.totals.lost[ring as usize] += u64::from(!sent);
+        sent
+    }
+
+    /// Passes the frame, without its tunnel and up to offset `end`, to the fault recorder.
+    #[inline(never)]
+    fn keep_headers(&mut self, end: u32) {
+        if self.env.settings().keep_headers == 0 {
+            return;
+        }
+        let frame = self.frame;
+        self.send(Ring::Timing, |record: &mut HeadersRecord, scratch| {
+            let spot = &scratch.spot;
+            record.length = spot.wire_length;
+            record.link = spot.link;
+            record.captured =
+                frame.copy(spot.link_at, end.wrapping_sub(spot.link_at), &mut record.bytes) as u16;
+        });
+    }
+}
+
+/// Adds to a counter that is chosen at run time.
+#[inline(always)]
+fn add_to<E: Env>(flow: &mut Flow, counter: Counter, amount: u64) {
+    if let Some(count) = flow.counters.0.get_mut(opaque(counter.0)) {
+        E::add(count, amount);
+    }
+}
+
+/// Hides what the compiler knows of a value, so that it keeps the mask or check that the verifier needs.
+#[inline(always)]
+fn opaque<T>(value: T) -> T {
+    if cfg!(target_arch = "bpf") { core::hint::black_box(value) } else { value }
+}

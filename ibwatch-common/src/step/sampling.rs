@@ -1,0 +1,83 @@
+//! Which operations are timed when there are too many to time them all.
+//!
+//! The choice goes by host pair and sequence number, never by time. A request and its response
+//! agree on both, so they are kept or dropped together without the probe pairing them, and an
+//! operation's chance does not depend on how long it takes.
+
+use super::{Tables, opaque};
+use crate::layout::{FlowKey, mix};
+
+/// Host pairs fall into this many classes, each with its own sampling level.
+pub const CLASSES: usize = 256;
+
+/// At this level one block of numbers in 65,536 is kept.
+pub const HIGHEST_LEVEL: u8 = 16;
+
+/// The same for both directions.
+#[inline(always)]
+fn host_pair(key: &FlowKey) -> u64 {
+    mix((key.source.high ^ key.destination.high) ^ key.source.low.wrapping_add(key.destination.low))
+}
+
+#[inline(always)]
+pub fn class(key: &FlowKey) -> usize {
+    (host_pair(key) >> 56) as usize
+}
+
+/// Numbers come in blocks, and blocks in periods of 2^level. One block of each period is kept, at a
+/// position that changes from one to the next so that it cannot fall in step with a workload.
+#[derive(Clone, Copy)]
+pub(super) struct Sampler {
+    salt: u64,
+    level: u32,
+}
+
+impl Sampler {
+    #[inline(always)]
+    pub fn new(tables: &Tables, key: &FlowKey) -> Self {
+        let level = tables.sampling_levels[opaque(class(key)) % CLASSES];
+        Self { salt: host_pair(key), level: u32::from(level) % 32 }
+    }
+
+    #[inline(always)]
+    pub fn is_active(self) -> bool {
+        self.level != 0
+    }
+
+    #[inline(always)]
+    fn kept_block(self, period: u32) -> u32 {
+        let position = (mix(mix(self.salt ^ u64::from(period))) >> 32) as u32;
+        period << self.level | position & ((1 << self.level) - 1)
+    }
+
+    #[inline(always)]
+    pub fn keeps(self, block: u32) -> bool {
+        self.kept_block(block >> self.level) == block
+    }
+
+    /// Whether any of the blocks from `first` through `last` is kept. It may say so wrongly where
+    /// the numbers wrap.
+    #[inline(always)]
+    pub fn keeps_any(self, first: u32, last: u32) -> bool {
+        let (first_period, last_period) = (first >> self.level, last >> self.level);
+        let within = |period| (first..=last).contains(&self.kept_block(period));
+        last < first || last_period - first_period > 1 || within(first_period) || within(last_period)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Sampler;
+
+    #[test]
+    fn keeps_its_share_and_every_range_with_a_kept_block() {
+        for level in 0..6 {
+            let sampler = Sampler { salt: 7, level };
+            assert_eq!((0..1024).filter(|&block| sampler.keeps(block)).count(), 1024 >> level);
+            for (first, length) in (0..200).flat_map(|first| (0..80).map(move |length| (first, length))) {
+                let any = (first..=first + length).any(|block| sampler.keeps(block));
+                assert_eq!(sampler.keeps_any(first, first + length), any);
+            }
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Counts the RDMAP message that an FPDU belongs to, and sends the records that time it.
+
+use super::state::beyond;
+use crate::{
+    layout::{Counter, Flow, FpduRecord, Ring},
+    step::{Env, Step, add_to, sampling::Sampler},
+    wire::{
+        Frame, Operation,
+        iwarp::{AtomicRequest, AtomicResponse, Fpdu, ReadRequest, opcode},
+    },
+};
+
+/// Reads are sampled by their ordinals. The two directions disagree on those by as many reads as
+/// were outstanding when the watch began, so a block must be longer than a pipeline is deep.
+const READS_PER_BLOCK: u32 = 256;
+
+impl<F: Frame, E: Env> Step<'_, F, E> {
+    /// A message counts at its last FPDU, since a tagged one does not show which is its first.
+    #[inline(never)]
+    pub(super) fn message(&mut self, flow: &mut Flow) {
+        let walk = &self.scratch.walk;
+        self.env.note_fpdu(bytemuck::must_cast_ref(walk.headers()));
+        let Some(fpdu) = walk.header::<Fpdu>(0) else { return };
+        let body = Fpdu::UNTAGGED_DATA;
+        let (operation, length) = match fpdu.opcode {
+            opcode::WRITE => (Operation::Write, fpdu.data_length()),
+            opcode::READ_REQUEST => {
+                let length = walk.header::<ReadRequest>(body).map_or(0, |request| request.length);
+                let ordinal = next(&mut flow.stream().read_requests);
+                self.send_fpdu(flow, ordinal, ordinal / READS_PER_BLOCK);
+                (Operation::Read, length)
+            }
+            opcode::READ_RESPONSE => return self.read_response(flow, fpdu),
+            opcode::ATOMIC_REQUEST => {
+                let Some(request) = walk.header::<AtomicRequest>(body) else { return };
+                let Some(operation) = request.kind() else { return };
+                self.send_fpdu(flow, 0, request.request_id);
+                (operation, 0)
+            }
+            opcode::ATOMIC_RESPONSE => {
+                let id = walk.header::<AtomicResponse>(body).map_or(0, |response| response.request_id);
+                return self.send_fpdu(flow, 0, id);
+            }
+            opcode::TERMINATE => return self.terminate(fpdu),
+            _ => (Operation::Send, fpdu.data_length()),
+        };
+        if fpdu.last {
+            add_to::<E>(flow, Counter::operations(operation), 1);
+        }
+        if let Some(bytes) = Counter::operation_bytes(operation) {
+            add_to::<E>(flow, bytes, length.into());
+        }
+    }
+
+    /// A read is complete only with the last byte of its last FPDU, which may be segments away.
+    #[inline(always)]
+    fn read_response(&mut self, flow: &mut Flow, fpdu: Fpdu) {
+        if !fpdu.last {
+            return;
+        }
+        // One that is still awaited has evidently ended.
+        self.finish_read_response(flow, self.scratch.walk.fpdu.start);
+        let (stream, walk) = (flow.stream(), &self.scratch.walk);
+        stream.awaited = walk.headers().first_chunk().copied().unwrap_or_default();
+        (stream.awaiting, stream.awaited_end) = (1, walk.fpdu.end);
+        let reached = stream.bytes.highest();
+        self.finish_read_response(flow, reached);
+    }
+
+    /// Sends the awaited read response if the stream, having come as far as `position`, holds all of it.
+    #[inline(never)]
+    pub(super) fn finish_read_response(&mut self, flow: &mut Flow, position: u32) {
+        let stream = flow.stream();
+        if stream.awaiting == 0 || beyond(position, stream.awaited_end) < 0 {
+            return;
+        }
+        stream.awaiting = 0;
+        let ordinal = next(&mut stream.read_responses);
+        let sampler = Sampler::new(self.tables, &self.scratch.record.head.key);
+        if sampler.keeps(ordinal / READS_PER_BLOCK) {
+            self.send(Ring::Timing, |record: &mut FpduRecord, _| {
+                (record.ordinal, record.breaks) = (ordinal, stream.breaks);
+                (record.sampled, record.words) = (sampler.is_active().into(), [0; _]);
+                record.words[..4].copy_from_slice(&stream.awaited);
+            });
+        }
+    }
+
+    #[inline(never)]
+    fn send_fpdu(&mut self, flow: &mut Flow, ordinal: u32, block: u32) {
+        let sampler = Sampler::new(self.tables, &self.scratch.record.head.key);
+        if sampler.keeps(block) {
+            self.send(Ring::Timing, |record: &mut FpduRecord, scratch| {
+                (record.ordinal, record.breaks) = (ordinal, flow.stream().breaks);
+                (record.sampled, record.words) = (sampler.is_active().into(), *scratch.walk.headers());
+            });
+        }
+    }
+
+    #[inline(always)]
+    fn terminate(&mut self, fpdu: Fpdu) {
+        let walk = &self.scratch.walk;
+        // Only a segment that starts with the Terminate is sure to hold no application data before it.
+        if walk.fpdu.start == walk.segment.sequence {
+            self.keep_headers(walk.segment.at + fpdu.size().min(walk.segment.length));
+        }
+        self.send(Ring::Rare, |record: &mut FpduRecord, scratch| {
+            (record.ordinal, record.breaks, record.sampled, record.words) =
+                (0, 0, 0, *scratch.walk.headers());
+        });
+    }
+}
+
+#[inline(always)]
+fn next(ordinal: &mut u32) -> u32 {
+    core::mem::replace(ordinal, ordinal.wrapping_add(1))
+}

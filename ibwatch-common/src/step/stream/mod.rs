@@ -1,0 +1,142 @@
+//! The step for iWARP: which TCP segments carry it ([`recognise`]), where each direction stands in
+//! its stream ([`state`]), the walk from one FPDU to the next ([`walk`]), and what each FPDU means
+//! ([`message`]).
+
+mod message;
+mod recognise;
+mod state;
+mod walk;
+
+use recognise::Opening;
+pub(super) use recognise::PORT_CLASSES;
+pub(crate) use state::Stream;
+pub(super) use walk::{PARKING_SLOTS, Parked, Walk};
+
+use super::{Env, Flows, Step};
+use crate::{
+    layout::{Counter, Flow, MpaRecord, Ring},
+    wire::{
+        Frame, Header,
+        iwarp::Mpa,
+        network::{CONGESTION_EXPERIENCED, Tcp},
+    },
+};
+
+impl<F: Frame, E: Env> Step<'_, F, E> {
+    /// Returns whether the segment belongs to an iWARP connection.
+    #[inline(never)]
+    pub(super) fn segment(&mut self, flows: &mut impl Flows) -> bool {
+        let spot = &self.scratch.spot;
+        let Some(tcp) = Tcp::read(self.frame, spot.transport_at) else { return false };
+        let header = 4 * u32::from(tcp.header_words);
+        if header < Tcp::SIZE || header > spot.transport_length {
+            return false;
+        }
+        let segment = &mut self.scratch.walk.segment;
+        (segment.at, segment.length) = (spot.transport_at + header, spot.transport_length - header);
+        (segment.sequence, segment.flags) = (tcp.sequence, tcp.flags.into());
+        segment.acknowledgement = tcp.acknowledgement;
+
+        // Ordinary TCP ends here, without a look at the flow table.
+        let ports = u32::from(tcp.source_port) << 16 | u32::from(tcp.destination_port);
+        if *self.port_class(ports) == 0 && !self.might_open() {
+            return false;
+        }
+        self.identify(ports) && self.candidate_segment(flows)
+    }
+
+    #[inline(never)]
+    fn candidate_segment(&mut self, flows: &mut impl Flows) -> bool {
+        let flags = self.scratch.walk.segment.flags as u8;
+        let known = flows.find(self.scratch.fingerprint).is_some_and(|flow| {
+            let stream = flow.stream();
+            if flags & Tcp::SYN != 0 {
+                // The ports have gone to a new connection, which has to show again what it is.
+                stream.disown();
+            }
+            stream.is_iwarp()
+        });
+        let opening = self.opening(known);
+        if !known && opening == Opening::None {
+            return false;
+        }
+        if !known || opening == Opening::Mpa {
+            self.adopt_other_direction(flows, opening);
+        }
+
+        let Some(flow) = flows.find_or_add(self.scratch.fingerprint, &self.scratch.record.head.key) else {
+            return false;
+        };
+        self.iwarp_segment(flow, opening);
+        true
+    }
+
+    /// Gives the other direction its flow, and tells it whether it must carry markers.
+    #[inline(never)]
+    fn adopt_other_direction(&mut self, flows: &mut impl Flows, opening: Opening) {
+        *self.port_class(self.scratch.record.head.key.id) = 1;
+        let markers = opening == Opening::Mpa
+            && self.frame.bytes(self.scratch.walk.segment.at).is_some_and(|mpa| Mpa::unpack(&mpa).markers);
+        let key = &mut self.scratch.walk.other_direction;
+        *key = self.scratch.record.head.key.reversed();
+        if let Some(flow) = flows.find_or_add(key.fingerprint(self.env.settings().seed), key) {
+            flow.stream().adopt();
+            if opening == Opening::Mpa {
+                flow.stream().set_markers(markers);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn iwarp_segment(&mut self, flow: &mut Flow, opening: Opening) {
+        let segment = self.scratch.walk.segment;
+        let identity =
+            u64::from(segment.acknowledgement) << 32 | u64::from(segment.length << 8 | segment.flags);
+        let serial = crate::layout::mix(identity ^ u64::from(segment.sequence)) as u32;
+        if !self.count_frame(flow, serial, identity) || !flow.is_tracked() {
+            return;
+        }
+        if self.scratch.record.head.traffic_class & 3 == CONGESTION_EXPERIENCED {
+            E::add(&mut flow.counters[Counter::MARKED_REQUESTS], 1);
+        }
+        flow.stream().adopt();
+        if opening == Opening::Mpa {
+            self.handshake(flow);
+        }
+        if self.scratch.walk.segment.length != 0 {
+            self.follow_bytes(flow);
+            self.follow_fpdus(flow, opening == Opening::Fpdu);
+        }
+        if self.scratch.walk.segment.flags as u8 & (Tcp::FIN | Tcp::RST) != 0 && flow.stream().end() {
+            self.send(Ring::Rare, |record: &mut MpaRecord, _| {
+                (record.header, record.captured) = ([0; 20], 0)
+            });
+        }
+    }
+
+    #[inline(never)]
+    fn handshake(&mut self, flow: &mut Flow) {
+        let (frame, segment) = (self.frame, self.scratch.walk.segment);
+        let Some(mpa) = Mpa::read(frame, segment.at) else { return };
+        let size = Mpa::SIZE + u32::from(mpa.private_length);
+        let (rejects, private_length) = (mpa.reject && mpa.is_reply(), size.min(segment.length) - Mpa::SIZE);
+        if !flow.stream().open(segment.sequence, size) {
+            return;
+        }
+        self.keep_headers(segment.at + Mpa::SIZE + private_length);
+        let sent = self.send(Ring::Rare, |record: &mut MpaRecord, _| {
+            record.header = frame.bytes(segment.at).unwrap_or([0; 20]);
+            record.captured = frame.copy(segment.at + Mpa::SIZE, private_length, &mut record.private);
+        });
+        self.scratch.totals.reject_frames += u64::from(rejects);
+        self.scratch.totals.lost_rejects += u64::from(rejects && !sent);
+    }
+
+    #[inline(never)]
+    fn follow_bytes(&mut self, flow: &mut Flow) {
+        let segment = &self.scratch.walk.segment;
+        if let Some(counter) = flow.stream().bytes.admit(segment.sequence, segment.length) {
+            super::add_to::<E>(flow, counter, 1);
+        }
+    }
+}

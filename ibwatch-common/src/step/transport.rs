@@ -1,0 +1,267 @@
+//! The step for RoCE and native InfiniBand, from the BTH on.
+
+use super::{Env, Flows, Step, add_to, reliable::Admission, sampling::Sampler};
+use crate::{
+    layout::{Counter, Flow, MadRecord, Ring, TransportRecord},
+    wire::{
+        Frame, Header, Opcode, Operation, Psn, Role, Shape,
+        cm::{self, OwnQp},
+        mad::{self, GENERAL_SERVICES_QP, MAD_SIZE, Mad},
+        network::CONGESTION_EXPERIENCED,
+        transport::{Aeth, AtomicAckEth, AtomicEth, Bth, Deth, ICRC_SIZE, Nak, Reth},
+    },
+};
+
+/// PSNs are sampled in blocks, so that a short message is mostly kept whole.
+const PSNS_PER_BLOCK: u32 = 8;
+/// A flow's first records are exempt from sampling, so that it is paired at once.
+const EARLY_RECORDS: u8 = 2;
+/// So is a response every 2^20 ns × this, so that sampling never looks like silence.
+const SIGN_OF_LIFE: u32 = 256;
+
+impl<F: Frame, E: Env> Step<'_, F, E> {
+    /// Returns whether the frame is RDMA.
+    #[inline(never)]
+    pub(super) fn transport(&mut self, flows: &mut impl Flows) -> bool {
+        let (at, length) = (self.scratch.spot.transport_at, self.scratch.spot.transport_length);
+        let bth = Bth::read(self.frame, at);
+        let whole_bth = bth.is_some();
+        let bth = bth.unwrap_or_default();
+        let shape = Opcode(bth.opcode).shape();
+
+        let record = &mut self.scratch.record;
+        let overhead = u32::from(shape.payload) + u32::from(bth.pad) + ICRC_SIZE;
+        let well_formed = bth.version == 0 && length >= overhead;
+        (record.opcode, record.psn) = (bth.opcode, Psn::new(bth.psn));
+        (record.payload, record.source_port) =
+            (length.wrapping_sub(overhead) as u16, self.scratch.spot.source_port);
+        record.flags = if bth.ack_request { TransportRecord::ACK_REQUESTED } else { 0 };
+        let notified = bth.fecn;
+        if !self.identify(bth.destination_qp) {
+            return true;
+        }
+
+        let whole = whole_bth && self.read_extensions(shape).is_some();
+        let scratch = &mut *self.scratch;
+        if !well_formed || (!whole && scratch.spot.cut == 0) {
+            scratch.totals.malformed += 1;
+            return false;
+        }
+        if !whole {
+            scratch.totals.cut += 1;
+            scratch.record.flags |= TransportRecord::CUT;
+        }
+        if notified {
+            scratch.record.head.traffic_class |= CONGESTION_EXPERIENCED;
+        }
+        if whole_bth {
+            self.packet(shape, flows);
+        }
+        true
+    }
+
+    /// Reads what the record needs of the extension headers. None if the frame ends among them.
+    #[inline(always)]
+    fn read_extensions(&mut self, shape: &Shape) -> Option<()> {
+        let (frame, record) = (self.frame, &mut self.scratch.record);
+        (record.remote_address, record.value, record.compare) = (0, 0, 0);
+        (record.rkey, record.length, record.syndrome) = (0, 0, 0);
+        if u32::from(shape.payload) == Bth::SIZE {
+            return Some(());
+        }
+        let at = |offset| self.scratch.spot.transport_at + u32::from(offset);
+        if shape.reth != 0 {
+            let reth = Reth::read(frame, at(shape.reth))?;
+            (record.remote_address, record.rkey, record.length) =
+                (reth.remote_address, reth.rkey, reth.length);
+        } else if shape.aeth != 0 {
+            let aeth = Aeth::read(frame, at(shape.aeth))?;
+            (record.syndrome, record.length) = (aeth.syndrome, aeth.msn);
+            if shape.atomic_ack_eth != 0 {
+                record.value = AtomicAckEth::read(frame, at(shape.atomic_ack_eth))?.original;
+            }
+        } else if shape.atomic_eth != 0 {
+            let atomic = AtomicEth::read(frame, at(shape.atomic_eth))?;
+            (record.remote_address, record.rkey) = (atomic.remote_address, atomic.rkey);
+            (record.value, record.compare) = (atomic.operand, atomic.compare);
+        } else if shape.deth != 0 {
+            record.length = Deth::read(frame, at(shape.deth))?.source_qp;
+        }
+        frame.bytes::<4>(at(shape.payload) - 4).map(drop)
+    }
+
+    #[inline(never)]
+    fn packet(&mut self, shape: &Shape, flows: &mut impl Flows) {
+        let Some(flow) = flows.find_or_add(self.scratch.fingerprint, &self.scratch.record.head.key) else {
+            return;
+        };
+        let record = &self.scratch.record;
+        let is_response = shape.role == Role::Response;
+        let identity = u64::from(record.length) << 32
+            | u64::from(record.payload) << 16
+            | u64::from(record.syndrome) << 8
+            | u64::from(record.opcode);
+        if !self.count_frame(flow, 2 * record.psn.get() + u32::from(is_response), identity) {
+            return;
+        }
+        if self.scratch.record.head.traffic_class & 3 == CONGESTION_EXPERIENCED {
+            add_to::<E>(
+                flow,
+                if is_response { Counter::MARKED_RESPONSES } else { Counter::MARKED_REQUESTS },
+                1,
+            );
+        }
+        match shape.role {
+            Role::Reliable if flow.is_tracked() => self.request(shape, flow),
+            Role::Unreliable if self.scratch.record.head.key.id <= GENERAL_SERVICES_QP && shape.deth != 0 => {
+                self.management(shape, flows);
+            }
+            Role::Reliable | Role::Unreliable => self.count_operation(shape, flow),
+            Role::Response => self.response(shape, flow),
+            Role::CongestionNotice => E::add(&mut flow.counters[Counter::CNPS], 1),
+            Role::Unknown => self.scratch.totals.unknown_opcodes += 1,
+        }
+    }
+
+    /// A message counts at its first frame, so one that never gets to its last counts too.
+    #[inline(always)]
+    fn count_operation(&mut self, shape: &Shape, flow: &mut Flow) {
+        if shape.first {
+            add_to::<E>(flow, Counter::operations(shape.operation), 1);
+        }
+        if let Some(bytes) = Counter::operation_bytes(shape.operation) {
+            let record = &self.scratch.record;
+            let length =
+                if shape.operation == Operation::Read { record.length } else { record.payload.into() };
+            add_to::<E>(flow, bytes, length.into());
+        }
+    }
+
+    #[inline(never)]
+    fn request(&mut self, shape: &Shape, flow: &mut Flow) {
+        let is_read = shape.operation == Operation::Read;
+        E::lock(&mut flow.lock);
+        if !flow.reliable().admit_in_order(&self.scratch.record, is_read) {
+            self.admit_out_of_order(flow, is_read);
+        }
+        if !shape.last {
+            flow.reliable().learn_mtu(self.scratch.record.payload);
+        }
+        E::unlock(&mut flow.lock);
+
+        if self.scratch.record.has(TransportRecord::REPEAT) {
+            E::add(&mut flow.counters[Counter::RETRANSMITTED], 1);
+        } else {
+            self.count_operation(shape, flow);
+        }
+
+        let record = &self.scratch.record;
+        let always = record.has(TransportRecord::REWIND | TransportRecord::RESTART);
+        if !(shape.first || shape.last || always) {
+            return;
+        }
+        let sampler = Sampler::new(self.tables, &record.head.key);
+        let state = flow.reliable();
+        if state.early_requests < EARLY_RECORDS {
+            state.early_requests += 1;
+        } else if sampler.is_active() && !always && !sampler.keeps(record.psn.get() / PSNS_PER_BLOCK) {
+            return;
+        }
+        self.send_transport(Ring::Timing, shape, sampler);
+    }
+
+    #[inline(never)]
+    fn admit_out_of_order(&mut self, flow: &mut Flow, is_read: bool) {
+        let Admission { flags, skipped, filled } = flow.reliable().admit(&self.scratch.record, is_read);
+        self.scratch.record.flags |= flags;
+        if skipped | filled != 0 {
+            E::add(&mut flow.counters[Counter::SKIPPED], skipped.into());
+            E::add(&mut flow.counters[Counter::FILLED], filled.into());
+        }
+    }
+
+    #[inline(never)]
+    fn response(&mut self, shape: &Shape, flow: &mut Flow) {
+        let record = &mut self.scratch.record;
+        // Without its AETH, an acknowledgement might as well be a NAK.
+        if shape.aeth == 0
+            || (record.has(TransportRecord::CUT) && Opcode(record.opcode).code() == Opcode::ACKNOWLEDGE)
+        {
+            return;
+        }
+        let nak = Nak::from_syndrome(record.syndrome);
+        if let Some(nak) = nak {
+            add_to::<E>(flow, Counter::naks(nak), 1);
+        }
+        if !flow.is_tracked() {
+            return;
+        }
+
+        // A NAK, and the first frame of a read response, vouch only for what came before them.
+        let reach = record.psn.plus(if nak.is_some() || !shape.last { -1 } else { 0 });
+        let state = flow.reliable();
+        record.previous = core::mem::replace(&mut state.answered, reach);
+        if state.early_responses == 0 {
+            record.flags |= TransportRecord::FIRST_RESPONSE;
+        }
+        let sampler = Sampler::new(self.tables, &record.head.key);
+        if nak.is_some() {
+            state.early_responses = state.early_responses.max(1);
+            return self.send_transport(Ring::Rare, shape, sampler);
+        }
+        if state.early_responses < EARLY_RECORDS {
+            state.early_responses += 1;
+        } else if sampler.is_active() {
+            let from =
+                if record.psn.since(record.previous) > 0 { record.previous.plus(1) } else { record.psn };
+            let now = (self.env.rough_now() >> 20) as u32;
+            if now.wrapping_sub(state.answered_at) < SIGN_OF_LIFE
+                && !sampler.keeps_any(from.get() / PSNS_PER_BLOCK, record.psn.get() / PSNS_PER_BLOCK)
+            {
+                return;
+            }
+            state.answered_at = now;
+        }
+        self.send_transport(Ring::Timing, shape, sampler);
+    }
+
+    #[inline(always)]
+    fn send_transport(&mut self, ring: Ring, shape: &Shape, sampler: Sampler) {
+        if sampler.is_active() {
+            self.scratch.record.flags |= TransportRecord::SAMPLED;
+        }
+        self.keep_headers(self.scratch.spot.transport_at + u32::from(shape.payload));
+        self.send(ring, |record: &mut TransportRecord, scratch| *record = scratch.record);
+    }
+
+    #[inline(never)]
+    fn management(&mut self, shape: &Shape, flows: &mut impl Flows) {
+        let (frame, at) = (self.frame, self.scratch.spot.transport_at + u32::from(shape.payload));
+        let length = u32::from(self.scratch.record.payload);
+        let Some(mad) = Mad::read(frame, at).filter(|_| length >= Mad::SIZE) else { return };
+        let attribute = if mad.class == mad::class::CONNECTION_MANAGER { mad.attribute } else { 0 };
+
+        self.keep_headers(at + length.min(MAD_SIZE as u32));
+        let sent = self.send(Ring::Rare, |record: &mut MadRecord, scratch| {
+            record.source_qp = scratch.record.length;
+            record.captured = frame.copy(at, length, &mut record.bytes);
+        });
+
+        let own_qp_at = match attribute {
+            cm::attribute::REQ => OwnQp::IN_REQ,
+            cm::attribute::REP => OwnQp::IN_REP,
+            cm::attribute::REJ => {
+                self.scratch.totals.reject_frames += 1;
+                self.scratch.totals.lost_rejects += u64::from(!sent);
+                return;
+            }
+            _ => return,
+        };
+        // The sender's QP starts afresh, whatever PSNs it has been sent before.
+        let Some(own) = frame.bytes(at + Mad::SIZE + own_qp_at).as_ref().map(OwnQp::unpack) else { return };
+        let towards_sender = self.scratch.record.head.key.opposite(own.qp);
+        if let Some(flow) = flows.find(towards_sender.fingerprint(self.env.settings().seed)) {
+            flow.reliable().forget();
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! The step's surroundings in the kernel.
+
+use core::{
+    arch::asm,
+    ffi::c_void,
+    intrinsics::{self, AtomicOrdering},
+    ptr,
+};
+
+use aya_ebpf::{
+    bindings::BPF_RB_NO_WAKEUP,
+    helpers::{bpf_ktime_get_coarse_ns, bpf_ktime_get_ns, bpf_loop},
+};
+use ibwatch_common::{
+    layout::{Ring, Sent, Settings},
+    step::Env,
+};
+
+use super::maps;
+
+/// A holder keeps a lock for some tens of nanoseconds, with soft interrupts off.
+const LOCK_ATTEMPTS: u32 = 256;
+
+/// Filled in by user space before the program is loaded.
+#[unsafe(no_mangle)]
+static SETTINGS: Settings = bytemuck::zeroed();
+
+#[derive(Clone, Copy)]
+pub struct Kernel;
+
+impl Env for Kernel {
+    #[inline(always)]
+    fn settings(&self) -> &Settings {
+        let mut settings = &raw const SETTINGS;
+        // SAFETY: the empty statement leaves the pointer as it is. It only keeps the compiler from
+        // assuming that the settings are still the zeros above.
+        unsafe {
+            asm!("/* {0} */", inout(reg) settings, options(pure, readonly, nostack));
+            &*settings
+        }
+    }
+
+    #[inline(always)]
+    fn now(&self) -> u64 {
+        // SAFETY: the helper has no arguments and no preconditions.
+        unsafe { bpf_ktime_get_ns() }
+    }
+
+    #[inline(always)]
+    fn rough_now(&self) -> u64 {
+        // SAFETY: as above.
+        unsafe { bpf_ktime_get_coarse_ns() }
+    }
+
+    #[inline(always)]
+    fn add(counter: &mut u64, amount: u64) {
+        // SAFETY: a reference is valid and aligned.
+        unsafe { intrinsics::atomic_xadd::<_, _, { AtomicOrdering::Relaxed }>(counter, amount) };
+    }
+
+    #[inline(always)]
+    fn lock(word: &mut u64) {
+        if compare_exchange(word, 0, 1) != 0 {
+            wait_for(word);
+        }
+    }
+
+    #[inline(always)]
+    fn unlock(word: &mut u64) {
+        // SAFETY: a reference is valid and aligned.
+        unsafe { intrinsics::atomic_xchg::<_, { AtomicOrdering::Release }>(word, 0) };
+    }
+
+    /// The verifier checks the body of `bpf_loop` once or twice, not once for each turn.
+    #[inline(always)]
+    fn repeat(limit: u32, mut body: impl FnMut() -> bool) -> bool {
+        extern "C" fn turn<B: FnMut() -> bool>(_index: u32, body: &mut B) -> i64 {
+            i64::from(!body())
+        }
+        fn turn_of<B: FnMut() -> bool>(_: &B) -> *mut c_void {
+            turn::<B> as *mut c_void
+        }
+        // SAFETY: the helper calls `turn` with the pointer to `body`, which outlives the call.
+        let turns = unsafe { bpf_loop(limit, turn_of(&body), ptr::from_mut(&mut body).cast(), 0) };
+        turns < i64::from(limit)
+    }
+
+    /// User space polls the rings: a wake-up would cost more than the rest of the step.
+    #[inline(always)]
+    fn send<R: Sent>(&mut self, ring: Ring, fill: impl FnOnce(&mut R)) -> bool {
+        let ring = if ring == Ring::Rare { &maps::RARE } else { &maps::TIMING };
+        let Some(mut entry) = ring.reserve::<R>(0) else { return false };
+        // SAFETY: ring memory starts as zeros and then holds old records; any bytes are a valid `R`.
+        fill(unsafe { entry.assume_init_mut() });
+        entry.submit(BPF_RB_NO_WAKEUP.into());
+        true
+    }
+}
+
+#[inline(never)]
+fn wait_for(lock: &mut u64) {
+    Kernel::repeat(LOCK_ATTEMPTS, || compare_exchange(lock, 0, 1) != 0);
+}
+
+/// Returns what the word held.
+#[inline(always)]
+pub fn compare_exchange(word: &mut u64, expected: u64, new: u64) -> u64 {
+    // SAFETY: a reference is valid and aligned.
+    unsafe {
+        intrinsics::atomic_cxchg::<_, { AtomicOrdering::Acquire }, { AtomicOrdering::Relaxed }>(
+            word, expected, new,
+        )
+        .0
+    }
+}

@@ -1,0 +1,87 @@
+//! The flow table: open addressing over two arrays.
+//!
+//! An array slot costs a tenth of a hash map look-up, and user space can map arrays into its own
+//! memory, to collect the counters without a system call. The probe only ever claims slots; user
+//! space frees them.
+
+use core::sync::atomic::{Ordering, compiler_fence};
+
+use ibwatch_common::{
+    layout::{FLOW_SLOTS, Flow, FlowKey, tag},
+    step::Flows,
+};
+
+use super::{env::compare_exchange, maps};
+
+/// With the table three quarters full, one new flow in 10,000 finds all of these taken.
+const PROBE_LIMIT: u32 = 32;
+const NO_SLOT: u32 = FLOW_SLOTS as u32;
+
+pub struct FlowTable;
+
+impl Flows for FlowTable {
+    #[inline(always)]
+    fn find(&mut self, fingerprint: u64) -> Option<&mut Flow> {
+        let slot = search(fingerprint);
+        if slot == NO_SLOT { None } else { maps::entry(&maps::FLOWS, slot) }
+    }
+
+    #[inline(always)]
+    fn find_or_add(&mut self, fingerprint: u64, key: &FlowKey) -> Option<&mut Flow> {
+        let mut slot = nth_slot(fingerprint, 0);
+        if *maps::entry(&maps::TAGS, slot)? != fingerprint {
+            slot = search_or_claim(fingerprint, key);
+        }
+        maps::entry(&maps::FLOWS, slot)
+    }
+}
+
+/// Double hashing: the stride is odd, so it visits no slot twice.
+#[inline(always)]
+fn nth_slot(fingerprint: u64, n: u32) -> u32 {
+    (fingerprint as u32).wrapping_add(n.wrapping_mul((fingerprint >> 32) as u32 | 1)) % FLOW_SLOTS as u32
+}
+
+#[inline(never)]
+fn search(fingerprint: u64) -> u32 {
+    for n in 0..PROBE_LIMIT {
+        let slot = nth_slot(fingerprint, n);
+        match maps::entry(&maps::TAGS, slot).copied() {
+            Some(found) if found == fingerprint => return slot,
+            Some(tag::FREE) | None => break,
+            Some(_) => {}
+        }
+    }
+    NO_SLOT
+}
+
+#[inline(never)]
+fn search_or_claim(fingerprint: u64, key: &FlowKey) -> u32 {
+    let slot = search(fingerprint);
+    if slot != NO_SLOT {
+        return slot;
+    }
+    for n in 0..PROBE_LIMIT {
+        let slot = nth_slot(fingerprint, n);
+        let Some(entry) = maps::entry(&maps::TAGS, slot) else { break };
+        let mut found = *entry;
+        if found == tag::FREE || found == tag::VACATED {
+            let expected = found;
+            found = compare_exchange(entry, expected, fingerprint);
+            if found == expected {
+                if let Some(flow) = maps::entry(&maps::FLOWS, slot) {
+                    flow.key = FlowKey { protocol: 0, ..*key };
+                    // User space takes a protocol to mean that the rest of the key is there.
+                    compiler_fence(Ordering::Release);
+                    flow.key.protocol = key.protocol;
+                }
+                return slot;
+            }
+        }
+        // Another CPU, with a frame of the same flow, got there first.
+        if found == fingerprint {
+            return slot;
+        }
+    }
+    NO_SLOT
+}

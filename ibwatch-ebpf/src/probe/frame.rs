@@ -1,0 +1,170 @@
+//! Packet buffers as frames. Bytes are read in place where they lie in the first buffer, and through
+//! a helper where they do not: in a fragment, or in the pages of a socket buffer.
+
+use core::{arch::asm, hint::black_box, mem::offset_of};
+
+use aya_ebpf::{
+    bindings::{__sk_buff, xdp_md},
+    helpers::{bpf_skb_load_bytes, bpf_xdp_get_buff_len, bpf_xdp_load_bytes},
+};
+use ibwatch_common::wire::Frame;
+
+/// The verifier proves packet bounds only for offsets below 64 KiB.
+const DIRECT_LIMIT: usize = 1024;
+
+/// The context of an XDP or TC program.
+pub trait Context {
+    const DATA: usize;
+    const DATA_END: usize;
+
+    /// # Safety
+    /// `context` is the one that the program was called with.
+    unsafe fn length(context: *mut Self) -> u32;
+
+    /// # Safety
+    /// The same; and `into` has room for `length` bytes.
+    unsafe fn load(context: *mut Self, at: u32, into: *mut u8, length: u32) -> bool;
+}
+
+impl Context for xdp_md {
+    const DATA: usize = offset_of!(Self, data);
+    const DATA_END: usize = offset_of!(Self, data_end);
+
+    #[inline(always)]
+    unsafe fn length(context: *mut Self) -> u32 {
+        // SAFETY: the caller's promise.
+        unsafe { bpf_xdp_get_buff_len(context) as u32 }
+    }
+
+    #[inline(always)]
+    unsafe fn load(context: *mut Self, at: u32, into: *mut u8, length: u32) -> bool {
+        // SAFETY: the caller's promise; the helper checks the offset.
+        unsafe { bpf_xdp_load_bytes(context, at, into.cast(), length) == 0 }
+    }
+}
+
+impl Context for __sk_buff {
+    const DATA: usize = offset_of!(Self, data);
+    const DATA_END: usize = offset_of!(Self, data_end);
+
+    #[inline(always)]
+    unsafe fn length(context: *mut Self) -> u32 {
+        // SAFETY: the caller's promise.
+        unsafe { (*context).len }
+    }
+
+    #[inline(always)]
+    unsafe fn load(context: *mut Self, at: u32, into: *mut u8, length: u32) -> bool {
+        // SAFETY: the caller's promise; the helper checks the offset.
+        unsafe { bpf_skb_load_bytes(context.cast(), at, into.cast(), length) == 0 }
+    }
+}
+
+/// Made only from the context that the program was called with.
+pub struct Packet<C>(pub *mut C);
+
+impl<C> Clone for Packet<C> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<C> Copy for Packet<C> {}
+
+impl Packet<__sk_buff> {
+    #[inline(always)]
+    pub fn interface(self) -> u32 {
+        // SAFETY: the program's own context.
+        unsafe { (*self.0).ifindex }
+    }
+}
+
+impl<C: Context> Packet<C> {
+    /// Where `N` bytes at offset `at` lie in the first buffer, or null.
+    ///
+    /// In assembly, because the compiler would rewrite these checks into forms that the verifier
+    /// does not follow.
+    #[inline(always)]
+    fn in_place<const N: usize>(self, at: u32) -> *const u8 {
+        let start: *const u8;
+        // SAFETY: it reads two fields of the program's own context, and compares.
+        unsafe {
+            asm!(
+                "if {at} > {limit} goto +6",
+                "{start} = *(u32 *)({context} + {data})",
+                "{end} = *(u32 *)({context} + {data_end})",
+                "{start} += {at}",
+                "{at} = {start}",
+                "{at} += {size}",
+                "if {at} <= {end} goto +1",
+                "{start} = 0",
+                context = in(reg) self.0,
+                at = inout(reg) u64::from(at) => _,
+                start = out(reg) start,
+                end = out(reg) _,
+                limit = const DIRECT_LIMIT,
+                data = const C::DATA,
+                data_end = const C::DATA_END,
+                size = const N,
+                options(pure, readonly, nostack),
+            );
+        }
+        start
+    }
+}
+
+#[repr(C, align(4))]
+struct Aligned<const N: usize>([u8; N]);
+
+impl<C: Context> Frame for Packet<C> {
+    #[inline(always)]
+    fn captured(self) -> u32 {
+        // SAFETY: the program's own context.
+        unsafe { C::length(self.0) }
+    }
+
+    #[inline(always)]
+    fn bytes<const N: usize>(self, at: u32) -> Option<[u8; N]> {
+        let start = self.in_place::<N>(at);
+        if !start.is_null() {
+            // SAFETY: the bytes lie within the packet.
+            return Some(unsafe { words(start) });
+        }
+        let mut copy = core::mem::MaybeUninit::<Aligned<N>>::uninit();
+        // SAFETY: `copy` has room for `N` bytes, and holds them once the helper has succeeded.
+        unsafe {
+            C::load(self.0, at, copy.as_mut_ptr().cast(), N as u32).then(|| words(copy.as_ptr().cast()))
+        }
+    }
+
+    #[inline(always)]
+    fn copy<const N: usize>(self, at: u32, wanted: u32, into: &mut [u8; N]) -> u32 {
+        let length = self.captured().saturating_sub(at).min(wanted).min(N as u32);
+        // The verifier needs to see that the length is between 1 and `N`.
+        let evident = black_box(length.wrapping_sub(1)) % N as u32 + 1;
+        // SAFETY: `into` has room for `N` bytes.
+        if length != 0 && unsafe { C::load(self.0, at, into.as_mut_ptr(), evident) } { length } else { 0 }
+    }
+}
+
+/// Reads a header a word at a time, where the compiler would otherwise read it byte by byte.
+///
+/// # Safety
+/// `start` points to `N` readable bytes, and `N` is even. It need not be aligned: BPF permits
+/// unaligned packet access on x86-64 and arm64, and the verifier refuses it wherever it is not.
+#[inline(always)]
+#[expect(clippy::cast_ptr_alignment, reason = "see the safety section")]
+unsafe fn words<const N: usize>(start: *const u8) -> [u8; N] {
+    let mut bytes = [0; N];
+    let (whole, rest) = bytes.as_chunks_mut::<4>();
+    // SAFETY: the caller's promise.
+    unsafe {
+        for (index, word) in whole.iter_mut().enumerate() {
+            *word = start.cast::<u32>().add(index).read().to_ne_bytes();
+        }
+        if let Some(half) = rest.first_chunk_mut::<2>() {
+            *half = start.add(N - 2).cast::<u16>().read().to_ne_bytes();
+        }
+    }
+    bytes
+}

@@ -1,0 +1,60 @@
+//! The probe's maps. User space finds them by these names.
+
+use aya_ebpf::{
+    bindings::BPF_F_MMAPABLE,
+    macros::map,
+    maps::{Array, HashMap, PerCpuArray, RingBuf},
+};
+use ibwatch_common::{
+    layout::{FLOW_SLOTS, Flow, INTERFACE_LIMIT, Ring},
+    step::{Scratch, Tables},
+};
+
+#[map]
+pub static SCRATCH: PerCpuArray<Scratch> = PerCpuArray::with_max_entries(1, 0);
+
+#[map]
+pub static TABLES: Array<Tables> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+
+/// Says which flow is in each slot of `FLOWS`. Apart from them, so that a search stays in the cache.
+#[map]
+pub static TAGS: Array<u64> = Array::with_max_entries(FLOW_SLOTS as u32, BPF_F_MMAPABLE);
+
+/// The extra slot, at the end, counts the flows that found no room.
+#[map]
+pub static FLOWS: Array<Flow> = Array::with_max_entries(FLOW_SLOTS as u32 + 1, BPF_F_MMAPABLE);
+
+#[map]
+pub static RARE: RingBuf = RingBuf::with_byte_size(Ring::Rare.size(), 0);
+
+#[map]
+pub static TIMING: RingBuf = RingBuf::with_byte_size(Ring::Timing.size(), 0);
+
+/// The MAC address of each mirror port, by interface index.
+#[map]
+pub static OWN_MACS: HashMap<u32, u64> = HashMap::with_max_entries(INTERFACE_LIMIT as u32, 0);
+
+pub trait Entries<T> {
+    fn pointer(&self, index: u32) -> Option<*mut T>;
+}
+
+impl<T> Entries<T> for Array<T> {
+    #[inline(always)]
+    fn pointer(&self, index: u32) -> Option<*mut T> {
+        self.get_ptr_mut(index)
+    }
+}
+
+impl<T> Entries<T> for PerCpuArray<T> {
+    #[inline(always)]
+    fn pointer(&self, index: u32) -> Option<*mut T> {
+        self.get_ptr_mut(index)
+    }
+}
+
+#[inline(always)]
+pub fn entry<T>(map: &impl Entries<T>, index: u32) -> Option<&'static mut T> {
+    // SAFETY: array entries live as long as the program and are plain data, valid whatever another
+    // CPU writes. The step changes shared counters only atomically, and PSN state under a lock.
+    map.pointer(index).map(|entry| unsafe { &mut *entry })
+}
