@@ -1,4 +1,4 @@
-//! Asks cargo what it built.
+//! Asks cargo what it executables.
 
 use std::{
     io::BufReader,
@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use cargo_metadata::Message;
 use xshell::Cmd;
 
-/// A program or test binary that cargo built.
+/// A program or test binary that cargo executables.
 pub struct Executable {
     /// The name of its cargo target.
     pub name: String,
@@ -22,14 +22,14 @@ pub fn executables(build: Cmd<'_>) -> Result<Vec<Executable>> {
     let mut command = Command::from(build.arg("--message-format=json-render-diagnostics"));
     let mut cargo = command.stdout(Stdio::piped()).spawn().context("cannot start cargo")?;
     let messages = BufReader::new(cargo.stdout.take().context("cargo has no output pipe")?);
-    let mut built = Vec::new();
+    let mut executables = Vec::new();
     for message in Message::parse_stream(messages) {
         if let Message::CompilerArtifact(artifact) = message?
             && let Some(path) = artifact.executable
         {
-            built.push(Executable { name: artifact.target.name, path: path.into() });
+            executables.push(Executable { name: artifact.target.name, path: path.into() });
         }
     }
     ensure!(cargo.wait()?.success(), "the build failed; cargo says why above");
-    Ok(built)
+    Ok(executables)
 }

@@ -11,6 +11,9 @@ use xshell::{Shell, cmd};
 
 use crate::setup;
 
+/// Part of a cached kernel's name. Raise it when `unpack` changes what it makes.
+const RECIPE: u32 = 1;
+
 /// The kernels that ibwatch is tested on.
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Series {
@@ -51,7 +54,7 @@ pub struct Kernel {
 
 impl Kernel {
     pub fn install(sh: &Shell, series: Series) -> Result<Self> {
-        let root = setup::cached(&format!("linux-{series}"), |root| unpack(sh, series, root))?;
+        let root = setup::cached(&format!("linux-{series}-r{RECIPE}"), |root| unpack(sh, series, root))?;
         Ok(Self { release: sh.read_file(root.join("release"))?, root })
     }
 
@@ -116,6 +119,10 @@ fn build_soft_iwarp(sh: &Shell, series: Series, release: &str, destination: &Pat
     let src = scratch.path().join("usr/src");
     let driver = format!("{source}/drivers/infiniband/sw/siw");
     cmd!(sh, "tar --extract --file {src}/{source}.tar.xz --directory {src} {driver}").run()?;
+    // siw fills offloaded packets only if a constant says so. As a parameter, still off, tests can try both.
+    let make_parameter = "s/const bool try_gso/bool try_gso/
+        s/^bool try_gso;/& module_param(try_gso, bool, 0644);/";
+    cmd!(sh, "sed --in-place {make_parameter} {src}/{driver}/siw_main.c {src}/{driver}/siw.h").run()?;
     // The headers' own makefile only includes the common one, by the path it has when installed.
     cmd!(
         sh,
