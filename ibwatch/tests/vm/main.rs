@@ -1,0 +1,15 @@
+//! ibwatch beside real RDMA applications, on the kernel's Soft-RoCE and Soft-iWARP.
+//!
+//! These tests rewire the network of the machine they run on, so they run only under `cargo xtask vm`.
+//! Expected values come from the applications and the drivers' own counters.
+
+mod applications;
+mod atomics;
+mod connections;
+mod fabric;
+mod iwarp;
+mod latency;
+mod metrics;
+mod shell;
+#[path = "../support/watcher.rs"]
+mod watcher;
