@@ -1,4 +1,4 @@
-//! Asks cargo what it executables.
+//! Asks cargo what it built.
 
 use std::{
     io::BufReader,
@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use cargo_metadata::Message;
 use xshell::Cmd;
 
-/// A program or test binary that cargo executables.
+/// A program or test binary that cargo built.
 pub struct Executable {
     /// The name of its cargo target.
     pub name: String,
