@@ -7,7 +7,17 @@ pub const GENERAL_SERVICES_QP: u32 = 1;
 pub const GENERAL_SERVICES_KEY: u32 = 0x8001_0000;
 
 pub mod class {
+    pub const SUBNET_MANAGEMENT: u8 = 0x01;
+    pub const SUBNET_ADMINISTRATION: u8 = 0x03;
+    pub const PERFORMANCE: u8 = 0x04;
+    pub const DEVICE_MANAGEMENT: u8 = 0x06;
     pub const CONNECTION_MANAGER: u8 = 0x07;
+    pub const DEVICE_ADMINISTRATION: u8 = 0x10;
+    pub const BOOT_INFORMATION: u8 = 0x12;
+    /// The range of vendor classes that carry an OUI and may use RMPP.
+    pub const FIRST_VENDOR: u8 = 0x30;
+    pub const LAST_VENDOR: u8 = 0x4f;
+    pub const DIRECTED_ROUTE: u8 = 0x81;
 }
 
 headers! {
@@ -26,5 +36,15 @@ headers! {
 }
 
 impl Mad {
+    pub const METHOD_GET: u8 = 0x01;
+    pub const METHOD_SET: u8 = 0x02;
     pub const METHOD_SEND: u8 = 0x03;
+    pub const METHOD_TRAP: u8 = 0x05;
+    pub const METHOD_TRAP_REPRESS: u8 = 0x07;
+    pub const METHOD_GET_TABLE: u8 = 0x12;
+
+    /// The status, less the bit in which a directed route keeps its direction.
+    pub fn error(&self) -> u16 {
+        if self.class == class::DIRECTED_ROUTE { self.status & 0x7fff } else { self.status }
+    }
 }
