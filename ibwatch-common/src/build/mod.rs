@@ -2,12 +2,14 @@
 //! that the step unpacks.
 
 mod iwarp;
+mod mad;
 mod path;
 mod roce;
 
 use alloc::vec::Vec;
 
 pub use iwarp::{IwarpConnection, TcpSender, fpdu};
+pub use mad::{Datagram, Handshake, Segmenter};
 pub use path::{Path, Tunnel};
 pub use roce::{Connection, Exchange, Packet};
 

@@ -10,6 +10,7 @@ pub mod mad;
 pub mod network;
 mod opcode;
 mod psn;
+pub mod rmpp;
 pub mod transport;
 pub mod tunnel;
 
