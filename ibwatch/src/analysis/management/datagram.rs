@@ -8,11 +8,13 @@ use ibwatch_common::{
     },
 };
 
-use crate::analysis::Moment;
+use crate::analysis::{End, Moment};
 
 pub struct Datagram<'a> {
     pub at: Moment,
     pub route: Route,
+    /// The QPs that send and receive it.
+    pub ends: [End; 2],
     pub header: Mad,
     pub bytes: &'a [u8],
 }
@@ -35,7 +37,8 @@ impl<'a> Datagram<'a> {
     pub fn new(record: &'a MadRecord, at: Moment) -> Option<Self> {
         let (key, bytes) = (&record.head.key, record.datagram());
         let route = Route { protocol: key.protocol, from: key.source, to: key.destination };
-        Some(Self { at, route, header: Mad::read(bytes, 0)?, bytes })
+        let ends = [End::qp(key.source, record.source_qp), End::destination_of(key)];
+        Some(Self { at, route, ends, header: Mad::read(bytes, 0)?, bytes })
     }
 
     /// What follows the MAD header.

@@ -9,6 +9,8 @@ pub mod names;
 mod reject;
 mod rmpp;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 
@@ -20,9 +22,10 @@ pub use data::Data;
 use datagram::{Datagram, Partial, Route};
 use ibwatch_common::{
     layout::{MadRecord, MpaRecord},
-    wire::mad::class,
+    wire::{mad::class, rmpp::kind},
 };
 pub use reject::{Reject, Side, Source};
+use rmpp::Transfers;
 pub use rmpp::{Transfer, TransferOutcome};
 use serde::{Serialize, Serializer};
 use table::Table;
@@ -34,6 +37,7 @@ pub struct Management {
     census: Census,
     cm: Cm,
     mpa: Mpa,
+    transfers: Transfers,
     totals: Totals,
 }
 
@@ -86,10 +90,20 @@ pub struct Totals {
 }
 
 impl Management {
+    /// One whose transfers come with their data however long it is, up to the limit of reassembly.
+    pub fn reporting_all_data() -> Self {
+        let mut management = Self::default();
+        management.transfers.report_all_data = true;
+        management
+    }
+
     pub fn datagram(&mut self, record: &MadRecord, at: Moment, out: &mut Vec<Outcome>) {
         let Some(datagram) = Datagram::new(record, at) else { return };
-        self.census.count(&datagram, true);
-        if datagram.header.class == class::CONNECTION_MANAGER {
+        let rmpp = rmpp::header(&datagram);
+        self.census.count(&datagram, rmpp.is_none_or(|(rmpp, _)| rmpp.kind == kind::DATA && rmpp.first));
+        if let Some((rmpp, layout)) = rmpp {
+            self.totals.add(out, |out| self.transfers.datagram(&datagram, rmpp, layout, out));
+        } else if datagram.header.class == class::CONNECTION_MANAGER {
             self.totals.add(out, |out| self.cm.message(&datagram, out));
         }
     }
@@ -104,18 +118,23 @@ impl Management {
         self.totals.add(out, |out| {
             self.cm.advance(now, out);
             self.mpa.advance(now, out);
+            self.transfers.advance(now, out);
         });
     }
 
     /// Concludes what can be concluded at the end of the input.
     pub fn finish(&mut self, now: Moment, out: &mut Vec<Outcome>) {
         self.advance(now, out);
-        self.totals.add(out, |out| self.cm.finish(now, out));
+        self.totals.add(out, |out| {
+            self.cm.finish(now, out);
+            self.transfers.finish(now, out);
+        });
     }
 
     pub fn summary(&self) -> ManagementSummary {
         let (kinds, requests) = self.census.turned_away();
         let (cm, mpa) = (self.cm.turned_away(), self.mpa.turned_away());
+        let (transfers, transfer_data) = self.transfers.turned_away();
         ManagementSummary {
             mads: self.census.kinds.values().cloned().collect(),
             cm_messages: self.census.cm_messages.clone(),
@@ -125,6 +144,8 @@ impl Management {
                 ("requests", requests),
                 ("handshakes", cm.0 + mpa.0),
                 ("connections", cm.1 + mpa.1),
+                ("transfers", transfers),
+                ("transfer_data", transfer_data),
             ]),
         }
     }

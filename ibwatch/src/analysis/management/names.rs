@@ -3,6 +3,7 @@
 use ibwatch_common::wire::{
     cm::attribute,
     mad::{Mad, class},
+    rmpp::{kind, status},
 };
 
 pub const UNKNOWN: &str = "unknown";
@@ -63,6 +64,65 @@ pub fn error(mad: &Mad) -> Option<&'static str> {
         _ if status & 1 != 0 => "busy",
         _ => UNKNOWN,
     })
+}
+
+/// Known for the subnet administrator's records, and for what all classes share.
+pub fn attribute(mad: &Mad) -> Option<&'static str> {
+    Some(match mad.attribute {
+        _ if class(mad.class) == "vendor" => return None,
+        0x01 => "class_port_info",
+        0x02 => "notice",
+        0x03 => "inform_info",
+        _ if mad.class != class::SUBNET_ADMINISTRATION => return None,
+        0x11 => "node_record",
+        0x12 => "port_info_record",
+        0x13 => "sl_to_vl_record",
+        0x14 => "switch_info_record",
+        0x15 => "linear_forwarding_record",
+        0x16 => "random_forwarding_record",
+        0x17 => "multicast_forwarding_record",
+        0x18 => "sm_info_record",
+        0x20 => "link_record",
+        0x30 => "guid_info_record",
+        0x31 => "service_record",
+        0x33 => "partition_record",
+        0x35 => "path_record",
+        0x36 => "vl_arbitration_record",
+        0x38 => "multicast_member_record",
+        0x39 => "trace_record",
+        0x3a => "multipath_record",
+        0x3b => "service_association_record",
+        0xf3 => "inform_info_record",
+        _ => return None,
+    })
+}
+
+pub fn rmpp_kind(kind: u8) -> &'static str {
+    match kind {
+        kind::DATA => "data",
+        kind::ACK => "ack",
+        kind::STOP => "stop",
+        kind::ABORT => "abort",
+        _ => UNKNOWN,
+    }
+}
+
+pub fn rmpp_status(status: u8) -> &'static str {
+    match status {
+        0 => "normal",
+        status::RESOURCES_EXHAUSTED => "resources_exhausted",
+        status::TOTAL_TIME_TOO_LONG => "total_time_too_long",
+        status::INCONSISTENT_LAST => "inconsistent_last_and_length",
+        status::INCONSISTENT_FIRST => "inconsistent_first_and_segment",
+        status::BAD_TYPE => "bad_type",
+        status::WINDOW_TOO_SMALL => "window_too_small",
+        status::SEGMENT_TOO_BIG => "segment_too_big",
+        status::ILLEGAL_STATUS => "illegal_status",
+        status::UNSUPPORTED_VERSION => "unsupported_version",
+        status::TOO_MANY_RETRIES => "too_many_retries",
+        status::UNSPECIFIED => "unspecified",
+        _ => UNKNOWN,
+    }
 }
 
 pub fn cm_message(attribute: u16) -> &'static str {

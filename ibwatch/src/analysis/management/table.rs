@@ -29,13 +29,17 @@ impl<K: Hash + Eq, V, const LIMIT: usize> Table<K, V, LIMIT> {
         self.entries.get(key).map(|entry| &entry.value)
     }
 
-    pub fn insert(&mut self, key: K, value: V, at: Moment) {
+    /// Returns what had to make room.
+    pub fn insert(&mut self, key: K, value: V, at: Moment) -> Vec<V> {
+        let mut evicted = Vec::new();
         if self.entries.len() == LIMIT && !self.entries.contains_key(&key) {
             // An eighth at a time, so that a flood pays for few sorts.
             self.entries.sort_by_key(|_, entry| entry.seen.steady);
-            self.turned_away += self.entries.drain(..LIMIT.div_ceil(8)).count() as u64;
+            evicted.extend(self.entries.drain(..LIMIT.div_ceil(8)).map(|(_, entry)| entry.value));
+            self.turned_away += evicted.len() as u64;
         }
         self.entries.insert(key, Entry { seen: at, value });
+        evicted
     }
 
     pub fn remove(&mut self, key: &K) -> Option<V> {

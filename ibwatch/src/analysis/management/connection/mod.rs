@@ -27,6 +27,18 @@ pub enum State {
     TimedOut,
 }
 
+impl State {
+    pub const ALL: [Self; 3] = [Self::Established, Self::Closed, Self::TimedOut];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Established => "established",
+            Self::Closed => "closed",
+            Self::TimedOut => "timed_out",
+        }
+    }
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct ConnectionChange {
     pub state: State,

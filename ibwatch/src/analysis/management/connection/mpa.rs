@@ -47,7 +47,8 @@ impl Mpa {
             (stream.since, stream.nvme, stream.facts.attempts) =
                 (Some(at), NvmeRequest::parse(private_data), 1);
             self.open.remove(&key);
-            return self.handshakes.insert(key, stream, at);
+            self.handshakes.insert(key, stream, at);
+            return;
         }
 
         let key = key.reversed();

@@ -18,27 +18,107 @@ pub enum TransferOutcome {
     Stalled,
 }
 
+impl TransferOutcome {
+    pub const ALL: [Self; 4] = [Self::Complete, Self::Stopped, Self::Aborted, Self::Stalled];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Complete => "complete",
+            Self::Stopped => "stopped",
+            Self::Aborted => "aborted",
+            Self::Stalled => "stalled",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Party {
+    Sender,
+    Receiver,
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct Transfer {
     pub from: End,
     pub to: End,
     pub class: u8,
+    pub method: u8,
     pub attribute: u16,
+    pub attribute_name: Option<&'static str>,
     pub transaction_id: Hex,
     pub outcome: TransferOutcome,
+    /// Of the STOP or ABORT; or of the breach, if the transfer stalled after one.
     pub status: Option<u8>,
-    /// Distinct segments seen.
+    pub status_name: Option<&'static str>,
+    /// Who sent the STOP or ABORT.
+    pub ended_by: Option<Party>,
+    /// The first breach of the protocol, by the name of the status that it deserves.
+    pub breach: Option<&'static str>,
+    /// Of the whole message if it is complete, and else of what was seen.
     pub segments: u64,
     pub bytes: u64,
+    /// In a complete SA table.
+    pub records: Option<u64>,
+    pub expected_bytes: Option<u64>,
+    /// The one that the receiver still waits for.
+    pub expected_segment: Option<u64>,
+    pub window: u32,
+    pub repeated_segments: u64,
+    /// Acknowledged, but missing from the capture.
+    pub unseen_segments: u32,
+    /// It answers a request that was itself a transfer.
+    pub two_sided: bool,
     pub duration_ns: Option<u64>,
+    /// It outgrew a limit, and its data was dropped.
+    pub cut: bool,
     pub data: Option<Data>,
 }
 
 impl fmt::Display for Transfer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { from, to, bytes, segments, outcome, .. } = self;
-        write!(f, "{from} to {to}: {} transfer {outcome:?}", names::class(self.class))?;
-        write!(f, ", {bytes} bytes in {segments} segments")?;
-        self.duration_ns.map_or(Ok(()), |duration| write!(f, ", {:.1?}", Duration::from_nanos(duration)))
+        let words = |name: &str| name.replace('_', " ");
+        write!(f, "{} to {}: {} ", self.from, self.to, words(names::class(self.class)))?;
+        match self.attribute_name {
+            Some(name) => write!(f, "{}", words(name))?,
+            None => write!(f, "class {:#04x} attribute {:#x}", self.class, self.attribute)?,
+        }
+        write!(f, " {}", self.outcome.name())?;
+        if let (Some(by), Some(status), Some(name)) = (self.ended_by, self.status, self.status_name) {
+            let by = if by == Party::Sender { "sender" } else { "receiver" };
+            write!(f, " by the {by}, {} ({status})", words(name))?;
+        }
+        if let Some(segment) = self.expected_segment {
+            write!(f, ", before segment {segment}")?;
+        }
+        if let Some(records) = self.records {
+            write!(f, ", {}", Counted(records, "record"))?;
+        }
+        match self.expected_bytes.filter(|&expected| expected != self.bytes) {
+            Some(expected) => write!(f, ", {} of {expected} bytes", self.bytes)?,
+            None => write!(f, ", {}", Counted(self.bytes, "byte"))?,
+        }
+        write!(f, " in {}", Counted(self.segments, "segment"))?;
+        if let Some(duration) = self.duration_ns {
+            write!(f, " and {:.1?}", Duration::from_nanos(duration))?;
+        }
+        if self.repeated_segments != 0 {
+            write!(f, ", {}", Counted(self.repeated_segments, "repeat"))?;
+        }
+        if self.unseen_segments != 0 {
+            write!(f, ", {} not captured", self.unseen_segments)?;
+        }
+        if let Some(breach) = self.breach {
+            write!(f, "; breach of protocol: {}", words(breach))?;
+        }
+        if self.cut { f.write_str("; cut: too much data to keep") } else { Ok(()) }
+    }
+}
+
+struct Counted(u64, &'static str);
+
+impl fmt::Display for Counted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}{}", self.0, self.1, if self.0 == 1 { "" } else { "s" })
     }
 }
