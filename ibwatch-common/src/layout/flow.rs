@@ -32,6 +32,10 @@ pub enum Protocol {
 impl Protocol {
     pub const ALL: [Self; 4] = [Self::RoceV2, Self::RoceV1, Self::InfiniBand, Self::Iwarp];
 
+    pub fn from_number(number: u32) -> Option<Self> {
+        Self::ALL.into_iter().find(|&protocol| protocol as u32 == number)
+    }
+
     pub const fn name(self) -> &'static str {
         match self {
             Self::RoceV2 => "rocev2",
@@ -55,7 +59,7 @@ pub struct FlowKey {
 
 impl FlowKey {
     pub fn protocol(&self) -> Option<Protocol> {
-        Protocol::ALL.get((self.protocol as usize).wrapping_sub(1)).copied()
+        Protocol::from_number(self.protocol)
     }
 
     #[inline(always)]
@@ -210,6 +214,10 @@ pub struct Flow {
 const _: () = assert!(size_of::<Flow>().is_multiple_of(64));
 
 impl Flow {
+    pub fn new(key: FlowKey) -> Self {
+        Self { key, ..Self::zeroed() }
+    }
+
     /// False for the slot that all flows share once the table is full.
     #[inline(always)]
     pub(crate) fn is_tracked(&self) -> bool {

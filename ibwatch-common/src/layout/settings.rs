@@ -23,7 +23,8 @@ pub struct Settings {
     pub drop_mirrored: u8,
     /// Nonzero to pass on the raw headers of each frame that makes a record.
     pub keep_headers: u8,
-    pub padding: u8,
+    /// Nonzero to extend that to every RDMA frame, which only a replay can afford.
+    pub keep_every_frame: u8,
 }
 
 impl Settings {

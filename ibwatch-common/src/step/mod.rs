@@ -23,7 +23,7 @@ pub(crate) use reliable::Reliable;
 pub(crate) use stream::Stream;
 
 use crate::{
-    layout::{Counter, Flow, HeadersRecord, Ring, Sent, Totals, TransportRecord},
+    layout::{Counter, Flow, FlowKey, HeadersRecord, Ring, Sent, Totals, TransportRecord},
     wire::Frame,
 };
 
@@ -57,6 +57,18 @@ pub struct Scratch {
     walk: stream::Walk,
 }
 
+impl Scratch {
+    /// The flow of the latest RDMA frame.
+    pub fn key(&self) -> FlowKey {
+        self.record.head.key
+    }
+
+    /// Where its BTH or TCP header starts, and how much follows by the length fields.
+    pub fn transport(&self) -> (u32, u32) {
+        (self.spot.transport_at, self.spot.transport_length)
+    }
+}
+
 pub struct Step<'a, F, E> {
     pub frame: F,
     pub env: E,
@@ -84,6 +96,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     /// frames; `serial` should differ between neighbours.
     #[inline(always)]
     fn count_frame(&mut self, flow: &mut Flow, serial: u32, identity: u64) -> bool {
+        self.keep_headers(false);
         if self.is_copy(flow, serial, identity) {
             E::add(&mut flow.counters[Counter::COPIES], 1);
             return false;
@@ -109,13 +122,24 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         sent
     }
 
-    /// Passes the frame, without its tunnel and up to offset `end`, to the fault recorder.
-    #[inline(never)]
-    fn keep_headers(&mut self, end: u32) {
-        if self.env.settings().keep_headers == 0 {
-            return;
+    /// Passes the frame's headers, without its tunnel, to the fault recorder, if that wants them at
+    /// this point: when the frame makes a record, or else before it is even counted.
+    #[inline(always)]
+    fn keep_headers(&mut self, makes_record: bool) {
+        let settings = self.env.settings();
+        if settings.keep_headers != 0 && makes_record == (settings.keep_every_frame == 0) {
+            self.send_headers();
         }
+    }
+
+    #[inline(never)]
+    fn send_headers(&mut self) {
         let frame = self.frame;
+        let end = if self.scratch.record.head.key.is_iwarp() {
+            self.stream_headers_end()
+        } else {
+            self.transport_headers_end()
+        };
         self.send(Ring::Timing, |record: &mut HeadersRecord, scratch| {
             let spot = &scratch.spot;
             record.length = spot.wire_length;

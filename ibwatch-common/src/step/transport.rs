@@ -8,6 +8,7 @@ use crate::{
         cm::{self, OwnQp},
         mad::{self, GENERAL_SERVICES_QP, MAD_SIZE, Mad},
         network::CONGESTION_EXPERIENCED,
+        rmpp::Rmpp,
         transport::{Aeth, AtomicAckEth, AtomicEth, Bth, Deth, ICRC_SIZE, Nak, Reth},
     },
 };
@@ -167,7 +168,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         } else if sampler.is_active() && !always && !sampler.keeps(record.psn.get() / PSNS_PER_BLOCK) {
             return;
         }
-        self.send_transport(Ring::Timing, shape, sampler);
+        self.send_transport(Ring::Timing, sampler);
     }
 
     #[inline(never)]
@@ -207,7 +208,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         let sampler = Sampler::new(self.tables, &record.head.key);
         if nak.is_some() {
             state.early_responses = state.early_responses.max(1);
-            return self.send_transport(Ring::Rare, shape, sampler);
+            return self.send_transport(Ring::Rare, sampler);
         }
         if state.early_responses < EARLY_RECORDS {
             state.early_responses += 1;
@@ -222,15 +223,15 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             }
             state.answered_at = now;
         }
-        self.send_transport(Ring::Timing, shape, sampler);
+        self.send_transport(Ring::Timing, sampler);
     }
 
     #[inline(always)]
-    fn send_transport(&mut self, ring: Ring, shape: &Shape, sampler: Sampler) {
+    fn send_transport(&mut self, ring: Ring, sampler: Sampler) {
         if sampler.is_active() {
             self.scratch.record.flags |= TransportRecord::SAMPLED;
         }
-        self.keep_headers(self.scratch.spot.transport_at + u32::from(shape.payload));
+        self.keep_headers(true);
         self.send(ring, |record: &mut TransportRecord, scratch| *record = scratch.record);
     }
 
@@ -241,7 +242,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         let Some(mad) = Mad::read(frame, at).filter(|_| length >= Mad::SIZE) else { return };
         let attribute = if mad.class == mad::class::CONNECTION_MANAGER { mad.attribute } else { 0 };
 
-        self.keep_headers(at + length.min(MAD_SIZE as u32));
+        self.keep_headers(true);
         let sent = self.send(Ring::Rare, |record: &mut MadRecord, scratch| {
             record.source_qp = scratch.record.length;
             record.captured = frame.copy(at, length, &mut record.bytes);
@@ -263,5 +264,20 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         if let Some(flow) = flows.find(towards_sender.fingerprint(self.env.settings().seed)) {
             flow.reliable().forget();
         }
+    }
+
+    /// Where the headers end. A connection manager's message is all header, private data included.
+    #[inline(always)]
+    pub(super) fn transport_headers_end(&self) -> u32 {
+        let (record, shape) = (&self.scratch.record, Opcode(self.scratch.record.opcode).shape());
+        let end = self.scratch.spot.transport_at + u32::from(shape.payload);
+        if shape.deth == 0 || record.head.key.id > GENERAL_SERVICES_QP {
+            return end;
+        }
+        let is_cm = self
+            .frame
+            .bytes(end)
+            .is_some_and(|mad| Mad::unpack(&mad).class == mad::class::CONNECTION_MANAGER);
+        end + if is_cm { MAD_SIZE as u32 } else { Mad::SIZE + Rmpp::SIZE }
     }
 }

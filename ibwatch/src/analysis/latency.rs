@@ -115,7 +115,13 @@ impl Precise {
     pub fn percentiles(&self) -> Option<Percentiles> {
         let at = |quantile| self.histogram.value_at_quantile(quantile).clamp(self.min, self.max);
         let samples = self.histogram.len();
-        (samples != 0).then(|| Percentiles { samples, min: self.min, p50: at(0.5), p99: at(0.99), max: self.max })
+        (samples != 0).then(|| Percentiles {
+            samples,
+            min: self.min,
+            p50: at(0.5),
+            p99: at(0.99),
+            max: self.max,
+        })
     }
 }
 
@@ -125,7 +131,9 @@ mod tests {
 
     #[test]
     fn round_figures_end_a_bucket() {
-        for (value, bound) in [(0, 0), (99, 99), (100, 100), (101, 110), (1000, 1000), (1001, 1100), (24_999, 25_000)] {
+        for (value, bound) in
+            [(0, 0), (99, 99), (100, 100), (101, 110), (1000, 1000), (1001, 1100), (24_999, 25_000)]
+        {
             let mut distribution = Distribution::default();
             distribution.record(value);
             assert_eq!(distribution.buckets(), [(bound, 1)]);

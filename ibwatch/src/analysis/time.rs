@@ -2,7 +2,10 @@
 
 use std::time::{Duration, SystemTime};
 
-use ibwatch_common::{layout::Head, wire::tunnel::Erspan3};
+use ibwatch_common::{
+    layout::{FLOW_SLOTS, Head},
+    wire::tunnel::Erspan3,
+};
 
 pub const MILLISECOND: u64 = 1_000_000;
 pub const SECOND: u64 = 1000 * MILLISECOND;
@@ -10,6 +13,12 @@ pub const SECOND: u64 = 1000 * MILLISECOND;
 /// Whatever has been idle this long is forgotten. It outlasts the retries of any common set-up:
 /// NCCL waits 4.3 s seven times, and the connection manager as long fifteen times.
 pub const IDLE_LIMIT: u64 = 120 * SECOND;
+
+/// The same for a table that holds `flows`. One that is filling up keeps only those in use, since
+/// new flows matter more than the resends of old ones.
+pub fn idle_limit(flows: usize) -> u64 {
+    if flows > FLOW_SLOTS * 5 / 8 { SECOND / 2 } else { IDLE_LIMIT }
+}
 
 /// How a source's steady time relates to the time of day.
 #[derive(Clone, Copy, Debug, Default)]
@@ -22,7 +31,13 @@ pub struct Clock {
 
 impl Clock {
     pub fn at(self, steady: u64) -> Moment {
-        Moment { steady, wall: steady.wrapping_add(self.offset), epoch: self.epoch, switch_time: 0, switch_clock: 0 }
+        Moment {
+            steady,
+            wall: steady.wrapping_add(self.offset),
+            epoch: self.epoch,
+            switch_time: 0,
+            switch_clock: 0,
+        }
     }
 
     pub fn of(self, head: &Head) -> Moment {
@@ -59,11 +74,14 @@ impl Moment {
             clock if clock != earlier.switch_clock => return observed,
             Erspan3::GRANULARITY_100_NS => (100 * u64::from(ticks), 100 << 32),
             // The field holds the nanoseconds of the second.
-            Erspan3::GRANULARITY_IEEE_1588 => (i64::from(ticks as i32).rem_euclid(SECOND as i64) as u64, SECOND),
+            Erspan3::GRANULARITY_IEEE_1588 => {
+                (i64::from(ticks as i32).rem_euclid(SECOND as i64) as u64, SECOND)
+            }
             _ => return observed,
         };
         // Two switches' clocks differ by anything, and a slow operation outlasts the wrap.
-        let agrees = observed.map_or(switched < wrap / 2, |observed| observed.abs_diff(switched) < SECOND / 10);
+        let agrees =
+            observed.map_or(switched < wrap / 2, |observed| observed.abs_diff(switched) < SECOND / 10);
         if agrees { Some(switched) } else { observed }
     }
 }

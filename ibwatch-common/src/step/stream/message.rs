@@ -41,7 +41,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
                 let id = walk.header::<AtomicResponse>(body).map_or(0, |response| response.request_id);
                 return self.send_fpdu(flow, 0, id);
             }
-            opcode::TERMINATE => return self.terminate(fpdu),
+            opcode::TERMINATE => return self.terminate(),
             _ => (Operation::Send, fpdu.data_length()),
         };
         if fpdu.last {
@@ -90,6 +90,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     fn send_fpdu(&mut self, flow: &mut Flow, ordinal: u32, block: u32) {
         let sampler = Sampler::new(self.tables, &self.scratch.record.head.key);
         if sampler.keeps(block) {
+            self.keep_headers(true);
             self.send(Ring::Timing, |record: &mut FpduRecord, scratch| {
                 (record.ordinal, record.breaks) = (ordinal, flow.stream().breaks);
                 (record.sampled, record.words) = (sampler.is_active().into(), *scratch.walk.headers());
@@ -98,12 +99,8 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     }
 
     #[inline(always)]
-    fn terminate(&mut self, fpdu: Fpdu) {
-        let walk = &self.scratch.walk;
-        // Only a segment that starts with the Terminate is sure to hold no application data before it.
-        if walk.fpdu.start == walk.segment.sequence {
-            self.keep_headers(walk.segment.at + fpdu.size().min(walk.segment.length));
-        }
+    fn terminate(&mut self) {
+        self.keep_headers(true);
         self.send(Ring::Rare, |record: &mut FpduRecord, scratch| {
             (record.ordinal, record.breaks, record.sampled, record.words) =
                 (0, 0, 0, *scratch.walk.headers());

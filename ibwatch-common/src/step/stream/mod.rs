@@ -17,7 +17,7 @@ use crate::{
     layout::{Counter, Flow, MpaRecord, Ring},
     wire::{
         Frame, Header,
-        iwarp::Mpa,
+        iwarp::{Fpdu, Mpa},
         network::{CONGESTION_EXPERIENCED, Tcp},
     },
 };
@@ -90,9 +90,10 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     #[inline(never)]
     fn iwarp_segment(&mut self, flow: &mut Flow, opening: Opening) {
         let segment = self.scratch.walk.segment;
-        let identity =
-            u64::from(segment.acknowledgement) << 32 | u64::from(segment.length << 8 | segment.flags);
+        let identity = u64::from(segment.acknowledgement) << 32
+            | u64::from(segment.length << 8 | u32::from(segment.flags));
         let serial = crate::layout::mix(identity ^ u64::from(segment.sequence)) as u32;
+        self.scratch.walk.segment.opening = opening as u16;
         if !self.count_frame(flow, serial, identity) || !flow.is_tracked() {
             return;
         }
@@ -123,13 +124,29 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         if !flow.stream().open(segment.sequence, size) {
             return;
         }
-        self.keep_headers(segment.at + Mpa::SIZE + private_length);
+        self.keep_headers(true);
         let sent = self.send(Ring::Rare, |record: &mut MpaRecord, _| {
             record.header = frame.bytes(segment.at).unwrap_or([0; 20]);
             record.captured = frame.copy(segment.at + Mpa::SIZE, private_length, &mut record.private);
         });
         self.scratch.totals.reject_frames += u64::from(rejects);
         self.scratch.totals.lost_rejects += u64::from(rejects && !sent);
+    }
+
+    /// Where the headers end: those of TCP, and of the MPA frame or FPDU that the segment starts with.
+    #[inline(always)]
+    pub(super) fn stream_headers_end(&self) -> u32 {
+        let segment = &self.scratch.walk.segment;
+        let size = match self.frame.bytes::<20>(segment.at) {
+            Some(start) if segment.opening == Opening::Mpa as u16 => {
+                Mpa::SIZE + u32::from(Mpa::unpack(&start).private_length)
+            }
+            Some([a, b, c, d, ..]) if segment.opening == Opening::Fpdu as u16 => {
+                Fpdu::unpack(&[a, b, c, d]).headers_size()
+            }
+            _ => 0,
+        };
+        segment.at + size.min(segment.length)
     }
 
     #[inline(never)]

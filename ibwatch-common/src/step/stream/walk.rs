@@ -43,7 +43,9 @@ pub(super) struct Segment {
     pub length: u32,
     pub sequence: u32,
     pub acknowledgement: u32,
-    pub flags: u32,
+    pub flags: u16,
+    /// An `Opening`.
+    pub opening: u16,
 }
 
 /// The walk's working memory.

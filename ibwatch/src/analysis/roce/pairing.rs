@@ -1,0 +1,289 @@
+//! Finds the flow whose requests a flow's responses answer. A BTH names only its destination QP, and
+//! most AI stacks connect out of band and start every QP at PSN 0, so this has to be inferred.
+//!
+//! The evidence, strongest first: the connection manager; which flows had asked for the PSNs that
+//! were answered; the UDP source ports; and the order of the responses.
+
+use std::collections::BTreeSet;
+
+use ibwatch_common::wire::Psn;
+
+use super::requests::Response;
+use crate::analysis::{
+    Hosts, Moment,
+    flows::{Flow, FlowId, Flows},
+    time::SECOND,
+};
+
+/// An ambiguous response waits this long for better evidence, or until its flow has this many waiting.
+const HOLD_TIME: u64 = SECOND;
+const HOLD_LIMIT: usize = 64;
+/// How many unpaired flows are tried for one response: those nearest in PSN.
+const CANDIDATE_LIMIT: usize = 1024;
+/// Unpaired flows are indexed by their latest PSN, in blocks of this many.
+const PSN_BLOCK: u32 = 1 << 12;
+
+/// A flow's part in pairing.
+#[derive(Default)]
+pub struct Standing {
+    /// The pairing cannot be wrong.
+    is_certain: bool,
+    /// A response has contradicted it, so it is open to correction.
+    is_doubted: bool,
+    /// The block under which the flow is listed in [`Matchmaker::waiting`].
+    listed: Option<u32>,
+    held: Vec<Response>,
+    /// Responses that no flow had asked for.
+    strays: u32,
+}
+
+/// What the UDP source ports of two flows say of their being partners.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Ports {
+    Differ,
+    Equal,
+    /// They are what a known driver derives from these two QP numbers.
+    Derived,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Candidate {
+    id: FlowId,
+    /// How many of the responses it had asked for, and what its port says.
+    merit: (usize, Ports),
+    /// When it sent the earliest of those requests.
+    asked_at: u64,
+}
+
+#[derive(Default)]
+pub struct Matchmaker {
+    /// Flows that have made requests and lack a trusted partner.
+    waiting: BTreeSet<(Hosts, u32, FlowId)>,
+    /// Flows that hold responses: by the time of the first, and by their hosts.
+    holding: BTreeSet<(u64, FlowId)>,
+    holding_between: BTreeSet<(Hosts, u64, FlowId)>,
+}
+
+impl Matchmaker {
+    pub fn holding_since(&self) -> Option<u64> {
+        self.holding.first().map(|&(since, _)| since)
+    }
+
+    /// Flow `id` has made a request.
+    pub fn requested(&mut self, flows: &mut Flows, id: FlowId) {
+        let flow = &flows[id];
+        if flow.partner.is_none() || flow.roce.standing.is_doubted {
+            let block = flow.roce.requests.latest_psn().map(block_of);
+            self.list(flows, id, block);
+        }
+    }
+
+    /// Whether a response on flow `id` can go straight to its partner.
+    pub fn is_settled(&mut self, flows: &mut Flows, id: FlowId, response: &Response) -> bool {
+        let (standing, Some(partner)) = (&flows[id].roce.standing, flows[id].partner) else { return false };
+        if !standing.is_certain
+            && !standing.is_doubted
+            && flows[partner].roce.requests.is_contradicted_by(response)
+        {
+            for id in [id, partner] {
+                flows[id].roce.standing.is_doubted = true;
+                self.requested(flows, id);
+            }
+        }
+        let standing = &flows[id].roce.standing;
+        !standing.is_doubted && standing.held.is_empty()
+    }
+
+    /// Takes a response that cannot be delivered yet. Returns those that can be now, with their flows.
+    pub fn hold(&mut self, flows: &mut Flows, id: FlowId, response: Response) -> Vec<(FlowId, Response)> {
+        let (hosts, standing) = (Hosts::of(&flows[id].key), &mut flows[id].roce.standing);
+        standing.held.push(response);
+        let count = standing.held.len();
+        if count == 1 {
+            // A search costs too much to repeat for each response whose request the capture lacks.
+            let strays = standing.strays;
+            let is_due = strays < 16 || strays % 16 == 0 || response.nak.is_some();
+            if !is_due || self.candidates(flows, id).is_empty() {
+                flows[id].roce.standing.strays = strays.wrapping_add(1);
+                return self.release(flows, id);
+            }
+            self.holding.insert((response.at.steady, id));
+            self.holding_between.insert((hosts, response.at.steady, id));
+        }
+        if count >= HOLD_LIMIT {
+            return self.settle(flows, hosts);
+        }
+        if count.is_power_of_two()
+            && let Some(partner) = self.evident_partner(flows, id)
+        {
+            return self.pair_and_release(flows, id, partner);
+        }
+        Vec::new()
+    }
+
+    /// Settles the flows that have held a response long enough by `now`, or all.
+    pub fn settle_overdue(&mut self, flows: &mut Flows, now: Option<Moment>) -> Vec<(FlowId, Response)> {
+        let mut released = Vec::new();
+        while let Some(&(since, id)) = self.holding.first()
+            && now.is_none_or(|now| now.steady >= since + HOLD_TIME)
+        {
+            released.extend(self.settle(flows, Hosts::of(&flows[id].key)));
+        }
+        released
+    }
+
+    pub fn pair(&mut self, flows: &mut Flows, one: FlowId, other: FlowId, is_certain: bool) {
+        let jilted = [one, other].map(|id| flows[id].partner);
+        flows.pair(one, other);
+        for id in [one, other] {
+            let standing = &mut flows[id].roce.standing;
+            (standing.is_certain, standing.is_doubted, standing.strays) = (is_certain, false, 0);
+            self.list(flows, id, None);
+        }
+        jilted.into_iter().flatten().for_each(|id| self.requested(flows, id));
+    }
+
+    pub fn forget(&mut self, flows: &mut Flows, id: FlowId) {
+        self.list(flows, id, None);
+        self.release(flows, id);
+    }
+
+    /// The partner of flow `id`, if waiting could not bring a better one.
+    fn evident_partner(&self, flows: &Flows, id: FlowId) -> Option<Candidate> {
+        let &[only] = self.candidates(flows, id).as_slice() else { return None };
+        let (answered, ports) = only.merit;
+        let is_alone = || self.between(Hosts::of(&flows[id].key).reversed(), 0).nth(1).is_none();
+        (answered == evidence(&flows[id]).count() && (ports > Ports::Differ || is_alone())).then_some(only)
+    }
+
+    /// Pairs all flows between two hosts that hold responses: first by elimination, then by order.
+    fn settle(&mut self, flows: &mut Flows, hosts: Hosts) -> Vec<(FlowId, Response)> {
+        const ELIMINATION_ROUNDS: usize = 4;
+        let mut released = Vec::new();
+        for round in 0..=ELIMINATION_ROUNDS {
+            let holding = self.holding_between.range((hosts, 0, 0)..=(hosts, u64::MAX, FlowId::MAX));
+            for id in holding.map(|&(_, _, id)| id).collect::<Vec<_>>() {
+                let candidates = self.candidates(flows, id);
+                if candidates.len() > 1 && round < ELIMINATION_ROUNDS {
+                    continue;
+                }
+                released.extend(match candidates.into_iter().min_by_key(|candidate| candidate.asked_at) {
+                    Some(partner) => self.pair_and_release(flows, id, partner),
+                    None => self.release(flows, id),
+                });
+            }
+        }
+        released
+    }
+
+    /// The waiting flows that fit the responses of flow `id` best.
+    fn candidates(&self, flows: &Flows, id: FlowId) -> Vec<Candidate> {
+        let responder = &flows[id];
+        let standing = &responder.roce.standing;
+        let is_taken = responder.partner.is_some() && !standing.is_doubted;
+        let Some(first) = standing.held.first().filter(|_| !is_taken) else { return Vec::new() };
+        let near = block_of(first.psn.plus(-(PSN_BLOCK as i32)));
+        let mut best: Vec<Candidate> = Vec::new();
+        for id in self.between(Hosts::of(&responder.key).reversed(), near).take(CANDIDATE_LIMIT) {
+            let requests = &flows[id].roce.requests;
+            let asked = evidence(responder).filter_map(|response| requests.answerable(response));
+            let (answered, asked_at) =
+                asked.fold((0, u64::MAX), |(count, first), at| (count + 1, first.min(at)));
+            if answered == 0 {
+                continue;
+            }
+            let candidate = Candidate { id, merit: (answered, ports(&flows[id], responder)), asked_at };
+            best.retain(|other| other.merit >= candidate.merit);
+            if best.first().is_none_or(|other| other.merit == candidate.merit) {
+                best.push(candidate);
+            }
+        }
+        best
+    }
+
+    /// The waiting flows between two hosts, from PSN block `from` on and round again.
+    fn between(&self, hosts: Hosts, from: u32) -> impl Iterator<Item = FlowId> {
+        let ahead = self.waiting.range((hosts, from, 0)..(hosts, u32::MAX, 0));
+        ahead.chain(self.waiting.range((hosts, 0, 0)..(hosts, from, 0))).map(|&(_, _, id)| id)
+    }
+
+    fn list(&mut self, flows: &mut Flows, id: FlowId, block: Option<u32>) {
+        let hosts = Hosts::of(&flows[id].key);
+        let listed = std::mem::replace(&mut flows[id].roce.standing.listed, block);
+        if listed != block {
+            if let Some(listed) = listed {
+                self.waiting.remove(&(hosts, listed, id));
+            }
+            self.waiting.extend(block.map(|block| (hosts, block, id)));
+        }
+    }
+
+    fn pair_and_release(
+        &mut self,
+        flows: &mut Flows,
+        id: FlowId,
+        partner: Candidate,
+    ) -> Vec<(FlowId, Response)> {
+        self.pair(flows, id, partner.id, false);
+        let mut released = self.release(flows, id);
+        released.extend(self.release(flows, partner.id));
+        released
+    }
+
+    fn release(&mut self, flows: &mut Flows, id: FlowId) -> Vec<(FlowId, Response)> {
+        let held = std::mem::take(&mut flows[id].roce.standing.held);
+        if let Some(first) = held.first() {
+            self.holding.remove(&(first.at.steady, id));
+            self.holding_between.remove(&(Hosts::of(&flows[id].key), first.at.steady, id));
+        }
+        held.into_iter().map(|response| (id, response)).collect()
+    }
+}
+
+fn block_of(psn: Psn) -> u32 {
+    psn.get() / PSN_BLOCK
+}
+
+/// The held responses that are weighed: the first and last few, which bounds the cost of a search.
+fn evidence(responder: &Flow) -> impl Iterator<Item = &Response> {
+    let held = &responder.roce.standing.held;
+    let (first, rest) = held.split_at(held.len().min(8));
+    first.iter().chain(&rest[rest.len().saturating_sub(4)..])
+}
+
+fn ports(requester: &Flow, responder: &Flow) -> Ports {
+    // Each flow is named after the QP that sends the other.
+    let (requester_qp, responder_qp) = (responder.key.id, requester.key.id);
+    let seen = [requester.traits.source_port, responder.traits.source_port];
+    if seen == [port_from_both_qps(requester_qp, responder_qp); 2]
+        || seen == [port_from_own_qp(requester_qp), port_from_own_qp(responder_qp)]
+    {
+        Ports::Derived
+    } else if seen[0] == seen[1] && seen[0] != 0 {
+        Ports::Equal
+    } else {
+        Ports::Differ
+    }
+}
+
+/// What mlx5 and newer Soft-RoCE use when the application gives no flow label.
+fn port_from_both_qps(one: u32, other: u32) -> u16 {
+    let product = u64::from(one) * u64::from(other);
+    let folded = product ^ product >> 20;
+    let flow_label = (folded ^ folded >> 40) & 0xf_ffff;
+    0xc000 | (flow_label & 0x3fff ^ flow_label >> 14) as u16
+}
+
+/// What older Soft-RoCE uses: the kernel's multiplicative hash of the sender's QP number.
+fn port_from_own_qp(qp: u32) -> u16 {
+    0xc000 | (qp.wrapping_mul(0x61c8_8647) >> 18) as u16
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn source_ports_are_those_that_soft_roce_6_12_chose() {
+        assert_eq!(super::port_from_both_qps(21, 24), 49656);
+        assert_eq!(super::port_from_both_qps(22, 23), 49658);
+    }
+}

@@ -1,0 +1,252 @@
+//! The command line.
+
+use std::{
+    net::{IpAddr, SocketAddr},
+    path::PathBuf,
+    time::Duration,
+};
+
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, error::ErrorKind};
+use ibwatch_common::{
+    layout::{INTERFACE_LIMIT, PEER_LIMIT, Prefix},
+    wire::Address,
+};
+use ipnet::IpNet;
+
+use crate::{
+    analysis::{EventType, QpFilter, findings::Kind},
+    source::live::Hook,
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  ibwatch demo                                 see it work, on a simulated fabric
+  sudo ibwatch --iface eth0                    watch live
+  sudo ibwatch --iface eth1 --mirror --listen  watch a mirror port, and serve metrics
+  ibwatch --read job.pcap                      analyse a capture
+  tcpdump -i mlx5_0 -w - | ibwatch --read -    watch through a NIC's sniffer";
+
+/// A passive monitor for RDMA networks: rates, latencies, and what is wrong.
+#[derive(Debug, Parser)]
+#[command(name = "ibwatch", version, after_help = EXAMPLES, args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+
+    /// Watch this interface; may be repeated
+    #[arg(short, long, value_name = "DEV", required_unless_present = "read")]
+    pub iface: Vec<String>,
+
+    /// Analyse a pcap or pcapng file, plain, gzip or zstd; - is standard input
+    #[arg(short, long, value_name = "FILE", conflicts_with_all = ["iface", "mirror", "hook"])]
+    pub read: Option<PathBuf>,
+
+    /// The interface is a mirror port: make it promiscuous, and drop the RDMA copies once analysed
+    #[arg(long)]
+    pub mirror: bool,
+
+    #[command(flatten)]
+    pub watch: Watch,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Watch a simulated fabric, for when there is no RDMA at hand
+    Demo(Watch),
+    /// Print a line for each RDMA frame of a capture
+    Decode(Decode),
+}
+
+#[derive(Debug, Args)]
+pub struct Watch {
+    /// What to print
+    #[arg(short, long, value_name = "FORMAT")]
+    pub output: Option<Output>,
+
+    /// How often to report rates [default: 1s]
+    #[arg(long, value_name = "TIME", value_parser = interval)]
+    pub interval: Option<Duration>,
+
+    /// Stop after this long, such as 30s or 5m
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    pub duration: Option<Duration>,
+
+    /// Serve Prometheus metrics at /metrics [default address: 127.0.0.1:9791]
+    #[arg(long, value_name = "ADDR", num_args = 0..=1, default_missing_value = "127.0.0.1:9791", value_parser = listen_address)]
+    pub listen: Option<SocketAddr>,
+
+    /// How many pairs of hosts get metrics of their own; the rest are summed under "other"
+    #[arg(long, value_name = "N", default_value_t = 100)]
+    pub metric_pairs: u16,
+
+    #[command(flatten)]
+    pub filter: Filter,
+
+    /// Which events to print [default: all; in text, all but atomic]
+    #[arg(long, value_name = "TYPE,...", value_delimiter = ',', num_args = 1)]
+    pub events: Option<Vec<EventType>>,
+
+    /// Findings to leave out
+    #[arg(long, value_name = "KIND,...", value_delimiter = ',', num_args = 1)]
+    pub mute: Vec<Kind>,
+
+    /// Save the headers around each finding as pcapng, in this folder
+    #[arg(long, value_name = "DIR")]
+    pub record: Option<PathBuf>,
+
+    /// Time only a sample of operations above this many records a second; 0 for never
+    #[arg(long, value_name = "N", default_value_t = 100_000)]
+    pub sample_above: u64,
+
+    /// How to see incoming frames
+    #[arg(long, value_name = "HOOK", default_value = "auto")]
+    pub hook: Hook,
+}
+
+#[derive(Debug, Args)]
+pub struct Filter {
+    /// Keep only traffic to or from there; may be repeated
+    #[arg(long, value_name = "ADDR[/PREFIX]", value_parser = peer)]
+    pub peer: Vec<Prefix>,
+
+    /// Show only connections with this QP (decimal or 0x hex; on iWARP, the port) at either end; may be repeated
+    #[arg(long, value_name = "[ADDR:]N", value_parser = qp)]
+    pub qp: Vec<QpFilter>,
+}
+
+impl Filter {
+    pub fn is_empty(&self) -> bool {
+        self.peer.is_empty() && self.qp.is_empty()
+    }
+}
+
+#[derive(Debug, Args)]
+pub struct Decode {
+    /// A pcap or pcapng file, plain, gzip or zstd; - is standard input
+    pub file: PathBuf,
+
+    /// Print every header field, by name and with its meaning
+    #[arg(short, long)]
+    pub all: bool,
+
+    /// What to print
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    pub output: DecodeOutput,
+
+    #[command(flatten)]
+    pub filter: Filter,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Output {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum DecodeOutput {
+    Text,
+    Json,
+}
+
+/// Exits with status 2 on bad usage.
+pub fn parse() -> Cli {
+    let cli = Cli::parse();
+    let filter = match &cli.command {
+        Some(Command::Demo(watch)) => &watch.filter,
+        Some(Command::Decode(decode)) => &decode.filter,
+        None => &cli.watch.filter,
+    };
+    for (flag, given, limit) in
+        [("--peer", filter.peer.len(), PEER_LIMIT), ("--iface", cli.iface.len(), INTERFACE_LIMIT)]
+    {
+        if given > limit {
+            Cli::command()
+                .error(ErrorKind::TooManyValues, format!("{flag} can be given at most {limit} times"))
+                .exit();
+        }
+    }
+    cli
+}
+
+/// A bare number is in seconds.
+fn time(text: &str) -> Result<Duration, String> {
+    let seconds = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let time =
+        seconds.map_or_else(|| humantime::parse_duration(text).map_err(|error| error.to_string()), Ok)?;
+    Ok(time.min(Duration::from_secs(u32::MAX.into())))
+}
+
+fn interval(text: &str) -> Result<Duration, String> {
+    Some(time(text)?)
+        .filter(|interval| interval.as_millis() >= 1)
+        .ok_or("an interval is at least 1ms".to_owned())
+}
+
+/// A bare port is on the loopback address, and `:PORT` on all.
+fn listen_address(text: &str) -> Result<SocketAddr, String> {
+    let full = match text.split_once(':') {
+        None => format!("127.0.0.1:{text}"),
+        Some(("localhost", port)) => format!("127.0.0.1:{port}"),
+        Some(("", port)) => format!("0.0.0.0:{port}"),
+        Some(_) => text.to_owned(),
+    };
+    full.parse().map_err(|_| "expected an address and a port, such as 127.0.0.1:9791 or [::]:9791".to_owned())
+}
+
+fn address(text: &str) -> Result<Address, String> {
+    if let Some(lid) = text.strip_prefix("lid:") {
+        return number(lid)
+            .and_then(|lid| lid.try_into().ok())
+            .map(Address::from_lid)
+            .ok_or("a LID is a number below 65536".to_owned());
+    }
+    let address = text.trim_start_matches('[').trim_end_matches(']').parse::<IpAddr>();
+    address.map(Address::from).map_err(|_| "expected an IP address, a GID, or lid:N".to_owned())
+}
+
+fn peer(text: &str) -> Result<Prefix, String> {
+    if !text.contains('/') {
+        return address(text).map(|address| Prefix::new(address, 0));
+    }
+    let network: IpNet = text.parse().map_err(|_| "expected a network such as 192.0.2.0/24".to_owned())?;
+    Ok(Prefix::new(network.addr().into(), (network.max_prefix_len() - network.prefix_len()).into()))
+}
+
+fn qp(text: &str) -> Result<QpFilter, String> {
+    let (host, qp) = text.rsplit_once(':').map_or((None, text), |(host, qp)| (Some(host), qp));
+    let qp = number(qp).filter(|qp| *qp < 1 << 24).ok_or("a QP is a 24-bit number, such as 17 or 0x11")?;
+    Ok(QpFilter { address: host.map(address).transpose()?, qp })
+}
+
+fn number(text: &str) -> Option<u32> {
+    match text.to_ascii_lowercase().strip_prefix("0x") {
+        Some(digits) => u32::from_str_radix(digits, 16).ok(),
+        None => text.parse().ok(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_qp_may_follow_any_kind_of_address() {
+        let host = |text: &str| Some(Address::from(text.parse::<IpAddr>().unwrap()));
+        assert_eq!(qp("0x11"), Ok(QpFilter { address: None, qp: 17 }));
+        assert_eq!(qp("192.0.2.1:17"), Ok(QpFilter { address: host("192.0.2.1"), qp: 17 }));
+        assert_eq!(qp("[2001:db8::1]:17"), Ok(QpFilter { address: host("2001:db8::1"), qp: 17 }));
+        assert_eq!(qp("2001:db8::1:17"), qp("[2001:db8::1]:17"));
+        assert_eq!(qp("lid:5:17"), Ok(QpFilter { address: Some(Address::from_lid(5)), qp: 17 }));
+        assert!(qp("0x1000000").is_err());
+    }
+
+    #[test]
+    fn a_prefix_covers_its_own_family_only() {
+        let everywhere = peer("0.0.0.0/0").unwrap();
+        assert!(everywhere.contains(address("192.0.2.1").unwrap()));
+        assert!(!everywhere.contains(address("2001:db8::1").unwrap()));
+        assert!(peer("2001:db8::/32").unwrap().contains(address("2001:db8:1::1").unwrap()));
+        assert!(!peer("192.0.2.0/25").unwrap().contains(address("192.0.2.128").unwrap()));
+    }
+}

@@ -1,0 +1,108 @@
+//! Turns a command line into a source, a view and a session between them.
+
+mod decode;
+
+use std::path::Path;
+
+use anyhow::Result;
+use clap::ValueEnum;
+use ibwatch_common::layout::Settings;
+
+use crate::{
+    analysis::{Analysis, EventType, Options, time::SECOND},
+    cli::{Cli, Command, Filter, Output, Watch},
+    diagnostics,
+    services::{self, Services},
+    session::{Schedule, Session},
+    source::{Source, capture::CaptureSource, demo, live},
+    view::{Json, Text, View, metrics::Metrics, recorder::Recorder, stdout::Stdout},
+};
+
+/// How long the demo runs unless told otherwise.
+const DEMO_DURATION: u64 = 5 * SECOND;
+
+pub fn run(cli: Cli) -> Result<()> {
+    match (cli.command, cli.read) {
+        (Some(Command::Decode(arguments)), _) => decode::run(&arguments),
+        (Some(Command::Demo(watch)), _) => session(&watch, Some(DEMO_DURATION), |settings| {
+            demo::start(&live_options(&watch, false, settings))
+        }),
+        (None, Some(path)) => session(&cli.watch, None, |settings| read(&path, settings)),
+        (None, None) => session(&cli.watch, None, |settings| {
+            Ok(Box::new(live::LiveSource::attach(
+                &cli.iface,
+                &live_options(&cli.watch, cli.mirror, settings),
+            )?))
+        }),
+    }
+}
+
+fn read(path: &Path, settings: Settings) -> Result<Box<dyn Source>> {
+    Ok(Box::new(CaptureSource::open(path, settings)?))
+}
+
+fn live_options(watch: &Watch, mirror: bool, settings: Settings) -> live::Options {
+    live::Options { hook: watch.hook, mirror, sample_above: watch.sample_above, settings }
+}
+
+fn settings(filter: &Filter) -> Settings {
+    let mut settings = Settings {
+        seed: std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0),
+        peer_count: filter.peer.len() as u32,
+        ..Settings::default()
+    };
+    settings.peers[..filter.peer.len()].copy_from_slice(&filter.peer);
+    settings
+}
+
+fn session(
+    watch: &Watch,
+    default_duration: Option<u64>,
+    open: impl FnOnce(Settings) -> Result<Box<dyn Source>>,
+) -> Result<()> {
+    // What can fail without a trace comes first, and signals are caught before anything is attached.
+    let listener = watch.listen.map(services::listen).transpose()?;
+    let mut recorder = watch.record.as_deref().map(Recorder::create).transpose()?;
+    let services = Services::prepare(listener)?;
+    let source = open(Settings { keep_headers: recorder.is_some().into(), ..settings(&watch.filter) })?;
+    recorder.iter_mut().for_each(|recorder| recorder.is_live = source.is_live());
+    let vantages = source.vantages();
+    let controls = services.start()?;
+
+    let output = watch.output.unwrap_or(Output::Text);
+    let stdout = Stdout::new(source.is_live());
+    let view: Box<dyn View> = match output {
+        Output::Text => {
+            Box::new(Text::new(stdout, &vantages, source.is_stream() || watch.interval.is_some()))
+        }
+        Output::Json => Box::new(Json::new(stdout, &vantages, source.is_stream())),
+    };
+    let events = watch.events.clone().unwrap_or_else(|| {
+        let all = EventType::value_variants().iter().copied();
+        all.filter(|&event| output == Output::Json || event != EventType::Atomic).collect()
+    });
+    // The metrics and the recorder need their events whether or not those are printed.
+    let needed = events.iter().copied().chain([EventType::Reject, EventType::Finding]).collect();
+    let session = Session {
+        analysis: Analysis::new(Options {
+            qps: watch.filter.qp.clone(),
+            events: needed,
+            muted: watch.mute.clone(),
+        }),
+        metrics: watch.listen.map(|_| Metrics::new(&vantages, watch.metric_pairs.into())),
+        source,
+        view,
+        recorder,
+        printed: events,
+        controls,
+    };
+    let summary = session.run(Schedule {
+        interval: watch.interval.map_or(SECOND, |interval| interval.as_nanos() as u64),
+        duration: watch.duration.map(|duration| duration.as_nanos() as u64).or(default_duration),
+    })?;
+    if summary.rdma_frames == 0 {
+        let names: Vec<_> = vantages.iter().map(|vantage| vantage.interface.as_str()).collect();
+        diagnostics::explain_no_rdma(&summary.capture.totals, &names.join(" and "), !watch.filter.is_empty());
+    }
+    Ok(())
+}

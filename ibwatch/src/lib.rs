@@ -1,0 +1,38 @@
+//! ibwatch, a passive monitor for RDMA networks. This library is the program; its interfaces are the
+//! command line, the JSON output and the metrics.
+//!
+//! A `source` feeds the `analysis`, whose events and snapshots go to a `view`. The `session` drives
+//! all three. A view never touches a source, and the analysis knows neither.
+
+mod analysis;
+mod cli;
+mod commands;
+mod diagnostics;
+mod services;
+mod session;
+mod source;
+mod units;
+mod view;
+
+use std::{io, process::ExitCode};
+
+/// Runs ibwatch with the arguments of this process.
+#[must_use]
+pub fn main() -> ExitCode {
+    diagnostics::install();
+    match commands::run(cli::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        // Whoever read the output has all that they wanted.
+        Err(error)
+            if error
+                .downcast_ref::<io::Error>()
+                .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            log::error!("{error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! What runs beside the capture, on a thread of its own: signal handling and the metrics server.
+
+use std::{
+    io,
+    net::{SocketAddr, TcpListener},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, anyhow};
+use axum::{Router, extract::State, http::header, response::IntoResponse, routing::get};
+use tokio::{
+    runtime::Runtime,
+    signal::unix::{Signal, SignalKind, signal},
+    sync::watch,
+};
+
+use crate::view::metrics::Exposition;
+
+/// However many scrape, the capture stops to collect for them no more often than this.
+const REFRESH_GAP: Duration = Duration::from_millis(200);
+/// A scrape that has waited this long for fresh figures gets the latest there are.
+const REFRESH_PATIENCE: Duration = Duration::from_millis(600);
+
+pub fn listen(address: SocketAddr) -> Result<TcpListener> {
+    let listener = TcpListener::bind(address).map_err(|error| {
+        let remedy = match error.kind() {
+            io::ErrorKind::AddrInUse => {
+                "stop the program that has the port, or choose another with --listen ADDR:PORT"
+            }
+            io::ErrorKind::PermissionDenied => "choose a port above 1023",
+            _ => "give --listen an address of this host",
+        };
+        anyhow!("cannot serve metrics on {address}: {error}; {remedy}")
+    })?;
+    listener.set_nonblocking(true)?;
+    Ok(listener)
+}
+
+#[derive(Default)]
+struct Flags {
+    stop: AtomicBool,
+    scrape_waiting: AtomicBool,
+}
+
+/// The capture's side of the services.
+pub struct Controls {
+    flags: Arc<Flags>,
+    expositions: watch::Sender<Arc<Exposition>>,
+    published: Instant,
+}
+
+impl Controls {
+    pub fn should_stop(&self) -> bool {
+        self.flags.stop.load(Ordering::Relaxed)
+    }
+
+    pub fn is_scrape_waiting(&self) -> bool {
+        self.flags.scrape_waiting.load(Ordering::Relaxed) && self.published.elapsed() >= REFRESH_GAP
+    }
+
+    pub fn publish(&mut self, exposition: Exposition) {
+        self.flags.scrape_waiting.store(false, Ordering::Relaxed);
+        self.expositions.send_replace(Arc::new(exposition));
+        self.published = Instant::now();
+    }
+}
+
+#[derive(Clone)]
+struct Scraper {
+    flags: Arc<Flags>,
+    expositions: watch::Receiver<Arc<Exposition>>,
+}
+
+/// Signals are caught from here on, and acted on once the services start.
+pub struct Services {
+    runtime: Runtime,
+    signals: [Signal; 3],
+    listener: Option<TcpListener>,
+}
+
+impl Services {
+    pub fn prepare(listener: Option<TcpListener>) -> Result<Self> {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .context("cannot start the runtime")?;
+        let [interrupt, terminate, hangup] = {
+            let _entered = runtime.enter();
+            [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal)
+        };
+        Ok(Self { runtime, signals: [interrupt?, terminate?, hangup?], listener })
+    }
+
+    pub fn start(self) -> Result<Controls> {
+        let flags = Arc::new(Flags::default());
+        let (sender, expositions) = watch::channel(Arc::default());
+        for mut signal in self.signals {
+            let flags = flags.clone();
+            self.runtime.spawn(async move {
+                signal.recv().await;
+                flags.stop.store(true, Ordering::Relaxed);
+            });
+        }
+        if let Some(listener) = self.listener {
+            log::info!("serving metrics at http://{}/metrics", listener.local_addr()?);
+            let _entered = self.runtime.enter();
+            let listener = tokio::net::TcpListener::from_std(listener)?;
+            let routes = Router::new().route("/metrics", get(metrics));
+            self.runtime.spawn(
+                axum::serve(listener, routes.with_state(Scraper { flags: flags.clone(), expositions }))
+                    .into_future(),
+            );
+        }
+        let runtime = self.runtime;
+        std::thread::Builder::new()
+            .name("services".into())
+            .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+        Ok(Controls { flags, expositions: sender, published: Instant::now() })
+    }
+}
+
+async fn metrics(State(mut scraper): State<Scraper>) -> impl IntoResponse {
+    scraper.expositions.mark_unchanged();
+    scraper.flags.scrape_waiting.store(true, Ordering::Relaxed);
+    let _ = tokio::time::timeout(REFRESH_PATIENCE, scraper.expositions.changed()).await;
+    let exposition = scraper.expositions.borrow().clone();
+    ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], exposition.text().to_owned())
+}

@@ -1,0 +1,169 @@
+//! pcap and pcapng: what each block means for the frames that follow.
+
+use pcap_parser::{
+    Block, PcapError, PcapHeader, nom, parse_block_be, parse_block_le, parse_pcap_frame, parse_pcap_frame_be,
+    parse_pcap_frame_modified, parse_pcap_header, traits::PcapNGPacketBlock,
+};
+
+use super::link::LinkType;
+use crate::analysis::time::SECOND;
+
+/// No record is longer. tcpdump's limit is a quarter of this.
+pub const RECORD_LIMIT: usize = 1 << 20;
+/// How many interfaces a section of a pcapng file may describe.
+const INTERFACE_LIMIT: usize = 4096;
+
+const PCAPNG_MAGIC: [u8; 4] = [0x0a, 0x0d, 0x0d, 0x0a];
+
+pub struct Record<'a> {
+    pub bytes: &'a [u8],
+    /// None on an interface whose link type is not supported.
+    pub link_type: Option<LinkType>,
+    pub interface: u32,
+    /// Nanoseconds since 1970.
+    pub stamp: u64,
+    pub is_cut: bool,
+}
+
+pub enum Parsed<'a> {
+    /// A block of this size, which may be a frame.
+    Block(usize, Option<Record<'a>>),
+    Incomplete,
+}
+
+struct Interface {
+    link_type: Option<LinkType>,
+    ticks_per_second: u64,
+    offset_seconds: i64,
+}
+
+#[derive(Default)]
+pub struct Container {
+    format: Format,
+    interfaces: Vec<Interface>,
+    latest_stamp: u64,
+    has_usable_interface: bool,
+    /// Why some interface's frames cannot be read.
+    pub unusable: Option<String>,
+}
+
+#[derive(Default)]
+enum Format {
+    #[default]
+    Unknown,
+    Pcap(PcapHeader, LinkType),
+    PcapNg {
+        big_endian: bool,
+    },
+}
+
+impl Container {
+    pub fn has_begun(&self) -> bool {
+        !matches!(self.format, Format::Unknown)
+    }
+
+    pub fn has_usable_interface(&self) -> bool {
+        self.has_usable_interface
+    }
+
+    /// Parses the block that `input` starts with. The error gives the cause and the remedy.
+    pub fn parse<'a>(&mut self, input: &'a [u8]) -> Result<Parsed<'a>, String> {
+        let parsed = match &self.format {
+            Format::Pcap(header, link_type) => {
+                let parse = match (header.is_modified_format(), header.is_bigendian()) {
+                    (true, _) => parse_pcap_frame_modified,
+                    (false, true) => parse_pcap_frame_be,
+                    (false, false) => parse_pcap_frame,
+                };
+                let tick = if header.is_nanosecond_precision() { 1 } else { 1000 };
+                parse(input).map(|(rest, frame)| {
+                    let stamp = u64::from(frame.ts_sec) * SECOND + u64::from(frame.ts_usec) * tick;
+                    let is_cut = frame.caplen < frame.origlen;
+                    (rest, Some(Record { bytes: frame.data, link_type: Some(*link_type), interface: 0, stamp, is_cut }))
+                })
+            }
+            Format::Unknown if !input.starts_with(&PCAPNG_MAGIC) => match parse_pcap_header(input) {
+                Ok((rest, header)) => {
+                    self.format = Format::Pcap(header.clone(), LinkType::of(header.network)?);
+                    Ok((rest, None))
+                }
+                Err(nom::Err::Incomplete(needed)) => Err(nom::Err::Incomplete(needed)),
+                Err(_) => return Err("it is neither pcap nor pcapng; if it is a capture in another format, convert it with `editcap -F pcapng IN OUT`".to_owned()),
+            },
+            format => {
+                let big_endian = matches!(format, Format::PcapNg { big_endian: true });
+                (if big_endian { parse_block_be(input) } else { parse_block_le(input) }).map(|(rest, block)| (rest, self.take(&block)))
+            }
+        };
+        match parsed {
+            Ok((rest, record)) => Ok(Parsed::Block(input.len() - rest.len(), record)),
+            Err(nom::Err::Incomplete(nom::Needed::Size(needed)))
+                if input.len() + needed.get() > RECORD_LIMIT =>
+            {
+                Err(format!(
+                    "a record claims a length of about {} bytes, so the file is damaged; `pcapfix` may repair it",
+                    input.len() + needed.get()
+                ))
+            }
+            Err(nom::Err::Incomplete(_)) if input.len() <= RECORD_LIMIT => Ok(Parsed::Incomplete),
+            Err::<_, nom::Err<PcapError<&[u8]>>>(_) => {
+                Err("a block is malformed, so the file is damaged; `pcapfix` may repair it".to_owned())
+            }
+        }
+    }
+
+    fn take<'a>(&mut self, block: &Block<'a>) -> Option<Record<'a>> {
+        let (bytes, interface, ticks, length) = match block {
+            Block::SectionHeader(section) => {
+                self.format = Format::PcapNg { big_endian: section.big_endian() };
+                self.interfaces.clear();
+                return None;
+            }
+            Block::InterfaceDescription(description) if self.interfaces.len() < INTERFACE_LIMIT => {
+                let link_type =
+                    LinkType::of(description.linktype).map_err(|cause| self.unusable = Some(cause)).ok();
+                self.has_usable_interface |= link_type.is_some();
+                // The library reads the offset as little-endian whatever the section's byte order.
+                let is_swapped = matches!(self.format, Format::PcapNg { big_endian: true });
+                self.interfaces.push(Interface {
+                    link_type,
+                    ticks_per_second: ticks_per_second(description.if_tsresol),
+                    offset_seconds: if is_swapped {
+                        description.if_tsoffset.swap_bytes()
+                    } else {
+                        description.if_tsoffset
+                    },
+                });
+                return None;
+            }
+            Block::EnhancedPacket(packet) => {
+                let ticks = u64::from(packet.ts_high) << 32 | u64::from(packet.ts_low);
+                (&packet.data[..packet.packet_data().len()], packet.if_id, Some(ticks), packet.origlen)
+            }
+            Block::SimplePacket(packet) => {
+                (&packet.data[..packet.packet_data().len()], 0, None, packet.origlen)
+            }
+            _ => return None,
+        };
+        let described = self.interfaces.get(interface as usize);
+        if let (Some(ticks), Some(described)) = (ticks, described) {
+            let nanoseconds = i128::from(ticks) * i128::from(SECOND) / i128::from(described.ticks_per_second);
+            let stamp = nanoseconds + i128::from(described.offset_seconds) * i128::from(SECOND);
+            self.latest_stamp = stamp.clamp(0, i64::MAX.into()) as u64;
+        }
+        let link_type = described.and_then(|described| described.link_type);
+        Some(Record {
+            bytes,
+            link_type,
+            interface,
+            stamp: self.latest_stamp,
+            is_cut: bytes.len() < length as usize,
+        })
+    }
+}
+
+/// A power of ten, or of two if the top bit is set.
+fn ticks_per_second(resolution: u8) -> u64 {
+    let base: u64 = if resolution & 0x80 == 0 { 10 } else { 2 };
+    base.saturating_pow((resolution & 0x7f).into())
+}

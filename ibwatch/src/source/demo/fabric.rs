@@ -1,0 +1,162 @@
+//! The simulated traffic, as one host sees it: it writes to a training peer, reads from storage over
+//! RoCE and over iWARP, fights over a lock, and has a connect rejected now and then.
+
+use std::{collections::VecDeque, net::Ipv4Addr};
+
+use ibwatch_common::{
+    build::{Connection, Exchange, IwarpConnection, Packet, Path},
+    wire::{
+        Psn,
+        cm::{Rej, Req, attribute},
+        iwarp::{ReadRequest, opcode},
+        table::Bytes,
+    },
+};
+
+use crate::analysis::time::MILLISECOND;
+
+const MICROSECOND: u64 = 1000;
+/// The traffic is made a round at a time.
+const ROUND: u64 = 20 * MILLISECOND;
+const ROUNDS_PER_REJECT: u64 = 1000;
+const LOCK: u64 = 0x7f3a_0000_1000;
+
+pub struct Frame {
+    /// Nanoseconds since the start.
+    pub time: u64,
+    pub is_outgoing: bool,
+    pub bytes: Vec<u8>,
+}
+
+pub struct Fabric {
+    writers: [Connection; 2],
+    reader: Connection,
+    lockers: [Connection; 4],
+    iwarp: IwarpConnection,
+    management: [Path; 2],
+    round: u64,
+    timeline: Timeline,
+}
+
+fn path_to(host: u8) -> Path {
+    Path::new(Ipv4Addr::new(192, 0, 2, 1), Ipv4Addr::new(192, 0, 2, host))
+}
+
+impl Fabric {
+    pub fn new() -> Self {
+        Self {
+            writers: [0, 1].map(|index| Connection::new(path_to(2), 101 + index, 201 + index)),
+            reader: Connection::new(path_to(10), 110, 310),
+            lockers: [0, 1, 2, 3].map(|index| Connection::new(path_to(20), 121 + index, 421 + index)),
+            iwarp: IwarpConnection::new(path_to(30), 40_001, 4420),
+            management: [path_to(10), path_to(10).reversed()],
+            round: 0,
+            timeline: Timeline { frames: VecDeque::new(), time: 0, noise: 1 },
+        }
+    }
+
+    fn play_round(&mut self) {
+        self.timeline.time = self.timeline.time.max(self.round * ROUND);
+        // The load swells and ebbs, as a training job's does.
+        let bursts = 1 + self.round / 25 % 4;
+        for writer in &mut self.writers {
+            (0..bursts).for_each(|_| self.timeline.exchange(writer.write(0x7f10_0000_0000, 32 << 10), 12));
+        }
+        self.timeline.exchange(self.reader.send(64), 9);
+        self.timeline.exchange(self.reader.read(0x7f20_0000_0000, 16 << 10), 85);
+        self.fight_over_the_lock();
+        self.use_iwarp();
+        if self.round % ROUNDS_PER_REJECT == 60 {
+            self.get_rejected();
+        }
+        self.round += 1;
+    }
+
+    /// One takes the lock, the others try in vain, and then it counts and lets go.
+    fn fight_over_the_lock(&mut self) {
+        let holder = self.round as usize % self.lockers.len();
+        let token = holder as u64 + 1;
+        self.timeline.exchange(self.lockers[holder].cmp_swap(LOCK, 0, token, 0), 5);
+        for other in (0..2 * self.lockers.len()).map(|turn| turn % 4).filter(|&other| other != holder) {
+            self.timeline.exchange(self.lockers[other].cmp_swap(LOCK, 0, other as u64 + 1, token), 5);
+        }
+        self.timeline.exchange(self.lockers[holder].fetch_add(LOCK + 8, 1, self.round), 5);
+        self.timeline.exchange(self.lockers[holder].cmp_swap(LOCK, token, 0, token), 5);
+    }
+
+    fn use_iwarp(&mut self) {
+        if self.round == 0 {
+            let [request, reply] = self.iwarp.handshake(false, &[]);
+            let IwarpConnection { client, server } = &mut self.iwarp;
+            self.timeline.exchange(
+                Exchange { request: vec![client.segment(&request)], response: vec![server.segment(&reply)] },
+                300,
+            );
+        }
+        let IwarpConnection { client, server } = &mut self.iwarp;
+        let read = ReadRequest {
+            sink_stag: 0x100,
+            sink_offset: 0,
+            length: 8 << 10,
+            source_stag: 0x200,
+            source_offset: 0x1000,
+        };
+        let requests = [client.untagged(opcode::SEND, &[0; 64]), client.read_request(&read)];
+        let request = requests.iter().map(|fpdu| client.segment(fpdu)).collect();
+        let response = server.read_response(&read).iter().map(|fpdu| server.segment(fpdu)).collect();
+        self.timeline.exchange(Exchange { request, response }, 140);
+    }
+
+    fn get_rejected(&mut self) {
+        const TCP_PORT_SPACE: u64 = 0x0106 << 16;
+        const CONSUMER_REJECT: u16 = 28;
+        let (id, psn) = (self.round as u32, Psn::new(self.round as u32));
+        let request =
+            Req { sender_id: id, service_id: TCP_PORT_SPACE | 7471, qp: 130, path_mtu: 3, ..Req::default() };
+        let reject = Rej {
+            receiver_id: id,
+            reason: CONSUMER_REJECT,
+            private_data: Bytes::padded(b"too many clients"),
+            ..Rej::default()
+        };
+        let [out, back] = &mut self.management;
+        let request = vec![out.roce(&Packet::cm(psn, attribute::REQ, id.into(), &request))];
+        let response = vec![back.roce(&Packet::cm(psn, attribute::REJ, id.into(), &reject))];
+        self.timeline.exchange(Exchange { request, response }, 400);
+    }
+}
+
+impl Iterator for Fabric {
+    type Item = Frame;
+
+    fn next(&mut self) -> Option<Frame> {
+        if self.timeline.frames.is_empty() {
+            self.play_round();
+        }
+        self.timeline.frames.pop_front()
+    }
+}
+
+struct Timeline {
+    frames: VecDeque<Frame>,
+    time: u64,
+    noise: u64,
+}
+
+impl Timeline {
+    /// The response takes `microseconds`, or with rising rarity several times as long.
+    fn exchange(&mut self, exchange: Exchange, microseconds: u64) {
+        self.noise = self.noise.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        let eighths = 8 + (self.noise >> 61) + u64::from((self.noise >> 20).trailing_zeros()).pow(2) / 2;
+        for (is_outgoing, frames, delay) in [
+            (true, exchange.request, 0),
+            (false, exchange.response, microseconds * MICROSECOND * eighths / 8),
+        ] {
+            self.time += delay;
+            for bytes in frames {
+                self.time += MICROSECOND;
+                self.frames.push_back(Frame { time: self.time, is_outgoing, bytes });
+            }
+        }
+    }
+}

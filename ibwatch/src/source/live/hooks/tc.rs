@@ -1,0 +1,159 @@
+//! The TC hooks: TCX links from Linux 6.6 on, and before that filters on a `clsact` qdisc.
+//!
+//! A filter outlives a process that is killed. So each instance marks its filters with a number that
+//! it holds through an abstract socket, which the kernel frees however the process ends. A filter
+//! whose number nobody holds is stale, and the next instance removes it.
+
+use std::os::{
+    linux::net::SocketAddrExt,
+    unix::net::{SocketAddr, UnixDatagram},
+};
+
+use anyhow::{Context, Result, anyhow, bail};
+use aya::{
+    programs::{
+        LinkOrder, SchedClassifier, TcAttachType,
+        tc::{NlOptions, SchedClassifierLink, TcAttachOptions},
+    },
+    util::KernelVersion,
+};
+use netlink_packet_core::{NLM_F_CREATE, NLM_F_DUMP, NLM_F_EXCL, Parseable};
+use netlink_packet_route::{
+    RouteNetlinkMessage,
+    tc::{TcAttribute, TcHandle, TcHeader, TcMessage, TcMessageBuffer},
+};
+
+use crate::source::live::{
+    netlink::{Link, attribute, request},
+    probe::Probe,
+};
+
+/// The upper half of our filters' handles; the lower is the instance's number.
+const HANDLE_MAJOR: u16 = 0x1b3a;
+const INSTANCE_LIMIT: u16 = 16;
+
+const QDISC_HANDLE: TcHandle = TcHandle { major: 0xffff, minor: 0 };
+const QDISC_PARENT: TcHandle = TcHandle { major: 0xffff, minor: 0xfff1 };
+const FILTER_PARENTS: [TcHandle; 2] =
+    [TcHandle { major: 0xffff, minor: 0xfff2 }, TcHandle { major: 0xffff, minor: 0xfff3 }];
+
+pub fn load(probe: &mut Probe, direction: TcAttachType) -> Result<&mut SchedClassifier> {
+    probe.program(if direction == TcAttachType::Ingress { "ibwatch_in" } else { "ibwatch_out" })
+}
+
+pub struct TcHooks {
+    // First, so that the filters go before their qdisc.
+    _links: Vec<SchedClassifierLink>,
+    _qdisc: Option<Qdisc>,
+}
+
+impl TcHooks {
+    /// The programs go first, so that they see frames that a later one drops or redirects.
+    pub fn attach(probe: &mut Probe, link: &Link, directions: &[TcAttachType]) -> Result<Self> {
+        let failed =
+            |error: anyhow::Error| anyhow!("cannot attach TC to {}: {error:#}", link.name.escape_debug());
+        for &direction in directions {
+            load(probe, direction)?;
+        }
+        let has_tcx = KernelVersion::current().is_ok_and(|running| running >= KernelVersion::new(6, 6, 0));
+        let qdisc = if has_tcx { None } else { Some(Qdisc::prepare(link.index as i32).map_err(failed)?) };
+        let attach = |&direction: &TcAttachType| {
+            let options = qdisc.as_ref().map_or(TcAttachOptions::TcxOrder(LinkOrder::first()), |qdisc| {
+                let handle = aya::programs::tc::TcHandle::new(HANDLE_MAJOR, qdisc.instance);
+                TcAttachOptions::Netlink(NlOptions { handle, ..NlOptions::default() })
+            });
+            let program = load(probe, direction)?;
+            let id = program
+                .attach_with_options(&link.name, direction, options)
+                .context("check that the kernel has CONFIG_NET_CLS_BPF, and that the interface still exists");
+            Ok(program.take_link(id.map_err(failed)?)?)
+        };
+        Ok(Self { _links: directions.iter().map(attach).collect::<Result<_>>()?, _qdisc: qdisc })
+    }
+}
+
+struct Qdisc {
+    interface: i32,
+    instance: u16,
+    _claim: UnixDatagram,
+    /// An instance of ibwatch added it, so the last one to leave removes it.
+    is_ours: bool,
+}
+
+impl Qdisc {
+    fn prepare(interface: i32) -> Result<Self> {
+        let mut is_ours = false;
+        for filter in filters(interface).into_iter().filter(|filter| filter.handle.major == HANDLE_MAJOR) {
+            is_ours = true;
+            if claim(interface, filter.handle.minor).is_some() {
+                let mut message = TcMessage::default();
+                message.header = filter;
+                request(RouteNetlinkMessage::DelTrafficFilter(message), 0)
+                    .context("cannot remove the filter of a killed ibwatch")?;
+            }
+        }
+        let (instance, claim) = (1..=INSTANCE_LIMIT)
+            .find_map(|instance| Some((instance, claim(interface, instance)?)))
+            .with_context(|| format!("{INSTANCE_LIMIT} instances of ibwatch watch it already; stop one"))?;
+
+        match request(RouteNetlinkMessage::NewQueueDiscipline(clsact(interface)), NLM_F_CREATE | NLM_F_EXCL) {
+            Ok(_) => is_ours = true,
+            Err(error) if error.raw_os_error() != Some(libc::EEXIST) => {
+                bail!("cannot add a clsact qdisc: {error}; it takes CAP_NET_ADMIN and the module sch_ingress")
+            }
+            Err(_) if has_ingress_qdisc(interface) => {
+                bail!(
+                    "its ingress qdisc has no hook for outgoing frames; replace it with a clsact qdisc, which takes the same filters"
+                )
+            }
+            Err(_) => {}
+        }
+        Ok(Self { interface, instance, _claim: claim, is_ours })
+    }
+}
+
+impl Drop for Qdisc {
+    fn drop(&mut self) {
+        if self.is_ours && filters(self.interface).is_empty() {
+            // It fails if the interface has gone, and the qdisc with it.
+            let _ = request(RouteNetlinkMessage::DelQueueDiscipline(clsact(self.interface)), 0);
+        }
+    }
+}
+
+/// Abstract sockets belong to the network namespace, as interface indexes do.
+fn claim(interface: i32, instance: u16) -> Option<UnixDatagram> {
+    UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(format!("ibwatch/{interface}/{instance}")).ok()?)
+        .ok()
+}
+
+fn clsact(interface: i32) -> TcMessage {
+    let mut message = TcMessage::with_index(interface);
+    (message.header.handle, message.header.parent) = (QDISC_HANDLE, QDISC_PARENT);
+    message.attributes.push(TcAttribute::Kind("clsact".to_owned()));
+    message
+}
+
+/// The headers and attributes of a dump's entries.
+fn dump(message: RouteNetlinkMessage) -> impl Iterator<Item = (TcHeader, Vec<u8>)> {
+    request(message, NLM_F_DUMP).unwrap_or_default().into_iter().filter_map(|reply| {
+        let entry = TcMessageBuffer::new_checked(&reply).ok()?;
+        Some((TcHeader::parse(&entry).ok()?, entry.payload().to_vec()))
+    })
+}
+
+fn filters(interface: i32) -> Vec<TcHeader> {
+    let of_parent = |parent| {
+        let mut message = TcMessage::with_index(interface);
+        message.header.parent = parent;
+        dump(RouteNetlinkMessage::GetTrafficFilter(message)).map(|(header, _)| header)
+    };
+    FILTER_PARENTS.into_iter().flat_map(of_parent).collect()
+}
+
+fn has_ingress_qdisc(interface: i32) -> bool {
+    dump(RouteNetlinkMessage::GetQueueDiscipline(TcMessage::default())).any(|(header, attributes)| {
+        header.index == interface
+            && attribute(&attributes, libc::TCA_KIND).is_some_and(|kind| kind.starts_with(b"ingress"))
+    })
+}

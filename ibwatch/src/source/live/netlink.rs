@@ -1,0 +1,82 @@
+//! Requests to the kernel's routing netlink, and what ibwatch needs to know of a link.
+//!
+//! Replies are read attribute by attribute, so that one which a newer kernel has changed does no harm.
+
+use std::io;
+
+use netlink_packet_core::{
+    NLM_F_ACK, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR, NetlinkBuffer, NetlinkMessage, NlasIterator,
+};
+use netlink_packet_route::{
+    RouteNetlinkMessage,
+    link::{LinkAttribute, LinkMessage, LinkMessageBuffer},
+};
+use netlink_sys::{Socket, protocols::NETLINK_ROUTE};
+
+/// Sends a request, and returns the payloads of its replies.
+pub fn request(message: RouteNetlinkMessage, flags: u16) -> io::Result<Vec<Vec<u8>>> {
+    let mut message = NetlinkMessage::from(message);
+    message.header.flags = NLM_F_REQUEST | NLM_F_ACK | flags;
+    message.finalize();
+    let mut bytes = vec![0; message.buffer_len()];
+    message.serialize(&mut bytes);
+    let socket = Socket::new(NETLINK_ROUTE)?;
+    socket.send(&bytes, 0)?;
+
+    let mut replies = Vec::new();
+    loop {
+        let (datagram, _) = socket.recv_from_full()?;
+        let mut rest = datagram.as_slice();
+        while let Ok(reply) = NetlinkBuffer::new_checked(rest) {
+            if matches!(reply.message_type(), NLMSG_DONE | NLMSG_ERROR) {
+                let code = reply.payload().first_chunk().copied().map_or(0, i32::from_ne_bytes);
+                return if code < 0 { Err(io::Error::from_raw_os_error(-code)) } else { Ok(replies) };
+            }
+            replies.push(reply.payload().to_vec());
+            rest = rest.get((reply.length() as usize).next_multiple_of(4)..).unwrap_or_default();
+        }
+    }
+}
+
+/// The value of attribute `kind` among `attributes`.
+pub fn attribute(attributes: &[u8], kind: u16) -> Option<Vec<u8>> {
+    NlasIterator::new(attributes)
+        .map_while(Result::ok)
+        .find(|found| found.kind() == kind)
+        .map(|found| found.value().to_vec())
+}
+
+#[derive(Clone, Debug)]
+pub struct Link {
+    pub name: String,
+    pub index: u32,
+    pub mac: Option<u64>,
+    pub is_up: bool,
+    pub has_xdp: bool,
+    pub is_bridge_port: bool,
+}
+
+impl Link {
+    pub fn named(name: &str) -> io::Result<Self> {
+        const IFLA_XDP_ATTACHED: u16 = 2;
+        const IFLA_INFO_SLAVE_KIND: u16 = 4;
+        if name.len() >= libc::IFNAMSIZ {
+            return Err(io::Error::from_raw_os_error(libc::ENODEV));
+        }
+        let mut message = LinkMessage::default();
+        message.attributes.push(LinkAttribute::IfName(name.to_owned()));
+        let reply = request(RouteNetlinkMessage::GetLink(message), 0)?.pop().unwrap_or_default();
+        let link = LinkMessageBuffer::new_checked(&reply).map_err(io::Error::other)?;
+        let nested = |outer, inner| attribute(&attribute(link.payload(), outer)?, inner);
+        let mac = attribute(link.payload(), libc::IFLA_ADDRESS).filter(|mac| mac.len() == 6);
+        Ok(Self {
+            name: name.to_owned(),
+            index: link.link_index(),
+            mac: mac.map(|mac| mac.iter().fold(0, |value, &byte| value << 8 | u64::from(byte))),
+            is_up: link.flags() & libc::IFF_UP as u32 != 0,
+            has_xdp: nested(libc::IFLA_XDP, IFLA_XDP_ATTACHED).is_some_and(|mode| mode != [0]),
+            is_bridge_port: nested(libc::IFLA_LINKINFO, IFLA_INFO_SLAVE_KIND)
+                .is_some_and(|kind| kind.starts_with(b"bridge") || kind.starts_with(b"openvswitch")),
+        })
+    }
+}

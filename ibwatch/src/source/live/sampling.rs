@@ -1,0 +1,121 @@
+//! Sets the probe's sampling levels, so that its records stay within their budget.
+//!
+//! Nothing is sampled until a second's worth of the budget has been overspent. The budget is then
+//! shared out evenly, so that a quiet pair of hosts is not thinned because of a loud one.
+
+use std::{mem::offset_of, sync::atomic::Ordering};
+
+use anyhow::Result;
+use ibwatch_common::{
+    layout::Record,
+    step::{
+        Tables,
+        sampling::{CLASSES, HIGHEST_LEVEL, class},
+    },
+};
+
+use super::{probe::Probe, shared::SharedArray};
+use crate::{analysis::time::MILLISECOND, units::per_second};
+
+const PERIOD: u64 = 100 * MILLISECOND;
+/// When the budget is overspent, levels are set after as little as this.
+const SHORTEST_PERIOD: u64 = 5 * MILLISECOND;
+
+pub struct Sampling {
+    tables: SharedArray,
+    /// Records a second; 0 for no limit.
+    budget: f64,
+    /// What is left of the budget, up to one second's worth.
+    credit: f64,
+    levels: [u8; CLASSES],
+    /// Since the period began.
+    counts: [u64; CLASSES],
+    records: u64,
+    period_start: u64,
+    lost_before: u64,
+    pub has_been_active: bool,
+}
+
+impl Sampling {
+    pub fn new(probe: &mut Probe, budget: u64, now: u64) -> Result<Self> {
+        const { assert!(offset_of!(Tables, sampling_levels) == 0) };
+        Ok(Self {
+            tables: SharedArray::map(probe, "TABLES", CLASSES)?,
+            budget: budget as f64,
+            credit: budget as f64,
+            levels: [0; CLASSES],
+            counts: [0; CLASSES],
+            records: 0,
+            period_start: now,
+            lost_before: 0,
+            has_been_active: false,
+        })
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.levels != [0; CLASSES]
+    }
+
+    pub fn count(&mut self, record: Record<'_>) {
+        if matches!(record, Record::Transport(_) | Record::Fpdu(_)) {
+            self.counts[class(&record.head().key)] += 1;
+            self.records += 1;
+        }
+    }
+
+    /// `lost` tells how many records have found the ring full.
+    pub fn adjust(&mut self, now: u64, lost: impl FnOnce() -> u64) {
+        let elapsed = now.saturating_sub(self.period_start);
+        let is_urgent = !self.is_active() && self.records as f64 > self.credit && elapsed >= SHORTEST_PERIOD;
+        if self.budget == 0.0 || (elapsed < PERIOD && !is_urgent) {
+            return;
+        }
+        let lost = lost();
+        let offered = self.records + lost.saturating_sub(std::mem::replace(&mut self.lost_before, lost));
+        self.credit =
+            (self.credit + self.budget * elapsed as f64 / 1e9 - offered as f64).clamp(0.0, self.budget);
+
+        if self.credit == 0.0 || self.is_active() {
+            let scale = per_second(offered, elapsed) / self.records.max(1) as f64;
+            let demands =
+                std::array::from_fn(|class| (self.counts[class] << self.levels[class]) as f64 * scale);
+            let share = fair_share(&demands, self.budget);
+            for (level, demand) in self.levels.iter_mut().zip(demands) {
+                // A high level sees too few records to trust a sudden calm, so it steps down slowly.
+                *level = ((demand / share).log2().ceil() as u8).clamp(level.saturating_sub(1), HIGHEST_LEVEL);
+            }
+            for (word, levels) in self.tables.words().iter().zip(self.levels.as_chunks().0) {
+                word.store(u64::from_ne_bytes(*levels), Ordering::Relaxed);
+            }
+            self.has_been_active |= self.is_active();
+        }
+        (self.counts, self.records, self.period_start) = ([0; CLASSES], 0, now);
+    }
+}
+
+/// The highest rate to which the demands can be capped without their sum exceeding the budget.
+fn fair_share(demands: &[f64; CLASSES], mut budget: f64) -> f64 {
+    let mut rising = *demands;
+    rising.sort_by(f64::total_cmp);
+    for (index, demand) in rising.into_iter().enumerate() {
+        let share = budget / (CLASSES - index) as f64;
+        if demand > share {
+            return share;
+        }
+        budget -= demand;
+    }
+    f64::INFINITY
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quiet_pairs_keep_all_and_loud_ones_share_the_rest() {
+        let mut demands = [0.0; CLASSES];
+        demands[..3].copy_from_slice(&[100.0, 5000.0, 9000.0]);
+        assert!((fair_share(&demands, 1000.0) - 450.0).abs() < 1e-9);
+        assert!(fair_share(&demands, 20_000.0).is_infinite());
+    }
+}

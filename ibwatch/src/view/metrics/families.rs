@@ -1,0 +1,31 @@
+//! The metrics. `docs/metrics.md` describes them; their names and labels are promises.
+
+use super::series::Family;
+
+macro_rules! families {
+    ($($constant:ident = $name:literal [$($label:literal),*] $help:literal;)*) => {
+        $(pub static $constant: Family = Family { name: $name, help: $help, labels: &[$($label),*] };)*
+    };
+}
+
+families! {
+    PACKETS = "packets_total" ["src", "dst", "protocol"] "RDMA packets, by sender.";
+    BYTES = "bytes_total" ["src", "dst", "protocol"] "Bytes of RDMA frames with their headers, by sender.";
+    OPERATIONS = "operations_total" ["src", "dst", "op"] "Distinct messages requested.";
+    OPERATION_BYTES = "operation_bytes_total" ["src", "dst", "op"] "Payload of those messages.";
+    LATENCY = "operation_latency_seconds" ["src", "dst", "op"] "From a request's last frame to the frame that completes it.";
+    FAILED_SWAPS = "cmp_swap_failed_total" ["src", "dst"] "Joined compare-and-swaps that found another value.";
+    REJECTS = "cm_rejects_total" ["src", "dst", "reason"] "Rejected connection attempts, by client.";
+    NAKS = "naks_total" ["src", "dst", "kind"] "NAKs, by the requester that received them.";
+    RETRANSMITTED = "retransmitted_packets_total" ["src", "dst"] "Request packets seen again.";
+    ECN_MARKED = "ecn_marked_packets_total" ["src", "dst"] "Packets marked as having met congestion, by requester.";
+    CNPS = "cnps_total" ["src", "dst"] "Congestion notifications, by the host that received them.";
+    STALL = "stall_seconds_total" ["src", "dst", "cause"] "Time that connections spent without progress.";
+    FINDINGS = "findings_active" ["src", "dst", "kind", "severity"] "Findings that are active now.";
+    SOURCE = "source_info" ["interface", "device", "vantage", "hook"] "What is being watched, and how.";
+    FRAMES = "frames_total" [] "Frames seen, RDMA or not.";
+    UNANALYSED = "unanalysed_frames_total" ["reason"] "Frames that could not be analysed in full.";
+    PAUSES = "pause_frames_total" [] "Pause and PFC frames seen on the wire.";
+    EVENTS_LOST = "events_lost_total" ["ring"] "Records that found a ring, or the output, full.";
+    SAMPLING = "sampling_active" [] "1 while only a sample of operations is timed.";
+}

@@ -1,0 +1,201 @@
+//! Prometheus metrics: counters and histograms only, so that they add up across a fleet.
+//!
+//! A series never goes away or backwards. Their number is bounded all the same: past the limits,
+//! new pairs of hosts are summed under `other`.
+
+mod families;
+mod series;
+
+use foldhash::HashSet;
+use ibwatch_common::{
+    layout::{Counter, Protocol, Ring},
+    wire::{Address, Operation, transport::Nak},
+};
+pub use series::Exposition;
+use series::{Family, Series};
+
+use crate::analysis::{Analysis, Capture, Deltas, Event, Hosts, Tally, Vantage, What};
+
+const OTHER: &str = "other";
+/// For each pair that may have series of its own: how many counters there may be in all, and how
+/// many histograms, which take 23 series each. With 100 pairs, a scrape has under 10,000 series.
+const COUNTERS_PER_PAIR: usize = 45;
+const HISTOGRAMS_PER_FOUR_PAIRS: usize = 5;
+const FINDING_LIMIT: usize = 256;
+
+pub struct Metrics {
+    vantages: Vec<Vantage>,
+    counters: Series,
+    histograms: Series,
+    /// The pairs of hosts that have labels of their own, in both directions, so that those join.
+    pairs: HashSet<(Address, Address)>,
+    pair_limit: usize,
+}
+
+impl Metrics {
+    pub fn new(vantages: &[Vantage], pair_limit: usize) -> Self {
+        let (counters, histograms, pairs) = Default::default();
+        Self { vantages: vantages.to_vec(), counters, histograms, pairs, pair_limit }
+    }
+
+    pub fn event(&mut self, event: &Event) {
+        if let What::Reject(reject) = &event.what {
+            let hosts = self.labels(reject.client().address, reject.server().address, true);
+            self.count(&families::REJECTS, &hosts, Some(reject.reason), 1.0);
+        }
+    }
+
+    /// Adds what was booked, and returns all that a scrape would show now.
+    pub fn update(&mut self, deltas: &Deltas, analysis: &Analysis, capture: &Capture) -> Exposition {
+        // The busiest get the labels that are left. The rest are summed first, which is cheaper.
+        let mut busiest: Vec<_> = deltas.iter().collect();
+        if self.pairs.len() < self.pair_limit {
+            busiest.sort_by_key(|(_, tally)| std::cmp::Reverse(tally.counters[Counter::BYTES]));
+        }
+        let mut others = Deltas::default();
+        for (hosts, tally) in busiest {
+            if hosts.protocol != 0 && self.admit(hosts.source, hosts.destination, tally.troubles() != 0) {
+                self.add(
+                    &[hosts.source, hosts.destination].map(|host| host.to_string()),
+                    hosts.protocol,
+                    tally,
+                );
+            } else {
+                *others.entry(Hosts { protocol: hosts.protocol, ..Hosts::default() }).or_default() += tally;
+            }
+        }
+        for (hosts, tally) in &others {
+            self.add(&[OTHER; 2].map(str::to_owned), hosts.protocol, tally);
+        }
+
+        let mut series = self.counters.clone();
+        series.extend(&self.histograms);
+        self.add_findings(&mut series, analysis);
+        self.add_own(&mut series, capture);
+        Exposition::new(series)
+    }
+
+    /// Half as many pairs again are let in if they have errors.
+    fn admit(&mut self, one: Address, other: Address, has_errors: bool) -> bool {
+        let pair = (one.min(other), one.max(other));
+        let limit = self.pair_limit + if has_errors { self.pair_limit / 2 } else { 0 };
+        self.pairs.contains(&pair) || (self.pairs.len() < limit && self.pairs.insert(pair))
+    }
+
+    fn labels(&mut self, source: Address, destination: Address, has_errors: bool) -> [String; 2] {
+        let is_admitted = self.admit(source, destination, has_errors);
+        [source, destination].map(|host| if is_admitted { host.to_string() } else { OTHER.to_owned() })
+    }
+
+    fn add(&mut self, hosts: &[String; 2], protocol: u32, tally: &Tally) {
+        let counters = &tally.counters;
+        let protocol = Protocol::from_number(protocol).map_or(OTHER, Protocol::name);
+        let mut counts = vec![
+            (&families::PACKETS, Some(protocol), counters[Counter::PACKETS]),
+            (&families::BYTES, Some(protocol), counters[Counter::BYTES]),
+            (&families::FAILED_SWAPS, None, tally.cmp_swap_failed),
+        ];
+        for operation in Operation::ALL {
+            counts.push((
+                &families::OPERATIONS,
+                Some(operation.name()),
+                counters[Counter::operations(operation)],
+            ));
+            counts.push((
+                &families::OPERATION_BYTES,
+                Some(operation.name()),
+                counters.operation_bytes(operation),
+            ));
+            if let Some(distribution) = tally.latency(operation) {
+                let own = [&hosts[0], &hosts[1], operation.name()];
+                let has_room = 4 * self.histograms.len() < HISTOGRAMS_PER_FOUR_PAIRS * self.pair_limit;
+                let is_own = has_room || self.histograms.contains(&families::LATENCY, &own);
+                self.histograms.observe(
+                    &families::LATENCY,
+                    &if is_own { own } else { [OTHER, OTHER, operation.name()] },
+                    distribution,
+                );
+            }
+        }
+        counts.retain(|&(_, _, count)| count != 0);
+
+        // A requester's error counters start at 0, since `increase()` misses one that is born at 1.
+        let errors = [
+            (&families::RETRANSMITTED, None, counters[Counter::RETRANSMITTED]),
+            (&families::ECN_MARKED, None, counters.ecn_marked()),
+            (&families::CNPS, None, counters[Counter::CNPS]),
+        ];
+        let naks = Nak::ALL.map(|nak| (&families::NAKS, Some(nak.name()), counters[Counter::naks(nak)]));
+        counts.extend(
+            errors.into_iter().chain(naks).filter(|&(_, _, count)| count + counters.all_operations() != 0),
+        );
+        for (family, label, count) in counts {
+            self.count(family, hosts, label, count as f64);
+        }
+        for (cause, stall) in
+            [("loss", tally.loss_ns), ("rnr", tally.rnr_ns)].into_iter().filter(|&(_, stall)| stall != 0)
+        {
+            self.count(&families::STALL, hosts, Some(cause), stall as f64 / 1e9);
+        }
+    }
+
+    fn count(&mut self, family: &'static Family, hosts: &[String; 2], label: Option<&str>, amount: f64) {
+        let mut labels: Vec<&str> = hosts.iter().map(String::as_str).chain(label).collect();
+        // The last fifth of the room is kept for errors that have happened.
+        let is_routine = amount == 0.0
+            || [&families::PACKETS, &families::BYTES, &families::OPERATIONS, &families::OPERATION_BYTES]
+                .contains(&family);
+        let limit = COUNTERS_PER_PAIR * self.pair_limit * if is_routine { 4 } else { 5 } / 5;
+        if self.counters.len() >= limit && !self.counters.contains(family, &labels) {
+            labels[..2].fill(OTHER);
+        }
+        self.counters.add(family, &labels, amount);
+    }
+
+    fn add_findings(&self, series: &mut Series, analysis: &Analysis) {
+        let mut findings: Vec<_> = analysis.active_findings().collect();
+        findings.sort_by_key(|finding| (finding.severity, finding.id));
+        for (index, finding) in findings.into_iter().enumerate() {
+            let [source, destination] = match finding.ends[..] {
+                _ if index >= FINDING_LIMIT.min(4 * self.pair_limit) => [OTHER; 2].map(str::to_owned),
+                [source, destination, ..] => [source, destination].map(|end| end.address.to_string()),
+                [destination] => [String::new(), destination.address.to_string()],
+                [] => Default::default(),
+            };
+            series.add(
+                &families::FINDINGS,
+                &[&source, &destination, finding.kind.into(), finding.severity.into()],
+                1.0,
+            );
+        }
+    }
+
+    /// About ibwatch itself.
+    fn add_own(&self, series: &mut Series, capture: &Capture) {
+        for Vantage { vantage, interface, device, hook } in &self.vantages {
+            series.add(
+                &families::SOURCE,
+                &[interface, device.as_deref().unwrap_or_default(), vantage, hook.unwrap_or_default()],
+                1.0,
+            );
+        }
+        let totals = &capture.totals;
+        series.add(&families::FRAMES, &[], totals.frames as f64);
+        series.add(&families::PAUSES, &[], totals.pause_frames as f64);
+        series.add(&families::SAMPLING, &[], u8::from(capture.sampling).into());
+        for (reason, count) in [
+            ("malformed", totals.malformed),
+            ("cut", totals.cut),
+            ("unknown_opcode", totals.unknown_opcodes),
+            ("flow_table_full", totals.untracked),
+            ("unframed", totals.unframed),
+            ("other_gre", totals.other_gre),
+        ] {
+            series.add(&families::UNANALYSED, &[reason], count as f64);
+        }
+        let rings = Ring::ALL.map(|ring| (ring.name(), totals.lost[ring as usize]));
+        for (ring, lost) in rings.into_iter().chain([("output", capture.unprinted)]) {
+            series.add(&families::EVENTS_LOST, &[ring], lost as f64);
+        }
+    }
+}

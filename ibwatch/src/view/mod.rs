@@ -1,0 +1,32 @@
+//! What ibwatch shows. Views read events and snapshots, and know nothing of where they came from.
+
+pub mod decode;
+mod json;
+pub mod metrics;
+pub mod recorder;
+pub mod stdout;
+mod text;
+
+use std::io;
+
+pub use json::Json;
+pub use text::Text;
+
+use crate::analysis::{Event, Snapshot};
+
+pub trait View {
+    fn event(&mut self, event: &Event);
+    fn interval(&mut self, snapshot: &Snapshot);
+
+    /// Shows what has come since the last call. An error ends the run.
+    fn flush(&mut self) -> io::Result<()>;
+
+    /// How many events and intervals it has dropped because its reader was too slow.
+    fn dropped(&self) -> u64;
+
+    /// From now on nothing is being captured, so the view may wait for its reader.
+    fn stop_dropping(&mut self);
+
+    /// The last call.
+    fn summary(&mut self, snapshot: &Snapshot) -> io::Result<()>;
+}

@@ -1,0 +1,105 @@
+//! Text for a person: a line for each event, a table for each interval, and a closing summary.
+
+pub mod events;
+mod summary;
+mod tables;
+
+use std::io::{self, Write};
+
+use ibwatch_common::{layout::Counter, wire::Operation};
+
+use super::{
+    View,
+    stdout::{Priority, Stdout},
+};
+use crate::{
+    analysis::{Event, EventType, Moment, Snapshot, Vantage},
+    units::{self, per_second},
+};
+
+/// How many peers an interval shows, and how many connections of each.
+const INTERVAL_ROWS: (usize, usize) = (8, 4);
+
+pub struct Text {
+    stdout: Stdout,
+    vantages: Vec<Vantage>,
+    shows_intervals: bool,
+    frames: u64,
+}
+
+/// In UTC, to the microsecond.
+pub fn time_of_day(at: Moment) -> String {
+    let time = humantime::format_rfc3339_micros(at.time_of_day()).to_string();
+    time.split(['T', 'Z']).nth(1).unwrap_or_default().to_owned()
+}
+
+impl Text {
+    pub fn new(stdout: Stdout, vantages: &[Vantage], shows_intervals: bool) -> Self {
+        Self { stdout, vantages: vantages.to_vec(), shows_intervals, frames: 0 }
+    }
+}
+
+impl View for Text {
+    fn event(&mut self, event: &Event) {
+        let priority =
+            if event.what.event_type() == EventType::Atomic { Priority::Bulk } else { Priority::Notable };
+        let (label, line) = events::describe(&event.what);
+        self.stdout.entry(priority, |out| {
+            writeln!(out, "{}  {label:<10}  {line}", time_of_day(event.at))?;
+            events::hint(&event.what).map_or(Ok(()), |hint| writeln!(out, "{:29}{hint}", ""))
+        });
+    }
+
+    fn interval(&mut self, snapshot: &Snapshot) {
+        let total = snapshot.capture.totals.frames;
+        let frames = total - std::mem::replace(&mut self.frames, total);
+        if self.shows_intervals {
+            self.stdout.entry(Priority::Bulk, |out| interval(out, snapshot, frames));
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.stdout.flush()
+    }
+
+    fn dropped(&self) -> u64 {
+        self.stdout.dropped
+    }
+
+    fn stop_dropping(&mut self) {
+        self.stdout.stop_dropping();
+    }
+
+    fn summary(&mut self, snapshot: &Snapshot) -> io::Result<()> {
+        self.stdout.entry(Priority::Notable, |out| summary::write(out, snapshot, &self.vantages));
+        self.stdout.close()
+    }
+}
+
+fn interval(out: &mut Vec<u8>, snapshot: &Snapshot, frames: u64) -> io::Result<()> {
+    let (time, counters) = (time_of_day(snapshot.at), &snapshot.overall.counters);
+    let rate = |count| per_second(count, snapshot.elapsed);
+    if counters[Counter::PACKETS] == 0 {
+        return writeln!(
+            out,
+            "{time}  {:<10}  no RDMA traffic, {}",
+            "idle",
+            units::count(frames, "other frame")
+        );
+    }
+    let (bits, packets) =
+        (units::bit_rate(rate(counters[Counter::BYTES])), units::number(rate(counters[Counter::PACKETS])));
+    write!(out, "{time}  {:<10}  {bits}, {packets} packets/s", "traffic")?;
+    for operation in Operation::ALL {
+        if let count @ 1.. = counters[Counter::operations(operation)] {
+            write!(out, ", {} {}/s", units::number(rate(count)), operation.name())?;
+        }
+    }
+    if snapshot.capture.sampling {
+        write!(out, "; latencies are sampled")?;
+    }
+    if let lost @ 1.. = snapshot.capture.lost_events() {
+        write!(out, "; {} lost so far", units::count(lost, "event"))?;
+    }
+    writeln!(out, "\n{}\n", tables::traffic(snapshot, tables::Amounts::Rates, INTERVAL_ROWS))
+}

@@ -1,0 +1,103 @@
+//! The closing summary: what was seen, what could not be, and what is wrong.
+
+use std::io::{self, Write};
+
+use ibwatch_common::{layout::Counter, wire::transport::Nak};
+
+use super::tables;
+use crate::{
+    analysis::{Snapshot, Vantage},
+    units::{count, duration},
+};
+
+const PEER_ROWS: (usize, usize) = (20, 8);
+const HOT_ADDRESS_ROWS: usize = 5;
+
+pub fn write(out: &mut Vec<u8>, snapshot: &Snapshot, vantages: &[Vantage]) -> io::Result<()> {
+    let sources: Vec<_> =
+        vantages.iter().map(|source| format!("{} ({})", source.interface, source.vantage)).collect();
+    writeln!(
+        out,
+        "\nSummary of {}: {} in {}, {} of them RDMA",
+        sources.join(", "),
+        count(snapshot.capture.totals.frames, "frame"),
+        duration(snapshot.elapsed),
+        snapshot.rdma_frames,
+    )?;
+
+    let traffic =
+        (snapshot.rdma_frames != 0).then(|| tables::traffic(snapshot, tables::Amounts::Totals, PEER_ROWS));
+    for table in [tables::operations(snapshot), traffic, tables::hot_addresses(snapshot, HOT_ADDRESS_ROWS)]
+        .into_iter()
+        .flatten()
+    {
+        writeln!(out, "\n{table}")?;
+    }
+    for (title, items) in [("Trouble", troubles(snapshot)), ("Not analysed", limits(snapshot))] {
+        if !items.is_empty() {
+            writeln!(out, "\n{title}: {}", items.join(", "))?;
+        }
+    }
+    if snapshot.capture.sampled {
+        writeln!(out, "\nLatencies, atomics and failed swaps cover a sample; all other counts are exact.")?;
+    }
+
+    if snapshot.findings.is_empty() {
+        return if snapshot.rdma_frames == 0 { Ok(()) } else { writeln!(out, "\nNo findings.") };
+    }
+    for finding in &snapshot.findings {
+        let resolved = if finding.active { "" } else { " (resolved)" };
+        writeln!(
+            out,
+            "\n{} {}{resolved}\n  {}\n  {}",
+            finding.severity.label(),
+            finding.kind,
+            finding.message,
+            finding.hint
+        )?;
+    }
+    Ok(())
+}
+
+fn counted<'a>(items: impl IntoIterator<Item = (u64, &'a str)>) -> Vec<String> {
+    items.into_iter().filter(|&(number, _)| number != 0).map(|(number, noun)| count(number, noun)).collect()
+}
+
+fn troubles(snapshot: &Snapshot) -> Vec<String> {
+    let (tally, counters) = (&snapshot.overall, &snapshot.overall.counters);
+    let naks = Nak::ALL.map(|nak| (counters[Counter::naks(nak)], format!("{} NAK", nak.name())));
+    let others = [
+        (counters[Counter::RETRANSMITTED], "retransmitted frame"),
+        (counters.ecn_marked(), "ECN mark"),
+        (counters[Counter::CNPS], "CNP"),
+        (snapshot.capture.totals.pause_frames, "pause frame"),
+        (snapshot.rejects, "reject"),
+        (tally.cmp_swap_failed, "failed compare-and-swap"),
+    ];
+    let mut items = counted(naks.iter().map(|(number, noun)| (*number, noun.as_str())).chain(others));
+    items.extend((tally.stall_ns() != 0).then(|| format!("{} stalled", duration(tally.stall_ns()))));
+    items
+}
+
+fn limits(snapshot: &Snapshot) -> Vec<String> {
+    let (totals, overflow) = (&snapshot.capture.totals, &snapshot.overflow);
+    let mut items = counted([
+        (totals.malformed, "malformed frame"),
+        (totals.cut, "cut-off header"),
+        (totals.unknown_opcodes, "unknown opcode"),
+        (totals.unframed, "unframed iWARP segment"),
+        (snapshot.capture.lost_events(), "lost event"),
+        (overflow.pending_operations, "forgotten request"),
+    ]);
+    if overflow.flows != 0 {
+        items.push(format!("the peers of {} that found the flow table full", count(overflow.flows, "frame")));
+    }
+    if totals.other_gre != 0 {
+        items.push(format!(
+            "{} of type {:#06x}",
+            count(totals.other_gre, "GRE packet"),
+            totals.other_gre_type
+        ));
+    }
+    items
+}

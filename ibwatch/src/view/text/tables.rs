@@ -1,0 +1,155 @@
+//! The tables of the text view.
+
+use comfy_table::{CellAlignment, Table, presets::NOTHING};
+use foldhash::HashMap;
+use ibwatch_common::{layout::Counter, wire::Operation};
+
+use crate::{
+    analysis::{End, Hex, Number, Percentiles, Row, Snapshot, Tally},
+    units::{self, per_second},
+};
+
+/// What stands for a figure that is not known.
+const UNKNOWN: &str = "-";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Amounts {
+    Rates,
+    Totals,
+}
+
+/// The first `names` columns are aligned left, and the figures after them right.
+fn table(header: &[&str], names: usize, rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut table = Table::new();
+    table.load_preset(NOTHING).set_header(header).add_rows(rows);
+    for (index, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((2, 0)).set_cell_alignment(if index < names {
+            CellAlignment::Left
+        } else {
+            CellAlignment::Right
+        });
+    }
+    table.trim_fmt()
+}
+
+fn latencies<const N: usize>(
+    percentiles: Option<Percentiles>,
+    pick: fn(Percentiles) -> [u64; N],
+) -> [String; N] {
+    percentiles.map_or([UNKNOWN; N].map(str::to_owned), |percentiles| pick(percentiles).map(units::duration))
+}
+
+pub fn operations(snapshot: &Snapshot) -> Option<String> {
+    let counters = &snapshot.overall.counters;
+    let rows: Vec<_> = Operation::ALL
+        .into_iter()
+        .filter(|&operation| counters[Counter::operations(operation)] != 0)
+        .map(|operation| {
+            let (count, percentiles) =
+                (counters[Counter::operations(operation)], snapshot.latencies[operation as usize]);
+            let mut row = vec![
+                operation.name().to_owned(),
+                count.to_string(),
+                units::bytes(counters.operation_bytes(operation)),
+                percentiles.map_or(0, |percentiles| percentiles.samples).to_string(),
+            ];
+            row.extend(latencies(percentiles, |p| [p.min, p.p50, p.p99, p.max]));
+            row
+        })
+        .collect();
+    (!rows.is_empty())
+        .then(|| table(&["OPERATION", "COUNT", "BYTES", "TIMED", "MIN", "P50", "P99", "MAX"], 1, rows))
+}
+
+/// Each peer with its connections beneath it, up to `limits` of each.
+pub fn traffic(snapshot: &Snapshot, amounts: Amounts, limits: (usize, usize)) -> String {
+    let is_active = |row: &&Row| !row.directions.iter().all(Tally::is_empty);
+    let hosts = |row: &Row| {
+        let [one, other] = row.ends.map(|end| end.address);
+        (one.min(other), one.max(other), row.protocol)
+    };
+    let mut connections: HashMap<_, Vec<&Row>> = HashMap::default();
+    for row in snapshot.connections.iter().chain(&snapshot.unpaired).filter(is_active) {
+        connections.entry(hosts(row)).or_default().push(row);
+    }
+    let more = |count: usize, noun| vec![format!("  and {}", units::count(count as u64, noun))];
+
+    let peers: Vec<_> = snapshot.peers.iter().filter(is_active).collect();
+    let mut rows = Vec::new();
+    for peer in peers.iter().take(limits.0) {
+        let names = peer.ends.map(|end| end.address.to_string());
+        rows.push(traffic_row(names, peer.directions.each_ref(), amounts, snapshot.elapsed));
+        let own = connections.get(&hosts(peer)).map_or(&[][..], Vec::as_slice);
+        for connection in own.iter().take(limits.1) {
+            let (mut ends, mut directions) = (connection.ends, connection.directions.each_ref());
+            if ends[0].address != peer.ends[0].address {
+                ends.reverse();
+                directions.reverse();
+            }
+            rows.push(traffic_row(ends.map(number), directions, amounts, snapshot.elapsed));
+        }
+        rows.extend((own.len() > limits.1).then(|| more(own.len() - limits.1, "other")));
+    }
+    rows.extend((peers.len() > limits.0).then(|| more(peers.len() - limits.0, "other peer")));
+
+    let (packets, operations) =
+        if amounts == Amounts::Rates { ("PKT/S", "OPS/S") } else { ("PACKETS", "OPS") };
+    table(
+        &[
+            "HOST", "PEER", "SENT", "RECEIVED", packets, operations, "P50", "P99", "RESENT", "NAKS", "ECN",
+            "CNPS",
+        ],
+        2,
+        rows,
+    )
+}
+
+fn number(end: End) -> String {
+    match end.number {
+        Number::Unknown => "  qp ?".to_owned(),
+        Number::Qp(qp) => format!("  qp {qp}"),
+        Number::Port(port) => format!("  port {port}"),
+    }
+}
+
+fn traffic_row(names: [String; 2], directions: [&Tally; 2], amounts: Amounts, elapsed: u64) -> Vec<String> {
+    let mut sum = directions[0].clone();
+    sum += directions[1];
+    let counters = &sum.counters;
+    let mut row = Vec::from(names);
+    row.extend(directions.map(|direction| match (direction.counters[Counter::BYTES], amounts) {
+        (bytes, Amounts::Rates) => units::bit_rate(per_second(bytes, elapsed)),
+        (bytes, Amounts::Totals) => units::bytes(bytes),
+    }));
+    row.extend([counters[Counter::PACKETS], counters.all_operations()].map(|count| match amounts {
+        Amounts::Rates => units::number(per_second(count, elapsed)),
+        Amounts::Totals => count.to_string(),
+    }));
+    row.extend(latencies(sum.overall_latency().percentiles(), |p| [p.p50, p.p99]));
+    let troubles = [
+        counters[Counter::RETRANSMITTED],
+        counters.all_naks(),
+        counters.ecn_marked(),
+        counters[Counter::CNPS],
+    ];
+    row.extend(troubles.map(|count| count.to_string()));
+    row
+}
+
+pub fn hot_addresses(snapshot: &Snapshot, limit: usize) -> Option<String> {
+    let rows = snapshot.hot_addresses.iter().take(limit).map(|hot| {
+        let failed =
+            if hot.cmp_swaps == 0 { UNKNOWN.to_owned() } else { units::percent(hot.failed, hot.cmp_swaps) };
+        let mut row = vec![
+            Hex(hot.remote_address).to_string(),
+            hot.responder.to_string(),
+            hot.count.to_string(),
+            failed,
+            hot.requesters.len().to_string(),
+        ];
+        row.extend(latencies(hot.latency.percentiles(), |p| [p.p50, p.p99]));
+        row
+    });
+    (!snapshot.hot_addresses.is_empty())
+        .then(|| table(&["ATOMIC TARGET", "ON", "COUNT", "FAILED", "QPS", "P50", "P99"], 2, rows))
+}
