@@ -17,6 +17,12 @@ pub trait Env {
     /// The same, but cheap enough for every frame, and up to 10 ms behind.
     fn rough_now(&self) -> u64;
 
+    /// Hides what the compiler knows of an index, so that it keeps the mask or check that the verifier needs.
+    #[inline(always)]
+    fn opaque(index: usize) -> usize {
+        index
+    }
+
     /// Adds to a counter that other CPUs share.
     fn add(counter: &mut u64, amount: u64);
 

@@ -153,13 +153,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
 /// Adds to a counter that is chosen at run time.
 #[inline(always)]
 fn add_to<E: Env>(flow: &mut Flow, counter: Counter, amount: u64) {
-    if let Some(count) = flow.counters.0.get_mut(opaque(counter.0)) {
+    if let Some(count) = flow.counters.0.get_mut(E::opaque(counter.0)) {
         E::add(count, amount);
     }
-}
-
-/// Hides what the compiler knows of a value, so that it keeps the mask or check that the verifier needs.
-#[inline(always)]
-fn opaque<T>(value: T) -> T {
-    if cfg!(target_arch = "bpf") { core::hint::black_box(value) } else { value }
 }

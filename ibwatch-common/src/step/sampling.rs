@@ -4,7 +4,7 @@
 //! agree on both, so they are kept or dropped together without the probe pairing them, and an
 //! operation's chance does not depend on how long it takes.
 
-use super::{Tables, opaque};
+use super::Tables;
 use crate::layout::{FlowKey, mix};
 
 /// Host pairs fall into this many classes, each with its own sampling level.
@@ -35,7 +35,7 @@ pub(super) struct Sampler {
 impl Sampler {
     #[inline(always)]
     pub fn new(tables: &Tables, key: &FlowKey) -> Self {
-        let level = tables.sampling_levels[opaque(class(key)) % CLASSES];
+        let level = tables.sampling_levels[class(key)];
         Self { salt: host_pair(key), level: u32::from(level) % 32 }
     }
 

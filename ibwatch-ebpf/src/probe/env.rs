@@ -31,13 +31,17 @@ pub struct Kernel;
 impl Env for Kernel {
     #[inline(always)]
     fn settings(&self) -> &Settings {
-        let mut settings = &raw const SETTINGS;
-        // SAFETY: the empty statement leaves the pointer as it is. It only keeps the compiler from
-        // assuming that the settings are still the zeros above.
-        unsafe {
-            asm!("/* {0} */", inout(reg) settings, options(pure, readonly, nostack));
-            &*settings
-        }
+        let address = Self::opaque((&raw const SETTINGS).expose_provenance());
+        // SAFETY: it is still the address of `SETTINGS`, though the compiler can no longer assume
+        // that they are the zeros above.
+        unsafe { &*ptr::with_exposed_provenance(address) }
+    }
+
+    #[inline(always)]
+    fn opaque(mut index: usize) -> usize {
+        // SAFETY: it changes nothing. (An empty statement would get line information that the kernel refuses.)
+        unsafe { asm!("{0} = {0}", inout(reg) index, options(pure, nomem, nostack)) };
+        index
     }
 
     #[inline(always)]

@@ -8,7 +8,7 @@ use bytemuck::{Pod, Zeroable};
 use super::state::{CHAINS, RAW_HEADERS_LIMIT, Span, Stream, beyond};
 use crate::{
     layout::{Flow, FlowKey},
-    step::{Env, Step, opaque},
+    step::{Env, Step},
     wire::{
         Frame, Header,
         iwarp::{Fpdu, HEADERS_LIMIT, MARKER_SIZE, Marker, Untagged},
@@ -157,7 +157,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         else {
             return self.next_source(flow);
         };
-        let chain = opaque(chain) % CHAINS;
+        let chain = E::opaque(chain) % CHAINS;
         (walk.fpdu.start, walk.moved) = (stream.chains[chain].start, 1);
 
         match self.read_fpdu(flow) {
@@ -220,7 +220,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         let (stream, walk) = (flow.stream(), &mut self.scratch.walk);
         let (start, gathered) = (walk.fpdu.start, walk.gathered);
         let marker_at = stream.before_marker(start);
-        if marker_at < gathered.saturating_sub(MARKER_SIZE - 1) && !remove_marker(walk, marker_at) {
+        if marker_at < gathered.saturating_sub(MARKER_SIZE - 1) && !remove_marker::<E>(walk, marker_at) {
             return Progress::Lost;
         }
 
@@ -259,7 +259,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         walk.gathered = stashed + length;
 
         let window: &mut [u8] = bytemuck::must_cast_slice_mut(&mut walk.window);
-        let Some(into) = window[opaque(stashed) as usize % GATHER..].first_chunk_mut::<GATHER>() else {
+        let Some(into) = window[E::opaque(stashed as usize) % GATHER..].first_chunk_mut::<GATHER>() else {
             return;
         };
         if walk.slot == 0 {
@@ -267,7 +267,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         } else {
             let slot = (self.scratch.fingerprint as u32).wrapping_add(walk.slot - 1) as usize % PARKING_SLOTS;
             let parked: &[u8] = bytemuck::bytes_of(&self.tables.parked[slot]);
-            let at = core::mem::offset_of!(Parked, bytes) + opaque(offset) as usize % PARKED_BYTES;
+            let at = core::mem::offset_of!(Parked, bytes) + E::opaque(offset as usize) % PARKED_BYTES;
             into[..RAW_HEADERS_LIMIT].copy_from_slice(&parked[at..][..RAW_HEADERS_LIMIT]);
         }
     }
@@ -299,8 +299,8 @@ fn resume_at(stream: &mut Stream, start: u32, leave_gap: bool) {
 
 /// Closes the window over the marker at offset `at`. Returns false if that is not a marker.
 #[inline(always)]
-fn remove_marker(walk: &mut Walk, at: u32) -> bool {
-    let index = opaque(at / MARKER_SIZE) as usize % (GATHER / 4);
+fn remove_marker<E: Env>(walk: &mut Walk, at: u32) -> bool {
+    let index = E::opaque((at / MARKER_SIZE) as usize) % (GATHER / 4);
     let marker = Marker::unpack(&walk.window[index].to_ne_bytes());
     let words = RAW_HEADERS_LIMIT / 4;
     for word in index..index + words {

@@ -50,8 +50,11 @@ impl Reads {
             // Responses may have been missed, and nothing tells these reads apart.
             self.pending.clear();
         }
+        // On a stream seen whole from its start, order alone decides.
+        let is_whole = self.breaks == [0; 2];
         let expected = record.ordinal.wrapping_add(self.skew);
-        let by_ordinal = self.pending.iter().position(|read| read.ordinal == expected && read.sink == sink);
+        let by_ordinal =
+            self.pending.iter().position(|read| read.ordinal == expected && (is_whole || read.sink == sink));
         // With sampling, a response whose request is absent says nothing about the skew.
         let may_relearn = record.sampled == 0 || self.is_unsure;
         let index =

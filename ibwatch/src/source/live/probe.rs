@@ -121,7 +121,9 @@ fn explain(error: &(dyn Error + 'static)) -> anyhow::Error {
 
 fn explain_cause(errno: Option<i32>, verifier_log: &str, fallback: &str) -> anyhow::Error {
     let is_statistic = |line: &str| {
-        ["processed ", "verification time", "stack depth"].iter().any(|start| line.starts_with(start))
+        ["processed ", "verification time", "stack depth", "subprog "]
+            .iter()
+            .any(|start| line.starts_with(start))
     };
     let lines: Vec<_> = verifier_log.lines().filter(|line| !line.is_empty() && !is_statistic(line)).collect();
     let cause = match errno {
