@@ -21,7 +21,7 @@ pub use connection::{ConnectionChange, State};
 pub use data::Data;
 use datagram::{Datagram, Partial, Route};
 use ibwatch_common::{
-    layout::{MadRecord, MpaRecord},
+    layout::{FlowKey, MadRecord, MpaRecord},
     wire::{mad::class, rmpp::kind},
 };
 pub use reject::{Reject, Side, Source};
@@ -112,6 +112,11 @@ impl Management {
         self.totals.add(out, |out| self.mpa.record(record, at, out));
     }
 
+    /// Operations were counted on an iWARP flow.
+    pub fn iwarp_operations(&mut self, flow: &FlowKey) {
+        self.mpa.carried_data(flow);
+    }
+
     /// Runs the timers.
     pub fn advance(&mut self, now: Moment, out: &mut Vec<Outcome>) {
         self.census.advance(now);
@@ -127,6 +132,7 @@ impl Management {
         self.advance(now, out);
         self.totals.add(out, |out| {
             self.cm.finish(now, out);
+            self.mpa.finish(now, out);
             self.transfers.finish(now, out);
         });
     }

@@ -29,6 +29,11 @@ impl<K: Hash + Eq, V, const LIMIT: usize> Table<K, V, LIMIT> {
         self.entries.get(key).map(|entry| &entry.value)
     }
 
+    /// The entry stays as idle as it was.
+    pub fn get_mut(&mut self, key: &K) -> Option<&mut V> {
+        self.entries.get_mut(key).map(|entry| &mut entry.value)
+    }
+
     /// Returns what had to make room.
     pub fn insert(&mut self, key: K, value: V, at: Moment) -> Vec<V> {
         let mut evicted = Vec::new();

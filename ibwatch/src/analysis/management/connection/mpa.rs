@@ -27,6 +27,14 @@ struct Stream {
     nvme: Option<NvmeRequest>,
     /// When it was requested, and later when it was established.
     since: Option<Moment>,
+    carried_data: bool,
+    ended: Option<Ending>,
+}
+
+#[derive(Clone, Copy)]
+struct Ending {
+    by: Side,
+    at: Moment,
 }
 
 impl Mpa {
@@ -62,14 +70,32 @@ impl Mpa {
         } else {
             stream.agree(frame, accepts, issues);
             (stream.facts.latency_ns, stream.facts.attempts) = (latency_ns, 1);
-            out.push(stream.report(State::Established, at));
-            self.open.insert(key, stream, at);
+            self.establish(key, stream, at, out);
+        }
+    }
+
+    /// A client sends no FPDU until it is accepted, so one proves a reply that the capture lacks.
+    pub fn carried_data(&mut self, flow: &FlowKey) {
+        if let Some(stream) = self.handshakes.get_mut(flow) {
+            stream.carried_data = true;
         }
     }
 
     pub fn advance(&mut self, now: Moment, out: &mut Vec<Outcome>) {
-        for (_, stream) in self.handshakes.expire(now, |_, idle| idle > IDLE_LIMIT) {
-            out.push(stream.report(State::TimedOut, now));
+        let due = |stream: &Stream, idle| stream.ended.is_some() || idle > IDLE_LIMIT;
+        for (key, stream) in self.handshakes.expire(now, due) {
+            if stream.carried_data {
+                self.establish(key, stream, now, out);
+            } else {
+                out.push(stream.report(State::TimedOut, now));
+            }
+        }
+    }
+
+    /// A request that is merely under way says nothing.
+    pub fn finish(&mut self, now: Moment, out: &mut Vec<Outcome>) {
+        for (key, stream) in self.handshakes.expire(now, |stream, _| stream.carried_data) {
+            self.establish(key, stream, now, out);
         }
     }
 
@@ -78,15 +104,22 @@ impl Mpa {
         (self.handshakes.turned_away, self.open.turned_away)
     }
 
-    /// The first FIN or RST ends the connection.
+    fn establish(&mut self, key: FlowKey, stream: Stream, at: Moment, out: &mut Vec<Outcome>) {
+        out.push(stream.report(State::Established, at));
+        if let Some(ending) = stream.ended {
+            out.push(stream.close(ending, at));
+        } else {
+            self.open.insert(key, stream, at);
+        }
+    }
+
+    /// The first FIN or RST ends the connection. One without a reply waits for the next count of its flow.
     fn end(&mut self, flow: FlowKey, at: Moment, out: &mut Vec<Outcome>) {
-        for (key, side) in [(flow, Side::Client), (flow.reversed(), Side::Server)] {
-            if let Some(mut stream) = self.open.remove(&key) {
-                stream.facts.closed_by = Some(side);
-                stream.facts.lifetime_ns = stream.since.and_then(|established| at.since(established));
-                out.push(stream.report(State::Closed, at));
-            } else if let Some(stream) = self.handshakes.remove(&key) {
-                out.push(stream.report(State::TimedOut, at));
+        for (key, by) in [(flow, Side::Client), (flow.reversed(), Side::Server)] {
+            if let Some(stream) = self.open.remove(&key) {
+                out.push(stream.close(Ending { by, at }, at));
+            } else if let Some(stream) = self.handshakes.get_mut(&key) {
+                stream.ended.get_or_insert(Ending { by, at });
             }
         }
     }
@@ -96,7 +129,7 @@ impl Stream {
     fn new(from_client: &FlowKey) -> Self {
         let mut facts = ConnectionChange::new(End::source_of(from_client), End::destination_of(from_client));
         (facts.service_port, facts.terms.transport) = (Some(from_client.id as u16), Some("iwarp"));
-        Self { facts, nvme: None, since: None }
+        Self { facts, nvme: None, since: None, carried_data: false, ended: None }
     }
 
     fn agree(&mut self, frame: iwarp::Mpa, client_depth: Option<u16>, server_depth: Option<u16>) {
@@ -108,6 +141,12 @@ impl Stream {
             markers: markers || frame.markers,
         });
         terms.limit_read_depths(client_depth, server_depth);
+    }
+
+    fn close(mut self, ending: Ending, now: Moment) -> Outcome {
+        self.facts.closed_by = Some(ending.by);
+        self.facts.lifetime_ns = self.since.and_then(|established| ending.at.since(established));
+        self.report(State::Closed, now)
     }
 
     fn report(&self, state: State, at: Moment) -> Outcome {
