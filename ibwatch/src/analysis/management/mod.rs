@@ -19,12 +19,13 @@ pub use census::MadCount;
 use connection::{Cm, Mpa};
 pub use connection::{ConnectionChange, State};
 pub use data::Data;
-use datagram::{Datagram, Partial, Route};
+pub use datagram::Partial;
+use datagram::{Datagram, Route};
 use ibwatch_common::{
     layout::{FlowKey, MadRecord, MpaRecord},
     wire::{mad::class, rmpp::kind},
 };
-pub use reject::{Reject, Side, Source};
+pub use reject::{NvmeRequest, Reject, Side, reason};
 use rmpp::Transfers;
 pub use rmpp::{Transfer, TransferOutcome};
 use serde::{Serialize, Serializer};

@@ -8,6 +8,11 @@ use ibwatch_common::wire::{
 
 pub const UNKNOWN: &str = "unknown";
 
+/// A name as it stands in a sentence.
+pub fn words(name: &str) -> String {
+    name.replace('_', " ")
+}
+
 pub fn class(class: u8) -> &'static str {
     match class {
         class::SUBNET_MANAGEMENT => "subnet_management",

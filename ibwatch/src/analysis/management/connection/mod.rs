@@ -5,14 +5,17 @@ mod attempt;
 mod cm;
 mod mpa;
 
-use std::{fmt, time::Duration};
+use std::fmt;
 
 pub use cm::Cm;
 pub use mpa::Mpa;
 use serde::Serialize;
 
 use super::{Side, names};
-use crate::analysis::{End, Hex, Number};
+use crate::{
+    analysis::{End, Hex, Number},
+    units::duration,
+};
 
 /// Handshakes under way or just over, for each of CM and MPA.
 const HANDSHAKE_LIMIT: usize = 16_384;
@@ -108,13 +111,9 @@ impl ConnectionChange {
             terms: Terms::default(),
         }
     }
-
-    pub fn service(&self) -> Option<&'static str> {
-        self.service_port.and_then(names::service)
-    }
 }
 
-/// The server and what was asked of it, to follow "to".
+/// The server and what was asked of it.
 pub(super) struct Destination(pub End, pub Option<u16>);
 
 impl fmt::Display for Destination {
@@ -130,7 +129,7 @@ impl fmt::Display for Destination {
 
 impl fmt::Display for ConnectionChange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} to {}: ", self.client, Destination(self.server, self.service_port))?;
+        write!(f, "{} → {}: ", self.client, Destination(self.server, self.service_port))?;
         match self.state {
             State::Established => f.write_str("established")?,
             State::Closed => f.write_str("closed")?,
@@ -140,13 +139,13 @@ impl fmt::Display for ConnectionChange {
             write!(f, " by the {side}")?;
         }
         if let Some(lifetime) = self.lifetime_ns {
-            write!(f, " after {:.1?}", Duration::from_nanos(lifetime))?;
+            write!(f, " after {}", duration(lifetime))?;
         }
         if self.state == State::Closed {
             return Ok(());
         }
         if let Some(latency) = self.latency_ns {
-            write!(f, " in {:.1?}", Duration::from_nanos(latency))?;
+            write!(f, " in {}", duration(latency))?;
         }
         if self.attempts > 1 {
             write!(f, " after {} tries", self.attempts)?;
@@ -165,7 +164,7 @@ impl fmt::Display for Terms {
             write!(f, ", read depth {client}/{server}")?;
         }
         if let (Some(retries), Some(timeout)) = (self.retry_count, self.ack_timeout_ns) {
-            write!(f, ", {retries} retries of {:.1?}", Duration::from_nanos(timeout))?;
+            write!(f, ", {retries} retries of {}", duration(timeout))?;
         }
         if let Some(class) = self.traffic_class.filter(|&class| class != 0) {
             write!(f, ", traffic class {class}")?;

@@ -164,7 +164,7 @@ fn leading(field: &[u8], length: u8) -> &[u8] {
 impl fmt::Display for Reject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (client, server) = (self.client(), Destination(self.server(), self.service_port));
-        write!(f, "{client} to {server}: rejected by the {}, {}", self.by, self.reason.replace('_', " "))?;
+        write!(f, "{client} → {server}: rejected by the {}, {}", self.by, names::words(self.reason))?;
         if let Some(code) = self.reason_code {
             write!(f, " ({code})")?;
         }

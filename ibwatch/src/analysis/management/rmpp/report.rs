@@ -1,12 +1,18 @@
 //! What is reported of a transfer when it ends.
 
-use std::{fmt, time::Duration};
+use std::fmt;
 
 use serde::Serialize;
 
-use crate::analysis::{
-    End, Hex,
-    management::{Data, names},
+use crate::{
+    analysis::{
+        End, Hex,
+        management::{
+            Data,
+            names::{self, words},
+        },
+    },
+    units::{count, duration},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -77,8 +83,7 @@ pub struct Transfer {
 
 impl fmt::Display for Transfer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let words = |name: &str| name.replace('_', " ");
-        write!(f, "{} to {}: {} ", self.from, self.to, words(names::class(self.class)))?;
+        write!(f, "{} → {}: {} ", self.from, self.to, words(names::class(self.class)))?;
         match self.attribute_name {
             Some(name) => write!(f, "{}", words(name))?,
             None => write!(f, "class {:#04x} attribute {:#x}", self.class, self.attribute)?,
@@ -92,18 +97,18 @@ impl fmt::Display for Transfer {
             write!(f, ", before segment {segment}")?;
         }
         if let Some(records) = self.records {
-            write!(f, ", {}", Counted(records, "record"))?;
+            write!(f, ", {}", count(records, "record"))?;
         }
         match self.expected_bytes.filter(|&expected| expected != self.bytes) {
             Some(expected) => write!(f, ", {} of {expected} bytes", self.bytes)?,
-            None => write!(f, ", {}", Counted(self.bytes, "byte"))?,
+            None => write!(f, ", {}", count(self.bytes, "byte"))?,
         }
-        write!(f, " in {}", Counted(self.segments, "segment"))?;
-        if let Some(duration) = self.duration_ns {
-            write!(f, " and {:.1?}", Duration::from_nanos(duration))?;
+        write!(f, " in {}", count(self.segments, "segment"))?;
+        if let Some(nanoseconds) = self.duration_ns {
+            write!(f, " and {}", duration(nanoseconds))?;
         }
         if self.repeated_segments != 0 {
-            write!(f, ", {}", Counted(self.repeated_segments, "repeat"))?;
+            write!(f, ", {}", count(self.repeated_segments, "repeat"))?;
         }
         if self.unseen_segments != 0 {
             write!(f, ", {} not captured", self.unseen_segments)?;
@@ -112,13 +117,5 @@ impl fmt::Display for Transfer {
             write!(f, "; breach of protocol: {}", words(breach))?;
         }
         if self.cut { f.write_str("; cut: too much data to keep") } else { Ok(()) }
-    }
-}
-
-struct Counted(u64, &'static str);
-
-impl fmt::Display for Counted {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}{}", self.0, self.1, if self.0 == 1 { "" } else { "s" })
     }
 }

@@ -42,8 +42,8 @@ fn a_connection_is_followed_from_req_to_drep() {
     let [established, closed] = wire.changes()[..] else { unreachable!() };
     assert_eq!(
         established.to_string(),
-        "192.0.2.1 qp 17 to 192.0.2.2 qp 18 port 7174 (rping): established in 2.0ms, MTU 1024, \
-         read depth 4/16, 7 retries of 536.9ms, traffic class 106"
+        "192.0.2.1 qp 17 → 192.0.2.2 qp 18 port 7174 (rping): established in 2.00 ms, MTU 1024, \
+         read depth 4/16, 7 retries of 537 ms, traffic class 106"
     );
     let terms = established.terms;
     assert_eq!((terms.client_rnr_retry_count, terms.server_rnr_retry_count), (Some(7), Some(6)));
@@ -147,7 +147,7 @@ fn sidr_resolves_or_rejects() {
     assert_eq!((change.state, change.server, change.service_port), (Established, End::qp(B, 99), Some(7000)));
     assert_eq!(
         only(refused.rejects()).to_string(),
-        "192.0.2.1 to 192.0.2.2 port 7000: rejected by the server, sidr unsupported service: nothing listens there"
+        "192.0.2.1 → 192.0.2.2 port 7000: rejected by the server, sidr unsupported service: nothing listens there"
     );
 }
 

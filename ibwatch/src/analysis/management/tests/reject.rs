@@ -6,7 +6,7 @@ use ibwatch_common::{
 use super::{A, B, Wire, only};
 use crate::analysis::{
     End,
-    management::{Outcome, Reject, Side, Source},
+    management::{Outcome, Reject, Side, reject::Source},
 };
 
 fn rejected(handshake: &Handshake, reason: u16, ari: &[u8], private_data: &[u8]) -> Reject {

@@ -120,8 +120,8 @@ fn an_unfinished_transfer_stalls_after_40_seconds_and_only_once() {
     assert_eq!(wire.wait(1).transfers().len(), 1);
     assert_eq!(
         only(wire.send(A, &segments[1]).send(B, &message.refuse(118)).finish().transfers()).to_string(),
-        "192.0.2.1 qp 1 to 192.0.2.2 qp 1: vendor class 0x30 attribute 0x0 stalled, before segment 3, \
-         648 of 1000 bytes in 3 segments and 38.0s, 36 repeats"
+        "192.0.2.1 qp 1 → 192.0.2.2 qp 1: vendor class 0x30 attribute 0x0 stalled, before segment 3, \
+         648 of 1000 bytes in 3 segments and 38.0 s, 36 repeats"
     );
 }
 
