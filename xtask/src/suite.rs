@@ -93,17 +93,20 @@ impl<'a> Run<'a> {
     fn select(sh: &'a Shell, suite: Suite, place: Place, filter: Option<&str>) -> Result<Self> {
         let mut impossible = Vec::new();
         if !sh.path_exists(PUBLIC_CAPTURES) {
-            impossible.push(("public::", format!("needs {PUBLIC_CAPTURES}")));
+            impossible.push(("public", format!("needs {PUBLIC_CAPTURES}")));
         }
         if suite == Suite::Vm && matches!(place, Place::Guest(series) if !series.has_soft_iwarp()) {
-            impossible.push(("iwarp::", "needs Soft-iWARP".to_owned()));
+            impossible.push(("iwarp", "needs Soft-iWARP".to_owned()));
+        }
+        if matches!(place, Place::Guest(_)) {
+            impossible.push(("unemulated", "takes too long under emulation".to_owned()));
         }
 
         let binary = build(sh, suite)?;
         let listing = cmd!(sh, "{binary} --ignored --list {filter...}").read()?;
         let (mut tests, mut skipped) = (Vec::new(), Vec::new());
         for test in listing.lines().filter_map(|line| line.strip_suffix(": test")) {
-            match impossible.iter().find(|(module, _)| test.starts_with(module)) {
+            match impossible.iter().find(|(module, _)| test.split("::").any(|part| part == *module)) {
                 Some((_, why)) => skipped.push(format!("{test} ({why})")),
                 None => tests.push(test),
             }

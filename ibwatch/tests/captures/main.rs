@@ -1,0 +1,12 @@
+//! ibwatch on captures: the lab's real ones, and built ones whose answers are known by construction.
+
+mod command_line;
+mod counting;
+mod files;
+mod findings;
+mod iwarp;
+mod lab;
+mod pairing;
+mod recorder;
+#[path = "../support/mod.rs"]
+mod support;

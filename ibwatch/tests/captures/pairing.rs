@@ -1,0 +1,107 @@
+//! Pairing the two directions without a handshake.
+
+use ibwatch_common::{build::Connection, wire::Psn};
+
+use crate::support::{
+    Random, qp_pairs,
+    tape::{MICROSECOND, SECOND, Tape, connection},
+};
+
+/// Connections whose QP numbers cross, and whose source ports say nothing.
+fn crossed(count: u32) -> (Vec<Connection>, Vec<[u64; 2]>) {
+    let pairs: Vec<_> = (0..count).map(|index| [100 + index, 99 + count - index]).collect();
+    let mute = |[one, other]: [u32; 2]| {
+        let mut connection = connection(one, other);
+        (connection.forward.source_port, connection.backward.source_port) = (50_000, 50_000);
+        connection
+    };
+    (pairs.iter().copied().map(mute).collect(), pairs.iter().map(|pair| pair.map(u64::from)).collect())
+}
+
+/// All make a request, and then all are answered in the given order. Each is answered with its own QP number.
+fn lockstep(tape: &mut Tape, connections: &mut [Connection], order: impl IntoIterator<Item = usize>) {
+    let exchanges: Vec<_> = connections.iter_mut().map(|one| one.fetch_add(0, 1, one.requester_qp.into())).collect();
+    tape.send(exchanges.iter().flat_map(|exchange| exchange.request.clone())).wait(50 * MICROSECOND);
+    tape.send(order.into_iter().flat_map(|index| exchanges[index].response.clone()));
+}
+
+fn assert_paired(tape: &Tape, pairs: &[[u64; 2]], atomics: usize) {
+    let output = tape.read(&[]);
+    assert_eq!(qp_pairs(&output.summary()), pairs);
+    let events = output.events("atomic");
+    assert_eq!(events.len(), atomics);
+    assert!(events.iter().all(|atomic| atomic["original"] == format!("{:#x}", atomic["requester"]["qp"].as_u64().unwrap())));
+    assert!(events.is_sorted_by_key(|atomic| atomic["time"].as_str().unwrap()), "atomics come in order of completion");
+}
+
+#[test]
+fn by_the_order_of_responses_where_nothing_else_tells() {
+    for (count, rounds) in [(4, 3), (200, 100)] {
+        let ((mut connections, pairs), mut tape) = (crossed(count), Tape::new());
+        (0..rounds).for_each(|_| lockstep(&mut tape, &mut connections, 0..count as usize));
+        assert_paired(&tape, &pairs, (count * rounds) as usize);
+    }
+}
+
+#[test]
+fn by_elimination_against_the_order() {
+    let ((mut connections, pairs), mut tape) = (crossed(4), Tape::new());
+    // One after another drops out, and the responses always come in reverse.
+    (1..=4).rev().for_each(|active| lockstep(&mut tape, &mut connections[..active], (0..active).rev()));
+    assert_paired(&tape, &pairs, 10);
+}
+
+#[test]
+fn by_source_port_against_the_order() {
+    let ((mut connections, pairs), mut tape) = (crossed(8), Tape::new());
+    for (port, connection) in (50_000..).zip(&mut connections) {
+        (connection.forward.source_port, connection.backward.source_port) = (port, port);
+    }
+    lockstep(&mut tape, &mut connections, (0..8).rev());
+    assert_paired(&tape, &pairs, 8);
+}
+
+#[test]
+fn by_psn_among_thousands() {
+    let ((mut connections, pairs), mut tape, mut random) = (crossed(3000), Tape::new(), Random(3));
+    for (index, connection) in connections.iter_mut().enumerate() {
+        connection.psn = Psn::new(index as u32 * 5000 + random.below(4000) as u32);
+    }
+    lockstep(&mut tape, &mut connections, (0..3000).rev());
+    assert_paired(&tape, &pairs, 3000);
+}
+
+#[test]
+fn later_evidence_corrects_a_wrong_guess() {
+    let ((mut connections, pairs), mut tape) = (crossed(2), Tape::new());
+    lockstep(&mut tape, &mut connections, [1, 0]);
+    tape.wait(3 * SECOND);
+    for _ in 0..3 {
+        lockstep(&mut tape, &mut connections[..1], [0]);
+    }
+    lockstep(&mut tape, &mut connections[1..], [0]);
+    assert_eq!(qp_pairs(&tape.summary()), pairs);
+}
+
+#[test]
+fn a_response_to_an_unseen_request_pairs_nothing() {
+    let (mut tape, mut unseen) = (Tape::new(), connection(30, 31));
+    unseen.psn = Psn::new(5000);
+    tape.send(connection(17, 18).send(8).request).send(unseen.send(8).response);
+    assert!(qp_pairs(&tape.summary()).is_empty());
+}
+
+#[test]
+fn the_qp_filter_follows_the_pairing() {
+    let ((mut connections, _), mut tape) = (crossed(4), Tape::new());
+    (0..5).for_each(|_| lockstep(&mut tape, &mut connections, 0..4));
+    for (filter, expected) in [("192.0.2.1:100", &[[100, 103]][..]), ("0x64", &[[100, 103], [103, 100]]), ("7", &[])] {
+        let output = tape.read(&["--qp", filter]);
+        assert_eq!(qp_pairs(&output.summary()), expected);
+        assert_eq!((output.events("atomic").len(), &output.summary()["rdma_frames"]), (5 * expected.len(), &(10 * expected.len()).into()));
+
+        let file = tape.file();
+        let (_, decoded) = crate::support::run(&["decode", "--qp", filter, file.path().to_str().unwrap()]);
+        assert_eq!(decoded.stdout.len(), 10 * expected.len());
+    }
+}

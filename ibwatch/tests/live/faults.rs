@@ -1,0 +1,56 @@
+//! The interface or ibwatch itself is disturbed, and the watch goes on.
+
+use std::time::{Duration, Instant};
+
+use crate::{
+    hooks::{assert_saw_traffic, traffic},
+    support::{
+        tape::connection,
+        watcher::{PATIENCE, Signal, Watcher},
+        wire::{FAR, NEAR, Wire, settle},
+    },
+};
+
+fn wait_for_remark(watcher: &mut Watcher, remark: &str) {
+    let deadline = Instant::now() + PATIENCE;
+    while !watcher.output().stderr.iter().any(|line| line.contains(remark)) {
+        assert!(Instant::now() < deadline, "no remark that it {remark}");
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn the_interface_goes_down_changes_its_mtu_is_deleted_and_comes_back() {
+    let (wire, mut connection) = (Wire::new(), connection(17, 18));
+    let mut watcher = wire.watch(&[]);
+    for disturbance in ["true", "ip link set near down; ip link set near up", "ip link set near mtu 5000"] {
+        wire.sh(disturbance);
+        settle();
+        wire.play(&traffic(&mut connection));
+        settle();
+    }
+    wire.sh("ip link delete near");
+    wait_for_remark(&mut watcher, "has gone");
+    wire.add_pair(NEAR, FAR);
+    wait_for_remark(&mut watcher, ") again");
+    wire.play(&traffic(&mut connection));
+    settle();
+    assert_saw_traffic(&watcher.stop().summary(), 4);
+    assert_eq!(wire.leftovers(), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_restart_cleans_up_after_sigkill() {
+    let (wire, mut connection) = (Wire::new(), connection(17, 18));
+    let killed = wire.watch(&["--mirror", "--hook", "tc"]);
+    killed.signal(Signal::KILL);
+    killed.wait();
+
+    let listener = wire.listener(NEAR);
+    wire.play(&traffic(&mut connection));
+    assert_eq!(listener.received().len(), 60, "traffic flows past whatever is left");
+    assert_saw_traffic(&wire.replay(&traffic(&mut connection), &[]).summary(), 1);
+    assert_eq!(wire.leftovers(), [""; 0]);
+}

@@ -1,0 +1,107 @@
+//! Attaching, mirror ports, and leaving nothing behind.
+
+use ibwatch_common::build::{Connection, Path, Tunnel};
+use serde_json::json;
+
+use crate::support::{
+    answers::assert_has,
+    findings,
+    tape::{Tape, connection, path},
+    watcher::Watcher,
+    wire::{FAR, NEAR, Wire, settle},
+};
+
+/// Ten writes, and ten reads whose responses come in as jumbo frames.
+pub fn traffic(connection: &mut Connection) -> Tape {
+    let mut tape = Tape::new();
+    connection.mtu = 4096;
+    (0..10).for_each(|_| drop(tape.exchange(connection.write(0, 8192)).exchange(connection.read(0, 8192))));
+    tape
+}
+
+pub fn assert_saw_traffic(summary: &serde_json::Value, times: u64) {
+    let figures = json!({ "count": 10 * times, "bytes": 81_920 * times, "latency_ns": { "samples": 10 * times } });
+    assert_has(summary, &json!({ "rdma_frames": 60 * times, "retransmitted_frames": 0, "operations": { "write": figures, "read": figures } }), "");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn each_hook_sees_both_directions_and_leaves_nothing_behind() {
+    let wire = Wire::new();
+    for (flag, chosen) in [("auto", "xdp"), ("xdp-generic", "xdp-generic"), ("tc", "tc")] {
+        let tagged = Path { vlans: vec![7, 8], ip_options: 3, ..path() };
+        let output = wire.replay(&traffic(&mut Connection::new(tagged, 17, 18)), &["--hook", flag]);
+        assert_saw_traffic(&output.summary(), 1);
+        assert_eq!(output.summary()["sources"][0]["hook"], chosen);
+        assert!(output.stderr.iter().any(|line| line.starts_with("watching") && line.contains(chosen)));
+        assert_eq!(wire.leftovers(), [""; 0]);
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_driver_without_native_xdp_gets_generic() {
+    let wire = Wire::new();
+    let summary = Watcher::start_behind(&wire.prefix(), &["--iface", "lo"]).stop().summary();
+    assert_eq!(summary["sources"][0]["hook"], "xdp-generic");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_second_instance_leaves_the_first_its_xdp_hook() {
+    let (wire, mut connection) = (Wire::new(), connection(17, 18));
+    let (first, second) = (wire.watch(&[]), wire.watch(&[]));
+    wire.play(&traffic(&mut connection));
+    settle();
+    assert_saw_traffic(&first.stop().summary(), 1);
+    wire.play(&traffic(&mut connection));
+    settle();
+    let summary = second.stop().summary();
+    assert_saw_traffic(&summary, 2);
+    assert_eq!((&summary["sources"][0]["hook"], wire.leftovers().len()), (&"tc".into(), 0));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_frame_on_two_watched_interfaces_is_one_frame() {
+    let summary = Wire::new().replay(&traffic(&mut connection(17, 18)), &["--iface", FAR]).summary();
+    assert_saw_traffic(&summary, 1);
+    assert_eq!((&summary["duplicate_frames"], findings(&summary)), (&60.into(), vec!["duplicated_capture:note".to_owned()]));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_mirror_drops_only_copies_of_rdma() {
+    let wire = Wire::new();
+    let (watcher, listener, far) = (wire.watch(&["--mirror"]), wire.listener(NEAR), wire.port(FAR));
+    assert!(wire.sh("ip -d link show near").contains("promiscuity 1"));
+
+    // Requests go to another host's MAC; responses and the tunnel to the interface's own.
+    let (exchange, mut to_us) = (connection(17, 18).send(8), path().reversed());
+    let mut multicast = connection(19, 20).send(8).request.remove(0);
+    multicast[0] |= 1;
+    let copies = [exchange.request[0].clone(), to_us.tunnel(Tunnel::Erspan2, &connection(21, 22).send(8).request[0])];
+    let others = [
+        exchange.response[0].clone(),
+        multicast,
+        path().udp(53, b"for another host, but not RDMA"),
+        to_us.tunnel(Tunnel::Erspan2, &path().udp(53, b"mirrored, but not RDMA")),
+        to_us.tunnel(Tunnel::Vxlan, &connection(23, 24).send(8).request[0]),
+        path().udp(4791, b"malformed"),
+    ];
+    copies.iter().chain(&others).for_each(|frame| far.send(frame));
+    assert_eq!(listener.received(), others);
+    assert_has(&watcher.stop().summary(), &json!({ "rdma_frames": 5, "malformed_frames": 1 }), "");
+    assert_eq!(wire.leftovers(), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_live_recording_says_what_it_lacks() {
+    let (folder, mut writer, mut tape) = (tempfile::tempdir().unwrap(), connection(17, 18), Tape::new());
+    tape.send(writer.write(0, 4000).request).send([writer.acknowledge(ibwatch_common::wire::Psn::new(0), 0x62)]);
+    Wire::new().replay(&tape, &["--record", folder.path().to_str().unwrap(), "--peer", "192.0.2.2"]);
+    let file = std::fs::read_dir(folder.path()).unwrap().next().unwrap().unwrap().path();
+    assert!(String::from_utf8_lossy(&std::fs::read(&file).unwrap()).contains("reached user space"));
+    assert!(findings(&crate::support::read(&file, &[]).summary()).contains(&"access_error:error".to_owned()));
+}

@@ -1,0 +1,10 @@
+//! The loaded probe, on veth pairs in network namespaces of the tests' own. These need root.
+
+mod errors;
+mod faults;
+mod hooks;
+mod iwarp_peer;
+mod overload;
+mod replay;
+#[path = "../support/mod.rs"]
+mod support;

@@ -1,0 +1,202 @@
+//! More than user space can take: the counts stay exact, and what is lost is counted.
+
+use std::{
+    io::{BufRead, BufReader, Read},
+    process::{Command, Stdio},
+    time::{Duration, Instant},
+};
+
+use ibwatch_common::{
+    build::Handshake,
+    wire::{Header, Psn, transport::Bth},
+};
+use rustix::process::{Pid, kill_process};
+use serde_json::{Value, json};
+
+use crate::support::{
+    answers::assert_has,
+    findings, qp_pairs,
+    tape::{Tape, connection, path},
+    watcher::Signal,
+    wire::{FAR, NEAR, Wire, pin_to_cpu, settle},
+};
+
+/// Changes a built frame's QP and PSN, which is much faster than building another.
+fn renumber(frame: &mut [u8], qp: Option<u32>, psn: u32) {
+    const BTH_AT: usize = 42;
+    let bth = Bth::read(&*frame, BTH_AT as u32).unwrap();
+    frame[BTH_AT..][..12].copy_from_slice(&Bth { destination_qp: qp.unwrap_or(bth.destination_qp), psn, ..bth }.pack());
+}
+
+/// Each of two CPUs sends `count` atomics and their responses, on a connection of its own.
+fn flood(wire: &Wire, count: u32) {
+    std::thread::scope(|scope| {
+        for cpu in 0..2 {
+            let (near, far) = (wire.port(NEAR), wire.port(FAR));
+            scope.spawn(move || {
+                pin_to_cpu(cpu);
+                let mut exchange = connection(20 + cpu as u32, 30 + cpu as u32).fetch_add(0, 1, 0);
+                for psn in 0..count {
+                    for (port, frame) in [(&near, &mut exchange.request[0]), (&far, &mut exchange.response[0])] {
+                        renumber(frame, None, psn);
+                        port.send(frame);
+                    }
+                }
+            });
+        }
+    });
+}
+
+fn reject(wire: &Wire) {
+    let cm = Handshake::new(40, 41, 4420);
+    let frames = [path().roce(&cm.req().packet(Psn::new(0))), path().reversed().roce(&cm.rej(8, &[], &[]).packet(Psn::new(0)))];
+    wire.play(Tape::new().send(frames));
+    settle();
+}
+
+fn assert_exact(summary: &Value, atomics: u32) {
+    let exact = json!({ "rdma_frames": 2 * atomics + 2, "retransmitted_frames": 0, "rejects": 1, "operations": { "fetch_add": { "count": atomics, "bytes": 8 * atomics } } });
+    assert_has(summary, &exact, "");
+    assert_eq!(findings(summary), ["connect_rejected:error"]);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn with_the_reader_stopped() {
+    const EACH: u32 = 50_000;
+    let wire = Wire::new();
+    let watcher = wire.watch(&["--hook", "tc", "--sample-above", "0", "--events", "reject"]);
+    watcher.signal(Signal::STOP);
+    flood(&wire, EACH);
+    reject(&wire);
+    watcher.signal(Signal::CONT);
+    let output = watcher.stop();
+    let summary = output.summary();
+    assert_exact(&summary, 2 * EACH);
+    assert_eq!(output.events("reject")[0]["reason_code"], 8);
+
+    // Every record was either lost or joined, but for one request on each CPU whose response was lost.
+    let joined = summary["operations"]["fetch_add"]["latency_ns"]["samples"].as_u64().unwrap();
+    let lost = summary["lost_events"].as_u64().unwrap();
+    assert!(lost > 0 && (0..=2).contains(&(4 * u64::from(EACH) - 2 * joined - lost)), "{joined} joined, {lost} lost");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn with_standard_output_blocked() {
+    const EACH: u32 = 35_000;
+    let wire = Wire::new();
+    let args = [env!("CARGO_BIN_EXE_ibwatch"), "-i", NEAR, "-o", "json", "--hook", "tc", "--sample-above", "0", "--interval", "1h"];
+    let mut child = Command::new("ip").args(&wire.prefix()[1..]).args(args).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut remarks = BufReader::new(child.stderr.take().unwrap()).lines();
+    assert!(remarks.any(|line| line.unwrap().starts_with("watching")));
+    flood(&wire, EACH);
+    reject(&wire);
+    kill_process(Pid::from_child(&child), Signal::INT).unwrap();
+    let mut printed = String::new();
+    child.stdout.take().unwrap().read_to_string(&mut printed).unwrap();
+    assert!(child.wait().unwrap().success());
+
+    let summary: Value = serde_json::from_str(printed.lines().last().unwrap()).unwrap();
+    assert_exact(&summary, 2 * EACH);
+    let count = |kind: &str| printed.lines().filter(|line| line.starts_with(&format!("{{\"type\":\"{kind}\""))).count() as u64;
+    let unprinted = summary["lost_events_by_ring"]["output"].as_u64().unwrap();
+    assert_eq!((count("reject"), &summary["operations"]["fetch_add"]["latency_ns"]["samples"]), (1, &(count("atomic") + unprinted).into()));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn two_cpus_share_one_flow() {
+    const EACH: u32 = 20_000;
+    let wire = Wire::new();
+    let watcher = wire.watch(&["--hook", "tc"]);
+    let next = std::sync::atomic::AtomicU32::new(0);
+    std::thread::scope(|scope| {
+        for cpu in 0..2 {
+            let (port, next) = (wire.port(NEAR), &next);
+            scope.spawn(move || {
+                pin_to_cpu(cpu);
+                let mut frame = connection(17, 18).write(0, 100).request.remove(0);
+                // UC has no retransmissions, so the count does not depend on how far one CPU falls behind.
+                frame[42] |= ibwatch_common::wire::Opcode::UC;
+                for _ in 0..EACH {
+                    renumber(&mut frame, None, next.fetch_add(1, std::sync::atomic::Ordering::Relaxed));
+                    port.send(&frame);
+                }
+            });
+        }
+    });
+    let exact = json!({ "rdma_frames": 2 * EACH, "operations": { "write": { "count": 2 * EACH, "bytes": 200 * EACH } } });
+    assert_has(&watcher.stop().summary(), &exact, "");
+}
+
+/// These take too long under emulation.
+mod unemulated {
+    use super::*;
+
+    /// Two instances watch the same frames, and one of them samples. The slow operations outlast many others.
+    #[test]
+    #[ignore = "needs root"]
+    fn sampling_keeps_the_percentiles_and_raises_nothing() {
+        const OPERATIONS: u32 = 120_000;
+        let wire = Wire::new();
+        let [sampling, timing_all] = ["20000", "0"].map(|budget| wire.watch(&["--hook", "tc", "--sample-above", budget, "--events", "finding"]));
+        let (near, far) = (wire.port(NEAR), wire.port(FAR));
+        let (mut fast, mut slow) = (connection(17, 18).write(0, 8), connection(19, 20).write(0, 8));
+        let (mut fast_due, mut slow_due) = (std::collections::VecDeque::new(), std::collections::VecDeque::new());
+        let (start, mut sent) = (Instant::now(), 0);
+        while sent < OPERATIONS || !slow_due.is_empty() {
+            let now = start.elapsed();
+            for (exchange, due) in [(&mut fast, &mut fast_due), (&mut slow, &mut slow_due)] {
+                while let Some((_, psn)) = due.pop_front_if(|(at, _)| *at <= now) {
+                    renumber(&mut exchange.response[0], None, psn);
+                    far.send(&exchange.response[0]);
+                }
+            }
+            if sent < OPERATIONS && now >= sent * Duration::from_micros(30) {
+                let (exchange, due, psn, latency) = match sent % 10 {
+                    0 => (&mut slow, &mut slow_due, sent / 10, 400),
+                    turn => (&mut fast, &mut fast_due, sent / 10 * 9 + turn, 40),
+                };
+                renumber(&mut exchange.request[0], None, psn);
+                near.send(&exchange.request[0]);
+                due.push_back((now + Duration::from_millis(latency), psn));
+                sent += 1;
+            }
+        }
+        settle();
+        let [sampled, all] = [sampling, timing_all].map(|watcher| watcher.stop().summary());
+        assert_has(&sampled, &json!({ "sampled": true, "findings": [], "lost_events": 0, "operations": { "write": { "count": OPERATIONS } } }), "");
+        let figure = |summary: &Value, name: &str| summary["operations"]["write"]["latency_ns"][name].as_f64().unwrap();
+        assert!(figure(&sampled, "samples") < 0.8 * figure(&all, "samples"));
+        for name in ["p50", "p99"] {
+            assert!((figure(&sampled, name) / figure(&all, name) - 1.0).abs() < 0.05, "{name}: {} and {}", figure(&sampled, name), figure(&all, name));
+        }
+    }
+
+    #[test]
+    #[ignore = "needs root"]
+    fn a_million_short_flows() {
+        const FLOWS: u32 = 1_000_000;
+        let wire = Wire::new();
+        let (watcher, port) = (wire.watch(&["--hook", "tc", "--interval", "1h"]), wire.port(NEAR));
+        let mut frame = connection(1, 2).send(0).request.remove(0);
+        for qp in 100..100 + FLOWS {
+            renumber(&mut frame, Some(qp), 0);
+            port.send(&frame);
+            if qp % 100_000 == 0 {
+                std::thread::sleep(Duration::from_secs(1));
+            }
+        }
+        std::thread::sleep(Duration::from_secs(5));
+        wire.play(Tape::new().exchange(connection(17, 18).fetch_add(0, 1, 0)));
+        settle();
+
+        let status = std::fs::read_to_string(format!("/proc/{}/status", watcher.id())).unwrap();
+        let peak_kib: u64 = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok()).unwrap();
+        assert!(peak_kib < 400 << 10, "{peak_kib} KiB");
+        let summary = watcher.stop().summary();
+        assert_has(&summary["operations"], &json!({ "send": { "count": FLOWS }, "fetch_add": { "latency_ns": { "samples": 1 } } }), "");
+        assert_eq!(qp_pairs(&summary), [[17, 18]]);
+    }
+}

@@ -1,0 +1,175 @@
+//! A veth pair in a network namespace of the test's own, and frames sent across it.
+
+use std::{
+    os::fd::{AsFd, OwnedFd},
+    process::Command,
+    sync::atomic::{AtomicU32, Ordering},
+    time::{Duration, Instant},
+};
+
+use rustix::{
+    net::{self, AddressFamily, RecvFlags, SendFlags, SocketType},
+    thread::{LinkNameSpaceType, move_into_link_name_space},
+};
+
+use super::{
+    tape::{MILLISECOND, Tape},
+    watcher::{Output, Watcher},
+};
+
+/// The end that ibwatch watches. It has the MAC address that the frame builder gives 192.0.2.1.
+pub const NEAR: &str = "near";
+pub const FAR: &str = "far";
+
+pub struct Wire {
+    pub namespace: String,
+}
+
+/// A packet socket on one interface.
+pub struct Port(OwnedFd);
+
+impl Wire {
+    pub fn new() -> Self {
+        static NEXT: AtomicU32 = AtomicU32::new(0);
+        let namespace = format!("ibwatch-test-{}-{}", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed));
+        assert!(Command::new("ip").args(["netns", "add", &namespace]).status().unwrap().success(), "these tests need root");
+        let wire = Self { namespace };
+        wire.sh("ip link set lo up; echo 1 > /proc/sys/net/ipv6/conf/default/disable_ipv6 || true");
+        wire.add_pair(NEAR, FAR);
+        wire
+    }
+
+    pub fn add_pair(&self, near: &str, far: &str) {
+        self.sh(&format!(
+            "ip link add {near} address 02:00:c0:00:02:01 mtu 9000 type veth peer name {far} mtu 9000; ip link set {near} up; ip link set {far} up"
+        ));
+    }
+
+    /// Runs a script in the namespace, and returns what it printed.
+    pub fn sh(&self, script: &str) -> String {
+        let output = Command::new("ip").args(["netns", "exec", &self.namespace, "sh", "-ec", script]).output().unwrap();
+        assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    pub fn prefix(&self) -> [&str; 4] {
+        ["ip", "netns", "exec", &self.namespace]
+    }
+
+    /// Starts `ibwatch --iface near --output json ARGS`, and returns once the probe is attached.
+    pub fn watch(&self, args: &[&str]) -> Watcher {
+        Watcher::start_behind(&self.prefix(), &[&["--iface", NEAR], args].concat())
+    }
+
+    /// Runs `work` on a thread inside the namespace.
+    pub fn inside<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        let namespace = std::fs::File::open(format!("/run/netns/{}", self.namespace)).unwrap();
+        let enter = || move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network)).unwrap();
+        std::thread::scope(|scope| scope.spawn(|| (enter(), work()).1).join().unwrap())
+    }
+
+    /// A socket that only sends.
+    pub fn port(&self, interface: &str) -> Port {
+        self.inside(|| Port::open(interface, 0))
+    }
+
+    /// A socket that also gets every frame that the network stack gets.
+    pub fn listener(&self, interface: &str) -> Port {
+        self.inside(|| Port::open(interface, libc::ETH_P_ALL as u16))
+    }
+
+    /// Sends frames from the first frame's sender out through the near end, and all others in. Pauses
+    /// are kept, but none for long.
+    pub fn play(&self, tape: &Tape) {
+        let (near, far) = (self.port(NEAR), self.port(FAR));
+        // On one CPU, a frame has passed the probe before the next is sent.
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                pin_to_cpu(0);
+                let (mut previous, mut sent) = (tape.frames[0].time, Instant::now());
+                for frame in &tape.frames {
+                    let pause = Duration::from_nanos(frame.time.saturating_sub(previous).min(25 * MILLISECOND));
+                    if pause > Duration::from_micros(200) {
+                        std::thread::sleep(pause.saturating_sub(sent.elapsed()));
+                    }
+                    (if frame.bytes[6..12] == tape.frames[0].bytes[6..12] { &near } else { &far }).send(&frame.bytes);
+                    (previous, sent) = (frame.time, Instant::now());
+                }
+            });
+        });
+    }
+
+    /// What the probe makes of a tape.
+    pub fn replay(&self, tape: &Tape, args: &[&str]) -> Output {
+        let watcher = self.watch(args);
+        self.play(tape);
+        settle();
+        watcher.stop()
+    }
+
+    /// Whether any program, filter or qdisc is on the near end, or it is promiscuous.
+    pub fn leftovers(&self) -> Vec<String> {
+        let state = self.sh("ip -d link show near; tc qdisc show dev near; tc filter show dev near ingress; tc filter show dev near egress");
+        let signs = ["prog/xdp", "clsact", "bpf", "promiscuity 1"];
+        state.lines().filter(|line| signs.iter().any(|sign| line.contains(sign))).map(str::to_owned).collect()
+    }
+}
+
+impl Drop for Wire {
+    fn drop(&mut self) {
+        let _ = Command::new("ip").args(["netns", "delete", &self.namespace]).status();
+    }
+}
+
+/// Lets frames that wait in a veth's queue reach the probe.
+pub fn settle() {
+    std::thread::sleep(Duration::from_millis(100));
+}
+
+/// Pins this thread to the `index`th CPU that it may use, counting round.
+pub fn pin_to_cpu(index: usize) {
+    let allowed = rustix::thread::sched_getaffinity(None).unwrap();
+    let cpu = (0..rustix::thread::CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).cycle().nth(index).unwrap();
+    let mut only = rustix::thread::CpuSet::new();
+    only.set(cpu);
+    rustix::thread::sched_setaffinity(None, &only).unwrap();
+}
+
+impl Port {
+    #[expect(unsafe_code, reason = "no library has the address type of packet sockets")]
+    fn open(interface: &str, protocol: u16) -> Self {
+        let socket = net::socket(AddressFamily::PACKET, SocketType::RAW, None).unwrap();
+        let address = libc::sockaddr_ll {
+            sll_family: libc::AF_PACKET as u16,
+            sll_protocol: protocol.to_be(),
+            sll_ifindex: net::netdevice::name_to_index(&socket, interface).unwrap() as i32,
+            sll_hatype: 0,
+            sll_pkttype: 0,
+            sll_halen: 0,
+            sll_addr: [0; 8],
+        };
+        // SAFETY: the pointer and the size describe `address`, which is a valid socket address.
+        let address = unsafe { net::SocketAddrAny::read((&raw const address).cast(), size_of_val(&address) as u32) };
+        net::sockopt::set_socket_recv_buffer_size_force(&socket, 64 << 20).unwrap();
+        net::bind(&socket, &address).unwrap();
+        Self(socket)
+    }
+
+    /// Tries again while the veth's queue is full.
+    pub fn send(&self, frame: &[u8]) {
+        for _ in 0..10_000 {
+            match net::send(&self.0, frame, SendFlags::empty()) {
+                Err(rustix::io::Errno::NOBUFS) => std::thread::sleep(Duration::from_micros(200)),
+                sent => return assert_eq!(sent, Ok(frame.len())),
+            }
+        }
+        panic!("the veth's queue stays full");
+    }
+
+    /// The frames that have come, and gone out, since the last call.
+    pub fn received(&self) -> Vec<Vec<u8>> {
+        settle();
+        let mut buffer = vec![0; 1 << 16];
+        std::iter::from_fn(|| net::recv(&self.0, &mut buffer[..], RecvFlags::DONTWAIT).ok().map(|(length, _)| buffer[..length].to_vec())).collect()
+    }
+}
