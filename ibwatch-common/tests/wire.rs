@@ -12,7 +12,8 @@ use proptest::{
 };
 
 fn tables() -> Vec<(&'static Table, fn(&mut [u8]))> {
-    [network::TABLES, tunnel::TABLES, transport::TABLES, mad::TABLES, cm::TABLES, rmpp::TABLES, iwarp::TABLES].concat()
+    [network::TABLES, tunnel::TABLES, transport::TABLES, mad::TABLES, cm::TABLES, rmpp::TABLES, iwarp::TABLES]
+        .concat()
 }
 
 /// The bits that belong to some field.
@@ -20,7 +21,13 @@ fn used_bits(table: &Table) -> Vec<u8> {
     let mut used = vec![0; table.size];
     for field in table.fields {
         for bit in field.offset..field.offset + field.width {
-            assert_eq!(used[bit / 8] & 0x80 >> (bit % 8), 0, "{} {} overlaps another field", table.name, field.name);
+            assert_eq!(
+                used[bit / 8] & 0x80 >> (bit % 8),
+                0,
+                "{} {} overlaps another field",
+                table.name,
+                field.name
+            );
             used[bit / 8] |= 0x80 >> (bit % 8);
         }
     }

@@ -4,7 +4,7 @@
 //! The same source runs in the kernel and over files. It is written for the BPF verifier: every
 //! loop has a constant bound, every computed index is masked, and the stages are separate functions
 //! that pass their results through [`Scratch`], so that the paths through one do not multiply those
-//! through the next.
+//! through the next. Calls may nest only eight deep.
 
 mod copies;
 mod env;

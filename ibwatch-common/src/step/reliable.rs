@@ -29,10 +29,10 @@ pub(crate) struct Reliable {
     /// How many records of each kind were sent regardless of sampling.
     pub early_requests: u8,
     pub early_responses: u8,
-    started: u8,
-    last_was_repeat: u8,
+    started: u16,
     /// The position after the highest request.
     next: u32,
+    /// The position of the latest request, new or not.
     last: u32,
     /// The path MTU is at least this; 0 while nothing is known.
     mtu_floor: u16,
@@ -122,10 +122,10 @@ impl Reliable {
         if behind && self.fill(position) {
             admission.filled = if is_read { span(request.length, self.mtu_floor.into()) } else { 1 };
         } else {
-            let continues = self.last_was_repeat != 0 && position.wrapping_sub(self.last) as i32 > 0;
-            admission.flags = TransportRecord::REPEAT | if continues { 0 } else { TransportRecord::REWIND };
+            let goes_back = !behind || position.wrapping_sub(self.last) as i32 <= 0;
+            admission.flags = TransportRecord::REPEAT | if goes_back { TransportRecord::REWIND } else { 0 };
         }
-        (self.last, self.last_was_repeat) = (position, u8::from(admission.flags != 0));
+        self.last = position;
         admission
     }
 
@@ -140,7 +140,7 @@ impl Reliable {
 
     #[inline(always)]
     fn advance(&mut self, position: u32, request: &TransportRecord, is_read: bool) {
-        (self.last, self.next, self.last_was_repeat) = (position, position.wrapping_add(1), 0);
+        (self.last, self.next) = (position, position.wrapping_add(1));
         self.source_port = request.source_port;
         self.read_length = if is_read && request.length > SMALLEST_MTU { request.length } else { 0 };
         self.read_end = (request.remote_address as u32).wrapping_add(request.length);
@@ -200,8 +200,13 @@ impl Reliable {
             let (block, first) = (position / 32, position % 32);
             let count = left.min(32 - first);
             let word = &mut self.missing[block as usize % MISSING_WORDS];
-            let kept = if *word >> 32 == u64::from(block) { *word } else { u64::from(block) << 32 };
-            *word = kept | ((1 << count) - 1) << first;
+            let (bits, newer_by) = (((1 << count) - 1) << first, ((*word >> 32) as u32).wrapping_sub(block));
+            if newer_by == 0 {
+                *word |= bits;
+            } else if *word as u32 == 0 || newer_by > BEFORE_OPENING {
+                // A block that still lacks frames gives way only to a later one.
+                *word = u64::from(block) << 32 | bits;
+            }
             left -= count;
         }
     }

@@ -4,7 +4,14 @@ use crate::support::{findings, lab, read, run};
 
 #[test]
 fn bad_usage_exits_with_2() {
-    for args in [&[][..], &["-r", "x", "-i", "y"], &["-r", "x", "--peer", "nobody"], &["-r", "x", "--interval", "0s"], &["-r", "x", "--mute", "gossip"], &["-r", "x", "--mirror"]] {
+    for args in [
+        &[][..],
+        &["-r", "x", "-i", "y"],
+        &["-r", "x", "--peer", "nobody"],
+        &["-r", "x", "--interval", "0s"],
+        &["-r", "x", "--mute", "gossip"],
+        &["-r", "x", "--mirror"],
+    ] {
         assert_eq!(run(args).0, 2, "{args:?}");
     }
 }
@@ -13,7 +20,10 @@ fn bad_usage_exits_with_2() {
 fn a_port_in_use_and_a_missing_interface_are_explained() {
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let address = taken.local_addr().unwrap().to_string();
-    for (args, words) in [(&["demo", "--listen", &address][..], [address.as_str(), "--listen"]), (&["--iface", "no-such-if0"], ["no-such-if0", "ip link"])] {
+    for (args, words) in [
+        (&["demo", "--listen", &address][..], [address.as_str(), "--listen"]),
+        (&["--iface", "no-such-if0"], ["no-such-if0", "ip link"]),
+    ] {
         let (status, output) = run(args);
         assert_eq!((status, output.stderr.len()), (1, 1), "{:?}", output.stderr);
         assert!(words.iter().all(|word| output.stderr[0].contains(word)), "{:?}", output.stderr);
@@ -22,7 +32,8 @@ fn a_port_in_use_and_a_missing_interface_are_explained() {
 
 #[test]
 fn the_peer_filter_keeps_both_directions() {
-    for (peer, frames) in [("192.0.2.2", 280), ("192.0.2.0/24", 280), ("192.0.2.3", 0), ("2001:db8::/32", 0)] {
+    for (peer, frames) in [("192.0.2.2", 280), ("192.0.2.0/24", 280), ("192.0.2.3", 0), ("2001:db8::/32", 0)]
+    {
         let summary = read(&lab("mixed"), &["--peer", peer]).summary();
         assert_eq!((&summary["frames"], &summary["rdma_frames"]), (&280.into(), &frames.into()), "{peer}");
     }
@@ -44,8 +55,17 @@ fn the_duration_of_a_capture_is_in_its_own_time() {
 #[test]
 fn text_has_the_notable_events_and_the_summary() {
     let (_, output) = run(&["--read", lab("cas-lock").to_str().unwrap()]);
-    let has = |words: &[&str]| output.stdout.iter().any(|line| words.iter().all(|word| line.split_whitespace().any(|found| found == *word)));
-    assert!(has(&["cmp_swap", "597", "4.78", "kB"]) && has(&["WARNING", "atomic_contention"]), "{:#?}", output.stdout);
+    let has = |words: &[&str]| {
+        output
+            .stdout
+            .iter()
+            .any(|line| words.iter().all(|word| line.split_whitespace().any(|found| found == *word)))
+    };
+    assert!(
+        has(&["cmp_swap", "597", "4.78", "kB"]) && has(&["WARNING", "atomic_contention"]),
+        "{:#?}",
+        output.stdout
+    );
     assert!(!has(&["atomic", "swapped,"]), "atomics are printed only on request");
 }
 
@@ -55,5 +75,7 @@ fn the_demo_shows_its_fabric_and_says_that_it_is_simulated() {
     let summary = output.summary();
     assert_eq!((status, &summary["sources"][0]["vantage"]), (0, &"simulated".into()));
     assert_eq!(findings(&summary), ["atomic_contention:warning", "connect_rejected:error"]);
-    assert!(summary["connections"].as_array().unwrap().iter().any(|connection| connection["protocol"] == "iwarp"));
+    assert!(
+        summary["connections"].as_array().unwrap().iter().any(|connection| connection["protocol"] == "iwarp")
+    );
 }

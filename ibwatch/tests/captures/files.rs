@@ -24,7 +24,11 @@ fn mixed() -> Vec<u8> {
 
 fn assert_same_as_mixed(bytes: &[u8], form: &str) {
     let (actual, expected) = (read(file_of(bytes).path(), &[]).summary(), read(&lab("mixed"), &[]).summary());
-    assert_eq!((counts(&actual), &actual["operations"]), (counts(&expected), &expected["operations"]), "{form}");
+    assert_eq!(
+        (counts(&actual), &actual["operations"]),
+        (counts(&expected), &expected["operations"]),
+        "{form}"
+    );
 }
 
 #[test]
@@ -36,16 +40,27 @@ fn compressed_in_several_members() {
         encoder.finish().unwrap()
     };
     assert_same_as_mixed(&whole.chunks(50_000).flat_map(gzip).collect::<Vec<_>>(), "gzip");
-    assert_same_as_mixed(&whole.chunks(50_000).flat_map(|part| zstd::encode_all(part, 1).unwrap()).collect::<Vec<_>>(), "zstd");
+    assert_same_as_mixed(
+        &whole.chunks(50_000).flat_map(|part| zstd::encode_all(part, 1).unwrap()).collect::<Vec<_>>(),
+        "zstd",
+    );
 }
 
 #[test]
 fn big_endian_with_nanoseconds() {
     let tape = Tape::load(&lab("mixed"));
-    let mut file: Vec<u8> = [0xa1b2_3c4d_u32, 0x0002_0004, 0, 0, 65_535, 1].iter().flat_map(|word| word.to_be_bytes()).collect();
+    let mut file: Vec<u8> =
+        [0xa1b2_3c4d_u32, 0x0002_0004, 0, 0, 65_535, 1].iter().flat_map(|word| word.to_be_bytes()).collect();
     for frame in &tape.frames {
-        let words = [frame.time / 1_000_000_000, frame.time % 1_000_000_000, frame.length as u64, frame.length as u64];
-        file.extend(words.iter().flat_map(|&word| (word as u32).to_be_bytes()).chain(frame.bytes.iter().copied()));
+        let words = [
+            frame.time / 1_000_000_000,
+            frame.time % 1_000_000_000,
+            frame.length as u64,
+            frame.length as u64,
+        ];
+        file.extend(
+            words.iter().flat_map(|&word| (word as u32).to_be_bytes()).chain(frame.bytes.iter().copied()),
+        );
     }
     assert_same_as_mixed(&file, "big-endian");
 }
@@ -76,13 +91,22 @@ fn a_cut_file_gives_all_before_the_cut() {
     let cut_at = 24 + tape.frames[..100].iter().map(|frame| 16 + frame.length).sum::<usize>() + 30;
     let output = read(file_of(&mixed()[..cut_at]).path(), &[]);
     assert_eq!(output.summary()["frames"], 100);
-    assert!(output.stderr.concat().starts_with("warning") && output.stderr.concat().contains("cut off"), "{:?}", output.stderr);
+    assert!(
+        output.stderr.concat().starts_with("warning") && output.stderr.concat().contains("cut off"),
+        "{:?}",
+        output.stderr
+    );
 }
 
 #[test]
 fn what_cannot_be_read_gets_its_cause_and_a_way_out() {
     let absurd = [&mixed()[..32], &[0xff, 0xff, 0xff, 0x7f, 0xff, 0xff, 0xff, 0x7f], &[0; 100]].concat();
-    let (empty, text, wireless, absurd) = (file_of(b""), file_of(b"this is not a capture at all"), Tape { link_type: 105, ..Tape::new() }.file(), file_of(&absurd));
+    let (empty, text, wireless, absurd) = (
+        file_of(b""),
+        file_of(b"this is not a capture at all"),
+        Tape { link_type: 105, ..Tape::new() }.file(),
+        file_of(&absurd),
+    );
     let folder = tempfile::tempdir().unwrap();
     for (file, cause) in [
         (empty.path(), "empty"),
@@ -96,7 +120,10 @@ fn what_cannot_be_read_gets_its_cause_and_a_way_out() {
             let (status, output) = run(&[command, file.to_str().unwrap()]);
             let message = output.stderr.concat();
             assert_eq!((status, output.stdout.len()), (1, 0), "{message}");
-            assert!(message.contains(cause) && message.contains("; ") && message.contains(file.to_str().unwrap()), "{message}");
+            assert!(
+                message.contains(cause) && message.contains("; ") && message.contains(file.to_str().unwrap()),
+                "{message}"
+            );
         }
     }
 }
@@ -113,7 +140,10 @@ fn a_stream_is_reported_while_it_flows() {
     let fifo = folder.path().join("fifo");
     assert!(Command::new("mkfifo").arg(&fifo).status().unwrap().success());
     let script = format!("exec \"$0\" \"$@\" < {}", fifo.display());
-    let mut watcher = Watcher::spawn(&["sh", "-c", &script], &["-r", "-", "-o", "json", "--interval", "100ms", "--listen", "127.0.0.1:0"]);
+    let mut watcher = Watcher::spawn(
+        &["sh", "-c", &script],
+        &["-r", "-", "-o", "json", "--interval", "100ms", "--listen", "127.0.0.1:0"],
+    );
     let mut sniffer = std::fs::OpenOptions::new().write(true).open(&fifo).unwrap();
     sniffer.write_all(&mixed()).unwrap();
 
@@ -132,10 +162,21 @@ fn a_stream_is_reported_while_it_flows() {
 #[test]
 fn a_closed_pipe_ends_the_run_quietly() {
     let capture = lab("cas-lock");
-    for args in [&["decode", "--all", capture.to_str().unwrap()][..], &["demo", "--duration", "10m", "--output", "json"]] {
-        let mut child = Command::new(env!("CARGO_BIN_EXE_ibwatch")).args(args).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    for args in [
+        &["decode", "--all", capture.to_str().unwrap()][..],
+        &["demo", "--duration", "10m", "--output", "json"],
+    ] {
+        let mut child = Command::new(env!("CARGO_BIN_EXE_ibwatch"))
+            .args(args)
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         drop(child.stdout.take());
         let output = child.wait_with_output().unwrap();
-        assert!(output.status.success() && !String::from_utf8_lossy(&output.stderr).contains("error"), "{output:?}");
+        assert!(
+            output.status.success() && !String::from_utf8_lossy(&output.stderr).contains("error"),
+            "{output:?}"
+        );
     }
 }

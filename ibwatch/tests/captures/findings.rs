@@ -3,7 +3,7 @@
 use std::net::Ipv6Addr;
 
 use ibwatch_common::{
-    build::{Connection, Exchange, Packet, Path, Handshake, Datagram},
+    build::{Connection, Datagram, Exchange, Handshake, Packet, Path},
     wire::Psn,
 };
 use serde_json::json;
@@ -15,7 +15,12 @@ use crate::support::{
 };
 
 /// Sends the same request `times` times, a timeout apart.
-fn resend(tape: &mut Tape, connection: &mut Connection, times: u32, request: impl Fn(&mut Connection) -> Exchange) {
+fn resend(
+    tape: &mut Tape,
+    connection: &mut Connection,
+    times: u32,
+    request: impl Fn(&mut Connection) -> Exchange,
+) {
     let psn = connection.psn;
     for _ in 0..times {
         tape.send(request(connection).request).wait(4300 * MILLISECOND);
@@ -43,7 +48,8 @@ fn silence_that_ends_becomes_loss() {
     let (mut tape, mut connection) = healthy();
     resend(&mut tape, &mut connection, 5, |connection| connection.write(0, 200));
     let output = tape.exchange(connection.write(0, 200)).read(&[]);
-    let changes: Vec<_> = output.events("finding").iter().map(|finding| json!([finding["kind"], finding["active"]])).collect();
+    let changes: Vec<_> =
+        output.events("finding").iter().map(|finding| json!([finding["kind"], finding["active"]])).collect();
     assert_eq!(json!(changes), json!([["went_silent", true], ["went_silent", false], ["packet_loss", true]]));
     assert_eq!(findings(&output.summary()), ["packet_loss:warning"]);
 }
@@ -53,7 +59,9 @@ fn many_qps_to_one_dead_peer_are_one_finding() {
     let link_local = |host| Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0, host);
     let mut tape = Tape::new();
     for _ in 0..7 {
-        tape.send((0..16).flat_map(|qp| Connection::new(Path::new(link_local(1), link_local(2)), 20 + qp, 60 + qp).send(8).request));
+        tape.send((0..16).flat_map(|qp| {
+            Connection::new(Path::new(link_local(1), link_local(2)), 20 + qp, 60 + qp).send(8).request
+        }));
         tape.wait(67 * MILLISECOND);
     }
     let summary = tape.summary();
@@ -67,7 +75,9 @@ fn a_black_hole_is_told_when_a_short_last_frame_or_a_read_request_gets_through()
     let (mut tape, mut writer) = healthy();
     for attempt in 0..5 {
         writer.psn = Psn::new(5);
-        tape.send(writer.write(0, 4200).request).send((attempt == 0).then(|| writer.acknowledge(Psn::new(5), 0x60))).wait(SECOND);
+        tape.send(writer.write(0, 4200).request)
+            .send((attempt == 0).then(|| writer.acknowledge(Psn::new(5), 0x60)))
+            .wait(SECOND);
     }
     assert_eq!(findings(&tape.summary()), ["large_packets_lost:error"]);
 
@@ -90,18 +100,32 @@ fn a_brief_rnr_is_a_note_and_never_loss() {
 
 #[test]
 fn fatal_naks_name_the_refused_operation() {
-    for (syndrome, length, expected) in [(0x62, 3000, "access_error:error"), (0x63, 8, "remote_error:error"), (0x61, 100, "remote_error:error"), (0x61, 3000, "mtu_mismatch:error")] {
+    for (syndrome, length, expected) in [
+        (0x62, 3000, "access_error:error"),
+        (0x63, 8, "remote_error:error"),
+        (0x61, 100, "remote_error:error"),
+        (0x61, 3000, "mtu_mismatch:error"),
+    ] {
         let (mut tape, mut writer) = healthy();
-        let output = tape.send(writer.write(0xabc0, length).request).send([writer.acknowledge(Psn::new(5), syndrome)]).read(&[]);
+        let output = tape
+            .send(writer.write(0xabc0, length).request)
+            .send([writer.acknowledge(Psn::new(5), syndrome)])
+            .read(&[]);
         assert_eq!(findings(&output.summary()), [expected]);
-        assert_has(&output.events("nak")[0], &json!({ "psn": 5, "request": { "op": "write", "rkey": 0x1234, "remote_address": "0xabc0" } }), "");
+        assert_has(
+            &output.events("nak")[0],
+            &json!({ "psn": 5, "request": { "op": "write", "rkey": 0x1234, "remote_address": "0xabc0" } }),
+            "",
+        );
     }
 }
 
 #[test]
 fn an_invalid_request_at_an_mtu_that_has_worked_is_no_mismatch() {
     let (mut tape, mut sender) = healthy();
-    tape.exchange(sender.send(3000)).send(sender.send(9000).request).send([sender.acknowledge(Psn::new(12), 0x61)]);
+    tape.exchange(sender.send(3000))
+        .send(sender.send(9000).request)
+        .send([sender.acknowledge(Psn::new(12), 0x61)]);
     assert_eq!(findings(&tape.summary()), ["remote_error:error"]);
 }
 
@@ -115,7 +139,11 @@ fn ends_that_segment_differently_mismatch() {
 
 #[test]
 fn one_source_port_matters_once_there_is_congestion() {
-    for (pairs, cnps, expected) in [(3, 0, &[][..]), (4, 0, &["one_source_port:note"]), (4, 1, &["congestion:note", "one_source_port:warning"])] {
+    for (pairs, cnps, expected) in [
+        (3, 0, &[][..]),
+        (4, 0, &["one_source_port:note"]),
+        (4, 1, &["congestion:note", "one_source_port:warning"]),
+    ] {
         let mut tape = Tape::new();
         for qp in 0..pairs {
             let mut writer = connection(20 + qp, 60 + qp);
@@ -128,9 +156,15 @@ fn one_source_port_matters_once_there_is_congestion() {
 
 #[test]
 fn pause_frames_are_congestion() {
-    let pfc = [&[0x01, 0x80, 0xc2, 0, 0, 1, 2, 0, 0, 0, 0, 1, 0x88, 0x08, 0x01, 0x01, 0, 0b1000][..], &[0xff; 42]].concat();
+    let pfc =
+        [&[0x01, 0x80, 0xc2, 0, 0, 1, 2, 0, 0, 0, 0, 1, 0x88, 0x08, 0x01, 0x01, 0, 0b1000][..], &[0xff; 42]]
+            .concat();
     let summary = Tape::new().add(pfc).summary();
-    assert_has(&summary["findings"][0], &json!({ "kind": "congestion", "evidence": { "pause_frames": 1, "priorities": [3] } }), "");
+    assert_has(
+        &summary["findings"][0],
+        &json!({ "kind": "congestion", "evidence": { "pause_frames": 1, "priorities": [3] } }),
+        "",
+    );
 }
 
 #[test]
@@ -142,7 +176,9 @@ fn connects_that_fail_or_do_not_last() {
         if is_from_client { out.roce(&packet) } else { back.roce(&packet) }
     };
     let mut unanswered = Tape::new();
-    (0..16).for_each(|_| drop(unanswered.add(frame(true, Handshake::new(17, 18, 4420).req())).wait(4300 * MILLISECOND)));
+    (0..16).for_each(|_| {
+        drop(unanswered.add(frame(true, Handshake::new(17, 18, 4420).req())).wait(4300 * MILLISECOND))
+    });
     assert_eq!(findings(&unanswered.summary()), ["connect_timeout:error"]);
 
     let mut flapping = Tape::new();
@@ -160,7 +196,8 @@ fn a_finding_resolves_when_its_cause_has_gone() {
     tape.send([writer.cnp()]);
     (0..70).for_each(|_| drop(tape.wait(SECOND).exchange(writer.write(0, 8))));
     let output = tape.read(&[]);
-    let changes: Vec<_> = output.events("finding").iter().map(|finding| json!([finding["id"], finding["active"]])).collect();
+    let changes: Vec<_> =
+        output.events("finding").iter().map(|finding| json!([finding["id"], finding["active"]])).collect();
     assert_eq!(json!(changes), json!([[1, true], [1, false]]));
     assert_has(&output.summary()["findings"][0], &json!({ "kind": "congestion", "active": false }), "");
 }

@@ -33,11 +33,29 @@ fn conversation(markers: bool, mut cut: impl FnMut(&mut TcpSender, Vec<Vec<u8>>)
     let mut tape = Tape::new();
     let IwarpConnection { mut client, mut server } = connected(&mut tape, markers, u32::MAX - 9000);
     for round in 0..ROUNDS {
-        let read = ReadRequest { sink_stag: 1, sink_offset: round << 16, length: 2001, ..ReadRequest::default() };
-        let atomic = AtomicRequest { request_id: 7 * round as u32, offset: 8 * round, operand: round, ..AtomicRequest::default() };
+        let read =
+            ReadRequest { sink_stag: 1, sink_offset: round << 16, length: 2001, ..ReadRequest::default() };
+        let atomic = AtomicRequest {
+            request_id: 7 * round as u32,
+            offset: 8 * round,
+            operand: round,
+            ..AtomicRequest::default()
+        };
         let mut requests = client.tagged(opcode::WRITE, 2, 0, 3003);
-        requests.extend([opcode::SEND, opcode::SEND_INVALIDATE, opcode::SEND_SOLICITED, opcode::SEND_SOLICITED_INVALIDATE].map(|send| client.untagged(send, &[1; 5])));
-        requests.extend([client.untagged(opcode::IMMEDIATE, &[0; 8]), client.read_request(&read), client.atomic_request(&atomic)]);
+        requests.extend(
+            [
+                opcode::SEND,
+                opcode::SEND_INVALIDATE,
+                opcode::SEND_SOLICITED,
+                opcode::SEND_SOLICITED_INVALIDATE,
+            ]
+            .map(|send| client.untagged(send, &[1; 5])),
+        );
+        requests.extend([
+            client.untagged(opcode::IMMEDIATE, &[0; 8]),
+            client.read_request(&read),
+            client.atomic_request(&atomic),
+        ]);
         let mut responses = server.read_response(&read);
         responses.push(server.atomic_response(atomic.request_id, 100 * round));
         tape.send(cut(&mut client, requests)).send(cut(&mut server, responses));
@@ -52,7 +70,12 @@ fn aligned(sender: &mut TcpSender, fpdus: Vec<Vec<u8>>) -> Vec<Vec<u8>> {
 fn cut_anywhere(sender: &mut TcpSender, fpdus: &[Vec<u8>], random: &mut Random) -> Vec<Vec<u8>> {
     let (stream, longest) = (fpdus.concat(), [3, 40, 1448, 9000][random.below(4)]);
     let mut rest = stream.as_slice();
-    std::iter::from_fn(|| rest.split_off(..rest.len().min(1 + random.below(longest))).filter(|part| !part.is_empty()).map(|part| sender.segment(part))).collect()
+    std::iter::from_fn(|| {
+        rest.split_off(..rest.len().min(1 + random.below(longest)))
+            .filter(|part| !part.is_empty())
+            .map(|part| sender.segment(part))
+    })
+    .collect()
 }
 
 fn assert_all_seen(tape: &Tape, context: &str) {
@@ -60,9 +83,18 @@ fn assert_all_seen(tape: &Tape, context: &str) {
     let figures = |count: u64, bytes: u64| json!({ "count": count * ROUNDS, "bytes": bytes * ROUNDS });
     let operations = json!({ "write": figures(1, 3003), "read": figures(1, 2001), "send": figures(5, 28), "fetch_add": figures(1, 8) });
     assert_has(&output.summary(), &json!({ "operations": operations, "unframed_segments": 0 }), context);
-    assert_has(&output.summary()["operations"], &json!({ "read": { "latency_ns": { "samples": ROUNDS } }, "write": { "latency_ns": null } }), context);
-    let results: Vec<_> = timeless(&output, "atomic").iter().map(|atomic| json!([atomic["remote_address"], atomic["result"]])).collect();
-    let expected: Vec<_> = (0..ROUNDS).map(|round| json!([format!("{:#x}", 8 * round), format!("{:#x}", 101 * round)])).collect();
+    assert_has(
+        &output.summary()["operations"],
+        &json!({ "read": { "latency_ns": { "samples": ROUNDS } }, "write": { "latency_ns": null } }),
+        context,
+    );
+    let results: Vec<_> = timeless(&output, "atomic")
+        .iter()
+        .map(|atomic| json!([atomic["remote_address"], atomic["result"]]))
+        .collect();
+    let expected: Vec<_> = (0..ROUNDS)
+        .map(|round| json!([format!("{:#x}", 8 * round), format!("{:#x}", 101 * round)]))
+        .collect();
     assert_eq!(results, expected, "{context}");
 }
 
@@ -80,7 +112,11 @@ fn nor_do_resent_and_reordered_segments_change_them() {
     for seed in 0..24 {
         let mut random = Random(seed);
         let tape = conversation(seed % 4 == 3, |sender, fpdus| {
-            let mut frames = if seed % 2 == 0 { aligned(sender, fpdus) } else { cut_anywhere(sender, &fpdus, &mut random) };
+            let mut frames = if seed % 2 == 0 {
+                aligned(sender, fpdus)
+            } else {
+                cut_anywhere(sender, &fpdus, &mut random)
+            };
             for window in frames.chunks_mut(3) {
                 let last = window.len() - 1;
                 window.swap(random.below(last + 1), last);
@@ -100,7 +136,11 @@ fn a_64_kb_packet_of_small_fpdus_is_walked_to_its_end() {
     let mut tape = Tape::new();
     let mut client = connected(&mut tape, false, 1).client;
     let stream: Vec<_> = (0..2300).flat_map(|_| client.untagged(opcode::SEND, &[0; 4])).collect();
-    assert_has(&tape.add(client.segment(&stream)).summary(), &json!({ "unframed_segments": 0, "operations": { "send": { "count": 2300 } } }), "");
+    assert_has(
+        &tape.add(client.segment(&stream)).summary(),
+        &json!({ "unframed_segments": 0, "operations": { "send": { "count": 2300 } } }),
+        "",
+    );
 }
 
 #[test]
@@ -109,7 +149,11 @@ fn framing_is_regained_after_a_gap() {
     // The last FPDU of the first write.
     tape.frames.remove(4);
     let summary = tape.summary();
-    assert_has(&summary["operations"], &json!({ "write": { "count": ROUNDS - 1 }, "send": { "count": 5 * ROUNDS } }), "");
+    assert_has(
+        &summary["operations"],
+        &json!({ "write": { "count": ROUNDS - 1 }, "send": { "count": 5 * ROUNDS } }),
+        "",
+    );
     assert_eq!(crate::support::findings(&summary), ["capture_loss:note"]);
 }
 
@@ -135,15 +179,35 @@ fn a_read_ends_with_the_last_byte_of_its_response() {
 fn a_terminate_as_the_rfc_lays_it_out() {
     let mut tape = Tape::new();
     let mut server = connected(&mut tape, false, 1).server;
-    let control = Terminate { error_type: 1, error_code: 2, length_valid: true, has_ddp_header: true, has_rdmap_header: true, ..Terminate::default() };
-    let echoed = Fpdu { length: 46, last: true, ddp_version: 1, rdmap_version: 1, opcode: opcode::READ_REQUEST, ..Fpdu::default() };
-    let read = ReadRequest { length: 64, source_stag: 0xbad, source_offset: 0x1000, ..ReadRequest::default() };
-    let body = control.pack().to_vec().and(&echoed).and(&Untagged { queue: 1, ..Untagged::default() }).and(&read);
+    let control = Terminate {
+        error_type: 1,
+        error_code: 2,
+        length_valid: true,
+        has_ddp_header: true,
+        has_rdmap_header: true,
+        ..Terminate::default()
+    };
+    let echoed = Fpdu {
+        length: 46,
+        last: true,
+        ddp_version: 1,
+        rdmap_version: 1,
+        opcode: opcode::READ_REQUEST,
+        ..Fpdu::default()
+    };
+    let read =
+        ReadRequest { length: 64, source_stag: 0xbad, source_offset: 0x1000, ..ReadRequest::default() };
+    let body =
+        control.pack().to_vec().and(&echoed).and(&Untagged { queue: 1, ..Untagged::default() }).and(&read);
     let fpdu = server.untagged(opcode::TERMINATE, &body);
     let output = tape.send([server.segment(&fpdu)]).read(&[]);
     let request = json!({ "op": "read", "rkey": 0xbad, "remote_address": "0x1000", "length": 64 });
     let reason = "RDMAP remote protection error: access rights violation";
-    assert_has(&output.events("terminate")[0], &json!({ "layer": 0, "error_type": 1, "error_code": 2, "reason": reason, "request": request }), "");
+    assert_has(
+        &output.events("terminate")[0],
+        &json!({ "layer": 0, "error_type": 1, "error_code": 2, "reason": reason, "request": request }),
+        "",
+    );
 }
 
 #[test]

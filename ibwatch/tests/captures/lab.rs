@@ -25,7 +25,9 @@ fn latencies_are_those_of_the_frames() {
         assert_eq!(operation["latency_ns"]["samples"], 10, "{name}");
         assert!(operation["latency_ns"]["min"].as_u64().unwrap() > 20_000_000, "{name}");
     }
-    assert!(read(&lab("iwarp-atomics"), &[]).events("atomic").iter().all(|atomic| atomic["latency_ns"] == 25_000));
+    assert!(
+        read(&lab("iwarp-atomics"), &[]).events("atomic").iter().all(|atomic| atomic["latency_ns"] == 25_000)
+    );
 }
 
 #[test]
@@ -44,7 +46,10 @@ fn mutations_cause_no_panic_and_no_control_code() {
         tape.frames = (0..8).flat_map(|_| original.clone().mutated(&mut random).frames).take(2000).collect();
         let file = tape.file();
         let file = file.path().to_str().unwrap();
-        for args in [&["--read", file, "--events", "atomic,reject,connection,nak,terminate,rmpp,finding"][..], &["decode", "--all", file]] {
+        for args in [
+            &["--read", file, "--events", "atomic,reject,connection,nak,terminate,rmpp,finding"][..],
+            &["decode", "--all", file],
+        ] {
             let (status, output) = run(args);
             assert_eq!(status, 0, "{} {args:?}: {:?}", answer.name, output.stderr);
             assert!(!output.stdout.concat().contains(char::is_control), "{} {args:?}", answer.name);

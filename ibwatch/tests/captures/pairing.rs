@@ -20,7 +20,8 @@ fn crossed(count: u32) -> (Vec<Connection>, Vec<[u64; 2]>) {
 
 /// All make a request, and then all are answered in the given order. Each is answered with its own QP number.
 fn lockstep(tape: &mut Tape, connections: &mut [Connection], order: impl IntoIterator<Item = usize>) {
-    let exchanges: Vec<_> = connections.iter_mut().map(|one| one.fetch_add(0, 1, one.requester_qp.into())).collect();
+    let exchanges: Vec<_> =
+        connections.iter_mut().map(|one| one.fetch_add(0, 1, one.requester_qp.into())).collect();
     tape.send(exchanges.iter().flat_map(|exchange| exchange.request.clone())).wait(50 * MICROSECOND);
     tape.send(order.into_iter().flat_map(|index| exchanges[index].response.clone()));
 }
@@ -31,7 +32,10 @@ fn assert_paired(tape: &Tape, pairs: &[[u64; 2]], atomics: usize) {
     let events = output.events("atomic");
     assert_eq!(events.len(), atomics);
     assert!(events.iter().all(|atomic| atomic["original"] == format!("{:#x}", atomic["requester"]["qp"].as_u64().unwrap())));
-    assert!(events.is_sorted_by_key(|atomic| atomic["time"].as_str().unwrap()), "atomics come in order of completion");
+    assert!(
+        events.is_sorted_by_key(|atomic| atomic["time"].as_str().unwrap()),
+        "atomics come in order of completion"
+    );
 }
 
 #[test]
@@ -95,10 +99,15 @@ fn a_response_to_an_unseen_request_pairs_nothing() {
 fn the_qp_filter_follows_the_pairing() {
     let ((mut connections, _), mut tape) = (crossed(4), Tape::new());
     (0..5).for_each(|_| lockstep(&mut tape, &mut connections, 0..4));
-    for (filter, expected) in [("192.0.2.1:100", &[[100, 103]][..]), ("0x64", &[[100, 103], [103, 100]]), ("7", &[])] {
+    for (filter, expected) in
+        [("192.0.2.1:100", &[[100, 103]][..]), ("0x64", &[[100, 103], [103, 100]]), ("7", &[])]
+    {
         let output = tape.read(&["--qp", filter]);
         assert_eq!(qp_pairs(&output.summary()), expected);
-        assert_eq!((output.events("atomic").len(), &output.summary()["rdma_frames"]), (5 * expected.len(), &(10 * expected.len()).into()));
+        assert_eq!(
+            (output.events("atomic").len(), &output.summary()["rdma_frames"]),
+            (5 * expected.len(), &(10 * expected.len()).into())
+        );
 
         let file = tape.file();
         let (_, decoded) = crate::support::run(&["decode", "--qp", filter, file.path().to_str().unwrap()]);

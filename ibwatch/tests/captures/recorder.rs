@@ -13,16 +13,24 @@ fn recordings(folder: &std::path::Path) -> Vec<PathBuf> {
 
 #[test]
 fn a_recording_gives_its_finding_again() {
-    for answer in answers::all().into_iter().filter(|answer| answer.finding.contains('_') || answer.finding == "congestion") {
+    for answer in answers::all()
+        .into_iter()
+        .filter(|answer| answer.finding.contains('_') || answer.finding == "congestion")
+    {
         let parent = tempfile::tempdir().unwrap();
         let folder = parent.path().join("new/folder");
         read(&lab(answer.name), &["--record", folder.to_str().unwrap()]);
         let files = recordings(&folder);
-        let file = files.iter().find(|file| file.to_str().unwrap().ends_with(&format!("{}.pcapng", answer.finding)));
+        let file =
+            files.iter().find(|file| file.to_str().unwrap().ends_with(&format!("{}.pcapng", answer.finding)));
         let file = file.unwrap_or_else(|| panic!("{}: {files:?}", answer.name));
         assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
         let again = findings(&read(file, &[]).summary());
-        assert!(again.iter().any(|finding| finding.starts_with(answer.finding)), "{}: {again:?}", answer.name);
+        assert!(
+            again.iter().any(|finding| finding.starts_with(answer.finding)),
+            "{}: {again:?}",
+            answer.name
+        );
     }
 }
 
@@ -31,7 +39,8 @@ fn it_has_the_fault_but_no_payload_however_much_follows() {
     let (mut tape, mut writer) = (Tape::new(), connection(17, 18));
     tape.send([writer.cnp()]);
     let mut refused = connection(30, 31);
-    tape.send(refused.write(0, 8).request).send([refused.acknowledge(ibwatch_common::wire::Psn::new(0), 0x62)]);
+    tape.send(refused.write(0, 8).request)
+        .send([refused.acknowledge(ibwatch_common::wire::Psn::new(0), 0x62)]);
     (0..3000).for_each(|_| drop(tape.exchange(writer.write(0, 2048))));
     for frame in tape.frames.iter_mut().filter(|frame| frame.length > 1000) {
         let end = frame.length - 4;
@@ -44,7 +53,10 @@ fn it_has_the_fault_but_no_payload_however_much_follows() {
     for file in files {
         assert!(!std::fs::read(&file).unwrap().windows(4).any(|bytes| bytes == b"SSSS"));
         let kind = file.file_stem().unwrap().to_str().unwrap().rsplit('-').next().unwrap();
-        assert!(findings(&read(&file, &[]).summary()).iter().any(|finding| finding.starts_with(kind)), "{kind}");
+        assert!(
+            findings(&read(&file, &[]).summary()).iter().any(|finding| finding.starts_with(kind)),
+            "{kind}"
+        );
     }
 }
 
@@ -54,5 +66,8 @@ fn a_folder_at_its_limit_is_a_warning() {
     std::fs::File::create(folder.path().join("old.pcapng")).unwrap().set_len(256 << 20).unwrap();
     let output = read(&lab("rnr-stall"), &["--record", folder.path().to_str().unwrap()]);
     assert!(output.stderr.concat().starts_with("warning: cannot record"), "{:?}", output.stderr);
-    assert_eq!((recordings(folder.path()).len(), findings(&output.summary())), (1, vec!["rnr_stall:warning".to_owned()]));
+    assert_eq!(
+        (recordings(folder.path()).len(), findings(&output.summary())),
+        (1, vec!["rnr_stall:warning".to_owned()])
+    );
 }

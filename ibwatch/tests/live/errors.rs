@@ -4,7 +4,8 @@ use crate::support::{watcher::Watcher, wire::Wire};
 
 fn assert_refused(wire: &Wire, prefix: &[&str], args: &[&str], words: &[&str]) {
     let before = wire.leftovers();
-    let (status, output) = Watcher::spawn(&[&wire.prefix(), prefix].concat(), &[&["--iface", "near"], args].concat()).wait();
+    let (status, output) =
+        Watcher::spawn(&[&wire.prefix(), prefix].concat(), &[&["--iface", "near"], args].concat()).wait();
     let message = output.stderr.join("\n");
     assert_eq!((status.code(), output.stdout.len(), output.stderr.len()), (Some(1), 0, 1), "{message}");
     assert!(words.iter().all(|word| message.contains(word)), "{message}");
@@ -14,7 +15,9 @@ fn assert_refused(wire: &Wire, prefix: &[&str], args: &[&str], words: &[&str]) {
 #[test]
 #[ignore = "needs root"]
 fn no_privileges() {
-    for dropped in ["--bounding-set=-all", "--bounding-set=-net_admin,-sys_admin", "--bounding-set=-perfmon,-sys_admin"] {
+    for dropped in
+        ["--bounding-set=-all", "--bounding-set=-net_admin,-sys_admin", "--bounding-set=-perfmon,-sys_admin"]
+    {
         assert_refused(&Wire::new(), &["setpriv", dropped], &[], &["sudo", "CAP_BPF"]);
     }
 }
@@ -28,7 +31,12 @@ fn an_old_kernel() {
 #[test]
 #[ignore = "needs root"]
 fn a_second_interface_that_cannot_be_attached() {
-    assert_refused(&Wire::new(), &[], &["--iface", "lo", "--hook", "xdp"], &["lo", "no native XDP", "--hook auto"]);
+    assert_refused(
+        &Wire::new(),
+        &[],
+        &["--iface", "lo", "--hook", "xdp"],
+        &["lo", "no native XDP", "--hook auto"],
+    );
 }
 
 #[test]

@@ -20,8 +20,13 @@ pub fn traffic(connection: &mut Connection) -> Tape {
 }
 
 pub fn assert_saw_traffic(summary: &serde_json::Value, times: u64) {
-    let figures = json!({ "count": 10 * times, "bytes": 81_920 * times, "latency_ns": { "samples": 10 * times } });
-    assert_has(summary, &json!({ "rdma_frames": 60 * times, "retransmitted_frames": 0, "operations": { "write": figures, "read": figures } }), "");
+    let figures =
+        json!({ "count": 10 * times, "bytes": 81_920 * times, "latency_ns": { "samples": 10 * times } });
+    assert_has(
+        summary,
+        &json!({ "rdma_frames": 60 * times, "retransmitted_frames": 0, "operations": { "write": figures, "read": figures } }),
+        "",
+    );
 }
 
 #[test]
@@ -66,7 +71,10 @@ fn a_second_instance_leaves_the_first_its_xdp_hook() {
 fn a_frame_on_two_watched_interfaces_is_one_frame() {
     let summary = Wire::new().replay(&traffic(&mut connection(17, 18)), &["--iface", FAR]).summary();
     assert_saw_traffic(&summary, 1);
-    assert_eq!((&summary["duplicate_frames"], findings(&summary)), (&60.into(), vec!["duplicated_capture:note".to_owned()]));
+    assert_eq!(
+        (&summary["duplicate_frames"], findings(&summary)),
+        (&60.into(), vec!["duplicated_capture:note".to_owned()])
+    );
 }
 
 #[test]
@@ -80,7 +88,8 @@ fn a_mirror_drops_only_copies_of_rdma() {
     let (exchange, mut to_us) = (connection(17, 18).send(8), path().reversed());
     let mut multicast = connection(19, 20).send(8).request.remove(0);
     multicast[0] |= 1;
-    let copies = [exchange.request[0].clone(), to_us.tunnel(Tunnel::Erspan2, &connection(21, 22).send(8).request[0])];
+    let copies =
+        [exchange.request[0].clone(), to_us.tunnel(Tunnel::Erspan2, &connection(21, 22).send(8).request[0])];
     let others = [
         exchange.response[0].clone(),
         multicast,
@@ -99,7 +108,8 @@ fn a_mirror_drops_only_copies_of_rdma() {
 #[ignore = "needs root"]
 fn a_live_recording_says_what_it_lacks() {
     let (folder, mut writer, mut tape) = (tempfile::tempdir().unwrap(), connection(17, 18), Tape::new());
-    tape.send(writer.write(0, 4000).request).send([writer.acknowledge(ibwatch_common::wire::Psn::new(0), 0x62)]);
+    tape.send(writer.write(0, 4000).request)
+        .send([writer.acknowledge(ibwatch_common::wire::Psn::new(0), 0x62)]);
     Wire::new().replay(&tape, &["--record", folder.path().to_str().unwrap(), "--peer", "192.0.2.2"]);
     let file = std::fs::read_dir(folder.path()).unwrap().next().unwrap().unwrap().path();
     assert!(String::from_utf8_lossy(&std::fs::read(&file).unwrap()).contains("reached user space"));

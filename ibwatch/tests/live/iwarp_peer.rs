@@ -22,7 +22,8 @@ const RESPONSE_SIZE: usize = 36;
 /// An untagged FPDU, with a CRC of 0.
 fn fpdu(opcode: u8, queue: u32, msn: u32, body: &[u8]) -> Vec<u8> {
     let ddp = [0, queue, msn, 0].map(u32::to_be_bytes);
-    [&(18 + body.len() as u16).to_be_bytes()[..], &[0x41, 0x40 | opcode], ddp.as_flattened(), body, &[0; 4]].concat()
+    [&(18 + body.len() as u16).to_be_bytes()[..], &[0x41, 0x40 | opcode], ddp.as_flattened(), body, &[0; 4]]
+        .concat()
 }
 
 /// Bit by bit, as the RFC's pseudocode has it.
@@ -42,7 +43,8 @@ fn respond(mut stream: TcpStream) -> Vec<Value> {
     stream.read_exact(&mut request[..20]).unwrap();
     stream.write_all(b"MPA ID Rep Frame\x00\x01\x00\x00").unwrap();
     while stream.read_exact(&mut request).is_ok() {
-        let [offset, operand, mask, compare, compare_mask] = [32, 40, 48, 56, 64].map(|at| u64::from_be_bytes(request[at..at + 8].try_into().unwrap()));
+        let [offset, operand, mask, compare, compare_mask] =
+            [32, 40, 48, 56, 64].map(|at| u64::from_be_bytes(request[at..at + 8].try_into().unwrap()));
         let word = &mut memory[offset as usize / 8];
         let original = *word;
         let swapped = (request[23] & 0xf == 2).then_some(original & compare_mask == compare & compare_mask);
@@ -53,7 +55,9 @@ fn respond(mut stream: TcpStream) -> Vec<Value> {
         };
         let hex = |value: u64| format!("{value:#x}");
         log.push(json!({ "remote_address": hex(offset), "operand_mask": hex(mask), "original": hex(original), "result": hex(*word), "swapped": swapped }));
-        stream.write_all(&fpdu(0xb, 3, log.len() as u32, &[&request[24..28], &original.to_be_bytes()].concat())).unwrap();
+        stream
+            .write_all(&fpdu(0xb, 3, log.len() as u32, &[&request[24..28], &original.to_be_bytes()].concat()))
+            .unwrap();
     }
     log
 }
@@ -70,8 +74,19 @@ fn request(mut stream: TcpStream) {
             msn += 1;
             let reserved_and_operation = (random.next() as u32) << 4 | 2 * random.below(2) as u32;
             let words = [reserved_and_operation, msn * 3, 0x77].map(u32::to_be_bytes);
-            let values = [8 * random.below(4) as u64, random.next(), random.next() & random.next(), random.next(), random.next() & 0x101];
-            batch.extend(fpdu(0xa, 1, msn, &[words.as_flattened(), values.map(u64::to_be_bytes).as_flattened()].concat()));
+            let values = [
+                8 * random.below(4) as u64,
+                random.next(),
+                random.next() & random.next(),
+                random.next(),
+                random.next() & 0x101,
+            ];
+            batch.extend(fpdu(
+                0xa,
+                1,
+                msn,
+                &[words.as_flattened(), values.map(u64::to_be_bytes).as_flattened()].concat(),
+            ));
         }
         let (head, tail) = batch.split_at(random.below(batch.len()));
         stream.write_all(head).unwrap();
@@ -87,11 +102,14 @@ fn the_probes_events_match_the_peers_log() {
     for hook in ["tc", "xdp"] {
         let (client, server) = (Wire::new(), Wire::new());
         server.sh("ip link delete near");
-        client.sh(&format!("ip link set far netns {}; ip address add 192.0.2.1/24 dev near", server.namespace));
+        client
+            .sh(&format!("ip link set far netns {}; ip address add 192.0.2.1/24 dev near", server.namespace));
         server.sh("ip address add 192.0.2.2/24 dev far; ip link set far up");
         let watcher = client.watch(&["--hook", hook, "--sample-above", "0"]);
         let listener = server.inside(|| TcpListener::bind("192.0.2.2:3100").unwrap());
-        let responder = std::thread::spawn(move || respond(listener.accept().inspect(|(stream, _)| stream.set_nodelay(true).unwrap()).unwrap().0));
+        let responder = std::thread::spawn(move || {
+            respond(listener.accept().inspect(|(stream, _)| stream.set_nodelay(true).unwrap()).unwrap().0)
+        });
         request(client.inside(|| TcpStream::connect("192.0.2.2:3100").unwrap()));
         let log = responder.join().unwrap();
         settle();

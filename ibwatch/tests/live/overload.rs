@@ -25,7 +25,8 @@ use crate::support::{
 fn renumber(frame: &mut [u8], qp: Option<u32>, psn: u32) {
     const BTH_AT: usize = 42;
     let bth = Bth::read(&*frame, BTH_AT as u32).unwrap();
-    frame[BTH_AT..][..12].copy_from_slice(&Bth { destination_qp: qp.unwrap_or(bth.destination_qp), psn, ..bth }.pack());
+    frame[BTH_AT..][..12]
+        .copy_from_slice(&Bth { destination_qp: qp.unwrap_or(bth.destination_qp), psn, ..bth }.pack());
 }
 
 /// Each of two CPUs sends `count` atomics and their responses, on a connection of its own.
@@ -37,7 +38,9 @@ fn flood(wire: &Wire, count: u32) {
                 pin_to_cpu(cpu);
                 let mut exchange = connection(20 + cpu as u32, 30 + cpu as u32).fetch_add(0, 1, 0);
                 for psn in 0..count {
-                    for (port, frame) in [(&near, &mut exchange.request[0]), (&far, &mut exchange.response[0])] {
+                    for (port, frame) in
+                        [(&near, &mut exchange.request[0]), (&far, &mut exchange.response[0])]
+                    {
                         renumber(frame, None, psn);
                         port.send(frame);
                     }
@@ -49,7 +52,10 @@ fn flood(wire: &Wire, count: u32) {
 
 fn reject(wire: &Wire) {
     let cm = Handshake::new(40, 41, 4420);
-    let frames = [path().roce(&cm.req().packet(Psn::new(0))), path().reversed().roce(&cm.rej(8, &[], &[]).packet(Psn::new(0)))];
+    let frames = [
+        path().roce(&cm.req().packet(Psn::new(0))),
+        path().reversed().roce(&cm.rej(8, &[], &[]).packet(Psn::new(0))),
+    ];
     wire.play(Tape::new().send(frames));
     settle();
 }
@@ -78,7 +84,10 @@ fn with_the_reader_stopped() {
     // Every record was either lost or joined, but for one request on each CPU whose response was lost.
     let joined = summary["operations"]["fetch_add"]["latency_ns"]["samples"].as_u64().unwrap();
     let lost = summary["lost_events"].as_u64().unwrap();
-    assert!(lost > 0 && (0..=2).contains(&(4 * u64::from(EACH) - 2 * joined - lost)), "{joined} joined, {lost} lost");
+    assert!(
+        lost > 0 && (0..=2).contains(&(4 * u64::from(EACH) - 2 * joined - lost)),
+        "{joined} joined, {lost} lost"
+    );
 }
 
 #[test]
@@ -86,8 +95,26 @@ fn with_the_reader_stopped() {
 fn with_standard_output_blocked() {
     const EACH: u32 = 35_000;
     let wire = Wire::new();
-    let args = [env!("CARGO_BIN_EXE_ibwatch"), "-i", NEAR, "-o", "json", "--hook", "tc", "--sample-above", "0", "--interval", "1h"];
-    let mut child = Command::new("ip").args(&wire.prefix()[1..]).args(args).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let args = [
+        env!("CARGO_BIN_EXE_ibwatch"),
+        "-i",
+        NEAR,
+        "-o",
+        "json",
+        "--hook",
+        "tc",
+        "--sample-above",
+        "0",
+        "--interval",
+        "1h",
+    ];
+    let mut child = Command::new("ip")
+        .args(&wire.prefix()[1..])
+        .args(args)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     let mut remarks = BufReader::new(child.stderr.take().unwrap()).lines();
     assert!(remarks.any(|line| line.unwrap().starts_with("watching")));
     flood(&wire, EACH);
@@ -99,9 +126,14 @@ fn with_standard_output_blocked() {
 
     let summary: Value = serde_json::from_str(printed.lines().last().unwrap()).unwrap();
     assert_exact(&summary, 2 * EACH);
-    let count = |kind: &str| printed.lines().filter(|line| line.starts_with(&format!("{{\"type\":\"{kind}\""))).count() as u64;
+    let count = |kind: &str| {
+        printed.lines().filter(|line| line.starts_with(&format!("{{\"type\":\"{kind}\""))).count() as u64
+    };
     let unprinted = summary["lost_events_by_ring"]["output"].as_u64().unwrap();
-    assert_eq!((count("reject"), &summary["operations"]["fetch_add"]["latency_ns"]["samples"]), (1, &(count("atomic") + unprinted).into()));
+    assert_eq!(
+        (count("reject"), &summary["operations"]["fetch_add"]["latency_ns"]["samples"]),
+        (1, &(count("atomic") + unprinted).into())
+    );
 }
 
 #[test]
@@ -140,10 +172,12 @@ mod unemulated {
     fn sampling_keeps_the_percentiles_and_raises_nothing() {
         const OPERATIONS: u32 = 120_000;
         let wire = Wire::new();
-        let [sampling, timing_all] = ["20000", "0"].map(|budget| wire.watch(&["--hook", "tc", "--sample-above", budget, "--events", "finding"]));
+        let [sampling, timing_all] = ["20000", "0"]
+            .map(|budget| wire.watch(&["--hook", "tc", "--sample-above", budget, "--events", "finding"]));
         let (near, far) = (wire.port(NEAR), wire.port(FAR));
         let (mut fast, mut slow) = (connection(17, 18).write(0, 8), connection(19, 20).write(0, 8));
-        let (mut fast_due, mut slow_due) = (std::collections::VecDeque::new(), std::collections::VecDeque::new());
+        let (mut fast_due, mut slow_due) =
+            (std::collections::VecDeque::new(), std::collections::VecDeque::new());
         let (start, mut sent) = (Instant::now(), 0);
         while sent < OPERATIONS || !slow_due.is_empty() {
             let now = start.elapsed();
@@ -166,11 +200,22 @@ mod unemulated {
         }
         settle();
         let [sampled, all] = [sampling, timing_all].map(|watcher| watcher.stop().summary());
-        assert_has(&sampled, &json!({ "sampled": true, "findings": [], "lost_events": 0, "operations": { "write": { "count": OPERATIONS } } }), "");
-        let figure = |summary: &Value, name: &str| summary["operations"]["write"]["latency_ns"][name].as_f64().unwrap();
+        assert_has(
+            &sampled,
+            &json!({ "sampled": true, "findings": [], "lost_events": 0, "operations": { "write": { "count": OPERATIONS } } }),
+            "",
+        );
+        let figure = |summary: &Value, name: &str| {
+            summary["operations"]["write"]["latency_ns"][name].as_f64().unwrap()
+        };
         assert!(figure(&sampled, "samples") < 0.8 * figure(&all, "samples"));
         for name in ["p50", "p99"] {
-            assert!((figure(&sampled, name) / figure(&all, name) - 1.0).abs() < 0.05, "{name}: {} and {}", figure(&sampled, name), figure(&all, name));
+            assert!(
+                (figure(&sampled, name) / figure(&all, name) - 1.0).abs() < 0.05,
+                "{name}: {} and {}",
+                figure(&sampled, name),
+                figure(&all, name)
+            );
         }
     }
 
@@ -193,10 +238,17 @@ mod unemulated {
         settle();
 
         let status = std::fs::read_to_string(format!("/proc/{}/status", watcher.id())).unwrap();
-        let peak_kib: u64 = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok()).unwrap();
+        let peak_kib: u64 = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok())
+            .unwrap();
         assert!(peak_kib < 400 << 10, "{peak_kib} KiB");
         let summary = watcher.stop().summary();
-        assert_has(&summary["operations"], &json!({ "send": { "count": FLOWS }, "fetch_add": { "latency_ns": { "samples": 1 } } }), "");
+        assert_has(
+            &summary["operations"],
+            &json!({ "send": { "count": FLOWS }, "fetch_add": { "latency_ns": { "samples": 1 } } }),
+            "",
+        );
         assert_eq!(qp_pairs(&summary), [[17, 18]]);
     }
 }

@@ -38,7 +38,8 @@ mod unemulated {
             let wire = Wire::new();
             let files = std::fs::read_dir(public_folder()).unwrap().map(|entry| entry.unwrap().path());
             let files = files.filter(|file| file.extension().is_some_and(|extension| extension == "pcap"));
-            let tapes: Vec<_> = files.map(|file| (Tape::load(&file), file)).filter(|(tape, _)| tape.link_type == 1).collect();
+            let tapes: Vec<_> =
+                files.map(|file| (Tape::load(&file), file)).filter(|(tape, _)| tape.link_type == 1).collect();
             assert!(tapes.len() > 25);
             for (tape, file) in tapes {
                 assert_same_as_file(&wire, &tape, &file.display().to_string());
@@ -95,7 +96,8 @@ fn mutated_frames_are_counted_alike_and_pass_unchanged() {
     settle();
     assert_eq!(counts(&watcher.stop().summary()), counts(&tape.summary()));
 
-    let (mut passed, mut sent) = (listener.received(), tape.frames.into_iter().map(|frame| frame.bytes).collect::<Vec<_>>());
+    let (mut passed, mut sent) =
+        (listener.received(), tape.frames.into_iter().map(|frame| frame.bytes).collect::<Vec<_>>());
     passed.sort();
     sent.sort();
     assert!(passed == sent, "{} frames were sent, and {} passed", sent.len(), passed.len());

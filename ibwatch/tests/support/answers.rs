@@ -25,9 +25,11 @@ fn operations(counts: &[(&str, u64)]) -> Value {
 }
 
 pub fn all() -> Vec<Answer> {
-    let of = |name, finding, facts| Answer { name, truth: name, failed: "", facts, finding, is_replayable: true };
+    let of =
+        |name, finding, facts| Answer { name, truth: name, failed: "", facts, finding, is_replayable: true };
     let healthy = |name| of(name, "", json!({ "retransmitted_frames": 0 }));
-    let derived = |name, finding| Answer { truth: "mixed", ..of(name, finding, json!({ "retransmitted_frames": 0 })) };
+    let derived =
+        |name, finding| Answer { truth: "mixed", ..of(name, finding, json!({ "retransmitted_frames": 0 })) };
     let failing = |name, failed, finding, facts| Answer { failed, ..of(name, finding, facts) };
     let file_only = |answer| Answer { is_replayable: false, ..answer };
     let reject = |name, reject| of(name, "connect_rejected", json!({ "rejects": 1, "reject": reject }));
@@ -36,8 +38,19 @@ pub fn all() -> Vec<Answer> {
     let reads = || json!({ "operations": { "read": { "count": 40, "bytes": 120_000, "latency_ns": { "samples": 40 } } } });
     let too_many_clients = "746f6f206d616e7920636c69656e7473";
 
-    let mut answers: Vec<_> =
-        ["mixed-ipv6", "vlan", "erspan2", "erspan3", "gretap", "vxlan", "psn-wrap", "same-psn-4qp", "delay-20ms"].map(healthy).into();
+    let mut answers: Vec<_> = [
+        "mixed-ipv6",
+        "vlan",
+        "erspan2",
+        "erspan3",
+        "gretap",
+        "vxlan",
+        "psn-wrap",
+        "same-psn-4qp",
+        "delay-20ms",
+    ]
+    .map(healthy)
+    .into();
     answers.extend([
         of("mixed", "", bytes(60_000)),
         of("snaplen-96", "", bytes(30_000)),
@@ -80,7 +93,9 @@ pub fn all() -> Vec<Answer> {
 /// Panics unless `actual` has all that `expected` has.
 pub fn assert_has(actual: &Value, expected: &Value, context: &str) {
     match expected.as_object() {
-        Some(parts) => parts.iter().for_each(|(key, part)| assert_has(&actual[key], part, &format!("{context}.{key}"))),
+        Some(parts) => {
+            parts.iter().for_each(|(key, part)| assert_has(&actual[key], part, &format!("{context}.{key}")))
+        }
         None => assert_eq!(actual, expected, "{context}"),
     }
 }
@@ -103,7 +118,9 @@ impl Answer {
         let mut raised = findings(summary);
         if !matches!(self.finding, "" | NOTES) {
             let wanted = raised.iter().position(|finding| finding.starts_with(self.finding));
-            raised.remove(wanted.unwrap_or_else(|| panic!("{}: no {} among {raised:?}", self.name, self.finding)));
+            raised.remove(
+                wanted.unwrap_or_else(|| panic!("{}: no {} among {raised:?}", self.name, self.finding)),
+            );
         }
         raised.retain(|finding| self.finding.is_empty() || !finding.ends_with(":note"));
         assert_eq!(raised, [""; 0], "{}: false alarm", self.name);

@@ -37,7 +37,9 @@ pub fn read(file: &Path, args: &[&str]) -> Output {
 
 /// A summary's findings, as `kind:severity`, sorted.
 pub fn findings(summary: &Value) -> Vec<String> {
-    let name = |finding: &Value| format!("{}:{}", finding["kind"].as_str().unwrap(), finding["severity"].as_str().unwrap());
+    let name = |finding: &Value| {
+        format!("{}:{}", finding["kind"].as_str().unwrap(), finding["severity"].as_str().unwrap())
+    };
     let mut names: Vec<_> = summary["findings"].as_array().unwrap().iter().map(name).collect();
     names.sort();
     names
@@ -57,8 +59,18 @@ pub fn qp_pairs(summary: &Value) -> Vec<[u64; 2]> {
 
 /// The figures of a summary that are counted in the step, and so do not depend on timing or rings.
 pub fn counts(summary: &Value) -> Value {
-    let keys = ["rdma_frames", "bytes", "malformed_frames", "retransmitted_frames", "ecn_marked", "cnps", "naks", "reject_frames"];
-    let mut counts: serde_json::Map<_, _> = keys.into_iter().map(|key| (key.to_owned(), summary[key].clone())).collect();
+    let keys = [
+        "rdma_frames",
+        "bytes",
+        "malformed_frames",
+        "retransmitted_frames",
+        "ecn_marked",
+        "cnps",
+        "naks",
+        "reject_frames",
+    ];
+    let mut counts: serde_json::Map<_, _> =
+        keys.into_iter().map(|key| (key.to_owned(), summary[key].clone())).collect();
     for (name, operation) in summary["operations"].as_object().unwrap() {
         counts.insert(name.clone(), serde_json::json!([operation["count"], operation["bytes"]]));
     }

@@ -3,7 +3,9 @@
 use std::{net::Ipv4Addr, path::Path as FilePath};
 
 use ibwatch_common::build::{Connection, Exchange, Path};
-use pcap_parser::{LegacyPcapBlock, LegacyPcapSlice, Linktype, PcapBlockOwned, PcapHeader, ToVec};
+use pcap_parser::{
+    LegacyPcapBlock, Linktype, PcapHeader, ToVec, parse_pcap_frame, parse_pcap_frame_be, parse_pcap_header,
+};
 use tempfile::NamedTempFile;
 
 use super::{Random, watcher::Output};
@@ -44,17 +46,18 @@ impl Tape {
 
     /// Reads a pcap file.
     pub fn load(file: &FilePath) -> Self {
-        let (bytes, mut tape, mut tick) = (std::fs::read(file).unwrap(), Self::new(), MICROSECOND);
-        let (_, header) = pcap_parser::parse_pcap_header(&bytes).unwrap();
+        let (bytes, mut tape) = (std::fs::read(file).unwrap(), Self::new());
+        let (mut rest, header) = parse_pcap_header(&bytes).unwrap();
+        let tick = if header.is_nanosecond_precision() { 1 } else { MICROSECOND };
+        let parse = if header.is_bigendian() { parse_pcap_frame_be } else { parse_pcap_frame };
         tape.link_type = header.network.0;
-        if header.is_nanosecond_precision() {
-            tick = 1;
-        }
-        for block in LegacyPcapSlice::from_slice(&bytes).unwrap() {
-            if let PcapBlockOwned::Legacy(frame) = block.unwrap() {
-                tape.now = u64::from(frame.ts_sec) * SECOND + u64::from(frame.ts_usec) * tick;
-                tape.frames.push(Frame { time: tape.now, bytes: frame.data.to_vec(), length: frame.origlen as usize });
-            }
+        while let Ok((after, frame)) = parse(rest) {
+            (rest, tape.now) = (after, u64::from(frame.ts_sec) * SECOND + u64::from(frame.ts_usec) * tick);
+            tape.frames.push(Frame {
+                time: tape.now,
+                bytes: frame.data.to_vec(),
+                length: frame.origlen as usize,
+            });
         }
         tape
     }
@@ -77,7 +80,9 @@ impl Tape {
 
     /// Adds an operation whose last response frame comes `latency` after its last request frame.
     pub fn timed(&mut self, exchange: Exchange, latency: u64) -> &mut Self {
-        self.send(exchange.request).wait(latency - exchange.response.len() as u64 * MICROSECOND).send(exchange.response)
+        self.send(exchange.request)
+            .wait(latency - exchange.response.len() as u64 * MICROSECOND)
+            .send(exchange.response)
     }
 
     pub fn exchange(&mut self, exchange: Exchange) -> &mut Self {
@@ -90,7 +95,11 @@ impl Tape {
             for _ in 0..random.below(9).saturating_sub(5) {
                 // Not the MAC addresses, by which a replay tells the directions apart.
                 let at = 12 + random.below(frame.bytes.len().min(140) - 12);
-                frame.bytes[at] = if random.below(2) == 0 { random.next() as u8 } else { frame.bytes[at] ^ 1 << random.below(8) };
+                frame.bytes[at] = if random.below(2) == 0 {
+                    random.next() as u8
+                } else {
+                    frame.bytes[at] ^ 1 << random.below(8)
+                };
             }
             if random.below(20) == 0 {
                 frame.length = 18 + random.below(frame.bytes.len() - 18);
@@ -102,7 +111,12 @@ impl Tape {
 
     /// As a pcap file with nanosecond stamps.
     pub fn bytes(&self) -> Vec<u8> {
-        let header = PcapHeader { magic_number: 0xa1b2_3c4d, snaplen: 262_144, network: Linktype(self.link_type), ..PcapHeader::new() };
+        let header = PcapHeader {
+            magic_number: 0xa1b2_3c4d,
+            snaplen: 262_144,
+            network: Linktype(self.link_type),
+            ..PcapHeader::new()
+        };
         let mut file = header.to_vec_raw().unwrap();
         for frame in &self.frames {
             let block = LegacyPcapBlock {

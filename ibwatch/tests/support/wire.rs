@@ -31,8 +31,12 @@ pub struct Port(OwnedFd);
 impl Wire {
     pub fn new() -> Self {
         static NEXT: AtomicU32 = AtomicU32::new(0);
-        let namespace = format!("ibwatch-test-{}-{}", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed));
-        assert!(Command::new("ip").args(["netns", "add", &namespace]).status().unwrap().success(), "these tests need root");
+        let namespace =
+            format!("ibwatch-test-{}-{}", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed));
+        assert!(
+            Command::new("ip").args(["netns", "add", &namespace]).status().unwrap().success(),
+            "these tests need root"
+        );
         let wire = Self { namespace };
         wire.sh("ip link set lo up; echo 1 > /proc/sys/net/ipv6/conf/default/disable_ipv6 || true");
         wire.add_pair(NEAR, FAR);
@@ -47,7 +51,10 @@ impl Wire {
 
     /// Runs a script in the namespace, and returns what it printed.
     pub fn sh(&self, script: &str) -> String {
-        let output = Command::new("ip").args(["netns", "exec", &self.namespace, "sh", "-ec", script]).output().unwrap();
+        let output = Command::new("ip")
+            .args(["netns", "exec", &self.namespace, "sh", "-ec", script])
+            .output()
+            .unwrap();
         assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap()
     }
@@ -64,7 +71,8 @@ impl Wire {
     /// Runs `work` on a thread inside the namespace.
     pub fn inside<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
         let namespace = std::fs::File::open(format!("/run/netns/{}", self.namespace)).unwrap();
-        let enter = || move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network)).unwrap();
+        let enter =
+            || move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network)).unwrap();
         std::thread::scope(|scope| scope.spawn(|| (enter(), work()).1).join().unwrap())
     }
 
@@ -88,11 +96,13 @@ impl Wire {
                 pin_to_cpu(0);
                 let (mut previous, mut sent) = (tape.frames[0].time, Instant::now());
                 for frame in &tape.frames {
-                    let pause = Duration::from_nanos(frame.time.saturating_sub(previous).min(25 * MILLISECOND));
+                    let pause =
+                        Duration::from_nanos(frame.time.saturating_sub(previous).min(25 * MILLISECOND));
                     if pause > Duration::from_micros(200) {
                         std::thread::sleep(pause.saturating_sub(sent.elapsed()));
                     }
-                    (if frame.bytes[6..12] == tape.frames[0].bytes[6..12] { &near } else { &far }).send(&frame.bytes);
+                    (if frame.bytes[6..12] == tape.frames[0].bytes[6..12] { &near } else { &far })
+                        .send(&frame.bytes);
                     (previous, sent) = (frame.time, Instant::now());
                 }
             });
@@ -129,7 +139,8 @@ pub fn settle() {
 /// Pins this thread to the `index`th CPU that it may use, counting round.
 pub fn pin_to_cpu(index: usize) {
     let allowed = rustix::thread::sched_getaffinity(None).unwrap();
-    let cpu = (0..rustix::thread::CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).cycle().nth(index).unwrap();
+    let cpu =
+        (0..rustix::thread::CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).cycle().nth(index).unwrap();
     let mut only = rustix::thread::CpuSet::new();
     only.set(cpu);
     rustix::thread::sched_setaffinity(None, &only).unwrap();
@@ -149,7 +160,8 @@ impl Port {
             sll_addr: [0; 8],
         };
         // SAFETY: the pointer and the size describe `address`, which is a valid socket address.
-        let address = unsafe { net::SocketAddrAny::read((&raw const address).cast(), size_of_val(&address) as u32) };
+        let address =
+            unsafe { net::SocketAddrAny::read((&raw const address).cast(), size_of_val(&address) as u32) };
         net::sockopt::set_socket_recv_buffer_size_force(&socket, 64 << 20).unwrap();
         net::bind(&socket, &address).unwrap();
         Self(socket)
@@ -170,6 +182,11 @@ impl Port {
     pub fn received(&self) -> Vec<Vec<u8>> {
         settle();
         let mut buffer = vec![0; 1 << 16];
-        std::iter::from_fn(|| net::recv(&self.0, &mut buffer[..], RecvFlags::DONTWAIT).ok().map(|(length, _)| buffer[..length].to_vec())).collect()
+        std::iter::from_fn(|| {
+            net::recv(&self.0, &mut buffer[..], RecvFlags::DONTWAIT)
+                .ok()
+                .map(|(length, _)| buffer[..length].to_vec())
+        })
+        .collect()
     }
 }

@@ -20,12 +20,21 @@ fn sources() -> Vec<(String, u64, u64)> {
 fn each_has_its_frame_counts_and_no_false_alarm() {
     for (name, frames, with_bth) in sources() {
         let summary = read(&public_folder().join(&name), &[]).summary();
-        assert_has(&summary, &json!({ "frames": frames, "malformed_frames": 0, "retransmitted_frames": 0 }), &name);
+        assert_has(
+            &summary,
+            &json!({ "frames": frames, "malformed_frames": 0, "retransmitted_frames": 0 }),
+            &name,
+        );
         if !name.starts_with("iwarp") {
             assert_eq!(summary["rdma_frames"], with_bth, "{name}");
         }
-        let alarms: Vec<_> = findings(&summary).into_iter().filter(|finding| !finding.ends_with(":note")).collect();
-        assert_eq!(alarms, if name.contains("reject") { &["connect_rejected:error"][..] } else { &[] }, "{name}");
+        let alarms: Vec<_> =
+            findings(&summary).into_iter().filter(|finding| !finding.ends_with(":note")).collect();
+        assert_eq!(
+            alarms,
+            if name.contains("reject") { &["connect_rejected:error"][..] } else { &[] },
+            "{name}"
+        );
     }
 }
 
@@ -42,14 +51,22 @@ fn each_decodes_as_tshark_decodes_it() {
 fn the_awkward_ones() {
     let summary = |name: &str| read(&public_folder().join(format!("{name}.pcap")), &[]).summary();
     let found = findings(&summary("rocev1-and-v2-mlx-send"));
-    assert!(found.contains(&"capture_loss:note".to_owned()) && !found.iter().any(|kind| kind.starts_with("packet_loss")));
+    assert!(
+        found.contains(&"capture_loss:note".to_owned())
+            && !found.iter().any(|kind| kind.starts_with("packet_loss"))
+    );
     assert_has(&summary("rocev2-dc-write-small"), &json!({ "unknown_opcode_frames": 19 }), "DC");
     assert_eq!(summary("rocev2-dc-write-small")["operations"], json!({}));
 
-    let twenty = json!({ "read": { "count": 20, "latency_ns": { "samples": 20 } }, "write": { "count": 20 } });
+    let twenty =
+        json!({ "read": { "count": 20, "latency_ns": { "samples": 20 } }, "write": { "count": 20 } });
     assert_has(&summary("iwarp-rdma-read-write-long-run")["operations"], &twenty, "long run");
     let drifting = summary("iwarp-rdma-read-write-long-run-mrkr");
-    assert!(["read", "write"].iter().all(|operation| drifting["operations"][operation]["count"].as_u64().unwrap() <= 20));
+    assert!(
+        ["read", "write"]
+            .iter()
+            .all(|operation| drifting["operations"][operation]["count"].as_u64().unwrap() <= 20)
+    );
     assert!(drifting["unframed_segments"].as_u64().unwrap() > 0);
 
     for name in ["eth-pause-802.3x.cap", "ipoib-dlt242.pcap"] {

@@ -50,7 +50,9 @@ const FIELDS: &[(&str, &str, &str)] = &[
 ];
 
 fn number(text: &str) -> u64 {
-    text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| u64::from_str_radix(digits, 16)).unwrap_or_else(|_| panic!("{text:?}"))
+    text.strip_prefix("0x")
+        .map_or_else(|| text.parse(), |digits| u64::from_str_radix(digits, 16))
+        .unwrap_or_else(|_| panic!("{text:?}"))
 }
 
 /// Compares every listed field that we decode, and returns how many that were.
@@ -59,7 +61,10 @@ pub fn compare(file: &Path) -> usize {
     names.sort_unstable();
     names.dedup();
     let file = file.to_str().unwrap();
-    let args: Vec<_> = ["-r", file, "-T", "fields", "-E", "occurrence=f"].into_iter().chain(names.iter().flat_map(|name| ["-e", name])).collect();
+    let args: Vec<_> = ["-r", file, "-T", "fields", "-E", "occurrence=f"]
+        .into_iter()
+        .chain(names.iter().flat_map(|name| ["-e", name]))
+        .collect();
     let theirs = tool("tshark", &args);
     let theirs: Vec<Vec<_>> = theirs.lines().map(|line| line.split('\t').collect()).collect();
 

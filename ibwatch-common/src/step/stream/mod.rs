@@ -24,8 +24,13 @@ use crate::{
 
 impl<F: Frame, E: Env> Step<'_, F, E> {
     /// Returns whether the segment belongs to an iWARP connection.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn segment(&mut self, flows: &mut impl Flows) -> bool {
+        self.may_be_iwarp() && self.candidate_segment(flows)
+    }
+
+    #[inline(never)]
+    fn may_be_iwarp(&mut self) -> bool {
         let spot = &self.scratch.spot;
         let Some(tcp) = Tcp::read(self.frame, spot.transport_at) else { return false };
         let header = 4 * u32::from(tcp.header_words);
@@ -42,7 +47,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         if *self.port_class(ports) == 0 && !self.might_open() {
             return false;
         }
-        self.identify(ports) && self.candidate_segment(flows)
+        self.identify(ports)
     }
 
     #[inline(never)]
@@ -87,7 +92,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         }
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn iwarp_segment(&mut self, flow: &mut Flow, opening: Opening) {
         let segment = self.scratch.walk.segment;
         let identity = u64::from(segment.acknowledgement) << 32

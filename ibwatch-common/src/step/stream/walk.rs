@@ -1,7 +1,8 @@
 //! Follows the chain of FPDU lengths through a segment, however the stream was cut and ordered.
 //!
 //! A segment that arrives early takes up the chain afresh if it starts with an FPDU, and leaves a
-//! gap behind for the late one. If it starts mid-FPDU it is parked until the chain reaches it.
+//! gap behind for the late one. If it starts mid-FPDU, or in the midst of such a gap, it is parked until
+//! the chain reaches it.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -105,8 +106,11 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         let drifted = is_astray && stream.chains[0].start.wrapping_sub(start) < Fpdu::TAGGED_DATA;
         if aligned && is_uncounted && (stream.framed == 0 || is_early || drifted) {
             resume_at(stream, start, is_early);
-        } else if is_early {
-            return self.park(flow);
+        } else if is_early
+            || (1..CHAINS)
+                .any(|gap| stream.chains[gap].contains(start) && beyond(start, wanted(stream, gap)) > 0)
+        {
+            self.park(flow);
         } else if stream.framed == 0 && is_uncounted {
             self.scratch.totals.unframed += 1;
         }
@@ -220,15 +224,15 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         let (stream, walk) = (flow.stream(), &mut self.scratch.walk);
         let (start, gathered) = (walk.fpdu.start, walk.gathered);
         let marker_at = stream.before_marker(start);
-        if marker_at < gathered.saturating_sub(MARKER_SIZE - 1) && !remove_marker::<E>(walk, marker_at) {
-            return Progress::Lost;
-        }
+        let is_marker_wrong =
+            marker_at < gathered.saturating_sub(MARKER_SIZE - 1) && !remove_marker::<E>(walk, marker_at);
 
         let Some(fpdu) = walk.header::<Fpdu>(0) else { return Progress::Lost };
         if gathered < stream.with_markers(start, Fpdu::SIZE) {
             return Progress::Cut;
         }
-        if !fpdu.is_well_formed() {
+        // A marker beyond the headers may be the next FPDU's.
+        if !fpdu.is_well_formed() || (is_marker_wrong && marker_at < fpdu.headers_size()) {
             return Progress::Lost;
         }
         if gathered < stream.with_markers(start, fpdu.headers_size()) {

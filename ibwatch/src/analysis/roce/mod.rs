@@ -13,7 +13,7 @@ use ibwatch_common::{
         transport::{Nak, rnr_wait_us},
     },
 };
-use pairing::{Matchmaker, Standing};
+use pairing::{Basis, Matchmaker, Standing};
 use requests::{Request, Requests, Response};
 
 use super::{
@@ -71,7 +71,7 @@ impl Roce {
         for id in [one, other] {
             flows[id].traits.agreed_mtu = path_mtu;
         }
-        self.matchmaker.pair(flows, one, other, true);
+        self.matchmaker.pair(flows, one, other, Basis::Handshake);
     }
 
     /// When the oldest response came that still waits to be paired.

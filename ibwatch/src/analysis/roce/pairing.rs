@@ -26,15 +26,31 @@ const PSN_BLOCK: u32 = 1 << 12;
 /// A flow's part in pairing.
 #[derive(Default)]
 pub struct Standing {
-    /// The pairing cannot be wrong.
-    is_certain: bool,
-    /// A response has contradicted it, so it is open to correction.
+    basis: Basis,
+    /// A response has contradicted the pairing, so it is open to correction.
     is_doubted: bool,
-    /// The block under which the flow is listed in [`Matchmaker::waiting`].
-    listed: Option<u32>,
+    /// Where the flow is listed in [`Matchmaker::requesters`].
+    listed: Option<(List, u32)>,
     held: Vec<Response>,
     /// Responses that no flow had asked for.
     strays: u32,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Basis {
+    Handshake,
+    /// No other flow fitted as well.
+    #[default]
+    Elimination,
+    Order,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum List {
+    /// Flows that lack a trusted partner.
+    Waiting,
+    /// Flows paired by order alone, which a flow whose own pairing has proved wrong may claim.
+    Guessed,
 }
 
 /// What the UDP source ports of two flows say of their being partners.
@@ -57,8 +73,8 @@ struct Candidate {
 
 #[derive(Default)]
 pub struct Matchmaker {
-    /// Flows that have made requests and lack a trusted partner.
-    waiting: BTreeSet<(Hosts, u32, FlowId)>,
+    /// Flows that have made requests and may yet get a new partner, by the block of their latest PSN.
+    requesters: BTreeSet<(Hosts, List, u32, FlowId)>,
     /// Flows that hold responses: by the time of the first, and by their hosts.
     holding: BTreeSet<(u64, FlowId)>,
     holding_between: BTreeSet<(Hosts, u64, FlowId)>,
@@ -72,16 +88,20 @@ impl Matchmaker {
     /// Flow `id` has made a request.
     pub fn requested(&mut self, flows: &mut Flows, id: FlowId) {
         let flow = &flows[id];
-        if flow.partner.is_none() || flow.roce.standing.is_doubted {
-            let block = flow.roce.requests.latest_psn().map(block_of);
-            self.list(flows, id, block);
+        let list = match &flow.roce.standing {
+            standing if flow.partner.is_none() || standing.is_doubted => List::Waiting,
+            Standing { basis: Basis::Order, .. } => List::Guessed,
+            _ => return,
+        };
+        if let Some(psn) = flow.roce.requests.latest_psn() {
+            self.list(flows, id, Some((list, block_of(psn))));
         }
     }
 
     /// Whether a response on flow `id` can go straight to its partner.
     pub fn is_settled(&mut self, flows: &mut Flows, id: FlowId, response: &Response) -> bool {
         let (standing, Some(partner)) = (&flows[id].roce.standing, flows[id].partner) else { return false };
-        if !standing.is_certain
+        if standing.basis != Basis::Handshake
             && !standing.is_doubted
             && flows[partner].roce.requests.is_contradicted_by(response)
         {
@@ -103,7 +123,7 @@ impl Matchmaker {
             // A search costs too much to repeat for each response whose request the capture lacks.
             let strays = standing.strays;
             let is_due = strays < 16 || strays % 16 == 0 || response.nak.is_some();
-            if !is_due || self.candidates(flows, id).is_empty() {
+            if !standing.is_doubted && (!is_due || self.candidates(flows, id).is_empty()) {
                 flows[id].roce.standing.strays = strays.wrapping_add(1);
                 return self.release(flows, id);
             }
@@ -116,7 +136,7 @@ impl Matchmaker {
         if count.is_power_of_two()
             && let Some(partner) = self.evident_partner(flows, id)
         {
-            return self.pair_and_release(flows, id, partner);
+            return self.pair_and_release(flows, id, partner, Basis::Elimination);
         }
         Vec::new()
     }
@@ -132,12 +152,12 @@ impl Matchmaker {
         released
     }
 
-    pub fn pair(&mut self, flows: &mut Flows, one: FlowId, other: FlowId, is_certain: bool) {
+    pub fn pair(&mut self, flows: &mut Flows, one: FlowId, other: FlowId, basis: Basis) {
         let jilted = [one, other].map(|id| flows[id].partner);
         flows.pair(one, other);
         for id in [one, other] {
             let standing = &mut flows[id].roce.standing;
-            (standing.is_certain, standing.is_doubted, standing.strays) = (is_certain, false, 0);
+            (standing.basis, standing.is_doubted, standing.strays) = (basis, false, 0);
             self.list(flows, id, None);
         }
         jilted.into_iter().flatten().for_each(|id| self.requested(flows, id));
@@ -150,9 +170,13 @@ impl Matchmaker {
 
     /// The partner of flow `id`, if waiting could not bring a better one.
     fn evident_partner(&self, flows: &Flows, id: FlowId) -> Option<Candidate> {
+        if flows[id].roce.standing.is_doubted {
+            return None;
+        }
         let &[only] = self.candidates(flows, id).as_slice() else { return None };
         let (answered, ports) = only.merit;
-        let is_alone = || self.between(Hosts::of(&flows[id].key).reversed(), 0).nth(1).is_none();
+        let is_alone =
+            || self.between(Hosts::of(&flows[id].key).reversed(), List::Waiting, 0).nth(1).is_none();
         (answered == evidence(&flows[id]).count() && (ports > Ports::Differ || is_alone())).then_some(only)
     }
 
@@ -167,8 +191,9 @@ impl Matchmaker {
                 if candidates.len() > 1 && round < ELIMINATION_ROUNDS {
                     continue;
                 }
+                let basis = if candidates.len() > 1 { Basis::Order } else { Basis::Elimination };
                 released.extend(match candidates.into_iter().min_by_key(|candidate| candidate.asked_at) {
-                    Some(partner) => self.pair_and_release(flows, id, partner),
+                    Some(partner) => self.pair_and_release(flows, id, partner, basis),
                     None => self.release(flows, id),
                 });
             }
@@ -184,9 +209,23 @@ impl Matchmaker {
         let Some(first) = standing.held.first().filter(|_| !is_taken) else { return Vec::new() };
         let near = block_of(first.psn.plus(-(PSN_BLOCK as i32)));
         let mut best: Vec<Candidate> = Vec::new();
-        for id in self.between(Hosts::of(&responder.key).reversed(), near).take(CANDIDATE_LIMIT) {
+        let hosts = Hosts::of(&responder.key).reversed();
+        let guessed = self.between(hosts, List::Guessed, near).take(if standing.is_doubted {
+            CANDIDATE_LIMIT
+        } else {
+            0
+        });
+        for id in self.between(hosts, List::Waiting, near).take(CANDIDATE_LIMIT).chain(guessed) {
             let requests = &flows[id].roce.requests;
-            let asked = evidence(responder).filter_map(|response| requests.answerable(response));
+            // The present partner wins a tie, and is not blamed for requests that the capture missed.
+            let asked = evidence(responder).filter_map(|response| {
+                let asked_at = requests.answerable(response);
+                if responder.partner == Some(id) {
+                    (asked_at.is_some() || requests.has_skipped(response.psn)).then_some(0)
+                } else {
+                    asked_at
+                }
+            });
             let (answered, asked_at) =
                 asked.fold((0, u64::MAX), |(count, first), at| (count + 1, first.min(at)));
             if answered == 0 {
@@ -201,20 +240,20 @@ impl Matchmaker {
         best
     }
 
-    /// The waiting flows between two hosts, from PSN block `from` on and round again.
-    fn between(&self, hosts: Hosts, from: u32) -> impl Iterator<Item = FlowId> {
-        let ahead = self.waiting.range((hosts, from, 0)..(hosts, u32::MAX, 0));
-        ahead.chain(self.waiting.range((hosts, 0, 0)..(hosts, from, 0))).map(|&(_, _, id)| id)
+    /// The flows of a list between two hosts, from PSN block `from` on and round again.
+    fn between(&self, hosts: Hosts, list: List, from: u32) -> impl Iterator<Item = FlowId> {
+        let blocks = |start, end| self.requesters.range((hosts, list, start, 0)..(hosts, list, end, 0));
+        blocks(from, u32::MAX).chain(blocks(0, from)).map(|&(.., id)| id)
     }
 
-    fn list(&mut self, flows: &mut Flows, id: FlowId, block: Option<u32>) {
+    fn list(&mut self, flows: &mut Flows, id: FlowId, place: Option<(List, u32)>) {
         let hosts = Hosts::of(&flows[id].key);
-        let listed = std::mem::replace(&mut flows[id].roce.standing.listed, block);
-        if listed != block {
-            if let Some(listed) = listed {
-                self.waiting.remove(&(hosts, listed, id));
+        let listed = std::mem::replace(&mut flows[id].roce.standing.listed, place);
+        if listed != place {
+            if let Some((list, block)) = listed {
+                self.requesters.remove(&(hosts, list, block, id));
             }
-            self.waiting.extend(block.map(|block| (hosts, block, id)));
+            self.requesters.extend(place.map(|(list, block)| (hosts, list, block, id)));
         }
     }
 
@@ -223,8 +262,14 @@ impl Matchmaker {
         flows: &mut Flows,
         id: FlowId,
         partner: Candidate,
+        basis: Basis,
     ) -> Vec<(FlowId, Response)> {
-        self.pair(flows, id, partner.id, false);
+        // Elimination among guesses is no better than they are.
+        let hosts = Hosts::of(&flows[partner.id].key);
+        let is_guess =
+            partner.merit.1 != Ports::Derived && self.between(hosts, List::Guessed, 0).next().is_some();
+        self.pair(flows, id, partner.id, if is_guess { Basis::Order } else { basis });
+        self.requested(flows, partner.id);
         let mut released = self.release(flows, id);
         released.extend(self.release(flows, partner.id));
         released

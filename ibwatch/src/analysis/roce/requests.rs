@@ -267,6 +267,11 @@ impl Requests {
         .then_some(request.sent.steady)
     }
 
+    /// Whether the flow has gone past `psn` with no request that we know of.
+    pub fn has_skipped(&self, psn: Psn) -> bool {
+        self.containing(psn).is_none() && self.extent.is_some_and(|extent| extent.since(psn) > 0)
+    }
+
     /// Whether `response` answers something that this flow has not asked for yet.
     pub fn is_contradicted_by(&self, response: &Response) -> bool {
         !response.is_sampled

@@ -14,6 +14,7 @@ use ibwatch_common::{
     layout::{Settings, Totals},
     step::Scratch,
 };
+use rustix::thread::{CapabilitySet, capabilities};
 
 /// Built by `cargo xtask ebpf` and committed, so that building ibwatch needs no eBPF tools.
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../probe/ibwatch-ebpf.bpf.o");
@@ -47,6 +48,9 @@ impl Probe {
                 "cannot load the probe: it needs Linux {major}.{minor}, and this is {}; upgrade, or use `tcpdump -i DEV -w - | ibwatch --read -`",
                 release()
             );
+        }
+        if !has_privileges() {
+            return Err(explain_cause(Some(libc::EPERM), "", ""));
         }
         let mut ebpf = EbpfLoader::new()
             .override_global("SETTINGS", &Plain(settings), true)
@@ -94,6 +98,14 @@ impl Probe {
     pub fn pass_on_log(&mut self) {
         self.logger.iter_mut().for_each(EbpfLogger::flush);
     }
+}
+
+/// Asked first, since without `CAP_PERFMON` the verifier would refuse the probe in obscure words.
+fn has_privileges() -> bool {
+    let held = capabilities(None).map_or(CapabilitySet::empty(), |sets| sets.effective);
+    held.contains(CapabilitySet::NET_ADMIN)
+        && (held.contains(CapabilitySet::SYS_ADMIN)
+            || held.contains(CapabilitySet::BPF | CapabilitySet::PERFMON))
 }
 
 fn release() -> String {
