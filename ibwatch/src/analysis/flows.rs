@@ -65,7 +65,7 @@ pub struct Flow {
     pub iwarp: Option<Box<iwarp::State>>,
     /// A TCP connection whose MPA request was rejected never became an RDMA connection.
     pub refused: bool,
-    closed_at: Option<u64>,
+    pub closed_at: Option<u64>,
 }
 
 #[derive(Default)]
@@ -152,6 +152,17 @@ impl Flows {
     pub fn close(&mut self, key: &FlowKey, now: Moment) {
         if let Some(id) = self.find(key) {
             self.slots[id].closed_at.get_or_insert(now.steady);
+        }
+    }
+
+    /// Closes both flows of a connection. One QP is enough, once they are paired.
+    pub fn disconnect(&mut self, protocol: u32, [one, other]: [End; 2], now: Moment) {
+        for (from, to) in [(one, other), (other, one)] {
+            let Number::Qp(id) = to.number else { continue };
+            let flow = self.find(&FlowKey { source: from.address, destination: to.address, id, protocol });
+            for id in flow.into_iter().chain(flow.and_then(|id| self.slots[id].partner)) {
+                self.slots[id].closed_at.get_or_insert(now.steady);
+            }
         }
     }
 

@@ -27,7 +27,7 @@ pub use iwarp::explain_terminate;
 pub use latency::{Distribution, Percentiles};
 use ledger::Ledger;
 pub use ledger::{Deltas, Hosts};
-use management::{Management, Outcome};
+use management::{Management, ManagementSummary, Outcome};
 use results::Results;
 use roce::Roce;
 pub use snapshot::{Overflow, Row, Snapshot};
@@ -119,6 +119,9 @@ impl Analysis {
 
     /// Takes what the step has counted on a flow since the last call for that flow.
     pub fn count(&mut self, key: &FlowKey, counters: &Counters, now: Moment) {
+        if key.is_iwarp() && counters.all_operations() != 0 {
+            self.management.iwarp_operations(key);
+        }
         let id = if key.protocol == 0 { None } else { self.flows.touch(key, now) };
         match id {
             Some(id) => self.flows[id].fresh.counters += counters,
@@ -166,6 +169,10 @@ impl Analysis {
         self.results.findings.all().filter(|finding| finding.active)
     }
 
+    pub fn management(&self) -> ManagementSummary {
+        self.management.summary()
+    }
+
     fn settle(&mut self, now: Moment, at_end: bool) -> Deltas {
         self.apply_outcomes(now);
         self.roce.release_held(&mut self.flows, &mut self.results, if at_end { None } else { Some(now) });
@@ -202,9 +209,7 @@ impl Analysis {
                     }
                 }
                 Outcome::Disconnected { protocol, client, server } => {
-                    for key in flows::keys_between(protocol, client, server).into_iter().flatten() {
-                        self.flows.close(&key, now);
-                    }
+                    self.flows.disconnect(protocol, [client, server], now);
                 }
             }
         }

@@ -103,6 +103,7 @@ impl Row {
             path_mtu: traits.iter().find_map(|traits| traits.mtu).or(traits[0].agreed_mtu),
             dscp: traits.map(|traits| traits.dscp),
             deepest_pipeline: traits[0].deepest_pipeline.max(traits[1].deepest_pipeline),
+            closed: flow.closed_at.is_some(),
             ..Self::between(flows.ends(flow), flow.key.protocol())
         };
         row.fill(both.map(|flow| flow.map(|flow| [&flow.interval, &flow.earlier])), span);

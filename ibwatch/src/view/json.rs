@@ -123,7 +123,10 @@ impl View for Json {
             traffic: Traffic::new(snapshot, true),
             queue_pairs: [],
             management: &snapshot.management,
-            turned_away: snapshot.overflow,
+            turned_away: TurnedAway {
+                overflow: snapshot.overflow,
+                management: &snapshot.management.turned_away,
+            },
             findings: &snapshot.findings,
         };
         self.stdout.entry(Priority::Notable, |out| write_line(out, "summary", snapshot.at, summary));
@@ -166,8 +169,16 @@ struct Summary<'a> {
     queue_pairs: [(); 0],
     #[serde(flatten)]
     management: &'a ManagementSummary,
-    turned_away: Overflow,
+    turned_away: TurnedAway<'a>,
     findings: &'a [Finding],
+}
+
+#[derive(Serialize)]
+struct TurnedAway<'a> {
+    #[serde(flatten)]
+    overflow: Overflow,
+    #[serde(flatten)]
+    management: &'a BTreeMap<&'static str, u64>,
 }
 
 #[derive(Serialize)]

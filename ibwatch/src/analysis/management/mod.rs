@@ -78,7 +78,8 @@ pub struct ManagementSummary {
     #[serde(flatten)]
     pub totals: Totals,
     /// By the name of the table that was full.
-    pub management_turned_away: BTreeMap<&'static str, u64>,
+    #[serde(skip)]
+    pub turned_away: BTreeMap<&'static str, u64>,
 }
 
 /// What the events add up to.
@@ -146,13 +147,13 @@ impl Management {
             mads: self.census.kinds.values().cloned().collect(),
             cm_messages: self.census.cm_messages.clone(),
             totals: self.totals.clone(),
-            management_turned_away: BTreeMap::from([
-                ("kinds", kinds),
-                ("requests", requests),
+            turned_away: BTreeMap::from([
+                ("mad_kinds", kinds),
+                ("mad_requests", requests),
                 ("handshakes", cm.0 + mpa.0),
-                ("connections", cm.1 + mpa.1),
-                ("transfers", transfers),
-                ("transfer_data", transfer_data),
+                ("open_connections", cm.1 + mpa.1),
+                ("rmpp_transfers", transfers),
+                ("rmpp_data", transfer_data),
             ]),
         }
     }

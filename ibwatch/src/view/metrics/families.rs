@@ -21,6 +21,14 @@ families! {
     ECN_MARKED = "ecn_marked_packets_total" ["src", "dst"] "Packets marked as having met congestion, by requester.";
     CNPS = "cnps_total" ["src", "dst"] "Congestion notifications, by the host that received them.";
     STALL = "stall_seconds_total" ["src", "dst", "cause"] "Time that connections spent without progress.";
+    CONNECTION_EVENTS = "connection_events_total" ["state"] "Connections that were established or closed, and attempts that timed out.";
+    SETUP_LATENCY = "connection_setup_seconds" [] "From the first request until the connection was established.";
+    CM_MESSAGES = "cm_messages_total" ["message"] "Datagrams of the connection manager, retries included.";
+    MADS = "mads_total" ["class", "method"] "Management datagrams, with responses under their request's method.";
+    MAD_ERRORS = "mad_errors_total" ["class", "status"] "Management responses with an error status.";
+    MAD_LATENCY = "mad_latency_seconds" ["class"] "From a management request to its response.";
+    RMPP_TRANSFERS = "rmpp_transfers_total" ["outcome"] "RMPP transfers that have ended.";
+    MANAGEMENT_TURNED_AWAY = "management_turned_away_total" ["table"] "Entries for which a table of the management analysis had no room.";
     FINDINGS = "findings_active" ["src", "dst", "kind", "severity"] "Findings that are active now.";
     SOURCE = "source_info" ["interface", "device", "vantage", "hook"] "What is being watched, and how.";
     FRAMES = "frames_total" [] "Frames seen, RDMA or not.";

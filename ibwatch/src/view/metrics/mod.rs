@@ -4,6 +4,7 @@
 //! new pairs of hosts are summed under `other`.
 
 mod families;
+mod management;
 mod series;
 
 use foldhash::HashSet;
@@ -71,6 +72,7 @@ impl Metrics {
         let mut series = self.counters.clone();
         series.extend(&self.histograms);
         self.add_findings(&mut series, analysis);
+        management::add(&mut series, &analysis.management());
         self.add_own(&mut series, capture);
         Exposition::new(series)
     }

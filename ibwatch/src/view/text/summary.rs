@@ -88,6 +88,7 @@ fn limits(snapshot: &Snapshot) -> Vec<String> {
         (totals.unframed, "unframed iWARP segment"),
         (snapshot.capture.lost_events(), "lost event"),
         (overflow.pending_operations, "forgotten request"),
+        (snapshot.management.turned_away.values().sum(), "forgotten management exchange"),
     ]);
     if overflow.flows != 0 {
         items.push(format!("the peers of {} that found the flow table full", count(overflow.flows, "frame")));

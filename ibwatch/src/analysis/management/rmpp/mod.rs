@@ -106,6 +106,7 @@ impl Transfers {
             self.held -= progress.held();
             self.report(&mut progress, now, out);
         }
+        debug_assert_eq!(self.held, 0);
     }
 
     /// Transfers that were forgotten, and transfers whose data was.

@@ -59,5 +59,5 @@ fn kinds_beyond_the_limit_are_counted_as_turned_away() {
     for class in 0..=255 {
         wire.send(A, &plain(request(class, Mad::METHOD_GET)));
     }
-    assert_eq!((wire.management.summary().mads.len(), wire.turned_away("kinds")), (128, 128));
+    assert_eq!((wire.management.summary().mads.len(), wire.turned_away("mad_kinds")), (128, 128));
 }

@@ -92,7 +92,7 @@ impl Wire {
     }
 
     fn turned_away(&self, table: &str) -> u64 {
-        self.management.summary().management_turned_away[table]
+        self.management.summary().turned_away[table]
     }
 }
 

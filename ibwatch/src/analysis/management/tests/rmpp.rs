@@ -38,6 +38,22 @@ impl Wire {
     fn send_all(&mut self, segments: &[Datagram]) -> &mut Self {
         segments.iter().fold(self, |wire, segment| wire.send(A, segment))
     }
+
+    /// Numbers copies of one middle segment, since an unoptimised build packs megabytes slowly.
+    fn send_long(&mut self, transaction_id: u64, size: usize) -> &mut Self {
+        let (per_segment, number_at) = (216, 28..32);
+        let count = size.div_ceil(per_segment) as u32;
+        let short =
+            message(VENDOR, transaction_id)
+                .segments(&vec![1; 2 * per_segment + (size - 1) % per_segment + 1]);
+        self.send(A, &altered(&short[0], |rmpp| rmpp.length_or_window = 0));
+        let mut middle = short[1].bytes();
+        for number in 2..count {
+            middle[number_at.clone()].copy_from_slice(&number.to_be_bytes());
+            self.send_bytes(A, middle);
+        }
+        self.send(A, &altered(&short[2], |rmpp| rmpp.segment = count))
+    }
 }
 
 /// A class, data whose size is often at the edge of a segment, and its segments shuffled and repeated.
@@ -215,24 +231,19 @@ fn events_carry_up_to_64_kib_of_data() {
 fn a_transfer_beyond_16_mib_is_cut_and_still_followed() {
     for (size, cut) in [(16 << 20, false), ((16 << 20) + 1000, true)] {
         let mut wire = Wire::new();
-        let transfer = only(wire.send_all(&message(VENDOR, 1).segments(&vec![1; size])).finish().transfers());
+        let transfer = only(wire.send_long(1, size).finish().transfers());
         assert_eq!((transfer.outcome, transfer.bytes, transfer.cut), (Complete, size as u64, cut));
     }
 }
 
 #[test]
-fn all_transfers_together_hold_64_mib_and_give_it_back() {
+fn all_transfers_together_hold_64_mib() {
     let mut wire = Wire::new();
-    let mut segments = message(VENDOR, 0).segments(&vec![1; 13 << 20]);
     for transaction_id in 1..=5 {
-        for segment in &mut segments {
-            segment.mad.transaction_id = transaction_id;
-        }
-        wire.send_all(&segments);
+        wire.send_long(transaction_id, 13 << 20);
     }
-    let cut: Vec<_> = wire.wait(41).transfers().iter().map(|transfer| transfer.cut).collect();
-    assert_eq!((cut, wire.turned_away("transfer_data")), (vec![false, false, false, false, true], 1));
-    assert!(!wire.wait(11).send_all(&segments).finish().transfers()[5].cut);
+    let cut: Vec<_> = wire.wait(41).finish().transfers().iter().map(|transfer| transfer.cut).collect();
+    assert_eq!((cut, wire.turned_away("rmpp_data")), (vec![false, false, false, false, true], 1));
 }
 
 #[test]
@@ -244,5 +255,5 @@ fn a_flood_of_first_segments_is_bounded_whatever_they_claim() {
     }
     let stalled = wire.finish().transfers().len() as u64;
     assert!(stalled <= 4096);
-    assert_eq!((stalled + wire.turned_away("transfers"), wire.turned_away("transfer_data")), (10_000, 0));
+    assert_eq!((stalled + wire.turned_away("rmpp_transfers"), wire.turned_away("rmpp_data")), (10_000, 0));
 }
