@@ -10,7 +10,7 @@ use ibwatch_common::{
 };
 
 use crate::{
-    analysis::{Analysis, Clock, Moment, Options, time::SECOND},
+    analysis::{Analysis, Clock, Moment, Options, QpFilter, time::SECOND},
     cli::{Decode, DecodeOutput},
     source::{
         Consumer,
@@ -18,7 +18,7 @@ use crate::{
         replay::Replay,
     },
     view::{
-        decode::{Decoded, Parsed},
+        decode::{Decoded, Parsed, Transfers},
         stdout::{Priority, Stdout},
     },
 };
@@ -56,6 +56,8 @@ struct Decoder<'a> {
     /// It pairs the flows, for `--qp`.
     analysis: Analysis,
     fpdus: Vec<Vec<u8>>,
+    /// With `--all`.
+    transfers: Option<Transfers>,
     waiting: VecDeque<Decoded>,
     stdout: Stdout,
     printed: u64,
@@ -63,6 +65,9 @@ struct Decoder<'a> {
 
 impl Consumer for Decoder<'_> {
     fn record(&mut self, record: Record<'_>, clock: Clock) {
+        if let (Record::Mad(mad), Some(transfers)) = (record, &mut self.transfers) {
+            transfers.datagram(mad, clock.of(&mad.head));
+        }
         if !self.arguments.filter.qp.is_empty() {
             self.analysis.record(record, clock);
         }
@@ -91,6 +96,14 @@ impl Decoder<'_> {
                 });
             }
         }
+        for ended in self.transfers.iter_mut().flat_map(Transfers::ended) {
+            if QpFilter::selects(&self.arguments.filter.qp, &[ended.transfer.from, ended.transfer.to]) {
+                self.stdout.entry(Priority::Notable, |out| match self.arguments.output {
+                    DecodeOutput::Text => ended.write_text(out),
+                    DecodeOutput::Json => ended.write_json(out),
+                });
+            }
+        }
     }
 }
 
@@ -102,11 +115,12 @@ pub fn run(arguments: &Decode) -> Result<()> {
         arguments,
         analysis: Analysis::new(Options { qps: arguments.filter.qp.clone(), ..Options::default() }),
         fpdus: Vec::new(),
+        transfers: arguments.all.then(Transfers::new),
         waiting: VecDeque::new(),
         stdout: Stdout::new(false),
         printed: 0,
     };
-    let (headers, mut next_review) = (RefCell::new(Vec::new()), 0);
+    let (headers, mut now, mut next_review) = (RefCell::new(Vec::new()), Moment::default(), 0);
 
     let outcome = loop {
         let batch = match reader.next(Duration::from_secs(1)) {
@@ -116,7 +130,7 @@ pub fn run(arguments: &Decode) -> Result<()> {
         };
         for (stamp, arrival, bytes) in (0..).map_while(|index| batch.frame(index)) {
             let (time, malformed) = (clock.place(stamp), replay.totals().malformed);
-            let now = clock.current().at(time);
+            now = clock.current().at(time);
             let verdict = replay.frame(
                 Traced { bytes, headers: &headers },
                 arrival,
@@ -144,6 +158,9 @@ pub fn run(arguments: &Decode) -> Result<()> {
             if time >= next_review {
                 replay.collect(&mut decoder.analysis, now);
                 decoder.analysis.advance(now);
+                if let Some(transfers) = &mut decoder.transfers {
+                    transfers.advance(now);
+                }
                 next_review = time + SECOND / 2;
             }
         }
@@ -151,6 +168,9 @@ pub fn run(arguments: &Decode) -> Result<()> {
     };
 
     decoder.analysis.release_held();
+    if let Some(transfers) = &mut decoder.transfers {
+        transfers.finish(now);
+    }
     decoder.release(None);
     decoder.stdout.close()?;
     if decoder.printed == 0 && outcome.is_ok() {

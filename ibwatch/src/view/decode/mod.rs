@@ -13,6 +13,7 @@ use ibwatch_common::{
     layout::FlowKey,
     wire::{Header, network::Tcp, table::Table},
 };
+pub use mad::Transfers;
 use serde::Serialize;
 
 use super::{json::write_line, text::time_of_day};

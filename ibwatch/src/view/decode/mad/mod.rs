@@ -1,6 +1,7 @@
 //! Dissects a management datagram.
 
 mod cm;
+mod transfers;
 
 use std::fmt;
 
@@ -10,6 +11,7 @@ use ibwatch_common::wire::{
     mad::{MAD_SIZE, Mad, class},
     rmpp::{Layout, PAYLOAD_AT, PAYLOAD_SIZE, Rmpp, SaHeader, VendorHeader, kind},
 };
+pub use transfers::Transfers;
 
 use super::Dissected;
 use crate::{
