@@ -4,11 +4,12 @@ use alloc::vec::Vec;
 
 use super::{Append, Packet};
 use crate::wire::{
-    Header, Psn,
+    Header, Opcode, Psn,
     cm::{self, Drep, Dreq, IpHeader, Mra, Rej, Rep, Req, Rtu, answers, attribute},
-    mad::{MAD_SIZE, Mad, class},
+    mad::{GENERAL_SERVICES_KEY, GENERAL_SERVICES_QP, MAD_SIZE, Mad, class},
     rmpp::{self, Layout, Rmpp, kind},
     table::Bytes,
+    transport::Deth,
 };
 
 #[derive(Clone, Debug)]
@@ -36,8 +37,11 @@ impl Datagram {
         Bytes::padded(&Vec::new().and(&self.mad).and_bytes(&self.body)).0
     }
 
+    /// Between two general services QPs.
     pub fn packet(&self, psn: Psn) -> Packet {
-        Packet::mad(psn, &self.mad, &self.body)
+        Packet::new(Opcode::UD | Opcode::SEND_ONLY, GENERAL_SERVICES_QP, psn)
+            .and(&Deth { queue_key: GENERAL_SERVICES_KEY, source_qp: GENERAL_SERVICES_QP })
+            .and_bytes(&self.bytes())
     }
 }
 

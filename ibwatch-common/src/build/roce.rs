@@ -5,8 +5,7 @@ use alloc::{vec, vec::Vec};
 use super::{Append, Path};
 use crate::wire::{
     Header, Opcode, Psn,
-    mad::{GENERAL_SERVICES_KEY, GENERAL_SERVICES_QP, MAD_SIZE, Mad, class},
-    transport::{Aeth, AtomicAckEth, AtomicEth, Bth, Deth, Reth},
+    transport::{Aeth, AtomicAckEth, AtomicEth, Bth, Reth},
 };
 
 /// An ACK that gives no credit information.
@@ -23,29 +22,6 @@ impl Packet {
     pub fn new(opcode: u8, destination_qp: u32, psn: Psn) -> Self {
         let bth = Bth { opcode, partition_key: 0xffff, destination_qp, psn: psn.get(), ..Bth::default() };
         Self { bth, rest: Vec::new() }
-    }
-
-    /// A management datagram between two general services QPs. `body` is padded with zeros.
-    pub fn mad(psn: Psn, mad: &Mad, body: &[u8]) -> Self {
-        let mut datagram = Vec::new().and(mad).and_bytes(body);
-        datagram.resize(MAD_SIZE, 0);
-        Self::new(Opcode::UD | Opcode::SEND_ONLY, GENERAL_SERVICES_QP, psn)
-            .and(&Deth { queue_key: GENERAL_SERVICES_KEY, source_qp: GENERAL_SERVICES_QP })
-            .and_bytes(&datagram)
-    }
-
-    /// A connection manager message.
-    pub fn cm(psn: Psn, attribute: u16, transaction_id: u64, message: &impl Header) -> Self {
-        let mad = Mad {
-            base_version: 1,
-            class: class::CONNECTION_MANAGER,
-            class_version: 2,
-            method: Mad::METHOD_SEND,
-            transaction_id,
-            attribute,
-            ..Mad::default()
-        };
-        Self::mad(psn, &mad, message.pack().as_ref())
     }
 
     pub fn asking_for_ack(mut self, ack_request: bool) -> Self {

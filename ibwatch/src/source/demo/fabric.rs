@@ -4,12 +4,10 @@
 use std::{collections::VecDeque, net::Ipv4Addr};
 
 use ibwatch_common::{
-    build::{Connection, Exchange, IwarpConnection, Packet, Path},
+    build::{Connection, Exchange, Handshake, IwarpConnection, Path},
     wire::{
         Psn,
-        cm::{Rej, Req, attribute},
         iwarp::{ReadRequest, opcode},
-        table::Bytes,
     },
 };
 
@@ -108,20 +106,11 @@ impl Fabric {
     }
 
     fn get_rejected(&mut self) {
-        const TCP_PORT_SPACE: u64 = 0x0106 << 16;
         const CONSUMER_REJECT: u16 = 28;
-        let (id, psn) = (self.round as u32, Psn::new(self.round as u32));
-        let request =
-            Req { sender_id: id, service_id: TCP_PORT_SPACE | 7471, qp: 130, path_mtu: 3, ..Req::default() };
-        let reject = Rej {
-            receiver_id: id,
-            reason: CONSUMER_REJECT,
-            private_data: Bytes::padded(b"too many clients"),
-            ..Rej::default()
-        };
-        let [out, back] = &mut self.management;
-        let request = vec![out.roce(&Packet::cm(psn, attribute::REQ, id.into(), &request))];
-        let response = vec![back.roce(&Packet::cm(psn, attribute::REJ, id.into(), &reject))];
+        let handshake = Handshake { transaction_id: self.round, ..Handshake::new(130, 0, 7471) };
+        let (psn, [out, back]) = (Psn::new(self.round as u32), &mut self.management);
+        let request = vec![out.roce(&handshake.req().packet(psn))];
+        let response = vec![back.roce(&handshake.rej(CONSUMER_REJECT, &[], b"too many clients").packet(psn))];
         self.timeline.exchange(Exchange { request, response }, 400);
     }
 }
