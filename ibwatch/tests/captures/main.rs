@@ -6,6 +6,7 @@ mod files;
 mod findings;
 mod iwarp;
 mod lab;
+mod management;
 mod pairing;
 mod recorder;
 #[path = "../support/mod.rs"]

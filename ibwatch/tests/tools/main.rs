@@ -1,6 +1,7 @@
 //! ibwatch against other programs: tshark, editcap and promtool.
 
 mod conversions;
+mod management;
 mod public;
 #[path = "../support/mod.rs"]
 mod support;
