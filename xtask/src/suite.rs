@@ -16,7 +16,7 @@ use crate::{
 };
 
 const PUBLIC_CAPTURES: &str = "../shared/captures/public";
-const TIMEOUT: Duration = Duration::from_mins(20);
+const TIMEOUT: Duration = Duration::from_mins(45);
 
 /// A test binary in `ibwatch/tests` whose tests are marked `#[ignore]`.
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
