@@ -2,13 +2,13 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{copies, sampling, stream};
+use super::{Stage, Step, copies, sampling, stream};
 use crate::{
     layout::{Flow, FlowKey, Ring, Sent, Settings},
-    wire::iwarp::HEADERS_LIMIT,
+    wire::{Frame, iwarp::HEADERS_LIMIT},
 };
 
-pub trait Env {
+pub trait Env: Sized {
     fn settings(&self) -> &Settings;
 
     /// The frame's time in nanoseconds.
@@ -31,6 +31,11 @@ pub trait Env {
     fn lock(word: &mut u64);
 
     fn unlock(word: &mut u64);
+
+    #[inline(always)]
+    fn enter(step: &mut Step<'_, impl Frame, Self>, stage: Stage, flows: &mut impl Flows) -> bool {
+        step.run_stage(stage, flows)
+    }
 
     /// Calls `body` until it returns false, at most `limit` times. Returns whether it did.
     fn repeat(limit: u32, body: impl FnMut() -> bool) -> bool;

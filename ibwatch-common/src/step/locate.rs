@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Arrival, Env, Step};
+use super::{Arrival, Env, Flows, Stage, Step};
 use crate::{
     layout::{FlowKey, Protocol},
     wire::{
@@ -73,23 +73,28 @@ pub(super) struct Spot {
 
 impl<F: Frame, E: Env> Step<'_, F, E> {
     #[inline(always)]
-    pub(super) fn locate(&mut self, arrival: Arrival) -> Found {
+    pub(super) fn locate(&mut self, arrival: Arrival, flows: &mut impl Flows) -> Found {
         let spot = &mut self.scratch.spot;
         (spot.link, spot.link_at) = (arrival.link, 0);
         (spot.place, spot.cut, spot.mirrored, spot.switch_clock) = (arrival.place, arrival.cut.into(), 0, 0);
 
         let mut found = self.layer(arrival.link, 0).unwrap_or(Found::Nothing);
-        for _ in 0..TUNNEL_LIMIT {
-            if found == Found::Tunnel {
-                found = self.tunnelled_layer();
-            }
+        if found == Found::Tunnel {
+            (0..TUNNEL_LIMIT).all(|_| E::enter(self, Stage::Tunnel, flows));
+            found = match self.scratch.spot.protocol {
+                0 => Found::Nothing,
+                protocol if protocol == Protocol::Iwarp as u8 => Found::Tcp,
+                _ => Found::Transport,
+            };
         }
         found
     }
 
-    #[inline(never)]
-    fn tunnelled_layer(&mut self) -> Found {
-        self.layer(self.scratch.spot.link, self.scratch.spot.link_at).unwrap_or(Found::Nothing)
+    /// Returns whether the frame in the tunnel is another tunnel.
+    #[inline(always)]
+    pub(super) fn tunnelled_layer(&mut self) -> bool {
+        self.scratch.spot.protocol = 0;
+        self.layer(self.scratch.spot.link, self.scratch.spot.link_at) == Some(Found::Tunnel)
     }
 
     /// Reads one frame's link and network headers. None if it ends among them.

@@ -2,9 +2,8 @@
 //! record if user space needs to know more.
 //!
 //! The same source runs in the kernel and over files. It is written for the BPF verifier: every
-//! loop has a constant bound, every computed index is masked, and the stages are separate functions
-//! that pass their results through [`Scratch`], so that the paths through one do not multiply those
-//! through the next. Calls may nest only eight deep.
+//! loop has a constant bound, every computed index is masked, calls nest at most eight deep, and
+//! results pass through [`Scratch`], whose contents the verifier does not track. See also [`Stage`].
 
 mod copies;
 mod env;
@@ -69,6 +68,18 @@ impl Scratch {
     }
 }
 
+/// A part of the step that takes all it needs from [`Scratch`]. The probe makes each a function that
+/// the verifier checks once, on its own, and not again for every path that leads to it.
+#[derive(Clone, Copy)]
+pub enum Stage {
+    Tunnel,
+    Transport,
+    Segment,
+    Walk,
+    Turn,
+    Message,
+}
+
 pub struct Step<'a, F, E> {
     pub frame: F,
     pub env: E,
@@ -80,15 +91,27 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     #[inline(always)]
     pub fn run(&mut self, arrival: Arrival, flows: &mut impl Flows) -> Verdict {
         self.scratch.totals.frames += 1;
-        let is_rdma = match self.locate(arrival) {
-            Found::Transport => self.transport(flows),
-            Found::Tcp => self.segment(flows),
+        let is_rdma = match self.locate(arrival, flows) {
+            Found::Transport => E::enter(self, Stage::Transport, flows),
+            Found::Tcp => self.may_be_iwarp() && E::enter(self, Stage::Segment, flows),
             Found::Tunnel | Found::Nothing => false,
         };
         match (is_rdma, self.scratch.spot.mirrored != 0) {
             (false, _) => Verdict::Other,
             (true, false) => Verdict::Rdma,
             (true, true) => Verdict::Mirrored,
+        }
+    }
+
+    #[inline(always)]
+    pub fn run_stage(&mut self, stage: Stage, flows: &mut impl Flows) -> bool {
+        match stage {
+            Stage::Tunnel => self.tunnelled_layer(),
+            Stage::Transport => self.transport(flows),
+            Stage::Segment => self.segment(flows),
+            Stage::Walk => self.walk(flows),
+            Stage::Turn => self.turn(flows),
+            Stage::Message => flows.find(self.scratch.fingerprint).map(|flow| self.message(flow)).is_some(),
         }
     }
 

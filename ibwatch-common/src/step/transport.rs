@@ -22,42 +22,49 @@ const SIGN_OF_LIFE: u32 = 256;
 
 impl<F: Frame, E: Env> Step<'_, F, E> {
     /// Returns whether the frame is RDMA.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn transport(&mut self, flows: &mut impl Flows) -> bool {
         let (at, length) = (self.scratch.spot.transport_at, self.scratch.spot.transport_length);
-        let bth = Bth::read(self.frame, at);
-        let whole_bth = bth.is_some();
-        let bth = bth.unwrap_or_default();
-        let shape = Opcode(bth.opcode).shape();
-
-        let record = &mut self.scratch.record;
-        let overhead = u32::from(shape.payload) + u32::from(bth.pad) + ICRC_SIZE;
-        let well_formed = bth.version == 0 && length >= overhead;
-        (record.opcode, record.psn) = (bth.opcode, Psn::new(bth.psn));
-        (record.payload, record.source_port) =
-            (length.wrapping_sub(overhead) as u16, self.scratch.spot.source_port);
-        record.flags = if bth.ack_request { TransportRecord::ACK_REQUESTED } else { 0 };
-        let notified = bth.fecn;
-        if !self.identify(bth.destination_qp) {
+        let qp = self.frame.bytes(at).map_or(0, |bth| Bth::unpack(&bth).destination_qp);
+        if !self.identify(qp) {
             return true;
         }
+        let Some(bth) = Bth::read(self.frame, at) else {
+            let is_cut = self.scratch.spot.cut != 0 && length >= Bth::SIZE + ICRC_SIZE;
+            return if is_cut { self.count_cut() } else { self.count_malformed() };
+        };
+        let shape = Opcode(bth.opcode).shape();
+        let overhead = u32::from(shape.payload) + u32::from(bth.pad) + ICRC_SIZE;
+        if bth.version != 0 || length < overhead {
+            return self.count_malformed();
+        }
 
-        let whole = whole_bth && self.read_extensions(shape).is_some();
-        let scratch = &mut *self.scratch;
-        if !well_formed || (!whole && scratch.spot.cut == 0) {
-            scratch.totals.malformed += 1;
-            return false;
+        let record = &mut self.scratch.record;
+        (record.opcode, record.psn, record.payload) =
+            (bth.opcode, Psn::new(bth.psn), (length - overhead) as u16);
+        record.source_port = self.scratch.spot.source_port;
+        record.flags = u16::from(bth.ack_request) * TransportRecord::ACK_REQUESTED;
+        record.head.traffic_class |= u8::from(bth.fecn) * CONGESTION_EXPERIENCED;
+        if self.read_extensions(shape).is_none() {
+            if self.scratch.spot.cut == 0 {
+                return self.count_malformed();
+            }
+            self.scratch.record.flags |= TransportRecord::CUT;
+            self.count_cut();
         }
-        if !whole {
-            scratch.totals.cut += 1;
-            scratch.record.flags |= TransportRecord::CUT;
-        }
-        if notified {
-            scratch.record.head.traffic_class |= CONGESTION_EXPERIENCED;
-        }
-        if whole_bth {
-            self.packet(shape, flows);
-        }
+        self.packet(shape, flows);
+        true
+    }
+
+    #[inline(always)]
+    fn count_malformed(&mut self) -> bool {
+        self.scratch.totals.malformed += 1;
+        false
+    }
+
+    #[inline(always)]
+    fn count_cut(&mut self) -> bool {
+        self.scratch.totals.cut += 1;
         true
     }
 

@@ -13,10 +13,11 @@ use aya_ebpf::{
 };
 use ibwatch_common::{
     layout::{Ring, Sent, Settings},
-    step::Env,
+    step::{Env, Flows, Stage, Step},
+    wire::Frame,
 };
 
-use super::maps;
+use super::{frame::Packet, maps, stages::Stages};
 
 /// A holder keeps a lock for some tens of nanoseconds, with soft interrupts off.
 const LOCK_ATTEMPTS: u32 = 256;
@@ -25,23 +26,22 @@ const LOCK_ATTEMPTS: u32 = 256;
 #[unsafe(no_mangle)]
 static SETTINGS: Settings = bytemuck::zeroed();
 
-#[derive(Clone, Copy)]
-pub struct Kernel;
+pub struct Kernel<C>(pub Packet<C>);
 
-impl Env for Kernel {
+impl<C: Stages> Env for Kernel<C> {
     #[inline(always)]
     fn settings(&self) -> &Settings {
-        let address = Self::opaque((&raw const SETTINGS).expose_provenance());
-        // SAFETY: it is still the address of `SETTINGS`, though the compiler can no longer assume
-        // that they are the zeros above.
-        unsafe { &*ptr::with_exposed_provenance(address) }
+        settings()
     }
 
     #[inline(always)]
-    fn opaque(mut index: usize) -> usize {
-        // SAFETY: it changes nothing. (An empty statement would get line information that the kernel refuses.)
-        unsafe { asm!("{0} = {0}", inout(reg) index, options(pure, nomem, nostack)) };
-        index
+    fn opaque(index: usize) -> usize {
+        opaque(index)
+    }
+
+    #[inline(always)]
+    fn enter(step: &mut Step<'_, impl Frame, Self>, stage: Stage, _: &mut impl Flows) -> bool {
+        C::enter(step.env.0, stage)
     }
 
     #[inline(always)]
@@ -75,18 +75,9 @@ impl Env for Kernel {
         unsafe { intrinsics::atomic_xchg::<_, { AtomicOrdering::Release }>(word, 0) };
     }
 
-    /// The verifier checks the body of `bpf_loop` once or twice, not once for each turn.
     #[inline(always)]
-    fn repeat(limit: u32, mut body: impl FnMut() -> bool) -> bool {
-        extern "C" fn turn<B: FnMut() -> bool>(_index: u32, body: &mut B) -> i64 {
-            i64::from(!body())
-        }
-        fn turn_of<B: FnMut() -> bool>(_: &B) -> *mut c_void {
-            turn::<B> as *mut c_void
-        }
-        // SAFETY: the helper calls `turn` with the pointer to `body`, which outlives the call.
-        let turns = unsafe { bpf_loop(limit, turn_of(&body), ptr::from_mut(&mut body).cast(), 0) };
-        turns < i64::from(limit)
+    fn repeat(limit: u32, body: impl FnMut() -> bool) -> bool {
+        repeat(limit, body)
     }
 
     /// User space polls the rings: a wake-up would cost more than the rest of the step.
@@ -103,7 +94,7 @@ impl Env for Kernel {
 
 #[inline(never)]
 fn wait_for(lock: &mut u64) {
-    Kernel::repeat(LOCK_ATTEMPTS, || compare_exchange(lock, 0, 1) != 0);
+    repeat(LOCK_ATTEMPTS, || compare_exchange(lock, 0, 1) != 0);
 }
 
 /// Returns what the word held.
@@ -116,4 +107,32 @@ pub fn compare_exchange(word: &mut u64, expected: u64, new: u64) -> u64 {
         )
         .0
     }
+}
+
+/// The verifier checks the body of `bpf_loop` once or twice, not once for each turn.
+#[inline(always)]
+fn repeat(limit: u32, mut body: impl FnMut() -> bool) -> bool {
+    extern "C" fn turn<B: FnMut() -> bool>(_index: u32, body: &mut B) -> i64 {
+        i64::from(!body())
+    }
+    fn turn_of<B: FnMut() -> bool>(_: &B) -> *mut c_void {
+        turn::<B> as *mut c_void
+    }
+    // SAFETY: the helper calls `turn` with the pointer to `body`, which outlives the call.
+    let turns = unsafe { bpf_loop(limit, turn_of(&body), ptr::from_mut(&mut body).cast(), 0) };
+    turns < i64::from(limit)
+}
+
+#[inline(always)]
+pub fn settings() -> &'static Settings {
+    // SAFETY: it is still the address of `SETTINGS`, though the compiler can no longer assume that
+    // they are the zeros above.
+    unsafe { &*ptr::with_exposed_provenance(opaque((&raw const SETTINGS).expose_provenance())) }
+}
+
+#[inline(always)]
+pub fn opaque(mut value: usize) -> usize {
+    // SAFETY: it changes nothing. (An empty statement would get line information that the kernel refuses.)
+    unsafe { asm!("{0} = {0}", inout(reg) value, options(pure, nomem, nostack)) };
+    value
 }

@@ -16,24 +16,36 @@ use super::{env::compare_exchange, maps};
 /// With the table three quarters full, one new flow in 10,000 finds all of these taken.
 const PROBE_LIMIT: u32 = 32;
 const NO_SLOT: u32 = FLOW_SLOTS as u32;
+/// Marks a slot that has just been claimed, and has no key yet.
+const CLAIMED: u32 = 1 << 31;
 
 pub struct FlowTable;
 
 impl Flows for FlowTable {
     #[inline(always)]
     fn find(&mut self, fingerprint: u64) -> Option<&mut Flow> {
-        let slot = search(fingerprint);
+        let slot = first_choice(fingerprint).unwrap_or_else(|| flow_search(fingerprint));
         if slot == NO_SLOT { None } else { maps::entry(&maps::FLOWS, slot) }
     }
 
     #[inline(always)]
     fn find_or_add(&mut self, fingerprint: u64, key: &FlowKey) -> Option<&mut Flow> {
-        let mut slot = nth_slot(fingerprint, 0);
-        if *maps::entry(&maps::TAGS, slot)? != fingerprint {
-            slot = search_or_claim(fingerprint, key);
+        let slot = first_choice(fingerprint).unwrap_or_else(|| flow_claim(fingerprint));
+        let flow = maps::entry(&maps::FLOWS, slot & !CLAIMED)?;
+        if slot & CLAIMED != 0 {
+            flow.key = FlowKey { protocol: 0, ..*key };
+            // User space takes a protocol to mean that the rest of the key is there.
+            compiler_fence(Ordering::Release);
+            flow.key.protocol = key.protocol;
         }
-        maps::entry(&maps::FLOWS, slot)
+        Some(flow)
     }
+}
+
+#[inline(always)]
+fn first_choice(fingerprint: u64) -> Option<u32> {
+    let slot = nth_slot(fingerprint, 0);
+    (*maps::entry(&maps::TAGS, slot)? == fingerprint).then_some(slot)
 }
 
 /// Double hashing: the stride is odd, so it visits no slot twice.
@@ -42,8 +54,10 @@ fn nth_slot(fingerprint: u64, n: u32) -> u32 {
     (fingerprint as u32).wrapping_add(n.wrapping_mul((fingerprint >> 32) as u32 | 1)) % FLOW_SLOTS as u32
 }
 
+/// This and the next are global functions, so that the verifier follows their loops only once.
+#[unsafe(no_mangle)]
 #[inline(never)]
-fn search(fingerprint: u64) -> u32 {
+extern "C" fn flow_search(fingerprint: u64) -> u32 {
     for n in 0..PROBE_LIMIT {
         let slot = nth_slot(fingerprint, n);
         match maps::entry(&maps::TAGS, slot).copied() {
@@ -55,9 +69,10 @@ fn search(fingerprint: u64) -> u32 {
     NO_SLOT
 }
 
+#[unsafe(no_mangle)]
 #[inline(never)]
-fn search_or_claim(fingerprint: u64, key: &FlowKey) -> u32 {
-    let slot = search(fingerprint);
+extern "C" fn flow_claim(fingerprint: u64) -> u32 {
+    let slot = flow_search(fingerprint);
     if slot != NO_SLOT {
         return slot;
     }
@@ -69,13 +84,7 @@ fn search_or_claim(fingerprint: u64, key: &FlowKey) -> u32 {
             let expected = found;
             found = compare_exchange(entry, expected, fingerprint);
             if found == expected {
-                if let Some(flow) = maps::entry(&maps::FLOWS, slot) {
-                    flow.key = FlowKey { protocol: 0, ..*key };
-                    // User space takes a protocol to mean that the rest of the key is there.
-                    compiler_fence(Ordering::Release);
-                    flow.key.protocol = key.protocol;
-                }
-                return slot;
+                return slot | CLAIMED;
             }
         }
         // Another CPU, with a frame of the same flow, got there first.

@@ -7,9 +7,9 @@ use aya_ebpf::{
     bindings::{__sk_buff, xdp_md},
     helpers::{bpf_skb_load_bytes, bpf_xdp_get_buff_len, bpf_xdp_load_bytes},
 };
-use ibwatch_common::{step::Env, wire::Frame};
+use ibwatch_common::wire::Frame;
 
-use super::env::Kernel;
+use super::env::opaque;
 
 /// The verifier proves packet bounds only for offsets below 64 KiB.
 const DIRECT_LIMIT: usize = 1024;
@@ -143,7 +143,7 @@ impl<C: Context> Frame for Packet<C> {
     fn copy<const N: usize>(self, at: u32, wanted: u32, into: &mut [u8; N]) -> u32 {
         let length = self.captured().saturating_sub(at).min(wanted).min(N as u32);
         // The verifier needs to see that the length is between 1 and `N`.
-        let evident = (Kernel::opaque(length.wrapping_sub(1) as usize) % N + 1) as u32;
+        let evident = (opaque(length.wrapping_sub(1) as usize) % N + 1) as u32;
         // SAFETY: `into` has room for `N` bytes.
         if length != 0 && unsafe { C::load(self.0, at, into.as_mut_ptr(), evident) } { length } else { 0 }
     }

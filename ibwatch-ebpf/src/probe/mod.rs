@@ -2,6 +2,7 @@ mod env;
 mod flows;
 mod frame;
 mod maps;
+mod stages;
 
 use aya_ebpf::{
     bindings::{TC_ACT_UNSPEC, xdp_action},
@@ -9,11 +10,11 @@ use aya_ebpf::{
     programs::{TcContext, XdpContext},
 };
 use ibwatch_common::{
-    step::{Arrival, Env, Link, Step, Verdict},
+    step::{Arrival, Link, Verdict},
     wire::{Frame, Header, network::Ethernet},
 };
 
-use self::{env::Kernel, flows::FlowTable, frame::Packet};
+use self::{flows::FlowTable, frame::Packet, stages::Stages};
 
 /// The kernel offers some helpers only to programs that name a licence compatible with its own.
 #[unsafe(link_section = "license")]
@@ -26,7 +27,7 @@ static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
 pub fn ibwatch_xdp(context: XdpContext) -> u32 {
     let (frame, interface) = (Packet(context.ctx), context.ingress_ifindex() as u32);
     let verdict = step(frame, interface << 1);
-    let is_copy = Kernel.settings().drop_mirrored != 0
+    let is_copy = env::settings().drop_mirrored != 0
         && (verdict == Verdict::Mirrored
             || (verdict == Verdict::Rdma && is_for_another_host(frame, interface)));
     if is_copy { xdp_action::XDP_DROP } else { xdp_action::XDP_PASS }
@@ -53,13 +54,9 @@ fn classify(context: &TcContext, outgoing: u32) -> i32 {
 }
 
 #[inline(always)]
-fn step(frame: impl Frame, place: u32) -> Verdict {
-    let (Some(scratch), Some(tables)) = (maps::entry(&maps::SCRATCH, 0), maps::entry(&maps::TABLES, 0))
-    else {
-        return Verdict::Other;
-    };
+fn step(frame: Packet<impl Stages>, place: u32) -> Verdict {
     let arrival = Arrival { link: Link::ETHERNET, place: place as u8, cut: false };
-    Step { frame, env: Kernel, scratch, tables }.run(arrival, &mut FlowTable)
+    stages::step_for(frame).map_or(Verdict::Other, |mut step| step.run(arrival, &mut FlowTable))
 }
 
 /// Whether the frame is addressed to a single MAC that is not the interface's.

@@ -16,8 +16,8 @@ const READS_PER_BLOCK: u32 = 256;
 
 impl<F: Frame, E: Env> Step<'_, F, E> {
     /// A message counts at its last FPDU, since a tagged one does not show which is its first.
-    #[inline(never)]
-    pub(super) fn message(&mut self, flow: &mut Flow) {
+    #[inline(always)]
+    pub(in crate::step) fn message(&mut self, flow: &mut Flow) {
         let walk = &self.scratch.walk;
         self.env.note_fpdu(bytemuck::must_cast_ref(walk.headers()));
         let Some(fpdu) = walk.header::<Fpdu>(0) else { return };

@@ -12,7 +12,7 @@ pub(super) use recognise::PORT_CLASSES;
 pub(crate) use state::Stream;
 pub(super) use walk::{PARKING_SLOTS, Parked, Walk};
 
-use super::{Env, Flows, Step};
+use super::{Env, Flows, Stage, Step};
 use crate::{
     layout::{Counter, Flow, MpaRecord, Ring},
     wire::{
@@ -22,15 +22,12 @@ use crate::{
     },
 };
 
-impl<F: Frame, E: Env> Step<'_, F, E> {
-    /// Returns whether the segment belongs to an iWARP connection.
-    #[inline(always)]
-    pub(super) fn segment(&mut self, flows: &mut impl Flows) -> bool {
-        self.may_be_iwarp() && self.candidate_segment(flows)
-    }
+/// Enough for 64 KiB of the smallest FPDUs.
+const TURN_LIMIT: u32 = 4096;
 
-    #[inline(never)]
-    fn may_be_iwarp(&mut self) -> bool {
+impl<F: Frame, E: Env> Step<'_, F, E> {
+    #[inline(always)]
+    pub(super) fn may_be_iwarp(&mut self) -> bool {
         let spot = &self.scratch.spot;
         let Some(tcp) = Tcp::read(self.frame, spot.transport_at) else { return false };
         let header = 4 * u32::from(tcp.header_words);
@@ -47,11 +44,16 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         if *self.port_class(ports) == 0 && !self.might_open() {
             return false;
         }
-        self.identify(ports)
+        self.scratch.record.head.key.id = ports;
+        true
     }
 
-    #[inline(never)]
-    fn candidate_segment(&mut self, flows: &mut impl Flows) -> bool {
+    /// Returns whether the segment belongs to an iWARP connection.
+    #[inline(always)]
+    pub(super) fn segment(&mut self, flows: &mut impl Flows) -> bool {
+        if !self.identify(self.scratch.record.head.key.id) {
+            return false;
+        }
         let flags = self.scratch.walk.segment.flags as u8;
         let known = flows.find(self.scratch.fingerprint).is_some_and(|flow| {
             let stream = flow.stream();
@@ -72,7 +74,9 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         let Some(flow) = flows.find_or_add(self.scratch.fingerprint, &self.scratch.record.head.key) else {
             return false;
         };
-        self.iwarp_segment(flow, opening);
+        if self.take_segment(flow, opening) {
+            E::enter(self, Stage::Walk, flows);
+        }
         true
     }
 
@@ -92,32 +96,44 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         }
     }
 
+    /// Counts the segment, and returns whether it is new and its stream is tracked.
     #[inline(always)]
-    fn iwarp_segment(&mut self, flow: &mut Flow, opening: Opening) {
+    fn take_segment(&mut self, flow: &mut Flow, opening: Opening) -> bool {
         let segment = self.scratch.walk.segment;
         let identity = u64::from(segment.acknowledgement) << 32
             | u64::from(segment.length << 8 | u32::from(segment.flags));
         let serial = crate::layout::mix(identity ^ u64::from(segment.sequence)) as u32;
         self.scratch.walk.segment.opening = opening as u16;
         if !self.count_frame(flow, serial, identity) || !flow.is_tracked() {
-            return;
+            return false;
         }
         if self.scratch.record.head.traffic_class & 3 == CONGESTION_EXPERIENCED {
             E::add(&mut flow.counters[Counter::MARKED_REQUESTS], 1);
         }
         flow.stream().adopt();
-        if opening == Opening::Mpa {
+        true
+    }
+
+    #[inline(always)]
+    pub(super) fn walk(&mut self, flows: &mut impl Flows) -> bool {
+        let Some(flow) = flows.find(self.scratch.fingerprint) else { return false };
+        if self.scratch.walk.segment.opening == Opening::Mpa as u16 {
             self.handshake(flow);
         }
+        let is_ending =
+            self.scratch.walk.segment.flags as u8 & (Tcp::FIN | Tcp::RST) != 0 && flow.stream().end();
         if self.scratch.walk.segment.length != 0 {
             self.follow_bytes(flow);
-            self.follow_fpdus(flow, opening == Opening::Fpdu);
+            self.start_walk(flow, self.scratch.walk.segment.opening == Opening::Fpdu as u16);
+            if !E::repeat(TURN_LIMIT, || E::enter(self, Stage::Turn, flows))
+                && let Some(flow) = flows.find(self.scratch.fingerprint)
+            {
+                self.lose_framing(flow);
+            }
         }
-        if self.scratch.walk.segment.flags as u8 & (Tcp::FIN | Tcp::RST) != 0 && flow.stream().end() {
-            self.send(Ring::Rare, |record: &mut MpaRecord, _| {
-                (record.header, record.captured) = ([0; 20], 0)
-            });
-        }
+        is_ending
+            && self
+                .send(Ring::Rare, |record: &mut MpaRecord, _| (record.header, record.captured) = ([0; 20], 0))
     }
 
     #[inline(never)]

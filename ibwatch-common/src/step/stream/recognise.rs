@@ -1,6 +1,6 @@
 //! Whether a TCP segment starts with an MPA frame or an FPDU.
 //!
-//! The evidence must be strong enough that ordinary TCP never gives it: 60 bits or more that a
+//! The evidence must be strong enough that ordinary TCP never gives it: some 60 bits that a
 //! payload would have to get right by chance.
 
 use crate::{
@@ -8,7 +8,7 @@ use crate::{
     step::{Env, Step, copies::RECENT_FRAMES},
     wire::{
         Frame, Header,
-        iwarp::{Fpdu, MARKER_PERIOD, MARKER_SIZE, Mpa, Tagged, Untagged},
+        iwarp::{Fpdu, MARKER_PERIOD, MARKER_SIZE, Mpa, Tagged},
     },
 };
 
@@ -43,41 +43,48 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     /// On a connection that is `known` to be iWARP, less evidence is needed to regain framing.
     #[inline(never)]
     pub(super) fn opening(&mut self, known: bool) -> Opening {
-        let (frame, segment) = (self.frame, &self.scratch.walk.segment);
-        let Some(start) = frame.bytes::<20>(segment.at).filter(|_| segment.length >= Mpa::SIZE) else {
+        let (frame, segment) = (self.frame, self.scratch.walk.segment);
+        if segment.length < Mpa::SIZE {
             return Opening::None;
-        };
-        if Mpa::unpack(&start).is_well_formed() {
+        }
+        if frame.bytes(segment.at).is_some_and(|mpa| Mpa::unpack(&mpa).is_well_formed()) {
             return Opening::Mpa;
         }
-        let start = start.as_slice();
-        let (Some(fpdu), Some(tagged), Some(untagged)) =
-            (Fpdu::read(start, 0), Tagged::read(start, Fpdu::SIZE), Untagged::read(start, Fpdu::SIZE))
+        if !self.looks_like_fpdu(segment.at) {
+            return Opening::None;
+        }
+        let Some(start) = frame.bytes::<16>(segment.at) else { return Opening::None };
+        let (Some(fpdu), Some(ddp)) = (Fpdu::read(&start[..], 0), Tagged::read(&start[..], Fpdu::SIZE))
         else {
             return Opening::None;
         };
-        if !is_pristine(fpdu) || !fpdu.is_well_formed() || (!fpdu.tagged && untagged.queue != fpdu.queue()) {
-            return Opening::None;
-        }
 
         let size = fpdu.size();
-        let room_for_markers =
-            if known { MARKER_SIZE * (size / (MARKER_PERIOD - MARKER_SIZE) + 1) } else { 0 };
-        let fills_segment = segment.length.wrapping_sub(size) <= room_for_markers && segment.length % 4 == 0;
-        let next = frame.bytes::<8>(segment.at + size).filter(|_| size + 8 <= segment.length);
-        let next = next.as_ref().and_then(|next| Some((Fpdu::read(&next[..], 0)?, next.last_chunk::<4>()?)));
-        let followed = next.filter(|&(next, _)| is_pristine(next) && next.is_well_formed());
+        let needs_stag = fpdu.tagged && !known;
+        let is_convincing =
+            if size + Fpdu::TAGGED_DATA <= segment.length && self.looks_like_fpdu(segment.at + size) {
+                !needs_stag
+                    || frame
+                        .bytes(segment.at + size + Fpdu::SIZE)
+                        .is_some_and(|next| Tagged::unpack(&next).stag == ddp.stag)
+            } else if size == segment.length {
+                !needs_stag || self.follows_its_like(ddp.stag)
+            } else {
+                let room_for_markers = MARKER_SIZE * (size / (MARKER_PERIOD - MARKER_SIZE) + 1);
+                (known && segment.length.wrapping_sub(size) <= room_for_markers)
+                    || fpdu.fixed_data_length().is_some()
+            };
+        if is_convincing { Opening::Fpdu } else { Opening::None }
+    }
 
-        let convincing = if !fpdu.tagged {
-            let is_fixed = fpdu.fixed_data_length().is_some() && untagged.message_offset == 0;
-            is_fixed || fills_segment || followed.is_some()
-        } else if known {
-            fills_segment || followed.is_some()
-        } else {
-            followed.is_some_and(|(_, stag)| u32::from_be_bytes(*stag) == tagged.stag)
-                || (fills_segment && self.follows_its_like(tagged.stag))
-        };
-        if convincing { Opening::Fpdu } else { Opening::None }
+    /// Whether a header at offset `at` is well formed, with its reserved bits clear and the right queue.
+    #[inline(never)]
+    fn looks_like_fpdu(&self, at: u32) -> bool {
+        let Some(start) = self.frame.bytes::<12>(at) else { return false };
+        let queue = start.last_chunk().copied().map(u32::from_be_bytes);
+        Fpdu::read(&start[..], 0).is_some_and(|fpdu| {
+            is_pristine(fpdu) && fpdu.is_well_formed() && (fpdu.tagged || queue == Some(fpdu.queue()))
+        })
     }
 
     /// A tagged header alone is too little evidence, yet a stream of writes has nothing else. Two

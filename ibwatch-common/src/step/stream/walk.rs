@@ -9,15 +9,12 @@ use bytemuck::{Pod, Zeroable};
 use super::state::{CHAINS, RAW_HEADERS_LIMIT, Span, Stream, beyond};
 use crate::{
     layout::{Flow, FlowKey},
-    step::{Env, Step},
+    step::{Env, Flows, Stage, Step},
     wire::{
         Frame, Header,
         iwarp::{Fpdu, HEADERS_LIMIT, MARKER_SIZE, Marker, Untagged},
     },
 };
-
-/// Enough for 64 KiB of the smallest FPDUs.
-const TURN_LIMIT: u32 = 4096;
 
 pub(in crate::step) const PARKING_SLOTS: usize = 256;
 const SLOTS_PER_STREAM: u32 = 8;
@@ -89,7 +86,7 @@ enum Progress {
 impl<F: Frame, E: Env> Step<'_, F, E> {
     /// `aligned` says that the segment evidently starts with an FPDU.
     #[inline(never)]
-    pub(super) fn follow_fpdus(&mut self, flow: &mut Flow, aligned: bool) {
+    pub(super) fn start_walk(&mut self, flow: &mut Flow, aligned: bool) {
         let walk = &mut self.scratch.walk;
         let start = walk.segment.sequence;
         let captured = self.frame.captured().saturating_sub(walk.segment.at).min(walk.segment.length);
@@ -114,14 +111,10 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         } else if stream.framed == 0 && is_uncounted {
             self.scratch.totals.unframed += 1;
         }
-
-        if !E::repeat(TURN_LIMIT, || self.turn(flow)) {
-            self.lose_framing(flow);
-        }
     }
 
     #[inline(always)]
-    fn lose_framing(&mut self, flow: &mut Flow) {
+    pub(super) fn lose_framing(&mut self, flow: &mut Flow) {
         let stream = flow.stream();
         (stream.framed, stream.stashed, stream.breaks) = (0, 0, stream.breaks.wrapping_add(1));
         self.scratch.totals.unframed += 1;
@@ -149,7 +142,8 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
 
     /// Reads one FPDU, or turns to another source. Returns false when nothing is left to read.
     #[inline(always)]
-    fn turn(&mut self, flow: &mut Flow) -> bool {
+    pub(in crate::step) fn turn(&mut self, flows: &mut impl Flows) -> bool {
+        let Some(flow) = flows.find(self.scratch.fingerprint) else { return false };
         let (stream, walk) = (flow.stream(), &mut self.scratch.walk);
         let is_open = |chain: usize| {
             let Span { start, end } = stream.chains[chain];
@@ -185,7 +179,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
                 if chain == 0 {
                     (stream.has_newest, stream.newest) = (1, fpdu.start);
                 }
-                self.message(flow);
+                E::enter(self, Stage::Message, flows);
             }
         }
         true
@@ -308,7 +302,8 @@ fn remove_marker<E: Env>(walk: &mut Walk, at: u32) -> bool {
     let marker = Marker::unpack(&walk.window[index].to_ne_bytes());
     let words = RAW_HEADERS_LIMIT / 4;
     for word in index..index + words {
-        walk.window[word] = walk.window[word + 1];
+        // Opaque, or the compiler would make this a call that moves single bytes.
+        walk.window[word] = E::opaque(walk.window[word + 1] as usize) as u32;
     }
     marker.reserved == 0 && u32::from(marker.distance) == at
 }
