@@ -92,9 +92,10 @@ impl Perftest {
         self.result("#iterations").parse().unwrap()
     }
 
-    /// For reads and atomics this is a whole round trip; for sends and writes perftest halves it.
-    pub fn median_latency(&self) -> Duration {
-        Duration::from_secs_f64(self.result("t_typical[usec]").parse::<f64>().unwrap() / 1e6)
+    /// The least and the median. For reads and atomics these are whole round trips.
+    pub fn latencies(&self) -> [Duration; 2] {
+        ["t_min[usec]", "t_typical[usec]"]
+            .map(|heading| Duration::from_secs_f64(self.result(heading).parse::<f64>().unwrap() / 1e6))
     }
 
     /// The QP number of the `local` or the `remote` side.
