@@ -94,6 +94,8 @@ impl<'a> Toolchain<'a> {
             // Version 3 has 32-bit jumps, and atomics that return the old value.
             "-Ctarget-cpu=v3",
             "-Clink-arg=--btf",
+            // With that expansion on, every memset becomes a call that clears single bytes.
+            "-Clink-arg=--disable-expand-memcpy-in-order",
             &format!("-Clinker={}", self.linker.display()),
         ];
         cmd!(

@@ -55,6 +55,21 @@ pub trait Flows {
     fn find_or_add(&mut self, fingerprint: u64, key: &FlowKey) -> Option<&mut Flow>;
 }
 
+/// A table of one flow, with which to enter a stage while holding that flow.
+pub(super) struct Found<'a>(pub &'a mut Flow);
+
+impl Flows for Found<'_> {
+    #[inline(always)]
+    fn find(&mut self, _: u64) -> Option<&mut Flow> {
+        Some(self.0)
+    }
+
+    #[inline(always)]
+    fn find_or_add(&mut self, _: u64, _: &FlowKey) -> Option<&mut Flow> {
+        Some(self.0)
+    }
+}
+
 /// The fixed-size tables that all CPUs share. Zeros are a valid start.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]

@@ -74,6 +74,7 @@ impl Scratch {
 pub enum Stage {
     Tunnel,
     Transport,
+    OutOfOrder,
     Segment,
     Walk,
     Turn,
@@ -108,6 +109,9 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         match stage {
             Stage::Tunnel => self.tunnelled_layer(),
             Stage::Transport => self.transport(flows),
+            Stage::OutOfOrder => {
+                flows.find(self.scratch.fingerprint).map(|flow| self.admit_out_of_order(flow)).is_some()
+            }
             Stage::Segment => self.segment(flows),
             Stage::Walk => self.walk(flows),
             Stage::Turn => self.turn(flows),

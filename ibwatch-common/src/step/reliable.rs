@@ -112,7 +112,7 @@ impl Reliable {
             admission.skipped = position.wrapping_sub(covered);
             if admission.skipped > NARROW_GAP {
                 (self.gap_start, self.gap_end) = (covered, position);
-            } else {
+            } else if admission.skipped != 0 {
                 self.mark_missing(covered, position);
             }
             self.advance(position, request, is_read);
@@ -131,8 +131,9 @@ impl Reliable {
 
     #[inline(always)]
     fn open(&mut self, request: &TransportRecord, is_read: bool) {
-        let position = request.psn.get();
-        (self.started, self.mtu_floor, self.missing) = (1, 0, [0; MISSING_WORDS]);
+        // Well beyond any earlier connection's positions, so that what that one missed means nothing.
+        let position = (self.next >> 24).wrapping_add(3) << 24 | request.psn.get();
+        (self.started, self.mtu_floor) = (1, 0);
         (self.opening, self.opening_mark) = (position, mark(request));
         (self.gap_start, self.gap_end) = (position.wrapping_sub(BEFORE_OPENING), position);
         self.advance(position, request, is_read);
@@ -191,23 +192,20 @@ impl Reliable {
     /// Marks the positions from `start` up to `end`, or the last of them if they are too many.
     #[inline(never)]
     fn mark_missing(&mut self, start: u32, end: u32) {
-        let mut left = end.wrapping_sub(start).min(NARROW_GAP);
-        for _ in 0..MISSING_WORDS {
-            if left == 0 {
-                break;
-            }
-            let position = end.wrapping_sub(left);
-            let (block, first) = (position / 32, position % 32);
-            let count = left.min(32 - first);
-            let word = &mut self.missing[block as usize % MISSING_WORDS];
-            let (bits, newer_by) = (((1 << count) - 1) << first, ((*word >> 32) as u32).wrapping_sub(block));
+        let length = end.wrapping_sub(start).min(NARROW_GAP) as i32;
+        // Word by word, not block by block: the verifier follows every value of a computed index.
+        for (index, word) in (0..).zip(&mut self.missing) {
+            let block =
+                (end / 32).wrapping_sub((end / 32).wrapping_sub(index) % MISSING_WORDS as u32) % (1 << 27);
+            let to_end = end.wrapping_sub(32 * block) as i32;
+            let bits = (1 << to_end.min(32)) - (1 << (to_end - length).clamp(0, 32));
+            let newer_by = ((*word >> 32) as u32).wrapping_sub(block);
             if newer_by == 0 {
                 *word |= bits;
-            } else if *word as u32 == 0 || newer_by > BEFORE_OPENING {
+            } else if bits != 0 && (*word as u32 == 0 || newer_by > BEFORE_OPENING) {
                 // A block that still lacks frames gives way only to a later one.
                 *word = u64::from(block) << 32 | bits;
             }
-            left -= count;
         }
     }
 
@@ -215,7 +213,9 @@ impl Reliable {
     #[inline(always)]
     fn fill(&mut self, position: u32) -> bool {
         if position.wrapping_sub(self.gap_start) < self.gap_end.wrapping_sub(self.gap_start) {
-            self.mark_missing(self.gap_start, position);
+            if position != self.gap_start {
+                self.mark_missing(self.gap_start, position);
+            }
             self.gap_start = position.wrapping_add(1);
             return true;
         }

@@ -1,6 +1,6 @@
 //! The step for RoCE and native InfiniBand, from the BTH on.
 
-use super::{Env, Flows, Step, add_to, reliable::Admission, sampling::Sampler};
+use super::{Env, Flows, Stage, Step, add_to, env::Found, reliable::Admission, sampling::Sampler};
 use crate::{
     layout::{Counter, Flow, MadRecord, Ring, TransportRecord},
     wire::{
@@ -150,7 +150,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         let is_read = shape.operation == Operation::Read;
         E::lock(&mut flow.lock);
         if !flow.reliable().admit_in_order(&self.scratch.record, is_read) {
-            self.admit_out_of_order(flow, is_read);
+            E::enter(self, Stage::OutOfOrder, &mut Found(flow));
         }
         if !shape.last {
             flow.reliable().learn_mtu(self.scratch.record.payload);
@@ -178,8 +178,9 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         self.send_transport(Ring::Timing, sampler);
     }
 
-    #[inline(never)]
-    fn admit_out_of_order(&mut self, flow: &mut Flow, is_read: bool) {
+    #[inline(always)]
+    pub(super) fn admit_out_of_order(&mut self, flow: &mut Flow) {
+        let is_read = Opcode(self.scratch.record.opcode).code() == Opcode::READ_REQUEST;
         let Admission { flags, skipped, filled } = flow.reliable().admit(&self.scratch.record, is_read);
         self.scratch.record.flags |= flags;
         if skipped | filled != 0 {

@@ -1,5 +1,5 @@
 //! The step's stages as global functions, which the verifier checks one by one. Followed as one
-//! program, they take Linux 6.12 thirty times as many steps.
+//! program, their paths multiply.
 
 use aya_ebpf::bindings::{__sk_buff, xdp_md};
 use ibwatch_common::step::{Stage, Step};
@@ -38,11 +38,14 @@ macro_rules! stages {
             #[unsafe(no_mangle)]
             #[inline(never)]
             extern "C" fn $function(context: *mut $context) -> i32 {
+                // SAFETY: it changes nothing. The verifier wants a context even where a stage reads
+                // no frame, and the compiler would not pass one that goes unused.
+                unsafe { core::arch::asm!("{0} = {0}", in(reg) context.addr(), options(nomem, nostack)) };
                 step_for(Packet(context)).is_some_and(|mut step| step.run_stage(Stage::$stage, &mut FlowTable)).into()
             }
         )*
     };
 }
 
-stages!(xdp_md: Tunnel => xdp_tunnel, Transport => xdp_transport, Segment => xdp_segment, Walk => xdp_walk, Turn => xdp_turn, Message => xdp_message);
-stages!(__sk_buff: Tunnel => tc_tunnel, Transport => tc_transport, Segment => tc_segment, Walk => tc_walk, Turn => tc_turn, Message => tc_message);
+stages!(xdp_md: Tunnel => xdp_tunnel, Transport => xdp_transport, OutOfOrder => xdp_out_of_order, Segment => xdp_segment, Walk => xdp_walk, Turn => xdp_turn, Message => xdp_message);
+stages!(__sk_buff: Tunnel => tc_tunnel, Transport => tc_transport, OutOfOrder => tc_out_of_order, Segment => tc_segment, Walk => tc_walk, Turn => tc_turn, Message => tc_message);

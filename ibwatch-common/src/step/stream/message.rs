@@ -80,7 +80,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         if sampler.keeps(ordinal / READS_PER_BLOCK) {
             self.send(Ring::Timing, |record: &mut FpduRecord, _| {
                 (record.ordinal, record.breaks) = (ordinal, stream.breaks);
-                (record.sampled, record.words) = (sampler.is_active().into(), [0; _]);
+                record.sampled = sampler.is_active().into();
                 record.words[..4].copy_from_slice(&stream.awaited);
             });
         }

@@ -98,7 +98,7 @@ impl Stream {
             return false;
         }
         let markers = self.markers;
-        *self = Self::zeroed();
+        self.disown();
         (self.adopted, self.opened, self.framed, self.markers) = (1, 1, 1, markers);
         (self.origin, self.chains[0].start) = (origin, origin);
         true

@@ -302,8 +302,7 @@ fn remove_marker<E: Env>(walk: &mut Walk, at: u32) -> bool {
     let marker = Marker::unpack(&walk.window[index].to_ne_bytes());
     let words = RAW_HEADERS_LIMIT / 4;
     for word in index..index + words {
-        // Opaque, or the compiler would make this a call that moves single bytes.
-        walk.window[word] = E::opaque(walk.window[word + 1] as usize) as u32;
+        walk.window[word] = walk.window[word + 1];
     }
     marker.reserved == 0 && u32::from(marker.distance) == at
 }
