@@ -31,6 +31,11 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Measure the cost, as root; not part of the tests
+    Bench {
+        /// Which parts: probe, atomics, memory, veth, files (by default these), and soak
+        parts: Vec<String>,
+    },
     /// Run tests in the VMs
     Vm {
         /// The kernels to boot
@@ -75,6 +80,7 @@ fn run(task: Task) -> Result<()> {
     match task {
         Task::Test => test(sh),
         Task::Lint => lint(sh),
+        Task::Bench { parts } => bench(sh, &parts),
         Task::Ebpf { check: false } => probe::Toolchain::install(sh)?.write_objects(),
         Task::Ebpf { check: true } => probe::Toolchain::install(sh)?.check_objects(),
         Task::Vm { suites, no_run: true, .. } => {
@@ -88,6 +94,13 @@ fn run(task: Task) -> Result<()> {
             Guest::install(sh, kernel)?.run(&job).map(drop)
         }
     }
+}
+
+fn bench(sh: &Shell, parts: &[String]) -> Result<()> {
+    setup::packages(sh, &["iproute2", "tcpdump", "time", "tshark"])?;
+    let built = cargo::executables(cmd!(sh, "cargo bench --locked --package ibwatch --bench cost --no-run"))?;
+    let bench = built.iter().find(|built| built.name == "cost").context("cargo built no benchmark")?;
+    Ok(sh.cmd(setup::sudo(sh)?.unwrap_or("env")).arg(&bench.path).args(parts).run()?)
 }
 
 fn test(sh: &Shell) -> Result<()> {

@@ -6,10 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ibwatch_common::{
-    build::Handshake,
-    wire::{Header, Psn, transport::Bth},
-};
+use ibwatch_common::{build::Handshake, wire::Psn};
 use rustix::process::{Pid, kill_process};
 use serde_json::{Value, json};
 
@@ -18,16 +15,8 @@ use crate::support::{
     findings, qp_pairs,
     tape::{Tape, connection, path},
     watcher::Signal,
-    wire::{FAR, NEAR, Wire, pin_to_cpu, settle},
+    wire::{FAR, NEAR, Wire, pin_to_cpu, renumber, settle},
 };
-
-/// Changes a built frame's QP and PSN, which is much faster than building another.
-fn renumber(frame: &mut [u8], qp: Option<u32>, psn: u32) {
-    const BTH_AT: usize = 42;
-    let bth = Bth::read(&*frame, BTH_AT as u32).unwrap();
-    frame[BTH_AT..][..12]
-        .copy_from_slice(&Bth { destination_qp: qp.unwrap_or(bth.destination_qp), psn, ..bth }.pack());
-}
 
 /// Each of two CPUs sends `count` atomics and their responses, on a connection of its own.
 fn flood(wire: &Wire, count: u32) {

@@ -7,6 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use ibwatch_common::wire::{Header, transport::Bth};
 use rustix::{
     net::{self, AddressFamily, RecvFlags, SendFlags, SocketType},
     thread::{LinkNameSpaceType, move_into_link_name_space},
@@ -129,6 +130,14 @@ impl Drop for Wire {
     fn drop(&mut self) {
         let _ = Command::new("ip").args(["netns", "delete", &self.namespace]).status();
     }
+}
+
+/// Changes a built frame's QP and PSN, which is much faster than building another.
+pub fn renumber(frame: &mut [u8], qp: Option<u32>, psn: u32) {
+    const BTH_AT: usize = 42;
+    let bth = Bth::read(&*frame, BTH_AT as u32).unwrap();
+    frame[BTH_AT..][..12]
+        .copy_from_slice(&Bth { destination_qp: qp.unwrap_or(bth.destination_qp), psn, ..bth }.pack());
 }
 
 /// Lets frames that wait in a veth's queue reach the probe.

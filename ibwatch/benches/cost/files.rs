@@ -1,0 +1,74 @@
+//! Reading a capture.
+
+use std::{
+    io::Write,
+    process::{Command, Stdio},
+    time::Instant,
+};
+
+use tempfile::NamedTempFile;
+
+use crate::{
+    median,
+    support::tape::{Tape, connection},
+};
+
+const PAIRS: u32 = 256;
+
+/// Writes of 128 bytes on the wire, each with its ACK, at a million frames a second.
+fn capture(millions: u32) -> NamedTempFile {
+    let mut connections: Vec<_> = (0..PAIRS).map(|index| connection(100 + index, 1000 + index)).collect();
+    let (mut file, mut tape) = (NamedTempFile::new().unwrap(), Tape::new());
+    for round in 0..millions * 1_000_000 / (2 * PAIRS) {
+        let exchanges: Vec<_> = connections.iter_mut().map(|connection| connection.write(0, 52)).collect();
+        tape.frames.clear();
+        tape.send(exchanges.iter().map(|exchange| exchange.request[0].clone()));
+        tape.send(exchanges.iter().map(|exchange| exchange.response[0].clone()));
+        for frame in &mut tape.frames {
+            frame.bytes.resize(128, 0);
+            frame.length = 128;
+        }
+        file.write_all(&tape.bytes()[if round == 0 { 0 } else { 24 }..]).unwrap();
+    }
+    file
+}
+
+fn seconds(runs: usize, words: &[&str]) -> f64 {
+    median(runs, || {
+        let start = Instant::now();
+        assert!(
+            Command::new(words[0])
+                .args(&words[1..])
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .status()
+                .unwrap()
+                .success()
+        );
+        start.elapsed().as_secs_f64()
+    })
+}
+
+fn peak_memory(file: &str) -> f64 {
+    let output = Command::new("time")
+        .args(["-f", "%M", env!("CARGO_BIN_EXE_ibwatch"), "--read", file])
+        .output()
+        .unwrap();
+    String::from_utf8(output.stderr).unwrap().trim().parse::<f64>().unwrap() / 1024.0
+}
+
+pub fn read() {
+    let (short, long) = (capture(1), capture(10));
+    let [short, long] = [&short, &long].map(|file| file.path().to_str().unwrap());
+    let own = seconds(7, &[env!("CARGO_BIN_EXE_ibwatch"), "--read", short]);
+    let tcpdump = seconds(7, &["sh", "-c", "tcpdump -r - -w /dev/null < $0", short]);
+    let tshark = seconds(
+        1,
+        &["tshark", "-r", short, "-T", "fields", "-e", "infiniband.bth.destqp", "-e", "infiniband.bth.psn"],
+    );
+    println!(
+        "A million frames on {PAIRS} QP pairs: {own:.3} s; tcpdump {tcpdump:.3} s; tshark {tshark:.1} s, or {:.0} times as long",
+        tshark / own
+    );
+    println!("  peak memory {:.1} MiB, and {:.1} MiB on ten million", peak_memory(short), peak_memory(long));
+}

@@ -1,0 +1,37 @@
+//! What ibwatch costs, each figure beside its yardstick from the same run. Run it as root, through
+//! `cargo xtask bench [PART...]`. `docs/performance.md` has the method and the current figures.
+
+#![expect(clippy::print_stdout, reason = "the figures are the result")]
+
+mod files;
+mod probe;
+mod process;
+#[path = "../../tests/support/mod.rs"]
+mod support;
+mod veth;
+
+fn main() {
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let parts: [(&str, fn()); 5] = [
+        ("probe", probe::per_frame),
+        ("atomics", probe::atomics),
+        ("memory", probe::memory),
+        ("veth", veth::cpu),
+        ("files", files::read),
+    ];
+    for (_, run) in
+        parts.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|part| part == name))
+    {
+        run();
+    }
+    if wanted.iter().any(|part| part == "soak") {
+        probe::soak();
+    }
+}
+
+/// The median of several runs.
+fn median(runs: usize, mut run: impl FnMut() -> f64) -> f64 {
+    let mut figures: Vec<_> = (0..runs).map(|_| run()).collect();
+    figures.sort_by(f64::total_cmp);
+    figures[runs / 2]
+}

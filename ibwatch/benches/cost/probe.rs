@@ -1,0 +1,195 @@
+//! The probe of a running ibwatch, driven through `BPF_PROG_TEST_RUN`.
+
+use std::time::{Duration, Instant};
+
+use aya::{
+    Ebpf,
+    maps::{Array, HashMap, ProgramArray},
+    programs::{ProgramFd, TestRun, TestRunOptions, Xdp, XdpMode, loaded_programs},
+};
+use ibwatch_common::build::IwarpConnection;
+
+use crate::{
+    median, process,
+    support::{
+        tape::{connection, path},
+        watcher::Watcher,
+        wire::{FAR, Wire},
+    },
+};
+
+const XDP_PASS: u32 = 2;
+
+/// An ibwatch with its rings being read as usual, and the programs that measure its probe.
+struct Rig {
+    watcher: Watcher,
+    programs: Ebpf,
+    _wire: Wire,
+}
+
+impl Rig {
+    fn new(args: &[&str]) -> Self {
+        let wire = Wire::new();
+        let watcher = wire.watch(&[&["--events", "finding"], args].concat());
+        let mut programs = Ebpf::load(aya::include_bytes_aligned!("../../probe/yardsticks.bpf.o")).unwrap();
+        HashMap::<_, [u64; 2], u64>::try_from(programs.map_mut("TABLE").unwrap())
+            .unwrap()
+            .insert([1, 2], 0, 0)
+            .unwrap();
+        for name in ["empty", "one_lookup", "driver"] {
+            xdp(&mut programs, name).load().unwrap();
+        }
+        // A program that is attached somewhere is called more directly.
+        wire.inside(|| xdp(&mut programs, "driver").attach(FAR, XdpMode::Driver).unwrap());
+        Self { watcher, programs, _wire: wire }
+    }
+
+    fn probe(&self) -> ProgramFd {
+        let own = process::programs(self.watcher.id());
+        let is_probe = |program: &aya::programs::ProgramInfo| {
+            own.contains(&program.id()) && program.name() == b"ibwatch_xdp"
+        };
+        loaded_programs().flatten().find(is_probe).unwrap().fd().unwrap()
+    }
+
+    fn yardstick(&mut self, name: &str) -> ProgramFd {
+        xdp(&mut self.programs, name).fd().unwrap().try_clone().unwrap()
+    }
+
+    /// Starts a stream in which the two frames take turns, spread over `flows` QPs, and aims it at `target`.
+    fn aim(&mut self, target: &ProgramFd, frames: &[Vec<u8>; 2], flows: u64) {
+        let mut stream = [0_u64; 16];
+        bytemuck::cast_slice_mut(&mut stream[..14])
+            .copy_from_slice(&[&frames[0][..56], &frames[1][..56]].concat());
+        stream[15] = flows;
+        Array::try_from(self.programs.map_mut("STREAM").unwrap()).unwrap().set(0, stream, 0).unwrap();
+        ProgramArray::try_from(self.programs.map_mut("TARGET").unwrap()).unwrap().set(0, target, 0).unwrap();
+    }
+
+    /// Nanoseconds a frame, the driver's included.
+    fn run(&mut self, first_frame: &[u8], count: u32) -> f64 {
+        let start = Instant::now();
+        let result = xdp(&mut self.programs, "driver").test_run(TestRunOptions {
+            data_in: Some(first_frame),
+            repeat: count,
+            ..TestRunOptions::default()
+        });
+        assert_eq!(result.unwrap().return_value, XDP_PASS);
+        start.elapsed().as_nanos() as f64 / f64::from(count)
+    }
+
+    fn time(&mut self, target: &ProgramFd, frames: &[Vec<u8>; 2], flows: u64) -> f64 {
+        self.aim(target, frames, flows);
+        // The flows get their slots, and sampling sets in.
+        (0..10)
+            .for_each(|_| (self.run(&frames[0], 500_000), std::thread::sleep(Duration::from_millis(10))).1);
+        median(7, || self.run(&frames[0], 2_000_000))
+    }
+}
+
+fn xdp<'a>(programs: &'a mut Ebpf, name: &str) -> &'a mut Xdp {
+    programs.program_mut(name).unwrap().try_into().unwrap()
+}
+
+fn with_response(mut exchange: ibwatch_common::build::Exchange) -> [Vec<u8>; 2] {
+    [exchange.request.remove(0), exchange.response.remove(0)]
+}
+
+pub fn per_frame() {
+    let twice = |frame: Vec<u8>| [frame.clone(), frame];
+    let middle = twice(connection(1, 2).write(0, 4096).request.remove(1));
+    let messages = with_response(connection(1, 2).write(0, 64));
+    let udp = twice(path().udp(53, &[0; 100]));
+    let tcp = twice(IwarpConnection::new(path(), 40_000, 443).client.segment(&[0x17; 1000]));
+    println!(
+        "Probe, in ns a frame above an empty XDP program\n{:40}{:>8}{:>10}{:>8}",
+        "", "probe", "look-up", "ratio"
+    );
+    for (name, frames, flows) in [
+        ("middle of a message, 1 flow", &middle, 1),
+        ("middle of a message, 1,000 flows", &middle, 1000),
+        ("middle of a message, 100,000 flows", &middle, 100_000),
+        ("UDP that is not RDMA", &udp, 1),
+        ("ordinary TCP", &tcp, 1),
+        ("small messages and ACKs, 1 pair", &messages, 1),
+        ("small messages and ACKs, 500 pairs", &messages, 500),
+    ] {
+        let mut rig = Rig::new(&[]);
+        let [empty, lookup, probe] = [rig.yardstick("empty"), rig.yardstick("one_lookup"), rig.probe()]
+            .map(|target| rig.time(&target, frames, flows));
+        let summary = rig.watcher.stop().summary();
+        assert_eq!(
+            (&summary["retransmitted_frames"], &summary["duplicate_frames"]),
+            (&0.into(), &0.into()),
+            "the PSNs must advance"
+        );
+        println!(
+            "  {name:38}{:8.1}{:10.1}{:8.2}",
+            probe - empty,
+            lookup - empty,
+            (probe - empty) / (lookup - empty)
+        );
+    }
+}
+
+/// In bursts that fit the ring, so that none is lost and only the reader's time counts.
+pub fn atomics() {
+    const BURSTS: u32 = 60;
+    const BURST: u32 = 60_000;
+    let (mut rig, frames) =
+        (Rig::new(&["--sample-above", "0"]), with_response(connection(1, 2).fetch_add(0, 1, 0)));
+    rig.aim(&rig.probe(), &frames, 1);
+    let before = process::cpu_time(rig.watcher.id());
+    for _ in 0..BURSTS {
+        rig.run(&frames[0], 2 * BURST);
+        std::thread::sleep(Duration::from_millis(60));
+    }
+    let spent = process::cpu_time(rig.watcher.id()) - before;
+    let summary = rig.watcher.stop().summary();
+    let joined = summary["operations"]["fetch_add"]["latency_ns"]["samples"].as_f64().unwrap();
+    println!(
+        "Atomics: {joined} of {} joined, {} lost, {:.2} million a second of one core",
+        BURSTS * BURST,
+        summary["lost_events"],
+        joined / spent * 1e3
+    );
+}
+
+pub fn memory() {
+    let (mut rig, frames) = (Rig::new(&[]), with_response(connection(1, 2).write(0, 64)));
+    rig.aim(&rig.probe(), &frames, 32_768);
+    for _ in 0..50 {
+        rig.run(&frames[0], 65_536);
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    let (own, maps) = process::memory(rig.watcher.id());
+    let connections = rig.watcher.stop().summary()["connections"].as_array().unwrap().len();
+    println!(
+        "Memory with 65,536 active flows ({connections} pairs found): {own:.0} MiB, and {maps:.0} MiB of maps"
+    );
+}
+
+pub fn soak() {
+    let (mut rig, frames) =
+        (Rig::new(&["--interval", "10s"]), with_response(connection(1, 2).fetch_add(0, 1, 0)));
+    rig.aim(&rig.probe(), &frames, 500);
+    println!("Soak, at about 200,000 frames a second on 1,000 flows");
+    for minute in 1..=10 {
+        let start = Instant::now();
+        while start.elapsed() < Duration::from_mins(1) {
+            rig.run(&frames[0], 10_000);
+            std::thread::sleep(Duration::from_millis(48));
+        }
+        let pid = rig.watcher.id();
+        println!(
+            "  minute {minute:2}: {:.1} MiB, {} file descriptors",
+            process::memory(pid).0,
+            process::descriptors(pid)
+        );
+    }
+    let summary = rig.watcher.stop().summary();
+    println!(
+        "  {} frames, {} events lost, findings: {}",
+        summary["frames"], summary["lost_events"], summary["findings"]
+    );
+}
