@@ -16,6 +16,7 @@ extern crate alloc;
 
 #[cfg(feature = "build")]
 pub mod build;
+pub mod host;
 pub mod layout;
 pub mod step;
 pub mod wire;
