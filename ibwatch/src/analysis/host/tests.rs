@@ -1,0 +1,207 @@
+//! A port that is read once a second, under a virtual clock.
+
+use ibwatch_common::{
+    layout::{Counter, Counters, FlowKey, Protocol},
+    wire::Address,
+};
+
+use super::{
+    CmEvent, CmStep, Count, Observation, Peer, PortCounter as C, PortInfo, PortReading, QpState, QpType,
+    QueuePair, Socket,
+};
+use crate::analysis::{
+    Analysis, Clock, End, EventType, Moment, Options, Snapshot, What,
+    findings::{Finding, Kind, Severity},
+    time::SECOND,
+};
+
+const DEVICE: &str = "mlx5_0";
+const HERE: Address = Address::from_ipv4(0xc000_0201);
+const THERE: Address = Address::from_ipv4(0xc000_0202);
+
+struct Bench {
+    analysis: Analysis,
+    now: Moment,
+}
+
+impl Bench {
+    fn new(first_reading: &[(C, u64)]) -> Self {
+        let analysis = Analysis::new(Options { events: vec![EventType::Connection], ..Options::default() });
+        let mut bench = Self { analysis, now: Moment::default() };
+        bench.read(first_reading);
+        bench
+    }
+
+    fn observe(&mut self, observation: Observation) -> &mut Self {
+        self.analysis.observe_host(observation, self.now);
+        self
+    }
+
+    /// A second passes, the port is read, and the findings are reviewed.
+    fn read(&mut self, values: &[(C, u64)]) -> &mut Self {
+        self.now = Clock::default().at(self.now.steady + SECOND);
+        let info = PortInfo {
+            device: DEVICE.into(),
+            port: 1,
+            offloads: true,
+            addresses: vec![HERE],
+            ..PortInfo::default()
+        };
+        let counts =
+            values.iter().map(|&(counter, value)| Count { counter, origin: format!("{counter:?}"), value });
+        self.observe(Observation::Port(PortReading { info, counts: counts.collect() }));
+        self.analysis.advance(self.now);
+        self
+    }
+
+    fn list(&mut self, queue_pairs: &[QueuePair]) -> &mut Self {
+        self.observe(Observation::Listing { device: DEVICE.into(), queue_pairs: queue_pairs.into() })
+    }
+
+    fn summary(&mut self) -> Snapshot {
+        self.analysis.summary(self.now)
+    }
+
+    fn findings(&mut self, kind: Kind) -> Vec<Finding> {
+        self.summary().findings.into_iter().filter(|finding| finding.kind == kind).collect()
+    }
+
+    fn candidates(&mut self) -> Vec<u64> {
+        let [finding] = &self.findings(Kind::RetryExceeded)[..] else { panic!("not one finding") };
+        finding.evidence["candidates"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|qp| qp["qp"].as_u64().unwrap())
+            .collect()
+    }
+}
+
+fn qp(qp: u32, remote: u32, state: QpState) -> QueuePair {
+    let peer = Peer { address: None, qp: Some(remote) };
+    QueuePair {
+        device: DEVICE.into(),
+        qp,
+        kind: QpType::Rc,
+        state: Some(state),
+        peer,
+        ..QueuePair::default()
+    }
+}
+
+#[test]
+fn counts_start_at_the_first_reading_and_survive_a_gap_and_a_reset() {
+    let mut bench = Bench::new(&[(C::SentBytes, 5000)]);
+    bench.read(&[(C::SentBytes, 6000)]).read(&[]).read(&[(C::SentBytes, 8000)]).read(&[(C::SentBytes, 1000)]);
+    let port = &bench.summary().host.ports[0];
+    assert_eq!((port.counters.get(C::SentBytes), port.sent_bytes_per_second), (Some(4000), Some(1000.0)));
+    assert_eq!((port.counters.get(C::ReceivedBytes), port.received_bytes_per_second), (None, None));
+}
+
+#[test]
+fn rising_counters_raise_their_findings() {
+    for (counter, kind) in [
+        (C::SequenceErrors, Kind::PacketLoss),
+        (C::RnrNaksSent, Kind::RnrStall),
+        (C::RnrNaksReceived, Kind::RnrStall),
+        (C::CnpsReceived, Kind::Congestion),
+        (C::PfcReceived, Kind::Congestion),
+    ] {
+        let mut bench = Bench::new(&[(counter, 9000)]);
+        let mut severities = |value| {
+            bench
+                .read(&[(counter, value)])
+                .findings(kind)
+                .iter()
+                .map(|finding| finding.severity)
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(severities(9000), [], "{counter:?}");
+        assert_eq!(severities(9001), [Severity::Note], "{counter:?}");
+        assert_eq!(severities(20_000), [Severity::Warning], "{counter:?}");
+    }
+}
+
+#[test]
+fn candidates_are_the_qps_that_failed_or_closed_at_that_moment() {
+    let calm = [(C::RetryExceeded, 0)];
+    let mut bench = Bench::new(&calm);
+    bench.list(&[1, 2, 3, 4].map(|number| qp(number, 9, QpState::Rts)));
+    bench.observe(Observation::Destroyed(qp(1, 9, QpState::Rts))).read(&calm).read(&calm);
+    bench.list(&[qp(3, 9, QpState::Error), qp(4, 9, QpState::Rts)]).read(&[(C::RetryExceeded, 1)]);
+    assert_eq!(bench.candidates(), [3, 2]);
+}
+
+#[test]
+fn without_the_counter_failures_after_timeouts_stand_in() {
+    let reading = |timeouts, failures| [(C::AckTimeouts, timeouts), (C::FailedRequests, failures)];
+    let mut bench = Bench::new(&reading(0, 0));
+    bench.observe(Observation::Destroyed(qp(1, 9, QpState::Rts))).read(&reading(0, 1)).read(&reading(7, 1));
+    assert!(bench.findings(Kind::RetryExceeded).is_empty());
+    bench.observe(Observation::Destroyed(qp(2, 9, QpState::Rts))).read(&reading(7, 2));
+    assert_eq!(bench.candidates(), [2]);
+}
+
+#[test]
+fn a_reused_number_is_a_new_qp_and_a_late_listing_revives_none() {
+    let mut bench = Bench::new(&[]);
+    let [first, second] = [8, 9].map(|remote| qp(1, remote, QpState::Rts));
+    bench
+        .observe(Observation::Destroyed(first.clone()))
+        .list(&[first])
+        .observe(Observation::Modified(second));
+    let listed: Vec<_> = bench.summary().host.queue_pairs.iter().map(|qp| (qp.peer.qp, qp.closed)).collect();
+    assert_eq!(listed, [(Some(9), false), (Some(8), true)]);
+}
+
+#[test]
+fn the_qp_table_pairs_flows_that_nothing_else_could() {
+    let mut bench = Bench::new(&[]);
+    let mut counters = Counters::default();
+    counters[Counter::PACKETS] = 1;
+    for (source, destination, id) in [(THERE, HERE, 5), (THERE, HERE, 6), (HERE, THERE, 8), (HERE, THERE, 9)]
+    {
+        bench.analysis.count(
+            &FlowKey { source, destination, id, protocol: Protocol::RoceV2 as u32 },
+            &counters,
+            bench.now,
+        );
+    }
+    bench.list(&[qp(5, 9, QpState::Rts), qp(6, 8, QpState::Rts)]).read(&[]);
+    let pairs: Vec<_> = bench.summary().connections.iter().map(|row| row.ends).collect();
+    assert_eq!(pairs, [(5, 9), (6, 8)].map(|(here, there)| [End::qp(HERE, here), End::qp(THERE, there)]));
+}
+
+#[test]
+fn each_connection_on_a_reused_qp_is_reported() {
+    let mut bench = Bench::new(&[]);
+    let steps = [
+        CmStep::RequestSent,
+        CmStep::Confirmed,
+        CmStep::Established,
+        CmStep::Disconnected,
+        CmStep::Destroyed,
+    ];
+    for step in steps.iter().chain(&steps).cloned() {
+        bench.observe(Observation::Connection(CmEvent {
+            remote_qp: (step == CmStep::Established).then_some(9),
+            step,
+            id: Some(1),
+            side: None,
+            device: DEVICE.into(),
+            is_iwarp: false,
+            local: Socket { address: HERE, port: Some(40_000) },
+            remote: Socket { address: THERE, port: Some(4420) },
+            qp: Some(1),
+            service_id: None,
+            comm_ids: [0; 2],
+        }));
+    }
+    let events = bench.read(&[]).analysis.events().map(|event| match event.what {
+        What::Connection(change) => (change.state.name(), change.server, change.service_port),
+        other => panic!("{other:?}"),
+    });
+    let expected = ["established", "closed", "established", "closed"]
+        .map(|state| (state, End::qp(THERE, 9), Some(4420)));
+    assert_eq!(events.collect::<Vec<_>>(), expected);
+}
