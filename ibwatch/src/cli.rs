@@ -21,6 +21,7 @@ use crate::{
 const EXAMPLES: &str = "\
 Examples:
   ibwatch demo                                 see it work, on a simulated fabric
+  ibwatch doctor                               see what this host can show
   sudo ibwatch --iface eth0                    watch live
   sudo ibwatch --iface eth1 --mirror --listen  watch a mirror port, and serve metrics
   ibwatch --read job.pcap                      analyse a capture
@@ -33,7 +34,7 @@ pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
 
-    /// Watch this interface; may be repeated
+    /// Watch this interface or RDMA device; may be repeated
     #[arg(short, long, value_name = "DEV", required_unless_present = "read")]
     pub iface: Vec<String>,
 
@@ -55,6 +56,8 @@ pub enum Command {
     Demo(Watch),
     /// Print a line for each RDMA frame of a capture
     Decode(Decode),
+    /// Say what this host lets ibwatch see, and how to see more
+    Doctor,
 }
 
 #[derive(Debug, Args)]
@@ -155,7 +158,7 @@ pub fn parse() -> Cli {
     let filter = match &cli.command {
         Some(Command::Demo(watch)) => &watch.filter,
         Some(Command::Decode(decode)) => &decode.filter,
-        None => &cli.watch.filter,
+        _ => &cli.watch.filter,
     };
     for (flag, given, limit) in
         [("--peer", filter.peer.len(), PEER_LIMIT), ("--iface", cli.iface.len(), INTERFACE_LIMIT)]

@@ -5,6 +5,7 @@ mod end;
 mod event;
 pub mod findings;
 mod flows;
+pub mod host;
 mod hot;
 mod iwarp;
 mod latency;
@@ -21,6 +22,7 @@ pub use end::{End, Number, QpFilter};
 pub use event::{Atomic, Event, EventType, Hex, Refusal, Refused, Terminate, What};
 use findings::Review;
 use flows::Flows;
+use host::{Host, Observation};
 pub use hot::HotAddress;
 use ibwatch_common::layout::{Counters, FlowKey, Record, Totals};
 pub use iwarp::explain_terminate;
@@ -55,18 +57,20 @@ pub struct Capture {
     pub sampled: bool,
     /// Events that were dropped because nobody read the output.
     pub unprinted: u64,
+    /// Records that found the host probe's ring full, if there is one.
+    pub host_lost: Option<u64>,
 }
 
 impl Capture {
     pub fn lost_events(&self) -> u64 {
-        self.totals.lost.iter().sum::<u64>() + self.unprinted
+        self.totals.lost.iter().sum::<u64>() + self.unprinted + self.host_lost.unwrap_or(0)
     }
 }
 
 /// Where ibwatch stands, which decides what it can see.
 #[derive(Clone, Debug, Default, serde::Serialize)]
 pub struct Vantage {
-    /// `interface`, `mirror`, `capture` or `simulated`.
+    /// `interface`, `mirror`, `host`, `capture` or `simulated`.
     pub vantage: &'static str,
     /// The name of the interface or the file.
     pub interface: String,
@@ -80,6 +84,7 @@ pub struct Analysis {
     flows: Flows,
     roce: Roce,
     management: Management,
+    host: Host,
     outcomes: Vec<Outcome>,
     ledger: Ledger,
     results: Results,
@@ -92,6 +97,7 @@ impl Analysis {
             flows: Flows::default(),
             roce: Roce::default(),
             management: Management::default(),
+            host: Host::default(),
             outcomes: Vec::new(),
             ledger: Ledger::default(),
             results: Results::new(options),
@@ -127,6 +133,14 @@ impl Analysis {
             Some(id) => self.flows[id].fresh.counters += counters,
             None => self.ledger.add_untracked(counters),
         }
+    }
+
+    pub fn observe_host(&mut self, observation: Observation, at: Moment) {
+        self.host.observe(observation, at);
+    }
+
+    pub fn host(&self) -> &Host {
+        &self.host
     }
 
     pub fn set_capture(&mut self, capture: Capture) {
@@ -175,6 +189,10 @@ impl Analysis {
 
     fn settle(&mut self, now: Moment, at_end: bool) -> Deltas {
         self.apply_outcomes(now);
+        for event in self.host.release((!at_end).then_some(now)) {
+            self.results.emit(event.at, event.what);
+        }
+        self.roce.confirm(&mut self.flows, &mut self.results, |key| self.host.opposite_of(key));
         self.roce.release_held(&mut self.flows, &mut self.results, if at_end { None } else { Some(now) });
         let deltas = self.ledger.book(&mut self.flows, &self.results.qps, now);
         let review = Review {
@@ -182,6 +200,7 @@ impl Analysis {
             at_end,
             flows: &self.flows,
             ledger: &self.ledger,
+            host: &self.host,
             deltas: &deltas,
             hot: &self.results.hot,
             capture: &self.capture,
@@ -195,6 +214,7 @@ impl Analysis {
             self.flows.retire(id);
         }
         self.ledger.expire(now);
+        self.host.reviewed(now);
         self.results.hot.expire(now);
         deltas
     }
@@ -202,6 +222,7 @@ impl Analysis {
     fn apply_outcomes(&mut self, now: Moment) {
         for outcome in self.outcomes.drain(..) {
             match outcome {
+                Outcome::Event(event) if !self.host.is_news(&event) => {}
                 Outcome::Event(event) => self.results.emit(event.at, event.what),
                 Outcome::Connected { protocol, client, server, path_mtu } => {
                     if let Some(keys) = flows::keys_between(protocol, client, server) {

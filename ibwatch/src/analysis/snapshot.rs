@@ -12,6 +12,7 @@ use super::{
     Analysis, Capture, End, Hosts, HotAddress, Moment, Percentiles, Tally,
     findings::Finding,
     flows::{Flow, Flows},
+    host::HostSnapshot,
     ledger::Account,
     management::ManagementSummary,
 };
@@ -42,6 +43,7 @@ pub struct Snapshot {
     pub hot_addresses: Vec<HotAddress>,
     /// The active ones; in the summary, all of the run. The gravest first.
     pub findings: Vec<Finding>,
+    pub host: HostSnapshot,
     // The rest is since the start.
     pub capture: Capture,
     pub rdma_frames: u64,
@@ -196,6 +198,7 @@ impl Analysis {
             latencies.interval.drain_into(&mut latencies.earlier);
         }
         self.ledger.close_interval();
+        self.host.close_interval();
         self.results.hot.close_interval();
     }
 
@@ -231,6 +234,7 @@ impl Analysis {
             unpaired: self.flow_rows(span, false),
             hot_addresses: hot_addresses.into_iter().take(HOT_ADDRESS_ROWS).cloned().collect(),
             findings,
+            host: self.host.snapshot(span, &results.qps),
             capture: self.capture,
             rejects: results.rejects + totals.lost_rejects,
             management: self.management.summary(),

@@ -1,6 +1,7 @@
 //! Turns a command line into a source, a view and a session between them.
 
 mod decode;
+mod doctor;
 
 use std::path::Path;
 
@@ -9,12 +10,12 @@ use clap::ValueEnum;
 use ibwatch_common::layout::Settings;
 
 use crate::{
-    analysis::{Analysis, EventType, Options, time::SECOND},
+    analysis::{Analysis, EventType, Options, findings::Kind, time::SECOND},
     cli::{Cli, Command, Filter, Output, Watch},
     diagnostics,
     services::{self, Services},
     session::{Schedule, Session},
-    source::{Source, capture::CaptureSource, demo, live},
+    source::{Source, capture::CaptureSource, demo, host, live},
     view::{Json, Text, View, metrics::Metrics, recorder::Recorder, stdout::Stdout},
 };
 
@@ -24,15 +25,13 @@ const DEMO_DURATION: u64 = 5 * SECOND;
 pub fn run(cli: Cli) -> Result<()> {
     match (cli.command, cli.read) {
         (Some(Command::Decode(arguments)), _) => decode::run(&arguments),
+        (Some(Command::Doctor), _) => doctor::run(),
         (Some(Command::Demo(watch)), _) => session(&watch, Some(DEMO_DURATION), |settings| {
             demo::start(&live_options(&watch, false, settings))
         }),
         (None, Some(path)) => session(&cli.watch, None, |settings| read(&path, settings)),
         (None, None) => session(&cli.watch, None, |settings| {
-            Ok(Box::new(live::LiveSource::attach(
-                &cli.iface,
-                &live_options(&cli.watch, cli.mirror, settings),
-            )?))
+            host::attach(&cli.iface, &live_options(&cli.watch, cli.mirror, settings))
         }),
     }
 }
@@ -100,7 +99,8 @@ fn session(
         interval: watch.interval.map_or(SECOND, |interval| interval.as_nanos() as u64),
         duration: watch.duration.map(|duration| duration.as_nanos() as u64).or(default_duration),
     })?;
-    if summary.rdma_frames == 0 {
+    // Where the host has had its say, the finding `blind_spot` explains it better.
+    if summary.rdma_frames == 0 && !summary.findings.iter().any(|finding| finding.kind == Kind::BlindSpot) {
         let names: Vec<_> = vantages.iter().map(|vantage| vantage.interface.as_str()).collect();
         diagnostics::explain_no_rdma(&summary.capture.totals, &names.join(" and "), !watch.filter.is_empty());
     }

@@ -2,6 +2,7 @@
 
 pub mod capture;
 pub mod demo;
+pub mod host;
 pub mod live;
 pub mod replay;
 

@@ -15,7 +15,9 @@ use super::{
 use crate::{
     analysis::{
         End, Event, EventType, Hex, HotAddress, Moment, Overflow, Percentiles, Row, Snapshot, Tally, Vantage,
-        findings::Finding, management::ManagementSummary,
+        findings::Finding,
+        host::{PortFigures, QueuePair},
+        management::ManagementSummary,
     },
     units::per_second,
 };
@@ -116,16 +118,21 @@ impl View for Json {
             other_gre: (totals.other_gre != 0)
                 .then_some(OtherGre { frames: totals.other_gre, protocol: Hex(totals.other_gre_type) }),
             lost_events: capture.lost_events(),
-            lost_events_by_ring: lost.into_iter().chain([("output", capture.unprinted)]).collect(),
+            lost_events_by_ring: lost
+                .into_iter()
+                .chain([("output", capture.unprinted)])
+                .chain(capture.host_lost.map(|lost| ("host", lost)))
+                .collect(),
             sampled: capture.sampled,
             rejects: snapshot.rejects,
             reject_frames: totals.reject_frames,
             traffic: Traffic::new(snapshot, true),
-            queue_pairs: [],
+            queue_pairs: &snapshot.host.queue_pairs,
             management: &snapshot.management,
             turned_away: TurnedAway {
                 overflow: snapshot.overflow,
                 management: &snapshot.management.turned_away,
+                host: &snapshot.host.turned_away,
             },
             findings: &snapshot.findings,
         };
@@ -166,7 +173,7 @@ struct Summary<'a> {
     reject_frames: u64,
     #[serde(flatten)]
     traffic: Traffic<'a>,
-    queue_pairs: [(); 0],
+    queue_pairs: &'a [QueuePair],
     #[serde(flatten)]
     management: &'a ManagementSummary,
     turned_away: TurnedAway<'a>,
@@ -179,6 +186,8 @@ struct TurnedAway<'a> {
     overflow: Overflow,
     #[serde(flatten)]
     management: &'a BTreeMap<&'static str, u64>,
+    #[serde(flatten)]
+    host: &'a BTreeMap<&'static str, u64>,
 }
 
 #[derive(Serialize)]
@@ -196,6 +205,7 @@ struct Traffic<'a> {
     connections: Rows<'a>,
     unpaired_flows: Rows<'a>,
     hot_addresses: Vec<Hot>,
+    ports: &'a [PortFigures],
 }
 
 impl<'a> Traffic<'a> {
@@ -212,6 +222,7 @@ impl<'a> Traffic<'a> {
             connections: rows(&snapshot.connections),
             unpaired_flows: rows(&snapshot.unpaired),
             hot_addresses: hot_addresses.map(|hot| Hot::new(hot, per_second(uses(hot), elapsed))).collect(),
+            ports: &snapshot.host.ports,
         }
     }
 }

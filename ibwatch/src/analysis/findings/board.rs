@@ -58,6 +58,10 @@ impl Report {
         Self { topic, ..self }
     }
 
+    pub fn between(self, ends: Vec<End>) -> Self {
+        Self { ends, ..self }
+    }
+
     /// What was seen.
     pub fn says(self, message: String) -> Self {
         Self { message, ..self }

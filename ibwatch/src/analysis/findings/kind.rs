@@ -31,6 +31,7 @@ impl Severity {
 pub enum Kind {
     NeverAnswered,
     WentSilent,
+    RetryExceeded,
     LargePacketsLost,
     MtuMismatch,
     PacketLoss,
@@ -49,6 +50,7 @@ pub enum Kind {
     DuplicatedCapture,
     OneDirection,
     ClockJump,
+    BlindSpot,
 }
 
 impl Serialize for Kind {

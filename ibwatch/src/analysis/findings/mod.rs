@@ -12,7 +12,9 @@ pub use board::{Board, Finding, Report};
 pub use kind::{Kind, Severity};
 use spells::Spells;
 
-use super::{Capture, Deltas, Event, Moment, QpFilter, flows::Flows, hot::HotAddresses, ledger::Ledger};
+use super::{
+    Capture, Deltas, Event, Moment, QpFilter, flows::Flows, host::Host, hot::HotAddresses, ledger::Ledger,
+};
 
 /// The state of the analysis, which the rules look over about once a second.
 pub struct Review<'a> {
@@ -21,6 +23,7 @@ pub struct Review<'a> {
     pub at_end: bool,
     pub flows: &'a Flows,
     pub ledger: &'a Ledger,
+    pub host: &'a Host,
     /// What was booked since the last review.
     pub deltas: &'a Deltas,
     pub hot: &'a HotAddresses,

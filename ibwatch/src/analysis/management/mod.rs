@@ -25,7 +25,7 @@ use ibwatch_common::{
     layout::{FlowKey, MadRecord, MpaRecord},
     wire::{mad::class, rmpp::kind},
 };
-pub use reject::{NvmeRequest, Reject, Side, reason};
+pub use reject::{NvmeRequest, Reject, Side, Source, reason};
 use rmpp::Transfers;
 pub use rmpp::{Transfer, TransferOutcome};
 use serde::{Serialize, Serializer};

@@ -74,6 +74,17 @@ impl Roce {
         self.matchmaker.pair(flows, one, other, Basis::Handshake);
     }
 
+    /// Settles the pairing of each flow whose opposite the host's QP table `names`.
+    pub fn confirm(
+        &mut self,
+        flows: &mut Flows,
+        results: &mut Results,
+        names: impl Fn(&FlowKey) -> Option<FlowKey>,
+    ) {
+        let released = self.matchmaker.confirm(flows, names);
+        self.deliver(flows, results, released);
+    }
+
     /// When the oldest response came that still waits to be paired.
     pub fn holding_since(&self) -> Option<u64> {
         self.matchmaker.holding_since()

@@ -1,12 +1,12 @@
 //! Finds the flow whose requests a flow's responses answer. A BTH names only its destination QP, and
 //! most AI stacks connect out of band and start every QP at PSN 0, so this has to be inferred.
 //!
-//! The evidence, strongest first: the connection manager; which flows had asked for the PSNs that
-//! were answered; the UDP source ports; and the order of the responses.
+//! The evidence, strongest first: the connection manager or the host's QP table; which flows had asked
+//! for the PSNs that were answered; the UDP source ports; and the order of the responses.
 
 use std::collections::BTreeSet;
 
-use ibwatch_common::wire::Psn;
+use ibwatch_common::{layout::FlowKey, wire::Psn};
 
 use super::requests::Response;
 use crate::analysis::{
@@ -161,6 +161,23 @@ impl Matchmaker {
             self.list(flows, id, None);
         }
         jilted.into_iter().flatten().for_each(|id| self.requested(flows, id));
+    }
+
+    /// Pairs for certain each flow whose opposite is `named`. Returns the responses that this releases.
+    pub fn confirm(
+        &mut self,
+        flows: &mut Flows,
+        named: impl Fn(&FlowKey) -> Option<FlowKey>,
+    ) -> Vec<(FlowId, Response)> {
+        let open = flows.iter().filter(|(_, flow)| flow.roce.standing.basis != Basis::Handshake);
+        let pairs: Vec<_> =
+            open.filter_map(|(id, flow)| Some([id, flows.find(&named(&flow.key)?)?])).collect();
+        let mut released = Vec::new();
+        for [one, other] in pairs {
+            self.pair(flows, one, other, Basis::Handshake);
+            released.extend([one, other].into_iter().flat_map(|id| self.release(flows, id)));
+        }
+        released
     }
 
     pub fn forget(&mut self, flows: &mut Flows, id: FlowId) {

@@ -8,7 +8,7 @@ mod rings;
 mod sampling;
 mod shared;
 
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
 use anyhow::Result;
 use flow_table::FlowTable;
@@ -16,6 +16,7 @@ pub use hooks::Hook;
 use hooks::Watched;
 use ibwatch_common::layout::{Ring, Settings};
 use probe::Probe;
+pub use probe::{check_kernel, errno};
 use rings::Rings;
 use rustix::time::{ClockId, clock_gettime};
 use sampling::Sampling;
@@ -58,7 +59,7 @@ fn read_clock(id: ClockId) -> u64 {
 
 /// The probe stamps frames with the monotonic clock, so a step of the wall clock moves only the
 /// times that are printed.
-fn clocks() -> (u64, Clock) {
+pub fn clocks() -> (u64, Clock) {
     let steady = read_clock(ClockId::Monotonic);
     (steady, Clock { offset: read_clock(ClockId::Realtime).wrapping_sub(steady), epoch: 0 })
 }
@@ -66,8 +67,7 @@ fn clocks() -> (u64, Clock) {
 impl LiveSource {
     pub fn attach(interfaces: &[String], options: &Options) -> Result<Self> {
         let source = Self::attach_quietly(interfaces, options)?;
-        let watched: Vec<_> = source.watched.iter().map(ToString::to_string).collect();
-        log::info!("watching {}", watched.join(", "));
+        log::info!("watching {source}");
         Ok(source)
     }
 
@@ -102,6 +102,12 @@ impl LiveSource {
         self.now = self.now.max(reached);
         self.sampling.adjust(horizon, || self.probe.totals().lost[Ring::Timing as usize]);
         (count, reached == horizon)
+    }
+}
+
+impl fmt::Display for LiveSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.watched.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))
     }
 }
 

@@ -20,8 +20,13 @@ pub fn request(message: RouteNetlinkMessage, flags: u16) -> io::Result<Vec<Vec<u
     message.finalize();
     let mut bytes = vec![0; message.buffer_len()];
     message.serialize(&mut bytes);
-    let socket = Socket::new(NETLINK_ROUTE)?;
-    socket.send(&bytes, 0)?;
+    exchange(NETLINK_ROUTE, &bytes)
+}
+
+/// The same for any netlink protocol. The request must be a dump, or ask for an acknowledgement.
+pub fn exchange(protocol: isize, request: &[u8]) -> io::Result<Vec<Vec<u8>>> {
+    let socket = Socket::new(protocol)?;
+    socket.send(request, 0)?;
 
     let mut replies = Vec::new();
     loop {

@@ -40,18 +40,7 @@ pub struct Probe {
 
 impl Probe {
     pub fn load(settings: Settings) -> Result<Self> {
-        let (major, minor) = OLDEST_KERNEL;
-        if KernelVersion::current().is_ok_and(|running| running < KernelVersion::new(major, minor, 0))
-            && !has_backports()
-        {
-            bail!(
-                "cannot load the probe: it needs Linux {major}.{minor}, and this is {}; upgrade, or use `tcpdump -i DEV -w - | ibwatch --read -`",
-                release()
-            );
-        }
-        if !has_privileges() {
-            return Err(explain_cause(Some(libc::EPERM), "", ""));
-        }
+        check_kernel()?;
         let mut ebpf = EbpfLoader::new()
             .override_global("SETTINGS", &Plain(settings), true)
             .load(OBJECT)
@@ -106,6 +95,22 @@ fn has_privileges() -> bool {
     held.contains(CapabilitySet::NET_ADMIN)
         && (held.contains(CapabilitySet::SYS_ADMIN)
             || held.contains(CapabilitySet::BPF | CapabilitySet::PERFMON))
+}
+
+pub fn check_kernel() -> Result<()> {
+    let (major, minor) = OLDEST_KERNEL;
+    if KernelVersion::current().is_ok_and(|running| running < KernelVersion::new(major, minor, 0))
+        && !has_backports()
+    {
+        bail!(
+            "cannot load the probe: it needs Linux {major}.{minor}, and this is {}; upgrade, or use `tcpdump -i DEV -w - | ibwatch --read -`",
+            release()
+        );
+    }
+    if !has_privileges() {
+        return Err(explain_cause(Some(libc::EPERM), "", ""));
+    }
+    Ok(())
 }
 
 fn release() -> String {

@@ -30,6 +30,13 @@ families! {
     RMPP_TRANSFERS = "rmpp_transfers_total" ["outcome"] "RMPP transfers that have ended.";
     MANAGEMENT_TURNED_AWAY = "management_turned_away_total" ["table"] "Entries for which a table of the management analysis had no room.";
     FINDINGS = "findings_active" ["src", "dst", "kind", "severity"] "Findings that are active now.";
+    PORT_BYTES = "port_bytes_total" ["device", "port", "direction"] "Bytes that an RDMA port has counted.";
+    PORT_PACKETS = "port_packets_total" ["device", "port", "direction"] "Packets that an RDMA port has counted.";
+    PORT_EVENTS = "port_events_total" ["device", "port", "counter"] "Errors and signs of congestion that an RDMA port has counted.";
+    PORT_ACTIVE = "port_active" ["device", "port"] "1 while an RDMA port is active.";
+    PORT_QUEUE_PAIRS = "port_queue_pairs" ["device", "port"] "QPs that are open on an RDMA port.";
+    HOST_CONNECTION_EVENTS = "host_connection_events_total" ["state"] "Connection events that only the host's kernel showed.";
+    HOST_SETUP_LATENCY = "host_connection_setup_seconds" [] "Set-up time of the connections that only the host's kernel showed.";
     SOURCE = "source_info" ["interface", "device", "vantage", "hook"] "What is being watched, and how.";
     FRAMES = "frames_total" [] "Frames seen, RDMA or not.";
     UNANALYSED = "unanalysed_frames_total" ["reason"] "Frames that could not be analysed in full.";

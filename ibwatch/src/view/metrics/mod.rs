@@ -4,6 +4,7 @@
 //! new pairs of hosts are summed under `other`.
 
 mod families;
+mod host;
 mod management;
 mod series;
 
@@ -73,6 +74,7 @@ impl Metrics {
         series.extend(&self.histograms);
         self.add_findings(&mut series, analysis);
         management::add(&mut series, &analysis.management());
+        host::add(&mut series, analysis.host());
         self.add_own(&mut series, capture);
         Exposition::new(series)
     }
@@ -196,7 +198,11 @@ impl Metrics {
             series.add(&families::UNANALYSED, &[reason], count as f64);
         }
         let rings = Ring::ALL.map(|ring| (ring.name(), totals.lost[ring as usize]));
-        for (ring, lost) in rings.into_iter().chain([("output", capture.unprinted)]) {
+        for (ring, lost) in rings
+            .into_iter()
+            .chain([("output", capture.unprinted)])
+            .chain(capture.host_lost.map(|lost| ("host", lost)))
+        {
             series.add(&families::EVENTS_LOST, &[ring], lost as f64);
         }
     }

@@ -1,6 +1,7 @@
 //! Text for a person: a line for each event, a table for each interval, and a closing summary.
 
 pub mod events;
+mod host;
 mod summary;
 mod tables;
 
@@ -79,6 +80,11 @@ impl View for Text {
 fn interval(out: &mut Vec<u8>, snapshot: &Snapshot, frames: u64) -> io::Result<()> {
     let (time, counters) = (time_of_day(snapshot.at), &snapshot.overall.counters);
     let rate = |count| per_second(count, snapshot.elapsed);
+    host::interval(out, &time, snapshot)?;
+    if counters[Counter::PACKETS] == 0 && snapshot.host.ports.iter().any(|port| port.counters.packets() != 0)
+    {
+        return Ok(());
+    }
     if counters[Counter::PACKETS] == 0 {
         return writeln!(
             out,

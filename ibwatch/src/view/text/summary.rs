@@ -38,6 +38,7 @@ pub fn write(out: &mut Vec<u8>, snapshot: &Snapshot, vantages: &[Vantage]) -> io
             writeln!(out, "\n{title}: {}", items.join(", "))?;
         }
     }
+    super::host::summary(out, snapshot)?;
     if snapshot.capture.sampled {
         writeln!(out, "\nLatencies, atomics and failed swaps cover a sample; all other counts are exact.")?;
     }

@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// What stands for a figure that is not known.
-const UNKNOWN: &str = "-";
+pub const UNKNOWN: &str = "-";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Amounts {
@@ -19,7 +19,7 @@ pub enum Amounts {
 }
 
 /// The first `names` columns are aligned left, and the figures after them right.
-fn table(header: &[&str], names: usize, rows: impl IntoIterator<Item = Vec<String>>) -> String {
+pub fn table(header: &[&str], names: usize, rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let mut table = Table::new();
     table.load_preset(NOTHING).set_header(header).add_rows(rows);
     for (index, column) in table.column_iter_mut().enumerate() {

@@ -7,7 +7,7 @@ use crate::{
     analysis::{
         End, Event, What,
         findings::{Board, Kind, Report, Review, Rule, Severity, Spells, board::LAPSE},
-        management::{Reject, State, TransferOutcome},
+        management::{Reject, Side, State, TransferOutcome},
         time::SECOND,
     },
     units,
@@ -44,7 +44,7 @@ fn rejected(reject: &Reject) -> Report {
     let named = reject.service().map_or(String::new(), |name| format!(" ({name})"));
     let reason = reject.reason.replace('_', " ");
     let detail = reject.detail.as_ref().map_or(String::new(), |detail| format!("; {detail}"));
-    let by_client = reject.from == client;
+    let by_client = reject.by == Side::Client;
     let message = if by_client {
         format!("{} broke off its connect to {service}{named}: {reason}{detail}", client.address)
     } else {

@@ -1,10 +1,13 @@
 //! The rules. To add one: name its [`Kind`](super::Kind), implement [`Rule`], list it here, and
 //! describe it in `docs/findings.md`.
 
+mod blind_spot;
 mod capture;
 mod connect;
 mod contention;
+mod ports;
 mod refusals;
+mod retry_exceeded;
 mod setup;
 mod silence;
 mod slowdowns;
@@ -26,6 +29,9 @@ pub(super) fn all() -> Vec<Box<dyn Rule>> {
         Box::new(contention::Contention::default()),
         Box::new(setup::Mismatches),
         Box::new(setup::OneSourcePort),
+        Box::new(retry_exceeded::RetryExceeded::default()),
+        Box::new(ports::PortSymptoms),
+        Box::new(blind_spot::BlindSpots::default()),
         Box::new(capture::CaptureLoss),
         Box::new(capture::Duplicates::default()),
         Box::new(capture::OneDirection),

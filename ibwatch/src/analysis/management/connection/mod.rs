@@ -11,7 +11,7 @@ pub use cm::Cm;
 pub use mpa::Mpa;
 use serde::Serialize;
 
-use super::{Side, names};
+use super::{Side, Source, names};
 use crate::{
     analysis::{End, Hex, Number},
     units::duration,
@@ -45,6 +45,7 @@ impl State {
 #[derive(Clone, Debug, Serialize)]
 pub struct ConnectionChange {
     pub state: State,
+    pub source: Source,
     /// If the handshake was not seen, whoever disconnects is taken for the client.
     pub client: End,
     pub server: End,
@@ -97,9 +98,10 @@ impl Terms {
 }
 
 impl ConnectionChange {
-    fn new(client: End, server: End) -> Self {
+    pub fn new(client: End, server: End) -> Self {
         Self {
             state: State::Established,
+            source: Source::Wire,
             client,
             server,
             service_port: None,

@@ -16,12 +16,12 @@ use super::{
     netlink::Link,
     probe::{Probe, errno},
 };
-use crate::analysis::Vantage;
+use crate::{analysis::Vantage, source::host::devices::Sysfs};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, strum::IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Hook {
-    /// Native XDP if the driver has it, else generic; TC if another XDP program is attached
+    /// Native XDP if the driver has it, else generic; TC beside another XDP program, and on an RDMA NIC
     Auto,
     /// XDP in the driver
     Xdp,
@@ -80,6 +80,8 @@ impl Watched {
         // Each program is verified before any is attached, so that both directions start together.
         let modes: &[_] = match options.hook {
             Hook::Auto if link.has_xdp => &[],
+            // Native XDP would reset such a NIC's queues, and still see none of its RDMA.
+            Hook::Auto if !options.mirror && Sysfs::default().is_offloaded(&link.name) => &[],
             Hook::Auto => &[Hook::Xdp, Hook::XdpGeneric],
             Hook::Tc => &[],
             _ if link.has_xdp => bail!(
