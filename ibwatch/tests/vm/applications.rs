@@ -116,6 +116,6 @@ impl Perftest {
     }
 }
 
-fn wait_for_rdma_listener(port: u16) {
+pub fn wait_for_rdma_listener(port: u16) {
     wait_until_prints("rdma resource show cm_id state LISTEN", &format!(":{port} "));
 }

@@ -7,6 +7,8 @@ mod applications;
 mod atomics;
 mod connections;
 mod fabric;
+mod host;
+mod host_devices;
 mod iwarp;
 mod latency;
 mod metrics;
