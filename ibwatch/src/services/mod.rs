@@ -1,17 +1,19 @@
 //! What runs beside the capture, on a thread of its own: signal handling and the metrics server.
 
+mod server;
+
 use std::{
     io,
     net::{SocketAddr, TcpListener},
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, anyhow};
-use axum::{Router, extract::State, http::header, response::IntoResponse, routing::get};
+use server::Scraper;
 use tokio::{
     runtime::Runtime,
     signal::unix::{Signal, SignalKind, signal},
@@ -22,8 +24,6 @@ use crate::view::metrics::Exposition;
 
 /// However many scrape, the capture stops to collect for them no more often than this.
 const REFRESH_GAP: Duration = Duration::from_millis(200);
-/// A scrape that has waited this long for fresh figures gets the latest there are.
-const REFRESH_PATIENCE: Duration = Duration::from_millis(600);
 
 pub fn listen(address: SocketAddr) -> Result<TcpListener> {
     let listener = TcpListener::bind(address).map_err(|error| {
@@ -44,6 +44,22 @@ pub fn listen(address: SocketAddr) -> Result<TcpListener> {
 struct Flags {
     stop: AtomicBool,
     scrape_waiting: AtomicBool,
+    /// Those that were too slow, or too many.
+    dropped_clients: AtomicU64,
+}
+
+/// Ends the run, as a signal does.
+#[derive(Clone)]
+pub struct Stop(Arc<Flags>);
+
+impl Stop {
+    pub fn request(&self) {
+        self.0.stop.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_requested(&self) -> bool {
+        self.0.stop.load(Ordering::Relaxed)
+    }
 }
 
 /// The capture's side of the services.
@@ -54,6 +70,10 @@ pub struct Controls {
 }
 
 impl Controls {
+    pub fn stop(&self) -> Stop {
+        Stop(self.flags.clone())
+    }
+
     pub fn should_stop(&self) -> bool {
         self.flags.stop.load(Ordering::Relaxed)
     }
@@ -67,12 +87,6 @@ impl Controls {
         self.expositions.send_replace(Arc::new(exposition));
         self.published = Instant::now();
     }
-}
-
-#[derive(Clone)]
-struct Scraper {
-    flags: Arc<Flags>,
-    expositions: watch::Receiver<Arc<Exposition>>,
 }
 
 /// Signals are caught from here on, and acted on once the services start.
@@ -109,11 +123,7 @@ impl Services {
             log::info!("serving metrics at http://{}/metrics", listener.local_addr()?);
             let _entered = self.runtime.enter();
             let listener = tokio::net::TcpListener::from_std(listener)?;
-            let routes = Router::new().route("/metrics", get(metrics));
-            self.runtime.spawn(
-                axum::serve(listener, routes.with_state(Scraper { flags: flags.clone(), expositions }))
-                    .into_future(),
-            );
+            self.runtime.spawn(server::serve(listener, Scraper { flags: flags.clone(), expositions }));
         }
         let runtime = self.runtime;
         std::thread::Builder::new()
@@ -121,12 +131,4 @@ impl Services {
             .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
         Ok(Controls { flags, expositions: sender, published: Instant::now() })
     }
-}
-
-async fn metrics(State(mut scraper): State<Scraper>) -> impl IntoResponse {
-    scraper.expositions.mark_unchanged();
-    scraper.flags.scrape_waiting.store(true, Ordering::Relaxed);
-    let _ = tokio::time::timeout(REFRESH_PATIENCE, scraper.expositions.changed()).await;
-    let exposition = scraper.expositions.borrow().clone();
-    ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], exposition.text().to_owned())
 }
