@@ -1,0 +1,109 @@
+//! The figures of a snapshot as the panels word and sort them.
+
+use std::cmp::Reverse;
+
+use ibwatch_common::layout::Counter;
+use ratatui::text::Span;
+
+use super::{
+    state::{Order, Scope},
+    theme,
+};
+use crate::{
+    analysis::{Distribution, Number, Row, Snapshot, Tally, findings::Finding},
+    units::{self, per_second},
+};
+
+/// What stands for a figure that is not known.
+pub const UNKNOWN: &str = "-";
+
+/// A snapshot, whose amounts are shown as rates while the input runs and as totals once it has ended.
+#[derive(Clone, Copy)]
+pub struct Figures<'a> {
+    pub snapshot: &'a Snapshot,
+    pub are_totals: bool,
+}
+
+/// The row of a peer or connection, with what sorts it.
+pub struct Traffic<'a> {
+    pub row: &'a Row,
+    pub sum: Tally,
+    /// The gravest that concerns it.
+    pub finding: Option<&'a Finding>,
+}
+
+impl<'a> Figures<'a> {
+    pub fn bytes(self, tally: &Tally) -> String {
+        let bytes = tally.counters[Counter::BYTES];
+        if self.are_totals { units::bytes(bytes) } else { units::bit_rate(self.rate(bytes)) }
+    }
+
+    pub fn count(self, count: u64) -> String {
+        if self.are_totals {
+            units::number(count as f64)
+        } else {
+            units::number(self.rate(count).round()) + "/s"
+        }
+    }
+
+    fn rate(self, count: u64) -> f64 {
+        per_second(count, self.snapshot.elapsed)
+    }
+
+    pub fn sorted(self, rows: impl IntoIterator<Item = &'a Row>, order: Order) -> Vec<Traffic<'a>> {
+        let traffic = |row| Traffic { row, sum: row.sum(), finding: self.finding(row) };
+        let mut rows: Vec<_> = rows.into_iter().map(traffic).collect();
+        rows.sort_by_cached_key(|Traffic { row, sum, finding }| {
+            let bytes = sum.counters[Counter::BYTES];
+            let weight = match order {
+                Order::Trouble => (finding.map(|finding| Reverse(finding.severity)), sum.troubles(), bytes),
+                Order::Traffic => (None, 0, bytes),
+                Order::Operations => (None, 0, sum.counters.all_operations()),
+                Order::Latency => (None, 0, sum.overall_latency().percentiles().map_or(0, |all| all.p99)),
+                Order::Address => (None, 0, 0),
+            };
+            (Reverse(weight), row.ends)
+        });
+        rows
+    }
+
+    /// A peer has every finding between its hosts, and a connection those that name one of its QPs.
+    fn finding(self, row: &Row) -> Option<&'a Finding> {
+        self.snapshot.findings.iter().find(|finding| {
+            Scope::of(&finding.ends).is_some_and(|scope| scope.covers(&row.ends))
+                && (row.is_peer()
+                    || finding.ends.iter().any(|end| end.number != Number::Unknown && row.ends.contains(end)))
+        })
+    }
+}
+
+impl Traffic<'_> {
+    /// What is wrong with it, in a few words.
+    pub fn trouble(&self) -> Span<'static> {
+        match self.finding {
+            Some(finding) => {
+                let words = std::iter::once(finding.kind.to_string()).chain(troubles(&self.sum));
+                Span::styled(words.collect::<Vec<_>>().join(", "), theme::finding(finding))
+            }
+            None => Span::styled(troubles(&self.sum).join(", "), theme::TROUBLE),
+        }
+    }
+}
+
+pub fn troubles(tally: &Tally) -> Vec<String> {
+    let counters = &tally.counters;
+    let counts = [
+        (counters[Counter::RETRANSMITTED], "resent"),
+        (counters.all_naks(), "NAK"),
+        (counters.ecn_marked(), "ECN"),
+        (counters[Counter::CNPS], "CNP"),
+    ];
+    let seen = counts.into_iter().filter(|&(count, _)| count != 0);
+    seen.map(|(count, word)| format!("{} {word}", units::number(count as f64))).collect()
+}
+
+/// The median and the 99th percentile.
+pub fn latencies(distribution: &Distribution) -> [String; 2] {
+    let known = distribution.percentiles().map(|all| [all.p50, all.p99].map(units::duration));
+    known.unwrap_or([UNKNOWN; 2].map(str::to_owned))
+}

@@ -1,0 +1,87 @@
+//! The terminal view. The session fills a [`Feed`], and a thread of its own draws that, so that a slow
+//! terminal cannot stall the capture.
+
+mod feed;
+mod figures;
+mod listing;
+mod panels;
+mod screen;
+mod state;
+#[cfg(test)]
+mod tests;
+mod theme;
+
+use std::io::{self, IsTerminal};
+
+use feed::{Feed, SharedFeed};
+use screen::Screen;
+
+use super::{Text, View, stdout::Stdout};
+use crate::{
+    analysis::{Event, Snapshot, Vantage},
+    services::Stop,
+};
+
+/// When the screen is shown.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Showing {
+    /// For as long as the capture runs.
+    Live,
+    /// At once, and still after the input has ended.
+    Stream,
+    /// Once the input has been read, which a progress bar shows meanwhile.
+    File,
+}
+
+pub struct Tui {
+    feed: SharedFeed,
+    screen: Option<Screen>,
+    showing: Showing,
+    stop: Stop,
+}
+
+impl Tui {
+    /// Whether standard output can show it.
+    pub fn is_possible() -> bool {
+        io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|terminal| terminal != "dumb")
+    }
+
+    pub fn new(vantages: &[Vantage], showing: Showing, stop: Stop) -> io::Result<Self> {
+        let feed = SharedFeed::new(Feed::new(vantages));
+        let screen = (showing != Showing::File).then(|| Screen::open(&feed, &stop)).transpose()?;
+        Ok(Self { feed, screen, showing, stop })
+    }
+}
+
+impl View for Tui {
+    fn event(&mut self, event: &Event) {
+        self.feed.change(|feed| feed.add_event(event));
+    }
+
+    fn interval(&mut self, snapshot: &Snapshot) {
+        self.feed.change(|feed| feed.add_interval(snapshot));
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn dropped(&self) -> u64 {
+        0
+    }
+
+    fn stop_dropping(&mut self) {}
+
+    fn summary(&mut self, snapshot: &Snapshot) -> io::Result<()> {
+        if self.showing == Showing::Live {
+            self.stop.request();
+        }
+        self.feed.change(|feed| feed.finish(snapshot));
+        let shown = match self.screen.take() {
+            Some(screen) => screen.wait(),
+            None if self.stop.is_requested() => Ok(()),
+            None => Screen::open(&self.feed, &self.stop).and_then(Screen::wait),
+        };
+        Text::new(Stdout::new(false), &self.feed.copy().vantages, false).summary(snapshot).and(shown)
+    }
+}

@@ -1,0 +1,66 @@
+//! The total rate over time.
+
+use ibwatch_common::layout::Counter;
+use ratatui::{
+    Frame,
+    layout::Rect,
+    text::Line,
+    widgets::{Sparkline, SparklineBar},
+};
+
+use crate::{
+    units::{self, per_second},
+    view::tui::{
+        feed::{Feed, Point},
+        figures::Figures,
+        theme,
+    },
+};
+
+pub fn draw(frame: &mut Frame<'_>, area: Rect, feed: &Feed, figures: Figures<'_>) {
+    let overall = &figures.snapshot.overall;
+    let packets = figures.count(overall.counters[Counter::PACKETS]);
+    let packets =
+        packets.strip_suffix("/s").map_or(format!("{packets} packets"), |rate| format!("{rate} packets/s"));
+    let panel = theme::padded(theme::panel(&format!("Traffic {}, {packets}", figures.bytes(overall))));
+    let inner = panel.inner(area);
+    frame.render_widget(panel, area);
+
+    let history: Vec<_> = feed.history.iter().copied().collect();
+    let width = usize::from(inner.width);
+    let shown = if feed.has_ended { &history } else { &history[history.len().saturating_sub(width)..] };
+    let columns = if feed.has_ended { fitted(shown, width) } else { shown.to_vec() };
+    let rate = |point: &Point| per_second(point.bytes, point.elapsed);
+    let peak = columns.iter().map(rate).fold(0.0, f64::max);
+    let span = units::duration(shown.iter().map(|point| point.elapsed).sum());
+    frame.render_widget(
+        Line::styled(format!("peak {} in {span}", units::bit_rate(peak)), theme::FAINT),
+        inner,
+    );
+
+    let bars = columns.iter().map(|point| {
+        let style = if point.is_troubled { theme::TROUBLE } else { theme::ACCENT };
+        SparklineBar::from(rate(point) as u64).style(style)
+    });
+    // The present is at the right edge.
+    let area = Rect {
+        x: inner.right() - columns.len() as u16,
+        y: inner.y + 1,
+        width: columns.len() as u16,
+        height: inner.height.saturating_sub(1),
+    };
+    frame.render_widget(Sparkline::default().data(bars), area.intersection(inner));
+}
+
+/// Merges or repeats the points so that they fill `width`.
+fn fitted(points: &[Point], width: usize) -> Vec<Point> {
+    let column = |column: usize| {
+        let [start, end] = [column, column + 1].map(|edge| edge * points.len() / width);
+        points.iter().take(end.max(start + 1)).skip(start).fold(Point::default(), |sum, point| Point {
+            elapsed: sum.elapsed + point.elapsed,
+            bytes: sum.bytes + point.bytes,
+            is_troubled: sum.is_troubled || point.is_troubled,
+        })
+    };
+    (0..width).map(column).collect()
+}

@@ -1,0 +1,62 @@
+//! Every finding, and for the selected one its evidence and what to try.
+
+use ratatui::{
+    Frame,
+    layout::Rect,
+    text::{Line, Span},
+};
+
+use super::{details, split};
+use crate::{
+    analysis::findings::Finding,
+    view::{
+        text::time_of_day,
+        tui::{
+            figures::Figures,
+            listing::{Column, Item, Listing},
+            state::{Scope, State},
+            theme,
+        },
+    },
+};
+
+const COLUMNS: &[Column] =
+    &[Column::name("SINCE"), Column::name("SEVERITY"), Column::name("KIND"), Column::prose("WHAT")];
+
+pub fn label(finding: &Finding) -> &'static str {
+    if finding.active { finding.severity.label() } else { "resolved" }
+}
+
+pub fn draw(frame: &mut Frame<'_>, area: Rect, figures: Figures<'_>, state: &mut State) {
+    let listing = Listing {
+        title: "Findings",
+        order: "gravest first",
+        columns: COLUMNS,
+        items: figures.snapshot.findings.iter().map(item).collect(),
+        if_empty: "None is active. Those that have been resolved are among the events.",
+    };
+    let [top, bottom] = split(area, 12);
+    let Some(finding) = listing.draw(frame, top, state.cursor()) else { return };
+    state.selected = Scope::of(&finding.ends);
+
+    let evidence = finding.evidence.iter().filter(|(_, figure)| !figure.is_null());
+    let evidence: Vec<_> = evidence.map(|(name, figure)| format!("{name}={figure}")).collect();
+    let lines = vec![
+        Line::from(finding.message.as_str()),
+        Line::default(),
+        Line::styled(finding.hint.as_str(), theme::ACCENT),
+        Line::default(),
+        Line::styled(evidence.join("  "), theme::FAINT),
+    ];
+    frame.render_widget(details(finding.kind.into(), lines), bottom);
+}
+
+fn item(finding: &Finding) -> Item<&Finding> {
+    let cells = vec![
+        time_of_day(finding.raised).split('.').take(1).collect::<String>().into(),
+        Span::styled(label(finding), theme::finding(finding)),
+        finding.kind.to_string().into(),
+        finding.message.clone().into(),
+    ];
+    Item::new(finding, finding.id, cells)
+}

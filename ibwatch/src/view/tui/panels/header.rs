@@ -1,0 +1,91 @@
+//! The two lines above every page: the vantage point, how complete the figures are, and the tabs.
+
+use ratatui::{
+    Frame,
+    layout::{
+        Constraint::{Fill, Length},
+        Layout, Rect,
+    },
+    text::{Line, Span},
+};
+use strum::VariantArray;
+
+use crate::{
+    analysis::{Snapshot, Vantage},
+    units,
+    view::{
+        text::time_of_day,
+        tui::{
+            feed::Feed,
+            state::{Page, State},
+            theme,
+        },
+    },
+};
+
+pub fn draw(frame: &mut Frame<'_>, area: Rect, feed: &Feed, state: &State) {
+    let [first, second] = Layout::vertical([Length(1); 2]).areas(area);
+    let completeness = feed.snapshot.as_deref().map(|snapshot| completeness(snapshot, feed.has_ended));
+    both_ends(frame, first, vantages(&feed.vantages), completeness.unwrap_or_default());
+    both_ends(frame, second, tabs(state.page), time(feed, state).into());
+}
+
+/// The right one has the first claim to the room.
+fn both_ends(frame: &mut Frame<'_>, area: Rect, left: Line<'_>, right: Line<'_>) {
+    let areas = Layout::horizontal([Fill(1), Length(right.width() as u16)]).spacing(1).split(area);
+    frame.render_widget(left, areas[0]);
+    frame.render_widget(right, areas[1]);
+}
+
+/// The kind comes before the name, which may be a long path.
+fn vantages(vantages: &[Vantage]) -> Line<'_> {
+    let mut line = Line::from(Span::styled("ibwatch", theme::STRONG));
+    for Vantage { vantage, interface, device, hook } in vantages {
+        line.push_span(Span::styled(format!("  {vantage} "), theme::ACCENT));
+        line.push_span(interface.as_str());
+        let how: Vec<_> = [device.as_deref(), *hook].into_iter().flatten().collect();
+        if !how.is_empty() {
+            line.push_span(Span::styled(format!(" ({})", how.join(", ")), theme::FAINT));
+        }
+    }
+    line
+}
+
+fn completeness(snapshot: &Snapshot, has_ended: bool) -> Line<'static> {
+    let (capture, totals) = (&snapshot.capture, &snapshot.capture.totals);
+    let sampling = match (capture.sampling && !has_ended, capture.sampled) {
+        (true, _) => Span::styled("SAMPLING", theme::TROUBLE),
+        (false, true) => Span::styled("was sampled", theme::TROUBLE),
+        (false, false) => Span::styled("not sampled", theme::FAINT),
+    };
+    let lost = match capture.lost_events() + snapshot.overflow.pending_operations {
+        0 => Span::styled(", nothing lost", theme::FAINT),
+        lost => Span::styled(format!(", {} LOST", units::number(lost as f64)), theme::TROUBLE),
+    };
+    let unanalysed =
+        totals.malformed + totals.cut + totals.unknown_opcodes + totals.unframed + snapshot.overflow.flows;
+    let unanalysed = (unanalysed != 0).then(|| {
+        Span::styled(format!(", {} not analysed", units::number(unanalysed as f64)), theme::TROUBLE)
+    });
+    [sampling, lost].into_iter().chain(unanalysed).collect()
+}
+
+fn tabs(current: Page) -> Line<'static> {
+    let tab = |&page: &Page| {
+        let label = Span::raw(format!(" {} {page} ", page as usize + 1));
+        if page == current { label.style(theme::ACCENT.patch(theme::SELECTED)) } else { label }
+    };
+    Page::VARIANTS.iter().map(tab).collect()
+}
+
+fn time(feed: &Feed, state: &State) -> Span<'static> {
+    let time = feed.snapshot.as_ref().map(|snapshot| time_of_day(snapshot.at)).unwrap_or_default();
+    match time.split_once('.') {
+        Some((seconds, _)) if state.is_frozen => {
+            Span::styled(format!("FROZEN {seconds}"), theme::TROUBLE.patch(theme::SELECTED))
+        }
+        Some(_) if feed.has_ended => Span::styled("ended: totals", theme::ACCENT),
+        Some((seconds, _)) => Span::styled(format!("{seconds} UTC"), theme::FAINT),
+        None => Span::default(),
+    }
+}

@@ -1,0 +1,72 @@
+//! Lays the panels out. Each has a file of its own.
+
+mod atomics;
+mod chart;
+mod connection;
+mod connections;
+mod events;
+mod findings;
+mod footer;
+mod header;
+mod help;
+mod histogram;
+mod operations;
+mod peers;
+mod verdict;
+
+use ratatui::{
+    Frame,
+    layout::{
+        Constraint::{Fill, Length},
+        Layout, Rect,
+    },
+    widgets::{Paragraph, Wrap},
+};
+
+use super::{
+    feed::Feed,
+    figures::Figures,
+    state::{Mode, Page, State},
+    theme,
+};
+
+pub fn draw(frame: &mut Frame<'_>, feed: &Feed, state: &mut State) {
+    let [top, body, bottom] = Layout::vertical([Length(2), Fill(1), Length(1)]).areas(frame.area());
+    let figures = feed.snapshot.as_deref().map(|snapshot| Figures { snapshot, are_totals: feed.has_ended });
+    state.selected = None;
+    match (state.page, figures) {
+        _ if state.mode == Mode::Help => help::draw(frame, body),
+        (Page::Events, _) => events::draw(frame, body, feed, state),
+        (_, None) => {
+            let waiting = Paragraph::new("The first figures come after one interval.");
+            frame.render_widget(waiting.block(theme::padded(theme::panel("Watching"))), body);
+        }
+        (Page::Overview, Some(figures)) => overview(frame, body, feed, figures, state),
+        (Page::Connections, Some(figures)) => connections::draw(frame, body, figures, state),
+        (Page::Findings, Some(figures)) => findings::draw(frame, body, figures, state),
+        (Page::Atomics, Some(figures)) => atomics::draw(frame, body, figures, state),
+    }
+    header::draw(frame, top, feed, state);
+    footer::draw(frame, bottom, state);
+}
+
+/// Is anything wrong, and where?
+fn overview(frame: &mut Frame<'_>, area: Rect, feed: &Feed, figures: Figures<'_>, state: &mut State) {
+    let lines = verdict::lines(figures.snapshot, area.width, (area.height / 4).into());
+    let heights = [Length(lines.len() as u16 + 1), Length((area.height / 3).min(12)), Fill(1)];
+    let [top, middle, bottom] = Layout::vertical(heights).areas(area);
+    let [left, right] = Layout::horizontal([Fill(1), Length(operations::WIDTH)]).spacing(1).areas(middle);
+    frame.render_widget(Paragraph::new(lines).block(theme::padded(theme::panel("Findings"))), top);
+    chart::draw(frame, left, feed, figures);
+    operations::draw(frame, right, figures);
+    peers::draw(frame, bottom, figures, state);
+}
+
+/// A listing above, and the details of its selected row below.
+fn split(area: Rect, details: u16) -> [Rect; 2] {
+    Layout::vertical([Fill(1), Length(details.min(area.height * 3 / 5))]).areas(area)
+}
+
+fn details<'a>(title: &str, text: impl Into<ratatui::text::Text<'a>>) -> Paragraph<'a> {
+    Paragraph::new(text).wrap(Wrap { trim: true }).block(theme::padded(theme::panel(title)))
+}

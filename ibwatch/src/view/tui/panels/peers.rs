@@ -1,0 +1,64 @@
+//! The pairs of hosts.
+
+use ibwatch_common::layout::{Counter, Protocol};
+use ratatui::{Frame, layout::Rect, text::Span};
+
+use crate::{
+    units,
+    view::tui::{
+        figures::{Figures, Traffic, UNKNOWN, latencies},
+        listing::{Column, Item, Listing},
+        state::{Scope, State},
+    },
+};
+
+const COLUMNS: &[Column] = &[
+    Column::name("HOST"),
+    Column::name("PEER"),
+    Column::name("PROTOCOL").optional(6),
+    Column::figure("TRAFFIC", 9),
+    Column::figure("SENT", 10).optional(4),
+    Column::figure("RECEIVED", 10).optional(4),
+    Column::figure("PACKETS", 8).optional(5),
+    Column::figure("OPS", 8).optional(2),
+    Column::figure("P50", 8).optional(3),
+    Column::figure("P99", 8).optional(1),
+    Column::prose("TROUBLE"),
+];
+
+pub fn draw(frame: &mut Frame<'_>, area: Rect, figures: Figures<'_>, state: &mut State) {
+    let peers = figures.sorted(&figures.snapshot.peers, state.order);
+    let if_empty = format!(
+        "No RDMA among {}. An RDMA NIC keeps its traffic from the interface, so try a mirror port or its \
+         sniffer:\n\n  tcpdump -i mlx5_0 -w - | ibwatch --read - --output tui",
+        units::count(figures.snapshot.capture.totals.frames, "frame")
+    );
+    let listing = Listing {
+        title: "Peers",
+        order: &format!("by {}", state.order),
+        columns: COLUMNS,
+        items: peers.iter().map(|peer| item(peer, figures)).collect(),
+        if_empty: &if_empty,
+    };
+    state.selected = listing.draw(frame, area, state.cursor());
+}
+
+fn item(peer: &Traffic<'_>, figures: Figures<'_>) -> Item<Scope> {
+    let Traffic { row, sum, finding } = peer;
+    let (hosts, [p50, p99]) = (row.ends.map(|end| end.address), latencies(&sum.overall_latency()));
+    let cells = [
+        hosts[0].to_string(),
+        hosts[1].to_string(),
+        row.protocol.map_or(UNKNOWN, Protocol::name).to_owned(),
+        figures.bytes(sum),
+        figures.bytes(&row.directions[0]),
+        figures.bytes(&row.directions[1]),
+        figures.count(sum.counters[Counter::PACKETS]),
+        figures.count(sum.counters.all_operations()),
+        p50,
+        p99,
+    ];
+    let cells = cells.map(Span::from).into_iter().chain([peer.trouble()]).collect();
+    let identity = (hosts.iter().min(), hosts.iter().max(), row.protocol);
+    Item::new(Scope(hosts), identity, cells).faint_if(sum.is_empty() && finding.is_none())
+}

@@ -1,0 +1,51 @@
+//! The top of the overview: whether anything is wrong.
+
+use ratatui::text::{Line, Span};
+
+use crate::{
+    analysis::{Snapshot, findings::Finding},
+    view::tui::theme,
+};
+
+/// The margin and the label before a message.
+const INDENT: usize = 11;
+
+/// The gravest findings, in at most `limit` lines.
+pub fn lines(snapshot: &Snapshot, width: u16, limit: usize) -> Vec<Line<'static>> {
+    let findings = &snapshot.findings;
+    if findings.is_empty() {
+        return vec![match snapshot.rdma_frames {
+            0 => Line::styled("None, but no RDMA frame has been seen.", theme::TROUBLE),
+            _ => Line::styled("None: nothing looks wrong.", theme::GOOD),
+        }];
+    }
+    let shown = if findings.len() > limit { limit.saturating_sub(1) } else { findings.len() };
+    // Each has one line, and the gravest get those that are spare.
+    let mut spare = limit.saturating_sub(findings.len());
+    let mut lines = Vec::new();
+    for finding in &findings[..shown] {
+        let own = wrapped(finding, usize::from(width).saturating_sub(INDENT), 1 + spare);
+        spare -= own.len().saturating_sub(1);
+        lines.extend(own);
+    }
+    if shown < findings.len() {
+        lines.push(Line::styled(format!("and {} more, on page 3", findings.len() - shown), theme::FAINT));
+    }
+    lines
+}
+
+fn wrapped(finding: &Finding, width: usize, limit: usize) -> Vec<Line<'static>> {
+    let mut parts = textwrap::wrap(&finding.message, width.saturating_sub(1).max(1));
+    if parts.len() > limit {
+        parts.truncate(limit);
+        parts[limit - 1] += "…";
+    }
+    let labels = std::iter::once(super::findings::label(finding)).chain(std::iter::repeat(""));
+    let line = |(label, part): (_, std::borrow::Cow<'_, str>)| {
+        Line::from(vec![
+            Span::styled(format!("{label:<9}"), theme::finding(finding)),
+            part.into_owned().into(),
+        ])
+    };
+    labels.zip(parts).map(line).collect()
+}
