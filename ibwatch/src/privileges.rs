@@ -1,0 +1,53 @@
+//! Gives up the capabilities that only starting needs. `docs/deployment.md` has the reasons.
+
+use anyhow::{Context, Result};
+use aya::util::KernelVersion;
+use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities, set_no_new_privs};
+
+/// What a run still does once its source is open.
+#[derive(Clone, Copy, Default)]
+pub struct Needs {
+    /// It reads the probe's maps, and attaches again to an interface that comes back.
+    pub probe: bool,
+    /// It makes such an interface promiscuous again.
+    pub mirror: bool,
+    /// It writes into a folder that, under sudo, is likely the user's.
+    pub recording: bool,
+}
+
+impl Needs {
+    fn capabilities(self) -> CapabilitySet {
+        let is_before = |major, minor| {
+            !KernelVersion::current().is_ok_and(|running| running >= KernelVersion::new(major, minor, 0))
+        };
+        let needs = [
+            // Until then, even reading a map that is already open may be refused without it.
+            (CapabilitySet::BPF, self.probe && is_before(5, 19)),
+            // Until TCX, filters are added and removed over netlink.
+            (CapabilitySet::NET_ADMIN, self.probe && is_before(6, 6)),
+            (CapabilitySet::NET_RAW, self.mirror),
+            (CapabilitySet::DAC_OVERRIDE, self.recording),
+        ];
+        needs.into_iter().filter_map(|(capability, is_needed)| is_needed.then_some(capability)).collect()
+    }
+}
+
+/// Drops all else for good, from this thread and those that it starts from now on.
+pub fn keep_only(needs: Needs) -> Result<()> {
+    let shed = || {
+        let kept = capabilities(None)?.effective & needs.capabilities();
+        set_capabilities(
+            None,
+            CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() },
+        )?;
+        // Root would otherwise get them all back by running a program.
+        set_no_new_privs(true)
+    };
+    shed().context("cannot drop privileges; allow the system calls capget, capset and prctl")
+}
+
+/// The first step of a thread that a source starts before [`keep_only`] is called.
+pub fn drop_all() {
+    // Where this fails, so does the main thread's call, which ends the run.
+    let _ = keep_only(Needs::default());
+}
