@@ -56,7 +56,7 @@ impl Fabric {
     fn play_round(&mut self) {
         self.timeline.time = self.timeline.time.max(self.round * ROUND);
         // The load swells and ebbs, as a training job's does.
-        let bursts = 1 + self.round / 25 % 4;
+        let bursts = 1 + (self.round / 100 % 6).abs_diff(3);
         for writer in &mut self.writers {
             (0..bursts).for_each(|_| self.timeline.exchange(writer.write(0x7f10_0000_0000, 32 << 10), 12));
         }
