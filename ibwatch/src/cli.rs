@@ -55,11 +55,17 @@ pub enum Command {
     Demo(Watch),
     /// Print a line for each RDMA frame of a capture
     Decode(Decode),
+    /// Write the man pages and the completions for bash, fish and zsh
+    Generate {
+        /// Where to put them
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
 }
 
 #[derive(Debug, Args)]
 pub struct Watch {
-    /// What to print
+    /// What to show [default: tui when live on a terminal, else text]
     #[arg(short, long, value_name = "FORMAT")]
     pub output: Option<Output>,
 
@@ -139,6 +145,7 @@ pub struct Decode {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Output {
+    Tui,
     Text,
     Json,
 }
@@ -155,7 +162,7 @@ pub fn parse() -> Cli {
     let filter = match &cli.command {
         Some(Command::Demo(watch)) => &watch.filter,
         Some(Command::Decode(decode)) => &decode.filter,
-        None => &cli.watch.filter,
+        _ => &cli.watch.filter,
     };
     for (flag, given, limit) in
         [("--peer", filter.peer.len(), PEER_LIMIT), ("--iface", cli.iface.len(), INTERFACE_LIMIT)]

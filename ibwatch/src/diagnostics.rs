@@ -1,9 +1,60 @@
 //! Everything that is not a result goes to standard error, through the `log` macros.
 
-use std::io::Write;
+use std::{
+    io::Write,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
 
 use ibwatch_common::layout::Totals;
 use log::{Level, LevelFilter, Log, Metadata, Record};
+
+/// How many messages a [`Hold`] keeps. Any more are counted.
+const HELD_LIMIT: usize = 1000;
+
+/// The messages that wait, and how many did not fit.
+static HELD: Mutex<Option<(Vec<String>, u64)>> = Mutex::new(None);
+
+fn held() -> MutexGuard<'static, Option<(Vec<String>, u64)>> {
+    HELD.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Keeps messages off a terminal that is being drawn on, and prints them when it is dropped.
+pub struct Hold {
+    seen: usize,
+}
+
+impl Hold {
+    pub fn start() -> Self {
+        *held() = Some(Default::default());
+        Self { seen: 0 }
+    }
+
+    /// The messages since the last call.
+    pub fn news(&mut self) -> Vec<String> {
+        let news: Vec<_> = held().iter().flat_map(|(messages, _)| &messages[self.seen..]).cloned().collect();
+        self.seen += news.len();
+        news
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        let (messages, left_out) = held().take().unwrap_or_default();
+        messages.into_iter().for_each(say);
+        if left_out != 0 {
+            say(format!("and {left_out} more"));
+        }
+    }
+}
+
+fn say(message: String) {
+    match &mut *held() {
+        Some((messages, _)) if messages.len() < HELD_LIMIT => messages.push(message),
+        Some((_, left_out)) => *left_out += 1,
+        // With standard error gone, there is nobody to tell.
+        None => drop(std::io::stderr().write_all((message + "\n").as_bytes())),
+    }
+}
 
 struct StandardError;
 
@@ -20,8 +71,7 @@ impl Log for StandardError {
             _ => "",
         };
         if self.enabled(record.metadata()) {
-            // With standard error gone, there is nobody to tell.
-            let _ = std::io::stderr().write_all(format!("{prefix}{}\n", record.args()).as_bytes());
+            say(format!("{prefix}{}", record.args()));
         }
     }
 

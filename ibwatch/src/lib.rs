@@ -8,6 +8,7 @@ mod analysis;
 mod cli;
 mod commands;
 mod diagnostics;
+mod privileges;
 mod services;
 mod session;
 mod source;

@@ -1,10 +1,11 @@
 //! Turns a command line into a source, a view and a session between them.
 
 mod decode;
+mod generate;
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use ibwatch_common::layout::Settings;
 
@@ -12,18 +13,20 @@ use crate::{
     analysis::{Analysis, EventType, Options, time::SECOND},
     cli::{Cli, Command, Filter, Output, Watch},
     diagnostics,
+    privileges::{self, Needs},
     services::{self, Services},
     session::{Schedule, Session},
     source::{Source, capture::CaptureSource, demo, live},
-    view::{Json, Text, View, metrics::Metrics, recorder::Recorder, stdout::Stdout},
+    view::{Json, Showing, Text, Tui, View, metrics::Metrics, recorder::Recorder, stdout::Stdout},
 };
 
-/// How long the demo runs unless told otherwise.
+/// How long the demo runs unless told otherwise. In the terminal view it runs until the user quits.
 const DEMO_DURATION: u64 = 5 * SECOND;
 
 pub fn run(cli: Cli) -> Result<()> {
     match (cli.command, cli.read) {
         (Some(Command::Decode(arguments)), _) => decode::run(&arguments),
+        (Some(Command::Generate { folder }), _) => generate::run(&folder),
         (Some(Command::Demo(watch)), _) => session(&watch, Some(DEMO_DURATION), |settings| {
             demo::start(&live_options(&watch, false, settings))
         }),
@@ -55,27 +58,47 @@ fn settings(filter: &Filter) -> Settings {
     settings
 }
 
+fn showing(source: &dyn Source) -> Showing {
+    match (source.is_live(), source.is_stream()) {
+        (true, _) => Showing::Live,
+        (false, true) => Showing::Stream,
+        (false, false) => Showing::File,
+    }
+}
+
 fn session(
     watch: &Watch,
     default_duration: Option<u64>,
     open: impl FnOnce(Settings) -> Result<Box<dyn Source>>,
 ) -> Result<()> {
     // What can fail without a trace comes first, and signals are caught before anything is attached.
+    ensure!(
+        watch.output != Some(Output::Tui) || Tui::is_possible(),
+        "cannot show the terminal view: standard output is not a terminal that can be drawn on; use --output text or json"
+    );
     let listener = watch.listen.map(services::listen).transpose()?;
     let mut recorder = watch.record.as_deref().map(Recorder::create).transpose()?;
     let services = Services::prepare(listener)?;
     let source = open(Settings { keep_headers: recorder.is_some().into(), ..settings(&watch.filter) })?;
     recorder.iter_mut().for_each(|recorder| recorder.is_live = source.is_live());
     let vantages = source.vantages();
+    privileges::keep_only(Needs {
+        probe: source.is_live(),
+        mirror: vantages.iter().any(|source| source.vantage == "mirror"),
+        recording: recorder.is_some(),
+    })?;
     let controls = services.start()?;
 
-    let output = watch.output.unwrap_or(Output::Text);
-    let stdout = Stdout::new(source.is_live());
+    let usual = if source.is_live() && Tui::is_possible() { Output::Tui } else { Output::Text };
+    let output = watch.output.unwrap_or(usual);
+    let default_duration = default_duration.filter(|_| output != Output::Tui);
+    let stdout = || Stdout::new(source.is_live());
     let view: Box<dyn View> = match output {
+        Output::Tui => Box::new(Tui::new(&vantages, showing(&*source), controls.stop())?),
         Output::Text => {
-            Box::new(Text::new(stdout, &vantages, source.is_stream() || watch.interval.is_some()))
+            Box::new(Text::new(stdout(), &vantages, source.is_stream() || watch.interval.is_some()))
         }
-        Output::Json => Box::new(Json::new(stdout, &vantages, source.is_stream())),
+        Output::Json => Box::new(Json::new(stdout(), &vantages, source.is_stream())),
     };
     let events = watch.events.clone().unwrap_or_else(|| {
         let all = EventType::value_variants().iter().copied();

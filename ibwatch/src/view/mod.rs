@@ -6,11 +6,13 @@ pub mod metrics;
 pub mod recorder;
 pub mod stdout;
 mod text;
+mod tui;
 
 use std::io;
 
 pub use json::Json;
 pub use text::Text;
+pub use tui::{Showing, Tui};
 
 use crate::analysis::{Event, Snapshot};
 

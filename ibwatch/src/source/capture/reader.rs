@@ -96,6 +96,7 @@ impl Reader {
         let (sender, batches) = sync_channel(QUEUE_LIMIT);
         let (input, own_name) = (progress.wrap_read(file), name.clone());
         std::thread::Builder::new().name("reader".into()).spawn(move || {
+            crate::privileges::drop_all();
             if let Err(cause) = decompressed(input).and_then(|input| parse(input, &own_name, &sender)) {
                 let _ = sender.send(Err(cause));
             }

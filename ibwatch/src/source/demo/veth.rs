@@ -79,6 +79,7 @@ impl Sender {
         let (near, far) = (packet_socket(NEAR)?, packet_socket(FAR)?);
         let (keep_going, stopped) = mpsc::channel();
         let thread = std::thread::Builder::new().name("fabric".into()).spawn(move || {
+            crate::privileges::drop_all();
             let start = Instant::now();
             for frame in fabric {
                 let wait = Duration::from_nanos(frame.time).saturating_sub(start.elapsed());

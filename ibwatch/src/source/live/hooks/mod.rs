@@ -143,7 +143,9 @@ impl Watched {
         let Some(current) = current else { return };
         if !is_same {
             self.link.index = current.index;
-            match Self::attach(probe, current, &self.options) {
+            // The privileges to load another program are gone by now.
+            let hook = if self.hook == Hook::Tc { Hook::Tc } else { self.options.hook };
+            match Self::attach(probe, current, &Options { hook, ..self.options }) {
                 Ok(watched) => {
                     log::info!("watching {watched} again");
                     *self = watched;
