@@ -1,0 +1,80 @@
+# promtool test rules deploy/prometheus/alerts.test.yml
+rule_files: [alerts.yml]
+evaluation_interval: 30s
+
+tests:
+  - name: a single reject that both hosts see is one alert, at once, and it clears
+    interval: 30s
+    input_series:
+      - series: ibwatch_findings_active{instance="a", src="192.0.2.1", dst="192.0.2.2", kind="connect_rejected", severity="error"}
+        values: _ _ 1 1 stale
+      - series: ibwatch_findings_active{instance="b", src="192.0.2.1", dst="192.0.2.2", kind="connect_rejected", severity="error"}
+        values: _ _ 1 1 stale
+    alert_rule_test:
+      - {alertname: RdmaError, eval_time: 30s}
+      - alertname: RdmaError
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, src: 192.0.2.1, dst: 192.0.2.2, kind: connect_rejected}
+            exp_annotations:
+              summary: connect_rejected from 192.0.2.1 to 192.0.2.2
+              description: An RDMA connection has failed, or could not be made. ibwatch's log has the evidence and what to try.
+      - {alertname: RdmaError, eval_time: 2m}
+
+  - name: a warning alerts only if it lasts, and a note never
+    interval: 1m
+    input_series:
+      - series: ibwatch_findings_active{instance="a", dst="192.0.2.2", kind="atomic_contention", severity="warning"}
+        values: 1x10
+      - series: ibwatch_findings_active{instance="a", src="192.0.2.1", dst="192.0.2.3", kind="packet_loss", severity="warning"}
+        values: 1 1 stale
+      - series: ibwatch_findings_active{instance="a", kind="one_direction", severity="note"}
+        values: 1x10
+    alert_rule_test:
+      - {alertname: RdmaSlowdown, eval_time: 4m}
+      - {alertname: RdmaError, eval_time: 6m}
+      - alertname: RdmaSlowdown
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, dst: 192.0.2.2, kind: atomic_contention}
+            exp_annotations:
+              summary: atomic_contention to 192.0.2.2
+              description: RDMA traffic has been losing time for five minutes. ibwatch's log has the evidence and what to try.
+
+  - name: a restart is not an outage
+    interval: 1m
+    input_series:
+      - {series: 'up{job="ibwatch", instance="a"}', values: 1 0x10}
+      - {series: 'up{job="ibwatch", instance="b"}', values: 1 0 1x9}
+      - {series: 'up{job="node", instance="c"}', values: 0x11}
+    alert_rule_test:
+      - alertname: IbwatchDown
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: ibwatch, instance: a}
+            exp_annotations:
+              summary: ibwatch on a does not answer
+              description: Faults that only this instance can see raise no alert. Check its service, and that --listen names an address that Prometheus can reach.
+
+  - name: steady loss alerts, and one burst does not
+    interval: 1m
+    input_series:
+      - {series: 'ibwatch_events_lost_total{instance="a", ring="timing"}', values: 0+100x20}
+      - {series: 'ibwatch_events_lost_total{instance="b", ring="timing"}', values: 0 5000x19}
+      - {series: 'ibwatch_unanalysed_frames_total{instance="a", reason="malformed"}', values: 0+100x20}
+      - {series: 'ibwatch_unanalysed_frames_total{instance="b", reason="flow_table_full"}', values: 0+100x20}
+    alert_rule_test:
+      - alertname: IbwatchLosingEvents
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, ring: timing}
+            exp_annotations:
+              summary: ibwatch on a keeps losing events (timing)
+              description: Counts are still exact, but latencies and findings have gaps. Lower --sample-above, narrow it with --peer, or give it more CPU.
+      - alertname: IbwatchFlowTableFull
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: b}
+            exp_annotations:
+              summary: ibwatch on b has no room for more flows
+              description: Further flows are counted under no peer, and their faults go unseen. Share the traffic out among instances with --peer.
