@@ -1,6 +1,7 @@
 //! Builds the probe, boots the test kernels and runs every check.
 
 mod cargo;
+mod dist;
 mod probe;
 mod setup;
 mod suite;
@@ -31,6 +32,8 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Write a .deb and a tarball to target/dist
+    Dist,
     /// Run tests in the VMs
     Vm {
         /// The kernels to boot
@@ -75,6 +78,7 @@ fn run(task: Task) -> Result<()> {
     match task {
         Task::Test => test(sh),
         Task::Lint => lint(sh),
+        Task::Dist => dist::build(sh),
         Task::Ebpf { check: false } => probe::Toolchain::install(sh)?.write_objects(),
         Task::Ebpf { check: true } => probe::Toolchain::install(sh)?.check_objects(),
         Task::Vm { suites, no_run: true, .. } => {
