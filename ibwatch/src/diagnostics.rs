@@ -8,14 +8,33 @@ use std::{
 use ibwatch_common::layout::Totals;
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
-/// How many messages a [`Hold`] keeps. Any more are counted.
-const HELD_LIMIT: usize = 1000;
+/// How many messages are remembered for a [`Hold`].
+const MESSAGE_LIMIT: usize = 1000;
 
-/// The messages that wait, and how many did not fit.
-static HELD: Mutex<Option<(Vec<String>, u64)>> = Mutex::new(None);
+struct Said {
+    messages: Vec<String>,
+    /// While there is a hold: how many had been printed before it, and how many have not fitted since.
+    hold: Option<(usize, u64)>,
+}
 
-fn held() -> MutexGuard<'static, Option<(Vec<String>, u64)>> {
-    HELD.lock().unwrap_or_else(PoisonError::into_inner)
+fn said() -> MutexGuard<'static, Said> {
+    static SAID: Mutex<Said> = Mutex::new(Said { messages: Vec::new(), hold: None });
+    SAID.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn say(message: String) {
+    let mut said = said();
+    let fits = said.messages.len() < MESSAGE_LIMIT;
+    match &mut said.hold {
+        Some((_, left_out)) => *left_out += u64::from(!fits),
+        None => print(&message),
+    }
+    said.messages.extend(fits.then_some(message));
+}
+
+fn print(message: &str) {
+    // With standard error gone, there is nobody to tell.
+    let _ = std::io::stderr().write_all(format!("{message}\n").as_bytes());
 }
 
 /// Keeps messages off a terminal that is being drawn on, and prints them when it is dropped.
@@ -25,13 +44,14 @@ pub struct Hold {
 
 impl Hold {
     pub fn start() -> Self {
-        *held() = Some(Default::default());
+        let mut said = said();
+        said.hold = Some((said.messages.len(), 0));
         Self { seen: 0 }
     }
 
-    /// The messages since the last call.
+    /// The messages since the last call; at first also the earlier ones, which the drawing hides.
     pub fn news(&mut self) -> Vec<String> {
-        let news: Vec<_> = held().iter().flat_map(|(messages, _)| &messages[self.seen..]).cloned().collect();
+        let news = said().messages[self.seen..].to_vec();
         self.seen += news.len();
         news
     }
@@ -39,20 +59,12 @@ impl Hold {
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        let (messages, left_out) = held().take().unwrap_or_default();
-        messages.into_iter().for_each(say);
+        let mut said = said();
+        let Some((printed, left_out)) = said.hold.take() else { return };
+        said.messages[printed..].iter().for_each(|message| print(message));
         if left_out != 0 {
-            say(format!("and {left_out} more"));
+            print(&format!("and {left_out} more"));
         }
-    }
-}
-
-fn say(message: String) {
-    match &mut *held() {
-        Some((messages, _)) if messages.len() < HELD_LIMIT => messages.push(message),
-        Some((_, left_out)) => *left_out += 1,
-        // With standard error gone, there is nobody to tell.
-        None => drop(std::io::stderr().write_all((message + "\n").as_bytes())),
     }
 }
 

@@ -86,8 +86,10 @@ impl Takeover {
         let (mut state, mut feed, mut is_stale) = (State::default(), shared.copy(), true);
         while !self.stop.is_requested() {
             for notice in self.notices.news() {
-                shared.change(|feed| feed.add_notice(notice.clone()));
-                (state.notice, is_stale) = (Some(notice), true);
+                if notice.starts_with("warning") {
+                    (state.warning, is_stale) = (Some(notice.clone()), true);
+                }
+                shared.change(|feed| feed.add_notice(notice));
             }
             if !state.is_frozen
                 && let Some(newer) = shared.copy_if_newer_than(&feed)

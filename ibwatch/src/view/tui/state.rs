@@ -69,8 +69,8 @@ pub struct State {
     pub scope: Option<(Scope, Page)>,
     /// The hosts of the selected row, as last drawn.
     pub selected: Option<Scope>,
-    /// The latest thing that ibwatch said of itself, until a key is pressed.
-    pub notice: Option<String>,
+    /// The latest, until a key is pressed.
+    pub warning: Option<String>,
 }
 
 impl State {
@@ -83,7 +83,7 @@ impl State {
     }
 
     pub fn press(&mut self, key: KeyEvent) -> Outcome {
-        self.notice = None;
+        self.warning = None;
         match (self.mode, key.code) {
             (_, KeyCode::Char('c')) if key.modifiers == KeyModifiers::CONTROL => return Outcome::Quit,
             (_, KeyCode::Char(_)) if key.modifiers == KeyModifiers::CONTROL => {}

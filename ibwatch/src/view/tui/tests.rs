@@ -1,0 +1,108 @@
+//! Draws every page on every size of screen. What they show is tested in tmux, by `tests/tools`.
+
+use std::{net::Ipv6Addr, sync::Arc};
+
+use ibwatch_common::layout::{Counter, Counters, FlowKey, Protocol};
+use ratatui::{Terminal, backend::TestBackend, crossterm::event::KeyCode};
+
+use super::{feed::Feed, panels, state::State};
+use crate::analysis::{Analysis, Clock, Options, Vantage, time::SECOND};
+
+/// Peers with long addresses. The higher a peer's number, the more it sends.
+fn feed(peers: u16) -> Feed {
+    let (mut analysis, now) = (Analysis::new(Options::default()), Clock::default().at(SECOND));
+    let host = |number| {
+        std::net::IpAddr::from(Ipv6Addr::new(0x2001, 0xdb8, 0x1111, 0x2222, 0x3333, 0x4444, 0x5555, number))
+            .into()
+    };
+    for peer in 1..=peers {
+        let key = FlowKey {
+            source: host(peer),
+            destination: host(0xffff),
+            id: 0xff_ffff,
+            protocol: Protocol::RoceV2 as u32,
+        };
+        let mut counters = Counters::default();
+        (counters[Counter::PACKETS], counters[Counter::BYTES]) = (1, 125_000 * u64::from(peer));
+        analysis.count(&key, &counters, now);
+    }
+    analysis.advance(now);
+    let mut feed =
+        Feed::new(&[Vantage { vantage: "mirror", interface: "eth1".to_owned(), ..Vantage::default() }]);
+    feed.add_interval(&analysis.close_interval(now, SECOND));
+    feed
+}
+
+fn screen(feed: &Feed, state: &mut State, (width, height): (u16, u16)) -> String {
+    let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
+    let frame = terminal.draw(|frame| panels::draw(frame, feed, state)).unwrap();
+    frame.buffer.content.iter().map(ratatui::buffer::Cell::symbol).collect()
+}
+
+fn selected(feed: &Feed, state: &mut State) -> String {
+    let screen = screen(feed, state, (80, 24));
+    screen.split_once('›').unwrap().1.split_whitespace().take(4).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn every_page_survives_any_size_and_names_the_vantage_point() {
+    let mut ended = feed(3);
+    ended.has_ended = true;
+    for feed in [feed(0), feed(30), ended] {
+        let mut state = State::default();
+        for key in "1G2G3G4G5G?".chars() {
+            state.press(KeyCode::Char(key).into());
+            for size in
+                [0, 1, 3, 12, 41].into_iter().flat_map(|width| [0, 1, 4, 5, 9].map(|height| (width, height)))
+            {
+                screen(&feed, &mut state, size);
+            }
+            let screen = screen(&feed, &mut state, (80, 24));
+            assert!(
+                screen.contains("mirror eth1") && screen.contains("not sampled, nothing lost"),
+                "{screen}"
+            );
+        }
+    }
+}
+
+#[test]
+fn sampling_and_loss_are_shown() {
+    let mut feed = feed(1);
+    let capture = &mut Arc::make_mut(feed.snapshot.as_mut().unwrap()).capture;
+    (capture.sampling, capture.totals.lost, capture.totals.malformed) = (true, [3, 4], 5);
+    assert!(screen(&feed, &mut State::default(), (80, 24)).contains("SAMPLING, 7 LOST, 5 not analysed"));
+}
+
+#[test]
+fn long_addresses_keep_their_ends_and_the_selection_keeps_its_row() {
+    let mut state = State::default();
+    assert_eq!(selected(&feed(5), &mut state), "…22:3333:4444:5555:5 …3333:4444:5555:ffff 5.00 Mb/s");
+    assert!(selected(&feed(6), &mut state).ends_with("6.00 Mb/s"), "until it is moved, it stays at the top");
+    state.press(KeyCode::Down.into());
+    assert!(selected(&feed(6), &mut state).ends_with("5.00 Mb/s"));
+    assert!(selected(&feed(90), &mut state).ends_with("5.00 Mb/s"));
+}
+
+#[test]
+fn control_characters_never_reach_the_terminal() {
+    let (mut feed, mut state) = (feed(1), State::default());
+    feed.add_notice("before\x1b]0;title\x07\u{9b}2J\rafter".to_owned());
+    state.press(KeyCode::Char('5').into());
+    let screen = screen(&feed, &mut state, (80, 24));
+    assert!(screen.contains("before") && !screen.contains(char::is_control), "{screen:?}");
+}
+
+#[test]
+fn the_log_forgets_the_oldest_and_says_so() {
+    let (mut feed, mut state) = (feed(1), State::default());
+    (0..1007).for_each(|number| feed.add_notice(format!("notice {number}")));
+    state.press(KeyCode::Char('5').into());
+    state.press(KeyCode::End.into());
+    let screen = screen(&feed, &mut state, (80, 24));
+    assert!(
+        screen.contains("without the oldest 7")
+            && screen.contains("notice 7 ")
+            && !screen.contains("notice 6 ")
+    );
+}

@@ -1,4 +1,4 @@
-//! The last line: the keys that work here, the filter being typed, or a notice.
+//! The last line: the keys that work here, the filter being typed, or a warning.
 
 use ratatui::{
     Frame,
@@ -13,12 +13,12 @@ use crate::view::tui::{
 
 pub fn draw(frame: &mut Frame<'_>, area: Rect, state: &State) {
     let filter = Span::styled(format!("/{}", state.filter()), theme::TROUBLE);
-    let line = match (&state.notice, state.mode) {
+    let line = match (&state.warning, state.mode) {
         (_, Mode::Filtering) => {
             frame.set_cursor_position((area.x.saturating_add(filter.width() as u16), area.y));
             [filter, "   ".into()].into_iter().chain(keys([("enter", "keep"), ("esc", "clear")])).collect()
         }
-        (Some(notice), _) => Line::styled(notice.as_str(), theme::TROUBLE),
+        (Some(warning), _) => Line::styled(warning.as_str(), theme::TROUBLE),
         (None, Mode::Help) => keys([("any key", "back"), ("q", "quit")]).collect(),
         (None, Mode::Browsing) => {
             let is_filtered = !state.filter().is_empty();
