@@ -11,7 +11,7 @@ use crate::{
     },
 };
 
-fn wait_for_remark(watcher: &mut Watcher, remark: &str) {
+pub fn wait_for_remark(watcher: &mut Watcher, remark: &str) {
     let deadline = Instant::now() + PATIENCE;
     while !watcher.output().stderr.iter().any(|line| line.contains(remark)) {
         assert!(Instant::now() < deadline, "no remark that it {remark}");

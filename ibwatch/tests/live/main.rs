@@ -5,6 +5,7 @@ mod faults;
 mod hooks;
 mod iwarp_peer;
 mod overload;
+mod privileges;
 mod replay;
 #[path = "../support/mod.rs"]
 mod support;

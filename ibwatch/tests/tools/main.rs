@@ -1,10 +1,14 @@
-//! ibwatch against other programs: tshark, editcap and promtool.
+//! ibwatch against other programs: tshark, editcap, Prometheus, systemd and tmux.
 
 mod conversions;
+mod fleet;
+mod instance;
 mod management;
 mod public;
+mod server;
 #[path = "../support/mod.rs"]
 mod support;
+mod terminal;
 mod tshark;
 
 use std::process::Command;

@@ -1,0 +1,200 @@
+//! The files under `deploy/`, against a real Prometheus and systemd's own checks.
+
+use std::{
+    fs,
+    net::{Ipv4Addr, TcpListener},
+    process::{Command, Stdio},
+};
+
+use ibwatch_common::{
+    build::{Connection, Handshake, Path},
+    wire::Psn,
+};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::{
+    instance::{Instance, Process, eventually},
+    support::tape::{MICROSECOND, MILLISECOND, SECOND, Tape, path},
+    tool,
+};
+
+fn deployed(file: &str) -> String {
+    format!("{}/../deploy/{file}", env!("CARGO_MANIFEST_DIR"))
+}
+
+struct Prometheus {
+    _process: Process,
+    url: String,
+    _folder: TempDir,
+}
+
+impl Prometheus {
+    /// Each target comes with the RDMA address of its host.
+    fn start(targets: [(&Instance, &str); 2]) -> Self {
+        let targets = targets.map(
+            |(instance, host)| json!({ "targets": [instance.address], "labels": { "rdma_address": host } }),
+        );
+        let configuration = json!({
+            "global": { "scrape_interval": "1s", "evaluation_interval": "1s" },
+            "rule_files": [deployed("prometheus/alerts.yml")],
+            "scrape_configs": [{ "job_name": "ibwatch", "static_configs": targets }],
+        });
+        let folder = TempDir::new().unwrap();
+        fs::write(folder.path().join("prometheus.yml"), configuration.to_string()).unwrap();
+        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let mut command = Command::new("prometheus");
+        command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=data", "--log.level=error"]);
+        command.arg(format!("--web.listen-address={address}")).current_dir(&folder).stdout(Stdio::null());
+        Self {
+            _process: Process(command.spawn().expect("cannot start prometheus")),
+            url: format!("http://{address}"),
+            _folder: folder,
+        }
+    }
+
+    /// The series of the result; none while the server is starting, or if the query is wrong.
+    fn query(&self, query: &str) -> Option<Vec<Value>> {
+        let output = Command::new("promtool")
+            .args(["query", "--format=json", "instant", &self.url, query])
+            .output()
+            .unwrap();
+        serde_json::from_slice(&output.stdout).ok()
+    }
+
+    fn values(&self, query: &str) -> Vec<f64> {
+        let series = self.query(query).unwrap_or_default();
+        series.iter().map(|series| series["value"][1].as_str().unwrap().parse().unwrap()).collect()
+    }
+
+    fn wait_for(&self, query: &str, expected: f64) {
+        eventually(&format!("{query} is {expected}"), || (self.values(query) == [expected]).then_some(()));
+    }
+}
+
+fn between(requester: u8, responder: u8) -> Connection {
+    let [requester, responder] = [requester, responder].map(|host| Ipv4Addr::new(192, 0, 2, host));
+    Connection::new(Path::new(requester, responder), 17, 18)
+}
+
+/// The instances on hosts 1 and 2. Both see 1 write to 2, and each sees a peer that the other does not.
+struct Fleet {
+    one: Instance,
+    two: Instance,
+    connections: [Connection; 3],
+}
+
+impl Fleet {
+    const ROUND_TRIP: u64 = 300 * MICROSECOND;
+    const TURN_AROUND: u64 = 3 * MICROSECOND;
+
+    fn write(&mut self, times: usize) {
+        let [shared, of_one, of_two] = &mut self.connections;
+        for _ in 0..times {
+            let write = shared.write(0, 64);
+            self.one.tape.timed(write.clone(), Self::ROUND_TRIP).timed(of_one.write(0, 64), Self::ROUND_TRIP);
+            self.two.tape.timed(write, Self::TURN_AROUND).timed(of_two.write(0, 64), Self::ROUND_TRIP);
+        }
+        // One more, which is refused for want of a buffer before it gets through.
+        let (psn, send) = (of_one.psn, of_one.send(8));
+        self.one
+            .tape
+            .send(send.request.clone())
+            .send([of_one.acknowledge(psn, 0x21)])
+            .wait(MILLISECOND)
+            .exchange(send);
+        self.feed();
+    }
+
+    fn on_both(&mut self, add: impl Fn(&mut Tape)) {
+        add(&mut self.one.tape);
+        add(&mut self.two.tape);
+        self.feed();
+    }
+
+    fn feed(&mut self) {
+        self.one.feed();
+        self.two.feed();
+    }
+}
+
+fn dashboard_queries() -> Vec<String> {
+    let dashboard: Value =
+        serde_json::from_slice(&fs::read(deployed("grafana/ibwatch.json")).unwrap()).unwrap();
+    let targets =
+        dashboard["panels"].as_array().unwrap().iter().flat_map(|panel| panel["targets"].as_array().unwrap());
+    targets
+        .map(|target| {
+            target["expr"].as_str().unwrap().replace("$instance", ".+").replace("$__rate_interval", "5m")
+        })
+        .collect()
+}
+
+#[test]
+#[ignore = "needs Prometheus"]
+fn prometheus_joins_two_instances() {
+    const WRITES: &str = r#"ibwatch_operations_total{op="write"}"#;
+    const ALERTS: &str = r#"count(ALERTS{alertname="RdmaError", alertstate="firing", kind="connect_rejected", src="192.0.2.1", dst="192.0.2.2"}) or vector(0)"#;
+    let connections = [between(1, 2), between(1, 3), between(2, 4)];
+    let mut fleet = Fleet { one: Instance::start(), two: Instance::start(), connections };
+    let prometheus = Prometheus::start([(&fleet.one, "192.0.2.1"), (&fleet.two, "192.0.2.2")]);
+
+    // Counters sum, and the queries of docs/deployment.md count the shared flow once.
+    fleet.write(1);
+    prometheus.wait_for(&format!("sum({WRITES})"), 4.0);
+    fleet.write(99);
+    prometheus.wait_for(&format!("sum({WRITES})"), 400.0);
+    prometheus.wait_for(&format!("sum(max by (src, dst, op) ({WRITES}))"), 300.0);
+    let beside_requester = r#"and on (instance, src) label_replace(up, "src", "$1", "rdma_address", "(.+)")"#;
+    prometheus.wait_for(&format!("sum({WRITES} {beside_requester})"), 300.0);
+
+    // All round trips lie in the bucket from 200 to 500 µs.
+    let buckets = "rate(ibwatch_operation_latency_seconds_bucket[5m])";
+    for query in [
+        format!("histogram_quantile(0.5, sum by (le) ({buckets}))"),
+        format!("histogram_quantile(0.01, sum by (le) ({buckets} {beside_requester}))"),
+        format!("histogram_quantile(0.99, sum by (le) ({buckets} {beside_requester}))"),
+    ] {
+        let values = prometheus.values(&query);
+        assert!(matches!(values[..], [200e-6..=500e-6]), "{query} is {values:?}");
+    }
+
+    prometheus.wait_for(ALERTS, 0.0);
+    let handshake = Handshake::new(30, 31, 7471);
+    let request = path().roce(&handshake.req().packet(Psn::new(1)));
+    let reject = path().reversed().roce(&handshake.rej(8, &[], &[]).packet(Psn::new(1)));
+    fleet.on_both(|tape| _ = tape.send([request.clone(), reject.clone()]));
+    prometheus.wait_for(ALERTS, 1.0);
+
+    let queries = dashboard_queries();
+    assert!(queries.len() > 15);
+    for query in queries {
+        let values = prometheus.values(&query);
+        assert!(values.iter().any(|value| value.is_finite()), "{query} is {values:?}");
+    }
+
+    // A minute of the capture's time passes.
+    fleet.on_both(|tape| (0..5).for_each(|_| _ = tape.wait(19 * SECOND).add(vec![0; 60])));
+    prometheus.wait_for(ALERTS, 0.0);
+}
+
+#[test]
+#[ignore = "needs promtool"]
+fn the_alerts_pass_their_cases() {
+    tool("promtool", &["check", "config", &deployed("prometheus/prometheus.yml")]);
+    tool("promtool", &["test", "rules", &deployed("prometheus/alerts.test.yml")]);
+}
+
+#[test]
+#[ignore = "needs systemd-analyze"]
+fn systemd_finds_the_unit_valid_and_hardened() {
+    // The check wants the program to exist.
+    let unit = fs::read_to_string(deployed("systemd/ibwatch.service")).unwrap();
+    let folder = TempDir::new().unwrap();
+    let file = folder.path().join("ibwatch.service");
+    fs::write(&file, unit.replace("/usr/bin/ibwatch", env!("CARGO_BIN_EXE_ibwatch"))).unwrap();
+    let file = file.to_str().unwrap();
+    // With this, a setting that systemd would ignore is an error.
+    tool("systemd-analyze", &["verify", "--man=no", "--recursive-errors=no", file]);
+    tool("systemd-analyze", &["security", "--offline=yes", "--threshold=30", file]);
+}
