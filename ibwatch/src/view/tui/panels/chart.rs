@@ -5,7 +5,7 @@ use ratatui::{
     Frame,
     layout::Rect,
     text::Line,
-    widgets::{Sparkline, SparklineBar},
+    widgets::{Paragraph, Sparkline, SparklineBar, Wrap},
 };
 
 use crate::{
@@ -26,6 +26,11 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, feed: &Feed, figures: Figures<'_>
     let inner = panel.inner(area);
     frame.render_widget(panel, area);
 
+    if feed.has_ended && feed.history.len() < 2 {
+        let advice = "It all fits in one interval. A shorter --interval draws a chart.";
+        return frame
+            .render_widget(Paragraph::new(advice).style(theme::FAINT).wrap(Wrap { trim: true }), inner);
+    }
     let history: Vec<_> = feed.history.iter().copied().collect();
     let width = usize::from(inner.width);
     let shown = if feed.has_ended { &history } else { &history[history.len().saturating_sub(width)..] };

@@ -37,12 +37,12 @@ fn both_ends(frame: &mut Frame<'_>, area: Rect, left: Line<'_>, right: Line<'_>)
     frame.render_widget(right, areas[1]);
 }
 
-/// The kind comes before the name, which may be a long path.
 fn vantages(vantages: &[Vantage]) -> Line<'_> {
     let mut line = Line::from(Span::styled("ibwatch", theme::STRONG));
     for Vantage { vantage, interface, device, hook } in vantages {
         line.push_span(Span::styled(format!("  {vantage} "), theme::ACCENT));
-        line.push_span(interface.as_str());
+        // Of a file's path, only its name.
+        line.push_span(interface.rsplit('/').next().unwrap_or_default());
         let how: Vec<_> = [device.as_deref(), *hook].into_iter().flatten().collect();
         if !how.is_empty() {
             line.push_span(Span::styled(format!(" ({})", how.join(", ")), theme::FAINT));
