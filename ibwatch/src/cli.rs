@@ -58,11 +58,17 @@ pub enum Command {
     Decode(Decode),
     /// Say what this host lets ibwatch see, and how to see more
     Doctor,
+    /// Write the man pages and the completions for bash, fish and zsh
+    Generate {
+        /// Where to put them
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
 }
 
 #[derive(Debug, Args)]
 pub struct Watch {
-    /// What to print
+    /// What to show [default: tui when live on a terminal, else text]
     #[arg(short, long, value_name = "FORMAT")]
     pub output: Option<Output>,
 
@@ -142,6 +148,7 @@ pub struct Decode {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Output {
+    Tui,
     Text,
     Json,
 }

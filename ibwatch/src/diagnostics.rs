@@ -1,9 +1,72 @@
 //! Everything that is not a result goes to standard error, through the `log` macros.
 
-use std::io::Write;
+use std::{
+    io::Write,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
 
 use ibwatch_common::layout::Totals;
 use log::{Level, LevelFilter, Log, Metadata, Record};
+
+/// How many messages are remembered for a [`Hold`].
+const MESSAGE_LIMIT: usize = 1000;
+
+struct Said {
+    messages: Vec<String>,
+    /// While there is a hold: how many had been printed before it, and how many have not fitted since.
+    hold: Option<(usize, u64)>,
+}
+
+fn said() -> MutexGuard<'static, Said> {
+    static SAID: Mutex<Said> = Mutex::new(Said { messages: Vec::new(), hold: None });
+    SAID.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn say(message: String) {
+    let mut said = said();
+    let fits = said.messages.len() < MESSAGE_LIMIT;
+    match &mut said.hold {
+        Some((_, left_out)) => *left_out += u64::from(!fits),
+        None => print(&message),
+    }
+    said.messages.extend(fits.then_some(message));
+}
+
+fn print(message: &str) {
+    // With standard error gone, there is nobody to tell.
+    let _ = std::io::stderr().write_all(format!("{message}\n").as_bytes());
+}
+
+/// Keeps messages off a terminal that is being drawn on, and prints them when it is dropped.
+pub struct Hold {
+    seen: usize,
+}
+
+impl Hold {
+    pub fn start() -> Self {
+        let mut said = said();
+        said.hold = Some((said.messages.len(), 0));
+        Self { seen: 0 }
+    }
+
+    /// The messages since the last call; at first also the earlier ones, which the drawing hides.
+    pub fn news(&mut self) -> Vec<String> {
+        let news = said().messages[self.seen..].to_vec();
+        self.seen += news.len();
+        news
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        let mut said = said();
+        let Some((printed, left_out)) = said.hold.take() else { return };
+        said.messages[printed..].iter().for_each(|message| print(message));
+        if left_out != 0 {
+            print(&format!("and {left_out} more"));
+        }
+    }
+}
 
 struct StandardError;
 
@@ -20,8 +83,7 @@ impl Log for StandardError {
             _ => "",
         };
         if self.enabled(record.metadata()) {
-            // With standard error gone, there is nobody to tell.
-            let _ = std::io::stderr().write_all(format!("{prefix}{}\n", record.args()).as_bytes());
+            say(format!("{prefix}{}", record.args()));
         }
     }
 

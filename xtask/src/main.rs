@@ -1,6 +1,7 @@
 //! Builds the probe, boots the test kernels and runs every check.
 
 mod cargo;
+mod dist;
 mod probe;
 mod setup;
 mod suite;
@@ -36,6 +37,8 @@ enum Task {
         /// Which parts: probe, atomics, memory, veth, files (by default these), and soak
         parts: Vec<String>,
     },
+    /// Write a .deb and a tarball to target/dist
+    Dist,
     /// Run tests in the VMs
     Vm {
         /// The kernels to boot
@@ -81,6 +84,7 @@ fn run(task: Task) -> Result<()> {
         Task::Test => test(sh),
         Task::Lint => lint(sh),
         Task::Bench { parts } => bench(sh, &parts),
+        Task::Dist => dist::build(sh),
         Task::Ebpf { check: false } => probe::Toolchain::install(sh)?.write_objects(),
         Task::Ebpf { check: true } => probe::Toolchain::install(sh)?.check_objects(),
         Task::Vm { suites, no_run: true, .. } => {
