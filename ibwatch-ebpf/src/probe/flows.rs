@@ -92,5 +92,16 @@ extern "C" fn flow_claim(fingerprint: u64) -> u32 {
             return slot;
         }
     }
+    warn_once();
     NO_SLOT
+}
+
+#[inline(always)]
+fn warn_once() {
+    if maps::entry(&maps::HAS_WARNED, 0).is_some_and(|flag| compare_exchange(flag, 0, 1) == 0) {
+        aya_log_ebpf::warn!(
+            (),
+            "the flow table is full, so new flows count under no peer until others expire; narrow the watch with --peer"
+        );
+    }
 }

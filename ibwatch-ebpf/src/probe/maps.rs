@@ -30,6 +30,10 @@ pub static RARE: RingBuf = RingBuf::with_byte_size(Ring::Rare.size(), 0);
 #[map]
 pub static TIMING: RingBuf = RingBuf::with_byte_size(Ring::Timing.size(), 0);
 
+/// Set once the user has been told that `FLOWS` is full.
+#[map]
+pub static HAS_WARNED: Array<u64> = Array::with_max_entries(1, 0);
+
 /// The MAC address of each mirror port, by interface index.
 #[map]
 pub static OWN_MACS: HashMap<u32, u64> = HashMap::with_max_entries(INTERFACE_LIMIT as u32, 0);

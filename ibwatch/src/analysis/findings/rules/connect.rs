@@ -5,7 +5,7 @@ use ibwatch_common::wire::Address;
 
 use crate::{
     analysis::{
-        End, Event, What,
+        End, Event, Number, What,
         findings::{Board, Kind, Report, Review, Rule, Severity, Spells, board::LAPSE},
         management::{Reject, Side, State, TransferOutcome},
         time::SECOND,
@@ -23,7 +23,11 @@ impl Rule for FailedConnects {
     fn observe(&mut self, event: &Event, board: &mut Board) {
         let report = match &event.what {
             What::Reject(reject) => rejected(reject),
-            What::Connection(change) if change.state == State::TimedOut => {
+            // A REQ that was never resent did get an answer, which the capture missed.
+            What::Connection(change)
+                if change.state == State::TimedOut
+                    && (change.attempts != 1 || matches!(change.client.number, Number::Port(_))) =>
+            {
                 let service = service(change.server, change.service_port);
                 Report::new(Kind::ConnectTimeout, Severity::Error, [change.client, change.server])
                     .says(format!("{} got no connection to {service}: the handshake was left unanswered", change.client.address))
