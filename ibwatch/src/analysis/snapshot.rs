@@ -18,7 +18,7 @@ use super::{
 };
 
 /// How many peers and connections an interval lists. A summary lists all.
-const INTERVAL_ROWS: usize = 1000;
+pub(super) const INTERVAL_ROWS: usize = 1000;
 const HOT_ADDRESS_ROWS: usize = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -22,7 +22,7 @@ pub use queue_pairs::{Owner, Peer, QpState, QpType, QueuePair};
 use witnesses::{Witness, Witnesses};
 
 use super::{
-    Distribution, Event, Moment, QpFilter, What, management::State, snapshot::Span, time::MILLISECOND,
+    Distribution, Event, Moment, QpFilter, What, management::State, snapshot::{INTERVAL_ROWS, Span}, time::MILLISECOND,
 };
 
 /// The host's events wait this long for the wire's, which say more.
@@ -50,7 +50,7 @@ pub enum Observation {
 #[derive(Clone, Debug, Default)]
 pub struct HostSnapshot {
     pub ports: Vec<PortFigures>,
-    /// In the summary only. Open ones come first.
+    /// Open ones come first. An interval lists only the first of them.
     pub queue_pairs: Vec<QueuePair>,
     /// By the name of the table that was full.
     pub turned_away: BTreeMap<&'static str, u64>,
@@ -149,7 +149,7 @@ impl Host {
         let listed = self.queue_pairs.all().filter(|qp| QpFilter::selects(qps, &qp.ends()));
         HostSnapshot {
             ports: self.ports().map(|port| port.figures(span, self.open_queue_pairs(&port.info))).collect(),
-            queue_pairs: if span == Span::Run { listed.cloned().collect() } else { Vec::new() },
+            queue_pairs: listed.take(if span == Span::Run { usize::MAX } else { INTERVAL_ROWS }).cloned().collect(),
             turned_away: BTreeMap::from([
                 ("ports", self.ports.turned_away),
                 ("queue_pairs", self.queue_pairs.turned_away),

@@ -9,7 +9,10 @@ use std::{
 use ibwatch_common::layout::Counter;
 use ratatui::style::Style;
 
-use super::theme;
+use super::{
+    figures::{Figures, port_rate},
+    theme,
+};
 use crate::{
     analysis::{Clock, Event, Snapshot, Vantage, What},
     view::text::{events, time_of_day},
@@ -60,9 +63,14 @@ impl Feed {
         if self.history.len() == HISTORY_LIMIT {
             self.history.pop_front();
         }
+        let bytes = if (Figures { snapshot, are_totals: false }).is_from_ports() {
+            (port_rate(snapshot).unwrap_or(0.0) * snapshot.elapsed as f64 / 1e9) as u64
+        } else {
+            snapshot.overall.counters[Counter::BYTES]
+        };
         self.history.push_back(Point {
             elapsed: snapshot.elapsed,
-            bytes: snapshot.overall.counters[Counter::BYTES],
+            bytes,
             is_troubled: snapshot.overall.troubles() != 0,
         });
         self.snapshot = Some(Arc::new(snapshot.clone()));

@@ -33,6 +33,11 @@ pub struct Traffic<'a> {
 }
 
 impl<'a> Figures<'a> {
+    /// Whether the ports' counters are all there is to show, as where the NIC offloads RDMA.
+    pub fn is_from_ports(self) -> bool {
+        self.snapshot.rdma_frames == 0 && !self.snapshot.host.ports.is_empty()
+    }
+
     pub fn bytes(self, tally: &Tally) -> String {
         let bytes = tally.counters[Counter::BYTES];
         if self.are_totals { units::bytes(bytes) } else { units::bit_rate(self.rate(bytes)) }
@@ -88,6 +93,16 @@ impl Traffic<'_> {
             None => Span::styled(troubles(&self.sum).join(", "), theme::TROUBLE),
         }
     }
+}
+
+/// Bytes a second, of all ports in both directions. Some drivers count only packets.
+pub fn port_rate(snapshot: &Snapshot) -> Option<f64> {
+    let rates = snapshot
+        .host
+        .ports
+        .iter()
+        .flat_map(|port| [port.sent_bytes_per_second, port.received_bytes_per_second]);
+    rates.flatten().reduce(|sum, rate| sum + rate)
 }
 
 pub fn troubles(tally: &Tally) -> Vec<String> {

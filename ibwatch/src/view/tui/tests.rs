@@ -2,19 +2,55 @@
 
 use std::{net::Ipv6Addr, sync::Arc};
 
-use ibwatch_common::layout::{Counter, Counters, FlowKey, Protocol};
+use ibwatch_common::{
+    layout::{Counter, Counters, FlowKey, Protocol},
+    wire::Address,
+};
 use ratatui::{Terminal, backend::TestBackend, crossterm::event::KeyCode};
 
 use super::{feed::Feed, panels, state::State};
-use crate::analysis::{Analysis, Clock, Options, Vantage, time::SECOND};
+use crate::analysis::{
+    Analysis, Clock, Options, Vantage,
+    host::{Count, Observation, Owner, PortCounter, PortInfo, PortReading, QueuePair},
+    time::SECOND,
+};
 
 /// Peers with long addresses. The higher a peer's number, the more it sends.
 fn feed(peers: u16) -> Feed {
-    let (mut analysis, now) = (Analysis::new(Options::default()), Clock::default().at(SECOND));
-    let host = |number| {
-        std::net::IpAddr::from(Ipv6Addr::new(0x2001, 0xdb8, 0x1111, 0x2222, 0x3333, 0x4444, 0x5555, number))
-            .into()
+    observed(peers, Vec::new())
+}
+
+/// They all send to a QP of this host, whose port has counted 25 MB in a second.
+fn with_host(peers: u16) -> Feed {
+    let info = PortInfo {
+        device: "mlx5_0".to_owned(),
+        port: 1,
+        state: "active".to_owned(),
+        addresses: vec![host(0xffff)],
+        ..PortInfo::default()
     };
+    let reading = |value| {
+        let counts =
+            vec![Count { counter: PortCounter::SentBytes, origin: "port_xmit_data".to_owned(), value }];
+        Observation::Port(PortReading { info: info.clone(), counts })
+    };
+    let owner = Some(Owner { name: "python3".to_owned(), pid: Some(172) });
+    let queue_pairs =
+        vec![QueuePair { device: info.device.clone(), qp: 0xff_ffff, owner, ..QueuePair::default() }];
+    let listing = Observation::Listing { device: info.device.clone(), queue_pairs };
+    observed(peers, vec![(0, reading(0)), (SECOND, reading(25_000_000)), (SECOND, listing)])
+}
+
+fn host(number: u16) -> Address {
+    std::net::IpAddr::from(Ipv6Addr::new(0x2001, 0xdb8, 0x1111, 0x2222, 0x3333, 0x4444, 0x5555, number))
+        .into()
+}
+
+fn observed(peers: u16, observations: Vec<(u64, Observation)>) -> Feed {
+    let (mut analysis, now) = (Analysis::new(Options::default()), Clock::default().at(SECOND));
+    for (time, observation) in observations {
+        analysis.observe_host(observation, Clock::default().at(time));
+    }
     for peer in 1..=peers {
         let key = FlowKey {
             source: host(peer),
@@ -48,9 +84,9 @@ fn selected(feed: &Feed, state: &mut State) -> String {
 fn every_page_survives_any_size_and_names_the_vantage_point() {
     let mut ended = feed(3);
     ended.has_ended = true;
-    for feed in [feed(0), feed(30), ended] {
+    for feed in [feed(0), feed(30), ended, with_host(0), with_host(3)] {
         let mut state = State::default();
-        for key in "1G2G3G4G5G?".chars() {
+        for key in "1G2G3G4G5G6G?".chars() {
             state.press(KeyCode::Char(key).into());
             for size in
                 [0, 1, 3, 12, 41].into_iter().flat_map(|width| [0, 1, 4, 5, 9].map(|height| (width, height)))
@@ -105,4 +141,23 @@ fn the_log_forgets_the_oldest_and_says_so() {
             && screen.contains("notice 7 ")
             && !screen.contains("notice 6 ")
     );
+}
+
+#[test]
+fn a_connection_names_its_owner() {
+    let mut state = State::default();
+    state.press(KeyCode::Char('2').into());
+    assert!(screen(&with_host(1), &mut state, (80, 24)).contains("owned by python3[172]"));
+}
+
+#[test]
+fn without_frames_the_ports_and_their_qps_are_shown() {
+    let (feed, mut state) = (with_host(0), State::default());
+    let overview = screen(&feed, &mut state, (80, 24));
+    assert!(
+        overview.contains("peak 200 Mb/s") && overview.contains("mlx5_0/1  active   200 Mb/s"),
+        "{overview}"
+    );
+    state.press(KeyCode::Char('6').into());
+    assert_eq!(selected(&feed, &mut state), "mlx5_0 16777215 - python3[172]");
 }

@@ -12,22 +12,17 @@ use crate::{
     units::{self, per_second},
     view::tui::{
         feed::{Feed, Point},
-        figures::Figures,
+        figures::{Figures, port_rate},
         theme,
     },
 };
 
 pub fn draw(frame: &mut Frame<'_>, area: Rect, feed: &Feed, figures: Figures<'_>) {
-    let overall = &figures.snapshot.overall;
-    let packets = figures.count(overall.counters[Counter::PACKETS]);
-    let packets =
-        packets.strip_suffix("/s").map_or(format!("{packets} packets"), |rate| format!("{rate} packets/s"));
-    let panel = theme::padded(theme::panel(&format!("Traffic {}, {packets}", figures.bytes(overall))));
+    let panel = theme::padded(theme::panel(&title(figures)));
     let inner = panel.inner(area);
     frame.render_widget(panel, area);
 
-    if feed.has_ended && feed.history.len() < 2 {
-        let advice = "It all fits in one interval. A shorter --interval draws a chart.";
+    if let Some(advice) = excuse(feed, figures) {
         return frame
             .render_widget(Paragraph::new(advice).style(theme::FAINT).wrap(Wrap { trim: true }), inner);
     }
@@ -55,6 +50,32 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, feed: &Feed, figures: Figures<'_>
         height: inner.height.saturating_sub(1),
     };
     frame.render_widget(Sparkline::default().data(bars), area.intersection(inner));
+}
+
+/// Why there is no chart.
+fn excuse(feed: &Feed, figures: Figures<'_>) -> Option<&'static str> {
+    if figures.is_from_ports() && port_rate(figures.snapshot).is_none() {
+        return Some("These ports count no bytes.");
+    }
+    (feed.has_ended && feed.history.len() < 2)
+        .then_some("It all fits in one interval. A shorter --interval draws a chart.")
+}
+
+fn title(figures: Figures<'_>) -> String {
+    if figures.is_from_ports() {
+        let ports = figures.snapshot.host.ports.iter();
+        let packets = ports.flat_map(|port| [port.sent_packets_per_second, port.received_packets_per_second]);
+        let packets =
+            packets.flatten().reduce(|sum, rate| sum + rate).map(|rate| units::number(rate) + " packets/s");
+        let known: Vec<_> =
+            port_rate(figures.snapshot).map(units::bit_rate).into_iter().chain(packets).collect();
+        return format!("Traffic at the ports {}", known.join(", "));
+    }
+    let overall = &figures.snapshot.overall;
+    let packets = figures.count(overall.counters[Counter::PACKETS]);
+    let packets =
+        packets.strip_suffix("/s").map_or(format!("{packets} packets"), |rate| format!("{rate} packets/s"));
+    format!("Traffic {}, {packets}", figures.bytes(overall))
 }
 
 /// Merges or repeats the points so that they fill `width`.

@@ -2,9 +2,9 @@
 
 use ratatui::{Frame, layout::Rect, text::Span};
 
-use super::{connection, split};
+use super::{connection, owners::Owners, split};
 use crate::{
-    analysis::{End, Number, Row, Snapshot},
+    analysis::{End, Number, Row},
     view::tui::{
         figures::{Figures, Traffic, UNKNOWN, latencies},
         listing::{Column, Item, Listing},
@@ -24,7 +24,8 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, figures: Figures<'_>, state: &mut
     };
     // Hosts that the title names, and owners of which none is known, are the first to give up their room.
     let hosts = if scope.is_some_and(|Scope([one, other])| one != other) { 5 } else { 0 };
-    let has_owners = rows.iter().any(|traffic| owners(snapshot, traffic.row).is_some());
+    let owners = Owners::new(&snapshot.host);
+    let has_owners = rows.iter().any(|traffic| owners.of(traffic.row).is_some());
     let columns = [
         Column::name("HOST").optional(hosts),
         Column::name("QP"),
@@ -41,7 +42,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, figures: Figures<'_>, state: &mut
         title: &title,
         order: &format!("by {}", state.order),
         columns: &columns,
-        items: rows.iter().map(|traffic| item(traffic, figures)).collect(),
+        items: rows.iter().map(|traffic| item(traffic, figures, &owners)).collect(),
         if_empty: "No connection has carried traffic.",
     };
     let spare = area.height.saturating_sub(rows.len().min(u16::MAX.into()) as u16).saturating_sub(3);
@@ -49,11 +50,11 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, figures: Figures<'_>, state: &mut
     // The details below must not flit between rows that swap places.
     state.cursor().is_following = true;
     if let Some(row) = listing.draw(frame, top, state.cursor()) {
-        connection::draw(frame, bottom, row, owners(snapshot, row));
+        connection::draw(frame, bottom, row, owners.of(row));
     }
 }
 
-fn item<'a>(traffic: &Traffic<'a>, figures: Figures<'_>) -> Item<&'a Row> {
+fn item<'a>(traffic: &Traffic<'a>, figures: Figures<'_>, owners: &Owners<'_>) -> Item<&'a Row> {
     let Traffic { row, sum, finding } = traffic;
     let ([host, peer], [p50, p99]) = (row.ends, latencies(&sum.overall_latency()));
     let cells = [
@@ -61,7 +62,7 @@ fn item<'a>(traffic: &Traffic<'a>, figures: Figures<'_>) -> Item<&'a Row> {
         number(host),
         peer.address.to_string(),
         number(peer),
-        owners(figures.snapshot, row).unwrap_or(UNKNOWN.to_owned()),
+        owners.of(row).unwrap_or(UNKNOWN.to_owned()),
         figures.bytes(sum),
         figures.count(sum.counters.all_operations()),
         p50,
@@ -78,13 +79,4 @@ fn number(end: End) -> String {
         Number::Qp(qp) => qp.to_string(),
         Number::Port(port) => format!(":{port}"),
     }
-}
-
-fn owners(snapshot: &Snapshot, row: &Row) -> Option<String> {
-    row.ends.iter().filter_map(|&end| owner(snapshot, end)).reduce(|one, other| format!("{one}, {other}"))
-}
-
-/// The process that has this end open. Frames do not say; only the end's own host can.
-fn owner(_snapshot: &Snapshot, _end: End) -> Option<String> {
-    None
 }

@@ -81,9 +81,7 @@ fn tabs(current: Page) -> Line<'static> {
 fn time(feed: &Feed, state: &State) -> Span<'static> {
     let time = feed.snapshot.as_ref().map(|snapshot| time_of_day(snapshot.at)).unwrap_or_default();
     match time.split_once('.') {
-        Some((seconds, _)) if state.is_frozen => {
-            Span::styled(format!("FROZEN {seconds}"), theme::TROUBLE.patch(theme::SELECTED))
-        }
+        _ if state.is_frozen => Span::styled(" FROZEN ", theme::TROUBLE.patch(theme::SELECTED)),
         Some(_) if feed.has_ended => Span::styled("ended: totals", theme::ACCENT),
         Some((seconds, _)) => Span::styled(format!("{seconds} UTC"), theme::FAINT),
         None => Span::default(),

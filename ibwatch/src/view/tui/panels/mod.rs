@@ -11,7 +11,10 @@ mod header;
 mod help;
 mod histogram;
 mod operations;
+mod owners;
 mod peers;
+mod ports;
+mod queue_pairs;
 mod verdict;
 
 use ratatui::{
@@ -44,6 +47,7 @@ pub fn draw(frame: &mut Frame<'_>, feed: &Feed, state: &mut State) {
         (Page::Overview, Some(figures)) => overview(frame, body, feed, figures, state),
         (Page::Connections, Some(figures)) => connections::draw(frame, body, figures, state),
         (Page::Findings, Some(figures)) => findings::draw(frame, body, figures, state),
+        (Page::Host, Some(figures)) => host(frame, body, figures, state),
         (Page::Atomics, Some(figures)) => atomics::draw(frame, body, figures, state),
     }
     header::draw(frame, top, feed, state);
@@ -53,13 +57,29 @@ pub fn draw(frame: &mut Frame<'_>, feed: &Feed, state: &mut State) {
 /// Is anything wrong, and where?
 fn overview(frame: &mut Frame<'_>, area: Rect, feed: &Feed, figures: Figures<'_>, state: &mut State) {
     let lines = verdict::lines(figures.snapshot, area.width, (area.height / 4).into());
-    let heights = [Length(lines.len() as u16 + 1), Length((area.height / 3).min(12)), Fill(1)];
-    let [top, middle, bottom] = Layout::vertical(heights).areas(area);
-    let [left, right] = Layout::horizontal([Fill(1), Length(operations::WIDTH)]).spacing(1).areas(middle);
+    let ports = &figures.snapshot.host.ports;
+    let own = ports::height(ports, area.height / 5);
+    let chart = ((area.height - own.min(area.height)) / 3).min(12);
+    let heights = [Length(lines.len() as u16 + 1), Length(chart), Length(own), Fill(1)];
+    let [top, middle, own, bottom] = Layout::vertical(heights).areas(area);
     frame.render_widget(Paragraph::new(lines).block(theme::padded(theme::panel("Findings"))), top);
-    chart::draw(frame, left, feed, figures);
-    operations::draw(frame, right, figures);
+    if figures.is_from_ports() {
+        chart::draw(frame, middle, feed, figures);
+    } else {
+        let [left, right] = Layout::horizontal([Fill(1), Length(operations::WIDTH)]).spacing(1).areas(middle);
+        chart::draw(frame, left, feed, figures);
+        operations::draw(frame, right, figures);
+    }
+    ports::draw(frame, own, ports);
     peers::draw(frame, bottom, figures, state);
+}
+
+fn host(frame: &mut Frame<'_>, area: Rect, figures: Figures<'_>, state: &mut State) {
+    let host = &figures.snapshot.host;
+    let heights = [Length(ports::height(&host.ports, area.height / 2)), Fill(1)];
+    let [top, bottom] = Layout::vertical(heights).areas(area);
+    ports::draw(frame, top, &host.ports);
+    queue_pairs::draw(frame, bottom, host, state);
 }
 
 /// A listing above, and the details of its selected row below.

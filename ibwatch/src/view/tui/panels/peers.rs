@@ -28,19 +28,27 @@ const COLUMNS: &[Column] = &[
 
 pub fn draw(frame: &mut Frame<'_>, area: Rect, figures: Figures<'_>, state: &mut State) {
     let peers = figures.sorted(&figures.snapshot.peers, state.order);
-    let if_empty = format!(
-        "No RDMA among {}. An RDMA NIC keeps its traffic from the interface, so try a mirror port or its \
-         sniffer:\n\n  tcpdump -i mlx5_0 -w - | ibwatch --read - --output tui",
-        units::count(figures.snapshot.capture.totals.frames, "frame")
-    );
     let listing = Listing {
         title: "Peers",
         order: &format!("by {}", state.order),
         columns: COLUMNS,
         items: peers.iter().map(|peer| item(peer, figures)).collect(),
-        if_empty: &if_empty,
+        if_empty: &excuse(figures),
     };
     state.selected = listing.draw(frame, area, state.cursor());
+}
+
+fn excuse(figures: Figures<'_>) -> String {
+    let snapshot = figures.snapshot;
+    let sniffer = snapshot.host.ports.iter().find_map(|port| port.info.sniffer.as_deref());
+    format!(
+        "No RDMA among {}. An RDMA NIC keeps its traffic from the interface.{} To see frames, watch a mirror port{}",
+        units::count(snapshot.capture.totals.frames, "frame"),
+        if figures.is_from_ports() { " Page 6 has this host's QPs and their peers." } else { "" },
+        sniffer.map_or("; `ibwatch doctor` says more.".to_owned(), |command| format!(
+            " or run:\n{command} --output tui"
+        )),
+    )
 }
 
 fn item(peer: &Traffic<'_>, figures: Figures<'_>) -> Item<Scope> {

@@ -15,6 +15,9 @@ pub fn lines(snapshot: &Snapshot, width: u16, limit: usize) -> Vec<Line<'static>
     let findings = &snapshot.findings;
     if findings.is_empty() {
         return vec![match snapshot.rdma_frames {
+            0 if !snapshot.host.ports.is_empty() => {
+                Line::styled("None, as far as the host's kernel can tell.", theme::GOOD)
+            }
             0 => Line::styled("None, but no RDMA frame has been seen.", theme::TROUBLE),
             _ => Line::styled("None: nothing looks wrong.", theme::GOOD),
         }];
