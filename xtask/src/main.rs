@@ -18,6 +18,8 @@ use crate::{
     vm::{Guest, Job, Series},
 };
 
+const ON_HOST: [(Suite, Place); 2] = [(Suite::Tools, Place::Host), (Suite::Live, Place::Host)];
+
 /// Development tasks for ibwatch. Each installs what it needs, and says so.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
@@ -39,6 +41,11 @@ enum Task {
     },
     /// Write a .deb and a tarball to target/dist
     Dist,
+    /// Run the tests that need root or other tools, on this machine
+    Host {
+        /// Run only the tests whose names contain this
+        filter: Option<String>,
+    },
     /// Run tests in the VMs
     Vm {
         /// The kernels to boot
@@ -87,6 +94,7 @@ fn run(task: Task) -> Result<()> {
         Task::Dist => dist::build(sh),
         Task::Ebpf { check: false } => probe::Toolchain::install(sh)?.write_objects(),
         Task::Ebpf { check: true } => probe::Toolchain::install(sh)?.check_objects(),
+        Task::Host { filter } => suite::run_all(sh, &ON_HOST, filter.as_deref()),
         Task::Vm { suites, no_run: true, .. } => {
             suites.into_iter().try_for_each(|suite| suite::build(sh, suite).map(drop))
         }
@@ -110,7 +118,7 @@ fn bench(sh: &Shell, parts: &[String]) -> Result<()> {
 fn test(sh: &Shell) -> Result<()> {
     lint(sh)?;
     suite::cargo_test(sh).run()?;
-    let mut plan = vec![(Suite::Tools, Place::Host), (Suite::Live, Place::Host)];
+    let mut plan = ON_HOST.to_vec();
     plan.extend(in_guests(&[Suite::Live, Suite::Vm], &[Series::Linux6_1, Series::Linux6_12]));
     suite::run_all(sh, &plan, None)
 }
