@@ -162,7 +162,7 @@ impl Sysfs {
 fn port(device: &Path, number: u32) -> Port {
     let path = device.join(format!("ports/{number}"));
     let is_ethernet = read(path.join("link_layer")).is_some_and(|layer| layer == "Ethernet");
-    let gids = gids(&path);
+    let gids = gids(&path, is_ethernet);
     let mut interfaces: Vec<_> = read(device.join("parent")).into_iter().collect();
     for name in gids.iter().filter_map(|gid| gid.interface.clone()) {
         if !interfaces.contains(&name) {
@@ -194,12 +194,13 @@ fn port(device: &Path, number: u32) -> Port {
     }
 }
 
-fn gids(port: &Path) -> Vec<Gid> {
+fn gids(port: &Path, is_ethernet: bool) -> Vec<Gid> {
+    // An unused slot is all zeros, or on InfiniBand a bare subnet prefix. iWARP's GID is a MAC address and zeros.
+    let significant = if is_ethernet { u128::MAX } else { u64::MAX.into() };
     let mut gids: Vec<Gid> = Vec::new();
     for index in 0..=usize::from(u16::MAX) {
         let address = read(port.join(format!("gids/{index}"))).and_then(|gid| gid.parse::<Ipv6Addr>().ok());
-        // An unused slot is all zeros, or on InfiniBand a bare subnet prefix.
-        if let Some(address) = address.filter(|address| address.to_bits() as u64 != 0) {
+        if let Some(address) = address.filter(|address| address.to_bits() & significant != 0) {
             gids.push(Gid {
                 index,
                 address: Address::from_bits(address.to_bits()),

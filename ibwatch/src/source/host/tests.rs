@@ -211,6 +211,14 @@ fn devices_are_found_through_vlans_and_bonds() {
 }
 
 #[test]
+fn an_iwarp_gid_leads_to_its_interface() {
+    let tree = Tree::new();
+    let gid = [("gids/0", "0200:5e00:5301:0000:0000:0000:0000:0000")];
+    tree.roce("siw0", "ice", "eth0").in_port("siw0", "", &gid);
+    assert_eq!(tree.target("eth0").1, ["siw0"]);
+}
+
+#[test]
 fn ipoib_leads_to_its_device_and_takes_no_packet_probe() {
     let tree = Tree::new();
     tree.device("mlx5_0", "mlx5_core", "InfiniBand")
