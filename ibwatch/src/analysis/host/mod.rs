@@ -22,7 +22,10 @@ pub use queue_pairs::{Owner, Peer, QpState, QpType, QueuePair};
 use witnesses::{Witness, Witnesses};
 
 use super::{
-    Distribution, Event, Moment, QpFilter, What, management::State, snapshot::{INTERVAL_ROWS, Span}, time::MILLISECOND,
+    Distribution, Event, Moment, QpFilter, What,
+    management::State,
+    snapshot::{INTERVAL_ROWS, Span},
+    time::MILLISECOND,
 };
 
 /// The host's events wait this long for the wire's, which say more.
@@ -149,7 +152,10 @@ impl Host {
         let listed = self.queue_pairs.all().filter(|qp| QpFilter::selects(qps, &qp.ends()));
         HostSnapshot {
             ports: self.ports().map(|port| port.figures(span, self.open_queue_pairs(&port.info))).collect(),
-            queue_pairs: listed.take(if span == Span::Run { usize::MAX } else { INTERVAL_ROWS }).cloned().collect(),
+            queue_pairs: listed
+                .take(if span == Span::Run { usize::MAX } else { INTERVAL_ROWS })
+                .cloned()
+                .collect(),
             turned_away: BTreeMap::from([
                 ("ports", self.ports.turned_away),
                 ("queue_pairs", self.queue_pairs.turned_away),

@@ -156,7 +156,9 @@ fn explain(what: &str, error: &(dyn std::error::Error + 'static)) -> anyhow::Err
             "{what}: the verifier said `{line}`; if the kernel is not locked down, please report this"
         ),
         (_, Some(libc::EPERM | libc::EACCES)) => {
-            anyhow!("{what}: permission denied; run it with sudo, or grant CAP_BPF and CAP_PERFMON")
+            anyhow!(
+                "{what}: permission denied; run it with sudo, or grant CAP_BPF and CAP_PERFMON and set kernel.perf_event_paranoid to 2"
+            )
         }
         (_, Some(libc::ENOENT)) => anyhow!("{what}: this kernel lacks it; see `ibwatch doctor`"),
         _ => anyhow!("{what}: {error}; see `ibwatch doctor`"),
