@@ -62,8 +62,14 @@ impl Rig {
         bytemuck::cast_slice_mut(&mut stream[..14])
             .copy_from_slice(&[&frames[0][..56], &frames[1][..56]].concat());
         stream[15] = flows;
-        Array::try_from(self.programs.map_mut("STREAM").unwrap()).unwrap().set(0, stream, 0).unwrap();
-        ProgramArray::try_from(self.programs.map_mut("TARGET").unwrap()).unwrap().set(0, target, 0).unwrap();
+        Array::<_, [u64; 16]>::try_from(self.programs.map_mut("STREAM").unwrap())
+            .unwrap()
+            .set(0, stream, 0)
+            .unwrap();
+        ProgramArray::<_, [u64; 16]>::try_from(self.programs.map_mut("TARGET").unwrap())
+            .unwrap()
+            .set(0, target, 0)
+            .unwrap();
     }
 
     /// Nanoseconds a frame, the driver's included.

@@ -100,7 +100,9 @@ impl Ledger {
         if !self.untracked.is_zero() && qps.is_empty() {
             deltas.entry(Hosts::default()).or_default().counters = std::mem::take(&mut self.untracked);
         }
-        deltas.values().for_each(|delta| self.overall.interval += delta);
+        for delta in deltas.values() {
+            self.overall.interval += delta;
+        }
         deltas
     }
 

@@ -69,6 +69,7 @@ impl Capture {
 
 /// Where ibwatch stands, which decides what it can see.
 #[derive(Clone, Debug, Default, serde::Serialize)]
+#[expect(clippy::struct_field_names, reason = "the names are JSON keys")]
 pub struct Vantage {
     /// `interface`, `mirror`, `host`, `capture` or `simulated`.
     pub vantage: &'static str,

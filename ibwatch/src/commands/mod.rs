@@ -79,7 +79,9 @@ fn session(
     let mut recorder = watch.record.as_deref().map(Recorder::create).transpose()?;
     let services = Services::prepare(listener)?;
     let source = open(Settings { keep_headers: recorder.is_some().into(), ..settings(&watch.filter) })?;
-    recorder.iter_mut().for_each(|recorder| recorder.is_live = source.is_live());
+    if let Some(recorder) = &mut recorder {
+        recorder.is_live = source.is_live();
+    }
     let vantages = source.vantages();
     privileges::keep_only(Needs {
         probe: source.is_live(),

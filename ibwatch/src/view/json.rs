@@ -211,7 +211,7 @@ struct Traffic<'a> {
 impl<'a> Traffic<'a> {
     fn new(snapshot: &'a Snapshot, is_summary: bool) -> Self {
         let elapsed = snapshot.elapsed;
-        let rows = |rows| Rows { rows, elapsed, is_summary };
+        let rows = |all| Rows { all, elapsed, is_summary };
         let uses = |hot: &HotAddress| if is_summary { hot.count } else { hot.interval_count };
         let hot_addresses = snapshot.hot_addresses.iter().filter(|hot| uses(hot) != 0);
         Self {
@@ -282,7 +282,7 @@ impl Figures {
 
 /// Serialised a row at a time, since a summary may have very many.
 struct Rows<'a> {
-    rows: &'a [Row],
+    all: &'a [Row],
     elapsed: u64,
     is_summary: bool,
 }
@@ -290,7 +290,7 @@ struct Rows<'a> {
 impl Serialize for Rows<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let listed =
-            self.rows.iter().filter(|row| self.is_summary || !row.directions.iter().all(Tally::is_empty));
+            self.all.iter().filter(|row| self.is_summary || !row.directions.iter().all(Tally::is_empty));
         let limit = if self.is_summary { usize::MAX } else { INTERVAL_ROWS };
         serializer.collect_seq(listed.take(limit).map(|row| RowFigures::new(row, self.elapsed)))
     }

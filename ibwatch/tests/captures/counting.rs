@@ -16,7 +16,7 @@ use crate::support::{
     Random,
     answers::assert_has,
     counts, findings, qp_pairs,
-    tape::{MICROSECOND, MILLISECOND, SECOND, Tape, connection, path},
+    tape::{Frame, MICROSECOND, MILLISECOND, SECOND, Tape, connection, path},
 };
 
 fn round(tape: &mut Tape, connection: &mut Connection) {
@@ -171,10 +171,14 @@ fn frames_lost_before_the_observer_count_when_they_come() {
     for lost in [1, 3000] {
         let (mut tape, mut writer) = (Tape::new(), connection(17, 18));
         tape.exchange(writer.write(0, 8));
-        (0..lost).for_each(|_| drop(writer.write(0, 8)));
+        for _ in 0..lost {
+            writer.write(0, 8);
+        }
         tape.send(writer.write(0, 8).request).send([writer.acknowledge(Psn::new(1), 0x60)]);
         writer.psn = Psn::new(1);
-        (0..=lost).for_each(|_| drop(tape.exchange(writer.write(0, 8))));
+        for _ in 0..=lost {
+            tape.exchange(writer.write(0, 8));
+        }
         let summary = tape.summary();
         assert_has(
             &summary,
@@ -258,9 +262,7 @@ fn copies_without_an_ip_id_are_told_by_their_time() {
     doubled.frames = single
         .frames
         .iter()
-        .flat_map(|frame| {
-            [frame.clone(), crate::support::tape::Frame { time: frame.time + 900, ..frame.clone() }]
-        })
+        .flat_map(|frame| [frame.clone(), Frame { time: frame.time + 900, ..frame.clone() }])
         .collect();
     assert_eq!(counts(&doubled.summary()), counts(&single.summary()));
 

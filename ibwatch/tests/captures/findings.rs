@@ -30,7 +30,9 @@ fn resend(
 
 fn healthy() -> (Tape, Connection) {
     let (mut tape, mut connection) = (Tape::new(), connection(17, 18));
-    (0..5).for_each(|_| drop(tape.exchange(connection.write(0, 200))));
+    for _ in 0..5 {
+        tape.exchange(connection.write(0, 200));
+    }
     (tape, connection)
 }
 
@@ -176,9 +178,9 @@ fn connects_that_fail_or_do_not_last() {
         if is_from_client { out.roce(&packet) } else { back.roce(&packet) }
     };
     let mut unanswered = Tape::new();
-    (0..16).for_each(|_| {
-        drop(unanswered.add(frame(true, Handshake::new(17, 18, 4420).req())).wait(4300 * MILLISECOND))
-    });
+    for _ in 0..16 {
+        unanswered.add(frame(true, Handshake::new(17, 18, 4420).req())).wait(4300 * MILLISECOND);
+    }
     assert_eq!(findings(&unanswered.summary()), ["connect_timeout:error"]);
 
     let mut flapping = Tape::new();
@@ -194,7 +196,9 @@ fn connects_that_fail_or_do_not_last() {
 fn a_finding_resolves_when_its_cause_has_gone() {
     let (mut tape, mut writer) = healthy();
     tape.send([writer.cnp()]);
-    (0..70).for_each(|_| drop(tape.wait(SECOND).exchange(writer.write(0, 8))));
+    for _ in 0..70 {
+        tape.wait(SECOND).exchange(writer.write(0, 8));
+    }
     let output = tape.read(&[]);
     let changes: Vec<_> =
         output.events("finding").iter().map(|finding| json!([finding["id"], finding["active"]])).collect();

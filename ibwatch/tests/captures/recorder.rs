@@ -41,7 +41,9 @@ fn it_has_the_fault_but_no_payload_however_much_follows() {
     let mut refused = connection(30, 31);
     tape.send(refused.write(0, 8).request)
         .send([refused.acknowledge(ibwatch_common::wire::Psn::new(0), 0x62)]);
-    (0..3000).for_each(|_| drop(tape.exchange(writer.write(0, 2048))));
+    for _ in 0..3000 {
+        tape.exchange(writer.write(0, 2048));
+    }
     for frame in tape.frames.iter_mut().filter(|frame| frame.length > 1000) {
         let end = frame.length - 4;
         frame.bytes[end - 1024..end].fill(b'S');

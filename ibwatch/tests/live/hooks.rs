@@ -15,7 +15,9 @@ use crate::support::{
 pub fn traffic(connection: &mut Connection) -> Tape {
     let mut tape = Tape::new();
     connection.mtu = 4096;
-    (0..10).for_each(|_| drop(tape.exchange(connection.write(0, 8192)).exchange(connection.read(0, 8192))));
+    for _ in 0..10 {
+        tape.exchange(connection.write(0, 8192)).exchange(connection.read(0, 8192));
+    }
     tape
 }
 

@@ -72,7 +72,7 @@ fn request(mut stream: TcpStream) {
         let mut batch = Vec::new();
         for _ in 0..count {
             msn += 1;
-            let reserved_and_operation = (random.next() as u32) << 4 | 2 * random.below(2) as u32;
+            let reserved_and_operation = ((random.next() as u32) << 4) | (2 * random.below(2) as u32);
             let words = [reserved_and_operation, msn * 3, 0x77].map(u32::to_be_bytes);
             let values = [
                 8 * random.below(4) as u64,

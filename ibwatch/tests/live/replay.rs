@@ -68,7 +68,9 @@ fn all_in_one(mut change: impl FnMut(Tape) -> Tape) -> Tape {
             let is_outgoing = frame.bytes[6..12] == first_sender;
             frame.bytes[6..12].copy_from_slice(&[2, 0, 0, 0, 0, is_outgoing.into()]);
         }
-        change(tape).frames.into_iter().for_each(|frame| drop(all.wait(20 * MICROSECOND).add(frame.bytes)));
+        for frame in change(tape).frames {
+            all.wait(20 * MICROSECOND).add(frame.bytes);
+        }
     }
     all
 }

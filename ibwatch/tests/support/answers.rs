@@ -94,7 +94,7 @@ pub fn all() -> Vec<Answer> {
 pub fn assert_has(actual: &Value, expected: &Value, context: &str) {
     match expected.as_object() {
         Some(parts) => {
-            parts.iter().for_each(|(key, part)| assert_has(&actual[key], part, &format!("{context}.{key}")))
+            parts.iter().for_each(|(key, part)| assert_has(&actual[key], part, &format!("{context}.{key}")));
         }
         None => assert_eq!(actual, expected, "{context}"),
     }

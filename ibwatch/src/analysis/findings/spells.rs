@@ -41,7 +41,7 @@ impl Spell {
 
 #[derive(Default)]
 pub struct Spells {
-    spells: HashMap<Hosts, Spell>,
+    by_hosts: HashMap<Hosts, Spell>,
     /// The latest NAK between two hosts since the last review. An event does not name its protocol.
     refusals: HashMap<Hosts, ([End; 2], Option<u64>)>,
     last_review: Option<u64>,
@@ -50,7 +50,7 @@ pub struct Spells {
 
 impl Spells {
     pub fn iter(&self) -> impl Iterator<Item = (&Hosts, &Spell)> {
-        self.spells.iter()
+        self.by_hosts.iter()
     }
 
     pub(super) fn observe(&mut self, event: &Event) {
@@ -65,9 +65,9 @@ impl Spells {
 
     pub(super) fn update(&mut self, deltas: &Deltas, now: Moment) {
         let last_review = self.last_review.replace(now.steady).unwrap_or(now.steady);
-        self.spells.retain(|_, spell| now.steady.saturating_sub(spell.last_trouble) < LAPSE);
+        self.by_hosts.retain(|_, spell| now.steady.saturating_sub(spell.last_trouble) < LAPSE);
         for (hosts, _) in deltas.iter().filter(|(hosts, delta)| hosts.protocol != 0 && shows_trouble(delta)) {
-            if self.spells.len() >= SPELL_LIMIT && !self.spells.contains_key(hosts) {
+            if self.by_hosts.len() >= SPELL_LIMIT && !self.by_hosts.contains_key(hosts) {
                 self.turned_away += 1;
                 continue;
             }
@@ -82,7 +82,7 @@ impl Spells {
         }
         self.refusals.clear();
 
-        for (hosts, spell) in &mut self.spells {
+        for (hosts, spell) in &mut self.by_hosts {
             if now.steady.saturating_sub(spell.minute_started) > LAPSE {
                 spell.minutes = [Tally::default(), std::mem::take(&mut spell.minutes[0])];
                 (spell.minute_started, spell.recent_span) = (last_review, LAPSE);

@@ -160,6 +160,12 @@ impl Matchmaker {
             (standing.basis, standing.is_doubted, standing.strays) = (basis, false, 0);
             self.list(flows, id, None);
         }
+        if let [Some(left), Some(right)] = jilted
+            && flows[left].partner.is_none()
+        {
+            // Two pairs were crossed, most likely with each other.
+            self.pair(flows, left, right, Basis::Order);
+        }
         jilted.into_iter().flatten().for_each(|id| self.requested(flows, id));
     }
 

@@ -117,7 +117,7 @@ impl Request {
 
     /// Joins the last frame of this message to its first.
     fn join(first: &Self, last: &Self) -> Option<Self> {
-        (!first.has_last && !last.has_first && first.operation == last.operation).then(|| Self {
+        (!first.has_last && !last.has_first && first.operation == last.operation).then_some(Self {
             last_psn: last.last_psn,
             sent: if last.sent.steady >= first.sent.steady { last.sent } else { first.sent },
             has_last: true,
@@ -216,16 +216,16 @@ impl Requests {
         let before = index
             .checked_sub(1)
             .and_then(|index| Some((index, Request::join(&self.queue[index], &request)?)));
-        match before.or_else(|| Some((index, Request::join(&request, self.queue.get(index)?)?))) {
-            Some((index, joined)) => self.queue[index] = joined,
-            None => {
-                self.depth += usize::from(!request.operation.is_acknowledged());
-                if self.queue.capacity() == 0 {
-                    // Most flows never have more than one pending.
-                    self.queue.reserve_exact(1);
-                }
-                self.queue.insert(index, request);
+        let joined = before.or_else(|| Some((index, Request::join(&request, self.queue.get(index)?)?)));
+        if let Some((index, joined)) = joined {
+            self.queue[index] = joined;
+        } else {
+            self.depth += usize::from(!request.operation.is_acknowledged());
+            if self.queue.capacity() == 0 {
+                // Most flows never have more than one pending.
+                self.queue.reserve_exact(1);
             }
+            self.queue.insert(index, request);
         }
         gives_way.into()
     }

@@ -56,7 +56,9 @@ impl FlowTable {
             let idle = now.steady.saturating_sub(*last_change);
             if state == tag::RETIRED {
                 if idle >= GRACE {
-                    slot.iter().for_each(|word| word.store(0, Ordering::Relaxed));
+                    for word in slot {
+                        word.store(0, Ordering::Relaxed);
+                    }
                     tag.store(tag::VACATED, Ordering::Release);
                     *last_change = 0;
                 }

@@ -30,7 +30,6 @@ impl SharedArray {
     }
 
     #[expect(unsafe_code, reason = "memory that the kernel shares")]
-    #[expect(clippy::cast_ptr_alignment, reason = "a mapping starts on a page")]
     pub fn words(&self) -> &[AtomicU64] {
         // SAFETY: the mapping is aligned, lives as long as `self`, and is only ever accessed
         // through these atomics, which is what the probe's concurrent writes call for.

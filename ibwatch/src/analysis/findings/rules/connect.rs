@@ -141,7 +141,7 @@ impl Rule for StalledTransfers {
             TransferOutcome::Stalled => "made no progress",
         };
         let (from, to) = (transfer.from, transfer.to);
-        let segments = units::count(transfer.segments.into(), "segment");
+        let segments = units::count(transfer.segments, "segment");
         let report = Report::new(Kind::RmppStalled, Severity::Warning, [from, to])
             .says(format!("a management transfer of class {:#04x} from {} to {} {fate} after {segments}", transfer.class, from.address, to.address))
             .hint("its segments or their ACKs are lost, or one end's agent is overloaded or does not speak RMPP; `ibwatch decode` shows the exchange")

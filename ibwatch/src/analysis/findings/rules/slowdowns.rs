@@ -44,7 +44,7 @@ pub struct PacketLoss;
 impl Rule for PacketLoss {
     fn review(&mut self, review: &Review<'_>, spells: &Spells, board: &mut Board) {
         for (hosts, spell) in spells.iter() {
-            // TCP recovers by itself, out of our sight; each resent segment stands for a loss.
+            // TCP recovers by itself, out of our sight; each repeats segment stands for a loss.
             let is_tcp = hosts.protocol == Protocol::Iwarp as u32;
             let losses =
                 |tally: &Tally| if is_tcp { tally.counters[Counter::RETRANSMITTED] } else { tally.losses };
@@ -53,7 +53,7 @@ impl Rule for PacketLoss {
             }
             let (recent, total) = (spell.recent(), &spell.total);
             let is_frequent = losses(&recent) >= FEW.max(recent.counters[Counter::PACKETS] / LOSS_RATE);
-            let (packets, resent) =
+            let (packets, repeats) =
                 (total.counters[Counter::PACKETS], total.counters[Counter::RETRANSMITTED]);
             let naks = total.counters[Counter::naks(Nak::Sequence)];
             let cost =
@@ -75,13 +75,13 @@ impl Rule for PacketLoss {
                 hosts.destination,
                 percent(losses(total), packets),
                 count(packets, "packet"),
-                count(resent, "frame"),
+                count(repeats, "frame"),
             ))
             .hint(hint)
             .with("losses", losses(total))
             .with("packets", packets)
             .with("loss_rate", losses(total) as f64 / packets.max(1) as f64)
-            .with("retransmitted_frames", resent)
+            .with("retransmitted_frames", repeats)
             .with("sequence_naks", naks)
             .with("stall_ns", (!is_tcp).then_some(total.loss_ns));
             board.report(review.now, report.count(losses(total)));
