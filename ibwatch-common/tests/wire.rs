@@ -11,7 +11,9 @@ use proptest::{
     test_runner::{Config, RngSeed},
 };
 
-fn tables() -> Vec<(&'static Table, fn(&mut [u8]))> {
+type UnpackAndPack = fn(&mut [u8]);
+
+fn tables() -> Vec<(&'static Table, UnpackAndPack)> {
     [network::TABLES, tunnel::TABLES, transport::TABLES, mad::TABLES, cm::TABLES, rmpp::TABLES, iwarp::TABLES]
         .concat()
 }

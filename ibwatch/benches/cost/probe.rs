@@ -66,10 +66,7 @@ impl Rig {
             .unwrap()
             .set(0, stream, 0)
             .unwrap();
-        ProgramArray::<_, [u64; 16]>::try_from(self.programs.map_mut("TARGET").unwrap())
-            .unwrap()
-            .set(0, target, 0)
-            .unwrap();
+        ProgramArray::try_from(self.programs.map_mut("TARGET").unwrap()).unwrap().set(0, target, 0).unwrap();
     }
 
     /// Nanoseconds a frame, the driver's included.

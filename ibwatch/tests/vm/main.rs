@@ -7,6 +7,7 @@ mod applications;
 mod atomics;
 mod connections;
 mod fabric;
+mod faults;
 mod host;
 mod host_devices;
 mod iwarp;

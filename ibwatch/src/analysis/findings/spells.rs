@@ -72,7 +72,7 @@ impl Spells {
                 continue;
             }
             let spell = self
-                .spells
+                .by_hosts
                 .entry(*hosts)
                 .or_insert_with(|| Spell { minute_started: last_review, ..Spell::default() });
             spell.last_trouble = now.steady;

@@ -7,7 +7,6 @@ use aya::{
     Ebpf, EbpfLoader,
     maps::{HashMap, Map, MapData, PerCpuArray},
     programs::{Program, ProgramError},
-    util::KernelVersion,
 };
 use aya_log::EbpfLogger;
 use ibwatch_common::{
@@ -99,9 +98,7 @@ fn has_privileges() -> bool {
 
 pub fn check_kernel() -> Result<()> {
     let (major, minor) = OLDEST_KERNEL;
-    if KernelVersion::current().is_ok_and(|running| running < KernelVersion::new(major, minor, 0))
-        && !has_backports()
-    {
+    if is_too_old(&release()) {
         bail!(
             "cannot load the probe: it needs Linux {major}.{minor}, and this is {}; upgrade, or use `tcpdump -i DEV -w - | ibwatch --read -`",
             release()
@@ -118,8 +115,10 @@ fn release() -> String {
 }
 
 /// Enterprise Linux 9 calls its kernel 5.14, but has the BPF of a far later one.
-fn has_backports() -> bool {
-    release().contains(".el9")
+fn is_too_old(release: &str) -> bool {
+    let mut numbers = release.split(['.', '-']).map(str::parse);
+    let version = numbers.next().and_then(Result::ok).zip(numbers.next().and_then(Result::ok));
+    version.is_some_and(|version| version < OLDEST_KERNEL) && !release.contains(".el9")
 }
 
 /// The error number somewhere among the causes of `error`.
