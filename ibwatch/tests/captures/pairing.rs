@@ -1,6 +1,9 @@
 //! Pairing the two directions without a handshake.
 
-use ibwatch_common::{build::Connection, wire::Psn};
+use ibwatch_common::{
+    build::{Append, Connection, Packet},
+    wire::{Opcode, Psn, transport::Aeth},
+};
 
 use crate::support::{
     Random, qp_pairs,
@@ -85,6 +88,14 @@ fn later_evidence_corrects_a_wrong_guess() {
     }
     lockstep(&mut tape, &mut connections[1..], [0]);
     assert_eq!(qp_pairs(&tape.summary()), pairs);
+}
+
+#[test]
+fn one_end_may_speak_roce_v1() {
+    let mut sender = connection(17, 18);
+    let ack = Packet::new(Opcode::ACKNOWLEDGE, 17, sender.psn).and(&Aeth::default());
+    let summary = Tape::new().send(sender.send(8).request).send([sender.backward.roce_v1(&ack)]).summary();
+    assert_eq!(qp_pairs(&summary), [[17, 18]]);
 }
 
 #[test]

@@ -51,9 +51,10 @@ fn each_decodes_as_tshark_decodes_it() {
 fn the_awkward_ones() {
     let summary = |name: &str| read(&public_folder().join(format!("{name}.pcap")), &[]).summary();
     let found = findings(&summary("rocev1-and-v2-mlx-send"));
+    assert!(found.contains(&"capture_loss:note".to_owned()), "{found:?}");
     assert!(
-        found.contains(&"capture_loss:note".to_owned())
-            && !found.iter().any(|kind| kind.starts_with("packet_loss"))
+        !found.iter().any(|kind| kind.starts_with("packet_loss") || kind.starts_with("one_direction")),
+        "{found:?}"
     );
     assert_has(&summary("rocev2-dc-write-small"), &json!({ "unknown_opcode_frames": 19 }), "DC");
     assert_eq!(summary("rocev2-dc-write-small")["operations"], json!({}));

@@ -116,7 +116,7 @@ impl Matchmaker {
 
     /// Takes a response that cannot be delivered yet. Returns those that can be now, with their flows.
     pub fn hold(&mut self, flows: &mut Flows, id: FlowId, response: Response) -> Vec<(FlowId, Response)> {
-        let (hosts, standing) = (Hosts::of(&flows[id].key), &mut flows[id].roce.standing);
+        let (hosts, standing) = (hosts_of(&flows[id].key), &mut flows[id].roce.standing);
         standing.held.push(response);
         let count = standing.held.len();
         if count == 1 {
@@ -147,7 +147,7 @@ impl Matchmaker {
         while let Some(&(since, id)) = self.holding.first()
             && now.is_none_or(|now| now.steady >= since + HOLD_TIME)
         {
-            released.extend(self.settle(flows, Hosts::of(&flows[id].key)));
+            released.extend(self.settle(flows, hosts_of(&flows[id].key)));
         }
         released
     }
@@ -199,7 +199,7 @@ impl Matchmaker {
         let &[only] = self.candidates(flows, id).as_slice() else { return None };
         let (answered, ports) = only.merit;
         let is_alone =
-            || self.between(Hosts::of(&flows[id].key).reversed(), List::Waiting, 0).nth(1).is_none();
+            || self.between(hosts_of(&flows[id].key).reversed(), List::Waiting, 0).nth(1).is_none();
         (answered == evidence(&flows[id]).count() && (ports > Ports::Differ || is_alone())).then_some(only)
     }
 
@@ -232,7 +232,7 @@ impl Matchmaker {
         let Some(first) = standing.held.first().filter(|_| !is_taken) else { return Vec::new() };
         let near = block_of(first.psn.plus(-(PSN_BLOCK as i32)));
         let mut best: Vec<Candidate> = Vec::new();
-        let hosts = Hosts::of(&responder.key).reversed();
+        let hosts = hosts_of(&responder.key).reversed();
         let guessed = self.between(hosts, List::Guessed, near).take(if standing.is_doubted {
             CANDIDATE_LIMIT
         } else {
@@ -270,7 +270,7 @@ impl Matchmaker {
     }
 
     fn list(&mut self, flows: &mut Flows, id: FlowId, place: Option<(List, u32)>) {
-        let hosts = Hosts::of(&flows[id].key);
+        let hosts = hosts_of(&flows[id].key);
         let listed = std::mem::replace(&mut flows[id].roce.standing.listed, place);
         if listed != place {
             if let Some((list, block)) = listed {
@@ -288,7 +288,7 @@ impl Matchmaker {
         basis: Basis,
     ) -> Vec<(FlowId, Response)> {
         // Elimination among guesses is no better than they are.
-        let hosts = Hosts::of(&flows[partner.id].key);
+        let hosts = hosts_of(&flows[partner.id].key);
         let is_guess =
             partner.merit.1 != Ports::Derived && self.between(hosts, List::Guessed, 0).next().is_some();
         self.pair(flows, id, partner.id, if is_guess { Basis::Order } else { basis });
@@ -302,10 +302,15 @@ impl Matchmaker {
         let held = std::mem::take(&mut flows[id].roce.standing.held);
         if let Some(first) = held.first() {
             self.holding.remove(&(first.at.steady, id));
-            self.holding_between.remove(&(Hosts::of(&flows[id].key), first.at.steady, id));
+            self.holding_between.remove(&(hosts_of(&flows[id].key), first.at.steady, id));
         }
         held.into_iter().map(|response| (id, response)).collect()
     }
+}
+
+/// Regardless of protocol: one end may speak RoCEv1 and the other RoCEv2.
+fn hosts_of(key: &FlowKey) -> Hosts {
+    Hosts { protocol: 0, ..Hosts::of(key) }
 }
 
 fn block_of(psn: Psn) -> u32 {

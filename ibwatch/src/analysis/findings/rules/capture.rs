@@ -95,7 +95,9 @@ impl Rule for OneDirection {
             };
             if (review.at_end || (review.deltas.contains_key(&hosts) && is_settled()))
                 && packets(hosts) >= MANY_FRAMES
-                && packets(hosts.reversed()) == 0
+                && Protocol::ALL
+                    .iter()
+                    .all(|&protocol| packets(Hosts { protocol: protocol as u32, ..hosts.reversed() }) == 0)
                 && !flow.roce.health.is_set_back()
                 && !board.is_active(Kind::NeverAnswered, hosts.source, hosts.destination)
                 && reported.insert(hosts)
