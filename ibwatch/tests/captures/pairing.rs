@@ -91,6 +91,13 @@ fn later_evidence_corrects_a_wrong_guess() {
 }
 
 #[test]
+fn a_crowd_of_dead_flows_does_not_hide_a_new_one() {
+    let mut tape = Tape::new();
+    tape.send((0..3000).flat_map(|qp| connection(1, 100 + qp).send(0).request));
+    assert_eq!(qp_pairs(&tape.exchange(connection(17, 18).fetch_add(0, 1, 0)).summary()), [[17, 18]]);
+}
+
+#[test]
 fn one_end_may_speak_roce_v1() {
     let mut sender = connection(17, 18);
     let ack = Packet::new(Opcode::ACKNOWLEDGE, 17, sender.psn).and(&Aeth::default());

@@ -4,7 +4,7 @@
 //! The evidence, strongest first: the connection manager or the host's QP table; which flows had asked
 //! for the PSNs that were answered; the UDP source ports; and the order of the responses.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 
 use ibwatch_common::{layout::FlowKey, wire::Psn};
 
@@ -20,6 +20,8 @@ const HOLD_TIME: u64 = SECOND;
 const HOLD_LIMIT: usize = 64;
 /// How many unpaired flows are tried for one response: those nearest in PSN.
 const CANDIDATE_LIMIT: usize = 1024;
+/// So are this many of the newest, which a crowd of dead flows at the same PSN would otherwise hide.
+const NEWCOMER_LIMIT: usize = 64;
 /// Unpaired flows are indexed by their latest PSN, in blocks of this many.
 const PSN_BLOCK: u32 = 1 << 12;
 
@@ -75,6 +77,8 @@ struct Candidate {
 pub struct Matchmaker {
     /// Flows that have made requests and may yet get a new partner, by the block of their latest PSN.
     requesters: BTreeSet<(Hosts, List, u32, FlowId)>,
+    /// The latest to have been listed as waiting, which they may no longer be.
+    newcomers: VecDeque<FlowId>,
     /// Flows that hold responses: by the time of the first, and by their hosts.
     holding: BTreeSet<(u64, FlowId)>,
     holding_between: BTreeSet<(Hosts, u64, FlowId)>,
@@ -238,7 +242,16 @@ impl Matchmaker {
         } else {
             0
         });
-        for id in self.between(hosts, List::Waiting, near).take(CANDIDATE_LIMIT).chain(guessed) {
+        let mut tried: Vec<_> = self.between(hosts, List::Waiting, near).take(CANDIDATE_LIMIT).collect();
+        if tried.len() == CANDIDATE_LIMIT {
+            let is_waiting = |flow: &Flow| {
+                hosts_of(&flow.key) == hosts && matches!(flow.roce.standing.listed, Some((List::Waiting, _)))
+            };
+            tried.extend(self.newcomers.iter().filter(|&&id| flows.get(id).is_some_and(is_waiting)));
+            tried.sort_unstable();
+            tried.dedup();
+        }
+        for id in tried.into_iter().chain(guessed) {
             let requests = &flows[id].roce.requests;
             // The present partner wins a tie, and is not blamed for requests that the capture missed.
             let asked = evidence(responder).filter_map(|response| {
@@ -275,6 +288,10 @@ impl Matchmaker {
         if listed != place {
             if let Some((list, block)) = listed {
                 self.requesters.remove(&(hosts, list, block, id));
+            }
+            if matches!(place, Some((List::Waiting, _))) {
+                self.newcomers.truncate(NEWCOMER_LIMIT - 1);
+                self.newcomers.push_front(id);
             }
             self.requesters.extend(place.map(|(list, block)| (hosts, list, block, id)));
         }
