@@ -66,6 +66,10 @@ impl Rig {
             .unwrap()
             .set(0, stream, 0)
             .unwrap();
+        self.retarget(target);
+    }
+
+    fn retarget(&mut self, target: &ProgramFd) {
         ProgramArray::try_from(self.programs.map_mut("TARGET").unwrap()).unwrap().set(0, target, 0).unwrap();
     }
 
@@ -81,12 +85,26 @@ impl Rig {
         start.elapsed().as_nanos() as f64 / f64::from(count)
     }
 
-    fn time(&mut self, target: &ProgramFd, frames: &[Vec<u8>; 2], flows: u64) -> f64 {
-        self.aim(target, frames, flows);
+    /// The probe and the look-up, above the empty program. They take turns, so that all meet the same noise.
+    fn time(&mut self, frames: &[Vec<u8>; 2], flows: u64) -> [f64; 2] {
+        let targets = [self.yardstick("empty"), self.probe(), self.yardstick("one_lookup")];
+        self.aim(&targets[1], frames, flows);
         // The flows get their slots, and sampling sets in.
-        (0..10)
-            .for_each(|_| (self.run(&frames[0], 500_000), std::thread::sleep(Duration::from_millis(10))).1);
-        median(7, || self.run(&frames[0], 2_000_000))
+        for _ in 0..10 {
+            self.run(&frames[0], 500_000);
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        let mut round = || {
+            targets.each_ref().map(|target| {
+                self.retarget(target);
+                self.run(&frames[0], 1_000_000)
+            })
+        };
+        let rounds: Vec<_> = (0..11).map(|_| round()).collect();
+        [1, 2].map(|target| {
+            let mut differences = rounds.iter().map(|round| round[target] - round[0]);
+            median(rounds.len(), || differences.next().unwrap())
+        })
     }
 }
 
@@ -118,20 +136,14 @@ pub fn per_frame() {
         ("small messages and ACKs, 500 pairs", &messages, 500),
     ] {
         let mut rig = Rig::new(&[]);
-        let [empty, lookup, probe] = [rig.yardstick("empty"), rig.yardstick("one_lookup"), rig.probe()]
-            .map(|target| rig.time(&target, frames, flows));
+        let [probe, lookup] = rig.time(frames, flows);
         let summary = rig.watcher.stop().summary();
         assert_eq!(
             (&summary["retransmitted_frames"], &summary["duplicate_frames"]),
             (&0.into(), &0.into()),
             "the PSNs must advance"
         );
-        println!(
-            "  {name:38}{:8.1}{:10.1}{:8.2}",
-            probe - empty,
-            lookup - empty,
-            (probe - empty) / (lookup - empty)
-        );
+        println!("  {name:38}{probe:8.1}{lookup:10.1}{:8.2}", probe / lookup);
     }
 }
 
