@@ -27,6 +27,15 @@ mod window {
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
+pub(super) struct Sighting {
+    /// All 64 bits, since a frame that matches by chance goes uncounted.
+    pub mark: u64,
+    place: u32,
+    time: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
 pub(crate) struct Copies {
     last_ip_id: u32,
     /// Some senders give every packet the same identification, which then proves nothing.
@@ -41,13 +50,12 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         let now = (if fine_clock { self.env.now() } else { self.env.rough_now() } >> 10) as u32;
         let ip_id = u32::from(spot.ip_id);
 
-        // An entry is 24 bits of the frame's mark, its place, and its time. A flow's frames take
-        // consecutive entries, so they never displace each other and rarely miss the cache.
-        let mark = mix(mix(fingerprint ^ identity) ^ u64::from(serial) << 16 ^ u64::from(ip_id)) >> 40;
+        // A flow's frames take consecutive entries, so they never displace each other and rarely miss the cache.
+        let mark = mix(mix(fingerprint ^ identity) ^ u64::from(serial) << 16 ^ u64::from(ip_id));
         let entry =
             &mut self.tables.recent_frames[serial.wrapping_add(fingerprint as u32) as usize % RECENT_FRAMES];
-        if *entry >> 40 == mark {
-            let window = if (*entry >> 32) as u8 != spot.place {
+        if entry.mark == mark {
+            let window = if entry.place != u32::from(spot.place) {
                 window::AT_ANOTHER_PLACE
             } else if ip_id != 0 && flow.copies.ip_id_is_constant == 0 {
                 window::WITH_THE_SAME_IP_ID
@@ -56,14 +64,14 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             } else {
                 0
             };
-            if (now.wrapping_sub(*entry as u32) as i32).unsigned_abs() < window {
+            if (now.wrapping_sub(entry.time) as i32).unsigned_abs() < window {
                 return true;
             }
         } else {
             flow.copies.ip_id_is_constant = u32::from(ip_id == flow.copies.last_ip_id);
             flow.copies.last_ip_id = ip_id;
         }
-        *entry = mark << 40 | u64::from(spot.place) << 32 | u64::from(now);
+        *entry = Sighting { mark, place: spot.place.into(), time: now };
         false
     }
 }

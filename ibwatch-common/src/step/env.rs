@@ -77,6 +77,6 @@ pub struct Tables {
     /// Written by user space: for each class of host pairs, one record in 2^level is kept.
     pub sampling_levels: [u8; sampling::CLASSES],
     pub(super) iwarp_ports: [u8; stream::PORT_CLASSES],
-    pub(super) recent_frames: [u64; copies::RECENT_FRAMES],
+    pub(super) recent_frames: [copies::Sighting; copies::RECENT_FRAMES],
     pub(super) parked: [stream::Parked; stream::PARKING_SLOTS],
 }

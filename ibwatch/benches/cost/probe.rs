@@ -141,7 +141,7 @@ pub fn per_frame() {
         assert_eq!(
             (&summary["retransmitted_frames"], &summary["duplicate_frames"]),
             (&0.into(), &0.into()),
-            "the PSNs must advance"
+            "every frame is new"
         );
         println!("  {name:38}{probe:8.1}{lookup:10.1}{:8.2}", probe / lookup);
     }

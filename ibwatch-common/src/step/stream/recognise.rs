@@ -94,7 +94,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         let (segment, fingerprint) = (&self.scratch.walk.segment, self.scratch.fingerprint);
         let mark = |sequence: u32| mix(fingerprint ^ (u64::from(stag) << 32 | u64::from(sequence)));
         let entry = &mut self.tables.recent_frames[fingerprint as usize % RECENT_FRAMES];
-        core::mem::replace(entry, mark(segment.sequence.wrapping_add(segment.length)))
+        core::mem::replace(&mut entry.mark, mark(segment.sequence.wrapping_add(segment.length)))
             == mark(segment.sequence)
     }
 }
