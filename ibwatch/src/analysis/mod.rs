@@ -42,6 +42,8 @@ pub struct Options {
     /// The types of event to give out.
     pub events: Vec<EventType>,
     pub muted: Vec<findings::Kind>,
+    /// The host's kernel may tell of the same events as the wire.
+    pub watches_host: bool,
 }
 
 /// What a source knows of itself, since its start.
@@ -98,7 +100,7 @@ impl Analysis {
             flows: Flows::default(),
             roce: Roce::default(),
             management: Management::default(),
-            host: Host::default(),
+            host: Host::new(options.watches_host),
             outcomes: Vec::new(),
             ledger: Ledger::default(),
             results: Results::new(options),

@@ -112,6 +112,7 @@ fn session(
             qps: watch.filter.qp.clone(),
             events: needed,
             muted: watch.mute.clone(),
+            watches_host: vantages.iter().any(|vantage| vantage.device.is_some()),
         }),
         metrics: watch.listen.map(|_| Metrics::new(&vantages, watch.metric_pairs.into())),
         source,

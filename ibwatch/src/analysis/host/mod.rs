@@ -64,6 +64,7 @@ pub struct Host {
     /// Of the connections that the wire did not show.
     pub connection_events: BTreeMap<State, u64>,
     pub setup_latency: Distribution,
+    is_watched: bool,
     ports: Ports,
     queue_pairs: QueuePairs,
     connections: Connections,
@@ -73,6 +74,10 @@ pub struct Host {
 }
 
 impl Host {
+    pub fn new(is_watched: bool) -> Self {
+        Self { is_watched, ..Self::default() }
+    }
+
     pub fn observe(&mut self, observation: Observation, at: Moment) {
         match observation {
             Observation::Port(reading) => self.ports.update(reading, at),
@@ -97,7 +102,7 @@ impl Host {
 
     /// Whether an event from the wire has yet to be reported.
     pub fn is_news(&mut self, event: &Event) -> bool {
-        self.ports.is_empty() || self.witnesses.is_first(Witness::Wire, event)
+        !self.is_watched || self.witnesses.is_first(Witness::Wire, event)
     }
 
     /// The events that the wire has not shown by `now`, or by the end.

@@ -223,10 +223,6 @@ pub struct Ports {
 }
 
 impl Ports {
-    pub fn is_empty(&self) -> bool {
-        self.ports.is_empty()
-    }
-
     pub fn iter(&self) -> impl Iterator<Item = &Port> {
         self.ports.iter()
     }

@@ -6,12 +6,13 @@ use ibwatch_common::{
 };
 
 use super::{
-    CmEvent, CmStep, Count, Observation, Peer, PortCounter as C, PortInfo, PortReading, QpState, QpType,
-    QueuePair, Socket,
+    CmEvent, CmStep, Count, Host, Observation, Peer, PortCounter as C, PortInfo, PortReading, QpState,
+    QpType, QueuePair, Socket,
 };
 use crate::analysis::{
-    Analysis, Clock, End, EventType, Moment, Options, Snapshot, What,
+    Analysis, Clock, End, Event, EventType, Moment, Options, Snapshot, What,
     findings::{Finding, Kind, Severity},
+    management::{Reject, Side},
     time::SECOND,
 };
 
@@ -26,7 +27,11 @@ struct Bench {
 
 impl Bench {
     fn new(first_reading: &[(C, u64)]) -> Self {
-        let analysis = Analysis::new(Options { events: vec![EventType::Connection], ..Options::default() });
+        let analysis = Analysis::new(Options {
+            events: vec![EventType::Connection],
+            watches_host: true,
+            ..Options::default()
+        });
         let mut bench = Self { analysis, now: Moment::default() };
         bench.read(first_reading);
         bench
@@ -86,6 +91,22 @@ fn qp(qp: u32, remote: u32, state: QpState) -> QueuePair {
         state: Some(state),
         peer,
         ..QueuePair::default()
+    }
+}
+
+fn client(step: CmStep) -> CmEvent {
+    CmEvent {
+        remote_qp: (step == CmStep::Established).then_some(9),
+        step,
+        id: Some(1),
+        side: None,
+        device: DEVICE.into(),
+        is_iwarp: false,
+        local: Socket { address: HERE, port: Some(40_000) },
+        remote: Socket { address: THERE, port: Some(4420) },
+        qp: Some(1),
+        service_id: None,
+        comm_ids: [0; 2],
     }
 }
 
@@ -183,19 +204,7 @@ fn each_connection_on_a_reused_qp_is_reported() {
         CmStep::Destroyed,
     ];
     for step in steps.iter().chain(&steps).cloned() {
-        bench.observe(Observation::Connection(CmEvent {
-            remote_qp: (step == CmStep::Established).then_some(9),
-            step,
-            id: Some(1),
-            side: None,
-            device: DEVICE.into(),
-            is_iwarp: false,
-            local: Socket { address: HERE, port: Some(40_000) },
-            remote: Socket { address: THERE, port: Some(4420) },
-            qp: Some(1),
-            service_id: None,
-            comm_ids: [0; 2],
-        }));
+        bench.observe(Observation::Connection(client(step)));
     }
     let events = bench.read(&[]).analysis.events().map(|event| match event.what {
         What::Connection(change) => (change.state.name(), change.server, change.service_port),
@@ -204,4 +213,16 @@ fn each_connection_on_a_reused_qp_is_reported() {
     let expected = ["established", "closed", "established", "closed"]
         .map(|state| (state, End::qp(THERE, 9), Some(4420)));
     assert_eq!(events.collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn a_reject_on_the_wire_before_the_first_reading_is_not_repeated() {
+    let (mut host, at) = (Host::new(true), Moment::default());
+    let mut reject = Reject::from_host(Some(8), End::qp(HERE, 1), End::qp(THERE, 9), Side::Server, None, &[]);
+    reject.comm_ids = Some([0, 77]);
+    assert!(host.is_news(&Event { at, what: What::Reject(reject.into()) }));
+
+    let step = CmStep::RejectReceived { reason: 8, private_data: Vec::new() };
+    host.observe(Observation::Connection(CmEvent { comm_ids: [77, 0], ..client(step) }), at);
+    assert!(host.release(None).is_empty());
 }
