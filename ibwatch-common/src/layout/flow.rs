@@ -83,17 +83,18 @@ impl FlowKey {
     /// random, so two of a table's flows collide with a chance of 2^-30 even when it is full.
     #[inline(always)]
     pub fn fingerprint(&self, seed: u64) -> u64 {
-        let source = mix(mix(seed ^ self.source.high) ^ self.source.low);
-        let destination = mix(mix(!seed ^ self.destination.high) ^ self.destination.low);
-        let id = u64::from(self.id) << 8 | u64::from(self.protocol);
-        mix(mix(source ^ id).wrapping_add(destination)) | 1 << 63
+        let fold = |address: Address| address.high.wrapping_mul(GOLDEN_RATIO ^ seed << 1) ^ address.low;
+        let id = u64::from(self.protocol) << 32 | u64::from(self.id);
+        mix(mix(mix(seed ^ fold(self.source)) ^ fold(self.destination)) ^ id) | 1 << 63
     }
 }
+
+const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// One-to-one, and spreads every input bit over the result.
 #[inline(always)]
 pub(crate) fn mix(value: u64) -> u64 {
-    let product = value.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let product = value.wrapping_mul(GOLDEN_RATIO);
     product ^ product >> 32
 }
 
@@ -203,25 +204,30 @@ const STATE_WORDS: usize = 25;
 pub struct Flow {
     /// Since user space last collected them.
     pub counters: Counters,
-    pub key: FlowKey,
-    pub(crate) lock: u64,
+    /// Written after the key, and 0 unless the slot is live. From here on, one cache line has all
+    /// else that traffic in order needs.
+    pub fingerprint: u64,
+    pub(crate) lock: u32,
     pub(crate) copies: Copies,
     /// A [`Reliable`] or a [`Stream`], by protocol.
     pub(crate) state: [u64; STATE_WORDS],
+    pub key: FlowKey,
 }
 
 // Whole cache lines, so that two CPUs never write to one for different flows.
 const _: () = assert!(size_of::<Flow>().is_multiple_of(64));
 
 impl Flow {
-    pub fn new(key: FlowKey) -> Self {
-        Self { key, ..Self::zeroed() }
+    /// In place of a fingerprint, in the slot that all flows share once the table is full.
+    pub const UNTRACKED: u64 = 1;
+
+    pub fn new(fingerprint: u64, key: FlowKey) -> Self {
+        Self { fingerprint, key, ..Self::zeroed() }
     }
 
-    /// False for the slot that all flows share once the table is full.
     #[inline(always)]
     pub(crate) fn is_tracked(&self) -> bool {
-        self.key.protocol != 0
+        self.fingerprint != Self::UNTRACKED
     }
 
     #[inline(always)]

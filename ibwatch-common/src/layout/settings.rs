@@ -14,6 +14,8 @@ pub const PEER_LIMIT: usize = 8;
 pub struct Settings {
     /// Random, so that nobody can choose addresses that collide in the tables.
     pub seed: u64,
+    /// How long one of the kernel's jiffies lasts.
+    pub tick_ns: u64,
     /// If there are any, only traffic to or from them is analysed.
     pub peers: [Prefix; PEER_LIMIT],
     pub peer_count: u32,

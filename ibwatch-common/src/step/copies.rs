@@ -37,9 +37,9 @@ pub(super) struct Sighting {
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub(crate) struct Copies {
-    last_ip_id: u32,
+    last_ip_id: u16,
     /// Some senders give every packet the same identification, which then proves nothing.
-    ip_id_is_constant: u32,
+    ip_id_is_constant: u16,
 }
 
 impl<F: Frame, E: Env> Step<'_, F, E> {
@@ -48,10 +48,10 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         let (spot, fingerprint) = (&self.scratch.spot, self.scratch.fingerprint);
         let fine_clock = self.env.settings().fine_clock != 0;
         let now = (if fine_clock { self.env.now() } else { self.env.rough_now() } >> 10) as u32;
-        let ip_id = u32::from(spot.ip_id);
+        let ip_id = spot.ip_id;
 
         // A flow's frames take consecutive entries, so they never displace each other and rarely miss the cache.
-        let mark = mix(mix(fingerprint ^ identity) ^ u64::from(serial) << 16 ^ u64::from(ip_id));
+        let mark = mix(fingerprint ^ identity) ^ u64::from(serial) << 16 ^ u64::from(ip_id);
         let entry =
             &mut self.tables.recent_frames[serial.wrapping_add(fingerprint as u32) as usize % RECENT_FRAMES];
         if entry.mark == mark {
@@ -68,7 +68,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
                 return true;
             }
         } else {
-            flow.copies.ip_id_is_constant = u32::from(ip_id == flow.copies.last_ip_id);
+            flow.copies.ip_id_is_constant = u16::from(ip_id == flow.copies.last_ip_id);
             flow.copies.last_ip_id = ip_id;
         }
         *entry = Sighting { mark, place: spot.place.into(), time: now };

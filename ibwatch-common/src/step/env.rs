@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Stage, Step, copies, sampling, stream};
+use super::{Stage, Step, copies, stream};
 use crate::{
     layout::{Flow, FlowKey, Ring, Sent, Settings},
     wire::{Frame, iwarp::HEADERS_LIMIT},
@@ -14,8 +14,14 @@ pub trait Env: Sized {
     /// The frame's time in nanoseconds.
     fn now(&self) -> u64;
 
-    /// The same, but cheap enough for every frame, and up to 10 ms behind.
+    /// Cheap enough for every frame, but from another origin and in steps of up to 10 ms.
     fn rough_now(&self) -> u64;
+
+    /// Of that class of host pairs, one record in 2^level is kept.
+    #[inline(always)]
+    fn sampling_level(&self, _class: u8) -> u8 {
+        0
+    }
 
     /// Hides what the compiler knows of an index, so that it keeps the mask or check that the verifier needs.
     #[inline(always)]
@@ -27,10 +33,10 @@ pub trait Env: Sized {
     fn add(counter: &mut u64, amount: u64);
 
     /// Takes a flow's lock, waiting a bounded time. If the wait runs out the caller goes on
-    /// regardless: that can misjudge one PSN, but loses no count.
-    fn lock(word: &mut u64);
+    /// regardless: that can misjudge one PSN or one segment, but never holds up traffic for long.
+    fn lock(word: &mut u32);
 
-    fn unlock(word: &mut u64);
+    fn unlock(word: &mut u32);
 
     #[inline(always)]
     fn enter(step: &mut Step<'_, impl Frame, Self>, stage: Stage, flows: &mut impl Flows) -> bool {
@@ -70,12 +76,25 @@ impl Flows for Found<'_> {
     }
 }
 
+/// For a stage that needs no flow.
+pub(super) struct NoFlows;
+
+impl Flows for NoFlows {
+    #[inline(always)]
+    fn find(&mut self, _: u64) -> Option<&mut Flow> {
+        None
+    }
+
+    #[inline(always)]
+    fn find_or_add(&mut self, _: u64, _: &FlowKey) -> Option<&mut Flow> {
+        None
+    }
+}
+
 /// The fixed-size tables that all CPUs share. Zeros are a valid start.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Tables {
-    /// Written by user space: for each class of host pairs, one record in 2^level is kept.
-    pub sampling_levels: [u8; sampling::CLASSES],
     pub(super) iwarp_ports: [u8; stream::PORT_CLASSES],
     pub(super) recent_frames: [copies::Sighting; copies::RECENT_FRAMES],
     pub(super) parked: [stream::Parked; stream::PARKING_SLOTS],

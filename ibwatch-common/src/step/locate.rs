@@ -11,6 +11,7 @@ use crate::{
             Ethernet, Grh, Ipv4, Ipv6, Ipv6Extension, Lrh, MacControl, ROCE_V2_PORT, Udp, Vlan, ether_type,
             ip_protocol,
         },
+        transport::Bth,
         tunnel::{EVERFLOW_HEADER_SIZE, Erspan2, Erspan3, Gre, VXLAN_PORTS, Vxlan, gre_type},
     },
 };
@@ -41,8 +42,44 @@ impl Link {
 pub(super) enum Found {
     Nothing,
     Transport,
+    /// RDMA that the peer filter leaves out.
+    Excluded,
     Tcp,
     Tunnel,
+}
+
+/// What a network header says of its packet.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Origin {
+    source: Address,
+    destination: Address,
+    traffic_class: u8,
+    hop_limit: u8,
+    ip_id: u16,
+}
+
+impl From<Ipv4> for Origin {
+    #[inline(always)]
+    fn from(Ipv4 { source, destination, traffic_class, hop_limit, id, .. }: Ipv4) -> Self {
+        let (source, destination) = (Address::from_ipv4(source), Address::from_ipv4(destination));
+        Self { source, destination, traffic_class, hop_limit, ip_id: id }
+    }
+}
+
+impl From<Ipv6> for Origin {
+    #[inline(always)]
+    fn from(Ipv6 { source, destination, traffic_class, hop_limit, .. }: Ipv6) -> Self {
+        Self { source, destination, traffic_class, hop_limit, ip_id: 0 }
+    }
+}
+
+impl From<Lrh> for Origin {
+    #[inline(always)]
+    fn from(lrh: Lrh) -> Self {
+        let (source, destination) =
+            (Address::from_lid(lrh.source_lid), Address::from_lid(lrh.destination_lid));
+        Self { source, destination, ..Self::default() }
+    }
 }
 
 /// Where the headers of the innermost frame lie, and what they say beyond the record's head.
@@ -73,26 +110,29 @@ pub(super) struct Spot {
 
 impl<F: Frame, E: Env> Step<'_, F, E> {
     #[inline(always)]
-    pub(super) fn locate(&mut self, arrival: Arrival, flows: &mut impl Flows) -> Found {
+    pub(super) fn arrive(&mut self, arrival: Arrival) {
         let spot = &mut self.scratch.spot;
         (spot.link, spot.link_at) = (arrival.link, 0);
         (spot.place, spot.cut, spot.mirrored, spot.switch_clock) = (arrival.place, arrival.cut.into(), 0, 0);
-
-        let mut found = self.layer(arrival.link, 0).unwrap_or(Found::Nothing);
-        if found == Found::Tunnel {
-            (0..TUNNEL_LIMIT).all(|_| E::enter(self, Stage::Tunnel, flows));
-            found = match self.scratch.spot.protocol {
-                0 => Found::Nothing,
-                protocol if protocol == Protocol::Iwarp as u8 => Found::Tcp,
-                _ => Found::Transport,
-            };
-        }
-        found
     }
 
-    /// Returns whether the frame in the tunnel is another tunnel.
+    /// Where it finds a BTH, it has also named the frame's flow.
     #[inline(always)]
-    pub(super) fn tunnelled_layer(&mut self) -> bool {
+    pub(super) fn locate(&mut self, arrival: Arrival, flows: &mut impl Flows) -> Found {
+        self.arrive(arrival);
+        (0..=TUNNEL_LIMIT).all(|_| E::enter(self, Stage::Layer, flows));
+        let protocol = self.scratch.spot.protocol;
+        match protocol {
+            0 => Found::Nothing,
+            _ if protocol == Protocol::Iwarp as u8 => Found::Tcp,
+            _ if E::enter(self, Stage::Identify, flows) => Found::Transport,
+            _ => Found::Excluded,
+        }
+    }
+
+    /// Returns whether the frame is a tunnel, with another inside.
+    #[inline(always)]
+    pub(super) fn next_layer(&mut self) -> bool {
         self.scratch.spot.protocol = 0;
         self.layer(self.scratch.spot.link, self.scratch.spot.link_at) == Some(Found::Tunnel)
     }
@@ -138,7 +178,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     }
 
     #[inline(always)]
-    fn found(&mut self, protocol: Protocol, at: u32, length: u32) -> Found {
+    pub(super) fn found(&mut self, protocol: Protocol, at: u32, length: u32) -> Found {
         let spot = &mut self.scratch.spot;
         (spot.protocol, spot.transport_at, spot.transport_length) = (protocol as u8, at, length);
         spot.source_port = 0;
@@ -234,31 +274,34 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         Some(self.tunnel(link, at))
     }
 
-    /// Fills in the record's head for flow `id`. Returns false if the peer filter excludes the frame.
+    /// Names the flow of the frame that was located. Returns false if the peer filter excludes it.
     ///
-    /// This reads the network header a second time, so that frames which are not RDMA never pay for it.
-    #[inline(never)]
-    pub(super) fn identify(&mut self, id: u32) -> bool {
-        let (frame, spot, head) = (self.frame, &mut self.scratch.spot, &mut self.scratch.record.head);
-        let key = |source, destination| FlowKey { source, destination, id, protocol: spot.protocol.into() };
-        let mut ip_id = 0;
-        (head.key, head.traffic_class, head.hop_limit) = if spot.network.0 == ether_type::IPV4 {
-            let Some(ip) = frame.bytes(spot.network_at).as_ref().map(Ipv4::unpack) else { return false };
-            ip_id = ip.id;
-            (
-                key(Address::from_ipv4(ip.source), Address::from_ipv4(ip.destination)),
-                ip.traffic_class,
-                ip.hop_limit,
-            )
-        } else if spot.network == Link::INFINIBAND {
-            let Some(lrh) = frame.bytes(spot.network_at).as_ref().map(Lrh::unpack) else { return false };
-            (key(Address::from_lid(lrh.source_lid), Address::from_lid(lrh.destination_lid)), 0, 0)
+    /// This reads the headers a second time, so that frames which are not RDMA never pay for it.
+    #[inline(always)]
+    pub(super) fn identify(&mut self) -> bool {
+        let (frame, spot) = (self.frame, &self.scratch.spot);
+        let id = if spot.protocol == Protocol::Iwarp as u8 {
+            frame.bytes(spot.transport_at).map_or(0, u32::from_be_bytes)
         } else {
-            let Some(ip) = frame.bytes(spot.network_at).as_ref().map(Ipv6::unpack) else { return false };
-            (key(ip.source, ip.destination), ip.traffic_class, ip.hop_limit)
+            frame.bytes(spot.transport_at).map_or(0, |bth| Bth::unpack(&bth).destination_qp)
         };
+        let origin = match spot.network {
+            Link(ether_type::IPV4) => frame.bytes(spot.network_at).map(|ip| Ipv4::unpack(&ip).into()),
+            Link::INFINIBAND => frame.bytes(spot.network_at).map(|lrh| Lrh::unpack(&lrh).into()),
+            _ => frame.bytes(spot.network_at).map(|ip| Ipv6::unpack(&ip).into()),
+        };
+        origin.is_some_and(|origin| self.name(origin, id))
+    }
+
+    /// Fills in the record's head for flow `id`. Returns false if the peer filter excludes the frame.
+    #[inline(always)]
+    pub(super) fn name(&mut self, origin: Origin, id: u32) -> bool {
+        let (spot, head) = (&mut self.scratch.spot, &mut self.scratch.record.head);
+        let Origin { source, destination, .. } = origin;
+        head.key = FlowKey { source, destination, id, protocol: spot.protocol.into() };
+        (head.traffic_class, head.hop_limit, spot.ip_id) =
+            (origin.traffic_class, origin.hop_limit, origin.ip_id);
         (head.time, head.switch_time, head.switch_clock) = (0, spot.switch_time, spot.switch_clock);
-        spot.ip_id = ip_id;
         // A capture that dropped the Ethernet header does not make the frame any smaller.
         let uncaptured = match spot.link {
             Link::ETHERNET => 0,

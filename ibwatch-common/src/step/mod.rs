@@ -10,11 +10,13 @@ mod env;
 mod locate;
 mod reliable;
 pub mod sampling;
+mod shortcut;
 mod stream;
 mod transport;
 
 use bytemuck::{Pod, Zeroable};
 pub(crate) use copies::Copies;
+use env::NoFlows;
 pub use env::{Env, Flows, Tables};
 pub use locate::Link;
 use locate::{Found, Spot};
@@ -72,9 +74,12 @@ impl Scratch {
 /// the verifier checks once, on its own, and not again for every path that leads to it.
 #[derive(Clone, Copy)]
 pub enum Stage {
-    Tunnel,
-    Transport,
+    Layer,
+    Identify,
     OutOfOrder,
+    Record,
+    Headers,
+    Management,
     Segment,
     Walk,
     Turn,
@@ -92,10 +97,15 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     #[inline(always)]
     pub fn run(&mut self, arrival: Arrival, flows: &mut impl Flows) -> Verdict {
         self.scratch.totals.frames += 1;
-        let is_rdma = match self.locate(arrival, flows) {
-            Found::Transport => E::enter(self, Stage::Transport, flows),
-            Found::Tcp => self.may_be_iwarp() && E::enter(self, Stage::Segment, flows),
-            Found::Tunnel | Found::Nothing => false,
+        let found = match self.shortcut(arrival) {
+            Some(found) => found,
+            None => self.locate(arrival, flows),
+        };
+        let is_rdma = match found {
+            Found::Transport => self.transport(flows),
+            Found::Excluded => true,
+            Found::Tcp => E::enter(self, Stage::Segment, flows),
+            Found::Tunnel | Found::Nothing => return Verdict::Other,
         };
         match (is_rdma, self.scratch.spot.mirrored != 0) {
             (false, _) => Verdict::Other,
@@ -107,8 +117,11 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     #[inline(always)]
     pub fn run_stage(&mut self, stage: Stage, flows: &mut impl Flows) -> bool {
         match stage {
-            Stage::Tunnel => self.tunnelled_layer(),
-            Stage::Transport => self.transport(flows),
+            Stage::Layer => self.next_layer(),
+            Stage::Identify => self.identify(),
+            Stage::Headers => self.send_headers(),
+            Stage::Record => self.send_transport(),
+            Stage::Management => self.management(flows).is_some(),
             Stage::OutOfOrder => {
                 flows.find(self.scratch.fingerprint).map(|flow| self.admit_out_of_order(flow)).is_some()
             }
@@ -130,7 +143,9 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         }
         E::add(&mut flow.counters[Counter::PACKETS], 1);
         E::add(&mut flow.counters[Counter::BYTES], u64::from(self.scratch.spot.wire_length));
-        self.scratch.totals.untracked += u64::from(!flow.is_tracked());
+        if !flow.is_tracked() {
+            self.scratch.totals.untracked += 1;
+        }
         true
     }
 
@@ -155,12 +170,12 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     fn keep_headers(&mut self, makes_record: bool) {
         let settings = self.env.settings();
         if settings.keep_headers != 0 && makes_record == (settings.keep_every_frame == 0) {
-            self.send_headers();
+            E::enter(self, Stage::Headers, &mut NoFlows);
         }
     }
 
-    #[inline(never)]
-    fn send_headers(&mut self) {
+    #[inline(always)]
+    fn send_headers(&mut self) -> bool {
         let frame = self.frame;
         let end = if self.scratch.record.head.key.is_iwarp() {
             self.stream_headers_end()
@@ -173,7 +188,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             record.link = spot.link;
             record.captured =
                 frame.copy(spot.link_at, end.wrapping_sub(spot.link_at), &mut record.bytes) as u16;
-        });
+        })
     }
 }
 

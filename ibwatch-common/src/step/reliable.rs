@@ -143,8 +143,11 @@ impl Reliable {
     fn advance(&mut self, position: u32, request: &TransportRecord, is_read: bool) {
         (self.last, self.next) = (position, position.wrapping_add(1));
         self.source_port = request.source_port;
-        self.read_length = if is_read && request.length > SMALLEST_MTU { request.length } else { 0 };
-        self.read_end = (request.remote_address as u32).wrapping_add(request.length);
+        self.read_length = 0;
+        if is_read && request.length > SMALLEST_MTU {
+            self.read_length = request.length;
+            self.read_end = (request.remote_address as u32).wrapping_add(request.length);
+        }
     }
 
     #[inline(always)]

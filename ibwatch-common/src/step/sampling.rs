@@ -4,7 +4,7 @@
 //! agree on both, so they are kept or dropped together without the probe pairing them, and an
 //! operation's chance does not depend on how long it takes.
 
-use super::Tables;
+use super::Env;
 use crate::layout::{FlowKey, mix};
 
 /// Host pairs fall into this many classes, each with its own sampling level.
@@ -20,8 +20,8 @@ fn host_pair(key: &FlowKey) -> u64 {
 }
 
 #[inline(always)]
-pub fn class(key: &FlowKey) -> usize {
-    (host_pair(key) >> 56) as usize
+pub fn class(key: &FlowKey) -> u8 {
+    (host_pair(key) >> 56) as u8
 }
 
 /// Numbers come in blocks, and blocks in periods of 2^level. One block of each period is kept, at a
@@ -34,9 +34,8 @@ pub(super) struct Sampler {
 
 impl Sampler {
     #[inline(always)]
-    pub fn new(tables: &Tables, key: &FlowKey) -> Self {
-        let level = tables.sampling_levels[class(key)];
-        Self { salt: host_pair(key), level: u32::from(level) % 32 }
+    pub fn new(env: &impl Env, key: &FlowKey) -> Self {
+        Self { salt: host_pair(key), level: u32::from(env.sampling_level(class(key))) % 32 }
     }
 
     #[inline(always)]
@@ -46,8 +45,8 @@ impl Sampler {
 
     #[inline(always)]
     fn kept_block(self, period: u32) -> u32 {
-        let position = (mix(mix(self.salt ^ u64::from(period))) >> 32) as u32;
-        period << self.level | position & ((1 << self.level) - 1)
+        let fraction = mix(self.salt ^ u64::from(period)) >> 32;
+        ((u64::from(period) << 32 | fraction) << self.level >> 32) as u32
     }
 
     #[inline(always)]

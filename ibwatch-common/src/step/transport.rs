@@ -25,10 +25,6 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     #[inline(always)]
     pub(super) fn transport(&mut self, flows: &mut impl Flows) -> bool {
         let (at, length) = (self.scratch.spot.transport_at, self.scratch.spot.transport_length);
-        let qp = self.frame.bytes(at).map_or(0, |bth| Bth::unpack(&bth).destination_qp);
-        if !self.identify(qp) {
-            return true;
-        }
         let Some(bth) = Bth::read(self.frame, at) else {
             let is_cut = self.scratch.spot.cut != 0 && length >= Bth::SIZE + ICRC_SIZE;
             return if is_cut { self.count_cut() } else { self.count_malformed() };
@@ -98,7 +94,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         frame.bytes::<4>(at(shape.payload) - 4).map(drop)
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn packet(&mut self, shape: &Shape, flows: &mut impl Flows) {
         let Some(flow) = flows.find_or_add(self.scratch.fingerprint, &self.scratch.record.head.key) else {
             return;
@@ -122,7 +118,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         match shape.role {
             Role::Reliable if flow.is_tracked() => self.request(shape, flow),
             Role::Unreliable if self.scratch.record.head.key.id <= GENERAL_SERVICES_QP && shape.deth != 0 => {
-                self.management(shape, flows);
+                E::enter(self, Stage::Management, flows);
             }
             Role::Reliable | Role::Unreliable => self.count_operation(shape, flow),
             Role::Response => self.response(shape, flow),
@@ -145,7 +141,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         }
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn request(&mut self, shape: &Shape, flow: &mut Flow) {
         let is_read = shape.operation == Operation::Read;
         E::lock(&mut flow.lock);
@@ -168,14 +164,14 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         if !(shape.first || shape.last || always) {
             return;
         }
-        let sampler = Sampler::new(self.tables, &record.head.key);
+        let sampler = Sampler::new(&self.env, &record.head.key);
         let state = flow.reliable();
         if state.early_requests < EARLY_RECORDS {
             state.early_requests += 1;
         } else if sampler.is_active() && !always && !sampler.keeps(record.psn.get() / PSNS_PER_BLOCK) {
             return;
         }
-        self.send_transport(Ring::Timing, sampler);
+        self.record(sampler, flow);
     }
 
     #[inline(always)]
@@ -189,7 +185,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         }
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn response(&mut self, shape: &Shape, flow: &mut Flow) {
         let record = &mut self.scratch.record;
         // Without its AETH, an acknowledgement might as well be a NAK.
@@ -213,10 +209,10 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         if state.early_responses == 0 {
             record.flags |= TransportRecord::FIRST_RESPONSE;
         }
-        let sampler = Sampler::new(self.tables, &record.head.key);
+        let sampler = Sampler::new(&self.env, &record.head.key);
         if nak.is_some() {
             state.early_responses = state.early_responses.max(1);
-            return self.send_transport(Ring::Rare, sampler);
+            return self.record(sampler, flow);
         }
         if state.early_responses < EARLY_RECORDS {
             state.early_responses += 1;
@@ -231,23 +227,32 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             }
             state.answered_at = now;
         }
-        self.send_transport(Ring::Timing, sampler);
+        self.record(sampler, flow);
     }
 
     #[inline(always)]
-    fn send_transport(&mut self, ring: Ring, sampler: Sampler) {
-        if sampler.is_active() {
-            self.scratch.record.flags |= TransportRecord::SAMPLED;
-        }
-        self.keep_headers(true);
-        self.send(ring, |record: &mut TransportRecord, scratch| *record = scratch.record);
+    fn record(&mut self, sampler: Sampler, flow: &mut Flow) {
+        self.scratch.record.flags |= u16::from(sampler.is_active()) * TransportRecord::SAMPLED;
+        E::enter(self, Stage::Record, &mut Found(flow));
     }
 
-    #[inline(never)]
-    fn management(&mut self, shape: &Shape, flows: &mut impl Flows) {
+    #[inline(always)]
+    pub(super) fn send_transport(&mut self) -> bool {
+        let ring = if Nak::from_syndrome(self.scratch.record.syndrome).is_some() {
+            Ring::Rare
+        } else {
+            Ring::Timing
+        };
+        self.keep_headers(true);
+        self.send(ring, |record: &mut TransportRecord, scratch| *record = scratch.record)
+    }
+
+    #[inline(always)]
+    pub(super) fn management(&mut self, flows: &mut impl Flows) -> Option<()> {
+        let shape = Opcode(self.scratch.record.opcode).shape();
         let (frame, at) = (self.frame, self.scratch.spot.transport_at + u32::from(shape.payload));
         let length = u32::from(self.scratch.record.payload);
-        let Some(mad) = Mad::read(frame, at).filter(|_| length >= Mad::SIZE) else { return };
+        let mad = Mad::read(frame, at).filter(|_| length >= Mad::SIZE)?;
         let attribute = if mad.class == mad::class::CONNECTION_MANAGER { mad.attribute } else { 0 };
 
         self.keep_headers(true);
@@ -262,16 +267,14 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             cm::attribute::REJ => {
                 self.scratch.totals.reject_frames += 1;
                 self.scratch.totals.lost_rejects += u64::from(!sent);
-                return;
+                return None;
             }
-            _ => return,
+            _ => return None,
         };
         // The sender's QP starts afresh, whatever PSNs it has been sent before.
-        let Some(own) = frame.bytes(at + Mad::SIZE + own_qp_at).as_ref().map(OwnQp::unpack) else { return };
+        let own = OwnQp::unpack(&frame.bytes(at + Mad::SIZE + own_qp_at)?);
         let towards_sender = self.scratch.record.head.key.opposite(own.qp);
-        if let Some(flow) = flows.find(towards_sender.fingerprint(self.env.settings().seed)) {
-            flow.reliable().forget();
-        }
+        flows.find(towards_sender.fingerprint(self.env.settings().seed)).map(|flow| flow.reliable().forget())
     }
 
     /// Where the headers end. A connection manager's message is all header, private data included.

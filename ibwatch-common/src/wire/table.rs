@@ -15,6 +15,13 @@ pub trait Frame: Copy {
     /// Copies up to `wanted` bytes from offset `at`, and returns how many. `N` is a power of two.
     fn copy<const N: usize>(self, at: u32, wanted: u32, into: &mut [u8; N]) -> u32;
 
+    /// `N` bytes from offset `at` as a frame of their own, if they can be read in place. Headers at
+    /// fixed offsets in it need no further check.
+    #[inline(always)]
+    fn window<const N: usize>(self, _at: u32) -> Option<impl Frame> {
+        None::<Self>
+    }
+
     /// Told of every header that is read, so that a dissector can follow the parser.
     #[inline(always)]
     fn note(self, _table: &'static Table, _at: u32) {}
@@ -36,6 +43,11 @@ impl Frame for &[u8] {
         let length = rest.len().min(wanted as usize).min(N);
         into[..length].copy_from_slice(&rest[..length]);
         length as u32
+    }
+
+    #[inline(always)]
+    fn window<const N: usize>(self, at: u32) -> Option<impl Frame> {
+        self.get(at as usize..)?.get(..N)
     }
 }
 

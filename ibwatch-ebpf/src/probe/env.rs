@@ -9,7 +9,7 @@ use core::{
 
 use aya_ebpf::{
     bindings::BPF_RB_NO_WAKEUP,
-    helpers::{bpf_ktime_get_coarse_ns, bpf_ktime_get_ns, bpf_loop},
+    helpers::{bpf_jiffies64, bpf_ktime_get_ns, bpf_loop},
 };
 use ibwatch_common::{
     layout::{Ring, Sent, Settings},
@@ -19,8 +19,9 @@ use ibwatch_common::{
 
 use super::{frame::Packet, maps, stages::Stages};
 
-/// A holder keeps a lock for some tens of nanoseconds, with soft interrupts off.
-const LOCK_ATTEMPTS: u32 = 256;
+/// About half a millisecond. A holder keeps a lock, with soft interrupts off, for some tens of nanoseconds;
+/// on iWARP for that long for each FPDU of a packet.
+const LOCK_ATTEMPTS: u32 = 1 << 16;
 
 /// Filled in by user space before the program is loaded.
 #[unsafe(no_mangle)]
@@ -52,8 +53,13 @@ impl<C: Stages> Env for Kernel<C> {
 
     #[inline(always)]
     fn rough_now(&self) -> u64 {
-        // SAFETY: as above.
-        unsafe { bpf_ktime_get_coarse_ns() }
+        // SAFETY: as above. The verifier turns the call into one load.
+        unsafe { bpf_jiffies64() }.wrapping_mul(settings().tick_ns)
+    }
+
+    #[inline(always)]
+    fn sampling_level(&self, class: u8) -> u8 {
+        maps::sampling_level(class)
     }
 
     #[inline(always)]
@@ -63,14 +69,14 @@ impl<C: Stages> Env for Kernel<C> {
     }
 
     #[inline(always)]
-    fn lock(word: &mut u64) {
+    fn lock(word: &mut u32) {
         if compare_exchange(word, 0, 1) != 0 {
             wait_for(word);
         }
     }
 
     #[inline(always)]
-    fn unlock(word: &mut u64) {
+    fn unlock(word: &mut u32) {
         // SAFETY: a reference is valid and aligned.
         unsafe { intrinsics::atomic_xchg::<_, { AtomicOrdering::Release }>(word, 0) };
     }
@@ -93,13 +99,13 @@ impl<C: Stages> Env for Kernel<C> {
 }
 
 #[inline(never)]
-fn wait_for(lock: &mut u64) {
+fn wait_for(lock: &mut u32) {
     repeat(LOCK_ATTEMPTS, || compare_exchange(lock, 0, 1) != 0);
 }
 
 /// Returns what the word held.
 #[inline(always)]
-pub fn compare_exchange(word: &mut u64, expected: u64, new: u64) -> u64 {
+pub fn compare_exchange<W: Copy>(word: &mut W, expected: W, new: W) -> W {
     // SAFETY: a reference is valid and aligned.
     unsafe {
         intrinsics::atomic_cxchg::<_, { AtomicOrdering::Acquire }, { AtomicOrdering::Relaxed }>(

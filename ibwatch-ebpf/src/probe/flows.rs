@@ -4,8 +4,6 @@
 //! memory, to collect the counters without a system call. The probe only ever claims slots; user
 //! space frees them.
 
-use core::sync::atomic::{Ordering, compiler_fence};
-
 use ibwatch_common::{
     layout::{FLOW_SLOTS, Flow, FlowKey, tag},
     step::Flows,
@@ -24,28 +22,33 @@ pub struct FlowTable;
 impl Flows for FlowTable {
     #[inline(always)]
     fn find(&mut self, fingerprint: u64) -> Option<&mut Flow> {
-        let slot = first_choice(fingerprint).unwrap_or_else(|| flow_search(fingerprint));
-        if slot == NO_SLOT { None } else { maps::entry(&maps::FLOWS, slot) }
+        first_choice(fingerprint).or_else(|| {
+            let slot = flow_search(fingerprint);
+            if slot == NO_SLOT { None } else { maps::entry(&maps::FLOWS, slot) }
+        })
     }
 
     #[inline(always)]
     fn find_or_add(&mut self, fingerprint: u64, key: &FlowKey) -> Option<&mut Flow> {
-        let slot = first_choice(fingerprint).unwrap_or_else(|| flow_claim(fingerprint));
+        if let Some(flow) = first_choice(fingerprint) {
+            return Some(flow);
+        }
+        let slot = flow_claim(fingerprint);
         let flow = maps::entry(&maps::FLOWS, slot & !CLAIMED)?;
         if slot & CLAIMED != 0 {
-            flow.key = FlowKey { protocol: 0, ..*key };
-            // User space takes a protocol to mean that the rest of the key is there.
-            compiler_fence(Ordering::Release);
-            flow.key.protocol = key.protocol;
+            flow.key = *key;
+            compare_exchange(&mut flow.fingerprint, 0, fingerprint);
+        } else if slot == NO_SLOT {
+            flow.fingerprint = Flow::UNTRACKED;
         }
         Some(flow)
     }
 }
 
+/// Most flows are in the first slot that they tried, and are found without a look at the tags.
 #[inline(always)]
-fn first_choice(fingerprint: u64) -> Option<u32> {
-    let slot = nth_slot(fingerprint, 0);
-    (*maps::entry(&maps::TAGS, slot)? == fingerprint).then_some(slot)
+fn first_choice(fingerprint: u64) -> Option<&'static mut Flow> {
+    maps::entry(&maps::FLOWS, nth_slot(fingerprint, 0)).filter(|flow| flow.fingerprint == fingerprint)
 }
 
 /// Double hashing: the stride is odd, so it visits no slot twice.

@@ -1,7 +1,7 @@
 //! Packet buffers as frames. Bytes are read in place where they lie in the first buffer, and through
 //! a helper where they do not: in a fragment, or in the pages of a socket buffer.
 
-use core::{arch::asm, mem::offset_of};
+use core::{arch::asm, intrinsics::is_val_statically_known, mem::offset_of, ptr};
 
 use aya_ebpf::{
     bindings::{__sk_buff, xdp_md},
@@ -82,36 +82,33 @@ impl Packet<__sk_buff> {
 }
 
 impl<C: Context> Packet<C> {
-    /// Where `N` bytes at offset `at` lie in the first buffer, or null.
-    ///
-    /// In assembly, because the compiler would rewrite these checks into forms that the verifier
-    /// does not follow.
+    /// One of the context's pointers into the first buffer. In assembly, because the compiler would
+    /// take the 32-bit field for a number, and widen it in ways that the verifier refuses.
     #[inline(always)]
-    fn in_place<const N: usize>(self, at: u32) -> *const u8 {
-        let start: *const u8;
-        // SAFETY: it reads two fields of the program's own context, and compares.
+    fn bound(self, is_end: bool) -> usize {
+        let bound;
+        // SAFETY: it reads a field of the program's own context, which the probe never changes.
         unsafe {
-            asm!(
-                "if {at} > {limit} goto +6",
-                "{start} = *(u32 *)({context} + {data})",
-                "{end} = *(u32 *)({context} + {data_end})",
-                "{start} += {at}",
-                "{at} = {start}",
-                "{at} += {size}",
-                "if {at} <= {end} goto +1",
-                "{start} = 0",
-                context = in(reg) self.0,
-                at = inout(reg) u64::from(at) => _,
-                start = out(reg) start,
-                end = out(reg) _,
-                limit = const DIRECT_LIMIT,
-                data = const C::DATA,
-                data_end = const C::DATA_END,
-                size = const N,
-                options(pure, readonly, nostack),
-            );
+            if is_end {
+                asm!("{} = *(u32 *)({} + {})", lateout(reg) bound, in(reg) self.0.addr(), const C::DATA_END, options(pure, nomem, nostack));
+            } else {
+                asm!("{} = *(u32 *)({} + {})", lateout(reg) bound, in(reg) self.0.addr(), const C::DATA, options(pure, nomem, nostack));
+            }
         }
-        start
+        bound
+    }
+
+    /// Where `N` bytes at offset `at` lie, if that is in the first buffer.
+    #[inline(always)]
+    fn in_place<const N: usize>(self, at: u32) -> Option<*const u8> {
+        // Opaque, so that the very registers which were compared are the ones that are used.
+        let at = if is_val_statically_known(at) { at as usize } else { opaque(at as usize) };
+        if at > DIRECT_LIMIT {
+            return None;
+        }
+        let start = self.bound(false) + at;
+        let start = if is_val_statically_known(at) { start } else { opaque(start) };
+        (start + N <= self.bound(true)).then_some(ptr::with_exposed_provenance(start))
     }
 }
 
@@ -127,11 +124,11 @@ impl<C: Context> Frame for Packet<C> {
 
     #[inline(always)]
     fn bytes<const N: usize>(self, at: u32) -> Option<[u8; N]> {
-        let start = self.in_place::<N>(at);
-        if !start.is_null() {
+        if let Some(start) = self.in_place::<N>(at) {
             // SAFETY: the bytes lie within the packet.
             return Some(unsafe { words(start) });
         }
+        core::hint::cold_path();
         let mut copy = core::mem::MaybeUninit::<Aligned<N>>::uninit();
         // SAFETY: `copy` has room for `N` bytes, and holds them once the helper has succeeded.
         unsafe {
@@ -146,6 +143,32 @@ impl<C: Context> Frame for Packet<C> {
         let evident = (opaque(length.wrapping_sub(1) as usize) % N + 1) as u32;
         // SAFETY: `into` has room for `N` bytes.
         if length != 0 && unsafe { C::load(self.0, at, into.as_mut_ptr(), evident) } { length } else { 0 }
+    }
+
+    #[inline(always)]
+    fn window<const N: usize>(self, at: u32) -> Option<impl Frame> {
+        self.in_place::<N>(at).map(Window::<N>)
+    }
+}
+
+/// `SIZE` bytes of a packet's first buffer.
+#[derive(Clone, Copy)]
+struct Window<const SIZE: usize>(*const u8);
+
+impl<const SIZE: usize> Frame for Window<SIZE> {
+    #[inline(always)]
+    fn captured(self) -> u32 {
+        SIZE as u32
+    }
+
+    #[inline(always)]
+    fn bytes<const N: usize>(self, at: u32) -> Option<[u8; N]> {
+        // SAFETY: the bytes lie within the window.
+        (at as usize + N <= SIZE).then(|| unsafe { words(self.0.add(at as usize)) })
+    }
+
+    fn copy<const N: usize>(self, at: u32, wanted: u32, into: &mut [u8; N]) -> u32 {
+        self.bytes::<SIZE>(0).map_or(0, |bytes| bytes.copy(at, wanted, into))
     }
 }
 

@@ -7,14 +7,20 @@ use aya_ebpf::{
 };
 use ibwatch_common::{
     layout::{FLOW_SLOTS, Flow, INTERFACE_LIMIT, Ring},
-    step::{Scratch, Tables},
+    step::{Scratch, Tables, sampling::CLASSES},
 };
 
 #[map]
 pub static SCRATCH: PerCpuArray<Scratch> = PerCpuArray::with_max_entries(1, 0);
 
-#[map]
-pub static TABLES: Array<Tables> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+/// This and the next are global variables, whose address takes no look-up.
+#[unsafe(no_mangle)]
+static mut TABLES: Tables = bytemuck::zeroed();
+
+/// In a section of its own, which makes it a map that user space can replace whole.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = ".data.sampling")]
+static mut SAMPLING_LEVELS: [u8; CLASSES] = [0; CLASSES];
 
 /// Says which flow is in each slot of `FLOWS`. Apart from them, so that a search stays in the cache.
 #[map]
@@ -61,4 +67,16 @@ pub fn entry<T>(map: &impl Entries<T>, index: u32) -> Option<&'static mut T> {
     // SAFETY: array entries live as long as the program and are plain data, valid whatever another
     // CPU writes. The step changes shared counters only atomically, and PSN state under a lock.
     map.pointer(index).map(|entry| unsafe { &mut *entry })
+}
+
+#[inline(always)]
+pub fn tables() -> &'static mut Tables {
+    // SAFETY: as for an entry. What two CPUs write at once is a hint, or belongs to a locked flow.
+    unsafe { &mut *(&raw mut TABLES) }
+}
+
+#[inline(always)]
+pub fn sampling_level(class: u8) -> u8 {
+    // SAFETY: a byte is valid whatever user space writes meanwhile.
+    unsafe { SAMPLING_LEVELS[usize::from(class)] }
 }

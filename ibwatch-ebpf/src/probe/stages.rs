@@ -15,11 +15,10 @@ pub trait Stages: Context + Sized {
     fn enter(packet: Packet<Self>, stage: Stage) -> bool;
 }
 
-/// None only in the verifier's eyes: both maps have their one entry.
+/// None only in the verifier's eyes: the map has its one entry.
 #[inline(always)]
 pub fn step_for<C: Stages>(frame: Packet<C>) -> Option<Step<'static, Packet<C>, Kernel<C>>> {
-    let (scratch, tables) = (maps::entry(&maps::SCRATCH, 0)?, maps::entry(&maps::TABLES, 0)?);
-    Some(Step { frame, env: Kernel(frame), scratch, tables })
+    Some(Step { frame, env: Kernel(frame), scratch: maps::entry(&maps::SCRATCH, 0)?, tables: maps::tables() })
 }
 
 macro_rules! stages {
@@ -47,5 +46,5 @@ macro_rules! stages {
     };
 }
 
-stages!(xdp_md: Tunnel => xdp_tunnel, Transport => xdp_transport, OutOfOrder => xdp_out_of_order, Segment => xdp_segment, Walk => xdp_walk, Turn => xdp_turn, Message => xdp_message);
-stages!(__sk_buff: Tunnel => tc_tunnel, Transport => tc_transport, OutOfOrder => tc_out_of_order, Segment => tc_segment, Walk => tc_walk, Turn => tc_turn, Message => tc_message);
+stages!(xdp_md: Layer => xdp_layer, Identify => xdp_identify, Record => xdp_record, Headers => xdp_headers, Management => xdp_management, OutOfOrder => xdp_out_of_order, Segment => xdp_segment, Walk => xdp_walk, Turn => xdp_turn, Message => xdp_message);
+stages!(__sk_buff: Layer => tc_layer, Identify => tc_identify, Record => tc_record, Headers => tc_headers, Management => tc_management, OutOfOrder => tc_out_of_order, Segment => tc_segment, Walk => tc_walk, Turn => tc_turn, Message => tc_message);

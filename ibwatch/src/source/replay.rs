@@ -1,6 +1,5 @@
 //! The step, run in user space over ordinary collections.
 
-use bytemuck::Zeroable;
 use foldhash::HashMap;
 use ibwatch_common::{
     layout::{FLOW_SLOTS, Flow, FlowKey, Ring, Sent, Settings, Totals},
@@ -25,7 +24,11 @@ impl Replay {
             settings: Settings { fine_clock: 1, keep_every_frame: 1, ..settings },
             scratch: bytemuck::zeroed_box(),
             tables: bytemuck::zeroed_box(),
-            flows: FlowTable { slots: Slab::new(), index: HashMap::default(), untracked: Flow::zeroed() },
+            flows: FlowTable {
+                slots: Slab::new(),
+                index: HashMap::default(),
+                untracked: Flow::new(Flow::UNTRACKED, FlowKey::default()),
+            },
         }
     }
 
@@ -68,14 +71,14 @@ impl Replay {
             if collect(&mut slot.flow) || slot.last_active == 0 {
                 slot.last_active = now.steady;
             }
-            now.steady.saturating_sub(slot.last_active) <= limit || index.remove(&slot.fingerprint).is_none()
+            now.steady.saturating_sub(slot.last_active) <= limit
+                || index.remove(&slot.flow.fingerprint).is_none()
         });
     }
 }
 
 struct Slot {
     flow: Flow,
-    fingerprint: u64,
     last_active: u64,
 }
 
@@ -95,7 +98,7 @@ impl Flows for FlowTable {
             Some(&slot) => slot,
             None if self.slots.len() >= FLOW_SLOTS => return Some(&mut self.untracked),
             None => {
-                let slot = self.slots.insert(Slot { flow: Flow::new(*key), fingerprint, last_active: 0 });
+                let slot = self.slots.insert(Slot { flow: Flow::new(fingerprint, *key), last_active: 0 });
                 self.index.insert(fingerprint, slot);
                 slot
             }
@@ -128,9 +131,9 @@ impl Env for Surroundings<'_> {
         *counter = counter.wrapping_add(amount);
     }
 
-    fn lock(_: &mut u64) {}
+    fn lock(_: &mut u32) {}
 
-    fn unlock(_: &mut u64) {}
+    fn unlock(_: &mut u32) {}
 
     fn repeat(limit: u32, mut body: impl FnMut() -> bool) -> bool {
         (1..limit).any(|_| !body())

@@ -76,7 +76,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         }
         stream.awaiting = 0;
         let ordinal = next(&mut stream.read_responses);
-        let sampler = Sampler::new(self.tables, &self.scratch.record.head.key);
+        let sampler = Sampler::new(&self.env, &self.scratch.record.head.key);
         if sampler.keeps(ordinal / READS_PER_BLOCK) {
             self.send(Ring::Timing, |record: &mut FpduRecord, _| {
                 (record.ordinal, record.breaks) = (ordinal, stream.breaks);
@@ -88,7 +88,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
 
     #[inline(never)]
     fn send_fpdu(&mut self, flow: &mut Flow, ordinal: u32, block: u32) {
-        let sampler = Sampler::new(self.tables, &self.scratch.record.head.key);
+        let sampler = Sampler::new(&self.env, &self.scratch.record.head.key);
         if sampler.keeps(block) {
             self.keep_headers(true);
             self.send(Ring::Timing, |record: &mut FpduRecord, scratch| {

@@ -12,7 +12,7 @@ pub(super) use recognise::PORT_CLASSES;
 pub(crate) use state::Stream;
 pub(super) use walk::{PARKING_SLOTS, Parked, Walk};
 
-use super::{Env, Flows, Stage, Step};
+use super::{Env, Flows, Stage, Step, env::Found};
 use crate::{
     layout::{Counter, Flow, MpaRecord, Ring},
     wire::{
@@ -26,8 +26,9 @@ use crate::{
 const TURN_LIMIT: u32 = 4096;
 
 impl<F: Frame, E: Env> Step<'_, F, E> {
+    /// Notes the segment that was located, and returns whether it is worth a look at the flow table.
     #[inline(always)]
-    pub(super) fn may_be_iwarp(&mut self) -> bool {
+    fn read_segment(&mut self) -> bool {
         let spot = &self.scratch.spot;
         let Some(tcp) = Tcp::read(self.frame, spot.transport_at) else { return false };
         let header = 4 * u32::from(tcp.header_words);
@@ -38,20 +39,14 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         (segment.at, segment.length) = (spot.transport_at + header, spot.transport_length - header);
         (segment.sequence, segment.flags) = (tcp.sequence, tcp.flags.into());
         segment.acknowledgement = tcp.acknowledgement;
-
-        // Ordinary TCP ends here, without a look at the flow table.
-        let ports = u32::from(tcp.source_port) << 16 | u32::from(tcp.destination_port);
-        if *self.port_class(ports) == 0 && !self.might_open() {
-            return false;
-        }
-        self.scratch.record.head.key.id = ports;
-        true
+        let (at, length) = (segment.at, segment.length);
+        self.may_be_iwarp(&tcp, at, length)
     }
 
     /// Returns whether the segment belongs to an iWARP connection.
     #[inline(always)]
     pub(super) fn segment(&mut self, flows: &mut impl Flows) -> bool {
-        if !self.identify(self.scratch.record.head.key.id) {
+        if !self.read_segment() || !E::enter(self, Stage::Identify, flows) {
             return false;
         }
         let flags = self.scratch.walk.segment.flags as u8;
@@ -117,6 +112,8 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     #[inline(always)]
     pub(super) fn walk(&mut self, flows: &mut impl Flows) -> bool {
         let Some(flow) = flows.find(self.scratch.fingerprint) else { return false };
+        // A veth, or a NIC whose queues are being rebalanced, hands one stream to two CPUs at once.
+        E::lock(&mut flow.lock);
         if self.scratch.walk.segment.opening == Opening::Mpa as u16 {
             self.handshake(flow);
         }
@@ -125,12 +122,11 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         if self.scratch.walk.segment.length != 0 {
             self.follow_bytes(flow);
             self.start_walk(flow, self.scratch.walk.segment.opening == Opening::Fpdu as u16);
-            if !E::repeat(TURN_LIMIT, || E::enter(self, Stage::Turn, flows))
-                && let Some(flow) = flows.find(self.scratch.fingerprint)
-            {
+            if !E::repeat(TURN_LIMIT, || E::enter(self, Stage::Turn, &mut Found(flow))) {
                 self.lose_framing(flow);
             }
         }
+        E::unlock(&mut flow.lock);
         is_ending
             && self
                 .send(Ring::Rare, |record: &mut MpaRecord, _| (record.header, record.captured) = ([0; 20], 0))

@@ -9,6 +9,7 @@ use crate::{
     wire::{
         Frame, Header,
         iwarp::{Fpdu, MARKER_PERIOD, MARKER_SIZE, Mpa, Tagged},
+        network::Tcp,
     },
 };
 
@@ -29,15 +30,15 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         &mut self.tables.iwarp_ports[(ports ^ ports >> 16) as usize % PORT_CLASSES]
     }
 
-    /// A first look, at four bytes, that one random payload in 1,000 passes.
+    /// Ordinary TCP ends here, after a look at four bytes of its payload that one in 1,000 passes.
     #[inline(always)]
-    pub(super) fn might_open(&self) -> bool {
-        let segment = &self.scratch.walk.segment;
-        segment.length >= Mpa::SIZE
-            && self.frame.bytes(segment.at).is_some_and(|word| {
-                let fpdu = Fpdu::unpack(&word);
-                word == *b"MPA " || (is_pristine(fpdu) && fpdu.ddp_version == 1 && fpdu.rdmap_version == 1)
-            })
+    pub(in crate::step) fn may_be_iwarp(&mut self, tcp: &Tcp, payload_at: u32, length: u32) -> bool {
+        let might_open = |word: [u8; 4]| {
+            let fpdu = Fpdu::unpack(&word);
+            word == *b"MPA " || (is_pristine(fpdu) && fpdu.ddp_version == 1 && fpdu.rdmap_version == 1)
+        };
+        *self.port_class(u32::from(tcp.source_port) << 16 | u32::from(tcp.destination_port)) != 0
+            || (length >= Mpa::SIZE && self.frame.bytes(payload_at).is_some_and(might_open))
     }
 
     /// On a connection that is `known` to be iWARP, less evidence is needed to regain framing.

@@ -16,6 +16,7 @@ use crate::analysis::{
 
 const WORD: usize = size_of::<u64>();
 const FLOW_WORDS: usize = size_of::<Flow>() / WORD;
+const FINGERPRINT: usize = offset_of!(Flow, fingerprint) / WORD;
 /// Far longer than a program that has found a slot goes on using it.
 const GRACE: u64 = 100 * MILLISECOND;
 
@@ -47,11 +48,11 @@ impl FlowTable {
             if state == tag::FREE || state == tag::VACATED {
                 continue;
             }
-            let key = key(slot);
-            if key.protocol == 0 {
+            if state != tag::RETIRED && slot[FINGERPRINT].load(Ordering::Acquire) == 0 {
                 // The probe has only just claimed it.
                 continue;
             }
+            let key = key(slot);
             let was_active = collect(slot, &key, analysis, now);
             let idle = now.steady.saturating_sub(*last_change);
             if state == tag::RETIRED {
@@ -66,6 +67,7 @@ impl FlowTable {
                 (*last_change, self.occupied) = (now.steady, self.occupied + 1);
             } else if idle > limit {
                 tag.store(tag::RETIRED, Ordering::Release);
+                slot[FINGERPRINT].store(0, Ordering::Release);
                 *last_change = now.steady;
             } else {
                 self.occupied += 1;
@@ -76,11 +78,8 @@ impl FlowTable {
 }
 
 fn key(slot: &[AtomicU64; FLOW_WORDS]) -> FlowKey {
-    let mut words = [0; size_of::<FlowKey>() / WORD];
-    // From the end, since the probe writes the protocol last.
-    for (index, word) in words.iter_mut().enumerate().rev() {
-        *word = slot[offset_of!(Flow, key) / WORD + index].load(Ordering::Acquire);
-    }
+    let words: [u64; size_of::<FlowKey>() / WORD] =
+        std::array::from_fn(|index| slot[offset_of!(Flow, key) / WORD + index].load(Ordering::Relaxed));
     bytemuck::must_cast(words)
 }
 

@@ -18,7 +18,7 @@ use ibwatch_common::layout::{Ring, Settings};
 use probe::Probe;
 pub use probe::{check_kernel, errno};
 use rings::Rings;
-use rustix::time::{ClockId, clock_gettime};
+use rustix::time::{ClockId, clock_getres, clock_gettime};
 use sampling::Sampling;
 
 use super::{Consumer, Progress, Source};
@@ -78,8 +78,10 @@ impl LiveSource {
         links.dedup_by_key(|link| link.index);
 
         let mirror = options.mirror.into();
+        // The coarse clock moves with the jiffies.
+        let tick_ns = clock_getres(ClockId::MonotonicCoarse).tv_nsec as u64;
         let mut probe =
-            Probe::load(Settings { fine_clock: mirror, drop_mirrored: mirror, ..options.settings })?;
+            Probe::load(Settings { tick_ns, fine_clock: mirror, drop_mirrored: mirror, ..options.settings })?;
         let (rings, flows) = (Rings::new(&mut probe)?, FlowTable::new(&mut probe)?);
         let (started, clock) = clocks();
         let sampling = Sampling::new(&mut probe, options.sample_above, started)?;

@@ -3,18 +3,14 @@
 //! Nothing is sampled until a second's worth of the budget has been overspent. The budget is then
 //! shared out evenly, so that a quiet pair of hosts is not thinned because of a loud one.
 
-use std::{mem::offset_of, sync::atomic::Ordering};
-
 use anyhow::Result;
+use aya::maps::{Array, MapData};
 use ibwatch_common::{
     layout::Record,
-    step::{
-        Tables,
-        sampling::{CLASSES, HIGHEST_LEVEL, class},
-    },
+    step::sampling::{CLASSES, HIGHEST_LEVEL, class},
 };
 
-use super::{probe::Probe, shared::SharedArray};
+use super::probe::Probe;
 use crate::{analysis::time::MILLISECOND, units::per_second};
 
 const PERIOD: u64 = 100 * MILLISECOND;
@@ -22,7 +18,7 @@ const PERIOD: u64 = 100 * MILLISECOND;
 const SHORTEST_PERIOD: u64 = 5 * MILLISECOND;
 
 pub struct Sampling {
-    tables: SharedArray,
+    in_probe: Array<MapData, [u8; CLASSES]>,
     /// Records a second; 0 for no limit.
     budget: f64,
     /// What is left of the budget, up to one second's worth.
@@ -38,9 +34,8 @@ pub struct Sampling {
 
 impl Sampling {
     pub fn new(probe: &mut Probe, budget: u64, now: u64) -> Result<Self> {
-        const { assert!(offset_of!(Tables, sampling_levels) == 0) };
         Ok(Self {
-            tables: SharedArray::map(probe, "TABLES", CLASSES)?,
+            in_probe: probe.take_map(".data.sampling")?.try_into()?,
             budget: budget as f64,
             credit: budget as f64,
             levels: [0; CLASSES],
@@ -58,7 +53,7 @@ impl Sampling {
 
     pub fn count(&mut self, record: Record<'_>) {
         if matches!(record, Record::Transport(_) | Record::Fpdu(_)) {
-            self.counts[class(&record.head().key)] += 1;
+            self.counts[usize::from(class(&record.head().key))] += 1;
             self.records += 1;
         }
     }
@@ -84,8 +79,10 @@ impl Sampling {
                 // A high level sees too few records to trust a sudden calm, so it steps down slowly.
                 *level = ((demand / share).log2().ceil() as u8).clamp(level.saturating_sub(1), HIGHEST_LEVEL);
             }
-            for (word, levels) in self.tables.words().iter().zip(self.levels.as_chunks().0) {
-                word.store(u64::from_ne_bytes(*levels), Ordering::Relaxed);
+            if let Err(error) = self.in_probe.set(0, self.levels, 0) {
+                log::warn!(
+                    "cannot set the probe's sampling: {error}; records that overflow are counted as lost"
+                );
             }
             self.has_been_active |= self.is_active();
         }
