@@ -26,7 +26,7 @@ fn the_interface_goes_down_changes_its_mtu_is_deleted_and_comes_back() {
     let mut watcher = wire.watch(&[]);
     for disturbance in ["true", "ip link set near down; ip link set near up", "ip link set near mtu 5000"] {
         wire.sh(disturbance);
-        settle();
+        wire.wait_until_up([NEAR, FAR]);
         wire.play(&traffic(&mut connection));
         settle();
     }

@@ -1,5 +1,7 @@
 //! Attaching, mirror ports, and leaving nothing behind.
 
+use std::time::Duration;
+
 use ibwatch_common::build::{Connection, Path, Tunnel};
 use serde_json::json;
 
@@ -71,7 +73,9 @@ fn a_second_instance_leaves_the_first_its_xdp_hook() {
 #[test]
 #[ignore = "needs root"]
 fn a_frame_on_two_watched_interfaces_is_one_frame() {
-    let summary = Wire::new().replay(&traffic(&mut connection(17, 18)), &["--iface", FAR]).summary();
+    let summary = Wire::new()
+        .replay_within(Duration::from_millis(40), &traffic(&mut connection(17, 18)), &["--iface", FAR])
+        .summary();
     assert_saw_traffic(&summary, 1);
     assert_eq!(
         (&summary["duplicate_frames"], findings(&summary)),

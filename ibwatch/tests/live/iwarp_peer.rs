@@ -111,10 +111,14 @@ fn the_probes_events_match_the_peers_log() {
             respond(listener.accept().inspect(|(stream, _)| stream.set_nodelay(true).unwrap()).unwrap().0)
         });
         request(client.inside(|| TcpStream::connect("192.0.2.2:3100").unwrap()));
-        let log = responder.join().unwrap();
+        let mut log = responder.join().unwrap();
         settle();
 
-        let events = watcher.stop().events("atomic");
+        // Events come in the order of the wire, and a veth reorders what two CPUs send. The masks are random.
+        let mut events = watcher.stop().events("atomic");
+        for list in [&mut events, &mut log] {
+            list.sort_by_cached_key(|atomic| atomic["operand_mask"].to_string());
+        }
         assert_eq!(events.len(), log.len(), "{hook}");
         events.iter().zip(&log).for_each(|(event, logged)| assert_has(event, logged, hook));
     }

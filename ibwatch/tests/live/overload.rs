@@ -3,10 +3,17 @@
 use std::{
     io::{BufRead, BufReader, Read},
     process::{Command, Stdio},
+    sync::{
+        Barrier,
+        atomic::{AtomicUsize, Ordering},
+    },
     time::{Duration, Instant},
 };
 
-use ibwatch_common::{build::Handshake, wire::Psn};
+use ibwatch_common::{
+    build::{Handshake, IwarpConnection},
+    wire::{Psn, iwarp::opcode},
+};
 use rustix::process::{Pid, kill_process};
 use serde_json::{Value, json};
 
@@ -18,23 +25,29 @@ use crate::support::{
     wire::{FAR, NEAR, Wire, pin_to_cpu, renumber, settle},
 };
 
+fn on_two_cpus(work: impl Fn(u32) + Sync) {
+    let start = Barrier::new(2);
+    let on = |cpu| {
+        pin_to_cpu(cpu as usize);
+        start.wait();
+        work(cpu);
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| on(0));
+        scope.spawn(|| on(1));
+    });
+}
+
 /// Each of two CPUs sends `count` atomics and their responses, on a connection of its own.
 fn flood(wire: &Wire, count: u32) {
-    std::thread::scope(|scope| {
-        for cpu in 0..2 {
-            let (near, far) = (wire.port(NEAR), wire.port(FAR));
-            scope.spawn(move || {
-                pin_to_cpu(cpu);
-                let mut exchange = connection(20 + cpu as u32, 30 + cpu as u32).fetch_add(0, 1, 0);
-                for psn in 0..count {
-                    for (port, frame) in
-                        [(&near, &mut exchange.request[0]), (&far, &mut exchange.response[0])]
-                    {
-                        renumber(frame, None, psn);
-                        port.send(frame);
-                    }
-                }
-            });
+    on_two_cpus(|cpu| {
+        let (near, far) = (wire.port(NEAR), wire.port(FAR));
+        let mut exchange = connection(20 + cpu, 30 + cpu).fetch_add(0, 1, 0);
+        for psn in 0..count {
+            for (port, frame) in [(&near, &mut exchange.request[0]), (&far, &mut exchange.response[0])] {
+                renumber(frame, None, psn);
+                port.send(frame);
+            }
         }
     });
 }
@@ -131,23 +144,41 @@ fn two_cpus_share_one_flow() {
     const EACH: u32 = 20_000;
     let wire = Wire::new();
     let watcher = wire.watch(&["--hook", "tc"]);
-    let next = std::sync::atomic::AtomicU32::new(0);
-    std::thread::scope(|scope| {
-        for cpu in 0..2 {
-            let (port, next) = (wire.port(NEAR), &next);
-            scope.spawn(move || {
-                pin_to_cpu(cpu);
-                let mut frame = connection(17, 18).write(0, 100).request.remove(0);
-                // UC has no retransmissions, so the count does not depend on how far one CPU falls behind.
-                frame[42] |= ibwatch_common::wire::Opcode::UC;
-                for _ in 0..EACH {
-                    renumber(&mut frame, None, next.fetch_add(1, std::sync::atomic::Ordering::Relaxed));
-                    port.send(&frame);
-                }
-            });
+    let next = AtomicUsize::new(0);
+    on_two_cpus(|_| {
+        let (port, mut frame) = (wire.port(NEAR), connection(17, 18).write(0, 100).request.remove(0));
+        // UC has no retransmissions, so the count does not depend on how far one CPU falls behind.
+        frame[42] |= ibwatch_common::wire::Opcode::UC;
+        for _ in 0..EACH {
+            renumber(&mut frame, None, next.fetch_add(1, Ordering::Relaxed) as u32);
+            port.send(&frame);
         }
     });
     let exact = json!({ "rdma_frames": 2 * EACH, "operations": { "write": { "count": 2 * EACH, "bytes": 200 * EACH } } });
+    assert_has(&watcher.stop().summary(), &exact, "");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn two_cpus_share_one_stream() {
+    const SEGMENTS: usize = 4000;
+    const SENDS_EACH: usize = 20;
+    let wire = Wire::new();
+    let watcher = wire.watch(&["--hook", "tc"]);
+    let mut sender = IwarpConnection::new(path(), 40_000, 3100).client;
+    let mut segment = || {
+        let sends: Vec<_> = (0..SENDS_EACH).map(|_| sender.untagged(opcode::SEND, &[0; 8])).collect();
+        sender.segment(&sends.concat())
+    };
+    wire.port(NEAR).send(&segment());
+    let (segments, next): (Vec<_>, _) = ((1..SEGMENTS).map(|_| segment()).collect(), AtomicUsize::new(0));
+    on_two_cpus(|_| {
+        let port = wire.port(NEAR);
+        while let Some(segment) = segments.get(next.fetch_add(1, Ordering::Relaxed)) {
+            port.send(segment);
+        }
+    });
+    let exact = json!({ "retransmitted_frames": 0, "unframed_segments": 0, "operations": { "send": { "count": SEGMENTS * SENDS_EACH } } });
     assert_has(&watcher.stop().summary(), &exact, "");
 }
 

@@ -1,5 +1,7 @@
 //! The same frames give the same answers through the probe as from a file.
 
+use std::time::Duration;
+
 use crate::support::{
     Random, answers, counts, lab, public_folder,
     tape::{MICROSECOND, Tape},
@@ -8,7 +10,10 @@ use crate::support::{
 };
 
 fn assert_same_as_file(wire: &Wire, tape: &Tape, name: &str) -> crate::support::watcher::Output {
-    let (live, file) = (wire.replay(tape, &[]), tape.read(&[]));
+    let file = tape.read(&[]);
+    let stall =
+        if file.summary()["duplicate_frames"] == 0 { Duration::MAX } else { Duration::from_micros(3500) };
+    let live = wire.replay_within(stall, tape, &[]);
     assert_eq!(counts(&live.summary()), counts(&file.summary()), "{name}");
     for kind in ["atomic", "reject", "nak", "terminate"] {
         assert_eq!(timeless(&live, kind), timeless(&file, kind), "{name}");

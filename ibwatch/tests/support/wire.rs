@@ -3,7 +3,10 @@
 use std::{
     os::fd::{AsFd, OwnedFd},
     process::Command,
-    sync::atomic::{AtomicU32, Ordering},
+    sync::{
+        Once,
+        atomic::{AtomicU32, Ordering},
+    },
     time::{Duration, Instant},
 };
 
@@ -32,6 +35,8 @@ pub struct Port(OwnedFd);
 impl Wire {
     pub fn new() -> Self {
         static NEXT: AtomicU32 = AtomicU32::new(0);
+        static PREPARED: Once = Once::new();
+        PREPARED.call_once(hasten_soft_interrupts);
         let namespace =
             format!("ibwatch-test-{}-{}", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed));
         assert!(
@@ -48,6 +53,16 @@ impl Wire {
         self.sh(&format!(
             "ip link add {near} address 02:00:c0:00:02:01 mtu 9000 type veth peer name {far} mtu 9000; ip link set {near} up; ip link set {far} up"
         ));
+        self.wait_until_up([near, far]);
+    }
+
+    /// Until then, a link drops what is sent without saying so.
+    pub fn wait_until_up(&self, interfaces: [&str; 2]) {
+        for interface in interfaces {
+            self.sh(&format!(
+                "timeout 60 sh -c 'until ip link show {interface} | grep -q \"state UP\"; do sleep 0.01; done'"
+            ));
+        }
     }
 
     /// Runs a script in the namespace, and returns what it printed.
@@ -88,34 +103,45 @@ impl Wire {
     }
 
     /// Sends frames from the first frame's sender out through the near end, and all others in. Pauses
-    /// are kept, but none for long.
-    pub fn play(&self, tape: &Tape) {
+    /// are kept, but none for long. Returns the longest time that two frames without one took.
+    pub fn play(&self, tape: &Tape) -> Duration {
         let (near, far) = (self.port(NEAR), self.port(FAR));
         // On one CPU, a frame has passed the probe before the next is sent.
-        std::thread::scope(|scope| {
-            scope.spawn(|| {
-                pin_to_cpu(0);
-                let (mut previous, mut sent) = (tape.frames[0].time, Instant::now());
-                for frame in &tape.frames {
-                    let pause =
-                        Duration::from_nanos(frame.time.saturating_sub(previous).min(25 * MILLISECOND));
-                    if pause > Duration::from_micros(200) {
-                        std::thread::sleep(pause.saturating_sub(sent.elapsed()));
-                    }
-                    (if frame.bytes[6..12] == tape.frames[0].bytes[6..12] { &near } else { &far })
-                        .send(&frame.bytes);
-                    (previous, sent) = (frame.time, Instant::now());
+        let player = || {
+            pin_to_cpu(0);
+            let (mut previous, mut began, mut stall) = (tape.frames[0].time, Instant::now(), Duration::ZERO);
+            for frame in &tape.frames {
+                let pause = Duration::from_nanos(frame.time.saturating_sub(previous).min(25 * MILLISECOND));
+                let is_kept = pause > Duration::from_micros(200);
+                if is_kept {
+                    std::thread::sleep(pause);
                 }
-            });
-        });
+                let before = std::mem::replace(&mut began, Instant::now());
+                (if frame.bytes[6..12] == tape.frames[0].bytes[6..12] { &near } else { &far })
+                    .send(&frame.bytes);
+                stall = stall.max(if is_kept { began } else { before }.elapsed());
+                previous = frame.time;
+            }
+            stall
+        };
+        std::thread::scope(|scope| scope.spawn(player).join().unwrap())
     }
 
     /// What the probe makes of a tape.
     pub fn replay(&self, tape: &Tape, args: &[&str]) -> Output {
-        let watcher = self.watch(args);
-        self.play(tape);
-        settle();
-        watcher.stop()
+        self.replay_within(Duration::MAX, tape, args)
+    }
+
+    /// The same for a tape with copies, which are copies only if they come soon. A playing in which
+    /// this machine stalled for longer than `stall` was not that tape, and is not looked at.
+    pub fn replay_within(&self, stall: Duration, tape: &Tape, args: &[&str]) -> Output {
+        let take = |_| {
+            let watcher = self.watch(args);
+            let is_faithful = self.play(tape) <= stall;
+            settle();
+            Some(watcher.stop()).filter(|_| is_faithful)
+        };
+        (0..20).find_map(take).expect("this machine is too busy to play the tape")
     }
 
     /// Whether any program, filter or qdisc is on the near end, or it is promiscuous.
@@ -129,6 +155,14 @@ impl Wire {
 impl Drop for Wire {
     fn drop(&mut self) {
         let _ = Command::new("ip").args(["netns", "delete", &self.namespace]).status();
+    }
+}
+
+/// Linux 6.1 leaves a veth's frames queued for as long as ksoftirqd waits for a CPU. In the VM, it need not wait.
+fn hasten_soft_interrupts() {
+    if std::fs::read_to_string("/proc/cmdline").unwrap().contains("ibwatch.guest") {
+        let script = "for pid in $(grep -l ksoftirqd /proc/[0-9]*/comm | cut -d/ -f3); do chrt --fifo --pid 1 $pid; done";
+        assert!(Command::new("sh").args(["-ec", script]).status().unwrap().success());
     }
 }
 

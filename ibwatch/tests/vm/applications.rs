@@ -66,7 +66,7 @@ impl Perftest {
     pub fn atomic_lat(kind: &str, iterations: u64) -> Self {
         let port = unused_port();
         // A timeout of 4 s, so that a stalled emulator causes no retransmission.
-        let common = format!("-p {port} -x {IPV4_GID_INDEX} -F -u 20 -A {kind} -n {iterations}");
+        let common = format!("-p {port} -x {IPV4_GID_INDEX} -F -C -u 20 -A {kind} -n {iterations}");
         let line = |host: Host| format!("ib_atomic_lat -d {} {common}", host.device);
         let server = Program::start(&line(SERVER));
         wait_until_prints("ss --listening --tcp --numeric", &format!(":{port} "));
@@ -78,7 +78,8 @@ impl Perftest {
     /// The two sides meet over RDMA, as iWARP requires, in a second connection that carries only sends.
     pub fn read_bw(size: u64, iterations: u64) -> Self {
         let port = unused_port();
-        let common = format!("-p {port} -R -F -s {size} -n {iterations}");
+        // Four at a time fit the veth's queue.
+        let common = format!("-p {port} -R -F -t 4 -s {size} -n {iterations}");
         let line =
             |host: Host| format!("ib_read_bw -d {} --source_ip {} {common}", host.device, host.address);
         let server = Program::start(&line(SERVER));
@@ -94,8 +95,12 @@ impl Perftest {
 
     /// The least and the median. For reads and atomics these are whole round trips.
     pub fn latencies(&self) -> [Duration; 2] {
-        ["t_min[usec]", "t_typical[usec]"]
-            .map(|heading| Duration::from_secs_f64(self.result(heading).parse::<f64>().unwrap() / 1e6))
+        // It was asked for cycles, since its own calibration fails when the emulator stalls.
+        let cpus = std::fs::read_to_string("/proc/cpuinfo").unwrap();
+        let megahertz = cpus.lines().find_map(|line| line.strip_prefix("cpu MHz")?.split(": ").nth(1));
+        let hertz = 1e6 * megahertz.unwrap().parse::<f64>().unwrap();
+        ["t_min", "t_typical"]
+            .map(|heading| Duration::from_secs_f64(self.result(heading).parse::<f64>().unwrap() / hertz))
     }
 
     /// The QP number of the `local` or the `remote` side.
@@ -109,7 +114,8 @@ impl Perftest {
     /// The figure under `heading`. Headings with a space in them come after those that are asked for.
     fn result(&self, heading: &str) -> &str {
         let mut table = self.0.lines().skip_while(|line| !line.contains("#iterations"));
-        let column = table.next().and_then(|line| line.split_whitespace().position(|word| word == heading));
+        let column =
+            table.next().and_then(|line| line.split_whitespace().position(|word| word.starts_with(heading)));
         let figures = table.find(|line| line.trim_start().starts_with(|first: char| first.is_ascii_digit()));
         let figure = figures.zip(column).and_then(|(line, column)| line.split_whitespace().nth(column));
         figure.unwrap_or_else(|| panic!("no {heading} in:\n{}", self.0))

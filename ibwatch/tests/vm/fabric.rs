@@ -52,6 +52,10 @@ impl Fabric {
     pub fn soft_iwarp() -> Self {
         let fabric = Self::with_driver("siw");
         fs::write(SIW_TRY_GSO, "N").unwrap();
+        // All on one CPU: if another stalled, later packets would overtake its own by more than ibwatch can follow.
+        for Host { interface, .. } in [CLIENT, SERVER] {
+            fs::write(format!("/sys/class/net/{interface}/queues/rx-0/rps_cpus"), "1").unwrap();
+        }
         fabric
     }
 
@@ -77,6 +81,9 @@ impl Fabric {
                 "ip route add {} dev {interface} src {address} table {routing_table}",
                 peer.address
             ));
+            // So that a lossy link loses RDMA and not ARP.
+            let mac = fs::read_to_string(format!("/sys/class/net/{}/address", peer.interface)).unwrap();
+            run(&format!("ip neighbour add {} lladdr {} dev {interface}", peer.address, mac.trim()));
             run(&format!("rdma link add {device} type {driver} netdev {interface}"));
         }
         fabric

@@ -29,7 +29,7 @@ use super::{
 };
 
 /// The host's events wait this long for the wire's, which say more.
-const HEAD_START: u64 = 100 * MILLISECOND;
+const HEAD_START: u64 = 500 * MILLISECOND;
 const WAITING_LIMIT: usize = 65_536;
 
 /// One thing that the host's sources have found.
