@@ -144,7 +144,10 @@ impl Reliable {
         (self.last, self.next) = (position, position.wrapping_add(1));
         self.source_port = request.source_port;
         self.read_length = 0;
-        if is_read && request.length > SMALLEST_MTU {
+        if is_read && request.has(TransportRecord::CUT) {
+            // It may take any number of PSNs.
+            self.read_length = u32::MAX;
+        } else if is_read && request.length > SMALLEST_MTU {
             self.read_length = request.length;
             self.read_end = (request.remote_address as u32).wrapping_add(request.length);
         }
@@ -171,7 +174,11 @@ impl Reliable {
         let received = self.read_length.saturating_sub(request.length);
         let frames = position.wrapping_sub(self.next).wrapping_add(1).max(1);
         let mtu = received / frames;
-        is_read && same_end && mtu * frames == received && mtu >= SMALLEST_MTU.max(self.mtu_floor.into())
+        is_read
+            && request.length != 0
+            && same_end
+            && mtu * frames == received
+            && mtu >= SMALLEST_MTU.max(self.mtu_floor.into())
     }
 
     /// The position after those that the highest request consumed, given that the next has `position`.

@@ -11,6 +11,7 @@ use slab::Slab;
 
 use super::{
     End, Moment, Number, QpFilter, Row, Tally, iwarp, roce,
+    snapshot::Span,
     time::{SECOND, idle_limit},
 };
 
@@ -172,7 +173,7 @@ impl Flows {
         let flow = &self.slots[id];
         let partner = flow.partner;
         if let Some(other) = self.partner_of(flow).filter(|_| !flow.refused) {
-            let row = Row { closed: true, ..Row::of_flows(self, flow, Some(other)) };
+            let row = Row { closed: true, ..Row::connection(self, flow, Some(other), Span::Run) };
             if self.closed.len() == CLOSED_LIMIT {
                 self.closed.pop_front();
                 self.closed_dropped += 1;

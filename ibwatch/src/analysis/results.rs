@@ -57,7 +57,8 @@ impl Results {
                 tally.latency_mut(operation).record(latency);
                 self.latencies[operation as usize].interval.record(latency);
             }
-            None => self.untimed += 1,
+            // Otherwise the request that the capture has is a resend, and the first try is missing.
+            None => self.untimed += u64::from(done.epoch != sent.epoch),
         }
         latency
     }

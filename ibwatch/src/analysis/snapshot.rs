@@ -93,12 +93,8 @@ impl Row {
         sum
     }
 
-    /// Over the connection's whole life, what is not booked yet aside.
-    pub(super) fn of_flows(flows: &Flows, flow: &Flow, partner: Option<&Flow>) -> Self {
-        Self::connection(flows, flow, partner, Span::Run)
-    }
-
-    fn connection(flows: &Flows, flow: &Flow, partner: Option<&Flow>, span: Span) -> Self {
+    /// What is not booked yet is left out.
+    pub(super) fn connection(flows: &Flows, flow: &Flow, partner: Option<&Flow>, span: Span) -> Self {
         let both = [Some(flow), partner];
         let traits = both.map(|flow| flow.map(|flow| flow.traits).unwrap_or_default());
         let mut row = Self {

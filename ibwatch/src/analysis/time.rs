@@ -51,7 +51,7 @@ pub struct Moment {
     pub steady: u64,
     wall: u64,
     switch_time: u32,
-    epoch: u16,
+    pub epoch: u16,
     switch_clock: u8,
 }
 

@@ -129,6 +129,11 @@ fn session(
     if summary.rdma_frames == 0 && !summary.findings.iter().any(|finding| finding.kind == Kind::BlindSpot) {
         let names: Vec<_> = vantages.iter().map(|vantage| vantage.interface.as_str()).collect();
         diagnostics::explain_no_rdma(&summary.capture.totals, &names.join(" and "), !watch.filter.is_empty());
+    } else if summary.capture.totals.cut != 0 {
+        log::warn!(
+            "the capture cuts off the RDMA headers of {}, so operations or their sizes are missing; use a snap length of 128 or more, and none for iWARP",
+            crate::units::count(summary.capture.totals.cut, "frame")
+        );
     }
     Ok(())
 }

@@ -223,3 +223,46 @@ fn a_muted_kind_is_left_out() {
     let output = read(&lab("cas-lock"), &["--mute", "atomic_contention,packet_loss"]);
     assert_eq!((output.events("finding").len(), findings(&output.summary()).len()), (0, 0));
 }
+
+#[test]
+fn no_one_missing_frame_hides_a_dead_connection() {
+    for (name, expected) in
+        [("peer-went-silent", "went_silent:error"), ("mtu-black-hole", "large_packets_lost:error")]
+    {
+        let whole = Tape::load(&lab(name));
+        for missing in 0..whole.frames.len() {
+            let mut tape = whole.clone();
+            tape.frames.remove(missing);
+            let mut found = findings(&tape.summary());
+            found.retain(|finding| finding != "capture_loss:note");
+            assert_eq!(found, [expected], "{name} without frame {missing}");
+        }
+    }
+}
+
+#[test]
+fn a_frame_that_fits_any_link_is_not_lost_for_its_size() {
+    let (mut tape, mut connection) = healthy();
+    resend(&mut tape, &mut connection, 5, |connection| connection.write(0, 300));
+    assert_eq!(findings(&tape.summary()), ["went_silent:error"]);
+}
+
+#[test]
+fn one_direction_of_iwarp_is_noted() {
+    let mut tape = Tape::load(&lab("iwarp-read-bw"));
+    let sender = tape.frames[0].bytes[6..12].to_vec();
+    tape.frames.retain(|frame| frame.bytes[6..12] == sender);
+    assert_eq!(findings(&tape.summary()), ["one_direction:note"]);
+}
+
+#[test]
+fn cut_headers_are_told_of_and_are_no_gaps() {
+    for (name, snap_length, at_least) in [("mixed", 64, 20), ("iwarp-read-bw", 96, 1)] {
+        let mut tape = Tape::load(&lab(name));
+        tape.frames.iter_mut().for_each(|frame| frame.bytes.truncate(snap_length));
+        let output = tape.read(&[]);
+        assert!(output.summary()["cut_frames"].as_u64().unwrap() >= at_least, "{name}");
+        assert!(output.stderr.concat().contains("snap length"), "{name}");
+        assert_eq!(findings(&output.summary()), [""; 0], "{name}");
+    }
+}

@@ -6,7 +6,7 @@ use ibwatch_common::{
 };
 
 use crate::support::{
-    Random, qp_pairs,
+    Random, findings, lab, qp_pairs,
     tape::{MICROSECOND, SECOND, Tape, connection},
 };
 
@@ -130,5 +130,36 @@ fn the_qp_filter_follows_the_pairing() {
         let file = tape.file();
         let (_, decoded) = crate::support::run(&["decode", "--qp", filter, file.path().to_str().unwrap()]);
         assert_eq!(decoded.stdout.len(), 10 * expected.len());
+    }
+}
+
+#[test]
+fn from_wherever_the_capture_starts() {
+    let whole = Tape::load(&lab("same-psn-4qp"));
+    // Two rounds are left at the least.
+    for start in 0..whole.frames.len().min(80) - 16 {
+        let mut tape = whole.clone();
+        tape.frames.drain(..start);
+        let summary = tape.summary();
+        assert_eq!(qp_pairs(&summary), [[21, 24], [22, 23], [23, 22], [24, 21]], "from frame {start}");
+        assert!(!findings(&summary).contains(&"clock_jump:note".to_owned()), "from frame {start}");
+    }
+}
+
+#[test]
+fn a_sniffer_that_drops_most_frames_parts_no_pairs() {
+    for seed in 0..10 {
+        let ((mut connections, pairs), mut tape, mut random) = (crossed(16), Tape::new(), Random(seed));
+        for connection in &mut connections {
+            connection.psn = Psn::new(random.next() as u32);
+            tape.exchange(connection.send(4096));
+        }
+        for turn in 0..800 {
+            let exchange = connections[turn % 16].send(4096);
+            tape.send(exchange.request.into_iter().chain(exchange.response).filter(|_| random.below(5) == 0));
+        }
+        let summary = tape.summary();
+        assert_eq!(qp_pairs(&summary), pairs, "seed {seed}");
+        assert_eq!(findings(&summary), ["capture_loss:note", "one_source_port:note"], "seed {seed}");
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::{
-    support::{answers::assert_has, findings, public_folder, read, run},
+    support::{answers::assert_has, findings, public_folder, qp_pairs, read, run},
     tshark,
 };
 
@@ -53,9 +53,14 @@ fn the_awkward_ones() {
     let found = findings(&summary("rocev1-and-v2-mlx-send"));
     assert!(found.contains(&"capture_loss:note".to_owned()), "{found:?}");
     assert!(
-        !found.iter().any(|kind| kind.starts_with("packet_loss") || kind.starts_with("one_direction")),
+        !found.iter().any(|kind| ["packet_loss", "one_direction", "clock_jump"]
+            .iter()
+            .any(|false_alarm| kind.starts_with(false_alarm))),
         "{found:?}"
     );
+    // The first ACKs, whose random PSNs leave no doubt, go to the QP that is 32 lower.
+    let pairs: Vec<_> = (263..279).map(|qp| [qp, qp + 32]).collect();
+    assert_eq!(qp_pairs(&summary("rocev1-and-v2-mlx-send")), pairs);
     assert_has(&summary("rocev2-dc-write-small"), &json!({ "unknown_opcode_frames": 19 }), "DC");
     assert_eq!(summary("rocev2-dc-write-small")["operations"], json!({}));
 

@@ -125,6 +125,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             if !E::repeat(TURN_LIMIT, || E::enter(self, Stage::Turn, &mut Found(flow))) {
                 self.lose_framing(flow);
             }
+            self.count_cut_headers(flow);
         }
         E::unlock(&mut flow.lock);
         is_ending

@@ -113,6 +113,16 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         }
     }
 
+    /// After a walk, the front stands within the segment only if the capture lacks what it needs.
+    #[inline(always)]
+    pub(super) fn count_cut_headers(&mut self, flow: &mut Flow) {
+        let (stream, segment) = (flow.stream(), &self.scratch.walk.segment);
+        let bytes = Span { start: segment.sequence, end: segment.sequence.wrapping_add(segment.length) };
+        if self.scratch.spot.cut != 0 && stream.framed != 0 && bytes.contains(wanted(stream, 0)) {
+            self.scratch.totals.cut += 1;
+        }
+    }
+
     #[inline(always)]
     pub(super) fn lose_framing(&mut self, flow: &mut Flow) {
         let stream = flow.stream();

@@ -15,6 +15,8 @@ use crate::analysis::{Moment, Refused, Tally};
 const SILENT_RESENDS: u32 = 3;
 /// The same where the capture shows no responses although there must have been some.
 const BLIND_RESENDS: u32 = 6;
+/// A frame with no more payload than this is not lost for its size.
+const FITS_ANY_LINK: u32 = 512;
 
 /// The requester has gone back to a PSN, or has been told to, and has not got past it yet.
 #[derive(Clone, Copy, Debug)]
@@ -87,7 +89,14 @@ impl Health {
             Operation::Read => resent.length.min(mtu.map_or(LARGEST_MTU, u32::from)),
             _ => resent.payload.into(),
         };
-        let setback = self.go_back(record.psn, request, at);
+        // With no answer since the last resend, a later PSN only means that the capture missed a frame.
+        let is_stuck =
+            |setback: &&Setback| self.last_answer.is_some_and(|at| at.steady < setback.latest.steady);
+        let psn = self.setback.as_deref().filter(is_stuck).map_or(record.psn, |setback| setback.psn);
+        let setback = self.go_back(psn, request, at);
+        if record.psn.since(setback.psn) < 0 && !setback.is_naked && !setback.is_rnr {
+            setback.psn = record.psn;
+        }
         setback.request = setback.request.or(Some(resent.refused()));
         (setback.resends, setback.latest) = (setback.resends + 1, at);
         setback.payload = setback.payload.max(payload);
@@ -115,7 +124,14 @@ impl Health {
             }
             // The QP has failed, and the NAK says why.
             Some(_) => self.setback = None,
-            None => self.setback.iter_mut().for_each(|setback| setback.resends = 0),
+            // One that was held for pairing may be older than the resends.
+            None => {
+                if let Some(setback) =
+                    self.setback.as_mut().filter(|setback| setback.latest.steady <= response.at.steady)
+                {
+                    setback.resends = 0;
+                }
+            }
         }
     }
 
@@ -125,7 +141,7 @@ impl Health {
             self.last_answer.is_some() || self.opening.is_some_and(|psn| setback.psn.since(psn) > 0);
         let is_blind = has_answered && self.last_answer.is_none();
         let largest = u32::from(self.largest_answered);
-        let too_large = (self.last_answer.is_some() && setback.payload > largest.max(SMALLEST_MTU))
+        let too_large = (self.last_answer.is_some() && setback.payload > largest.max(FITS_ANY_LINK))
             .then_some((setback.payload, largest));
         let is_answering =
             setback.is_naked && self.last_answer.is_some_and(|at| at.steady >= setback.latest.steady);

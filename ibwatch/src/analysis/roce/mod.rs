@@ -3,6 +3,7 @@
 mod health;
 mod pairing;
 mod requests;
+mod source_ports;
 
 use health::Health;
 pub use health::Silence;

@@ -1,14 +1,18 @@
 //! Finds the flow whose requests a flow's responses answer. A BTH names only its destination QP, and
 //! most AI stacks connect out of band and start every QP at PSN 0, so this has to be inferred.
 //!
-//! The evidence, strongest first: the connection manager or the host's QP table; which flows had asked
-//! for the PSNs that were answered; the UDP source ports; and the order of the responses.
+//! The evidence, strongest first: the connection manager or the host's QP table; UDP source ports that
+//! derive from the two QP numbers; which flows had asked for the PSNs that were answered; equal source
+//! ports; and the order of the responses.
 
 use std::collections::{BTreeSet, VecDeque};
 
 use ibwatch_common::{layout::FlowKey, wire::Psn};
 
-use super::requests::Response;
+use super::{
+    requests::Response,
+    source_ports::{Ports, ports},
+};
 use crate::analysis::{
     Hosts, Moment,
     flows::{Flow, FlowId, Flows},
@@ -22,6 +26,8 @@ const HOLD_LIMIT: usize = 64;
 const CANDIDATE_LIMIT: usize = 1024;
 /// So are this many of the newest, which a crowd of dead flows at the same PSN would otherwise hide.
 const NEWCOMER_LIMIT: usize = 64;
+/// And this many that have a partner, in case their ports derive from this flow's QP number.
+const CLAIM_LIMIT: usize = 64;
 /// Unpaired flows are indexed by their latest PSN, in blocks of this many.
 const PSN_BLOCK: u32 = 1 << 12;
 
@@ -41,6 +47,7 @@ pub struct Standing {
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Basis {
     Handshake,
+    DerivedPorts,
     /// No other flow fitted as well.
     #[default]
     Elimination,
@@ -53,24 +60,25 @@ enum List {
     Waiting,
     /// Flows paired by order alone, which a flow whose own pairing has proved wrong may claim.
     Guessed,
-}
-
-/// What the UDP source ports of two flows say of their being partners.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Ports {
-    Differ,
-    Equal,
-    /// They are what a known driver derives from these two QP numbers.
-    Derived,
+    /// Flows paired by elimination, perhaps before the true partner was seen. Derived ports may claim them.
+    Inferred,
 }
 
 #[derive(Clone, Copy, Debug)]
 struct Candidate {
     id: FlowId,
-    /// How many of the responses it had asked for, and what its port says.
-    merit: (usize, Ports),
+    /// How many of the responses it had asked for.
+    answered: usize,
+    ports: Ports,
     /// When it sent the earliest of those requests.
     asked_at: u64,
+}
+
+impl Candidate {
+    /// Derived ports come first, since a capture may lack any request.
+    fn merit(&self) -> (bool, usize, Ports) {
+        (self.ports == Ports::Derived, self.answered, self.ports)
+    }
 }
 
 #[derive(Default)]
@@ -95,6 +103,7 @@ impl Matchmaker {
         let list = match &flow.roce.standing {
             standing if flow.partner.is_none() || standing.is_doubted => List::Waiting,
             Standing { basis: Basis::Order, .. } => List::Guessed,
+            Standing { basis: Basis::Elimination, listed: None, .. } => List::Inferred,
             _ => return,
         };
         if let Some(psn) = flow.roce.requests.latest_psn() {
@@ -105,7 +114,7 @@ impl Matchmaker {
     /// Whether a response on flow `id` can go straight to its partner.
     pub fn is_settled(&mut self, flows: &mut Flows, id: FlowId, response: &Response) -> bool {
         let (standing, Some(partner)) = (&flows[id].roce.standing, flows[id].partner) else { return false };
-        if standing.basis != Basis::Handshake
+        if matches!(standing.basis, Basis::Elimination | Basis::Order)
             && !standing.is_doubted
             && flows[partner].roce.requests.is_contradicted_by(response)
         {
@@ -201,10 +210,11 @@ impl Matchmaker {
             return None;
         }
         let &[only] = self.candidates(flows, id).as_slice() else { return None };
-        let (answered, ports) = only.merit;
+        let Candidate { answered, ports, .. } = only;
         let is_alone =
             || self.between(hosts_of(&flows[id].key).reversed(), List::Waiting, 0).nth(1).is_none();
-        (answered == evidence(&flows[id]).count() && (ports > Ports::Differ || is_alone())).then_some(only)
+        let fits_all = answered == evidence(&flows[id]).count();
+        (ports == Ports::Derived || fits_all && (ports == Ports::Equal || is_alone())).then_some(only)
     }
 
     /// Pairs all flows between two hosts that hold responses: first by elimination, then by order.
@@ -234,24 +244,24 @@ impl Matchmaker {
         let standing = &responder.roce.standing;
         let is_taken = responder.partner.is_some() && !standing.is_doubted;
         let Some(first) = standing.held.first().filter(|_| !is_taken) else { return Vec::new() };
-        let near = block_of(first.psn.plus(-(PSN_BLOCK as i32)));
+        let (hosts, near) =
+            (hosts_of(&responder.key).reversed(), block_of(first.psn.plus(-(PSN_BLOCK as i32))));
+        let mut tried = self.waiting(flows, hosts, near);
+        let waiting = tried.len();
+        let limit = if standing.is_doubted { CANDIDATE_LIMIT } else { CLAIM_LIMIT };
+        tried.extend(self.between(hosts, List::Guessed, near).take(limit));
+        let open = if standing.is_doubted { tried.len() } else { waiting };
+        tried.extend(self.between(hosts, List::Inferred, near).take(CLAIM_LIMIT));
+        // Where many flows share a port, some pair of QP numbers yields it by chance.
+        let has_same_port = |id: &&FlowId| flows[**id].traits.source_port == responder.traits.source_port;
+        let most = if tried.iter().filter(has_same_port).count() > 2 { Ports::Equal } else { Ports::Derived };
+
         let mut best: Vec<Candidate> = Vec::new();
-        let hosts = hosts_of(&responder.key).reversed();
-        let guessed = self.between(hosts, List::Guessed, near).take(if standing.is_doubted {
-            CANDIDATE_LIMIT
-        } else {
-            0
-        });
-        let mut tried: Vec<_> = self.between(hosts, List::Waiting, near).take(CANDIDATE_LIMIT).collect();
-        if tried.len() == CANDIDATE_LIMIT {
-            let is_waiting = |flow: &Flow| {
-                hosts_of(&flow.key) == hosts && matches!(flow.roce.standing.listed, Some((List::Waiting, _)))
-            };
-            tried.extend(self.newcomers.iter().filter(|&&id| flows.get(id).is_some_and(is_waiting)));
-            tried.sort_unstable();
-            tried.dedup();
-        }
-        for id in tried.into_iter().chain(guessed) {
+        for (index, id) in tried.into_iter().enumerate() {
+            let ports = ports(&flows[id], responder).min(most);
+            if index >= open && ports != Ports::Derived {
+                continue;
+            }
             let requests = &flows[id].roce.requests;
             // The present partner wins a tie, and is not blamed for requests that the capture missed.
             let asked = evidence(responder).filter_map(|response| {
@@ -264,16 +274,30 @@ impl Matchmaker {
             });
             let (answered, asked_at) =
                 asked.fold((0, u64::MAX), |(count, first), at| (count + 1, first.min(at)));
-            if answered == 0 {
+            let candidate = Candidate { id, answered, ports, asked_at };
+            // A wrong partner may have answered all of its requests already.
+            if answered == 0 && candidate.ports != Ports::Derived {
                 continue;
             }
-            let candidate = Candidate { id, merit: (answered, ports(&flows[id], responder)), asked_at };
-            best.retain(|other| other.merit >= candidate.merit);
-            if best.first().is_none_or(|other| other.merit == candidate.merit) {
+            best.retain(|other| other.merit() >= candidate.merit());
+            if best.first().is_none_or(|other| other.merit() == candidate.merit()) {
                 best.push(candidate);
             }
         }
         best
+    }
+
+    fn waiting(&self, flows: &Flows, hosts: Hosts, near: u32) -> Vec<FlowId> {
+        let mut waiting: Vec<_> = self.between(hosts, List::Waiting, near).take(CANDIDATE_LIMIT).collect();
+        if waiting.len() == CANDIDATE_LIMIT {
+            let is_waiting = |flow: &Flow| {
+                hosts_of(&flow.key) == hosts && matches!(flow.roce.standing.listed, Some((List::Waiting, _)))
+            };
+            waiting.extend(self.newcomers.iter().filter(|&&id| flows.get(id).is_some_and(is_waiting)));
+            waiting.sort_unstable();
+            waiting.dedup();
+        }
+        waiting
     }
 
     /// The flows of a list between two hosts, from PSN block `from` on and round again.
@@ -304,11 +328,14 @@ impl Matchmaker {
         partner: Candidate,
         basis: Basis,
     ) -> Vec<(FlowId, Response)> {
-        // Elimination among guesses is no better than they are.
         let hosts = hosts_of(&flows[partner.id].key);
-        let is_guess =
-            partner.merit.1 != Ports::Derived && self.between(hosts, List::Guessed, 0).next().is_some();
-        self.pair(flows, id, partner.id, if is_guess { Basis::Order } else { basis });
+        let basis = match partner.ports {
+            Ports::Derived => Basis::DerivedPorts,
+            // Elimination among guesses is no better than they are.
+            _ if self.between(hosts, List::Guessed, 0).next().is_some() => Basis::Order,
+            _ => basis,
+        };
+        self.pair(flows, id, partner.id, basis);
         self.requested(flows, partner.id);
         let mut released = self.release(flows, id);
         released.extend(self.release(flows, partner.id));
@@ -339,41 +366,4 @@ fn evidence(responder: &Flow) -> impl Iterator<Item = &Response> {
     let held = &responder.roce.standing.held;
     let (first, rest) = held.split_at(held.len().min(8));
     first.iter().chain(&rest[rest.len().saturating_sub(4)..])
-}
-
-fn ports(requester: &Flow, responder: &Flow) -> Ports {
-    // Each flow is named after the QP that sends the other.
-    let (requester_qp, responder_qp) = (responder.key.id, requester.key.id);
-    let seen = [requester.traits.source_port, responder.traits.source_port];
-    if seen == [port_from_both_qps(requester_qp, responder_qp); 2]
-        || seen == [port_from_own_qp(requester_qp), port_from_own_qp(responder_qp)]
-    {
-        Ports::Derived
-    } else if seen[0] == seen[1] && seen[0] != 0 {
-        Ports::Equal
-    } else {
-        Ports::Differ
-    }
-}
-
-/// What mlx5 and newer Soft-RoCE use when the application gives no flow label.
-fn port_from_both_qps(one: u32, other: u32) -> u16 {
-    let product = u64::from(one) * u64::from(other);
-    let folded = product ^ product >> 20;
-    let flow_label = (folded ^ folded >> 40) & 0xf_ffff;
-    0xc000 | (flow_label & 0x3fff ^ flow_label >> 14) as u16
-}
-
-/// What older Soft-RoCE uses: the kernel's multiplicative hash of the sender's QP number.
-fn port_from_own_qp(qp: u32) -> u16 {
-    0xc000 | (qp.wrapping_mul(0x61c8_8647) >> 18) as u16
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn source_ports_are_those_that_soft_roce_6_12_chose() {
-        assert_eq!(super::port_from_both_qps(21, 24), 49656);
-        assert_eq!(super::port_from_both_qps(22, 23), 49658);
-    }
 }

@@ -18,6 +18,8 @@ const QUEUE_LIMIT: usize = 8192;
 const SKIPPED_LIMIT: usize = 256;
 /// No requester gets this far ahead of a request that it still waits for.
 const HORIZON: i32 = 1 << 22;
+/// How far into a message of unknown length a response is still evidence of answering it.
+const OPEN_REACH: i32 = 1 << 12;
 
 #[derive(Clone, Copy, Debug)]
 #[expect(clippy::struct_excessive_bools, reason = "independent facts about one request")]
@@ -254,6 +256,7 @@ impl Requests {
             return next.filter(|_| response.nak == Some(Nak::Sequence)).map(|next| next.sent.steady);
         };
         let fits = match response.code {
+            _ if request.extent().is_none() && response.psn.since(request.first_psn) > OPEN_REACH => false,
             _ if response.nak.is_some() => true,
             Opcode::ACKNOWLEDGE => request.operation.is_acknowledged(),
             Opcode::READ_FIRST => request.operation == Operation::Read,
@@ -269,7 +272,8 @@ impl Requests {
 
     /// Whether the flow has gone past `psn` with no request that we know of.
     pub fn has_skipped(&self, psn: Psn) -> bool {
-        self.containing(psn).is_none() && self.extent.is_some_and(|extent| extent.since(psn) > 0)
+        let is_unknown = self.containing(psn).is_none();
+        is_unknown && self.extent.or(self.latest_psn()).is_some_and(|extent| extent.since(psn) > 0)
     }
 
     /// Whether `response` answers something that this flow has not asked for yet.

@@ -9,6 +9,7 @@ use crate::{
     analysis::{
         End, Hosts,
         findings::{Board, Kind, Report, Review, Rule, Severity, Spells},
+        flows::Flow,
         time::SECOND,
     },
     units::{count, percent},
@@ -82,9 +83,9 @@ impl Rule for OneDirection {
             })
         };
         let mut reported = foldhash::HashSet::default();
-        for (_, flow) in
-            review.flows.iter().filter(|(_, flow)| flow.partner.is_none() && flow.traits.records > 1)
-        {
+        let is_unanswered =
+            |flow: &Flow| flow.key.is_iwarp() || (flow.partner.is_none() && flow.traits.records > 1);
+        for (_, flow) in review.flows.iter().filter(|(_, flow)| is_unanswered(flow)) {
             let hosts = Hosts::of(&flow.key);
             let is_settled = || {
                 review
@@ -121,8 +122,12 @@ impl Rule for ClockJumps {
     fn review(&mut self, review: &Review<'_>, _: &Spells, board: &mut Board) {
         let (jumps, untimed) = (review.capture.clock_jumps, review.untimed);
         if jumps + untimed > std::mem::replace(&mut self.seen, jumps + untimed) {
+            let effect = match untimed {
+                0 => String::new(),
+                _ => format!(", which leaves {} without a latency", count(untimed, "operation")),
+            };
             let report = note(Kind::ClockJump, [])
-                .says(format!("the capture's clock jumps or runs backwards, which leaves {} without a latency", count(untimed, "operation")))
+                .says(format!("the capture's clock jumps or runs backwards{effect}"))
                 .hint("its frames may be stamped by two clocks, as Soft-RoCE's are, or come from merged files; watching live with --iface takes its own time stamps")
                 .with("jumps", jumps)
                 .with("untimed_operations", untimed);

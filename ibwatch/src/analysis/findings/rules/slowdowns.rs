@@ -44,7 +44,7 @@ pub struct PacketLoss;
 impl Rule for PacketLoss {
     fn review(&mut self, review: &Review<'_>, spells: &Spells, board: &mut Board) {
         for (hosts, spell) in spells.iter() {
-            // TCP recovers by itself, out of our sight; each repeats segment stands for a loss.
+            // TCP recovers by itself, out of our sight; each repeated segment stands for a loss.
             let is_tcp = hosts.protocol == Protocol::Iwarp as u32;
             let losses =
                 |tally: &Tally| if is_tcp { tally.counters[Counter::RETRANSMITTED] } else { tally.losses };
@@ -102,6 +102,8 @@ impl Rule for RnrStalls {
             let wait = spell
                 .rnr_wait_ns
                 .map_or(String::new(), |wait| format!(" and made it wait {} each time", duration(wait)));
+            // It is unknown where the capture lacks the requests.
+            let cost = if lost == 0 { String::new() } else { format!(", at a cost of {}", duration(lost)) };
             let hint = if spell.rnr_wait_ns.is_some_and(|wait| wait > 600 * MILLISECOND) {
                 "post receives sooner, or more of them; and set min_rnr_timer, since its value 0 means the longest wait, not the shortest"
             } else {
@@ -113,14 +115,13 @@ impl Rule for RnrStalls {
                 [requester, responder],
             )
             .says(format!(
-                "{responder} had no receive buffer for {requester} {}{wait}, at a cost of {}",
+                "{responder} had no receive buffer for {requester} {}{wait}{cost}",
                 count(naks, "time"),
-                duration(lost)
             ))
             .hint(hint)
             .with("rnr_naks", naks)
             .with("timer_ms", spell.rnr_wait_ns.map(|wait| wait as f64 / MILLISECOND as f64))
-            .with("stall_ns", lost);
+            .with("stall_ns", (lost != 0).then_some(lost));
             board.report(review.now, report.count(naks));
         }
     }
