@@ -8,6 +8,9 @@ mod analysis;
 mod cli;
 mod commands;
 mod diagnostics;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod privileges;
 mod services;
 mod session;

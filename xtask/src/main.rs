@@ -2,6 +2,7 @@
 
 mod cargo;
 mod dist;
+mod fuzz;
 mod probe;
 mod setup;
 mod suite;
@@ -18,6 +19,7 @@ use crate::{
     vm::{Guest, Job, Series},
 };
 
+const FUZZ_TARGETS: [&str; 3] = ["step", "mads", "stream"];
 const ON_HOST: [(Suite, Place); 2] = [(Suite::Tools, Place::Host), (Suite::Live, Place::Host)];
 
 /// Development tasks for ibwatch. Each installs what it needs, and says so.
@@ -38,6 +40,15 @@ enum Task {
     Bench {
         /// Which parts: probe, atomics, memory, veth, files (by default these), and soak
         parts: Vec<String>,
+    },
+    /// Fuzz the parsers and the analysis; not part of the tests
+    Fuzz {
+        /// How long to run each target
+        #[arg(long, default_value = "5m", value_parser = humantime::parse_duration)]
+        time: Duration,
+        /// Which targets
+        #[arg(default_values = FUZZ_TARGETS, value_parser = FUZZ_TARGETS)]
+        targets: Vec<String>,
     },
     /// Write a .deb and a tarball to target/dist
     Dist,
@@ -91,6 +102,7 @@ fn run(task: Task) -> Result<()> {
         Task::Test => test(sh),
         Task::Lint => lint(sh),
         Task::Bench { parts } => bench(sh, &parts),
+        Task::Fuzz { time, targets } => fuzz::run(sh, &targets, time),
         Task::Dist => dist::build(sh),
         Task::Ebpf { check: false } => probe::Toolchain::install(sh)?.write_objects(),
         Task::Ebpf { check: true } => probe::Toolchain::install(sh)?.check_objects(),
@@ -126,6 +138,8 @@ fn test(sh: &Shell) -> Result<()> {
 fn lint(sh: &Shell) -> Result<()> {
     let probe = probe::Toolchain::install(sh)?;
     probe.check_objects()?;
+    // libFuzzer is C++.
+    setup::packages(sh, &["g++"])?;
     cmd!(sh, "cargo fmt --all --check").run()?;
     cmd!(sh, "cargo clippy --workspace --all-targets -- -D warnings").run()?;
     probe.clippy()

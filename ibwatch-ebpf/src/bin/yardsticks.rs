@@ -14,12 +14,13 @@ mod programs {
         programs::XdpContext,
     };
 
-    /// The first 56 bytes of an untagged RoCEv2 frame over IPv4, which end within a word of its BTH.
-    const WORDS: usize = 7;
+    /// Enough of a frame for a BTH in a tunnel.
+    const WORDS: usize = 14;
 
-    /// Two frames that take turns; then how many frames there have been, and how many flows there are.
+    /// Two frames that take turns; then how many frames there have been, how many flows there are,
+    /// where the BTH lies, and whether the frames are alike.
     #[map]
-    static STREAM: Array<[u64; 2 * WORDS + 2]> = Array::with_max_entries(1, 0);
+    static STREAM: Array<[u64; 2 * WORDS + 4]> = Array::with_max_entries(1, 0);
 
     #[map]
     static TARGET: ProgramArray = ProgramArray::with_max_entries(1, 0);
@@ -49,18 +50,22 @@ mod programs {
         };
         // SAFETY: the frame has these bytes, the entry is plain data, and one CPU runs this at a time.
         let (frame, stream) = unsafe { (&mut *(context.data() as *mut [u64; WORDS]), &mut *stream) };
-        let (templates, [count, flows]) = stream.as_chunks_mut::<WORDS>() else { return XDP_ABORTED };
-        let (turn, pair, flows) = (*count % 2, *count / 2, (*flows).max(1));
-        *count += 1;
-        *frame = if turn == 0 { templates[0] } else { templates[1] };
-
+        let (templates, [count, flows, bth_at, alike]) = stream.as_chunks_mut::<WORDS>() else {
+            return XDP_ABORTED;
+        };
+        let (turn, flows) = (*count % 2, (*flows).max(1));
         // A frame and its ACK share a flow and a PSN. Frames that are alike each take the next.
-        let serial = if templates[0][5] == templates[1][5] { 2 * pair + turn } else { pair };
-        let (qp, psn) = ((100 + serial % flows).to_be_bytes(), (serial / flows).to_be_bytes());
-        let bytes: &mut [u8; 8 * WORDS] = bytemuck::must_cast_mut(frame);
-        bytes[18..20].copy_from_slice(&psn[6..]);
-        bytes[47..50].copy_from_slice(&qp[5..]);
-        bytes[51..54].copy_from_slice(&psn[5..]);
+        let serial = if *alike != 0 { *count } else { *count / 2 };
+        *count += 1;
+
+        let template = &mut templates[turn as usize];
+        let bytes: &mut [u8; 8 * WORDS] = bytemuck::must_cast_mut(template);
+        if let at @ ..=100 = *bth_at as usize {
+            let bth = &mut bytes[at..at + 12];
+            bth[5..8].copy_from_slice(&(100 + serial % flows).to_be_bytes()[5..]);
+            bth[9..].copy_from_slice(&(serial / flows).to_be_bytes()[5..]);
+        }
+        *frame = *template;
         // SAFETY: a tail call either does not return, or has had no effect.
         unsafe { TARGET.tail_call(&context, 0) };
         XDP_ABORTED

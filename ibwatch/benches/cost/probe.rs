@@ -1,17 +1,22 @@
 //! The probe of a running ibwatch, driven through `BPF_PROG_TEST_RUN`.
 
-use std::time::{Duration, Instant};
+use std::{
+    net::Ipv6Addr,
+    time::{Duration, Instant},
+};
 
 use aya::{
     Ebpf,
     maps::{Array, HashMap, ProgramArray},
     programs::{ProgramFd, TestRun, TestRunOptions, Xdp, XdpMode, loaded_programs},
 };
-use ibwatch_common::build::IwarpConnection;
+use ibwatch_common::build::{Connection, Exchange, IwarpConnection, Path, Tunnel};
+use serde_json::json;
 
 use crate::{
     median, process,
     support::{
+        answers::assert_has,
         tape::{connection, path},
         watcher::Watcher,
         wire::{FAR, Wire},
@@ -20,10 +25,42 @@ use crate::{
 
 const XDP_PASS: u32 = 2;
 
+/// How much of a frame the driver rewrites.
+const TEMPLATE: usize = 112;
+/// How many frames `Rig::time` gives the probe.
+const TIMED_FRAMES: u64 = 16_000_000;
+
+/// Two frames that take turns, spread over `flows` QPs.
+struct Stream {
+    frames: [Vec<u8>; 2],
+    /// Beyond the template if there is none.
+    bth_at: u64,
+    flows: u64,
+}
+
+impl Stream {
+    fn new(frames: [Vec<u8>; 2], bth_at: u64, flows: u64) -> Self {
+        let padded = |mut frame: Vec<u8>| {
+            frame.resize(frame.len().max(TEMPLATE), 0);
+            frame
+        };
+        Self { frames: frames.map(padded), bth_at, flows }
+    }
+
+    fn repeating(frame: Vec<u8>, bth_at: u64, flows: u64) -> Self {
+        Self::new([frame.clone(), frame], bth_at, flows)
+    }
+
+    fn answered(mut exchange: Exchange, pairs: u64) -> Self {
+        Self::new([exchange.request.remove(0), exchange.response.remove(0)], 42, pairs)
+    }
+}
+
 /// An ibwatch with its rings being read as usual, and the programs that measure its probe.
 struct Rig {
     watcher: Watcher,
     programs: Ebpf,
+    first_frame: Vec<u8>,
     _wire: Wire,
 }
 
@@ -41,7 +78,7 @@ impl Rig {
         }
         // A program that is attached somewhere is called more directly.
         wire.inside(|| xdp(&mut programs, "driver").attach(FAR, XdpMode::Driver).unwrap());
-        Self { watcher, programs, _wire: wire }
+        Self { watcher, programs, first_frame: Vec::new(), _wire: wire }
     }
 
     fn probe(&self) -> ProgramFd {
@@ -56,16 +93,16 @@ impl Rig {
         xdp(&mut self.programs, name).fd().unwrap().try_clone().unwrap()
     }
 
-    /// Starts a stream in which the two frames take turns, spread over `flows` QPs, and aims it at `target`.
-    fn aim(&mut self, target: &ProgramFd, frames: &[Vec<u8>; 2], flows: u64) {
-        let mut stream = [0_u64; 16];
-        bytemuck::cast_slice_mut(&mut stream[..14])
-            .copy_from_slice(&[&frames[0][..56], &frames[1][..56]].concat());
-        stream[15] = flows;
-        Array::<_, [u64; 16]>::try_from(self.programs.map_mut("STREAM").unwrap())
+    fn aim(&mut self, target: &ProgramFd, stream: &Stream) {
+        let mut words = [0_u64; 32];
+        let starts = stream.frames.each_ref().map(|frame| &frame[..TEMPLATE]);
+        bytemuck::cast_slice_mut(&mut words[..28]).copy_from_slice(&starts.concat());
+        words[29..].copy_from_slice(&[stream.flows, stream.bth_at, (starts[0] == starts[1]).into()]);
+        Array::<_, [u64; 32]>::try_from(self.programs.map_mut("STREAM").unwrap())
             .unwrap()
-            .set(0, stream, 0)
+            .set(0, words, 0)
             .unwrap();
+        self.first_frame.clone_from(&stream.frames[0]);
         self.retarget(target);
     }
 
@@ -74,10 +111,10 @@ impl Rig {
     }
 
     /// Nanoseconds a frame, the driver's included.
-    fn run(&mut self, first_frame: &[u8], count: u32) -> f64 {
+    fn run(&mut self, count: u32) -> f64 {
         let start = Instant::now();
         let result = xdp(&mut self.programs, "driver").test_run(TestRunOptions {
-            data_in: Some(first_frame),
+            data_in: Some(&self.first_frame),
             repeat: count,
             ..TestRunOptions::default()
         });
@@ -86,18 +123,18 @@ impl Rig {
     }
 
     /// The probe and the look-up, above the empty program. They take turns, so that all meet the same noise.
-    fn time(&mut self, frames: &[Vec<u8>; 2], flows: u64) -> [f64; 2] {
+    fn time(&mut self, stream: &Stream) -> [f64; 2] {
         let targets = [self.yardstick("empty"), self.probe(), self.yardstick("one_lookup")];
-        self.aim(&targets[1], frames, flows);
+        self.aim(&targets[1], stream);
         // The flows get their slots, and sampling sets in.
         for _ in 0..10 {
-            self.run(&frames[0], 500_000);
+            self.run(500_000);
             std::thread::sleep(Duration::from_millis(10));
         }
         let mut round = || {
             targets.each_ref().map(|target| {
                 self.retarget(target);
-                self.run(&frames[0], 1_000_000)
+                self.run(1_000_000)
             })
         };
         let rounds: Vec<_> = (0..11).map(|_| round()).collect();
@@ -112,37 +149,36 @@ fn xdp<'a>(programs: &'a mut Ebpf, name: &str) -> &'a mut Xdp {
     programs.program_mut(name).unwrap().try_into().unwrap()
 }
 
-fn with_response(mut exchange: ibwatch_common::build::Exchange) -> [Vec<u8>; 2] {
-    [exchange.request.remove(0), exchange.response.remove(0)]
-}
-
 pub fn per_frame() {
-    let twice = |frame: Vec<u8>| [frame.clone(), frame];
-    let middle = twice(connection(1, 2).write(0, 4096).request.remove(1));
-    let messages = with_response(connection(1, 2).write(0, 64));
-    let udp = twice(path().udp(53, &[0; 100]));
-    let tcp = twice(IwarpConnection::new(path(), 40_000, 443).client.segment(&[0x17; 1000]));
+    let middle = |path| Connection::new(path, 1, 2).write(0, 4096).request.remove(1);
+    let middles = |flows| Stream::repeating(middle(path()), 42, flows);
+    let host = |host| Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, host);
+    let tagged = middle(Path { vlans: vec![3], ..Path::new(host(1), host(2)) });
+    let mirrored = path().tunnel(Tunnel::Erspan2, &middle(path()));
+    let messages = |pairs| Stream::answered(connection(1, 2).write(0, 64), pairs);
+    let other = |frame| Stream::repeating(frame, u64::MAX, 1);
+    let tcp = IwarpConnection::new(path(), 40_000, 443).client.segment(&[0x17; 1000]);
     println!(
         "Probe, in ns a frame above an empty XDP program\n{:40}{:>8}{:>10}{:>8}",
         "", "probe", "look-up", "ratio"
     );
-    for (name, frames, flows) in [
-        ("middle of a message, 1 flow", &middle, 1),
-        ("middle of a message, 1,000 flows", &middle, 1000),
-        ("middle of a message, 100,000 flows", &middle, 100_000),
-        ("UDP that is not RDMA", &udp, 1),
-        ("ordinary TCP", &tcp, 1),
-        ("small messages and ACKs, 1 pair", &messages, 1),
-        ("small messages and ACKs, 500 pairs", &messages, 500),
+    for (name, stream) in [
+        ("middle of a message, 1 flow", middles(1)),
+        ("middle of a message, 1,000 flows", middles(1000)),
+        ("middle of a message, 100,000 flows", middles(100_000)),
+        ("middle of a message, VLAN and IPv6", Stream::repeating(tagged, 66, 1)),
+        ("middle of a message, in ERSPAN", Stream::repeating(mirrored, 92, 1)),
+        ("UDP that is not RDMA", other(path().udp(53, &[0; 100]))),
+        ("ordinary TCP", other(tcp)),
+        ("small messages and ACKs, 1 pair", messages(1)),
+        ("small messages and ACKs, 500 pairs", messages(500)),
     ] {
         let mut rig = Rig::new(&[]);
-        let [probe, lookup] = rig.time(frames, flows);
-        let summary = rig.watcher.stop().summary();
-        assert_eq!(
-            (&summary["retransmitted_frames"], &summary["duplicate_frames"]),
-            (&0.into(), &0.into()),
-            "every frame is new"
-        );
+        let [probe, lookup] = rig.time(&stream);
+        let rdma_frames = if stream.bth_at == u64::MAX { 0 } else { TIMED_FRAMES };
+        let all_new =
+            json!({ "frames": TIMED_FRAMES, "rdma_frames": rdma_frames, "retransmitted_frames": 0 });
+        assert_has(&rig.watcher.stop().summary(), &all_new, name);
         println!("  {name:38}{probe:8.1}{lookup:10.1}{:8.2}", probe / lookup);
     }
 }
@@ -151,12 +187,11 @@ pub fn per_frame() {
 pub fn atomics() {
     const BURSTS: u32 = 60;
     const BURST: u32 = 60_000;
-    let (mut rig, frames) =
-        (Rig::new(&["--sample-above", "0"]), with_response(connection(1, 2).fetch_add(0, 1, 0)));
-    rig.aim(&rig.probe(), &frames, 1);
+    let mut rig = Rig::new(&["--sample-above", "0"]);
+    rig.aim(&rig.probe(), &Stream::answered(connection(1, 2).fetch_add(0, 1, 0), 1));
     let before = process::cpu_time(rig.watcher.id());
     for _ in 0..BURSTS {
-        rig.run(&frames[0], 2 * BURST);
+        rig.run(2 * BURST);
         std::thread::sleep(Duration::from_millis(60));
     }
     let spent = process::cpu_time(rig.watcher.id()) - before;
@@ -171,10 +206,10 @@ pub fn atomics() {
 }
 
 pub fn memory() {
-    let (mut rig, frames) = (Rig::new(&[]), with_response(connection(1, 2).write(0, 64)));
-    rig.aim(&rig.probe(), &frames, 32_768);
+    let mut rig = Rig::new(&[]);
+    rig.aim(&rig.probe(), &Stream::answered(connection(1, 2).write(0, 64), 32_768));
     for _ in 0..50 {
-        rig.run(&frames[0], 65_536);
+        rig.run(65_536);
         std::thread::sleep(Duration::from_millis(100));
     }
     let (own, maps) = process::memory(rig.watcher.id());
@@ -185,14 +220,13 @@ pub fn memory() {
 }
 
 pub fn soak() {
-    let (mut rig, frames) =
-        (Rig::new(&["--interval", "10s"]), with_response(connection(1, 2).fetch_add(0, 1, 0)));
-    rig.aim(&rig.probe(), &frames, 500);
+    let mut rig = Rig::new(&["--interval", "10s"]);
+    rig.aim(&rig.probe(), &Stream::answered(connection(1, 2).fetch_add(0, 1, 0), 500));
     println!("Soak, at about 200,000 frames a second on 1,000 flows");
     for minute in 1..=10 {
         let start = Instant::now();
         while start.elapsed() < Duration::from_mins(1) {
-            rig.run(&frames[0], 10_000);
+            rig.run(10_000);
             std::thread::sleep(Duration::from_millis(48));
         }
         let pid = rig.watcher.id();

@@ -1,6 +1,6 @@
 //! Turns a command line into a source, a view and a session between them.
 
-mod decode;
+pub mod decode;
 mod doctor;
 mod generate;
 

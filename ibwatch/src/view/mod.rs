@@ -1,11 +1,11 @@
 //! What ibwatch shows. Views read events and snapshots, and know nothing of where they came from.
 
 pub mod decode;
-mod json;
+pub mod json;
 pub mod metrics;
 pub mod recorder;
 pub mod stdout;
-mod text;
+pub mod text;
 mod tui;
 
 use std::io;

@@ -227,7 +227,11 @@ impl Requests {
                 // Most flows never have more than one pending.
                 self.queue.reserve_exact(1);
             }
-            self.queue.insert(index, request);
+            if index == self.queue.len() {
+                self.queue.push_back(request);
+            } else {
+                self.queue.insert(index, request);
+            }
         }
         gives_way.into()
     }

@@ -31,6 +31,14 @@ pub struct Batch {
 }
 
 impl Batch {
+    /// The frames of a capture in memory, up to any damage.
+    #[cfg(any(test, feature = "fuzzing"))]
+    pub fn of(capture: &[u8]) -> Self {
+        let mut batch = Self { bytes: capture.to_vec(), frames: Vec::new() };
+        let _ = split(&mut Container::default(), &mut batch);
+        batch
+    }
+
     pub fn len(&self) -> usize {
         self.frames.len()
     }

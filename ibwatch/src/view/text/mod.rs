@@ -2,7 +2,7 @@
 
 pub mod events;
 mod host;
-mod summary;
+pub mod summary;
 mod tables;
 
 use std::io::{self, Write};

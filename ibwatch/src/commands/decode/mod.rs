@@ -1,13 +1,12 @@
-//! `ibwatch decode`: follows the step through each frame of a capture.
+//! `ibwatch decode`: prints each RDMA frame of a capture.
 
-use std::{cell::RefCell, collections::VecDeque, time::Duration};
+mod tracer;
+
+use std::{collections::VecDeque, time::Duration};
 
 use anyhow::Result;
-use ibwatch_common::{
-    layout::Record,
-    step::Verdict,
-    wire::{Frame, table::Table},
-};
+use ibwatch_common::layout::Record;
+pub use tracer::Tracer;
 
 use crate::{
     analysis::{Analysis, Clock, Moment, Options, QpFilter, time::SECOND},
@@ -15,10 +14,9 @@ use crate::{
     source::{
         Consumer,
         capture::{CaptureClock, Next, Reader},
-        replay::Replay,
     },
     view::{
-        decode::{Decoded, Parsed, Transfers},
+        decode::{Decoded, Transfers},
         stdout::{Priority, Stdout},
     },
 };
@@ -26,36 +24,10 @@ use crate::{
 /// With `--qp`, a frame waits for its flow to be paired: this long, or until this many wait.
 const PAIRING_WAIT: (u64, usize) = (3 * SECOND, 50_000);
 
-/// A frame that notes which headers the step reads.
-#[derive(Clone, Copy)]
-struct Traced<'a> {
-    bytes: &'a [u8],
-    headers: &'a RefCell<Vec<(&'static Table, u32)>>,
-}
-
-impl Frame for Traced<'_> {
-    fn captured(self) -> u32 {
-        self.bytes.captured()
-    }
-
-    fn bytes<const N: usize>(self, at: u32) -> Option<[u8; N]> {
-        Frame::bytes(self.bytes, at)
-    }
-
-    fn copy<const N: usize>(self, at: u32, wanted: u32, into: &mut [u8; N]) -> u32 {
-        self.bytes.copy(at, wanted, into)
-    }
-
-    fn note(self, table: &'static Table, at: u32) {
-        self.headers.borrow_mut().push((table, at));
-    }
-}
-
 struct Decoder<'a> {
     arguments: &'a Decode,
     /// It pairs the flows, for `--qp`.
     analysis: Analysis,
-    fpdus: Vec<Vec<u8>>,
     /// With `--all`.
     transfers: Option<Transfers>,
     waiting: VecDeque<Decoded>,
@@ -71,10 +43,6 @@ impl Consumer for Decoder<'_> {
         if !self.arguments.filter.qp.is_empty() {
             self.analysis.record(record, clock);
         }
-    }
-
-    fn fpdu(&mut self, headers: &[u8]) {
-        self.fpdus.push(headers.to_vec());
     }
 }
 
@@ -110,17 +78,16 @@ impl Decoder<'_> {
 pub fn run(arguments: &Decode) -> Result<()> {
     let (reader, settings) = (Reader::open(&arguments.file)?, super::settings(&arguments.filter));
     reader.hide_progress();
-    let (mut replay, mut clock) = (Replay::new(settings), CaptureClock::new());
+    let (mut tracer, mut clock) = (Tracer::new(settings, arguments.all), CaptureClock::new());
     let mut decoder = Decoder {
         arguments,
         analysis: Analysis::new(Options { qps: arguments.filter.qp.clone(), ..Options::default() }),
-        fpdus: Vec::new(),
         transfers: arguments.all.then(Transfers::new),
         waiting: VecDeque::new(),
         stdout: Stdout::new(false),
         printed: 0,
     };
-    let (headers, mut now, mut next_review) = (RefCell::new(Vec::new()), Moment::default(), 0);
+    let (mut now, mut next_review) = (Moment::default(), 0);
 
     let outcome = loop {
         let batch = match reader.next(Duration::from_secs(1)) {
@@ -129,34 +96,13 @@ pub fn run(arguments: &Decode) -> Result<()> {
             other => break other.map(drop),
         };
         for (stamp, arrival, bytes) in (0..).map_while(|index| batch.frame(index)) {
-            let (time, malformed) = (clock.place(stamp), replay.totals().malformed);
+            let time = clock.place(stamp);
             now = clock.current().at(time);
-            let verdict = replay.frame(
-                Traced { bytes, headers: &headers },
-                arrival,
-                time,
-                clock.current(),
-                &mut decoder,
-            );
-            let (key, transport, totals) =
-                (replay.latest().key(), replay.latest().transport(), replay.totals());
-            let is_malformed = totals.malformed != malformed;
-            if (verdict != Verdict::Other || is_malformed) && settings.admits(key.source, key.destination) {
-                let parsed = Parsed {
-                    bytes,
-                    key,
-                    headers: &headers.borrow(),
-                    transport,
-                    fpdus: &decoder.fpdus,
-                    is_malformed,
-                };
-                decoder.waiting.push_back(Decoded::new(totals.frames, now, &parsed, arguments.all));
-            }
-            headers.borrow_mut().clear();
-            decoder.fpdus.clear();
+            let decoded = tracer.frame(bytes, arrival, time, clock.current(), &mut decoder);
+            decoder.waiting.extend(decoded);
             decoder.release(Some(now));
             if time >= next_review {
-                replay.collect(&mut decoder.analysis, now);
+                tracer.replay.collect(&mut decoder.analysis, now);
                 decoder.analysis.advance(now);
                 if let Some(transfers) = &mut decoder.transfers {
                     transfers.advance(now);
@@ -174,7 +120,11 @@ pub fn run(arguments: &Decode) -> Result<()> {
     decoder.release(None);
     decoder.stdout.close()?;
     if decoder.printed == 0 && outcome.is_ok() {
-        crate::diagnostics::explain_no_rdma(&replay.totals(), &reader.name, !arguments.filter.is_empty());
+        crate::diagnostics::explain_no_rdma(
+            &tracer.replay.totals(),
+            &reader.name,
+            !arguments.filter.is_empty(),
+        );
     }
     outcome
 }

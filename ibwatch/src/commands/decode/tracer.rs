@@ -1,0 +1,92 @@
+//! Follows the step through a frame, so that what is printed is what the step has read.
+
+use std::cell::RefCell;
+
+use ibwatch_common::{
+    layout::{Record, Settings},
+    step::{Arrival, Verdict},
+    wire::{Frame, table::Table},
+};
+
+use crate::{
+    analysis::Clock,
+    source::{Consumer, replay::Replay},
+    view::decode::{Decoded, Parsed},
+};
+
+/// A frame that notes which headers the step reads. It offers no window, and so takes no shortcut.
+#[derive(Clone, Copy)]
+struct Traced<'a> {
+    bytes: &'a [u8],
+    headers: &'a RefCell<Vec<(&'static Table, u32)>>,
+}
+
+impl Frame for Traced<'_> {
+    fn captured(self) -> u32 {
+        self.bytes.captured()
+    }
+
+    fn bytes<const N: usize>(self, at: u32) -> Option<[u8; N]> {
+        Frame::bytes(self.bytes, at)
+    }
+
+    fn copy<const N: usize>(self, at: u32, wanted: u32, into: &mut [u8; N]) -> u32 {
+        self.bytes.copy(at, wanted, into)
+    }
+
+    fn note(self, table: &'static Table, at: u32) {
+        self.headers.borrow_mut().push((table, at));
+    }
+}
+
+/// Keeps the headers of the FPDUs, and hands on the records.
+struct Fpdus<'a>(Vec<Vec<u8>>, &'a mut dyn Consumer);
+
+impl Consumer for Fpdus<'_> {
+    fn record(&mut self, record: Record<'_>, clock: Clock) {
+        self.1.record(record, clock);
+    }
+
+    fn fpdu(&mut self, headers: &[u8]) {
+        self.0.push(headers.to_vec());
+    }
+}
+
+pub struct Tracer {
+    pub replay: Replay,
+    settings: Settings,
+    pub with_fields: bool,
+}
+
+impl Tracer {
+    pub fn new(settings: Settings, with_fields: bool) -> Self {
+        Self { replay: Replay::new(settings), settings, with_fields }
+    }
+
+    /// As [`Replay::frame`]. None unless the frame claims to be RDMA, and passes the peer filter.
+    pub fn frame(
+        &mut self,
+        bytes: &[u8],
+        arrival: Arrival,
+        time: u64,
+        clock: Clock,
+        consumer: &mut dyn Consumer,
+    ) -> Option<Decoded> {
+        let (headers, mut fpdus) = (RefCell::new(Vec::new()), Fpdus(Vec::new(), consumer));
+        let malformed = self.replay.totals().malformed;
+        let verdict =
+            self.replay.frame(Traced { bytes, headers: &headers }, arrival, time, clock, &mut fpdus);
+        let (latest, totals) = (self.replay.latest(), self.replay.totals());
+        let (key, is_malformed) = (latest.key(), totals.malformed != malformed);
+        let parsed = Parsed {
+            bytes,
+            key,
+            headers: &headers.borrow(),
+            transport: latest.transport(),
+            fpdus: &fpdus.0,
+            is_malformed,
+        };
+        ((verdict != Verdict::Other || is_malformed) && self.settings.admits(key.source, key.destination))
+            .then(|| Decoded::new(totals.frames, clock.at(time), &parsed, self.with_fields))
+    }
+}

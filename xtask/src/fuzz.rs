@@ -1,0 +1,50 @@
+//! Runs the fuzz targets.
+
+use std::{path::Path, time::Duration};
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+use crate::setup;
+
+const CARGO_FUZZ: &str = "0.13.2";
+/// Longer inputs are slower, and reach nothing more.
+const INPUT_LIMIT: usize = 8192;
+
+pub fn run(sh: &Shell, targets: &[String], time: Duration) -> Result<()> {
+    setup::packages(sh, &["g++", "wireshark-common"])?;
+    let root = setup::cached(&format!("cargo-fuzz-{CARGO_FUZZ}"), |root| {
+        Ok(cmd!(sh, "cargo install cargo-fuzz@{CARGO_FUZZ} --quiet --locked --root {root}").run()?)
+    })?;
+    let limits = [format!("-max_total_time={}", time.as_secs()), format!("-max_len={INPUT_LIMIT}")];
+    for target in targets {
+        let corpus = sh.create_dir(format!("target/fuzz/{target}"))?;
+        if target == "step" {
+            add_captures(sh, &corpus)?;
+        }
+        let kept = sh.create_dir(format!("fuzz/inputs/{target}"))?;
+        let limits = &limits;
+        // The code under test is safe Rust, so it takes no sanitizer, and with that no nightly compiler.
+        cmd!(
+            sh,
+            "{root}/bin/cargo-fuzz run --sanitizer none --codegen-units 16 {target} {corpus} {kept}
+                -- {limits...} -timeout=10 -print_final_stats=1"
+        )
+        .env("CARGO_PROFILE_RELEASE_LTO", "off")
+        .run()?;
+    }
+    Ok(())
+}
+
+/// The start of each lab capture: a few whole datagrams, and many headers.
+fn add_captures(sh: &Shell, corpus: &Path) -> Result<()> {
+    let mut captures = sh.read_dir("ibwatch/tests/data")?;
+    captures.retain(|file| file.extension().is_some_and(|extension| extension == "pcap"));
+    for (index, capture) in captures.iter().enumerate() {
+        for (format, snap_length, frames) in [("pcapng", "340", "1-20"), ("nsecpcap", "128", "1-56")] {
+            let seed = corpus.join(format!("lab-{index}.{format}"));
+            cmd!(sh, "editcap -F {format} -s {snap_length} -r {capture} {seed} {frames}").quiet().run()?;
+        }
+    }
+    Ok(())
+}
