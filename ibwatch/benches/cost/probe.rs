@@ -68,14 +68,7 @@ impl Rig {
     fn new(args: &[&str]) -> Self {
         let wire = Wire::new();
         let watcher = wire.watch(&[&["--events", "finding"], args].concat());
-        let mut programs = Ebpf::load(aya::include_bytes_aligned!("../../probe/yardsticks.bpf.o")).unwrap();
-        HashMap::<_, [u64; 2], u64>::try_from(programs.map_mut("TABLE").unwrap())
-            .unwrap()
-            .insert([1, 2], 0, 0)
-            .unwrap();
-        for name in ["empty", "one_lookup", "driver"] {
-            xdp(&mut programs, name).load().unwrap();
-        }
+        let mut programs = yardsticks();
         // A program that is attached somewhere is called more directly.
         wire.inside(|| xdp(&mut programs, "driver").attach(FAR, XdpMode::Driver).unwrap());
         Self { watcher, programs, first_frame: Vec::new(), _wire: wire }
@@ -145,7 +138,19 @@ impl Rig {
     }
 }
 
-fn xdp<'a>(programs: &'a mut Ebpf, name: &str) -> &'a mut Xdp {
+pub fn yardsticks() -> Ebpf {
+    let mut programs = Ebpf::load(aya::include_bytes_aligned!("../../probe/yardsticks.bpf.o")).unwrap();
+    HashMap::<_, [u64; 2], u64>::try_from(programs.map_mut("TABLE").unwrap())
+        .unwrap()
+        .insert([1, 2], 0, 0)
+        .unwrap();
+    for name in ["empty", "one_lookup", "driver"] {
+        xdp(&mut programs, name).load().unwrap();
+    }
+    programs
+}
+
+pub fn xdp<'a>(programs: &'a mut Ebpf, name: &str) -> &'a mut Xdp {
     programs.program_mut(name).unwrap().try_into().unwrap()
 }
 

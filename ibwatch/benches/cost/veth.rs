@@ -6,10 +6,11 @@ use std::{
     time::Instant,
 };
 
+use aya::programs::XdpMode;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::{
-    median, process,
+    median, probe, process,
     support::{
         tape::connection,
         wire::{FAR, NEAR, Wire, renumber},
@@ -57,4 +58,9 @@ pub fn cpu() {
         assert_eq!(watcher.stop().summary()["rdma_frames"], 10 * MESSAGES);
         println!("  {:38}{own:8.0}{:18.2}", format!("ibwatch --hook {hook}"), own / yardstick);
     }
+
+    let mut programs = probe::yardsticks();
+    wire.inside(|| probe::xdp(&mut programs, "empty").attach(NEAR, XdpMode::Driver).unwrap());
+    let empty = cost(&wire, None) - bare;
+    println!("  {:38}{empty:8.0}{:18.2}", "an empty XDP program", empty / yardstick);
 }

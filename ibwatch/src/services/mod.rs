@@ -24,6 +24,8 @@ use crate::view::metrics::Exposition;
 
 /// However many scrape, the capture stops to collect for them no more often than this.
 const REFRESH_GAP: Duration = Duration::from_millis(200);
+/// `sudo` and `timeout` deliver one signal twice. A repeat after this long comes from someone who is tired of waiting.
+const ECHO: Duration = Duration::from_secs(2);
 
 pub fn listen(address: SocketAddr) -> Result<TcpListener> {
     let listener = TcpListener::bind(address).map_err(|error| {
@@ -117,6 +119,13 @@ impl Services {
             self.runtime.spawn(async move {
                 signal.recv().await;
                 flags.stop.store(true, Ordering::Relaxed);
+                let first = Instant::now();
+                while signal.recv().await.is_some() {
+                    if first.elapsed() >= ECHO {
+                        log::error!("interrupted again before the summary was written; check what reads standard output");
+                        std::process::exit(1);
+                    }
+                }
             });
         }
         if let Some(listener) = self.listener {

@@ -1,6 +1,17 @@
 //! Flags, text output and the demo.
 
-use crate::support::{findings, lab, read, run};
+use std::{
+    io::Read,
+    process::{Command, Stdio},
+    time::Duration,
+};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::support::{
+    findings, lab, read, run,
+    tape::{Tape, connection},
+};
 
 #[test]
 fn bad_usage_exits_with_2() {
@@ -78,4 +89,27 @@ fn the_demo_shows_its_fabric_and_says_that_it_is_simulated() {
     assert!(
         summary["connections"].as_array().unwrap().iter().any(|connection| connection["protocol"] == "iwarp")
     );
+}
+
+#[test]
+fn a_later_signal_ends_it_though_nobody_reads() {
+    let (mut tape, mut adder) = (Tape::new(), connection(17, 18));
+    (0..2000).for_each(|value| _ = tape.exchange(adder.fetch_add(0, 1, value)));
+    let file = tape.file();
+    let mut child = Command::new(env!("CARGO_BIN_EXE_ibwatch"))
+        .args(["--output", "json", "--read"])
+        .arg(file.path())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    // It catches signals by the time that it prints, and it prints more than a pipe holds.
+    child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    let status = (0..600).find_map(|_| {
+        kill_process(Pid::from_child(&child), Signal::INT).unwrap();
+        std::thread::sleep(Duration::from_millis(100));
+        child.try_wait().unwrap()
+    });
+    let _ = (child.kill(), child.wait());
+    assert_eq!(status.and_then(|status| status.code()), Some(1));
 }

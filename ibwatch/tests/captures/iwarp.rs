@@ -225,3 +225,24 @@ fn random_payloads_are_not_iwarp() {
     }
     assert_has(&tape.summary(), &json!({ "rdma_frames": 0, "connections": [], "unpaired_flows": [] }), "");
 }
+
+#[test]
+fn a_packet_of_too_many_fpdus_says_so_and_the_next_is_followed() {
+    let mut tape = Tape::new();
+    let mut client = connected(&mut tape, false, 1).client;
+    let mut packet = |sends: usize| {
+        let fpdus: Vec<_> = (0..sends).map(|_| client.untagged(opcode::SEND, &[])).collect();
+        // As segmentation offload leaves a packet above 64 KiB: its IP length is 0.
+        let mut frame = client.segment(&[]);
+        frame[16..18].fill(0);
+        frame.extend(fpdus.concat());
+        client.sequence += frame.len() as u32 - 54;
+        frame
+    };
+    let summary = tape.send([packet(5000), packet(10)]).summary();
+    assert_has(
+        &summary,
+        &json!({ "unframed_segments": 1, "operations": { "send": { "count": 4095 + 10 } } }),
+        "",
+    );
+}

@@ -98,8 +98,8 @@ pub fn run(arguments: &Decode) -> Result<()> {
         for (stamp, arrival, bytes) in (0..).map_while(|index| batch.frame(index)) {
             let time = clock.place(stamp);
             now = clock.current().at(time);
-            let decoded = tracer.frame(bytes, arrival, time, clock.current(), &mut decoder);
-            decoder.waiting.extend(decoded);
+            let frame = tracer.frame(bytes, arrival, time, clock.current(), &mut decoder);
+            decoder.waiting.extend(frame);
             decoder.release(Some(now));
             if time >= next_review {
                 tracer.replay.collect(&mut decoder.analysis, now);

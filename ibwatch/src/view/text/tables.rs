@@ -75,9 +75,13 @@ pub fn traffic(snapshot: &Snapshot, amounts: Amounts, limits: (usize, usize)) ->
     let more = |count: usize, noun| vec![format!("  and {}", units::count(count as u64, noun))];
 
     let peers: Vec<_> = snapshot.peers.iter().filter(is_active).collect();
+    let is_mixed = peers.iter().any(|peer| peer.protocol != peers[0].protocol);
     let mut rows = Vec::new();
     for peer in peers.iter().take(limits.0) {
-        let names = peer.ends.map(|end| end.address.to_string());
+        let mut names = peer.ends.map(|end| end.address.to_string());
+        if let Some(protocol) = peer.protocol.filter(|_| is_mixed) {
+            names[1] = format!("{} ({})", names[1], protocol.name());
+        }
         rows.push(traffic_row(names, peer.directions.each_ref(), amounts, snapshot.elapsed));
         let own = connections.get(&hosts(peer)).map_or(&[][..], Vec::as_slice);
         for connection in own.iter().take(limits.1) {
