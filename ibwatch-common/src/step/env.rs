@@ -32,9 +32,8 @@ pub trait Env: Sized {
     /// Adds to a counter that other CPUs share.
     fn add(counter: &mut u64, amount: u64);
 
-    /// Takes a flow's lock, waiting a bounded time. If the wait runs out the caller goes on
-    /// regardless: that can misjudge one PSN or one segment, but never holds up traffic for long.
-    fn lock(word: &mut u32);
+    /// Takes a flow's lock. Returns false if it has waited as long as traffic may be held up.
+    fn lock(word: &mut u32) -> bool;
 
     fn unlock(word: &mut u32);
 

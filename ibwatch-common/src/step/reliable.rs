@@ -22,6 +22,8 @@ const BEFORE_OPENING: u32 = 4096;
 /// reused. One read can have far more outstanding than sends and writes do.
 const RESTART_DISTANCE: u32 = 1 << 18;
 const READ_RESTART_DISTANCE: u32 = 1 << 21;
+/// Stands for the length of a read whose header was cut off, and allows it any PSNs short of that.
+const UNKNOWN_LENGTH: u32 = READ_RESTART_DISTANCE * SMALLEST_MTU;
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -145,8 +147,7 @@ impl Reliable {
         self.source_port = request.source_port;
         self.read_length = 0;
         if is_read && request.has(TransportRecord::CUT) {
-            // It may take any number of PSNs.
-            self.read_length = u32::MAX;
+            self.read_length = UNKNOWN_LENGTH;
         } else if is_read && request.length > SMALLEST_MTU {
             self.read_length = request.length;
             self.read_end = (request.remote_address as u32).wrapping_add(request.length);

@@ -144,6 +144,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     #[inline(always)]
     fn request(&mut self, shape: &Shape, flow: &mut Flow) {
         let is_read = shape.operation == Operation::Read;
+        // Going on without the lock can misjudge one PSN, but loses no count.
         E::lock(&mut flow.lock);
         if !flow.reliable().admit_in_order(&self.scratch.record, is_read) {
             E::enter(self, Stage::OutOfOrder, &mut Found(flow));

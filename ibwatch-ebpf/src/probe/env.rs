@@ -69,10 +69,8 @@ impl<C: Stages> Env for Kernel<C> {
     }
 
     #[inline(always)]
-    fn lock(word: &mut u32) {
-        if compare_exchange(word, 0, 1) != 0 {
-            wait_for(word);
-        }
+    fn lock(word: &mut u32) -> bool {
+        compare_exchange(word, 0, 1) == 0 || wait_for(word)
     }
 
     #[inline(always)]
@@ -99,8 +97,13 @@ impl<C: Stages> Env for Kernel<C> {
 }
 
 #[inline(never)]
-fn wait_for(lock: &mut u32) {
-    repeat(LOCK_ATTEMPTS, || compare_exchange(lock, 0, 1) != 0);
+fn wait_for(lock: &mut u32) -> bool {
+    let mut is_taken = false;
+    repeat(LOCK_ATTEMPTS, || {
+        is_taken = compare_exchange(lock, 0, 1) == 0;
+        !is_taken
+    });
+    is_taken
 }
 
 /// Returns what the word held.

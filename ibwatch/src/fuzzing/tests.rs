@@ -6,7 +6,9 @@ fn check_each(folder: &str, target: fn(&[u8])) {
     let files = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)).unwrap();
     let inputs: Vec<_> = files.map(|file| fs::read(file.unwrap().path()).unwrap()).collect();
     assert!(!inputs.is_empty(), "{folder}");
-    inputs.iter().for_each(|input| target(input));
+    for input in inputs {
+        target(&input);
+    }
 }
 
 #[test]

@@ -91,6 +91,15 @@ impl Controls {
     }
 }
 
+fn give_up() -> ! {
+    // Standard error may be the same full pipe.
+    std::thread::spawn(|| {
+        log::error!("interrupted again before the summary was written; check what reads standard output");
+    });
+    std::thread::sleep(Duration::from_millis(100));
+    std::process::exit(1)
+}
+
 /// Signals are caught from here on, and acted on once the services start.
 pub struct Services {
     runtime: Runtime,
@@ -122,8 +131,7 @@ impl Services {
                 let first = Instant::now();
                 while signal.recv().await.is_some() {
                     if first.elapsed() >= ECHO {
-                        log::error!("interrupted again before the summary was written; check what reads standard output");
-                        std::process::exit(1);
+                        give_up();
                     }
                 }
             });

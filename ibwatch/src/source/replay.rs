@@ -131,7 +131,9 @@ impl Env for Surroundings<'_> {
         *counter = counter.wrapping_add(amount);
     }
 
-    fn lock(_: &mut u32) {}
+    fn lock(_: &mut u32) -> bool {
+        true
+    }
 
     fn unlock(_: &mut u32) {}
 

@@ -1,10 +1,6 @@
 //! Flags, text output and the demo.
 
-use std::{
-    io::Read,
-    process::{Command, Stdio},
-    time::Duration,
-};
+use std::{io::Read, process::Command, time::Duration};
 
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -96,15 +92,16 @@ fn a_later_signal_ends_it_though_nobody_reads() {
     let (mut tape, mut adder) = (Tape::new(), connection(17, 18));
     (0..2000).for_each(|value| _ = tape.exchange(adder.fetch_add(0, 1, value)));
     let file = tape.file();
+    let (mut unread, pipe) = std::io::pipe().unwrap();
     let mut child = Command::new(env!("CARGO_BIN_EXE_ibwatch"))
         .args(["--output", "json", "--read"])
         .arg(file.path())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
+        .stdout(pipe.try_clone().unwrap())
+        .stderr(pipe)
         .spawn()
         .unwrap();
     // It catches signals by the time that it prints, and it prints more than a pipe holds.
-    child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    unread.read_exact(&mut [0]).unwrap();
     let status = (0..600).find_map(|_| {
         kill_process(Pid::from_child(&child), Signal::INT).unwrap();
         std::thread::sleep(Duration::from_millis(100));

@@ -266,3 +266,25 @@ fn cut_headers_are_told_of_and_are_no_gaps() {
         assert_eq!(findings(&output.summary()), [""; 0], "{name}");
     }
 }
+
+#[test]
+fn resends_far_apart_are_no_silence_when_the_answers_leave_the_capture() {
+    let (mut tape, mut writer) = healthy();
+    for _ in 0..8 {
+        tape.send((0..50).flat_map(|_| writer.write(0, 200).request));
+        resend(&mut tape, &mut writer, 2, |connection| connection.write(0, 200));
+        writer.psn = writer.psn.plus(1);
+    }
+    assert_eq!(findings(&tape.summary()), [""; 0]);
+}
+
+#[test]
+fn a_new_connection_after_a_cut_read_is_no_gap() {
+    let (mut tape, mut reader) = (Tape::new(), connection(17, 18));
+    for psn in [100, 5_000_000] {
+        reader.psn = Psn::new(psn);
+        (0..5).for_each(|_| _ = tape.exchange(reader.read(0, 3000)));
+    }
+    tape.frames.iter_mut().for_each(|frame| frame.bytes.truncate(64));
+    assert_eq!(findings(&tape.summary()), [""; 0]);
+}

@@ -163,3 +163,17 @@ fn a_sniffer_that_drops_most_frames_parts_no_pairs() {
         assert_eq!(findings(&summary), ["capture_loss:note", "one_source_port:note"], "seed {seed}");
     }
 }
+
+#[test]
+fn a_qp_that_is_connected_anew_leaves_its_partner_whatever_the_ports_once_said() {
+    let mut tape = Tape::new();
+    // Soft-RoCE chose the first of these ports for those two QPs.
+    for (responder, port, psn) in [(24, 49_656, 100), (25, 49_677, 9000)] {
+        let mut sender = connection(21, responder);
+        (sender.forward.source_port, sender.backward.source_port, sender.psn) = (port, port, Psn::new(psn));
+        (0..20).for_each(|_| _ = tape.exchange(sender.send(8)));
+    }
+    let summary = tape.summary();
+    assert_eq!(qp_pairs(&summary), [[21, 25]]);
+    assert_eq!(summary["operations"]["send"]["latency_ns"]["samples"], 40);
+}

@@ -178,8 +178,15 @@ fn two_cpus_share_one_stream() {
             port.send(segment);
         }
     });
-    let exact = json!({ "retransmitted_frames": 0, "unframed_segments": 0, "operations": { "send": { "count": SEGMENTS * SENDS_EACH } } });
-    assert_has(&watcher.stop().summary(), &exact, "");
+    // A CPU leaves out a segment, and says so, only if the other stalls while it holds the stream.
+    let summary = watcher.stop().summary();
+    let walked = SEGMENTS - summary["unframed_segments"].as_u64().unwrap() as usize;
+    assert!(walked > SEGMENTS * 9 / 10, "{summary}");
+    assert_has(
+        &summary,
+        &json!({ "retransmitted_frames": 0, "operations": { "send": { "count": walked * SENDS_EACH } } }),
+        "",
+    );
 }
 
 /// These take too long under emulation.

@@ -135,13 +135,13 @@ impl Wire {
     /// The same for a tape with copies, which are copies only if they come soon. A playing in which
     /// this machine stalled for longer than `stall` was not that tape, and is not looked at.
     pub fn replay_within(&self, stall: Duration, tape: &Tape, args: &[&str]) -> Output {
-        let take = |_| {
+        let attempt = |_| {
             let watcher = self.watch(args);
             let is_faithful = self.play(tape) <= stall;
             settle();
             Some(watcher.stop()).filter(|_| is_faithful)
         };
-        (0..20).find_map(take).expect("this machine is too busy to play the tape")
+        (0..20).find_map(attempt).expect("this machine is too busy to play the tape")
     }
 
     /// Whether any program, filter or qdisc is on the near end, or it is promiscuous.

@@ -113,7 +113,10 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     pub(super) fn walk(&mut self, flows: &mut impl Flows) -> bool {
         let Some(flow) = flows.find(self.scratch.fingerprint) else { return false };
         // A veth, or a NIC whose queues are being rebalanced, hands one stream to two CPUs at once.
-        E::lock(&mut flow.lock);
+        if !E::lock(&mut flow.lock) {
+            self.scratch.totals.unframed += 1;
+            return false;
+        }
         if self.scratch.walk.segment.opening == Opening::Mpa as u16 {
             self.handshake(flow);
         }

@@ -89,9 +89,12 @@ impl Health {
             Operation::Read => resent.length.min(mtu.map_or(LARGEST_MTU, u32::from)),
             _ => resent.payload.into(),
         };
-        // With no answer since the last resend, a later PSN only means that the capture missed a frame.
-        let is_stuck =
-            |setback: &&Setback| self.last_answer.is_some_and(|at| at.steady < setback.latest.steady);
+        // With neither an answer nor this request new since the last resend, a later PSN only means
+        // that the capture missed a frame.
+        let is_stuck = |setback: &&Setback| {
+            let is_older = |at: Moment| at.steady < setback.latest.steady;
+            self.last_answer.is_some_and(is_older) && request.is_none_or(|request| is_older(request.sent))
+        };
         let psn = self.setback.as_deref().filter(is_stuck).map_or(record.psn, |setback| setback.psn);
         let setback = self.go_back(psn, request, at);
         if record.psn.since(setback.psn) < 0 && !setback.is_naked && !setback.is_rnr {

@@ -114,10 +114,13 @@ impl Matchmaker {
     /// Whether a response on flow `id` can go straight to its partner.
     pub fn is_settled(&mut self, flows: &mut Flows, id: FlowId, response: &Response) -> bool {
         let (standing, Some(partner)) = (&flows[id].roce.standing, flows[id].partner) else { return false };
-        if matches!(standing.basis, Basis::Elimination | Basis::Order)
-            && !standing.is_doubted
-            && flows[partner].roce.requests.is_contradicted_by(response)
-        {
+        // The ports change when a QP is connected anew.
+        let is_proven = || match standing.basis {
+            Basis::Handshake => true,
+            Basis::DerivedPorts => ports(&flows[partner], &flows[id]) == Ports::Derived,
+            Basis::Elimination | Basis::Order => false,
+        };
+        if !standing.is_doubted && flows[partner].roce.requests.is_contradicted_by(response) && !is_proven() {
             for id in [id, partner] {
                 flows[id].roce.standing.is_doubted = true;
                 self.requested(flows, id);
