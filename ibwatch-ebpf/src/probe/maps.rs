@@ -71,8 +71,9 @@ pub fn entry<T>(map: &impl Entries<T>, index: u32) -> Option<&'static mut T> {
 
 #[inline(always)]
 pub fn tables() -> &'static mut Tables {
+    let tables = &raw mut TABLES;
     // SAFETY: as for an entry. What two CPUs write at once is a hint, or belongs to a locked flow.
-    unsafe { &mut *(&raw mut TABLES) }
+    unsafe { &mut *tables }
 }
 
 #[inline(always)]
