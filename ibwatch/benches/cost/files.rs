@@ -33,20 +33,12 @@ fn capture(millions: u32) -> NamedTempFile {
     file
 }
 
-fn seconds(runs: usize, words: &[&str]) -> f64 {
-    median(runs, || {
-        let start = Instant::now();
-        assert!(
-            Command::new(words[0])
-                .args(&words[1..])
-                .stdout(Stdio::null())
-                .stderr(Stdio::null())
-                .status()
-                .unwrap()
-                .success()
-        );
-        start.elapsed().as_secs_f64()
-    })
+fn seconds(words: &[&str]) -> f64 {
+    let start = Instant::now();
+    let status =
+        Command::new(words[0]).args(&words[1..]).stdout(Stdio::null()).stderr(Stdio::null()).status();
+    assert!(status.unwrap().success());
+    start.elapsed().as_secs_f64()
 }
 
 fn peak_memory(file: &str) -> f64 {
@@ -59,13 +51,31 @@ fn peak_memory(file: &str) -> f64 {
 
 pub fn read() {
     let (short, long) = (capture(1), capture(10));
+    // Or the runs would compete with the writing back.
+    long.as_file().sync_all().unwrap();
+    short.as_file().sync_all().unwrap();
     let [short, long] = [&short, &long].map(|file| file.path().to_str().unwrap());
-    let own = seconds(7, &[env!("CARGO_BIN_EXE_ibwatch"), "--read", short]);
-    let tcpdump = seconds(7, &["sh", "-c", "tcpdump -r - -w /dev/null < $0", short]);
-    let tshark = seconds(
-        1,
-        &["tshark", "-r", short, "-T", "fields", "-e", "infiniband.bth.destqp", "-e", "infiniband.bth.psn"],
-    );
+    let quick = |_| {
+        [
+            seconds(&[env!("CARGO_BIN_EXE_ibwatch"), "--read", short]),
+            seconds(&["sh", "-c", "tcpdump -r - -w /dev/null < $0", short]),
+        ]
+    };
+    // On both sides of tshark's long run, so that all meet the same noise.
+    let mut runs: Vec<_> = (0..15).map(quick).collect();
+    let tshark = seconds(&[
+        "tshark",
+        "-r",
+        short,
+        "-T",
+        "fields",
+        "-e",
+        "infiniband.bth.destqp",
+        "-e",
+        "infiniband.bth.psn",
+    ]);
+    runs.extend((0..15).map(quick));
+    let [own, tcpdump] = [0, 1].map(|tool| median(runs.iter().map(|run| run[tool])));
     println!(
         "A million frames on {PAIRS} QP pairs: {own:.3} s; tcpdump {tcpdump:.3} s; tshark {tshark:.1} s, or {:.0} times as long",
         tshark / own

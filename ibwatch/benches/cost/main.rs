@@ -29,9 +29,8 @@ fn main() {
     }
 }
 
-/// The median of several runs.
-fn median(runs: usize, mut run: impl FnMut() -> f64) -> f64 {
-    let mut figures: Vec<_> = (0..runs).map(|_| run()).collect();
+fn median(figures: impl Iterator<Item = f64>) -> f64 {
+    let mut figures: Vec<_> = figures.collect();
     figures.sort_by(f64::total_cmp);
-    figures[runs / 2]
+    figures[figures.len() / 2]
 }

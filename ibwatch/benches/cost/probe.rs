@@ -131,10 +131,7 @@ impl Rig {
             })
         };
         let rounds: Vec<_> = (0..11).map(|_| round()).collect();
-        [1, 2].map(|target| {
-            let mut differences = rounds.iter().map(|round| round[target] - round[0]);
-            median(rounds.len(), || differences.next().unwrap())
-        })
+        [1, 2].map(|target| median(rounds.iter().map(|round| round[target] - round[0])))
     }
 }
 
