@@ -2,26 +2,23 @@
 
 use std::{fs, path::Path};
 
-fn check_each(folder: &str, target: fn(&[u8])) {
-    let files = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)).unwrap();
-    let inputs: Vec<_> = files.map(|file| fs::read(file.unwrap().path()).unwrap()).collect();
-    assert!(!inputs.is_empty(), "{folder}");
-    for input in inputs {
-        target(&input);
-    }
+/// Returns how many inputs there were.
+fn check_each(folder: &str, target: fn(&[u8])) -> usize {
+    let files = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)).into_iter().flatten();
+    files.map(|file| fs::read(file.unwrap().path()).unwrap()).inspect(|input| target(input)).count()
 }
 
 #[test]
-fn the_lab_captures() {
-    check_each("tests/data", super::step);
+fn captures() {
+    assert!(check_each("tests/data", super::step) + check_each("../fuzz/inputs/step", super::step) > 0);
 }
 
 #[test]
-fn the_kept_datagrams() {
-    check_each("../fuzz/inputs/mads", super::mads);
+fn datagrams() {
+    assert!(check_each("../fuzz/inputs/mads", super::mads) > 0);
 }
 
 #[test]
-fn the_kept_streams() {
-    check_each("../fuzz/inputs/stream", super::stream);
+fn streams() {
+    assert!(check_each("../fuzz/inputs/stream", super::stream) > 0);
 }
