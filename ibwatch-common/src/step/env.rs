@@ -61,9 +61,9 @@ pub trait Flows {
 }
 
 /// A table of one flow, with which to enter a stage while holding that flow.
-pub(super) struct Found<'a>(pub &'a mut Flow);
+pub(super) struct Held<'a>(pub &'a mut Flow);
 
-impl Flows for Found<'_> {
+impl Flows for Held<'_> {
     #[inline(always)]
     fn find(&mut self, _: u64) -> Option<&mut Flow> {
         Some(self.0)

@@ -4,14 +4,13 @@ use bytemuck::{Pod, Zeroable};
 
 use super::{Arrival, Env, Flows, Stage, Step};
 use crate::{
-    layout::{FlowKey, Protocol},
+    layout::Protocol,
     wire::{
-        Address, Frame, Header,
+        Frame, Header,
         network::{
             Ethernet, Grh, Ipv4, Ipv6, Ipv6Extension, Lrh, MacControl, ROCE_V2_PORT, Udp, Vlan, ether_type,
             ip_protocol,
         },
-        transport::Bth,
         tunnel::{EVERFLOW_HEADER_SIZE, Erspan2, Erspan3, Gre, VXLAN_PORTS, Vxlan, gre_type},
     },
 };
@@ -48,63 +47,29 @@ pub(super) enum Found {
     Tunnel,
 }
 
-/// What a network header says of its packet.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Origin {
-    source: Address,
-    destination: Address,
-    traffic_class: u8,
-    hop_limit: u8,
-    ip_id: u16,
-}
-
-impl From<Ipv4> for Origin {
-    #[inline(always)]
-    fn from(Ipv4 { source, destination, traffic_class, hop_limit, id, .. }: Ipv4) -> Self {
-        let (source, destination) = (Address::from_ipv4(source), Address::from_ipv4(destination));
-        Self { source, destination, traffic_class, hop_limit, ip_id: id }
-    }
-}
-
-impl From<Ipv6> for Origin {
-    #[inline(always)]
-    fn from(Ipv6 { source, destination, traffic_class, hop_limit, .. }: Ipv6) -> Self {
-        Self { source, destination, traffic_class, hop_limit, ip_id: 0 }
-    }
-}
-
-impl From<Lrh> for Origin {
-    #[inline(always)]
-    fn from(lrh: Lrh) -> Self {
-        let (source, destination) =
-            (Address::from_lid(lrh.source_lid), Address::from_lid(lrh.destination_lid));
-        Self { source, destination, ..Self::default() }
-    }
-}
-
 /// Where the headers of the innermost frame lie, and what they say beyond the record's head.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub(super) struct Spot {
     pub link_at: u32,
-    network_at: u32,
+    pub network_at: u32,
     /// Of the BTH or the TCP header.
     pub transport_at: u32,
     /// From there through the ICRC or the TCP payload, by the length fields.
     pub transport_length: u32,
     /// Of the whole frame, by the length fields: without tunnel, padding or FCS.
     pub wire_length: u32,
-    switch_time: u32,
+    pub switch_time: u32,
     pub link: Link,
-    network: Link,
+    pub network: Link,
     pub source_port: u16,
     /// 0 where the network has none.
     pub ip_id: u16,
-    protocol: u8,
+    pub protocol: u8,
     pub place: u8,
     pub cut: u8,
     pub mirrored: u8,
-    switch_clock: u8,
+    pub switch_clock: u8,
     padding: [u8; 3],
 }
 
@@ -272,47 +237,6 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         // Switches truncate what they mirror.
         (spot.mirrored, spot.cut) = (1, 1);
         Some(self.tunnel(link, at))
-    }
-
-    /// Names the flow of the frame that was located. Returns false if the peer filter excludes it.
-    ///
-    /// This reads the headers a second time, so that frames which are not RDMA never pay for it.
-    #[inline(always)]
-    pub(super) fn identify(&mut self) -> bool {
-        let (frame, spot) = (self.frame, &self.scratch.spot);
-        let id = if spot.protocol == Protocol::Iwarp as u8 {
-            frame.bytes(spot.transport_at).map_or(0, u32::from_be_bytes)
-        } else {
-            frame.bytes(spot.transport_at).map_or(0, |bth| Bth::unpack(&bth).destination_qp)
-        };
-        let origin = match spot.network {
-            Link(ether_type::IPV4) => frame.bytes(spot.network_at).map(|ip| Ipv4::unpack(&ip).into()),
-            Link::INFINIBAND => frame.bytes(spot.network_at).map(|lrh| Lrh::unpack(&lrh).into()),
-            _ => frame.bytes(spot.network_at).map(|ip| Ipv6::unpack(&ip).into()),
-        };
-        origin.is_some_and(|origin| self.name(origin, id))
-    }
-
-    /// Fills in the record's head for flow `id`. Returns false if the peer filter excludes the frame.
-    #[inline(always)]
-    pub(super) fn name(&mut self, origin: Origin, id: u32) -> bool {
-        let (spot, head) = (&mut self.scratch.spot, &mut self.scratch.record.head);
-        let Origin { source, destination, .. } = origin;
-        head.key = FlowKey { source, destination, id, protocol: spot.protocol.into() };
-        (head.traffic_class, head.hop_limit, spot.ip_id) =
-            (origin.traffic_class, origin.hop_limit, origin.ip_id);
-        (head.time, head.switch_time, head.switch_clock) = (0, spot.switch_time, spot.switch_clock);
-        // A capture that dropped the Ethernet header does not make the frame any smaller.
-        let uncaptured = match spot.link {
-            Link::ETHERNET => 0,
-            Link::INFINIBAND => Lrh::TRAILER,
-            _ => Ethernet::SIZE,
-        };
-        spot.wire_length = spot.transport_at - spot.link_at + spot.transport_length + uncaptured;
-
-        let settings = self.env.settings();
-        self.scratch.fingerprint = head.key.fingerprint(settings.seed);
-        settings.admits(head.key.source, head.key.destination)
     }
 }
 

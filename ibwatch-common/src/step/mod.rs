@@ -7,6 +7,7 @@
 
 mod copies;
 mod env;
+mod identify;
 mod locate;
 mod reliable;
 pub mod sampling;

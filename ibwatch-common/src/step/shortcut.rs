@@ -4,10 +4,7 @@
 //!
 //! It decides only what [`locate`](super::locate) would, and leaves all else to that.
 
-use super::{
-    Arrival, Env, Link, Step,
-    locate::{Found, Origin},
-};
+use super::{Arrival, Env, Link, Step, identify::Origin, locate::Found};
 use crate::{
     layout::Protocol,
     wire::{

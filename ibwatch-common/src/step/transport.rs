@@ -1,6 +1,6 @@
 //! The step for RoCE and native InfiniBand, from the BTH on.
 
-use super::{Env, Flows, Stage, Step, add_to, env::Found, reliable::Admission, sampling::Sampler};
+use super::{Env, Flows, Stage, Step, add_to, env::Held, reliable::Admission, sampling::Sampler};
 use crate::{
     layout::{Counter, Flow, MadRecord, Ring, TransportRecord},
     wire::{
@@ -147,7 +147,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         // Going on without the lock can misjudge one PSN, but loses no count.
         E::lock(&mut flow.lock);
         if !flow.reliable().admit_in_order(&self.scratch.record, is_read) {
-            E::enter(self, Stage::OutOfOrder, &mut Found(flow));
+            E::enter(self, Stage::OutOfOrder, &mut Held(flow));
         }
         if !shape.last {
             flow.reliable().learn_mtu(self.scratch.record.payload);
@@ -234,7 +234,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     #[inline(always)]
     fn record(&mut self, sampler: Sampler, flow: &mut Flow) {
         self.scratch.record.flags |= u16::from(sampler.is_active()) * TransportRecord::SAMPLED;
-        E::enter(self, Stage::Record, &mut Found(flow));
+        E::enter(self, Stage::Record, &mut Held(flow));
     }
 
     #[inline(always)]

@@ -1,6 +1,6 @@
 //! Attaching, mirror ports, and leaving nothing behind.
 
-use std::time::Duration;
+use std::{net::Ipv4Addr, time::Duration};
 
 use ibwatch_common::build::{Connection, Path, Tunnel};
 use serde_json::json;
@@ -120,4 +120,20 @@ fn a_live_recording_says_what_it_lacks() {
     let file = std::fs::read_dir(folder.path()).unwrap().next().unwrap().unwrap().path();
     assert!(String::from_utf8_lossy(&std::fs::read(&file).unwrap()).contains("reached user space"));
     assert!(findings(&crate::support::read(&file, &[]).summary()).contains(&"access_error:error".to_owned()));
+}
+
+/// The verifier skips the code of whatever is off, so this is the largest that the probe gets.
+#[test]
+#[ignore = "needs root"]
+fn every_option_at_once() {
+    let (wire, folder) = (Wire::new(), tempfile::tempdir().unwrap());
+    let peers = "2001:db8::/32 10.0.0.0/8 10.1.0.0/16 10.2.0.1 fe80::/10 fd00::1 198.51.100.0/24 192.0.2.2";
+    let mut tape = traffic(&mut connection(17, 18));
+    let stranger = Path::new(Ipv4Addr::new(203, 0, 113, 1), Ipv4Addr::new(203, 0, 113, 2));
+    tape.exchange(Connection::new(stranger, 19, 20).send(8));
+    for hook in ["xdp", "tc"] {
+        let mut args = vec!["--hook", hook, "--mirror", "--record", folder.path().to_str().unwrap()];
+        args.extend(peers.split(' ').flat_map(|peer| ["--peer", peer]));
+        assert_saw_traffic(&wire.replay(&tape, &args).summary(), 1);
+    }
 }

@@ -12,7 +12,7 @@ pub(super) use recognise::PORT_CLASSES;
 pub(crate) use state::Stream;
 pub(super) use walk::{PARKING_SLOTS, Parked, Walk};
 
-use super::{Env, Flows, Stage, Step, env::Found};
+use super::{Env, Flows, Stage, Step, env::Held};
 use crate::{
     layout::{Counter, Flow, MpaRecord, Ring},
     wire::{
@@ -125,7 +125,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         if self.scratch.walk.segment.length != 0 {
             self.follow_bytes(flow);
             self.start_walk(flow, self.scratch.walk.segment.opening == Opening::Fpdu as u16);
-            if !E::repeat(TURN_LIMIT, || E::enter(self, Stage::Turn, &mut Found(flow))) {
+            if !E::repeat(TURN_LIMIT, || E::enter(self, Stage::Turn, &mut Held(flow))) {
                 self.lose_framing(flow);
             }
             self.count_cut_headers(flow);
