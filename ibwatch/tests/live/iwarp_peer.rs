@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::support::{
     Random,
     answers::assert_has,
-    wire::{Wire, settle},
+    wire::{Wire, pin_to_cpu, settle},
 };
 
 const BATCHES: usize = 40;
@@ -107,14 +107,19 @@ fn the_probes_events_match_the_peers_log() {
         server.sh("ip address add 192.0.2.2/24 dev far; ip link set far up");
         let watcher = client.watch(&["--hook", hook, "--sample-above", "0"]);
         let listener = server.inside(|| TcpListener::bind("192.0.2.2:3100").unwrap());
+        // Both on one CPU, so that a stall of the other cannot hold up the stream in the probe.
         let responder = std::thread::spawn(move || {
+            pin_to_cpu(0);
             respond(listener.accept().inspect(|(stream, _)| stream.set_nodelay(true).unwrap()).unwrap().0)
         });
-        request(client.inside(|| TcpStream::connect("192.0.2.2:3100").unwrap()));
+        client.inside(|| {
+            pin_to_cpu(0);
+            request(TcpStream::connect("192.0.2.2:3100").unwrap());
+        });
         let mut log = responder.join().unwrap();
         settle();
 
-        // Events come in the order of the wire, and a veth reorders what two CPUs send. The masks are random.
+        // Events come in the order of the wire, which may reorder. The masks are random.
         let mut events = watcher.stop().events("atomic");
         for list in [&mut events, &mut log] {
             list.sort_by_cached_key(|atomic| atomic["operand_mask"].to_string());

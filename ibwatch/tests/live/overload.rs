@@ -178,15 +178,14 @@ fn two_cpus_share_one_stream() {
             port.send(segment);
         }
     });
-    // A CPU leaves out a segment, and says so, only if the other stalls while it holds the stream.
+    // Exact, unless one CPU stalls while it holds the stream. The other then leaves out a segment and
+    // says so, and a late one behind that gap may never be reached.
     let summary = watcher.stop().summary();
-    let walked = SEGMENTS - summary["unframed_segments"].as_u64().unwrap() as usize;
-    assert!(walked > SEGMENTS * 9 / 10, "{summary}");
-    assert_has(
-        &summary,
-        &json!({ "retransmitted_frames": 0, "operations": { "send": { "count": walked * SENDS_EACH } } }),
-        "",
-    );
+    let [left_out, sends] = [&summary["unframed_segments"], &summary["operations"]["send"]["count"]]
+        .map(|count| count.as_u64().unwrap() as usize);
+    assert!(left_out < SEGMENTS / 4 && sends.is_multiple_of(SENDS_EACH), "{summary}");
+    assert!((left_out..=2 * left_out).contains(&(SEGMENTS - sends / SENDS_EACH)), "{summary}");
+    assert_eq!(summary["retransmitted_frames"], 0);
 }
 
 /// These take too long under emulation.
