@@ -11,6 +11,7 @@ mod diagnostics;
 #[cfg(any(test, feature = "fuzzing"))]
 #[doc(hidden)]
 pub mod fuzzing;
+mod kernel;
 mod privileges;
 mod services;
 mod session;

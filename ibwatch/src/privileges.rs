@@ -1,8 +1,9 @@
 //! Gives up the capabilities that only starting needs. `docs/deployment.md` has the reasons.
 
 use anyhow::{Context, Result};
-use aya::util::KernelVersion;
 use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities, set_no_new_privs};
+
+use crate::kernel;
 
 /// What a run still does once its source is open.
 #[derive(Clone, Copy, Default)]
@@ -17,14 +18,11 @@ pub struct Needs {
 
 impl Needs {
     fn capabilities(self) -> CapabilitySet {
-        let is_before = |major, minor| {
-            !KernelVersion::current().is_ok_and(|running| running >= KernelVersion::new(major, minor, 0))
-        };
         let needs = [
             // Until then, even reading a map that is already open may be refused without it.
-            (CapabilitySet::BPF, self.probe && is_before(5, 19)),
+            (CapabilitySet::BPF, self.probe && !kernel::is_at_least(5, 19)),
             // Until TCX, filters are added and removed over netlink.
-            (CapabilitySet::NET_ADMIN, self.probe && is_before(6, 6)),
+            (CapabilitySet::NET_ADMIN, self.probe && !kernel::has_tcx()),
             (CapabilitySet::NET_RAW, self.mirror),
             (CapabilitySet::DAC_OVERRIDE, self.recording),
         ];

@@ -1,6 +1,11 @@
 //! The step for RoCE and native InfiniBand, from the BTH on.
 
-use super::{Env, Flows, Stage, Step, add_to, env::Held, reliable::Admission, sampling::Sampler};
+use super::{
+    Env, Flows, Stage, Step, add_to,
+    env::{Held, NoFlows},
+    reliable::Admission,
+    sampling::Sampler,
+};
 use crate::{
     layout::{Counter, Flow, MadRecord, Ring, TransportRecord},
     wire::{
@@ -172,7 +177,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         } else if sampler.is_active() && !always && !sampler.keeps(record.psn.get() / PSNS_PER_BLOCK) {
             return;
         }
-        self.record(sampler, flow);
+        self.record(sampler);
     }
 
     #[inline(always)]
@@ -213,7 +218,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         let sampler = Sampler::new(&self.env, &record.head.key);
         if nak.is_some() {
             state.early_responses = state.early_responses.max(1);
-            return self.record(sampler, flow);
+            return self.record(sampler);
         }
         if state.early_responses < EARLY_RECORDS {
             state.early_responses += 1;
@@ -228,13 +233,13 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             }
             state.answered_at = now;
         }
-        self.record(sampler, flow);
+        self.record(sampler);
     }
 
     #[inline(always)]
-    fn record(&mut self, sampler: Sampler, flow: &mut Flow) {
+    fn record(&mut self, sampler: Sampler) {
         self.scratch.record.flags |= u16::from(sampler.is_active()) * TransportRecord::SAMPLED;
-        E::enter(self, Stage::Record, &mut Held(flow));
+        E::enter(self, Stage::Record, &mut NoFlows);
     }
 
     #[inline(always)]

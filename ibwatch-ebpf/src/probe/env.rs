@@ -98,6 +98,7 @@ impl<C: Stages> Env for Kernel<C> {
 
 #[inline(never)]
 fn wait_for(lock: &mut u32) -> bool {
+    // `repeat` cannot tell success on its last turn from running out.
     let mut is_taken = false;
     repeat(LOCK_ATTEMPTS, || {
         is_taken = compare_exchange(lock, 0, 1) == 0;

@@ -37,6 +37,7 @@ impl Flows for FlowTable {
         let flow = maps::entry(&maps::FLOWS, slot & !CLAIMED)?;
         if slot & CLAIMED != 0 {
             flow.key = *key;
+            // An atomic, so that whoever sees the fingerprint sees the key.
             compare_exchange(&mut flow.fingerprint, 0, fingerprint);
         } else if slot == NO_SLOT {
             flow.fingerprint = Flow::UNTRACKED;

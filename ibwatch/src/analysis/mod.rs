@@ -24,7 +24,7 @@ use findings::Review;
 use flows::Flows;
 use host::{Host, Observation};
 pub use hot::HotAddress;
-use ibwatch_common::layout::{Counters, FlowKey, Record, Totals};
+use ibwatch_common::layout::{Counters, FlowKey, Record, Ring, Totals};
 pub use iwarp::explain_terminate;
 pub use latency::{Distribution, Percentiles};
 use ledger::Ledger;
@@ -64,8 +64,14 @@ pub struct Capture {
 }
 
 impl Capture {
+    /// By the ring or queue that had no room for them.
+    pub fn lost(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        let rings = Ring::ALL.map(|ring| (ring.name(), self.totals.lost[ring as usize]));
+        rings.into_iter().chain([("output", self.unprinted)]).chain(self.host_lost.map(|lost| ("host", lost)))
+    }
+
     pub fn lost_events(&self) -> u64 {
-        self.totals.lost.iter().sum::<u64>() + self.unprinted + self.host_lost.unwrap_or(0)
+        self.lost().map(|(_, lost)| lost).sum()
     }
 }
 

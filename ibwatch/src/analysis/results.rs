@@ -57,7 +57,7 @@ impl Results {
                 tally.latency_mut(operation).record(latency);
                 self.latencies[operation as usize].interval.record(latency);
             }
-            // Otherwise the request that the capture has is a resend, and the first try is missing.
+            // Within one epoch, an answer before its request is no fault of the clock's: the first try was missed.
             None => self.untimed += u64::from(done.epoch != sent.epoch),
         }
         latency

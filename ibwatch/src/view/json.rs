@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, io};
 
 use ibwatch_common::{
-    layout::{Counter, Protocol, Ring},
+    layout::{Counter, Protocol},
     wire::{Operation, transport::Nak},
 };
 use serde::{Serialize, Serializer};
@@ -102,7 +102,6 @@ impl View for Json {
 
     fn summary(&mut self, snapshot: &Snapshot) -> io::Result<()> {
         let (capture, totals) = (&snapshot.capture, &snapshot.capture.totals);
-        let lost = Ring::ALL.map(|ring| (ring.name(), totals.lost[ring as usize]));
         let summary = Summary {
             schema: SCHEMA,
             sources: &self.vantages,
@@ -118,11 +117,7 @@ impl View for Json {
             other_gre: (totals.other_gre != 0)
                 .then_some(OtherGre { frames: totals.other_gre, protocol: Hex(totals.other_gre_type) }),
             lost_events: capture.lost_events(),
-            lost_events_by_ring: lost
-                .into_iter()
-                .chain([("output", capture.unprinted)])
-                .chain(capture.host_lost.map(|lost| ("host", lost)))
-                .collect(),
+            lost_events_by_ring: capture.lost().collect(),
             sampled: capture.sampled,
             rejects: snapshot.rejects,
             reject_frames: totals.reject_frames,

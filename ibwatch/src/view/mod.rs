@@ -7,6 +7,7 @@ pub mod recorder;
 pub mod stdout;
 pub mod text;
 mod tui;
+mod wording;
 
 use std::io;
 

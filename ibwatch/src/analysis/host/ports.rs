@@ -59,7 +59,7 @@ pub enum PortCounter {
 }
 
 impl PortCounter {
-    pub fn is_traffic(self) -> bool {
+    fn is_traffic(self) -> bool {
         self <= Self::ReceivedPackets
     }
 }
@@ -83,6 +83,11 @@ impl Counts {
 
     pub fn iter(&self) -> impl Iterator<Item = (PortCounter, u64)> {
         self.0.iter().map(|(&counter, &count)| (counter, count))
+    }
+
+    /// Those that have risen, traffic aside.
+    pub fn troubles(&self) -> impl Iterator<Item = (PortCounter, u64)> {
+        self.iter().filter(|&(counter, count)| count != 0 && !counter.is_traffic())
     }
 
     fn add(&mut self, counter: PortCounter, count: u64) {

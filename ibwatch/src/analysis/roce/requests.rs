@@ -227,11 +227,7 @@ impl Requests {
                 // Most flows never have more than one pending.
                 self.queue.reserve_exact(1);
             }
-            if index == self.queue.len() {
-                self.queue.push_back(request);
-            } else {
-                self.queue.insert(index, request);
-            }
+            self.queue.insert(index, request);
         }
         gives_way.into()
     }

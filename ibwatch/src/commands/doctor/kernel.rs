@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
-use aya::util::KernelVersion;
-use rustix::thread::{CapabilitySet, capabilities};
 
 use super::{Check, Mark};
-use crate::source::{host::probe::Support, live::check_kernel};
+use crate::{
+    kernel,
+    source::{host::probe::Support, live::check_kernel},
+};
 
 pub struct Features {
     pub release: String,
@@ -26,8 +27,7 @@ impl Features {
             Ok(support) => (support.connections, Err(anyhow!("it needs CONFIG_KPROBE_EVENTS"))),
             Err(error) => (Err(anyhow!("{error:#}")), Err(error)),
         };
-        let release = rustix::system::uname().release().to_string_lossy().into_owned();
-        Self { release, packets: check_kernel(), connections, peers, has_rdma }
+        Self { release: kernel::release(), packets: check_kernel(), connections, peers, has_rdma }
     }
 
     pub fn checks(&self) -> Vec<Check> {
@@ -35,10 +35,9 @@ impl Features {
             Ok(()) => Mark::Ok.says(what),
             Err(error) => Mark::No.says(format!("{what}: {error:#}")),
         };
-        let has_tcx = KernelVersion::current().is_ok_and(|running| running >= KernelVersion::new(6, 6, 0));
         let mut checks = vec![
             check("new enough for the packet probe", &self.packets),
-            if has_tcx {
+            if kernel::has_tcx() {
                 Mark::Ok.says("TCX, so that nothing stays attached even if ibwatch is killed")
             } else {
                 Mark::Note.says("no TCX before Linux 6.6, so a killed ibwatch leaves its TC filters behind")
@@ -64,14 +63,7 @@ impl Features {
 }
 
 pub fn privileges() -> Check {
-    let held = capabilities(None).map_or(CapabilitySet::empty(), |sets| sets.effective);
-    let needed = [
-        ("CAP_BPF", CapabilitySet::BPF | CapabilitySet::SYS_ADMIN),
-        ("CAP_PERFMON", CapabilitySet::PERFMON | CapabilitySet::SYS_ADMIN),
-        ("CAP_NET_ADMIN", CapabilitySet::NET_ADMIN),
-    ];
-    let lacking: Vec<_> =
-        needed.iter().filter(|(_, any)| !held.intersects(*any)).map(|&(name, _)| name).collect();
+    let lacking = kernel::lacking_capabilities();
     if lacking.is_empty() {
         return Mark::Ok.says("this process may attach the probes");
     }

@@ -13,7 +13,8 @@ use ibwatch_common::{
     layout::{Settings, Totals},
     step::Scratch,
 };
-use rustix::thread::{CapabilitySet, capabilities};
+
+use crate::kernel::{self, release};
 
 /// Built by `cargo xtask ebpf` and committed, so that building ibwatch needs no eBPF tools.
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../probe/ibwatch-ebpf.bpf.o");
@@ -88,14 +89,6 @@ impl Probe {
     }
 }
 
-/// Asked first, since without `CAP_PERFMON` the verifier would refuse the probe in obscure words.
-fn has_privileges() -> bool {
-    let held = capabilities(None).map_or(CapabilitySet::empty(), |sets| sets.effective);
-    held.contains(CapabilitySet::NET_ADMIN)
-        && (held.contains(CapabilitySet::SYS_ADMIN)
-            || held.contains(CapabilitySet::BPF | CapabilitySet::PERFMON))
-}
-
 pub fn check_kernel() -> Result<()> {
     let (major, minor) = OLDEST_KERNEL;
     if is_too_old(&release()) {
@@ -104,14 +97,11 @@ pub fn check_kernel() -> Result<()> {
             release()
         );
     }
-    if !has_privileges() {
+    // Asked first, since without `CAP_PERFMON` the verifier would refuse the probe in obscure words.
+    if !kernel::lacking_capabilities().is_empty() {
         return Err(explain_cause(Some(libc::EPERM), "", ""));
     }
     Ok(())
-}
-
-fn release() -> String {
-    rustix::system::uname().release().to_string_lossy().into_owned()
 }
 
 /// Enterprise Linux 9 calls its kernel 5.14, but has the BPF of a far later one.
@@ -136,12 +126,7 @@ fn explain(error: &(dyn Error + 'static)) -> anyhow::Error {
 }
 
 fn explain_cause(errno: Option<i32>, verifier_log: &str, fallback: &str) -> anyhow::Error {
-    let is_statistic = |line: &str| {
-        ["processed ", "verification time", "stack depth", "subprog "]
-            .iter()
-            .any(|start| line.starts_with(start))
-    };
-    let lines: Vec<_> = verifier_log.lines().filter(|line| !line.is_empty() && !is_statistic(line)).collect();
+    let lines = kernel::verifier_lines(verifier_log);
     let cause = match errno {
         _ if !lines.is_empty() => format!(
             "the verifier of Linux {} refused it; please report this, and meanwhile use `tcpdump -i DEV -w - | ibwatch --read -`. It said:\n  {}",

@@ -10,7 +10,7 @@ mod series;
 
 use foldhash::HashSet;
 use ibwatch_common::{
-    layout::{Counter, Protocol, Ring},
+    layout::{Counter, Protocol},
     wire::{Address, Operation, transport::Nak},
 };
 pub use series::Exposition;
@@ -197,12 +197,7 @@ impl Metrics {
         ] {
             series.add(&families::UNANALYSED, &[reason], count as f64);
         }
-        let rings = Ring::ALL.map(|ring| (ring.name(), totals.lost[ring as usize]));
-        for (ring, lost) in rings
-            .into_iter()
-            .chain([("output", capture.unprinted)])
-            .chain(capture.host_lost.map(|lost| ("host", lost)))
-        {
+        for (ring, lost) in capture.lost() {
             series.add(&families::EVENTS_LOST, &[ring], lost as f64);
         }
     }

@@ -5,6 +5,7 @@ use ibwatch_common::wire::transport::Nak;
 use crate::{
     analysis::{Atomic, Refusal, What},
     units,
+    view::wording,
 };
 
 /// A label of at most ten characters, and one line.
@@ -25,10 +26,7 @@ pub fn describe(what: &What) -> (&'static str, String) {
             )
         }
         What::Rmpp(transfer) => ("rmpp", transfer.to_string()),
-        What::Finding(finding) => {
-            let label = if finding.active { finding.severity.label() } else { "resolved" };
-            (label, format!("{}: {}", finding.kind, finding.message))
-        }
+        What::Finding(finding) => (wording::label(finding), format!("{}: {}", finding.kind, finding.message)),
     }
 }
 

@@ -2,26 +2,21 @@
 
 use std::io::{self, Write};
 
-use super::tables::{UNKNOWN, table};
+use super::tables::table;
 use crate::{
     analysis::{
         Snapshot,
         host::{PortCounter, PortFigures, QueuePair},
     },
     units,
+    view::wording::known,
 };
 
 const PORT_ROWS: usize = 16;
 const QUEUE_PAIR_ROWS: usize = 20;
 
-fn known(figure: Option<impl ToString>) -> String {
-    figure.map_or(UNKNOWN.to_owned(), |figure| figure.to_string())
-}
-
-/// The counters that have risen, traffic aside.
 fn troubles(port: &PortFigures) -> Vec<String> {
-    let risen = port.counters.iter().filter(|&(counter, count)| count != 0 && !counter.is_traffic());
-    risen.map(|(counter, count)| format!("{} {count}", <&str>::from(counter))).collect()
+    port.counters.troubles().map(|(counter, count)| format!("{} {count}", <&str>::from(counter))).collect()
 }
 
 /// A line for each port that did anything.

@@ -5,12 +5,10 @@ use foldhash::HashMap;
 use ibwatch_common::{layout::Counter, wire::Operation};
 
 use crate::{
-    analysis::{End, Hex, Number, Percentiles, Row, Snapshot, Tally},
+    analysis::{End, Hex, Number, Row, Snapshot, Tally},
     units::{self, per_second},
+    view::wording::{UNKNOWN, latencies, latency},
 };
-
-/// What stands for a figure that is not known.
-pub const UNKNOWN: &str = "-";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Amounts {
@@ -32,13 +30,6 @@ pub fn table(header: &[&str], names: usize, rows: impl IntoIterator<Item = Vec<S
     table.trim_fmt()
 }
 
-fn latencies<const N: usize>(
-    percentiles: Option<Percentiles>,
-    pick: fn(Percentiles) -> [u64; N],
-) -> [String; N] {
-    percentiles.map_or([UNKNOWN; N].map(str::to_owned), |percentiles| pick(percentiles).map(units::duration))
-}
-
 pub fn operations(snapshot: &Snapshot) -> Option<String> {
     let counters = &snapshot.overall.counters;
     let rows: Vec<_> = Operation::ALL
@@ -53,7 +44,9 @@ pub fn operations(snapshot: &Snapshot) -> Option<String> {
                 units::bytes(counters.operation_bytes(operation)),
                 percentiles.map_or(0, |percentiles| percentiles.samples).to_string(),
             ];
-            row.extend(latencies(percentiles, |p| [p.min, p.p50, p.p99, p.max]));
+            row.push(latency(percentiles.map(|all| all.min)));
+            row.extend(latencies(percentiles));
+            row.push(latency(percentiles.map(|all| all.max)));
             row
         })
         .collect();
@@ -129,7 +122,7 @@ fn traffic_row(names: [String; 2], directions: [&Tally; 2], amounts: Amounts, el
         Amounts::Rates => units::number(per_second(count, elapsed)),
         Amounts::Totals => count.to_string(),
     }));
-    row.extend(latencies(sum.overall_latency().percentiles(), |p| [p.p50, p.p99]));
+    row.extend(latencies(sum.overall_latency().percentiles()));
     let troubles = [
         counters[Counter::RETRANSMITTED],
         counters.all_naks(),
@@ -151,7 +144,7 @@ pub fn hot_addresses(snapshot: &Snapshot, limit: usize) -> Option<String> {
             failed,
             hot.requesters.len().to_string(),
         ];
-        row.extend(latencies(hot.latency.percentiles(), |p| [p.p50, p.p99]));
+        row.extend(latencies(hot.latency.percentiles()));
         row
     });
     (!snapshot.hot_addresses.is_empty())

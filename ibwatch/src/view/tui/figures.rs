@@ -10,12 +10,9 @@ use super::{
     theme,
 };
 use crate::{
-    analysis::{Distribution, Number, Row, Snapshot, Tally, findings::Finding},
+    analysis::{Number, Row, Snapshot, Tally, findings::Finding},
     units::{self, per_second},
 };
-
-/// What stands for a figure that is not known.
-pub const UNKNOWN: &str = "-";
 
 /// A snapshot, whose amounts are shown as rates while the input runs and as totals once it has ended.
 #[derive(Clone, Copy)]
@@ -115,10 +112,4 @@ pub fn troubles(tally: &Tally) -> Vec<String> {
     ];
     let seen = counts.into_iter().filter(|&(count, _)| count != 0);
     seen.map(|(count, word)| format!("{} {word}", units::number(count as f64))).collect()
-}
-
-/// The median and the 99th percentile.
-pub fn latencies(distribution: &Distribution) -> [String; 2] {
-    let known = distribution.percentiles().map(|all| [all.p50, all.p99].map(units::duration));
-    known.unwrap_or([UNKNOWN; 2].map(str::to_owned))
 }

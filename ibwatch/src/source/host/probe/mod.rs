@@ -15,7 +15,7 @@ use offsets::Kernel;
 use records::Decoder;
 
 use super::{Timed, devices::Device};
-use crate::source::live::errno;
+use crate::{kernel, source::live::errno};
 
 /// Built by `cargo xtask ebpf` and committed, so that building ibwatch needs no eBPF tools.
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../../probe/ibwatch-host.bpf.o");
@@ -143,11 +143,7 @@ fn attach(program: &mut Program, point: &str) -> Result<(), ProgramError> {
 fn explain(what: &str, error: &(dyn std::error::Error + 'static)) -> anyhow::Error {
     let refusal = match error.downcast_ref() {
         Some(ProgramError::LoadError { verifier_log, .. }) => {
-            let log = verifier_log.to_string();
-            let statistics = ["processed ", "verification time", "stack depth"];
-            let is_reason =
-                |line: &&str| !line.is_empty() && !statistics.iter().any(|start| line.starts_with(start));
-            log.lines().rfind(is_reason).map(str::to_owned)
+            kernel::verifier_lines(&verifier_log.to_string()).pop().map(str::to_owned)
         }
         _ => None,
     };

@@ -10,12 +10,9 @@ use std::os::{
 };
 
 use anyhow::{Context, Result, anyhow, bail};
-use aya::{
-    programs::{
-        LinkOrder, SchedClassifier, TcAttachType,
-        tc::{NlOptions, SchedClassifierLink, TcAttachOptions},
-    },
-    util::KernelVersion,
+use aya::programs::{
+    LinkOrder, SchedClassifier, TcAttachType,
+    tc::{NlOptions, SchedClassifierLink, TcAttachOptions},
 };
 use netlink_packet_core::{NLM_F_CREATE, NLM_F_DUMP, NLM_F_EXCL, Parseable};
 use netlink_packet_route::{
@@ -55,7 +52,7 @@ impl TcHooks {
         for &direction in directions {
             load(probe, direction)?;
         }
-        let has_tcx = KernelVersion::current().is_ok_and(|running| running >= KernelVersion::new(6, 6, 0));
+        let has_tcx = crate::kernel::has_tcx();
         let qdisc = if has_tcx { None } else { Some(Qdisc::prepare(link.index as i32).map_err(failed)?) };
         let attach = |&direction: &TcAttachType| {
             let options = qdisc.as_ref().map_or(TcAttachOptions::TcxOrder(LinkOrder::first()), |qdisc| {

@@ -11,11 +11,14 @@ use super::{histogram, split};
 use crate::{
     analysis::{Hex, HotAddress},
     units,
-    view::tui::{
-        figures::{Figures, UNKNOWN, latencies},
-        listing::{Column, Item, Listing},
-        state::{Scope, State},
-        theme,
+    view::{
+        tui::{
+            figures::Figures,
+            listing::{Column, Item, Listing},
+            state::{Scope, State},
+            theme,
+        },
+        wording::{UNKNOWN, latencies},
     },
 };
 
@@ -54,7 +57,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, figures: Figures<'_>, state: &mut
 }
 
 fn item<'a>(hot: &'a HotAddress, figures: Figures<'_>) -> Item<&'a HotAddress> {
-    let [p50, p99] = latencies(&hot.latency);
+    let [p50, p99] = latencies(hot.latency.percentiles());
     let count = if figures.are_totals { hot.count } else { hot.interval_count };
     let cells = [
         Hex(hot.remote_address).to_string(),

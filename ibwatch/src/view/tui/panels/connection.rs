@@ -15,9 +15,9 @@ use super::{histogram, operations};
 use crate::{
     analysis::Row,
     units,
-    view::tui::{
-        figures::{UNKNOWN, troubles},
-        theme,
+    view::{
+        tui::{figures::troubles, theme},
+        wording::UNKNOWN,
     },
 };
 

@@ -5,10 +5,13 @@ use ratatui::{Frame, layout::Rect, text::Span};
 use super::{connection, owners::Owners, split};
 use crate::{
     analysis::{End, Number, Row},
-    view::tui::{
-        figures::{Figures, Traffic, UNKNOWN, latencies},
-        listing::{Column, Item, Listing},
-        state::{Scope, State},
+    view::{
+        tui::{
+            figures::{Figures, Traffic},
+            listing::{Column, Item, Listing},
+            state::{Scope, State},
+        },
+        wording::{UNKNOWN, latencies},
     },
 };
 
@@ -56,7 +59,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, figures: Figures<'_>, state: &mut
 
 fn item<'a>(traffic: &Traffic<'a>, figures: Figures<'_>, owners: &Owners<'_>) -> Item<&'a Row> {
     let Traffic { row, sum, finding } = traffic;
-    let ([host, peer], [p50, p99]) = (row.ends, latencies(&sum.overall_latency()));
+    let ([host, peer], [p50, p99]) = (row.ends, latencies(sum.overall_latency().percentiles()));
     let cells = [
         host.address.to_string(),
         number(host),

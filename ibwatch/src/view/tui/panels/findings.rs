@@ -17,15 +17,12 @@ use crate::{
             state::{Scope, State},
             theme,
         },
+        wording::label,
     },
 };
 
 const COLUMNS: &[Column] =
     &[Column::name("SINCE"), Column::name("SEVERITY"), Column::name("KIND"), Column::prose("WHAT")];
-
-pub fn label(finding: &Finding) -> &'static str {
-    if finding.active { finding.severity.label() } else { "resolved" }
-}
 
 pub fn draw(frame: &mut Frame<'_>, area: Rect, figures: Figures<'_>, state: &mut State) {
     let listing = Listing {

@@ -13,10 +13,9 @@ use ratatui::{
 
 use crate::{
     analysis::{Percentiles, Tally},
-    units,
-    view::tui::{
-        figures::{Figures, UNKNOWN},
-        theme,
+    view::{
+        tui::{figures::Figures, theme},
+        wording::latencies,
     },
 };
 
@@ -39,8 +38,7 @@ pub fn table(
         Row::new(std::iter::once(name.into()).chain(figures.map(|figure| Line::from(figure).right_aligned())))
     };
     let rows = seen(tally).map(|(kind, count)| {
-        let known = latency(kind).map(|all| [all.p50, all.p99].map(units::duration));
-        let [p50, p99] = known.unwrap_or([UNKNOWN; 2].map(str::to_owned));
+        let [p50, p99] = latencies(latency(kind));
         row(kind.name(), [amount(count), p50, p99])
     });
     Table::new(rows, [Fill(1), Length(7), Length(8), Length(8)])

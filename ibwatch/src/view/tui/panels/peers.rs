@@ -5,10 +5,13 @@ use ratatui::{Frame, layout::Rect, text::Span};
 
 use crate::{
     units,
-    view::tui::{
-        figures::{Figures, Traffic, UNKNOWN, latencies},
-        listing::{Column, Item, Listing},
-        state::{Scope, State},
+    view::{
+        tui::{
+            figures::{Figures, Traffic},
+            listing::{Column, Item, Listing},
+            state::{Scope, State},
+        },
+        wording::{UNKNOWN, latencies},
     },
 };
 
@@ -53,7 +56,8 @@ fn excuse(figures: Figures<'_>) -> String {
 
 fn item(peer: &Traffic<'_>, figures: Figures<'_>) -> Item<Scope> {
     let Traffic { row, sum, finding } = peer;
-    let (hosts, [p50, p99]) = (row.ends.map(|end| end.address), latencies(&sum.overall_latency()));
+    let (hosts, [p50, p99]) =
+        (row.ends.map(|end| end.address), latencies(sum.overall_latency().percentiles()));
     let cells = [
         hosts[0].to_string(),
         hosts[1].to_string(),

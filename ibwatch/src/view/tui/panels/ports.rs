@@ -13,7 +13,7 @@ use ratatui::{
 use crate::{
     analysis::host::PortFigures,
     units,
-    view::tui::{figures::UNKNOWN, theme},
+    view::{tui::theme, wording::UNKNOWN},
 };
 
 /// The height that shows all of them, within `limit`.
@@ -48,8 +48,8 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, ports: &[PortFigures]) {
 }
 
 fn troubles(port: &PortFigures) -> Vec<String> {
-    let risen = port.counters.iter().filter(|&(counter, count)| count != 0 && !counter.is_traffic());
-    risen
+    port.counters
+        .troubles()
         .map(|(counter, count)| format!("{} {}", units::number(count as f64), <&str>::from(counter)))
         .collect()
 }

@@ -5,11 +5,13 @@ use ratatui::{Frame, layout::Rect, text::Span};
 use crate::{
     analysis::host::{HostSnapshot, QpState, QueuePair},
     units,
-    view::tui::{
-        figures::UNKNOWN,
-        listing::{Column, Item, Listing},
-        state::{Scope, State},
-        theme,
+    view::{
+        tui::{
+            listing::{Column, Item, Listing},
+            state::{Scope, State},
+            theme,
+        },
+        wording,
     },
 };
 
@@ -43,7 +45,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, host: &HostSnapshot, state: &mut 
 }
 
 fn known(figure: Option<impl ToString>) -> Span<'static> {
-    figure.map_or(UNKNOWN.into(), |figure| figure.to_string().into())
+    wording::known(figure).into()
 }
 
 fn item(qp: &QueuePair) -> Item<&QueuePair> {

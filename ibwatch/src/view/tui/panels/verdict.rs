@@ -4,7 +4,7 @@ use ratatui::text::{Line, Span};
 
 use crate::{
     analysis::{Snapshot, findings::Finding},
-    view::tui::theme,
+    view::{tui::theme, wording},
 };
 
 /// The margin and the label before a message.
@@ -43,7 +43,7 @@ fn wrapped(finding: &Finding, width: usize, limit: usize) -> Vec<Line<'static>> 
         parts.truncate(limit);
         parts[limit - 1] += "…";
     }
-    let labels = std::iter::once(super::findings::label(finding)).chain(std::iter::repeat(""));
+    let labels = std::iter::once(wording::label(finding)).chain(std::iter::repeat(""));
     let line = |(label, part): (_, std::borrow::Cow<'_, str>)| {
         Line::from(vec![
             Span::styled(format!("{label:<9}"), theme::finding(finding)),

@@ -1,0 +1,26 @@
+//! How the text and terminal views both word a figure.
+
+use crate::{
+    analysis::{Percentiles, findings::Finding},
+    units,
+};
+
+/// What stands for a figure that is not known.
+pub const UNKNOWN: &str = "-";
+
+pub fn known(figure: Option<impl ToString>) -> String {
+    figure.map_or(UNKNOWN.to_owned(), |figure| figure.to_string())
+}
+
+/// The median and the 99th percentile.
+pub fn latencies(percentiles: Option<Percentiles>) -> [String; 2] {
+    [percentiles.map(|all| all.p50), percentiles.map(|all| all.p99)].map(latency)
+}
+
+pub fn latency(nanoseconds: Option<u64>) -> String {
+    known(nanoseconds.map(units::duration))
+}
+
+pub fn label(finding: &Finding) -> &'static str {
+    if finding.active { finding.severity.label() } else { "resolved" }
+}
