@@ -11,12 +11,13 @@
     reason = "in the probe, inlining decides what folds to plain loads and what fits the 512-byte stack"
 )]
 
-#[cfg(any(test, feature = "build"))]
+#[cfg(any(test, feature = "build", feature = "serde"))]
 extern crate alloc;
 
 #[cfg(feature = "build")]
 pub mod build;
 pub mod host;
 pub mod layout;
+mod named;
 pub mod step;
 pub mod wire;

@@ -1,12 +1,12 @@
 //! Flows: one direction of a connection, as a frame's own headers name it.
 
-use core::ops::{AddAssign, Index, IndexMut};
-
 use bytemuck::{Pod, Zeroable};
 
+use super::Counters;
 use crate::{
+    named::named_enum,
     step::{Copies, Reliable, Stream},
-    wire::{Address, Operation, transport::Nak},
+    wire::Address,
 };
 
 /// How many flows can be tracked at once. Frames of further flows are counted under no peer.
@@ -21,27 +21,35 @@ pub mod tag {
     pub const VACATED: u64 = 2;
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Protocol {
-    RoceV2 = 1,
-    RoceV1,
-    InfiniBand,
-    Iwarp,
+named_enum! {
+    pub enum Protocol {
+        RoceV2 = 1 => "rocev2",
+        RoceV1 => "rocev1",
+        InfiniBand => "infiniband",
+        Iwarp => "iwarp",
+    }
+}
+
+/// What numbers and acknowledges a protocol's packets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transport {
+    /// InfiniBand's transport, which RoCE shares.
+    Bth,
+    /// TCP, under iWARP.
+    Tcp,
 }
 
 impl Protocol {
-    pub const ALL: [Self; 4] = [Self::RoceV2, Self::RoceV1, Self::InfiniBand, Self::Iwarp];
-
+    #[inline(always)]
     pub fn from_number(number: u32) -> Option<Self> {
         Self::ALL.into_iter().find(|&protocol| protocol as u32 == number)
     }
 
-    pub const fn name(self) -> &'static str {
+    #[inline(always)]
+    pub const fn transport(self) -> Transport {
         match self {
-            Self::RoceV2 => "rocev2",
-            Self::RoceV1 => "rocev1",
-            Self::InfiniBand => "infiniband",
-            Self::Iwarp => "iwarp",
+            Self::RoceV2 | Self::RoceV1 | Self::InfiniBand => Transport::Bth,
+            Self::Iwarp => Transport::Tcp,
         }
     }
 }
@@ -60,6 +68,11 @@ pub struct FlowKey {
 impl FlowKey {
     pub fn protocol(&self) -> Option<Protocol> {
         Protocol::from_number(self.protocol)
+    }
+
+    #[inline(always)]
+    pub fn transport(&self) -> Option<Transport> {
+        self.protocol().map(Protocol::transport)
     }
 
     #[inline(always)]
@@ -96,104 +109,6 @@ const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 pub(crate) fn mix(value: u64) -> u64 {
     let product = value.wrapping_mul(GOLDEN_RATIO);
     product ^ product >> 32
-}
-
-/// What is counted for each flow. Those that a bulk transfer touches come first, to share a cache line.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Counter(pub(crate) usize);
-
-impl Counter {
-    pub const PACKETS: Self = Self(0);
-    pub const BYTES: Self = Self(1);
-    const OPERATION_BYTES: usize = 2;
-    const OPERATIONS: usize = 5;
-    const NAKS: usize = 12;
-    pub const RETRANSMITTED: Self = Self(17);
-    /// Frames seen a second time because of how they were captured. They count as nothing else.
-    pub const COPIES: Self = Self(18);
-    pub const MARKED_REQUESTS: Self = Self(19);
-    pub const MARKED_RESPONSES: Self = Self(20);
-    pub const CNPS: Self = Self(21);
-    /// PSNs that a request jumped over; on iWARP, gaps in the TCP stream.
-    pub const SKIPPED: Self = Self(22);
-    /// How many of those turned up later.
-    pub const FILLED: Self = Self(23);
-    const COUNT: usize = 24;
-
-    #[inline(always)]
-    pub const fn operations(operation: Operation) -> Self {
-        Self(Self::OPERATIONS + operation as usize)
-    }
-
-    /// None for operations of a fixed size.
-    #[inline(always)]
-    pub const fn operation_bytes(operation: Operation) -> Option<Self> {
-        match operation {
-            Operation::Send | Operation::Write | Operation::Read => {
-                Some(Self(Self::OPERATION_BYTES + operation as usize))
-            }
-            _ => None,
-        }
-    }
-
-    #[inline(always)]
-    pub const fn naks(nak: Nak) -> Self {
-        Self(Self::NAKS + nak as usize)
-    }
-}
-
-#[repr(transparent)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
-pub struct Counters(pub [u64; Counter::COUNT]);
-
-impl Counters {
-    pub fn is_zero(&self) -> bool {
-        self.0.iter().all(|&count| count == 0)
-    }
-
-    pub fn operation_bytes(&self, operation: Operation) -> u64 {
-        match (Counter::operation_bytes(operation), operation) {
-            (Some(bytes), _) => self[bytes],
-            (None, Operation::Flush) => 0,
-            (None, _) => 8 * self[Counter::operations(operation)],
-        }
-    }
-
-    pub fn all_operations(&self) -> u64 {
-        Operation::ALL.iter().map(|&operation| self[Counter::operations(operation)]).sum()
-    }
-
-    pub fn all_naks(&self) -> u64 {
-        Nak::ALL.iter().map(|&nak| self[Counter::naks(nak)]).sum()
-    }
-
-    pub fn ecn_marked(&self) -> u64 {
-        self[Counter::MARKED_REQUESTS] + self[Counter::MARKED_RESPONSES]
-    }
-}
-
-impl Index<Counter> for Counters {
-    type Output = u64;
-
-    #[inline(always)]
-    fn index(&self, counter: Counter) -> &u64 {
-        &self.0[counter.0]
-    }
-}
-
-impl IndexMut<Counter> for Counters {
-    #[inline(always)]
-    fn index_mut(&mut self, counter: Counter) -> &mut u64 {
-        &mut self.0[counter.0]
-    }
-}
-
-impl AddAssign<&Self> for Counters {
-    fn add_assign(&mut self, other: &Self) {
-        for (sum, count) in self.0.iter_mut().zip(other.0) {
-            *sum = sum.wrapping_add(count);
-        }
-    }
 }
 
 const STATE_WORDS: usize = 25;

@@ -1,12 +1,14 @@
 //! The memory that the probe and user space share: settings going in, counters and records coming out.
 
+mod counters;
 mod flow;
 mod record;
 mod settings;
 mod totals;
 
+pub use counters::{Counter, Counters, Trouble};
 pub(crate) use flow::mix;
-pub use flow::{Counter, Counters, FLOW_SLOTS, Flow, FlowKey, Protocol, tag};
+pub use flow::{FLOW_SLOTS, Flow, FlowKey, Protocol, Transport, tag};
 pub use record::{
     FpduRecord, HEADERS_RECORD_LIMIT, Head, HeadersRecord, MadRecord, MpaRecord, Record, Ring, Sent,
     TransportRecord,

@@ -3,6 +3,7 @@ use bytemuck::{Pod, Zeroable};
 /// Counts that belong to no flow. The probe keeps a set for each CPU.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Totals {
     /// Every frame, RDMA or not.
     pub frames: u64,

@@ -1,6 +1,7 @@
 use core::{
     fmt,
     net::{IpAddr, Ipv6Addr},
+    str::FromStr,
 };
 
 use bytemuck::{Pod, Zeroable};
@@ -70,5 +71,51 @@ impl fmt::Display for Address {
 impl fmt::Debug for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
+    }
+}
+
+/// Reads what `Display` writes.
+impl FromStr for Address {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.strip_prefix("lid:") {
+            Some(lid) => lid.parse().map(Self::from_lid).map_err(|_| "a LID is a number below 65536"),
+            None => {
+                text.parse::<IpAddr>().map(Self::from).map_err(|_| "expected an IP address, a GID, or lid:N")
+            }
+        }
+    }
+}
+
+#[cfg(feature = "serde")]
+mod as_text {
+    use alloc::{borrow::Cow, string::String};
+
+    use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+
+    use super::Address;
+
+    impl Serialize for Address {
+        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            serializer.collect_str(self)
+        }
+    }
+
+    impl<'de> Deserialize<'de> for Address {
+        fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+            String::deserialize(deserializer)?.parse().map_err(D::Error::custom)
+        }
+    }
+
+    impl JsonSchema for Address {
+        fn schema_name() -> Cow<'static, str> {
+            "Address".into()
+        }
+
+        fn json_schema(_: &mut SchemaGenerator) -> Schema {
+            json_schema!({ "description": "An IP address, a GID, or `lid:N`.", "type": "string" })
+        }
     }
 }

@@ -2,34 +2,22 @@
 
 use core::fmt;
 
-/// The kinds of operation that are counted and timed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Operation {
-    Send,
-    Write,
-    Read,
-    FetchAdd,
-    CmpSwap,
-    Flush,
-    AtomicWrite,
+use crate::named::named_enum;
+
+named_enum! {
+    /// The kinds of operation that are counted and timed.
+    pub enum Operation {
+        Send => "send",
+        Write => "write",
+        Read => "read",
+        FetchAdd => "fetch_add",
+        CmpSwap => "cmp_swap",
+        Flush => "flush",
+        AtomicWrite => "atomic_write",
+    }
 }
 
 impl Operation {
-    pub const ALL: [Self; 7] =
-        [Self::Send, Self::Write, Self::Read, Self::FetchAdd, Self::CmpSwap, Self::Flush, Self::AtomicWrite];
-
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Send => "send",
-            Self::Write => "write",
-            Self::Read => "read",
-            Self::FetchAdd => "fetch_add",
-            Self::CmpSwap => "cmp_swap",
-            Self::Flush => "flush",
-            Self::AtomicWrite => "atomic_write",
-        }
-    }
-
     /// Whether a plain ACK completes it. All others wait for a response of their own.
     #[inline(always)]
     pub const fn is_acknowledged(self) -> bool {

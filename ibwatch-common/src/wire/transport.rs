@@ -74,20 +74,18 @@ headers! {
     }
 }
 
-/// Why a responder refused a request.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Nak {
-    Sequence,
-    Rnr,
-    InvalidRequest,
-    Access,
-    Operational,
+crate::named::named_enum! {
+    /// Why a responder refused a request.
+    pub enum Nak {
+        Sequence => "sequence",
+        Rnr => "rnr",
+        InvalidRequest => "invalid_request",
+        Access => "access",
+        Operational => "operational",
+    }
 }
 
 impl Nak {
-    pub const ALL: [Self; 5] =
-        [Self::Sequence, Self::Rnr, Self::InvalidRequest, Self::Access, Self::Operational];
-
     /// The NAK that an AETH syndrome stands for; none for an ACK.
     #[inline(always)]
     pub const fn from_syndrome(syndrome: u8) -> Option<Self> {
@@ -98,16 +96,6 @@ impl Nak {
             0x62 => Some(Self::Access),
             0x63 | 0x65.. => Some(Self::Operational),
             _ => None,
-        }
-    }
-
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Sequence => "sequence",
-            Self::Rnr => "rnr",
-            Self::InvalidRequest => "invalid_request",
-            Self::Access => "access",
-            Self::Operational => "operational",
         }
     }
 }

@@ -1,8 +1,8 @@
 use std::ops::AddAssign;
 
 use ibwatch_common::{
-    layout::{Counter, Counters},
-    wire::{Operation, transport::Nak},
+    layout::{Counters, Trouble},
+    wire::Operation,
 };
 
 use super::Distribution;
@@ -60,22 +60,12 @@ impl Tally {
 
     /// How many frames show that something is wrong.
     pub fn troubles(&self) -> u64 {
-        let counters = &self.counters;
-        counters[Counter::RETRANSMITTED]
-            + counters.all_naks()
-            + counters.ecn_marked()
-            + counters[Counter::CNPS]
+        Trouble::ALL.iter().map(|trouble| self.counters.of(trouble)).sum()
     }
 
     /// Takes out what a responder's frames say about the requests that came the other way.
     pub fn take_feedback(&mut self) -> Self {
-        let mut feedback = Self::default();
-        for counter in
-            Nak::ALL.map(Counter::naks).into_iter().chain([Counter::CNPS, Counter::MARKED_RESPONSES])
-        {
-            feedback.counters[counter] = std::mem::take(&mut self.counters[counter]);
-        }
-        feedback
+        Self { counters: self.counters.take_feedback(), ..Self::default() }
     }
 }
 

@@ -1,5 +1,9 @@
 //! The metrics. `docs/metrics.md` describes them; their names and labels are promises.
 
+use std::sync::LazyLock;
+
+use ibwatch_common::layout::Trouble;
+
 use super::series::Family;
 
 macro_rules! families {
@@ -16,10 +20,6 @@ families! {
     LATENCY = "operation_latency_seconds" ["src", "dst", "op"] "From a request's last frame to the frame that completes it.";
     FAILED_SWAPS = "cmp_swap_failed_total" ["src", "dst"] "Joined compare-and-swaps that found another value.";
     REJECTS = "cm_rejects_total" ["src", "dst", "reason"] "Rejected connection attempts, by client.";
-    NAKS = "naks_total" ["src", "dst", "kind"] "NAKs, by the requester that received them.";
-    RETRANSMITTED = "retransmitted_packets_total" ["src", "dst"] "Request packets seen again.";
-    ECN_MARKED = "ecn_marked_packets_total" ["src", "dst"] "Packets marked as having met congestion, by requester.";
-    CNPS = "cnps_total" ["src", "dst"] "Congestion notifications, by the host that received them.";
     STALL = "stall_seconds_total" ["src", "dst", "cause"] "Time that connections spent without progress.";
     CONNECTION_EVENTS = "connection_events_total" ["state"] "Connections that were established or closed, and attempts that timed out.";
     SETUP_LATENCY = "connection_setup_seconds" [] "From the first request until the connection was established.";
@@ -44,3 +44,13 @@ families! {
     EVENTS_LOST = "events_lost_total" ["ring"] "Records that found a ring, or the output, full.";
     SAMPLING = "sampling_active" [] "1 while only a sample of operations is timed.";
 }
+
+/// One for each of [`Trouble::ALL`].
+pub static TROUBLES: LazyLock<Vec<Family>> = LazyLock::new(|| {
+    let family = |trouble: &Trouble| Family {
+        name: trouble.metric,
+        help: trouble.help,
+        labels: if trouble.kinds.is_empty() { &["src", "dst"] } else { &["src", "dst", "kind"] },
+    };
+    Trouble::ALL.iter().map(family).collect()
+});

@@ -10,8 +10,8 @@ mod series;
 
 use foldhash::HashSet;
 use ibwatch_common::{
-    layout::{Counter, Protocol},
-    wire::{Address, Operation, transport::Nak},
+    layout::{Counter, Protocol, Trouble},
+    wire::{Address, Operation},
 };
 pub use series::Exposition;
 use series::{Family, Series};
@@ -124,15 +124,10 @@ impl Metrics {
         counts.retain(|&(_, _, count)| count != 0);
 
         // A requester's error counters start at 0, since `increase()` misses one that is born at 1.
-        let errors = [
-            (&families::RETRANSMITTED, None, counters[Counter::RETRANSMITTED]),
-            (&families::ECN_MARKED, None, counters.ecn_marked()),
-            (&families::CNPS, None, counters[Counter::CNPS]),
-        ];
-        let naks = Nak::ALL.map(|nak| (&families::NAKS, Some(nak.name()), counters[Counter::naks(nak)]));
-        counts.extend(
-            errors.into_iter().chain(naks).filter(|&(_, _, count)| count + counters.all_operations() != 0),
-        );
+        for (trouble, family) in Trouble::ALL.iter().zip(&*families::TROUBLES) {
+            let due = counters.by_kind(trouble).filter(|&(_, count)| count + counters.all_operations() != 0);
+            counts.extend(due.map(|(kind, count)| (family, kind, count)));
+        }
         for (family, label, count) in counts {
             self.count(family, hosts, label, count as f64);
         }

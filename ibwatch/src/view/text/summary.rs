@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use ibwatch_common::{layout::Counter, wire::transport::Nak};
+use ibwatch_common::layout::Trouble;
 
 use super::tables;
 use crate::{
@@ -66,16 +66,23 @@ fn counted<'a>(items: impl IntoIterator<Item = (u64, &'a str)>) -> Vec<String> {
 
 fn troubles(snapshot: &Snapshot) -> Vec<String> {
     let (tally, counters) = (&snapshot.overall, &snapshot.overall.counters);
-    let naks = Nak::ALL.map(|nak| (counters[Counter::naks(nak)], format!("{} NAK", nak.name())));
+    let (plain, of_kinds): (Vec<_>, Vec<_>) =
+        Trouble::ALL.iter().partition(|trouble| trouble.kinds.is_empty());
+    let mut items = Vec::new();
+    for trouble in of_kinds.into_iter().chain(plain) {
+        for (kind, number) in counters.by_kind(trouble).filter(|&(_, number)| number != 0) {
+            items.push(count(
+                number,
+                &kind.map_or(trouble.noun.into(), |kind| format!("{kind} {}", trouble.noun)),
+            ));
+        }
+    }
     let others = [
-        (counters[Counter::RETRANSMITTED], "retransmitted frame"),
-        (counters.ecn_marked(), "ECN mark"),
-        (counters[Counter::CNPS], "CNP"),
         (snapshot.capture.totals.pause_frames, "pause frame"),
         (snapshot.rejects, "reject"),
         (tally.cmp_swap_failed, "failed compare-and-swap"),
     ];
-    let mut items = counted(naks.iter().map(|(number, noun)| (*number, noun.as_str())).chain(others));
+    items.extend(counted(others));
     items.extend((tally.stall_ns() != 0).then(|| format!("{} stalled", duration(tally.stall_ns()))));
     items
 }

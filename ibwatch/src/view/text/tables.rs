@@ -2,7 +2,10 @@
 
 use comfy_table::{CellAlignment, Table, presets::NOTHING};
 use foldhash::HashMap;
-use ibwatch_common::{layout::Counter, wire::Operation};
+use ibwatch_common::{
+    layout::{Counter, Trouble},
+    wire::Operation,
+};
 
 use crate::{
     analysis::{End, Hex, Number, Row, Snapshot, Tally},
@@ -91,14 +94,9 @@ pub fn traffic(snapshot: &Snapshot, amounts: Amounts, limits: (usize, usize)) ->
 
     let (packets, operations) =
         if amounts == Amounts::Rates { ("PKT/S", "OPS/S") } else { ("PACKETS", "OPS") };
-    table(
-        &[
-            "HOST", "PEER", "SENT", "RECEIVED", packets, operations, "P50", "P99", "RESENT", "NAKS", "ECN",
-            "CNPS",
-        ],
-        2,
-        rows,
-    )
+    let mut header = vec!["HOST", "PEER", "SENT", "RECEIVED", packets, operations, "P50", "P99"];
+    header.extend(Trouble::ALL.iter().map(|trouble| trouble.column));
+    table(&header, 2, rows)
 }
 
 fn number(end: End) -> String {
@@ -123,13 +121,7 @@ fn traffic_row(names: [String; 2], directions: [&Tally; 2], amounts: Amounts, el
         Amounts::Totals => count.to_string(),
     }));
     row.extend(latencies(sum.overall_latency().percentiles()));
-    let troubles = [
-        counters[Counter::RETRANSMITTED],
-        counters.all_naks(),
-        counters.ecn_marked(),
-        counters[Counter::CNPS],
-    ];
-    row.extend(troubles.map(|count| count.to_string()));
+    row.extend(Trouble::ALL.iter().map(|trouble| counters.of(trouble).to_string()));
     row
 }
 

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use ibwatch_common::layout::Counter;
+use ibwatch_common::layout::{Counter, Trouble};
 use ratatui::text::Span;
 
 use super::{
@@ -103,13 +103,7 @@ pub fn port_rate(snapshot: &Snapshot) -> Option<f64> {
 }
 
 pub fn troubles(tally: &Tally) -> Vec<String> {
-    let counters = &tally.counters;
-    let counts = [
-        (counters[Counter::RETRANSMITTED], "resent"),
-        (counters.all_naks(), "NAK"),
-        (counters.ecn_marked(), "ECN"),
-        (counters[Counter::CNPS], "CNP"),
-    ];
-    let seen = counts.into_iter().filter(|&(count, _)| count != 0);
+    let counts = Trouble::ALL.iter().map(|trouble| (tally.counters.of(trouble), trouble.short_noun));
+    let seen = counts.filter(|&(count, _)| count != 0);
     seen.map(|(count, word)| format!("{} {word}", units::number(count as f64))).collect()
 }
