@@ -9,5 +9,6 @@ mod lab;
 mod management;
 mod pairing;
 mod recorder;
+mod released;
 #[path = "../support/mod.rs"]
 mod support;

@@ -67,6 +67,16 @@ impl Tape {
         self
     }
 
+    /// Lets time pass with a frame that is not RDMA every ten seconds, and one at the end. A much longer
+    /// pause would be taken for a jump of the clock, in which nothing expires.
+    pub fn idle(&mut self, nanoseconds: u64) -> &mut Self {
+        let end = self.now + nanoseconds;
+        while self.now < end {
+            self.wait((end - self.now).min(10 * SECOND)).add(vec![0; 60]);
+        }
+        self
+    }
+
     /// Adds a frame now.
     pub fn add(&mut self, bytes: Vec<u8>) -> &mut Self {
         self.frames.push(Frame { time: self.now, length: bytes.len(), bytes });

@@ -14,8 +14,10 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::{
-    instance::{Instance, Process, eventually},
-    support::tape::{MICROSECOND, MILLISECOND, SECOND, Tape, path},
+    support::{
+        instance::{Instance, Process, eventually},
+        tape::{MICROSECOND, MILLISECOND, SECOND, Tape, path},
+    },
     tool,
 };
 

@@ -2,7 +2,6 @@
 
 mod conversions;
 mod fleet;
-mod instance;
 mod management;
 mod public;
 mod server;

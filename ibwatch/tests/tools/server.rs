@@ -9,12 +9,10 @@ use std::{
 
 use ibwatch_common::build::{Connection, Path};
 
-use crate::{
+use crate::support::{
     instance::{Instance, eventually},
-    support::{
-        tape::{SECOND, connection},
-        watcher::{Metrics, PATIENCE},
-    },
+    tape::{SECOND, connection},
+    watcher::{Metrics, PATIENCE},
 };
 
 fn connect(instance: &Instance, request: &str) -> TcpStream {

@@ -10,9 +10,9 @@ use rustix::process::{Pid, kill_process};
 use tempfile::TempDir;
 
 use crate::{
-    instance::eventually,
     support::{
         self,
+        instance::eventually,
         tape::{MICROSECOND, Tape, connection},
         watcher::{PATIENCE, Signal},
     },

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::support::{
+use super::{
     tape::Tape,
     watcher::{Metrics, PATIENCE},
 };
