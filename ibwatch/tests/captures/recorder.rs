@@ -13,24 +13,17 @@ fn recordings(folder: &std::path::Path) -> Vec<PathBuf> {
 
 #[test]
 fn a_recording_gives_its_finding_again() {
-    for answer in answers::all()
-        .into_iter()
-        .filter(|answer| answer.finding.contains('_') || answer.finding == "congestion")
-    {
+    for answer in answers::all() {
+        let Some(kind) = answer.kind() else { continue };
         let parent = tempfile::tempdir().unwrap();
         let folder = parent.path().join("new/folder");
         read(&lab(answer.name), &["--record", folder.to_str().unwrap()]);
         let files = recordings(&folder);
-        let file =
-            files.iter().find(|file| file.to_str().unwrap().ends_with(&format!("{}.pcapng", answer.finding)));
+        let file = files.iter().find(|file| file.to_str().unwrap().ends_with(&format!("{kind}.pcapng")));
         let file = file.unwrap_or_else(|| panic!("{}: {files:?}", answer.name));
         assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
         let again = findings(&read(file, &[]).summary());
-        assert!(
-            again.iter().any(|finding| finding.starts_with(answer.finding)),
-            "{}: {again:?}",
-            answer.name
-        );
+        assert!(again.iter().any(|finding| finding.starts_with(kind)), "{}: {again:?}", answer.name);
     }
 }
 

@@ -30,7 +30,7 @@ mod unemulated {
     fn each_lab_capture_gets_its_right_answer() {
         let wire = Wire::new();
         for answer in answers::all().into_iter().filter(|answer| answer.is_replayable) {
-            answer.check(&assert_same_as_file(&wire, &Tape::load(&lab(answer.name)), answer.name));
+            answer.check_replay(&assert_same_as_file(&wire, &Tape::load(&lab(answer.name)), answer.name));
         }
     }
 
