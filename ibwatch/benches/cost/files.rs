@@ -10,10 +10,12 @@ use tempfile::NamedTempFile;
 
 use crate::{
     median,
-    support::tape::{Tape, connection},
+    support::tape::{SECOND, Tape, connection, connection_of_pair},
 };
 
 const PAIRS: u32 = 256;
+const SPARSE_FRAMES: u32 = 17_000;
+const SPARSE_PEERS: u32 = 8000;
 
 /// Writes of 128 bytes on the wire, each with its ACK, at a million frames a second.
 fn capture(millions: u32) -> NamedTempFile {
@@ -31,6 +33,18 @@ fn capture(millions: u32) -> NamedTempFile {
         file.write_all(&tape.bytes()[if round == 0 { 0 } else { 24 }..]).unwrap();
     }
     file
+}
+
+/// Writes with their ACKs, between one pair of hosts after another, spread evenly over `span` seconds.
+fn sparse_capture(span: u64) -> NamedTempFile {
+    let mut connections: Vec<_> = (0..SPARSE_PEERS).map(connection_of_pair).collect();
+    let (mut tape, writes) = (Tape::new(), SPARSE_FRAMES / 2);
+    let start = tape.now;
+    for write in 0..writes {
+        tape.now = start + span * SECOND * u64::from(write) / u64::from(writes);
+        tape.exchange(connections[(write % SPARSE_PEERS) as usize].write(0, 52));
+    }
+    tape.file()
 }
 
 fn seconds(words: &[&str]) -> f64 {
@@ -81,4 +95,27 @@ pub fn read() {
         tshark / own
     );
     println!("  peak memory {:.1} MiB, and {:.1} MiB on ten million", peak_memory(short), peak_memory(long));
+}
+
+/// The cost of a file must follow its frames, and not the time that they span.
+pub fn read_sparse() {
+    let files = [3600, 60].map(sparse_capture);
+    println!("{SPARSE_FRAMES} frames among {SPARSE_PEERS} peers:");
+    for format in ["text", "json"] {
+        let read = |file: &NamedTempFile| {
+            seconds(&[
+                env!("CARGO_BIN_EXE_ibwatch"),
+                "--output",
+                format,
+                "--read",
+                file.path().to_str().unwrap(),
+            ])
+        };
+        let runs: Vec<_> = (0..5).map(|_| files.each_ref().map(read)).collect();
+        let [hour, minute] = [0, 1].map(|file| median(runs.iter().map(|run| run[file])));
+        println!(
+            "  as {format}: {hour:.3} s if they span an hour, {minute:.3} s if a minute, or {:.1} times as long",
+            hour / minute
+        );
+    }
 }

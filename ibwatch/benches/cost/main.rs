@@ -12,12 +12,13 @@ mod veth;
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let parts: [(&str, fn()); 5] = [
+    let parts: [(&str, fn()); 6] = [
         ("probe", probe::per_frame),
         ("atomics", probe::atomics),
         ("memory", probe::memory),
         ("veth", veth::cpu),
         ("files", files::read),
+        ("sparse", files::read_sparse),
     ];
     for (_, run) in
         parts.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|part| part == name))
