@@ -2,13 +2,16 @@
 
 mod command_line;
 mod counting;
+mod display;
 mod files;
 mod findings;
 mod iwarp;
 mod lab;
+mod limits;
 mod management;
 mod pairing;
 mod recorder;
 mod released;
 #[path = "../support/mod.rs"]
 mod support;
+mod times;

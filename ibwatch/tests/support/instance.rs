@@ -35,6 +35,11 @@ impl Instance {
     }
 
     pub fn start_with(args: &[&str], stdout: Stdio) -> Self {
+        Self::start_on(Tape::new(), args, stdout)
+    }
+
+    /// The frames of `tape` come with the file's header, so that no idle time passes before them.
+    pub fn start_on(mut tape: Tape, args: &[&str], stdout: Stdio) -> Self {
         let mut command = Command::new(env!("CARGO_BIN_EXE_ibwatch"));
         command.args(["--read", "-", "--listen", "127.0.0.1:0"]).args(args);
         let mut process =
@@ -42,8 +47,9 @@ impl Instance {
         let mut line = String::new();
         BufReader::new(process.0.stderr.as_mut().unwrap()).read_line(&mut line).unwrap();
         let address = line.split('/').nth(2).unwrap_or_else(|| panic!("no address in: {line}")).to_owned();
-        process.0.stdin.as_mut().unwrap().write_all(&Tape::new().bytes()).unwrap();
-        Self { process, address, tape: Tape::new(), fed: 0 }
+        process.0.stdin.as_mut().unwrap().write_all(&tape.bytes()).unwrap();
+        let fed = std::mem::take(&mut tape.frames).len();
+        Self { process, address, tape, fed }
     }
 
     pub fn write(&mut self) {
@@ -59,6 +65,13 @@ impl Instance {
             let metrics = Metrics::scrape(&self.address);
             (metrics.sum("ibwatch_frames_total", &[]) == Some(self.fed as f64)).then_some(metrics)
         })
+    }
+
+    /// Ends the input after the frames so far, and waits for ibwatch to succeed.
+    pub fn finish(mut self) {
+        self.write();
+        drop(self.process.0.stdin.take());
+        assert!(eventually("ibwatch ends", || self.process.0.try_wait().unwrap()).success());
     }
 }
 
