@@ -14,7 +14,7 @@ use ibwatch_common::{
 use ipnet::IpNet;
 
 use crate::{
-    analysis::{EventType, QpFilter, findings::Kind},
+    model::{EventType, QpFilter, finding::Kind},
     source::live::Hook,
 };
 
@@ -58,7 +58,7 @@ pub enum Command {
     Decode(Decode),
     /// Say what this host lets ibwatch see, and how to see more
     Doctor,
-    /// Write the man pages and the completions for bash, fish and zsh
+    /// Write the man pages, the completions for bash, fish and zsh, and the JSON Schema
     Generate {
         /// Where to put them
         #[arg(value_name = "DIR")]

@@ -1,5 +1,7 @@
 //! What the running kernel offers, what this process may ask of it, and how it says no.
 
+use std::{error::Error, io};
+
 use aya::util::KernelVersion;
 use rustix::thread::{CapabilitySet, capabilities};
 
@@ -31,4 +33,10 @@ pub fn verifier_lines(log: &str) -> Vec<&str> {
     const STATISTICS: [&str; 4] = ["processed ", "verification time", "stack depth", "subprog "];
     let is_statistic = |line: &str| STATISTICS.iter().any(|start| line.starts_with(start));
     log.lines().filter(|line| !line.is_empty() && !is_statistic(line)).collect()
+}
+
+/// The error number somewhere among the causes of `error`.
+pub fn errno(error: &(dyn Error + 'static)) -> Option<i32> {
+    let mut causes = std::iter::successors(Some(error), |&error| error.source());
+    causes.find_map(|cause| cause.downcast_ref::<io::Error>()?.raw_os_error())
 }

@@ -2,7 +2,7 @@
 //! command line, the JSON output and the metrics.
 //!
 //! A `source` feeds the `analysis`, whose events and snapshots go to a `view`. The `session` drives
-//! all three. A view never touches a source, and the analysis knows neither.
+//! all three. They know only the `model`, and nothing of each other.
 
 mod analysis;
 mod cli;
@@ -12,10 +12,12 @@ mod diagnostics;
 #[doc(hidden)]
 pub mod fuzzing;
 mod kernel;
+mod model;
 mod privileges;
 mod services;
 mod session;
 mod source;
+mod stop;
 mod units;
 mod view;
 

@@ -162,6 +162,10 @@ impl Counters {
         self.0[trouble.slots.clone()].iter().sum()
     }
 
+    pub fn slots_mut(&mut self, trouble: &Trouble) -> &mut [u64] {
+        &mut self.0[trouble.slots.clone()]
+    }
+
     /// The count of each of a trouble's kinds; or its one count, if it has no kinds.
     pub fn by_kind(&self, trouble: &Trouble) -> impl Iterator<Item = (Option<&'static str>, u64)> {
         let kinds = trouble.kinds.iter().zip(&self.0[trouble.slots.clone()]);

@@ -1,247 +1,319 @@
-//! The analysis: counters and records in, events and snapshots out. It opens nothing and reads no
-//! clock, so a live probe, a file and a test all take the same path.
+//! The analysis: inputs in, events and snapshots out. It opens nothing and reads no clock, so a live
+//! probe, a file and a test all take the same path.
+//!
+//! This file only wires the parts together. Each uses those before it: [`flows`]; the transports
+//! [`roce`], [`iwarp`] and [`management`], and the [`host`]; [`totals`]; [`findings`].
 
-mod end;
-mod event;
-pub mod findings;
+mod findings;
 mod flows;
-pub mod host;
-mod hot;
+mod host;
 mod iwarp;
-mod latency;
-mod ledger;
 pub mod management;
 mod outbox;
-mod results;
 mod roce;
-mod snapshot;
-mod tally;
-pub mod time;
+mod totals;
 
-pub use end::{End, Number, QpFilter};
-pub use event::{Atomic, Event, EventType, Hex, Refusal, Refused, Terminate, What};
-use findings::Review;
-use flows::Flows;
-use host::{Host, Observation};
-pub use hot::HotAddress;
-use ibwatch_common::layout::{Counters, FlowKey, Record, Ring, Totals};
-pub use iwarp::explain_terminate;
-pub use latency::{Distribution, Percentiles};
-use ledger::Ledger;
-pub use ledger::{Deltas, Hosts};
-use management::{Management, ManagementSummary, Outcome};
-use results::Results;
+use findings::{Findings, RuleContext};
+use flows::{Emission, FlowId, Flows};
+use host::Host;
+use ibwatch_common::layout::{Counters, FlowKey, Record, Transport};
+use iwarp::Iwarp;
+use management::{Management, Outcome};
+use outbox::Outbox;
 use roce::Roce;
-pub use snapshot::{Overflow, Row, Snapshot};
-pub use tally::Tally;
-pub use time::{Clock, Moment};
+use totals::Totals;
+
+use crate::model::{
+    End, Event, EventKind, EventType, Input, Limit, Moment, Overflow, PeerTotals, QpFilter, Scope, Snapshot,
+    SourceStats, Span, time::SECOND,
+};
+
+/// Timers and rules run this often, whatever the views ask for.
+pub const TICK: u64 = SECOND;
+/// The host may list a QP this long after its flows were last active.
+const LISTING_DELAY: u64 = 10 * SECOND;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub qps: Vec<QpFilter>,
     /// The types of event to give out.
     pub events: Vec<EventType>,
-    pub muted: Vec<findings::Kind>,
     /// The host's kernel may tell of the same events as the wire.
     pub watches_host: bool,
 }
 
-/// What a source knows of itself, since its start.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Capture {
-    pub totals: Totals,
-    pub clock_jumps: u64,
-    /// Nanoseconds of traffic.
-    pub duration: u64,
-    /// Records are being sampled just now.
-    pub sampling: bool,
-    /// They have been at some time.
-    pub sampled: bool,
-    /// Events that were dropped because nobody read the output.
-    pub unprinted: u64,
-    /// Records that found the host probe's ring full, if there is one.
-    pub host_lost: Option<u64>,
-}
-
-impl Capture {
-    /// By the ring or queue that had no room for them.
-    pub fn lost(&self) -> impl Iterator<Item = (&'static str, u64)> {
-        let rings = Ring::ALL.map(|ring| (ring.name(), self.totals.lost[ring as usize]));
-        rings.into_iter().chain([("output", self.unprinted)]).chain(self.host_lost.map(|lost| ("host", lost)))
-    }
-
-    pub fn lost_events(&self) -> u64 {
-        self.lost().map(|(_, lost)| lost).sum()
-    }
-}
-
-/// Where ibwatch stands, which decides what it can see.
-#[derive(Clone, Debug, Default, serde::Serialize)]
-#[expect(clippy::struct_field_names, reason = "the names are JSON keys")]
-pub struct Vantage {
-    /// `interface`, `mirror`, `host`, `capture` or `simulated`.
-    pub vantage: &'static str,
-    /// The name of the interface or the file.
-    pub interface: String,
-    /// The RDMA device behind the interface.
-    pub device: Option<String>,
-    /// How incoming frames are seen.
-    pub hook: Option<&'static str>,
-}
-
 pub struct Analysis {
+    options: Options,
     flows: Flows,
     roce: Roce,
+    iwarp: Iwarp,
     management: Management,
     host: Host,
+    totals: Totals,
+    findings: Findings,
+    outbox: Outbox,
+    source: SourceStats,
+    rejects: u64,
+    /// Both are empty between calls.
+    emissions: Vec<Emission>,
     outcomes: Vec<Outcome>,
-    ledger: Ledger,
-    results: Results,
-    capture: Capture,
+    /// What has been booked since the last tick.
+    booked_in_tick: PeerTotals,
 }
 
 impl Analysis {
     pub fn new(options: Options) -> Self {
         Self {
-            flows: Flows::default(),
+            flows: Flows::new(),
             roce: Roce::default(),
-            management: Management::default(),
+            iwarp: Iwarp::default(),
+            management: Management::new(),
             host: Host::new(options.watches_host),
+            totals: Totals::new(),
+            findings: Findings::new(),
+            outbox: Outbox::default(),
+            source: SourceStats::default(),
+            rejects: 0,
+            emissions: Vec::new(),
             outcomes: Vec::new(),
-            ledger: Ledger::default(),
-            results: Results::new(options),
-            capture: Capture::default(),
+            booked_in_tick: PeerTotals::default(),
+            options,
         }
     }
 
-    /// Takes a record from the step. Records must come in the order of their frames.
-    pub fn record(&mut self, record: Record<'_>, clock: Clock) {
-        let at = clock.of(record.head());
+    /// Records must come in the order of their frames.
+    pub fn take(&mut self, input: Input<'_>) {
+        match input {
+            Input::Record(record, at) => self.record(record, at),
+            Input::Counts(key, counters, seen) => self.count(key, counters, seen),
+            Input::Host(observation, at) => self.host.observe(*observation, at),
+            Input::Fpdu(_) => {}
+        }
+    }
+
+    pub fn set_source_stats(&mut self, source: SourceStats) {
+        self.source = source;
+    }
+
+    /// Brings the totals up to date, and returns what it has added to them. How often this is called
+    /// between ticks changes no finding.
+    pub fn book(&mut self, now: Moment) -> PeerTotals {
+        self.roce.emit_profiles(&mut self.emissions);
+        self.iwarp.emit_profiles(&mut self.emissions);
+        self.route_emissions();
+        let booked = self.totals.book(&self.flows, &self.options.qps, now);
+        self.booked_in_tick.merge(booked.clone());
+        booked
+    }
+
+    /// Runs the timers, books, and applies the rules. Call it every [`TICK`], and once more with
+    /// `is_last` when nothing is left to wait for. Returns what was booked.
+    pub fn tick(&mut self, now: Moment, is_last: bool) -> PeerTotals {
+        let deadline = (!is_last).then_some(now);
+        if is_last {
+            self.management.finish(now, &mut self.outcomes);
+        } else {
+            self.management.advance(now, &mut self.outcomes);
+        }
+        self.route_outcomes(now);
+        self.host.release(deadline).into_iter().for_each(|event| self.emit(event));
+        let active = self.flows.tick(now);
+        self.pair_by_host(now);
+        self.roce.release_held(&mut self.flows, deadline, &mut self.emissions);
+        self.roce.tick(now, &mut self.emissions);
+        let booked = self.book(now);
+
+        self.findings.tick(&RuleContext {
+            now,
+            is_last,
+            booked: &std::mem::take(&mut self.booked_in_tick),
+            active: &active,
+            flows: &self.flows,
+            totals: &self.totals,
+            host: &self.host,
+            source: &self.source,
+            qps: &self.options.qps,
+        });
+        self.publish_findings();
+        self.host.end_tick(now);
+        self.totals.hot_addresses.end_tick();
+        self.flows.finished(now).into_iter().for_each(|id| self.expire(id));
+        booked
+    }
+
+    /// The events that are ready, in order.
+    pub fn events(&mut self) -> impl Iterator<Item = Event> {
+        self.outbox.take(self.roce.holding_since())
+    }
+
+    /// Whether the QP filter lets a flow through, as far as it is paired by now.
+    pub fn selects(&self, key: &FlowKey) -> bool {
+        let known = self.flows.find(key).map(|id| self.flows.ends(id));
+        QpFilter::selects(
+            &self.options.qps,
+            &known.unwrap_or([End::source_of(key), End::destination_of(key)]),
+        )
+    }
+
+    /// The figures since the last call. `elapsed` is how long ago that was.
+    pub fn close_interval(&mut self, scope: Scope, now: Moment, elapsed: u64) -> Snapshot {
+        let snapshot = self.snapshot(scope, now, elapsed);
+        self.totals.close_interval();
+        self.host.close_interval();
+        snapshot
+    }
+
+    pub fn status(&self, now: Moment) -> Snapshot {
+        self.snapshot(Scope::Status, now, self.source.duration)
+    }
+
+    /// The figures of the whole run.
+    pub fn summary(&mut self, now: Moment) -> Snapshot {
+        self.totals.close_interval();
+        self.snapshot(Scope::Run, now, self.source.duration)
+    }
+
+    fn record(&mut self, record: Record<'_>, at: Moment) {
         match record {
-            Record::Transport(record) => self.roce.record(&mut self.flows, &mut self.results, record, at),
-            Record::Fpdu(record) => iwarp::fpdu(&mut self.flows, &mut self.results, record, at),
+            Record::Transport(record) => self.roce.record(&mut self.flows, record, at, &mut self.emissions),
+            Record::Fpdu(record) => self.iwarp.fpdu(&mut self.flows, record, at, &mut self.emissions),
             Record::Mad(record) => self.management.datagram(record, at, &mut self.outcomes),
             Record::Mpa(record) => {
-                iwarp::mpa(&mut self.flows, record, at);
+                self.iwarp.mpa(&mut self.flows, record, at, &mut self.emissions);
                 self.management.mpa(record, at, &mut self.outcomes);
             }
             Record::Headers(_) => {}
         }
         if !self.outcomes.is_empty() {
-            self.apply_outcomes(at);
+            self.route_outcomes(at);
+        }
+        if !self.emissions.is_empty() {
+            self.route_emissions();
         }
     }
 
-    /// Takes what the step has counted on a flow since the last call for that flow.
-    pub fn count(&mut self, key: &FlowKey, counters: &Counters, now: Moment) {
-        if key.is_iwarp() && counters.all_operations() != 0 {
+    fn count(&mut self, key: &FlowKey, counters: &Counters, seen: Span) {
+        if key.transport() == Some(Transport::Tcp) && counters.all_operations() != 0 {
             self.management.iwarp_operations(key);
         }
-        let id = if key.protocol == 0 { None } else { self.flows.touch(key, now) };
-        match id {
-            Some(id) => self.flows[id].fresh.counters += counters,
-            None => self.ledger.add_untracked(counters),
+        let flow = key.protocol().and_then(|_| self.flows.touch(key, seen.last));
+        self.totals.add_counts(flow, counters, seen);
+    }
+
+    fn route_emissions(&mut self) {
+        let mut emissions = std::mem::take(&mut self.emissions);
+        for emission in emissions.drain(..) {
+            match emission {
+                Emission::Completed { flow, .. }
+                | Emission::Atomic { flow, .. }
+                | Emission::Silent(flow, _)
+                    if !self.flows.is_selected(flow, &self.options.qps) => {}
+                Emission::Completed { flow, operation, span } => {
+                    self.totals.add_completion(flow, operation, span);
+                }
+                Emission::Atomic { flow, atomic, at } => {
+                    self.totals.add_atomic(flow, &atomic, at);
+                    self.give_out(Event { at, kind: EventKind::Atomic(atomic) });
+                }
+                Emission::Stalled(flow, stall) => self.totals.add_stall(flow, &stall),
+                Emission::Silent(flow, silence) => self.findings.note_silence(flow, silence),
+                Emission::Answered(flow) => self.findings.note_answer(flow),
+                Emission::Profile(flow, profile) => self.totals.connections.set_profile(flow, profile),
+                Emission::Ended(connection) => self.totals.connections.end(&connection, &self.options.qps),
+                Emission::Event(event) => self.emit(event),
+            }
         }
+        self.emissions = emissions;
     }
 
-    pub fn observe_host(&mut self, observation: Observation, at: Moment) {
-        self.host.observe(observation, at);
-    }
-
-    pub fn host(&self) -> &Host {
-        &self.host
-    }
-
-    pub fn set_capture(&mut self, capture: Capture) {
-        self.capture = capture;
-    }
-
-    /// Runs the timers, books what has been counted, and reviews the findings. Returns what was booked.
-    /// Call it about once a second.
-    pub fn advance(&mut self, now: Moment) -> Deltas {
-        self.management.advance(now, &mut self.outcomes);
-        self.settle(now, false)
-    }
-
-    /// The same at the end of the input, when nothing is left to wait for.
-    pub fn finish(&mut self, now: Moment) -> Deltas {
-        self.management.finish(now, &mut self.outcomes);
-        self.settle(now, true)
-    }
-
-    /// The events that are ready, in order.
-    pub fn events(&mut self) -> impl Iterator<Item = Event> {
-        self.results.take_events(self.roce.holding_since())
-    }
-
-    /// Whether the QP filter lets a flow through, as far as it is paired by now.
-    pub fn selects(&self, key: &FlowKey) -> bool {
-        let known = self.flows.find(key).map(|id| self.flows.ends(&self.flows[id]));
-        QpFilter::selects(
-            &self.results.qps,
-            &known.unwrap_or([End::source_of(key), End::destination_of(key)]),
-        )
-    }
-
-    /// Pairs the flows whose responses still wait, on the best evidence there is.
-    pub fn release_held(&mut self) {
-        self.roce.release_held(&mut self.flows, &mut self.results, None);
-    }
-
-    pub fn active_findings(&self) -> impl Iterator<Item = &findings::Finding> {
-        self.results.findings.all().filter(|finding| finding.active)
-    }
-
-    pub fn management(&self) -> ManagementSummary {
-        self.management.summary()
-    }
-
-    fn settle(&mut self, now: Moment, at_end: bool) -> Deltas {
-        self.apply_outcomes(now);
-        for event in self.host.release((!at_end).then_some(now)) {
-            self.results.emit(event.at, event.what);
-        }
-        self.roce.confirm(&mut self.flows, &mut self.results, |key| self.host.opposite_of(key));
-        self.roce.release_held(&mut self.flows, &mut self.results, if at_end { None } else { Some(now) });
-        let deltas = self.ledger.book(&mut self.flows, &self.results.qps, now);
-        let review = Review {
-            now,
-            at_end,
-            flows: &self.flows,
-            ledger: &self.ledger,
-            host: &self.host,
-            deltas: &deltas,
-            hot: &self.results.hot,
-            capture: &self.capture,
-            untimed: self.results.untimed,
-            qps: &self.results.qps,
-        };
-        self.results.findings.review(&review);
-        self.results.publish_findings();
-        for id in self.flows.finished(now) {
-            self.roce.forget(&mut self.flows, id);
-            self.flows.retire(id);
-        }
-        self.ledger.expire(now);
-        self.host.reviewed(now);
-        self.results.hot.expire(now);
-        deltas
-    }
-
-    fn apply_outcomes(&mut self, now: Moment) {
-        for outcome in self.outcomes.drain(..) {
+    fn route_outcomes(&mut self, now: Moment) {
+        for outcome in std::mem::take(&mut self.outcomes) {
             match outcome {
                 Outcome::Event(event) if !self.host.is_news(&event) => {}
-                Outcome::Event(event) => self.results.emit(event.at, event.what),
+                Outcome::Event(event) => self.emit(event),
                 Outcome::Connected { protocol, client, server, path_mtu } => {
                     if let Some(keys) = flows::keys_between(protocol, client, server) {
-                        self.roce.connect(&mut self.flows, keys, path_mtu, now);
+                        self.roce.connect(&mut self.flows, keys, path_mtu, now, &mut self.emissions);
                     }
                 }
                 Outcome::Disconnected { protocol, client, server } => {
-                    self.flows.disconnect(protocol, [client, server], now);
+                    self.flows.disconnect(protocol, [client, server]);
                 }
             }
         }
+    }
+
+    /// Passes an event to the rules, and on to the views.
+    fn emit(&mut self, event: Event) {
+        if event.kind.ends().is_none_or(|ends| QpFilter::selects(&self.options.qps, &ends)) {
+            self.rejects += u64::from(event.kind.event_type() == EventType::Reject);
+            self.findings.observe(&event);
+            self.give_out(event);
+            self.publish_findings();
+        }
+    }
+
+    fn publish_findings(&mut self) {
+        self.findings.take_changes().into_iter().for_each(|event| self.give_out(event));
+    }
+
+    fn give_out(&mut self, event: Event) {
+        if self.options.events.contains(&event.kind.event_type()) {
+            self.outbox.push(event);
+        }
+    }
+
+    /// Pairs the flows that end at a QP whose peer the host's kernel has named.
+    fn pair_by_host(&mut self, now: Moment) {
+        if self.options.watches_host {
+            let named = |id| Some([id, self.flows.find(&self.host.opposite_of(self.flows.key(id))?)?]);
+            for pair in self.flows.recent(now, LISTING_DELAY).filter_map(named).collect::<Vec<_>>() {
+                self.roce.confirm(&mut self.flows, pair, &mut self.emissions);
+            }
+        }
+    }
+
+    fn expire(&mut self, id: FlowId) {
+        match self.flows.key(id).transport() {
+            Some(Transport::Bth) => self.roce.end_connection(&mut self.flows, id, &mut self.emissions),
+            Some(Transport::Tcp) => self.iwarp.end_connection(&mut self.flows, id, &mut self.emissions),
+            None => {}
+        }
+        self.route_emissions();
+        self.totals.connections.forget(id);
+        self.flows.remove(id);
+    }
+
+    fn snapshot(&self, scope: Scope, now: Moment, elapsed: u64) -> Snapshot {
+        let (totals, qps) = (&self.totals, &self.options.qps);
+        let [connections, unpaired] = totals.connections.rows(&self.flows, qps, scope);
+        Snapshot {
+            at: now.timestamp(),
+            elapsed,
+            overall: totals.overall.over(scope).cloned().unwrap_or_default(),
+            latencies: totals.latencies(scope),
+            peers: totals.peers.rows(scope),
+            connections,
+            unpaired,
+            hot_addresses: totals.hot_addresses.rows(scope),
+            findings: self.findings.list(scope),
+            host: self.host.snapshot(scope, qps),
+            source: self.source,
+            rdma_frames: totals.overall.packets(),
+            rejects: self.rejects + self.source.totals.lost_rejects,
+            management: self.management.summary(),
+            overflow: self.overflow(),
+        }
+    }
+
+    fn overflow(&self) -> Overflow {
+        let in_the_step = (Limit::Flows, self.source.totals.untracked);
+        [in_the_step, self.flows.turned_away(), self.roce.turned_away(), self.iwarp.turned_away()]
+            .into_iter()
+            .chain(self.management.turned_away())
+            .chain(self.host.turned_away())
+            .chain(self.totals.turned_away())
+            .chain(self.findings.turned_away())
+            .collect()
     }
 }

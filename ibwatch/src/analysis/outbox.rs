@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::Event;
+use crate::model::Event;
 
 /// With more events than this waiting, they go out regardless of order.
 const WAITING_LIMIT: usize = 65_536;

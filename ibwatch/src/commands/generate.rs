@@ -1,4 +1,5 @@
-//! The man pages and shell completions, made from the definition of the command line.
+//! The man pages and shell completions, made from the definition of the command line, and the
+//! JSON Schema of the output.
 
 use std::{fs, io, path::Path};
 
@@ -6,7 +7,7 @@ use anyhow::{Result, anyhow};
 use clap::CommandFactory;
 use clap_complete::{Generator, Shell};
 
-use crate::cli::Cli;
+use crate::{cli::Cli, model::log};
 
 pub fn run(folder: &Path) -> Result<()> {
     write(folder).map_err(|error| {
@@ -23,5 +24,5 @@ fn write(folder: &Path) -> io::Result<()> {
         clap_complete::generate(shell, &mut Cli::command(), "ibwatch", &mut script);
         fs::write(folder.join(shell.file_name("ibwatch")), script)?;
     }
-    Ok(())
+    fs::write(folder.join("schema.json"), log::schema())
 }

@@ -1,23 +1,22 @@
-//! Turns a command line into a source, a view and a session between them.
+//! Turns a command line into sources, a view and a session between them.
 
 pub mod decode;
 mod doctor;
 mod generate;
-
-use std::path::Path;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use ibwatch_common::layout::Settings;
 
 use crate::{
-    analysis::{Analysis, EventType, Options, findings::Kind, time::SECOND},
+    analysis::{Analysis, Options},
     cli::{Cli, Command, Filter, Output, Watch},
     diagnostics,
+    model::{EventType, VantageKind, finding::Kind, time::SECOND},
     privileges::{self, Needs},
     services::{self, Services},
     session::{Schedule, Session},
-    source::{Source, capture::CaptureSource, demo, host, live},
+    source::{self, Merge, capture, demo, live},
     view::{Json, Showing, Text, Tui, View, metrics::Metrics, recorder::Recorder, stdout::Stdout},
 };
 
@@ -30,17 +29,13 @@ pub fn run(cli: Cli) -> Result<()> {
         (Some(Command::Doctor), _) => doctor::run(),
         (Some(Command::Generate { folder }), _) => generate::run(&folder),
         (Some(Command::Demo(watch)), _) => session(&watch, Some(DEMO_DURATION), |settings| {
-            demo::start(&live_options(&watch, false, settings))
+            Ok(demo::start(&live_options(&watch, false, settings)))
         }),
-        (None, Some(path)) => session(&cli.watch, None, |settings| read(&path, settings)),
+        (None, Some(path)) => session(&cli.watch, None, |settings| capture::open(&path, settings)),
         (None, None) => session(&cli.watch, None, |settings| {
-            host::attach(&cli.iface, &live_options(&cli.watch, cli.mirror, settings))
+            source::watch::attach(&cli.iface, &live_options(&cli.watch, cli.mirror, settings))
         }),
     }
-}
-
-fn read(path: &Path, settings: Settings) -> Result<Box<dyn Source>> {
-    Ok(Box::new(CaptureSource::open(path, settings)?))
 }
 
 fn live_options(watch: &Watch, mirror: bool, settings: Settings) -> live::Options {
@@ -57,8 +52,8 @@ fn settings(filter: &Filter) -> Settings {
     settings
 }
 
-fn showing(source: &dyn Source) -> Showing {
-    match (source.is_live(), source.is_stream()) {
+fn showing(sources: &Merge) -> Showing {
+    match (sources.is_live(), sources.is_stream()) {
         (true, _) => Showing::Live,
         (false, true) => Showing::Stream,
         (false, false) => Showing::File,
@@ -68,7 +63,7 @@ fn showing(source: &dyn Source) -> Showing {
 fn session(
     watch: &Watch,
     default_duration: Option<u64>,
-    open: impl FnOnce(Settings) -> Result<Box<dyn Source>>,
+    open: impl FnOnce(Settings) -> Result<Merge>,
 ) -> Result<()> {
     // What can fail without a trace comes first, and signals are caught before anything is attached.
     ensure!(
@@ -78,28 +73,28 @@ fn session(
     let listener = watch.listen.map(services::listen).transpose()?;
     let mut recorder = watch.record.as_deref().map(Recorder::create).transpose()?;
     let services = Services::prepare(listener)?;
-    let source = open(Settings { keep_headers: recorder.is_some().into(), ..settings(&watch.filter) })?;
+    let sources = open(Settings { keep_headers: recorder.is_some().into(), ..settings(&watch.filter) })?;
     if let Some(recorder) = &mut recorder {
-        recorder.is_live = source.is_live();
+        recorder.is_live = sources.is_live();
     }
-    let vantages = source.vantages();
+    let vantages = sources.vantages.clone();
     privileges::keep_only(Needs {
-        probe: source.is_live(),
-        mirror: vantages.iter().any(|source| source.vantage == "mirror"),
+        probe: sources.is_live(),
+        mirror: vantages.iter().any(|vantage| vantage.kind == VantageKind::Mirror),
         recording: recorder.is_some(),
     })?;
     let controls = services.start()?;
 
-    let usual = if source.is_live() && Tui::is_possible() { Output::Tui } else { Output::Text };
+    let usual = if sources.is_live() && Tui::is_possible() { Output::Tui } else { Output::Text };
     let output = watch.output.unwrap_or(usual);
     let default_duration = default_duration.filter(|_| output != Output::Tui);
-    let stdout = || Stdout::new(source.is_live());
+    let stdout = || Stdout::new(sources.is_live());
     let view: Box<dyn View> = match output {
-        Output::Tui => Box::new(Tui::new(&vantages, showing(&*source), controls.stop())?),
+        Output::Tui => Box::new(Tui::new(&vantages, showing(&sources), controls.stop.clone())?),
         Output::Text => {
-            Box::new(Text::new(stdout(), &vantages, source.is_stream() || watch.interval.is_some()))
+            Box::new(Text::new(stdout(), &vantages, sources.is_stream() || watch.interval.is_some()))
         }
-        Output::Json => Box::new(Json::new(stdout(), &vantages, source.is_stream())),
+        Output::Json => Box::new(Json::new(stdout(), &vantages, sources.is_stream())),
     };
     let events = watch.events.clone().unwrap_or_else(|| {
         let all = EventType::value_variants().iter().copied();
@@ -111,11 +106,11 @@ fn session(
         analysis: Analysis::new(Options {
             qps: watch.filter.qp.clone(),
             events: needed,
-            muted: watch.mute.clone(),
             watches_host: vantages.iter().any(|vantage| vantage.device.is_some()),
         }),
         metrics: watch.listen.map(|_| Metrics::new(&vantages, watch.metric_pairs.into())),
-        source,
+        sources,
+        muted: watch.mute.clone(),
         view,
         recorder,
         printed: events,
@@ -126,13 +121,13 @@ fn session(
         duration: watch.duration.map(|duration| duration.as_nanos() as u64).or(default_duration),
     })?;
     // Where the host has had its say, the finding `blind_spot` explains it better.
-    if summary.rdma_frames == 0 && !summary.findings.iter().any(|finding| finding.kind == Kind::BlindSpot) {
+    if summary.rdma_frames == 0 && !summary.findings.iter().any(|finding| finding.kind() == Kind::BlindSpot) {
         let names: Vec<_> = vantages.iter().map(|vantage| vantage.interface.as_str()).collect();
-        diagnostics::explain_no_rdma(&summary.capture.totals, &names.join(" and "), !watch.filter.is_empty());
-    } else if summary.capture.totals.cut != 0 {
+        diagnostics::explain_no_rdma(&summary.source.totals, &names.join(" and "), !watch.filter.is_empty());
+    } else if summary.source.totals.cut != 0 {
         log::warn!(
             "the capture cuts off the RDMA headers of {}, so operations or their sizes are missing; use a snap length of 128 or more, and none for iWARP",
-            crate::units::count(summary.capture.totals.cut, "frame")
+            crate::units::count(summary.source.totals.cut, "frame")
         );
     }
     Ok(())

@@ -20,7 +20,7 @@ use tokio::{
     sync::watch,
 };
 
-use crate::view::metrics::Exposition;
+use crate::{stop::Stop, view::metrics::Exposition};
 
 /// However many scrape, the capture stops to collect for them no more often than this.
 const REFRESH_GAP: Duration = Duration::from_millis(200);
@@ -44,42 +44,20 @@ pub fn listen(address: SocketAddr) -> Result<TcpListener> {
 
 #[derive(Default)]
 struct Flags {
-    stop: AtomicBool,
     scrape_waiting: AtomicBool,
     /// Those that were too slow, or too many.
     dropped_clients: AtomicU64,
 }
 
-/// Ends the run, as a signal does.
-#[derive(Clone)]
-pub struct Stop(Arc<Flags>);
-
-impl Stop {
-    pub fn request(&self) {
-        self.0.stop.store(true, Ordering::Relaxed);
-    }
-
-    pub fn is_requested(&self) -> bool {
-        self.0.stop.load(Ordering::Relaxed)
-    }
-}
-
 /// The capture's side of the services.
 pub struct Controls {
+    pub stop: Stop,
     flags: Arc<Flags>,
     expositions: watch::Sender<Arc<Exposition>>,
     published: Instant,
 }
 
 impl Controls {
-    pub fn stop(&self) -> Stop {
-        Stop(self.flags.clone())
-    }
-
-    pub fn should_stop(&self) -> bool {
-        self.flags.stop.load(Ordering::Relaxed)
-    }
-
     pub fn is_scrape_waiting(&self) -> bool {
         self.flags.scrape_waiting.load(Ordering::Relaxed) && self.published.elapsed() >= REFRESH_GAP
     }
@@ -121,13 +99,13 @@ impl Services {
     }
 
     pub fn start(self) -> Result<Controls> {
-        let flags = Arc::new(Flags::default());
+        let (stop, flags) = (Stop::default(), Arc::new(Flags::default()));
         let (sender, expositions) = watch::channel(Arc::default());
         for mut signal in self.signals {
-            let flags = flags.clone();
+            let stop = stop.clone();
             self.runtime.spawn(async move {
                 signal.recv().await;
-                flags.stop.store(true, Ordering::Relaxed);
+                stop.request();
                 let first = Instant::now();
                 while signal.recv().await.is_some() {
                     if first.elapsed() >= ECHO {
@@ -146,6 +124,6 @@ impl Services {
         std::thread::Builder::new()
             .name("services".into())
             .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
-        Ok(Controls { flags, expositions: sender, published: Instant::now() })
+        Ok(Controls { stop, flags, expositions: sender, published: Instant::now() })
     }
 }

@@ -1,49 +1,49 @@
-//! Where frames come from. Each source runs them through the same step, and hands on its records and counters.
+//! Where inputs come from. Each source hands on its own, and [`Merge`] puts them into one order.
 
 pub mod capture;
+mod clock;
 pub mod demo;
 pub mod host;
 pub mod live;
+mod merge;
+pub mod netlink;
 pub mod replay;
+pub mod sysfs;
+pub mod watch;
+
+use std::time::Duration;
 
 use anyhow::Result;
-use ibwatch_common::layout::Record;
+pub use merge::{Merge, Progress};
 
-use crate::analysis::{Analysis, Capture, Clock, Moment, Vantage};
+use crate::model::{Moment, Sink, SourceStats};
 
-/// Takes the step's records, in the order of their frames.
-pub trait Consumer {
-    fn record(&mut self, record: Record<'_>, clock: Clock);
-
-    /// Takes the headers of every FPDU. Only a replay has them.
-    fn fpdu(&mut self, _headers: &[u8]) {}
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Progress {
-    Running,
-    Ended,
-}
-
+/// Times are steady, and all sources of one run share that clock.
 pub trait Source {
-    fn vantages(&self) -> Vec<Vantage>;
-
-    /// Whether frames come in their own time, and so cannot wait for a slow reader.
-    fn is_live(&self) -> bool;
+    /// How long it can be left alone, if it is live: its inputs come in their own time, and cannot
+    /// wait for a slow reader.
+    fn poll_period(&self) -> Option<Duration>;
 
     /// Whether it may go on for a long time, so that a person wants to hear of it meanwhile.
     fn is_stream(&self) -> bool {
         true
     }
 
+    /// All inputs from before this have been handed on.
     fn now(&self) -> Moment;
 
-    /// Hands on a bounded batch of records from before steady time `until`. Waits briefly if there are none.
-    fn poll(&mut self, consumer: &mut dyn Consumer, until: u64) -> Result<Progress>;
+    /// The time of its next input; `u64::MAX` if a live source has none yet, and None at its end.
+    fn next_time(&mut self) -> Result<Option<u64>>;
+
+    /// Hands on a bounded batch of the inputs from before `until`.
+    fn emit_before(&mut self, until: u64, sink: Sink<'_>);
 
     /// Hands on what has been counted on each flow since the last call.
-    fn collect(&mut self, analysis: &mut Analysis) -> Capture;
+    fn collect(&mut self, sink: Sink<'_>) -> SourceStats;
 
-    /// Stops looking, and hands on the records that are left. Returns how many frames were seen in all.
-    fn stop(&mut self, consumer: &mut dyn Consumer) -> u64;
+    /// Frees the flows that have been idle too long. It is called once a tick, after [`Self::collect`].
+    fn expire(&mut self) {}
+
+    /// Stops looking. What it has seen until then is still handed on.
+    fn stop(&mut self) {}
 }

@@ -1,15 +1,12 @@
 //! The step, run in user space over ordinary collections.
 
-use foldhash::HashMap;
 use ibwatch_common::{
     layout::{FLOW_SLOTS, Flow, FlowKey, Ring, Sent, Settings, Totals},
     step::{Arrival, Env, Flows, Scratch, Step, Tables, Verdict},
     wire::{Frame, iwarp::HEADERS_LIMIT},
 };
-use slab::Slab;
 
-use super::Consumer;
-use crate::analysis::{Analysis, Clock, Moment, time::idle_limit};
+use crate::model::{ChangeSet, Clock, Input, Limit, Moment, Sink, Span, Table, time::idle_limit};
 
 pub struct Replay {
     settings: Settings,
@@ -25,9 +22,11 @@ impl Replay {
             scratch: bytemuck::zeroed_box(),
             tables: bytemuck::zeroed_box(),
             flows: FlowTable {
-                slots: Slab::new(),
-                index: HashMap::default(),
-                untracked: Flow::new(Flow::UNTRACKED, FlowKey::default()),
+                slots: Table::new(Limit::Flows, FLOW_SLOTS),
+                untracked: Slot::new(Flow::UNTRACKED, FlowKey::default()),
+                uncollected: ChangeSet::default(),
+                active: ChangeSet::default(),
+                now: Moment::default(),
             },
         }
     }
@@ -39,9 +38,10 @@ impl Replay {
         arrival: Arrival,
         time: u64,
         clock: Clock,
-        consumer: &mut dyn Consumer,
+        sink: Sink<'_>,
     ) -> Verdict {
-        let env = Surroundings { settings: &self.settings, time, clock, consumer };
+        self.flows.now = clock.at(time);
+        let env = Surroundings { settings: &self.settings, time, clock, sink };
         Step { frame, env, scratch: &mut self.scratch, tables: &mut self.tables }
             .run(arrival, &mut self.flows)
     }
@@ -55,55 +55,70 @@ impl Replay {
         &self.scratch
     }
 
-    /// Hands on the flows' counters, and forgets the flows that have been idle too long.
-    pub fn collect(&mut self, analysis: &mut Analysis, now: Moment) {
-        let FlowTable { slots, index, untracked } = &mut self.flows;
-        let limit = idle_limit(slots.len());
-        let mut collect = |flow: &mut Flow| {
-            let counters = std::mem::take(&mut flow.counters);
-            !counters.is_zero() && {
-                analysis.count(&flow.key, &counters, now);
-                true
-            }
-        };
-        collect(untracked);
-        slots.retain(|_, slot| {
-            if collect(&mut slot.flow) || slot.last_active == 0 {
-                slot.last_active = now.steady;
-            }
-            now.steady.saturating_sub(slot.last_active) <= limit
-                || index.remove(&slot.flow.fingerprint).is_none()
-        });
+    /// Hands on the counters of the flows that have had frames since the last call.
+    pub fn collect(&mut self, sink: Sink<'_>) {
+        let FlowTable { slots, untracked, uncollected, active, .. } = &mut self.flows;
+        untracked.collect(sink);
+        for index in uncollected.take() {
+            slots[index].collect(sink);
+            active.mark(index);
+        }
+    }
+
+    /// Forgets the flows that have been idle too long. Their counters must have been collected.
+    pub fn expire(&mut self, now: u64) {
+        let FlowTable { slots, active, .. } = &mut self.flows;
+        active.take().into_iter().for_each(|index| slots.touch(index, now));
+        slots.expire(now, idle_limit(slots.len()) + 1);
     }
 }
 
 struct Slot {
     flow: Flow,
-    last_active: u64,
+    /// The frames that have not been collected.
+    seen: Option<Span>,
+}
+
+impl Slot {
+    fn new(fingerprint: u64, key: FlowKey) -> Self {
+        Self { flow: Flow::new(fingerprint, key), seen: None }
+    }
+
+    fn collect(&mut self, sink: Sink<'_>) {
+        let counters = std::mem::take(&mut self.flow.counters);
+        if let Some(seen) = self.seen.take().filter(|_| !counters.is_zero()) {
+            sink(Input::Counts(&self.flow.key, &counters, seen));
+        }
+    }
 }
 
 struct FlowTable {
-    slots: Slab<Slot>,
-    index: HashMap<u64, usize>,
-    untracked: Flow,
+    /// By fingerprint.
+    slots: Table<u64, Slot>,
+    untracked: Slot,
+    uncollected: ChangeSet,
+    /// Since the last expiry.
+    active: ChangeSet,
+    /// The time of the frame in hand.
+    now: Moment,
 }
 
 impl Flows for FlowTable {
     fn find(&mut self, fingerprint: u64) -> Option<&mut Flow> {
-        Some(&mut self.slots[*self.index.get(&fingerprint)?].flow)
+        Some(&mut self.slots.get_mut(&fingerprint)?.flow)
     }
 
     fn find_or_add(&mut self, fingerprint: u64, key: &FlowKey) -> Option<&mut Flow> {
-        let slot = match self.index.get(&fingerprint) {
-            Some(&slot) => slot,
-            None if self.slots.len() >= FLOW_SLOTS => return Some(&mut self.untracked),
-            None => {
-                let slot = self.slots.insert(Slot { flow: Flow::new(fingerprint, *key), last_active: 0 });
-                self.index.insert(fingerprint, slot);
-                slot
-            }
-        };
-        Some(&mut self.slots[slot].flow)
+        let slot =
+            match self.slots.find_or_add(&fingerprint, self.now.steady, || Slot::new(fingerprint, *key)) {
+                Some(index) => {
+                    self.uncollected.mark(index);
+                    &mut self.slots[index]
+                }
+                None => &mut self.untracked,
+            };
+        slot.seen.get_or_insert(Span::at(self.now)).last = self.now;
+        Some(&mut slot.flow)
     }
 }
 
@@ -111,7 +126,7 @@ struct Surroundings<'a> {
     settings: &'a Settings,
     time: u64,
     clock: Clock,
-    consumer: &'a mut dyn Consumer,
+    sink: Sink<'a>,
 }
 
 impl Env for Surroundings<'_> {
@@ -144,11 +159,12 @@ impl Env for Surroundings<'_> {
     fn send<R: Sent>(&mut self, _: Ring, fill: impl FnOnce(&mut R)) -> bool {
         let mut record = R::zeroed();
         fill(&mut record);
-        self.consumer.record(record.as_record(), self.clock);
+        let record = record.as_record();
+        (self.sink)(Input::Record(record, self.clock.of(record.head())));
         true
     }
 
     fn note_fpdu(&mut self, headers: &[u8; HEADERS_LIMIT]) {
-        self.consumer.fpdu(headers);
+        (self.sink)(Input::Fpdu(headers));
     }
 }

@@ -15,10 +15,14 @@ pub use json::Json;
 pub use text::Text;
 pub use tui::{Showing, Tui};
 
-use crate::analysis::{Event, Snapshot};
+use crate::model::{Event, Scope, Snapshot};
 
 pub trait View {
-    fn event(&mut self, event: &Event);
+    fn event(&mut self, event: Event);
+
+    /// What it shows of an interval; None if it shows none.
+    fn interval_scope(&self) -> Option<Scope>;
+
     fn interval(&mut self, snapshot: &Snapshot);
 
     /// Shows what has come since the last call. An error ends the run.

@@ -6,6 +6,8 @@ use std::{
     thread::JoinHandle,
 };
 
+use crate::model::{Event, EventKind};
+
 /// Entries are handed to the writer in chunks of about this size.
 const CHUNK: usize = 64 << 10;
 /// How many chunks may wait.
@@ -18,6 +20,12 @@ pub enum Priority {
     /// Atomics and intervals, which never stop coming.
     Bulk,
     Notable,
+}
+
+impl Priority {
+    pub fn of(event: &Event) -> Self {
+        if matches!(event.kind, EventKind::Atomic(_)) { Self::Bulk } else { Self::Notable }
+    }
 }
 
 pub struct Stdout {

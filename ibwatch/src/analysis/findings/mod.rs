@@ -1,79 +1,89 @@
-//! Findings: what is wrong, in one sentence, with the evidence and what to try.
+//! Findings: what is wrong, and the evidence for it.
 //!
-//! The [`rules`] say what they see, again and again. The [`Board`] merges the repeats, and resolves
-//! a finding that has not been repeated for a while.
+//! The [`rules`] report what they see, again and again, judged by the [`thresholds`]. The [`store`]
+//! merges the repeats, and resolves a finding that has not been repeated for a while.
 
-mod board;
-mod kind;
+mod context;
+mod episodes;
 mod rules;
-mod spells;
+mod store;
+mod thresholds;
 
-pub use board::{Board, Finding, Report};
-pub use kind::{Kind, Severity};
-use spells::Spells;
+pub use context::RuleContext;
+use episodes::Episodes;
+use rules::{Rule, Silences, Tick};
+use store::FindingStore;
 
-use super::{
-    Capture, Deltas, Event, Moment, QpFilter, flows::Flows, host::Host, hot::HotAddresses, ledger::Ledger,
-};
-
-/// The state of the analysis, which the rules look over about once a second.
-pub struct Review<'a> {
-    pub now: Moment,
-    /// No more will be seen.
-    pub at_end: bool,
-    pub flows: &'a Flows,
-    pub ledger: &'a Ledger,
-    pub host: &'a Host,
-    /// What was booked since the last review.
-    pub deltas: &'a Deltas,
-    pub hot: &'a HotAddresses,
-    pub capture: &'a Capture,
-    /// Operations that a jump of the clock left without a latency.
-    pub untimed: u64,
-    pub qps: &'a [QpFilter],
-}
-
-/// A rule watches events, reviews the state, or both.
-trait Rule {
-    fn observe(&mut self, _event: &Event, _board: &mut Board) {}
-    fn review(&mut self, _review: &Review<'_>, _spells: &Spells, _board: &mut Board) {}
-}
+use super::flows::{FlowId, Silence};
+use crate::model::{Event, Limit, Scope, finding::Finding};
 
 pub struct Findings {
+    silences: Silences,
     rules: Vec<Box<dyn Rule>>,
-    spells: Spells,
-    pub board: Board,
+    episodes: Episodes,
+    store: FindingStore,
+    previous_tick: Option<u64>,
 }
 
 impl Findings {
-    pub fn new(muted: Vec<Kind>) -> Self {
-        Self { rules: rules::all(), spells: Spells::default(), board: Board::new(muted) }
+    pub fn new() -> Self {
+        Self {
+            silences: Silences::default(),
+            rules: rules::all(),
+            episodes: Episodes::new(),
+            store: FindingStore::new(),
+            previous_tick: None,
+        }
     }
 
     pub fn observe(&mut self, event: &Event) {
-        self.spells.observe(event);
+        self.episodes.observe(event);
         for rule in &mut self.rules {
-            rule.observe(event, &mut self.board);
+            if let Some(report) = rule.observe(event) {
+                self.store.report(event.at, report);
+            }
         }
     }
 
-    pub fn review(&mut self, review: &Review<'_>) {
-        self.spells.update(review.deltas, review.now);
+    pub fn note_silence(&mut self, flow: FlowId, silence: Silence) {
+        self.silences.silent.push((flow, silence));
+    }
+
+    pub fn note_answer(&mut self, flow: FlowId) {
+        self.silences.answered.push(flow);
+    }
+
+    pub fn tick(&mut self, context: &RuleContext<'_>) {
+        let now = context.now;
+        let previous = self.previous_tick.replace(now.steady);
+        self.episodes.update(context.booked, previous.unwrap_or(now.steady), now.steady);
+        self.silences.tick(context, &mut self.store);
         for rule in &mut self.rules {
-            rule.review(review, &self.spells, &mut self.board);
+            let reports =
+                rule.tick(&Tick { context, previous, episodes: &self.episodes, store: &self.store });
+            self.store.report_all(now, reports);
         }
-        self.board.resolve_lapsed(review.now);
+        self.store.resolve_lapsed(now);
     }
 
-    pub fn all(&self) -> impl Iterator<Item = &Finding> {
-        self.board.all()
+    /// The gravest first.
+    pub fn list(&self, scope: Scope) -> Vec<Finding> {
+        let mut findings: Vec<_> = match scope {
+            Scope::Changes => Vec::new(),
+            Scope::Present | Scope::Status => self.store.active().cloned().collect(),
+            Scope::Run => self.store.active().chain(self.store.resolved()).cloned().collect(),
+        };
+        findings.sort_by_key(|finding| (finding.severity, finding.id));
+        findings
     }
 
+    /// Those that were raised, became graver or resolved since the last call.
     pub fn take_changes(&mut self) -> Vec<Event> {
-        self.board.take_changes()
+        self.store.take_changes()
     }
 
-    pub fn turned_away(&self) -> u64 {
-        self.board.turned_away + self.spells.turned_away
+    pub fn turned_away(&self) -> impl Iterator<Item = (Limit, u64)> {
+        let of_rules = self.rules.iter().filter_map(|rule| rule.turned_away());
+        self.store.turned_away().into_iter().chain([self.episodes.turned_away()]).chain(of_rules)
     }
 }

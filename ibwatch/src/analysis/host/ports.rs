@@ -1,157 +1,27 @@
 //! Each port's counters, as differences from the first reading.
 
-use std::{collections::BTreeMap, ops::AddAssign};
-
 use foldhash::HashMap;
-use ibwatch_common::wire::Address;
-use serde::Serialize;
 
 use crate::{
-    analysis::{Moment, snapshot::Span},
+    model::{
+        Limit, Moment, Scope, Table,
+        host::{Count, Counts, PortCounter, PortFigures, PortInfo, PortReading},
+    },
     units::per_second,
 };
 
 const PORT_LIMIT: usize = 256;
 
-/// What a counter means, whatever its driver calls it.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    strum::IntoStaticStr,
-    strum::EnumCount,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum PortCounter {
-    SentBytes,
-    ReceivedBytes,
-    SentPackets,
-    ReceivedPackets,
-    /// Gaps in the PSNs, that this port found or was told of.
-    SequenceErrors,
-    AckTimeouts,
-    TcpRetransmits,
-    RnrNaksSent,
-    RnrNaksReceived,
-    RetryExceeded,
-    RnrRetryExceeded,
-    /// Work requests that completed with any error.
-    FailedRequests,
-    CnpsSent,
-    CnpsReceived,
-    EcnMarked,
-    PausesSent,
-    PausesReceived,
-    PfcSent,
-    PfcReceived,
-    /// Ticks in which an InfiniBand port had data but no credit.
-    TransmitWait,
-    Discards,
-    CrcErrors,
-    LinkFlaps,
-}
-
-impl PortCounter {
-    fn is_traffic(self) -> bool {
-        self <= Self::ReceivedPackets
-    }
-}
-
-/// A counter that the driver lacks is absent, not zero.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Counts(BTreeMap<PortCounter, u64>);
-
-impl Counts {
-    pub fn get(&self, counter: PortCounter) -> Option<u64> {
-        self.0.get(&counter).copied()
-    }
-
-    pub fn sum(&self, counters: &[PortCounter]) -> u64 {
-        counters.iter().filter_map(|&counter| self.get(counter)).fold(0, u64::saturating_add)
-    }
-
-    pub fn packets(&self) -> u64 {
-        self.sum(&[PortCounter::SentPackets, PortCounter::ReceivedPackets])
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (PortCounter, u64)> {
-        self.0.iter().map(|(&counter, &count)| (counter, count))
-    }
-
-    /// Those that have risen, traffic aside.
-    pub fn troubles(&self) -> impl Iterator<Item = (PortCounter, u64)> {
-        self.iter().filter(|&(counter, count)| count != 0 && !counter.is_traffic())
-    }
-
-    fn add(&mut self, counter: PortCounter, count: u64) {
-        let sum = self.0.entry(counter).or_default();
-        *sum = sum.saturating_add(count);
-    }
-}
-
-impl AddAssign<&Self> for Counts {
-    fn add_assign(&mut self, other: &Self) {
-        other.iter().for_each(|(counter, count)| self.add(counter, count));
-    }
-}
-
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct PortInfo {
-    pub device: String,
-    pub port: u32,
-    pub driver: Option<String>,
-    /// Its traffic passes no hook of this host.
-    pub offloads: bool,
-    pub interface: Option<String>,
-    /// `active`, `down`, `init` and so on; `gone` once the device has.
-    pub state: String,
-    pub link_bits_per_second: Option<u64>,
-    #[serde(skip)]
-    pub addresses: Vec<Address>,
-    /// The command that feeds this port's packets to ibwatch, if it has one.
-    #[serde(skip)]
-    pub sniffer: Option<String>,
-}
-
-impl PortInfo {
-    /// As the `rdma` tool writes it.
-    pub fn name(&self) -> String {
-        format!("{}/{}", self.device, self.port)
-    }
-}
-
-/// One of the driver's counters, in bytes or events.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Count {
-    pub counter: PortCounter,
-    /// Several may add up to one [`PortCounter`]. Each is followed on its own, since any may fail to read.
-    pub origin: String,
-    pub value: u64,
-}
-
-#[derive(Clone, Debug)]
-pub struct PortReading {
-    pub info: PortInfo,
-    pub counts: Vec<Count>,
-}
-
 /// What was counted between two readings.
 #[derive(Clone, Debug, Default)]
-pub struct Stretch {
+pub struct Period {
     pub counts: Counts,
     /// Steady time.
     pub start: u64,
     duration: u64,
 }
 
-impl Stretch {
+impl Period {
     fn extend(&mut self, next: &Self) {
         if self.duration == 0 {
             self.start = next.start;
@@ -164,45 +34,32 @@ impl Stretch {
 #[derive(Default)]
 pub struct Port {
     pub info: PortInfo,
-    /// Since the last review of the findings.
-    pub fresh: Stretch,
-    pub total: Stretch,
-    interval: Stretch,
-    latest: Stretch,
+    /// Since the last tick.
+    pub fresh: Period,
+    pub total: Period,
+    interval: Period,
+    latest: Period,
     values: HashMap<String, u64>,
     read_at: Option<u64>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct PortFigures {
-    #[serde(flatten)]
-    pub info: PortInfo,
-    pub sent_bytes_per_second: Option<f64>,
-    pub received_bytes_per_second: Option<f64>,
-    pub sent_packets_per_second: Option<f64>,
-    pub received_packets_per_second: Option<f64>,
-    pub open_queue_pairs: u64,
-    /// Over the snapshot's span.
-    pub counters: Counts,
 }
 
 impl Port {
     fn update(&mut self, reading: PortReading, now: u64) {
         let start = self.read_at.replace(now).unwrap_or(now);
-        self.latest = Stretch { counts: Counts::default(), start, duration: now.saturating_sub(start) };
+        self.latest = Period { counts: Counts::default(), start, duration: now.saturating_sub(start) };
         for Count { counter, origin, value } in reading.counts {
             let before = self.values.insert(origin, value).unwrap_or(value);
             // One that has fallen was reset or has wrapped.
             self.latest.counts.add(counter, value.checked_sub(before).unwrap_or(value));
         }
-        for stretch in [&mut self.fresh, &mut self.interval, &mut self.total] {
-            stretch.extend(&self.latest);
+        for period in [&mut self.fresh, &mut self.interval, &mut self.total] {
+            period.extend(&self.latest);
         }
         self.info = reading.info;
     }
 
-    pub(super) fn figures(&self, span: Span, open_queue_pairs: u64) -> PortFigures {
-        let counted = if span == Span::Run { &self.total } else { &self.interval };
+    pub(super) fn figures(&self, scope: Scope, open_queue_pairs: u64) -> PortFigures {
+        let counted = if scope.is_interval() { &self.interval } else { &self.total };
         // Readings keep their own pace, so an interval may have none.
         let timed = if counted.duration == 0 { &self.latest } else { counted };
         let rate = |counter| timed.counts.get(counter).map(|count| per_second(count, timed.duration));
@@ -220,45 +77,45 @@ impl Port {
     }
 }
 
-/// In the order in which they were first read.
-#[derive(Default)]
+/// By device and number.
 pub struct Ports {
-    ports: Vec<Port>,
-    pub turned_away: u64,
+    ports: Table<(String, u32), Port>,
 }
 
 impl Ports {
+    pub fn new() -> Self {
+        Self { ports: Table::new(Limit::Ports, PORT_LIMIT) }
+    }
+
+    pub fn turned_away(&self) -> (Limit, u64) {
+        self.ports.turned_away()
+    }
+
+    /// In the order in which they were first read.
     pub fn iter(&self) -> impl Iterator<Item = &Port> {
-        self.ports.iter()
+        self.ports.oldest_first().map(|index| &self.ports[index])
     }
 
     pub fn update(&mut self, reading: PortReading, at: Moment) {
-        let is_same =
-            |port: &Port| port.info.device == reading.info.device && port.info.port == reading.info.port;
-        let index = self.ports.iter().position(is_same).unwrap_or(self.ports.len());
-        if index == PORT_LIMIT {
-            self.turned_away += 1;
-            return;
+        let key = (reading.info.device.clone(), reading.info.port);
+        if let Some(index) = self.ports.find_or_add(&key, at.steady, Port::default) {
+            self.ports[index].update(reading, at.steady);
         }
-        if index == self.ports.len() {
-            self.ports.push(Port::default());
-        }
-        self.ports[index].update(reading, at.steady);
     }
 
     /// Its totals stay. Should it come back, its counters start anew.
     pub fn mark_gone(&mut self, device: &str) {
-        for port in self.ports.iter_mut().filter(|port| port.info.device == device) {
+        for port in self.ports.values_mut().filter(|port| port.info.device == device) {
             "gone".clone_into(&mut port.info.state);
             (port.latest, port.values, port.read_at) = Default::default();
         }
     }
 
-    pub fn reviewed(&mut self) {
-        self.ports.iter_mut().for_each(|port| port.fresh = Stretch::default());
+    pub fn end_tick(&mut self) {
+        self.ports.values_mut().for_each(|port| port.fresh = Period::default());
     }
 
     pub fn close_interval(&mut self) {
-        self.ports.iter_mut().for_each(|port| port.interval = Stretch::default());
+        self.ports.values_mut().for_each(|port| port.interval = Period::default());
     }
 }

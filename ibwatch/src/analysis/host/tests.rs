@@ -1,19 +1,23 @@
 //! A port that is read once a second, under a virtual clock.
 
 use ibwatch_common::{
-    layout::{Counter, Counters, FlowKey, Protocol},
+    layout::{Counter, Counters, FlowKey, Protocol, Transport},
     wire::Address,
 };
 
-use super::{
-    CmEvent, CmStep, Count, Host, Observation, Peer, PortCounter as C, PortInfo, PortReading, QpState,
-    QpType, QueuePair, Socket,
-};
-use crate::analysis::{
-    Analysis, Clock, End, Event, EventType, Moment, Options, Snapshot, What,
-    findings::{Finding, Kind, Severity},
-    management::{Reject, Side},
-    time::SECOND,
+use super::Host;
+use crate::{
+    analysis::{Analysis, Options},
+    model::{
+        Clock, End, Event, EventKind, EventType, Input, Moment, Snapshot, Span,
+        finding::{Evidence, Finding, Kind, Severity},
+        host::{
+            CmEvent, CmStep, Count, Observation, Peer, PortCounter as C, PortInfo, PortReading, QpState,
+            QpType, QueuePair, Socket,
+        },
+        management::{Reject, Side},
+        time::SECOND,
+    },
 };
 
 const DEVICE: &str = "mlx5_0";
@@ -38,11 +42,11 @@ impl Bench {
     }
 
     fn observe(&mut self, observation: Observation) -> &mut Self {
-        self.analysis.observe_host(observation, self.now);
+        self.analysis.take(Input::Host(Box::new(observation), self.now));
         self
     }
 
-    /// A second passes, the port is read, and the findings are reviewed.
+    /// A second passes, the port is read, and the rules run.
     fn read(&mut self, values: &[(C, u64)]) -> &mut Self {
         self.now = Clock::default().at(self.now.steady + SECOND);
         let info = PortInfo {
@@ -55,7 +59,7 @@ impl Bench {
         let counts =
             values.iter().map(|&(counter, value)| Count { counter, origin: format!("{counter:?}"), value });
         self.observe(Observation::Port(PortReading { info, counts: counts.collect() }));
-        self.analysis.advance(self.now);
+        self.analysis.tick(self.now, false);
         self
     }
 
@@ -68,17 +72,13 @@ impl Bench {
     }
 
     fn findings(&mut self, kind: Kind) -> Vec<Finding> {
-        self.summary().findings.into_iter().filter(|finding| finding.kind == kind).collect()
+        self.summary().findings.into_iter().filter(|finding| finding.kind() == kind).collect()
     }
 
-    fn candidates(&mut self) -> Vec<u64> {
+    fn candidates(&mut self) -> Vec<u32> {
         let [finding] = &self.findings(Kind::RetryExceeded)[..] else { panic!("not one finding") };
-        finding.evidence["candidates"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|qp| qp["qp"].as_u64().unwrap())
-            .collect()
+        let Evidence::RetryExceeded(evidence) = &finding.evidence else { unreachable!() };
+        evidence.candidates.iter().map(|candidate| candidate.qp).collect()
     }
 }
 
@@ -101,7 +101,7 @@ fn client(step: CmStep) -> CmEvent {
         id: Some(1),
         side: None,
         device: DEVICE.into(),
-        is_iwarp: false,
+        transport: Transport::Bth,
         local: Socket { address: HERE, port: Some(40_000) },
         remote: Socket { address: THERE, port: Some(4420) },
         qp: Some(1),
@@ -182,11 +182,11 @@ fn the_qp_table_pairs_flows_that_nothing_else_could() {
     counters[Counter::PACKETS] = 1;
     for (source, destination, id) in [(THERE, HERE, 5), (THERE, HERE, 6), (HERE, THERE, 8), (HERE, THERE, 9)]
     {
-        bench.analysis.count(
+        bench.analysis.take(Input::Counts(
             &FlowKey { source, destination, id, protocol: Protocol::RoceV2 as u32 },
             &counters,
-            bench.now,
-        );
+            Span::at(bench.now),
+        ));
     }
     bench.list(&[qp(5, 9, QpState::Rts), qp(6, 8, QpState::Rts)]).read(&[]);
     let pairs: Vec<_> = bench.summary().connections.iter().map(|row| row.ends).collect();
@@ -206,8 +206,8 @@ fn each_connection_on_a_reused_qp_is_reported() {
     for step in steps.iter().chain(&steps).cloned() {
         bench.observe(Observation::Connection(client(step)));
     }
-    let events = bench.read(&[]).analysis.events().map(|event| match event.what {
-        What::Connection(change) => (change.state.name(), change.server, change.service_port),
+    let events = bench.read(&[]).analysis.events().map(|event| match event.kind {
+        EventKind::Connection(change) => (change.state.name(), change.server, change.service_port),
         other => panic!("{other:?}"),
     });
     let expected = ["established", "closed", "established", "closed"]
@@ -220,7 +220,7 @@ fn a_reject_on_the_wire_before_the_first_reading_is_not_repeated() {
     let (mut host, at) = (Host::new(true), Moment::default());
     let mut reject = Reject::from_host(Some(8), End::qp(HERE, 1), End::qp(THERE, 9), Side::Server, None, &[]);
     reject.comm_ids = Some([0, 77]);
-    assert!(host.is_news(&Event { at, what: What::Reject(reject.into()) }));
+    assert!(host.is_news(&Event { at, kind: EventKind::Reject(reject.into()) }));
 
     let step = CmStep::RejectReceived { reason: 8, private_data: Vec::new() };
     host.observe(Observation::Connection(CmEvent { comm_ids: [77, 0], ..client(step) }), at);

@@ -8,7 +8,7 @@ use ibwatch_common::wire::{
 };
 
 use super::PENDING_LIMIT;
-use crate::analysis::{Atomic, End, Hex, Moment};
+use crate::model::{Atomic, End, Hex, Moment};
 
 #[derive(Default)]
 pub struct Atomics {

@@ -2,7 +2,6 @@
 
 mod atomics;
 mod reads;
-mod terminate;
 
 use atomics::Atomics;
 use ibwatch_common::{
@@ -13,86 +12,130 @@ use ibwatch_common::{
     },
 };
 use reads::Reads;
-pub use terminate::explain as explain_terminate;
 
-use super::{Moment, What, flows::Flows, results::Results};
+use super::flows::{Emission, FlowId, Flows, PerFlow, Profile};
+use crate::model::{ChangeSet, Event, EventKind, Limit, Moment, Span, Terminate};
 
 /// How many reads, and how many atomics, a flow may have pending; the oldest gives way. A NIC serves
 /// no more than a few hundred at once.
 const PENDING_LIMIT: usize = 1024;
 
-/// The requests that a flow has made.
 #[derive(Default)]
-pub struct State {
+pub struct Iwarp {
+    states: PerFlow<Option<Box<FlowState>>>,
+    /// Flows whose profile may have changed since it was last emitted.
+    changed: ChangeSet,
+    pending_dropped: u64,
+}
+
+#[derive(Default)]
+struct FlowState {
+    profile: Profile,
     reads: Reads,
     atomics: Atomics,
 }
 
-pub fn mpa(flows: &mut Flows, record: &MpaRecord, at: Moment) {
-    let keys = [record.head.key, record.head.key.reversed()];
-    let Some(frame) = record.frame() else { return keys.iter().for_each(|key| flows.close(key, at)) };
-    if !frame.is_reply()
-        && let Some(id) = flows.find(&keys[0])
-    {
-        // The ports have been used before.
-        flows.end_connection(id);
-    }
-    if let [Some(one), Some(other)] = keys.map(|key| flows.touch(&key, at)) {
-        flows.pair(one, other);
-        flows[one].traits.note(&record.head);
-        (flows[one].refused, flows[other].refused) = (frame.reject, frame.reject);
-    }
-}
-
-pub fn fpdu(flows: &mut Flows, results: &mut Results, record: &FpduRecord, at: Moment) {
-    let (Some(id), Some(fpdu)) = (flows.touch(&record.head.key, at), Fpdu::read(record.headers(), 0)) else {
-        return;
-    };
-    flows[id].traits.note(&record.head);
-    let (headers, body) = (record.headers(), Fpdu::UNTAGGED_DATA);
-    let [sender, receiver] = flows.ends(&flows[id]);
-    if fpdu.opcode == opcode::TERMINATE {
-        if let Some(terminate) = terminate::explain(headers, sender, receiver) {
-            results.emit(at, What::Terminate(terminate));
+impl Iwarp {
+    pub fn mpa(&mut self, flows: &mut Flows, record: &MpaRecord, at: Moment, out: &mut Vec<Emission>) {
+        let keys = [record.head.key, record.head.key.reversed()];
+        let Some(frame) = record.frame() else { return keys.iter().for_each(|key| flows.close(key)) };
+        if !frame.is_reply()
+            && let Some(id) = flows.find(&keys[0])
+        {
+            // The ports have been used before.
+            self.end_connection(flows, id, out);
         }
-        return;
-    }
-    if !flows.is_selected(&flows[id], &results.qps) {
-        return;
+        if let [Some(one), Some(other)] = keys.map(|key| flows.touch(&key, at)) {
+            flows.pair(one, other);
+            self.state(one).profile.note(&record.head);
+            for id in [one, other] {
+                flows.set_rejected(id, frame.reject);
+            }
+        }
     }
 
-    let is_request = matches!(fpdu.opcode, opcode::READ_REQUEST | opcode::ATOMIC_REQUEST);
-    let Some(requester) = (if is_request { Some(id) } else { flows[id].partner }) else { return };
-    let flow = &mut flows[requester];
-    let state = flow.iwarp.get_or_insert_default();
-    match fpdu.opcode {
-        opcode::READ_REQUEST => {
-            let request = ReadRequest::read(headers, body).unwrap_or_default();
-            results.pending_dropped += u64::from(state.reads.add(record, &request, at));
-        }
-        opcode::ATOMIC_REQUEST => {
-            let request = AtomicRequest::read(headers, body).unwrap_or_default();
-            results.pending_dropped += u64::from(state.atomics.add(request, at));
-        }
-        opcode::READ_RESPONSE => {
-            let sink = Tagged::read(headers, Fpdu::SIZE).unwrap_or_default();
-            let end = sink.offset.wrapping_add(fpdu.data_length().into());
-            if record.sampled == 0 {
-                flow.traits.note_pipeline(state.reads.len() + state.atomics.len());
+    pub fn fpdu(&mut self, flows: &mut Flows, record: &FpduRecord, at: Moment, out: &mut Vec<Emission>) {
+        let (headers, body) = (record.headers(), Fpdu::UNTAGGED_DATA);
+        let (Some(id), Some(fpdu)) = (flows.touch(&record.head.key, at), Fpdu::read(headers, 0)) else {
+            return;
+        };
+        self.state(id).profile.note(&record.head);
+        let [sender, receiver] = flows.ends(id);
+        match (fpdu.opcode, flows.partner(id)) {
+            (opcode::TERMINATE, _) => {
+                let terminate = Terminate::parse(headers, sender, receiver);
+                out.extend(
+                    terminate.map(|terminate| {
+                        Emission::Event(Event { at, kind: EventKind::Terminate(terminate) })
+                    }),
+                );
             }
-            if let Some(sent) = state.reads.answer(record, (sink.stag, end)) {
-                results.time(&mut flow.fresh, Operation::Read, sent, at);
+            (opcode::READ_REQUEST, _) => {
+                let request = ReadRequest::read(headers, body).unwrap_or_default();
+                self.pending_dropped += u64::from(self.state(id).reads.add(record, &request, at));
             }
+            (opcode::ATOMIC_REQUEST, _) => {
+                let request = AtomicRequest::read(headers, body).unwrap_or_default();
+                self.pending_dropped += u64::from(self.state(id).atomics.add(request, at));
+            }
+            (opcode::READ_RESPONSE, Some(flow)) => {
+                let sink = Tagged::read(headers, Fpdu::SIZE).unwrap_or_default();
+                let end = sink.offset.wrapping_add(fpdu.data_length().into());
+                if let Some(first) = self.requester(flow, record).reads.answer(record, (sink.stag, end)) {
+                    out.push(Emission::Completed {
+                        flow,
+                        operation: Operation::Read,
+                        span: Span { first, last: at },
+                    });
+                }
+            }
+            (opcode::ATOMIC_RESPONSE, Some(flow)) => {
+                let response = AtomicResponse::read(headers, body).unwrap_or_default();
+                if let Some((mut atomic, first)) =
+                    self.requester(flow, record).atomics.answer(&response, receiver, sender)
+                {
+                    atomic.latency_ns = at.since(first);
+                    out.push(Emission::Completed {
+                        flow,
+                        operation: atomic.op,
+                        span: Span { first, last: at },
+                    });
+                    out.push(Emission::Atomic { flow, atomic, at });
+                }
+            }
+            _ => {}
         }
-        _ => {
-            let response = AtomicResponse::read(headers, body).unwrap_or_default();
-            if record.sampled == 0 {
-                flow.traits.note_pipeline(state.reads.len() + state.atomics.len());
-            }
-            if let Some((mut atomic, sent)) = state.atomics.answer(&response, receiver, sender) {
-                atomic.latency_ns = results.time(&mut flow.fresh, atomic.op, sent, at);
-                results.atomic(&mut flow.fresh, atomic, at);
-            }
+    }
+
+    pub fn emit_profiles(&mut self, out: &mut Vec<Emission>) {
+        for id in self.changed.take() {
+            out.extend(self.states[id].as_ref().map(|state| Emission::Profile(id, state.profile)));
         }
+    }
+
+    /// Drops all that is pending on a flow and its partner.
+    pub fn end_connection(&mut self, flows: &mut Flows, id: FlowId, out: &mut Vec<Emission>) {
+        for id in flows.with_partner(id) {
+            out.extend(self.states.take(id).map(|state| Emission::Profile(id, state.profile)));
+        }
+        flows.end_connection(id, out);
+    }
+
+    pub fn turned_away(&self) -> (Limit, u64) {
+        (Limit::PendingOperations, self.pending_dropped)
+    }
+
+    fn state(&mut self, id: FlowId) -> &mut FlowState {
+        self.changed.mark(id);
+        self.states[id].get_or_insert_default()
+    }
+
+    /// The state of the flow that `response` answers.
+    fn requester(&mut self, id: FlowId, response: &FpduRecord) -> &mut FlowState {
+        let state = self.state(id);
+        if response.sampled == 0 {
+            state.profile.note_pipeline(state.reads.len() + state.atomics.len());
+        }
+        state
     }
 }

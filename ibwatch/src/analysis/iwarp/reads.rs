@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use ibwatch_common::{layout::FpduRecord, wire::iwarp::ReadRequest};
 
 use super::PENDING_LIMIT;
-use crate::analysis::Moment;
+use crate::model::Moment;
 
 /// The STag that a response writes to, and the offset at which it ends.
 type Sink = (u32, u64);

@@ -1,47 +1,38 @@
-//! Management traffic: how connections begin and end ([`connection`]), why they are refused
-//! ([`reject`]), transfers of many datagrams ([`rmpp`]), and counts of it all ([`census`]).
+//! Management traffic: how connections begin, end or are refused ([`connection`]), transfers of many
+//! datagrams ([`rmpp`]), and counts of it all ([`mad_counts`]).
 
-mod census;
 mod connection;
-mod data;
 mod datagram;
-pub mod names;
-mod reject;
+mod mad_counts;
 mod rmpp;
-mod table;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 
-use census::Census;
-pub use census::MadCount;
 use connection::{Cm, Mpa};
-pub use connection::{ConnectionChange, State};
-pub use data::Data;
-pub use datagram::Partial;
-use datagram::{Datagram, Route};
+use datagram::Datagram;
 use ibwatch_common::{
     layout::{FlowKey, MadRecord, MpaRecord},
     wire::{mad::class, rmpp::kind},
 };
-pub use reject::{NvmeRequest, Reject, Side, Source, reason};
+use mad_counts::MadCounts;
 use rmpp::Transfers;
-pub use rmpp::{Transfer, TransferOutcome};
-use serde::{Serialize, Serializer};
-use table::Table;
 
-use super::{Distribution, End, Event, Moment, What};
+use crate::model::{
+    End, Event, EventKind, Limit, Moment,
+    management::{ConnectionChange, ConnectionTotals, ManagementSummary, Reject, TransferOutcome},
+};
 
-#[derive(Default)]
 pub struct Management {
-    census: Census,
+    counts: MadCounts,
     cm: Cm,
     mpa: Mpa,
     transfers: Transfers,
     totals: Totals,
 }
 
+/// What management traffic tells the rest of the analysis.
 #[derive(Clone, Debug)]
 pub enum Outcome {
     Event(Event),
@@ -62,39 +53,35 @@ pub enum Outcome {
 
 impl Outcome {
     fn connection(change: ConnectionChange, at: Moment) -> Self {
-        Self::Event(Event { at, what: What::Connection(Box::new(change)) })
+        Self::Event(Event { at, kind: EventKind::Connection(Box::new(change)) })
     }
 
     fn reject(reject: Reject, at: Moment) -> Self {
-        Self::Event(Event { at, what: What::Reject(Box::new(reject)) })
+        Self::Event(Event { at, kind: EventKind::Reject(Box::new(reject)) })
     }
 }
 
-/// Since the start.
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct ManagementSummary {
-    pub mads: Vec<MadCount>,
-    pub cm_messages: BTreeMap<&'static str, u64>,
-    #[serde(flatten)]
-    pub totals: Totals,
-    /// By the name of the table that was full.
-    #[serde(skip)]
-    pub turned_away: BTreeMap<&'static str, u64>,
-}
-
 /// What the events add up to.
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Totals {
-    pub connection_events: BTreeMap<State, u64>,
-    #[serde(rename = "setup_latency_ns", serialize_with = "percentiles")]
-    pub setup_latency: Distribution,
-    pub rmpp_transfers: BTreeMap<TransferOutcome, u64>,
+#[derive(Default)]
+struct Totals {
+    connections: ConnectionTotals,
+    rmpp_transfers: BTreeMap<TransferOutcome, u64>,
 }
 
 impl Management {
+    pub fn new() -> Self {
+        Self {
+            counts: MadCounts::new(),
+            cm: Cm::new(),
+            mpa: Mpa::new(),
+            transfers: Transfers::new(),
+            totals: Totals::default(),
+        }
+    }
+
     /// One whose transfers come with their data however long it is, up to the limit of reassembly.
     pub fn reporting_all_data() -> Self {
-        let mut management = Self::default();
+        let mut management = Self::new();
         management.transfers.report_all_data = true;
         management
     }
@@ -102,7 +89,7 @@ impl Management {
     pub fn datagram(&mut self, record: &MadRecord, at: Moment, out: &mut Vec<Outcome>) {
         let Some(datagram) = Datagram::new(record, at) else { return };
         let rmpp = rmpp::header(&datagram);
-        self.census.count(&datagram, rmpp.is_none_or(|(rmpp, _)| rmpp.kind == kind::DATA && rmpp.first));
+        self.counts.count(&datagram, rmpp.is_none_or(|(rmpp, _)| rmpp.kind == kind::DATA && rmpp.first));
         if let Some((rmpp, layout)) = rmpp {
             self.totals.add(out, |out| self.transfers.datagram(&datagram, rmpp, layout, out));
         } else if datagram.header.class == class::CONNECTION_MANAGER {
@@ -121,7 +108,7 @@ impl Management {
 
     /// Runs the timers.
     pub fn advance(&mut self, now: Moment, out: &mut Vec<Outcome>) {
-        self.census.advance(now);
+        self.counts.advance(now);
         self.totals.add(out, |out| {
             self.cm.advance(now, out);
             self.mpa.advance(now, out);
@@ -140,22 +127,23 @@ impl Management {
     }
 
     pub fn summary(&self) -> ManagementSummary {
-        let (kinds, requests) = self.census.turned_away();
-        let (cm, mpa) = (self.cm.turned_away(), self.mpa.turned_away());
-        let (transfers, transfer_data) = self.transfers.turned_away();
         ManagementSummary {
-            mads: self.census.kinds.values().cloned().collect(),
-            cm_messages: self.census.cm_messages.clone(),
-            totals: self.totals.clone(),
-            turned_away: BTreeMap::from([
-                ("mad_kinds", kinds),
-                ("mad_requests", requests),
-                ("handshakes", cm.0 + mpa.0),
-                ("open_connections", cm.1 + mpa.1),
-                ("rmpp_transfers", transfers),
-                ("rmpp_data", transfer_data),
-            ]),
+            mads: self.counts.kinds(),
+            cm_messages: self.counts.cm_messages.clone(),
+            connections: self.totals.connections.clone(),
+            rmpp_transfers: self.totals.rmpp_transfers.clone(),
         }
+    }
+
+    pub fn turned_away(&self) -> impl Iterator<Item = (Limit, u64)> {
+        [
+            self.counts.turned_away(),
+            self.cm.turned_away(),
+            self.mpa.turned_away(),
+            self.transfers.turned_away(),
+        ]
+        .into_iter()
+        .flatten()
     }
 }
 
@@ -166,21 +154,14 @@ impl Totals {
         work(out);
         for outcome in &out[before..] {
             match outcome {
-                Outcome::Event(Event { what: What::Connection(change), .. }) => {
-                    *self.connection_events.entry(change.state).or_default() += 1;
-                    if let (State::Established, Some(latency)) = (change.state, change.latency_ns) {
-                        self.setup_latency.record(latency);
-                    }
+                Outcome::Event(Event { kind: EventKind::Connection(change), .. }) => {
+                    self.connections.add(change);
                 }
-                Outcome::Event(Event { what: What::Rmpp(transfer), .. }) => {
+                Outcome::Event(Event { kind: EventKind::Rmpp(transfer), .. }) => {
                     *self.rmpp_transfers.entry(transfer.outcome).or_default() += 1;
                 }
                 _ => {}
             }
         }
     }
-}
-
-fn percentiles<S: Serializer>(distribution: &Distribution, serializer: S) -> Result<S::Ok, S::Error> {
-    distribution.percentiles().serialize(serializer)
 }

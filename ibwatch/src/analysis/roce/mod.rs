@@ -4,9 +4,10 @@ mod health;
 mod pairing;
 mod requests;
 mod source_ports;
+mod state;
+#[cfg(test)]
+mod testing;
 
-use health::Health;
-pub use health::Silence;
 use ibwatch_common::{
     layout::{FlowKey, TransportRecord},
     wire::{
@@ -14,207 +15,242 @@ use ibwatch_common::{
         transport::{Nak, rnr_wait_us},
     },
 };
-use pairing::{Basis, Matchmaker, Standing};
-use requests::{Request, Requests, Response};
+use pairing::{Basis, QpPairer};
+use requests::{Request, Response};
+use state::FlowState;
 
-use super::{
-    Atomic, End, Hex, Moment, Refusal, What,
-    flows::{FlowId, Flows},
-    results::Results,
+use super::flows::{Emission, FlowId, Flows, PerFlow, Profile};
+use crate::model::{
+    Atomic, ChangeSet, End, Event, EventKind, Hex, Limit, Moment, NakEvent, Span, time::SECOND,
 };
 
 /// How many requests may be pending on all flows together. Past it, each new one displaces its flow's oldest.
 const PENDING_LIMIT: usize = 1 << 18;
-
-/// What a flow keeps for the reliable transport.
-#[derive(Default)]
-pub struct State {
-    requests: Requests,
-    pub health: Health,
-    standing: Standing,
-    /// The connection has restarted, and this flow's first request of the new one is yet to come.
-    restart_expected: bool,
-}
+/// A requester that has not resent for this long has given up. The longest timeout in use is 17 s.
+const GIVEN_UP: u64 = 20 * SECOND;
 
 #[derive(Default)]
 pub struct Roce {
-    matchmaker: Matchmaker,
+    states: PerFlow<FlowState>,
+    pairer: QpPairer,
+    /// Flows whose profile may have changed since it was last emitted.
+    changed: ChangeSet,
+    /// Flows that have resent, or been silent, since the last tick.
+    resending: ChangeSet,
     pending: usize,
+    pending_dropped: u64,
 }
 
 impl Roce {
-    pub fn record(&mut self, flows: &mut Flows, results: &mut Results, record: &TransportRecord, at: Moment) {
+    pub fn record(
+        &mut self,
+        flows: &mut Flows,
+        record: &TransportRecord,
+        at: Moment,
+        out: &mut Vec<Emission>,
+    ) {
         let Some(id) = flows.touch(&record.head.key, at) else { return };
         if record.has(TransportRecord::RESTART) {
-            self.restart(flows, id);
+            self.restart(flows, id, out);
         }
-        let shape = Opcode(record.opcode).shape();
-        let traits = &mut flows[id].traits;
-        traits.note(&record.head);
-        traits.source_port = record.source_port;
-        traits.largest_payload = traits.largest_payload.max(record.payload);
+        let (shape, profile) = (Opcode(record.opcode).shape(), &mut self.states[id].profile);
+        profile.note(&record.head);
+        profile.source_port = record.source_port;
         if !shape.last {
-            traits.mtu = Some(record.payload);
+            profile.mtu = Some(record.payload);
         }
+        self.changed.mark(id);
         if shape.role == Role::Response {
-            self.response(flows, results, id, Response::new(record, at));
+            self.response(flows, id, Response::new(record, at), out);
         } else {
-            self.request(flows, results, id, record, at);
+            self.request(flows, id, record, at, out);
         }
     }
 
     /// The connection manager has named both QPs.
-    pub fn connect(&mut self, flows: &mut Flows, keys: [FlowKey; 2], path_mtu: Option<u16>, now: Moment) {
-        let [Some(one), Some(other)] = keys.map(|key| flows.touch(&key, now)) else { return };
-        for id in [one, other] {
-            self.end_connection(flows, id);
-        }
-        for id in [one, other] {
-            flows[id].traits.agreed_mtu = path_mtu;
-        }
-        self.matchmaker.pair(flows, one, other, Basis::Handshake);
-    }
-
-    /// Settles the pairing of each flow whose opposite the host's QP table `names`.
-    pub fn confirm(
+    pub fn connect(
         &mut self,
         flows: &mut Flows,
-        results: &mut Results,
-        names: impl Fn(&FlowKey) -> Option<FlowKey>,
+        keys: [FlowKey; 2],
+        path_mtu: Option<u16>,
+        now: Moment,
+        out: &mut Vec<Emission>,
     ) {
-        let released = self.matchmaker.confirm(flows, names);
-        self.deliver(flows, results, released);
+        let [Some(one), Some(other)] = keys.map(|key| flows.touch(&key, now)) else { return };
+        for id in [one, other] {
+            self.end_connection(flows, id, out);
+        }
+        for id in [one, other] {
+            self.states[id].profile.agreed_mtu = path_mtu;
+            self.changed.mark(id);
+        }
+        self.pairer.pair(flows, &self.states, one, other, Basis::Handshake);
+    }
+
+    /// The host's QP table has named both QPs.
+    pub fn confirm(&mut self, flows: &mut Flows, pair: [FlowId; 2], out: &mut Vec<Emission>) {
+        let released = self.pairer.confirm(flows, &self.states, pair);
+        self.deliver(flows, released, out);
     }
 
     /// When the oldest response came that still waits to be paired.
     pub fn holding_since(&self) -> Option<u64> {
-        self.matchmaker.holding_since()
+        self.pairer.holding_since()
     }
 
     /// Pairs on the best evidence the flows whose responses have waited long enough by `now`, or all.
-    pub fn release_held(&mut self, flows: &mut Flows, results: &mut Results, now: Option<Moment>) {
-        let released = self.matchmaker.settle_overdue(flows, now);
-        self.deliver(flows, results, released);
+    pub fn release_held(&mut self, flows: &mut Flows, now: Option<Moment>, out: &mut Vec<Emission>) {
+        let released = self.pairer.settle_overdue(flows, &self.states, now);
+        self.deliver(flows, released, out);
     }
 
-    /// Drops all that is pending on a flow.
-    pub fn forget(&mut self, flows: &mut Flows, id: FlowId) {
-        self.matchmaker.forget(flows, id);
-        self.pending -= std::mem::take(&mut flows[id].roce).requests.len();
+    pub fn emit_profiles(&mut self, out: &mut Vec<Emission>) {
+        // The ID of one that has expired may belong to another transport by now.
+        let is_known = |profile: &Profile| profile.records != 0 || profile.agreed_mtu.is_some();
+        let changed = self.changed.take().into_iter().filter(|&id| is_known(&self.states[id].profile));
+        out.extend(changed.map(|id| self.profile(id)));
     }
 
-    fn end_connection(&mut self, flows: &mut Flows, id: FlowId) {
-        for id in [Some(id), flows[id].partner].into_iter().flatten() {
-            self.forget(flows, id);
+    /// Tells which flows are silent, and which no longer are.
+    pub fn tick(&mut self, now: Moment, out: &mut Vec<Emission>) {
+        for id in self.resending.take() {
+            let FlowState { health, silent_at, .. } = &mut self.states[id];
+            if let Some(silence) = health.silence().filter(|silence| now.age_of(silence.latest) <= GIVEN_UP) {
+                *silent_at = Some(silence.psn);
+                out.push(Emission::Silent(id, silence));
+                self.resending.mark(id);
+            } else if silent_at.take_if(|psn| health.has_got_past(*psn)).is_some() {
+                out.push(Emission::Answered(id));
+            }
         }
-        flows.end_connection(id);
+    }
+
+    /// Drops all that is pending on a flow and its partner.
+    pub fn end_connection(&mut self, flows: &mut Flows, id: FlowId, out: &mut Vec<Emission>) {
+        for id in flows.with_partner(id) {
+            out.push(self.profile(id));
+            self.pairer.forget(flows, id);
+            self.pending -= self.states.take(id).requests.len();
+        }
+        flows.end_connection(id, out);
+    }
+
+    pub fn turned_away(&self) -> (Limit, u64) {
+        (Limit::PendingOperations, self.pending_dropped)
+    }
+
+    fn profile(&self, id: FlowId) -> Emission {
+        let state = &self.states[id];
+        Emission::Profile(id, Profile { is_recovering: state.health.is_recovering(), ..state.profile })
     }
 
     /// The step has noticed that the flow's QP number belongs to a new connection.
-    fn restart(&mut self, flows: &mut Flows, id: FlowId) {
-        if flows[id].roce.restart_expected {
+    fn restart(&mut self, flows: &mut Flows, id: FlowId, out: &mut Vec<Emission>) {
+        if self.states[id].restart_expected {
             return;
         }
-        let partner = flows[id].partner;
-        self.end_connection(flows, id);
+        let partner = flows.partner(id);
+        self.end_connection(flows, id, out);
         if let Some(partner) = partner {
-            flows[partner].roce.restart_expected = true;
+            self.states[partner].restart_expected = true;
         }
     }
 
     fn request(
         &mut self,
         flows: &mut Flows,
-        results: &mut Results,
         id: FlowId,
         record: &TransportRecord,
         at: Moment,
+        out: &mut Vec<Emission>,
     ) {
-        let flow = &mut flows[id];
-        let (state, paired) = (&mut flow.roce, flow.partner.is_some());
+        let (state, paired) = (&mut self.states[id], flows.partner(id).is_some());
         state.restart_expected = false;
+        if record.has(TransportRecord::REPEAT) || state.silent_at.is_some() {
+            self.resending.mark(id);
+        }
         if record.has(TransportRecord::REPEAT) {
             let request = state.requests.mark_resent(record.psn);
-            state.health.resent(record, request, at, flow.traits.mtu);
+            state.health.resent(record, request, at, state.profile.mtu);
             return;
         }
 
-        state.health.requested(record.psn, paired, &mut flow.fresh);
+        out.extend(state.health.requested(record.psn, paired).map(|stall| Emission::Stalled(id, stall)));
         self.pending -= state.requests.len();
-        results.pending_dropped += state.requests.add(record, at, self.pending >= PENDING_LIMIT);
+        self.pending_dropped += state.requests.add(record, at, self.pending >= PENDING_LIMIT);
         self.pending += state.requests.len();
         if paired && !record.has(TransportRecord::SAMPLED) {
-            flow.traits.note_pipeline(state.requests.depth());
+            state.profile.note_pipeline(state.requests.depth());
         }
-        self.matchmaker.requested(flows, id);
+        self.pairer.requested(flows, &self.states, id);
     }
 
-    fn response(&mut self, flows: &mut Flows, results: &mut Results, id: FlowId, response: Response) {
-        if self.matchmaker.is_settled(flows, id, &response) {
-            self.answer(flows, results, id, &response);
+    fn response(&mut self, flows: &mut Flows, id: FlowId, response: Response, out: &mut Vec<Emission>) {
+        if self.pairer.is_settled(flows, &self.states, id, &response) {
+            self.answer(flows, id, &response, out);
         } else {
-            let released = self.matchmaker.hold(flows, id, response);
-            self.deliver(flows, results, released);
+            let released = self.pairer.hold(flows, &self.states, id, response);
+            self.deliver(flows, released, out);
         }
     }
 
-    fn deliver(&mut self, flows: &mut Flows, results: &mut Results, mut released: Vec<(FlowId, Response)>) {
+    fn deliver(&mut self, flows: &Flows, mut released: Vec<(FlowId, Response)>, out: &mut Vec<Emission>) {
         released.sort_by_key(|(_, response)| response.at.steady);
         for (id, response) in released {
-            self.answer(flows, results, id, &response);
+            self.answer(flows, id, &response, out);
         }
     }
 
     /// Applies a response that came on flow `id` to the requests of its partner, if it has one.
-    fn answer(&mut self, flows: &mut Flows, results: &mut Results, id: FlowId, response: &Response) {
-        let [responder, requester] = flows.ends(&flows[id]);
-        let (partner, responder_mtu) = (flows[id].partner, flows[id].traits.mtu);
+    fn answer(&mut self, flows: &Flows, id: FlowId, response: &Response, out: &mut Vec<Emission>) {
         let mut refused = None;
-        if let Some(partner) = partner {
-            let selected = flows.is_selected(&flows[id], &results.qps);
-            let flow = &mut flows[partner];
-            let State { requests, health, .. } = &mut flow.roce;
+        if let Some(flow) = flows.partner(id) {
+            let responder_mtu = self.states[id].profile.mtu;
+            let FlowState { requests, health, profile, silent_at, .. } = &mut self.states[flow];
             self.pending -= requests.len();
-            flow.traits.note_pipeline(requests.answer(response, |request, is_first_to_cover| {
+            profile.note_pipeline(requests.answer(response, |request, is_first_to_cover| {
                 health.completed(request, response.payload);
-                if selected {
-                    let timed = is_first_to_cover && request.is_timed && !request.resent;
-                    let latency = timed
-                        .then(|| results.time(&mut flow.fresh, request.operation, request.sent, response.at));
-                    if let Some(atomic) = atomic(request, response, [requester, responder], latency.flatten())
-                    {
-                        results.atomic(&mut flow.fresh, atomic, response.at);
-                    }
+                let span = Span { first: request.sent, last: response.at };
+                let is_timed = is_first_to_cover && request.is_timed && !request.resent;
+                if is_timed {
+                    out.push(Emission::Completed { flow, operation: request.operation, span });
+                }
+                if request.operation.is_atomic() && !request.is_cut && !response.is_cut {
+                    let latency = span.last.since(span.first).filter(|_| is_timed);
+                    let atomic = atomic(request, response, flows.ends(flow), latency);
+                    out.push(Emission::Atomic { flow, atomic, at: response.at });
                 }
             }));
             self.pending += requests.len();
             let request = response.nak.and_then(|_| requests.containing(response.psn));
             refused = request.map(|request| (request.refused(), health.unproven_mtu(request, responder_mtu)));
-            health.answered(response, request, &mut flow.fresh);
+            health.answered(response, request, |stall| out.push(Emission::Stalled(flow, stall)));
+            if silent_at.is_some() {
+                self.resending.mark(flow);
+            }
+            self.changed.mark(flow);
         }
 
         if let Some(kind) = response.nak {
-            let refusal = Refusal {
-                from: responder,
-                to: requester,
+            let [from, to] = flows.ends(id);
+            let nak = NakEvent {
+                from,
+                to,
                 kind,
                 psn: response.psn.get(),
                 wait_ns: (kind == Nak::Rnr).then(|| 1000 * u64::from(rnr_wait_us(response.syndrome))),
                 request: refused.map(|(request, _)| request),
                 unproven_mtu: refused.and_then(|(_, mtu)| mtu),
             };
-            results.emit(response.at, What::Nak(refusal));
+            out.push(Emission::Event(Event { at: response.at, kind: EventKind::Nak(nak) }));
         }
     }
 }
 
-fn atomic(request: &Request, response: &Response, ends: [End; 2], latency_ns: Option<u64>) -> Option<Atomic> {
-    if !request.operation.is_atomic() || request.is_cut || response.is_cut {
-        return None;
-    }
+fn atomic(request: &Request, response: &Response, ends: [End; 2], latency_ns: Option<u64>) -> Atomic {
     let original = response.original;
     let swapped = (request.operation == Operation::CmpSwap).then_some(original == request.compare);
-    Some(Atomic {
+    Atomic {
         requester: ends[0],
         responder: ends[1],
         op: request.operation,
@@ -232,5 +268,5 @@ fn atomic(request: &Request, response: &Response, ends: [End; 2], latency_ns: Op
         }),
         swapped,
         latency_ns,
-    })
+    }
 }

@@ -1,7 +1,5 @@
 //! UDP source ports as evidence for pairing.
 
-use crate::analysis::flows::Flow;
-
 /// What the UDP source ports of two flows say of their being partners.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Ports {
@@ -11,10 +9,8 @@ pub enum Ports {
     Derived,
 }
 
-pub fn ports(requester: &Flow, responder: &Flow) -> Ports {
-    // Each flow is named after the QP that sends the other.
-    let (requester_qp, responder_qp) = (responder.key.id, requester.key.id);
-    let seen = [requester.traits.source_port, responder.traits.source_port];
+/// The QP numbers of a requester and a responder, and the ports that each sends from.
+pub fn ports([requester_qp, responder_qp]: [u32; 2], seen: [u16; 2]) -> Ports {
     if seen == [port_from_both_qps(requester_qp, responder_qp); 2]
         || seen == [port_from_own_qp(requester_qp), port_from_own_qp(responder_qp)]
     {

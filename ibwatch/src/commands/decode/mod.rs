@@ -1,22 +1,22 @@
 //! `ibwatch decode`: prints each RDMA frame of a capture.
 
 mod tracer;
+mod transfers;
 
 use std::{collections::VecDeque, time::Duration};
 
 use anyhow::Result;
 use ibwatch_common::layout::Record;
 pub use tracer::Tracer;
+use transfers::Transfers;
 
 use crate::{
-    analysis::{Analysis, Clock, Moment, Options, QpFilter, time::SECOND},
+    analysis::{Analysis, Options},
     cli::{Decode, DecodeOutput},
-    source::{
-        Consumer,
-        capture::{CaptureClock, Next, Reader},
-    },
+    model::{Input, Moment, QpFilter, time::SECOND},
+    source::capture::{CaptureClock, Next, Reader},
     view::{
-        decode::{Decoded, Transfers},
+        decode::Decoded,
         stdout::{Priority, Stdout},
     },
 };
@@ -35,18 +35,16 @@ struct Decoder<'a> {
     printed: u64,
 }
 
-impl Consumer for Decoder<'_> {
-    fn record(&mut self, record: Record<'_>, clock: Clock) {
-        if let (Record::Mad(mad), Some(transfers)) = (record, &mut self.transfers) {
-            transfers.datagram(mad, clock.of(&mad.head));
+impl Decoder<'_> {
+    fn take(&mut self, input: Input<'_>) {
+        if let (Input::Record(Record::Mad(mad), at), Some(transfers)) = (&input, &mut self.transfers) {
+            transfers.datagram(mad, *at);
         }
         if !self.arguments.filter.qp.is_empty() {
-            self.analysis.record(record, clock);
+            self.analysis.take(input);
         }
     }
-}
 
-impl Decoder<'_> {
     /// Prints the frames that need wait no longer by `now`, or all.
     fn release(&mut self, now: Option<Moment>) {
         let is_filtered = !self.arguments.filter.qp.is_empty();
@@ -87,7 +85,7 @@ pub fn run(arguments: &Decode) -> Result<()> {
         stdout: Stdout::new(false),
         printed: 0,
     };
-    let (mut now, mut next_review) = (Moment::default(), 0);
+    let (mut now, mut next_tick) = (Moment::default(), 0);
 
     let outcome = loop {
         let batch = match reader.next(Duration::from_secs(1)) {
@@ -98,22 +96,23 @@ pub fn run(arguments: &Decode) -> Result<()> {
         for (stamp, arrival, bytes) in (0..).map_while(|index| batch.frame(index)) {
             let time = clock.place(stamp);
             now = clock.current().at(time);
-            let frame = tracer.frame(bytes, arrival, time, clock.current(), &mut decoder);
+            let frame = tracer.frame(bytes, arrival, time, clock.current(), &mut |input| decoder.take(input));
             decoder.waiting.extend(frame);
             decoder.release(Some(now));
-            if time >= next_review {
-                tracer.replay.collect(&mut decoder.analysis, now);
-                decoder.analysis.advance(now);
+            if time >= next_tick {
+                tracer.replay.collect(&mut |input| decoder.take(input));
+                tracer.replay.expire(time);
+                decoder.analysis.tick(now, false);
                 if let Some(transfers) = &mut decoder.transfers {
                     transfers.advance(now);
                 }
-                next_review = time + SECOND / 2;
+                next_tick = time + SECOND / 2;
             }
         }
         decoder.stdout.flush()?;
     };
 
-    decoder.analysis.release_held();
+    decoder.analysis.tick(now, true);
     if let Some(transfers) = &mut decoder.transfers {
         transfers.finish(now);
     }

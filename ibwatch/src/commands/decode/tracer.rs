@@ -3,14 +3,14 @@
 use std::cell::RefCell;
 
 use ibwatch_common::{
-    layout::{Record, Settings},
+    layout::Settings,
     step::{Arrival, Verdict},
     wire::{Frame, table::Table},
 };
 
 use crate::{
-    analysis::Clock,
-    source::{Consumer, replay::Replay},
+    model::{Clock, Input, Sink},
+    source::replay::Replay,
     view::decode::{Decoded, Parsed},
 };
 
@@ -39,19 +39,6 @@ impl Frame for Traced<'_> {
     }
 }
 
-/// Keeps the headers of the FPDUs, and hands on the records.
-struct Fpdus<'a>(Vec<Vec<u8>>, &'a mut dyn Consumer);
-
-impl Consumer for Fpdus<'_> {
-    fn record(&mut self, record: Record<'_>, clock: Clock) {
-        self.1.record(record, clock);
-    }
-
-    fn fpdu(&mut self, headers: &[u8]) {
-        self.0.push(headers.to_vec());
-    }
-}
-
 pub struct Tracer {
     pub replay: Replay,
     settings: Settings,
@@ -70,12 +57,16 @@ impl Tracer {
         arrival: Arrival,
         time: u64,
         clock: Clock,
-        consumer: &mut dyn Consumer,
+        sink: Sink<'_>,
     ) -> Option<Decoded> {
-        let (headers, mut fpdus) = (RefCell::new(Vec::new()), Fpdus(Vec::new(), consumer));
+        let (headers, mut fpdus) = (RefCell::new(Vec::new()), Vec::new());
+        let mut keep_fpdus = |input: Input<'_>| match input {
+            Input::Fpdu(headers) => fpdus.push(headers.to_vec()),
+            other => sink(other),
+        };
         let malformed = self.replay.totals().malformed;
         let verdict =
-            self.replay.frame(Traced { bytes, headers: &headers }, arrival, time, clock, &mut fpdus);
+            self.replay.frame(Traced { bytes, headers: &headers }, arrival, time, clock, &mut keep_fpdus);
         let (latest, totals) = (self.replay.latest(), self.replay.totals());
         let (key, is_malformed) = (latest.key(), totals.malformed != malformed);
         let parsed = Parsed {
@@ -83,7 +74,7 @@ impl Tracer {
             key,
             headers: &headers.borrow(),
             transport: latest.transport(),
-            fpdus: &fpdus.0,
+            fpdus: &fpdus,
             is_malformed,
         };
         ((verdict != Verdict::Other || is_malformed) && self.settings.admits(key.source, key.destination))

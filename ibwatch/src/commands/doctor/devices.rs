@@ -2,7 +2,7 @@
 
 use super::{Check, Mark, kernel::Features};
 use crate::{
-    source::host::devices::{Device, Gid, Port},
+    source::sysfs::{Device, Gid, Port},
     units,
 };
 

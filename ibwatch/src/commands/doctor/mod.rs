@@ -7,7 +7,7 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 
-use crate::source::{host::devices::Sysfs, live::netlink::Link};
+use crate::source::{netlink::Link, sysfs::Sysfs};
 
 /// One line of the report.
 struct Check {

@@ -6,7 +6,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use crate::analysis::{
+use crate::model::{
     Clock,
     time::{MILLISECOND, SECOND},
 };

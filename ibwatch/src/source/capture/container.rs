@@ -6,7 +6,7 @@ use pcap_parser::{
 };
 
 use super::link::LinkType;
-use crate::analysis::time::SECOND;
+use crate::model::time::SECOND;
 
 /// No record is longer. tcpdump's limit is a quarter of this.
 pub const RECORD_LIMIT: usize = 1 << 20;

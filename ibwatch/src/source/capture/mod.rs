@@ -15,13 +15,13 @@ pub use clock::CaptureClock;
 use ibwatch_common::layout::Settings;
 pub use reader::{Batch, Next, Reader};
 
-use super::{Consumer, Progress, Source, replay::Replay};
-use crate::analysis::{Analysis, Capture, Moment, Vantage};
+use super::{Merge, Source, replay::Replay};
+use crate::model::{Moment, Sink, SourceStats, Vantage, VantageKind};
 
 /// How long a poll waits for a stream.
-const PATIENCE: Duration = Duration::from_millis(50);
+const STREAM_WAIT: Duration = Duration::from_millis(50);
 
-pub struct CaptureSource {
+struct CaptureSource {
     reader: Reader,
     batch: Batch,
     /// How many of the batch's frames have been replayed.
@@ -33,28 +33,24 @@ pub struct CaptureSource {
     replay: Replay,
 }
 
-impl CaptureSource {
-    pub fn open(path: &Path, settings: Settings) -> Result<Self> {
-        let clock = CaptureClock::new();
-        Ok(Self {
-            reader: Reader::open(path)?,
-            batch: Batch::default(),
-            done: 0,
-            due: None,
-            now: clock.now(),
-            clock,
-            replay: Replay::new(settings),
-        })
-    }
+pub fn open(path: &Path, settings: Settings) -> Result<Merge> {
+    let (reader, clock) = (Reader::open(path)?, CaptureClock::new());
+    let vantage = Vantage::new(VantageKind::Capture, reader.name.clone());
+    let source = CaptureSource {
+        reader,
+        batch: Batch::default(),
+        done: 0,
+        due: None,
+        now: clock.now(),
+        clock,
+        replay: Replay::new(settings),
+    };
+    Ok(Merge::new(vec![Box::new(source)], vec![vantage]))
 }
 
 impl Source for CaptureSource {
-    fn vantages(&self) -> Vec<Vantage> {
-        vec![Vantage { vantage: "capture", interface: self.reader.name.clone(), ..Vantage::default() }]
-    }
-
-    fn is_live(&self) -> bool {
-        false
+    fn poll_period(&self) -> Option<Duration> {
+        None
     }
 
     fn is_stream(&self) -> bool {
@@ -65,42 +61,50 @@ impl Source for CaptureSource {
         self.clock.current().at(self.now)
     }
 
-    fn poll(&mut self, consumer: &mut dyn Consumer, until: u64) -> Result<Progress> {
+    fn next_time(&mut self) -> Result<Option<u64>> {
         if self.done == self.batch.len() {
             let started = Instant::now();
-            match self.reader.next(PATIENCE)? {
+            match self.reader.next(STREAM_WAIT)? {
                 Next::Batch(batch) => (self.batch, self.done) = (batch, 0),
-                Next::End => return Ok(Progress::Ended),
+                Next::End => return Ok(None),
                 // Time passes for a sniffer that has nothing to show, but not for a slow disk.
                 Next::NothingYet if self.reader.is_stream => self.now = self.clock.wait(started.elapsed()),
                 Next::NothingYet => {}
             }
         }
+        let next = self.batch.frame(self.done);
+        Ok(Some(
+            next.map_or(self.now, |(stamp, ..)| *self.due.get_or_insert_with(|| self.clock.place(stamp))),
+        ))
+    }
+
+    fn emit_before(&mut self, until: u64, sink: Sink<'_>) {
         while let Some((stamp, arrival, bytes)) = self.batch.frame(self.done) {
             let time = self.due.take().unwrap_or_else(|| self.clock.place(stamp));
             if time >= until {
                 (self.due, self.now) = (Some(time), self.now.max(until));
                 break;
             }
-            self.replay.frame(bytes, arrival, time, self.clock.current(), consumer);
+            self.replay.frame(bytes, arrival, time, self.clock.current(), sink);
             (self.done, self.now) = (self.done + 1, self.now.max(time));
         }
-        Ok(Progress::Running)
     }
 
-    fn collect(&mut self, analysis: &mut Analysis) -> Capture {
-        let now = self.now();
-        self.replay.collect(analysis, now);
-        Capture {
+    fn collect(&mut self, sink: Sink<'_>) -> SourceStats {
+        self.replay.collect(sink);
+        SourceStats {
             totals: self.replay.totals(),
             clock_jumps: self.clock.jumps,
             duration: self.clock.elapsed_at(self.now),
-            ..Capture::default()
+            ..SourceStats::default()
         }
     }
 
-    fn stop(&mut self, _: &mut dyn Consumer) -> u64 {
+    fn expire(&mut self) {
+        self.replay.expire(self.now);
+    }
+
+    fn stop(&mut self) {
         self.reader.hide_progress();
-        self.replay.totals().frames
     }
 }

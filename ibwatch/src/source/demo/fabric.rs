@@ -11,7 +11,7 @@ use ibwatch_common::{
     },
 };
 
-use crate::analysis::time::MILLISECOND;
+use crate::model::time::MILLISECOND;
 
 const MICROSECOND: u64 = 1000;
 /// The traffic is made a round at a time.

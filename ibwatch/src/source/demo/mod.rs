@@ -4,126 +4,91 @@
 mod fabric;
 mod veth;
 
-use std::{
-    iter::Peekable,
-    time::{Duration, Instant, SystemTime},
-};
+use std::{iter::Peekable, time::Duration};
 
 use anyhow::Result;
 use fabric::Fabric;
 use ibwatch_common::step::{Arrival, Link};
 
 use super::{
-    Consumer, Progress, Source,
+    Merge, Source, clock,
     live::{LiveSource, Options},
     replay::Replay,
 };
-use crate::analysis::{Analysis, Capture, Clock, Moment, Vantage, time::SECOND};
+use crate::model::{Clock, Moment, Sink, SourceStats, Vantage, VantageKind};
 
-const VANTAGE: &str = "simulated";
-
-pub fn start(options: &Options) -> Result<Box<dyn Source>> {
+pub fn start(options: &Options) -> Merge {
     if rustix::process::geteuid().is_root() {
         match on_veth(options) {
-            Ok(source) => {
+            Ok(sources) => {
                 log::info!(
                     "watching a simulated fabric, on a veth pair in a private namespace, through the probe"
                 );
-                return Ok(Box::new(source));
+                return sources;
             }
             Err(error) => log::warn!("the demo goes without the probe: {error:#}"),
         }
     }
     log::info!("watching a simulated fabric, in user space; run it as root to see it cross the probe");
-    let wall = SystemTime::UNIX_EPOCH.elapsed()?.as_nanos() as u64;
-    Ok(Box::new(InUserSpace {
+    let started = clock::steady();
+    let source = InUserSpace {
         frames: Fabric::new().peekable(),
         replay: Replay::new(options.settings),
-        started: Instant::now(),
-        clock: Clock { offset: wall.wrapping_sub(ORIGIN), epoch: 0 },
-        now: ORIGIN,
-    }))
+        clock: clock::wall(),
+        started,
+        now: started,
+    };
+    Merge::new(vec![Box::new(source)], vec![Vantage::new(VantageKind::Simulated, "demo".to_owned())])
 }
 
-fn on_veth(options: &Options) -> Result<OnVeth> {
+fn on_veth(options: &Options) -> Result<Merge> {
     veth::create()?;
-    let probe = LiveSource::attach_quietly(&[veth::NEAR.to_owned()], options)?;
-    Ok(OnVeth { sender: Some(veth::Sender::start(Fabric::new())?), probe })
+    let probe = LiveSource::attach(&[veth::NEAR.to_owned()], options)?;
+    let simulated = |vantage| Vantage { kind: VantageKind::Simulated, ..vantage };
+    let vantages = probe.vantages().into_iter().map(simulated).collect();
+    // The sender comes first, so that it stops before the probe does.
+    Ok(Merge::new(vec![Box::new(veth::Sender::start(Fabric::new())?), Box::new(probe)], vantages))
 }
-
-struct OnVeth {
-    sender: Option<veth::Sender>,
-    probe: LiveSource,
-}
-
-impl Source for OnVeth {
-    fn vantages(&self) -> Vec<Vantage> {
-        self.probe.vantages().into_iter().map(|vantage| Vantage { vantage: VANTAGE, ..vantage }).collect()
-    }
-
-    fn is_live(&self) -> bool {
-        true
-    }
-
-    fn now(&self) -> Moment {
-        self.probe.now()
-    }
-
-    fn poll(&mut self, consumer: &mut dyn Consumer, until: u64) -> Result<Progress> {
-        self.probe.poll(consumer, until)
-    }
-
-    fn collect(&mut self, analysis: &mut Analysis) -> Capture {
-        self.probe.collect(analysis)
-    }
-
-    fn stop(&mut self, consumer: &mut dyn Consumer) -> u64 {
-        self.sender = None;
-        self.probe.stop(consumer)
-    }
-}
-
-/// The steady time at which the simulation starts.
-const ORIGIN: u64 = SECOND;
 
 struct InUserSpace {
     frames: Peekable<Fabric>,
     replay: Replay,
-    started: Instant,
     clock: Clock,
+    started: u64,
     now: u64,
 }
 
 impl Source for InUserSpace {
-    fn vantages(&self) -> Vec<Vantage> {
-        vec![Vantage { vantage: VANTAGE, interface: "demo".to_owned(), ..Vantage::default() }]
-    }
-
-    fn is_live(&self) -> bool {
-        true
+    fn poll_period(&self) -> Option<Duration> {
+        Some(Duration::from_millis(10))
     }
 
     fn now(&self) -> Moment {
         self.clock.at(self.now)
     }
 
-    fn poll(&mut self, consumer: &mut dyn Consumer, until: u64) -> Result<Progress> {
-        std::thread::sleep(Duration::from_millis(10));
-        self.now = until.min(ORIGIN + self.started.elapsed().as_nanos() as u64);
-        while let Some(frame) = self.frames.next_if(|frame| ORIGIN + frame.time < self.now) {
+    fn next_time(&mut self) -> Result<Option<u64>> {
+        Ok(self.frames.peek().map(|frame| self.started + frame.time))
+    }
+
+    fn emit_before(&mut self, until: u64, sink: Sink<'_>) {
+        while let Some(frame) = self.frames.next_if(|frame| self.started + frame.time < until) {
             let arrival = Arrival { link: Link::ETHERNET, place: frame.is_outgoing.into(), cut: false };
-            self.replay.frame(frame.bytes.as_slice(), arrival, ORIGIN + frame.time, self.clock, consumer);
+            self.replay.frame(frame.bytes.as_slice(), arrival, self.started + frame.time, self.clock, sink);
         }
-        Ok(Progress::Running)
+        self.now = until;
     }
 
-    fn collect(&mut self, analysis: &mut Analysis) -> Capture {
-        let now = self.now();
-        self.replay.collect(analysis, now);
-        Capture { totals: self.replay.totals(), duration: self.now - ORIGIN, ..Capture::default() }
+    fn collect(&mut self, sink: Sink<'_>) -> SourceStats {
+        self.replay.collect(sink);
+        SourceStats {
+            totals: self.replay.totals(),
+            duration: self.now - self.started,
+            ..SourceStats::default()
+        }
     }
 
-    fn stop(&mut self, _: &mut dyn Consumer) -> u64 {
-        self.replay.totals().frames
+    fn expire(&mut self) {
+        self.replay.expire(self.now);
     }
 }

@@ -19,7 +19,13 @@ use rustix::{
 };
 
 use super::fabric::Fabric;
-use crate::source::live::netlink::{Link, request};
+use crate::{
+    model::{Moment, Sink, SourceStats},
+    source::{
+        Source, clock,
+        netlink::{Link, request},
+    },
+};
 
 /// The end that the probe watches.
 pub const NEAR: &str = "demo0";
@@ -69,7 +75,7 @@ fn packet_socket(interface: &str) -> Result<OwnedFd> {
     Ok(socket)
 }
 
-/// Plays the fabric until it is dropped.
+/// Plays the fabric until it is stopped. It has no inputs of its own: its frames reach the probe.
 pub struct Sender {
     running: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
 }
@@ -94,8 +100,26 @@ impl Sender {
     }
 }
 
-impl Drop for Sender {
-    fn drop(&mut self) {
+impl Source for Sender {
+    fn poll_period(&self) -> Option<Duration> {
+        Some(Duration::MAX)
+    }
+
+    fn now(&self) -> Moment {
+        clock::wall().at(clock::steady())
+    }
+
+    fn next_time(&mut self) -> Result<Option<u64>> {
+        Ok(Some(u64::MAX))
+    }
+
+    fn emit_before(&mut self, _: u64, _: Sink<'_>) {}
+
+    fn collect(&mut self, _: Sink<'_>) -> SourceStats {
+        SourceStats::default()
+    }
+
+    fn stop(&mut self) {
         if let Some((keep_going, thread)) = self.running.take() {
             drop(keep_going);
             let _ = thread.join();

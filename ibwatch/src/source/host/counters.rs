@@ -4,8 +4,10 @@ use std::path::Path;
 
 use foldhash::HashMap;
 
-use super::devices::read;
-use crate::analysis::host::{Count, PortCounter as C};
+use crate::{
+    model::host::{Count, PortCounter as C},
+    source::sysfs::read,
+};
 
 /// Counters that add up to one figure.
 #[derive(Clone, Copy)]

@@ -5,7 +5,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use foldhash::HashMap;
 use rustix::net::{AddressFamily, SocketType, socket};
 
-use super::text;
+use crate::source::sysfs::text;
 
 const ETHTOOL_GSTRINGS: u32 = 0x1b;
 const ETHTOOL_GSTATS: u32 = 0x1d;

@@ -11,12 +11,14 @@ use foldhash::HashMap;
 use super::{
     Timed,
     counters::{CARRIER_LOSSES, Cards, CounterReader},
-    devices::{Device, Port, Sysfs, read},
     ethtool, resources,
 };
 use crate::{
-    analysis::host::{Observation, PortCounter, PortReading},
-    source::live::clocks,
+    model::host::{Observation, PortCounter, PortReading},
+    source::{
+        clock,
+        sysfs::{Device, Port, Sysfs, read},
+    },
 };
 
 /// Half the usual interval, so that each has a reading.
@@ -118,13 +120,13 @@ impl DeviceReader {
     fn read(&mut self) -> Vec<Timed> {
         let before = self.failures;
         let mut found = self.read_ports();
-        let started = clocks().0;
+        let started = clock::steady();
         // After the counters, so that a failure which they have counted shows in the listing.
         if !self.is_gone && (started >= self.next_listing || self.failures != before) {
             if let Ok(queue_pairs) = resources::queue_pairs(&self.name) {
                 found.push((started, Observation::Listing { device: self.name.clone(), queue_pairs }));
             }
-            self.next_listing = started + LISTING_SHARE * (clocks().0 - started);
+            self.next_listing = started + LISTING_SHARE * (clock::steady() - started);
         }
         found
     }
@@ -137,7 +139,7 @@ impl DeviceReader {
                 return Vec::new();
             }
             log::warn!("{} has gone; it will be watched again if it comes back", self.name);
-            return vec![(clocks().0, Observation::Vanished { device: self.name.clone() })];
+            return vec![(clock::steady(), Observation::Vanished { device: self.name.clone() })];
         };
         if was_gone {
             log::info!("watching {} again", self.name);
@@ -145,7 +147,7 @@ impl DeviceReader {
         self.failures = 0;
         let mut readings = Vec::new();
         for port in &device.ports {
-            let (cards, time) = (self.cards(port), clocks().0);
+            let (cards, time) = (self.cards(port), clock::steady());
             let counts = self.ports.entry(port.number).or_default().read(&port.path, &cards);
             let failures = counts.iter().filter(|count| {
                 matches!(count.counter, PortCounter::RetryExceeded | PortCounter::FailedRequests)

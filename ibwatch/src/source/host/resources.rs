@@ -7,10 +7,13 @@ use ibwatch_common::wire::Address;
 use netlink_packet_core::{NLM_F_DUMP, NLM_F_REQUEST, NetlinkBuffer, NlasIterator};
 use netlink_sys::protocols::NETLINK_RDMA;
 
-use super::{devices::read, probe::records::socket, text};
+use super::sockaddr::socket;
 use crate::{
-    analysis::host::{Owner, Peer, QpState, QpType, QueuePair},
-    source::live::netlink::{attribute, exchange},
+    model::host::{Owner, Peer, QpState, QpType, QueuePair},
+    source::{
+        netlink::{attribute, exchange},
+        sysfs::{read, text},
+    },
 };
 
 // From `rdma_netlink.h`.
@@ -52,7 +55,7 @@ pub fn queue_pairs(device: &str) -> io::Result<Vec<QueuePair>> {
             device: device.to_owned(),
             port: number(entry, PORT),
             qp,
-            kind: kind(byte(TYPE)?)?,
+            kind: QpType::from_number(byte(TYPE)?)?,
             state: byte(STATE).and_then(|state| QpState::from_repr(state as usize)),
             owner,
             peer: Peer {
@@ -63,11 +66,6 @@ pub fn queue_pairs(device: &str) -> io::Result<Vec<QueuePair>> {
         })
     };
     Ok(table(GET_QPS, index, QPS)?.iter().filter_map(&mut queue_pair).collect())
-}
-
-/// None for the two management QPs, which every port has.
-pub(super) fn kind(number: u32) -> Option<QpType> {
-    (number >= QpType::Rc as u32).then(|| QpType::from_repr(number as usize).unwrap_or_default())
 }
 
 /// The kernel names the thread that made the QP, which in NCCL is not the main one.

@@ -6,10 +6,12 @@ use tempfile::TempDir;
 
 use super::{
     counters::{Cards, CounterReader},
-    devices::Sysfs,
     poller::DeviceReader,
 };
-use crate::analysis::host::{Count, Observation, PortCounter as C};
+use crate::{
+    model::host::{Count, Observation, PortCounter as C},
+    source::sysfs::Sysfs,
+};
 
 const PORT: &str = "ports/1";
 

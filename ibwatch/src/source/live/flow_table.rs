@@ -9,8 +9,8 @@ use anyhow::Result;
 use ibwatch_common::layout::{Counters, FLOW_SLOTS, Flow, FlowKey, tag};
 
 use super::{probe::Probe, shared::SharedArray};
-use crate::analysis::{
-    Analysis, Moment,
+use crate::model::{
+    Input, Moment, Sink, Span,
     time::{MILLISECOND, idle_limit},
 };
 
@@ -25,7 +25,8 @@ pub struct FlowTable {
     flows: SharedArray,
     /// For each slot, when it last had counts, or was retired; 0 while it is free.
     last_change: Vec<u64>,
-    occupied: usize,
+    /// The slots that held a flow at the latest collection.
+    occupied: Vec<usize>,
 }
 
 impl FlowTable {
@@ -34,16 +35,14 @@ impl FlowTable {
             tags: SharedArray::map(probe, "TAGS", FLOW_SLOTS * WORD)?,
             flows: SharedArray::map(probe, "FLOWS", (FLOW_SLOTS + 1) * size_of::<Flow>())?,
             last_change: vec![0; FLOW_SLOTS],
-            occupied: 0,
+            occupied: Vec::new(),
         })
     }
 
-    /// A slot is freed in two steps, so that no count is lost: first it is hidden from the probe,
-    /// and on a later call it is collected once more and cleared.
-    pub fn collect(&mut self, analysis: &mut Analysis, now: Moment) {
+    pub fn collect(&mut self, now: Moment, sink: Sink<'_>) {
         let (slots, _) = self.flows.words().as_chunks::<FLOW_WORDS>();
-        let limit = idle_limit(std::mem::take(&mut self.occupied));
-        for ((tag, slot), last_change) in self.tags.words().iter().zip(slots).zip(&mut self.last_change) {
+        self.occupied.clear();
+        for (index, (tag, slot)) in self.tags.words().iter().zip(slots).enumerate() {
             let state = tag.load(Ordering::Acquire);
             if state == tag::FREE || state == tag::VACATED {
                 continue;
@@ -52,28 +51,35 @@ impl FlowTable {
                 // The probe has only just claimed it.
                 continue;
             }
-            let key = key(slot);
-            let was_active = collect(slot, &key, analysis, now);
-            let idle = now.steady.saturating_sub(*last_change);
-            if state == tag::RETIRED {
-                if idle >= GRACE {
-                    for word in slot {
-                        word.store(0, Ordering::Relaxed);
-                    }
-                    tag.store(tag::VACATED, Ordering::Release);
-                    *last_change = 0;
+            let (was_active, last_change) =
+                (collect(slot, &key(slot), now, sink), &mut self.last_change[index]);
+            if state != tag::RETIRED {
+                self.occupied.push(index);
+                if was_active || *last_change == 0 {
+                    *last_change = now.steady;
                 }
-            } else if was_active || *last_change == 0 {
-                (*last_change, self.occupied) = (now.steady, self.occupied + 1);
-            } else if idle > limit {
-                tag.store(tag::RETIRED, Ordering::Release);
-                slot[FINGERPRINT].store(0, Ordering::Release);
-                *last_change = now.steady;
-            } else {
-                self.occupied += 1;
+            } else if now.steady.saturating_sub(*last_change) >= GRACE {
+                for word in slot {
+                    word.store(0, Ordering::Relaxed);
+                }
+                tag.store(tag::VACATED, Ordering::Release);
+                *last_change = 0;
             }
         }
-        collect(&slots[FLOW_SLOTS], &FlowKey::default(), analysis, now);
+        collect(&slots[FLOW_SLOTS], &FlowKey::default(), now, sink);
+    }
+
+    /// A slot is freed in two steps, so that no count is lost: here it is hidden from the probe, and
+    /// later it is collected once more and cleared.
+    pub fn expire(&mut self, now: u64) {
+        let limit = idle_limit(self.occupied.len());
+        for index in self.occupied.drain(..) {
+            if now.saturating_sub(self.last_change[index]) > limit {
+                self.tags.words()[index].store(tag::RETIRED, Ordering::Release);
+                self.flows.words()[index * FLOW_WORDS + FINGERPRINT].store(0, Ordering::Release);
+                self.last_change[index] = now;
+            }
+        }
     }
 }
 
@@ -83,8 +89,8 @@ fn key(slot: &[AtomicU64; FLOW_WORDS]) -> FlowKey {
     bytemuck::must_cast(words)
 }
 
-/// Moves a slot's counts to the analysis, and returns whether there were any.
-fn collect(slot: &[AtomicU64; FLOW_WORDS], key: &FlowKey, analysis: &mut Analysis, now: Moment) -> bool {
+/// Hands on a slot's counts, and returns whether there were any.
+fn collect(slot: &[AtomicU64; FLOW_WORDS], key: &FlowKey, now: Moment, sink: Sink<'_>) -> bool {
     let mut counters = Counters::default();
     for (count, word) in counters.0.iter_mut().zip(&slot[offset_of!(Flow, counters) / WORD..]) {
         if word.load(Ordering::Relaxed) != 0 {
@@ -93,7 +99,7 @@ fn collect(slot: &[AtomicU64; FLOW_WORDS], key: &FlowKey, analysis: &mut Analysi
     }
     let is_active = !counters.is_zero();
     if is_active {
-        analysis.count(key, &counters, now);
+        sink(Input::Counts(key, &counters, Span::at(now)));
     }
     is_active
 }

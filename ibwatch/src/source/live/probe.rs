@@ -1,6 +1,6 @@
 //! Loads the probe into the kernel, and says why when that fails.
 
-use std::{error::Error, io};
+use std::error::Error;
 
 use anyhow::{Context, Result, anyhow, bail};
 use aya::{
@@ -14,7 +14,7 @@ use ibwatch_common::{
     step::Scratch,
 };
 
-use crate::kernel::{self, release};
+use crate::kernel::{self, errno, release};
 
 /// Built by `cargo xtask ebpf` and committed, so that building ibwatch needs no eBPF tools.
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../probe/ibwatch-ebpf.bpf.o");
@@ -109,12 +109,6 @@ fn is_too_old(release: &str) -> bool {
     let mut numbers = release.split(['.', '-']).map(str::parse);
     let version = numbers.next().and_then(Result::ok).zip(numbers.next().and_then(Result::ok));
     version.is_some_and(|version| version < OLDEST_KERNEL) && !release.contains(".el9")
-}
-
-/// The error number somewhere among the causes of `error`.
-pub fn errno(error: &(dyn Error + 'static)) -> Option<i32> {
-    let mut causes = std::iter::successors(Some(error), |&error| error.source());
-    causes.find_map(|cause| cause.downcast_ref::<io::Error>()?.raw_os_error())
 }
 
 fn explain(error: &(dyn Error + 'static)) -> anyhow::Error {

@@ -11,7 +11,7 @@ use ibwatch_common::{
 };
 
 use super::probe::Probe;
-use crate::{analysis::time::MILLISECOND, units::per_second};
+use crate::{model::time::MILLISECOND, units::per_second};
 
 const PERIOD: u64 = 100 * MILLISECOND;
 /// When the budget is overspent, levels are set after as little as this.

@@ -9,7 +9,7 @@ use ibwatch_common::wire::{
 };
 use serde::{Serialize, Serializer, ser::SerializeMap};
 
-use crate::analysis::Hex;
+use crate::model::Hex;
 
 #[derive(Clone, Serialize)]
 #[serde(untagged)]

@@ -11,7 +11,7 @@ use ibwatch_common::wire::{
 
 use super::Dissected;
 use crate::{
-    analysis::{End, explain_terminate},
+    model::{End, Terminate as Termination},
     units::count,
 };
 
@@ -112,7 +112,7 @@ fn fpdu(bytes: &[u8], headers: &mut Vec<Dissected>) -> Option<String> {
 
 fn terminate(bytes: &[u8], headers: &mut Vec<Dissected>) -> Option<String> {
     let nobody = End::host(Address::default());
-    let explained = explain_terminate(bytes, nobody, nobody)?;
+    let explained = Termination::parse(bytes, nobody, nobody)?;
     let control = Terminate::read(bytes, Fpdu::UNTAGGED_DATA)?;
     headers.push(Dissected::of(&control).meaning("error_code", &explained.reason));
     let Some(request) = explained.request else { return Some(explained.reason) };

@@ -13,11 +13,11 @@ use ibwatch_common::{
     layout::FlowKey,
     wire::{Header, network::Tcp, table::Table},
 };
-pub use mad::Transfers;
+pub use mad::Ended;
 use serde::Serialize;
 
 use super::{json::write_line, text::time_of_day};
-use crate::analysis::{End, Moment};
+use crate::model::{End, Moment};
 
 /// What the step made of a frame.
 pub struct Parsed<'a> {
@@ -89,7 +89,7 @@ impl Decoded {
             out,
             "{:>6}  {}  {} → {}  {}",
             self.number,
-            time_of_day(self.at),
+            time_of_day(self.at.timestamp()),
             self.from,
             self.to,
             self.summary

@@ -42,6 +42,7 @@ families! {
     UNANALYSED = "unanalysed_frames_total" ["reason"] "Frames that could not be analysed in full.";
     PAUSES = "pause_frames_total" [] "Pause and PFC frames seen on the wire.";
     EVENTS_LOST = "events_lost_total" ["ring"] "Records that found a ring, or the output, full.";
+    TURNED_AWAY = "turned_away_total" ["table"] "Entries that a full table has refused or evicted.";
     SAMPLING = "sampling_active" [] "1 while only a sample of operations is timed.";
 }
 

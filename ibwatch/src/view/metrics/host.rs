@@ -3,8 +3,8 @@
 use strum::EnumCount;
 
 use super::{OTHER, families, series::Series};
-use crate::analysis::{
-    host::{Host, PortCounter},
+use crate::model::{
+    host::{HostSnapshot, PortCounter},
     management::State,
 };
 
@@ -13,14 +13,14 @@ const PORT_LIMIT: usize = 16;
 /// Each port's counters and two gauges, and those of connections with their histogram.
 const _: () = assert!((PORT_LIMIT + 1) * (PortCounter::COUNT + 2) + State::ALL.len() + 23 < 500);
 
-pub fn add(series: &mut Series, host: &Host) {
-    for (index, port) in host.ports().enumerate() {
+pub fn add(series: &mut Series, host: &HostSnapshot) {
+    for (index, port) in host.ports.iter().enumerate() {
         let number = port.info.port.to_string();
         let [device, number] =
             if index < PORT_LIMIT { [port.info.device.as_str(), &number] } else { [OTHER; 2] };
         series.add(&families::PORT_ACTIVE, &[device, number], u8::from(port.info.state == "active").into());
-        series.add(&families::PORT_QUEUE_PAIRS, &[device, number], host.open_queue_pairs(&port.info) as f64);
-        for (counter, count) in port.total.counts.iter() {
+        series.add(&families::PORT_QUEUE_PAIRS, &[device, number], port.open_queue_pairs as f64);
+        for (counter, count) in port.counters.iter() {
             let (family, label) = match counter {
                 PortCounter::SentBytes => (&families::PORT_BYTES, "sent"),
                 PortCounter::ReceivedBytes => (&families::PORT_BYTES, "received"),
@@ -31,10 +31,10 @@ pub fn add(series: &mut Series, host: &Host) {
             series.add(family, &[device, number, label], count as f64);
         }
     }
-    if host.ports().next().is_some() {
-        series.observe(&families::HOST_SETUP_LATENCY, &[], &host.setup_latency);
+    if !host.ports.is_empty() {
+        series.observe(&families::HOST_SETUP_LATENCY, &[], &host.connections.setup_latency);
         for state in State::ALL {
-            let count = host.connection_events.get(&state).copied().unwrap_or(0);
+            let count = host.connections.events.get(&state).copied().unwrap_or(0);
             series.add(&families::HOST_CONNECTION_EVENTS, &[state.name()], count as f64);
         }
     }

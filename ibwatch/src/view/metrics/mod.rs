@@ -8,7 +8,7 @@ mod host;
 mod management;
 mod series;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use ibwatch_common::{
     layout::{Counter, Protocol, Trouble},
     wire::{Address, Operation},
@@ -16,7 +16,9 @@ use ibwatch_common::{
 pub use series::Exposition;
 use series::{Family, Series};
 
-use crate::analysis::{Analysis, Capture, Deltas, Event, Hosts, Tally, Vantage, What};
+use crate::model::{
+    Event, EventKind, Hosts, PeerTotals, Snapshot, SourceStats, TrafficStats, Vantage, finding::Finding,
+};
 
 const OTHER: &str = "other";
 /// For each pair that may have series of its own: how many counters there may be in all, and how
@@ -41,41 +43,42 @@ impl Metrics {
     }
 
     pub fn event(&mut self, event: &Event) {
-        if let What::Reject(reject) = &event.what {
+        if let EventKind::Reject(reject) = &event.kind {
             let hosts = self.labels(reject.client().address, reject.server().address, true);
-            self.count(&families::REJECTS, &hosts, Some(reject.reason), 1.0);
+            self.count(&families::REJECTS, &hosts, Some(&reject.reason), 1.0);
         }
     }
 
-    /// Adds what was booked, and returns all that a scrape would show now.
-    pub fn update(&mut self, deltas: &Deltas, analysis: &Analysis, capture: &Capture) -> Exposition {
+    pub fn add_traffic(&mut self, booked: &PeerTotals) {
         // The busiest get the labels that are left. The rest are summed first, which is cheaper.
-        let mut busiest: Vec<_> = deltas.iter().collect();
+        let mut busiest: Vec<_> = booked.iter().map(|(hosts, traffic)| (hosts, &traffic.stats)).collect();
         if self.pairs.len() < self.pair_limit {
-            busiest.sort_by_key(|(_, tally)| std::cmp::Reverse(tally.counters[Counter::BYTES]));
+            busiest.sort_by_key(|(_, stats)| std::cmp::Reverse(stats.counters[Counter::BYTES]));
         }
-        let mut others = Deltas::default();
-        for (hosts, tally) in busiest {
-            if hosts.protocol != 0 && self.admit(hosts.source, hosts.destination, tally.troubles() != 0) {
-                self.add(
-                    &[hosts.source, hosts.destination].map(|host| host.to_string()),
-                    hosts.protocol,
-                    tally,
-                );
+        let mut others = HashMap::<_, TrafficStats>::default();
+        for (&Hosts { source, destination, protocol }, stats) in busiest {
+            if protocol.is_some() && self.admit(source, destination, stats.troubles() != 0) {
+                self.add(&[source, destination].map(|host| host.to_string()), protocol, stats);
             } else {
-                *others.entry(Hosts { protocol: hosts.protocol, ..Hosts::default() }).or_default() += tally;
+                *others.entry(protocol).or_default() += stats;
             }
         }
-        for (hosts, tally) in &others {
-            self.add(&[OTHER; 2].map(str::to_owned), hosts.protocol, tally);
+        for (&protocol, stats) in &others {
+            self.add(&[OTHER; 2].map(str::to_owned), protocol, stats);
         }
+    }
 
+    /// All that a scrape would show now.
+    pub fn exposition(&self, status: &Snapshot) -> Exposition {
         let mut series = self.counters.clone();
         series.extend(&self.histograms);
-        self.add_findings(&mut series, analysis);
-        management::add(&mut series, &analysis.management());
-        host::add(&mut series, analysis.host());
-        self.add_own(&mut series, capture);
+        self.add_findings(&mut series, &status.findings);
+        management::add(&mut series, &status.management, &status.overflow);
+        host::add(&mut series, &status.host);
+        self.add_own(&mut series, &status.source);
+        for (limit, count) in status.overflow.iter() {
+            series.add(&families::TURNED_AWAY, &[limit.into()], count as f64);
+        }
         Exposition::new(series)
     }
 
@@ -91,13 +94,13 @@ impl Metrics {
         [source, destination].map(|host| if is_admitted { host.to_string() } else { OTHER.to_owned() })
     }
 
-    fn add(&mut self, hosts: &[String; 2], protocol: u32, tally: &Tally) {
-        let counters = &tally.counters;
-        let protocol = Protocol::from_number(protocol).map_or(OTHER, Protocol::name);
+    fn add(&mut self, hosts: &[String; 2], protocol: Option<Protocol>, stats: &TrafficStats) {
+        let counters = &stats.counters;
+        let protocol = protocol.map_or(OTHER, Protocol::name);
         let mut counts = vec![
             (&families::PACKETS, Some(protocol), counters[Counter::PACKETS]),
             (&families::BYTES, Some(protocol), counters[Counter::BYTES]),
-            (&families::FAILED_SWAPS, None, tally.cmp_swap_failed),
+            (&families::FAILED_SWAPS, None, stats.cmp_swap_failed),
         ];
         for operation in Operation::ALL {
             counts.push((
@@ -110,7 +113,7 @@ impl Metrics {
                 Some(operation.name()),
                 counters.operation_bytes(operation),
             ));
-            if let Some(distribution) = tally.latency(operation) {
+            if let Some(distribution) = stats.latency(operation) {
                 let own = [&hosts[0], &hosts[1], operation.name()];
                 let has_room = 4 * self.histograms.len() < HISTOGRAMS_PER_FOUR_PAIRS * self.pair_limit;
                 let is_own = has_room || self.histograms.contains(&families::LATENCY, &own);
@@ -132,7 +135,7 @@ impl Metrics {
             self.count(family, hosts, label, count as f64);
         }
         for (cause, stall) in
-            [("loss", tally.loss_ns), ("rnr", tally.rnr_ns)].into_iter().filter(|&(_, stall)| stall != 0)
+            [("loss", stats.loss_ns), ("rnr", stats.rnr_ns)].into_iter().filter(|&(_, stall)| stall != 0)
         {
             self.count(&families::STALL, hosts, Some(cause), stall as f64 / 1e9);
         }
@@ -151,10 +154,8 @@ impl Metrics {
         self.counters.add(family, &labels, amount);
     }
 
-    fn add_findings(&self, series: &mut Series, analysis: &Analysis) {
-        let mut findings: Vec<_> = analysis.active_findings().collect();
-        findings.sort_by_key(|finding| (finding.severity, finding.id));
-        for (index, finding) in findings.into_iter().enumerate() {
+    fn add_findings(&self, series: &mut Series, findings: &[Finding]) {
+        for (index, finding) in findings.iter().enumerate() {
             let [source, destination] = match finding.ends[..] {
                 _ if index >= FINDING_LIMIT.min(4 * self.pair_limit) => [OTHER; 2].map(str::to_owned),
                 [source, destination, ..] => [source, destination].map(|end| end.address.to_string()),
@@ -163,25 +164,30 @@ impl Metrics {
             };
             series.add(
                 &families::FINDINGS,
-                &[&source, &destination, finding.kind.into(), finding.severity.into()],
+                &[&source, &destination, finding.kind().into(), finding.severity.into()],
                 1.0,
             );
         }
     }
 
     /// About ibwatch itself.
-    fn add_own(&self, series: &mut Series, capture: &Capture) {
-        for Vantage { vantage, interface, device, hook } in &self.vantages {
+    fn add_own(&self, series: &mut Series, source: &SourceStats) {
+        for Vantage { kind, interface, device, hook } in &self.vantages {
             series.add(
                 &families::SOURCE,
-                &[interface, device.as_deref().unwrap_or_default(), vantage, hook.unwrap_or_default()],
+                &[
+                    interface,
+                    device.as_deref().unwrap_or_default(),
+                    kind.into(),
+                    hook.as_deref().unwrap_or_default(),
+                ],
                 1.0,
             );
         }
-        let totals = &capture.totals;
+        let totals = &source.totals;
         series.add(&families::FRAMES, &[], totals.frames as f64);
         series.add(&families::PAUSES, &[], totals.pause_frames as f64);
-        series.add(&families::SAMPLING, &[], u8::from(capture.sampling).into());
+        series.add(&families::SAMPLING, &[], u8::from(source.sampling).into());
         for (reason, count) in [
             ("malformed", totals.malformed),
             ("cut", totals.cut),
@@ -192,7 +198,7 @@ impl Metrics {
         ] {
             series.add(&families::UNANALYSED, &[reason], count as f64);
         }
-        for (ring, lost) in capture.lost() {
+        for (ring, lost) in source.lost() {
             series.add(&families::EVENTS_LOST, &[ring], lost as f64);
         }
     }

@@ -10,7 +10,7 @@ use prometheus::{
     proto::{self, MetricType},
 };
 
-use crate::analysis::Distribution;
+use crate::model::Histogram;
 
 /// Upper bounds in nanoseconds: 2 µs to 5 s.
 const BUCKETS: [u64; 20] = {
@@ -65,7 +65,7 @@ impl Series {
         }
     }
 
-    pub fn observe(&mut self, family: &'static Family, labels: &[&str], distribution: &Distribution) {
+    pub fn observe(&mut self, family: &'static Family, labels: &[&str], distribution: &Histogram) {
         if let Value::Histogram(histogram) =
             self.values.entry(key(family, labels)).or_insert(Value::Histogram(Box::default()))
         {

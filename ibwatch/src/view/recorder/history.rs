@@ -12,7 +12,7 @@ use ibwatch_common::{
     wire::{Address, network::CONGESTION_EXPERIENCED, transport::Nak},
 };
 
-use crate::analysis::Moment;
+use crate::model::Moment;
 
 /// How many frames of a pair are kept: the latest, and older ones from around trouble.
 const RECENT_LIMIT: usize = 2048;

@@ -14,7 +14,8 @@ use anyhow::{Result, anyhow};
 use history::{Headers, History};
 use ibwatch_common::{layout::Record, wire::Address};
 
-use crate::analysis::{Event, Moment, What, findings::Finding, time::SECOND};
+use super::wording;
+use crate::model::{Event, EventKind, Moment, finding::Finding, time::SECOND};
 
 /// How much the recordings in the folder may take, those of earlier runs included.
 const DISK_LIMIT: u64 = 256 << 20;
@@ -27,6 +28,7 @@ const LIVE_REMARK: &str = "Recorded live: it holds only the frames that reached 
 
 struct Recording {
     finding: Finding,
+    raised: Moment,
     hosts: Vec<Address>,
     frames: Vec<Headers>,
     /// How many more frames it takes.
@@ -83,7 +85,7 @@ impl Recorder {
     }
 
     pub fn event(&mut self, event: &Event) {
-        let What::Finding(finding) = &event.what else { return };
+        let EventKind::Finding(finding) = &event.kind else { return };
         if let Some(recording) = self.open.iter_mut().find(|recording| recording.finding.id == finding.id) {
             recording.finding = (**finding).clone();
         }
@@ -98,14 +100,19 @@ impl Recorder {
             self.save(&oldest);
         }
         if !frames.is_empty() {
-            self.open.push(Recording { finding: (**finding).clone(), hosts, frames, room: AFTER.1 });
+            self.open.push(Recording {
+                finding: (**finding).clone(),
+                raised: event.at,
+                hosts,
+                frames,
+                room: AFTER.1,
+            });
         }
     }
 
     pub fn advance(&mut self, now: Moment) {
-        let is_over = |recording: &mut Recording| {
-            recording.room == 0 || now.age_of(recording.finding.raised) >= AFTER.0
-        };
+        let is_over =
+            |recording: &mut Recording| recording.room == 0 || now.age_of(recording.raised) >= AFTER.0;
         for recording in self.open.extract_if(.., is_over).collect::<Vec<_>>() {
             self.save(&recording);
         }
@@ -120,17 +127,15 @@ impl Recorder {
         }
     }
 
-    fn save(&mut self, Recording { finding, frames, .. }: &Recording) {
+    fn save(&mut self, Recording { finding, raised, frames, .. }: &Recording) {
         let remark = if self.is_live { LIVE_REMARK } else { "" };
-        let comment = format!(
-            "ibwatch {} {}: {}\n{}\n{remark}",
-            finding.severity, finding.kind, finding.message, finding.hint
-        );
+        let wording::Words { message, hint } = wording::finding(finding);
+        let comment = format!("ibwatch {} {}: {message}\n{hint}\n{remark}", finding.severity, finding.kind());
         let bytes = pcapng::file(comment.trim_end(), frames);
-        let time = humantime::format_rfc3339_seconds(finding.raised.time_of_day())
+        let time = humantime::format_rfc3339_seconds(raised.timestamp().system_time())
             .to_string()
             .replace([':', '-'], "");
-        let stem = format!("{time}-{}-{}", finding.id, finding.kind);
+        let stem = format!("{time}-{}-{}", finding.id, finding.kind());
 
         let saved = if self.disk_used + bytes.len() as u64 > DISK_LIMIT {
             Err(format!("its recordings have reached their limit of {} MiB", DISK_LIMIT >> 20))

@@ -1,6 +1,6 @@
 //! A recording as a pcapng file.
 
-use std::{borrow::Cow, time::SystemTime};
+use std::borrow::Cow;
 
 use ibwatch_common::{build::Append, step::Link, wire::network::Ethernet};
 use pcap_parser::{
@@ -46,9 +46,7 @@ pub fn file(comment: &str, frames: &[Headers]) -> Vec<u8> {
                 Vec::new().and(&Ethernet { ether_type, ..Ethernet::default() }).and_bytes(&frame.bytes)
             }
         };
-        let time =
-            frame.at.time_of_day().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos()
-                as u64;
+        let time = frame.at.timestamp().0;
         let mut packet = EnhancedPacketBlock {
             block_type: 0,
             block_len1: 0,

@@ -3,39 +3,39 @@
 use ibwatch_common::wire::transport::Nak;
 
 use crate::{
-    analysis::{Atomic, Refusal, What},
+    model::{Atomic, EventKind, NakEvent, Terminate},
     units,
     view::wording,
 };
 
-/// A label of at most ten characters, and one line.
-pub fn describe(what: &What) -> (&'static str, String) {
-    match what {
-        What::Atomic(atomic) => ("atomic", describe_atomic(atomic)),
-        What::Reject(reject) => ("reject", reject.to_string()),
-        What::Connection(change) => ("connection", change.to_string()),
-        What::Nak(nak) => ("nak", describe_nak(nak)),
-        What::Terminate(terminate) => {
-            let request = terminate.request.map_or(String::new(), |request| format!(", over {request}"));
-            (
-                "terminate",
-                format!(
-                    "{} ends its connection with {}{request}: {}",
-                    terminate.from, terminate.to, terminate.reason
-                ),
-            )
-        }
-        What::Rmpp(transfer) => ("rmpp", transfer.to_string()),
-        What::Finding(finding) => (wording::label(finding), format!("{}: {}", finding.kind, finding.message)),
-    }
+pub struct Description {
+    /// At most ten characters.
+    pub label: &'static str,
+    /// One line.
+    pub text: String,
+    /// What to try, for a finding that has just been raised.
+    pub hint: Option<String>,
 }
 
-/// What to try, for a finding that has just been raised.
-pub fn hint(what: &What) -> Option<&str> {
-    match what {
-        What::Finding(finding) if finding.active => Some(&finding.hint),
-        _ => None,
-    }
+pub fn describe(event: &EventKind) -> Description {
+    let mut hint = None;
+    let (label, text) = match event {
+        EventKind::Atomic(atomic) => ("atomic", describe_atomic(atomic)),
+        EventKind::Reject(reject) => ("reject", reject.to_string()),
+        EventKind::Connection(change) => ("connection", change.to_string()),
+        EventKind::Nak(nak) => ("nak", describe_nak(nak)),
+        EventKind::Terminate(Terminate { from, to, request, reason, .. }) => {
+            let request = request.map_or(String::new(), |request| format!(", over {request}"));
+            ("terminate", format!("{from} ends its connection with {to}{request}: {reason}"))
+        }
+        EventKind::Rmpp(transfer) => ("rmpp", transfer.to_string()),
+        EventKind::Finding(finding) => {
+            let words = wording::finding(finding);
+            hint = finding.active.then_some(words.hint);
+            (wording::label(finding), format!("{}: {}", finding.kind(), words.message))
+        }
+    };
+    Description { label, text, hint }
 }
 
 fn describe_atomic(atomic: &Atomic) -> String {
@@ -50,7 +50,7 @@ fn describe_atomic(atomic: &Atomic) -> String {
     format!("{requester} → {responder} {} at {remote_address}, {action}{latency}", atomic.op.name())
 }
 
-fn describe_nak(nak: &Refusal) -> String {
+fn describe_nak(nak: &NakEvent) -> String {
     let complaint = match nak.kind {
         Nak::Sequence => "is missing",
         Nak::Rnr => "has no receive buffer for",

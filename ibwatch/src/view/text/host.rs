@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::tables::table;
 use crate::{
-    analysis::{
+    model::{
         Snapshot,
         host::{PortCounter, PortFigures, QueuePair},
     },

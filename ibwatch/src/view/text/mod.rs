@@ -14,7 +14,7 @@ use super::{
     stdout::{Priority, Stdout},
 };
 use crate::{
-    analysis::{Event, EventType, Moment, Snapshot, Vantage},
+    model::{Event, Scope, Snapshot, Timestamp, Vantage},
     units::{self, per_second},
 };
 
@@ -29,8 +29,8 @@ pub struct Text {
 }
 
 /// In UTC, to the microsecond.
-pub fn time_of_day(at: Moment) -> String {
-    let time = humantime::format_rfc3339_micros(at.time_of_day()).to_string();
+pub fn time_of_day(at: Timestamp) -> String {
+    let time = humantime::format_rfc3339_micros(at.system_time()).to_string();
     time.split(['T', 'Z']).nth(1).unwrap_or_default().to_owned()
 }
 
@@ -41,22 +41,22 @@ impl Text {
 }
 
 impl View for Text {
-    fn event(&mut self, event: &Event) {
-        let priority =
-            if event.what.event_type() == EventType::Atomic { Priority::Bulk } else { Priority::Notable };
-        let (label, line) = events::describe(&event.what);
-        self.stdout.entry(priority, |out| {
-            writeln!(out, "{}  {label:<10}  {line}", time_of_day(event.at))?;
-            events::hint(&event.what).map_or(Ok(()), |hint| writeln!(out, "{:29}{hint}", ""))
+    fn event(&mut self, event: Event) {
+        self.stdout.entry(Priority::of(&event), |out| {
+            let events::Description { label, text, hint } = events::describe(&event.kind);
+            writeln!(out, "{}  {label:<10}  {text}", time_of_day(event.at.timestamp()))?;
+            hint.map_or(Ok(()), |hint| writeln!(out, "{:29}{hint}", ""))
         });
     }
 
+    fn interval_scope(&self) -> Option<Scope> {
+        self.shows_intervals.then_some(Scope::Changes)
+    }
+
     fn interval(&mut self, snapshot: &Snapshot) {
-        let total = snapshot.capture.totals.frames;
+        let total = snapshot.source.totals.frames;
         let frames = total - std::mem::replace(&mut self.frames, total);
-        if self.shows_intervals {
-            self.stdout.entry(Priority::Bulk, |out| interval(out, snapshot, frames));
-        }
+        self.stdout.entry(Priority::Bulk, |out| interval(out, snapshot, frames));
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -101,10 +101,10 @@ fn interval(out: &mut Vec<u8>, snapshot: &Snapshot, frames: u64) -> io::Result<(
             write!(out, ", {} {}/s", units::number(rate(count)), operation.name())?;
         }
     }
-    if snapshot.capture.sampling {
+    if snapshot.source.sampling {
         write!(out, "; latencies are sampled")?;
     }
-    if let lost @ 1.. = snapshot.capture.lost_events() {
+    if let lost @ 1.. = snapshot.source.lost_events() {
         write!(out, "; {} lost so far", units::count(lost, "event"))?;
     }
     writeln!(out, "\n{}\n", tables::traffic(snapshot, tables::Amounts::Rates, INTERVAL_ROWS))

@@ -6,8 +6,9 @@ use ibwatch_common::layout::Trouble;
 
 use super::tables;
 use crate::{
-    analysis::{Snapshot, Vantage},
+    model::{Snapshot, Vantage},
     units::{count, duration},
+    view::wording,
 };
 
 const PEER_ROWS: (usize, usize) = (20, 8);
@@ -15,12 +16,12 @@ const HOT_ADDRESS_ROWS: usize = 5;
 
 pub fn write(out: &mut Vec<u8>, snapshot: &Snapshot, vantages: &[Vantage]) -> io::Result<()> {
     let sources: Vec<_> =
-        vantages.iter().map(|source| format!("{} ({})", source.interface, source.vantage)).collect();
+        vantages.iter().map(|source| format!("{} ({})", source.interface, source.kind)).collect();
     writeln!(
         out,
         "\nSummary of {}: {} in {}, {} of them RDMA",
         sources.join(", "),
-        count(snapshot.capture.totals.frames, "frame"),
+        count(snapshot.source.totals.frames, "frame"),
         duration(snapshot.elapsed),
         snapshot.rdma_frames,
     )?;
@@ -33,13 +34,18 @@ pub fn write(out: &mut Vec<u8>, snapshot: &Snapshot, vantages: &[Vantage]) -> io
     {
         writeln!(out, "\n{table}")?;
     }
-    for (title, items) in [("Trouble", troubles(snapshot)), ("Not analysed", limits(snapshot))] {
+    let turned_away = counted(snapshot.overflow.iter().map(|(limit, number)| (number, limit.noun())));
+    for (title, items) in [
+        ("Trouble", troubles(snapshot)),
+        ("Not analysed", not_analysed(snapshot)),
+        ("Turned away", turned_away),
+    ] {
         if !items.is_empty() {
             writeln!(out, "\n{title}: {}", items.join(", "))?;
         }
     }
     super::host::summary(out, snapshot)?;
-    if snapshot.capture.sampled {
+    if snapshot.source.sampled {
         writeln!(out, "\nLatencies, atomics and failed swaps cover a sample; all other counts are exact.")?;
     }
 
@@ -48,13 +54,12 @@ pub fn write(out: &mut Vec<u8>, snapshot: &Snapshot, vantages: &[Vantage]) -> io
     }
     for finding in &snapshot.findings {
         let resolved = if finding.active { "" } else { " (resolved)" };
+        let wording::Words { message, hint } = wording::finding(finding);
         writeln!(
             out,
-            "\n{} {}{resolved}\n  {}\n  {}",
-            finding.severity.label(),
-            finding.kind,
-            finding.message,
-            finding.hint
+            "\n{} {}{resolved}\n  {message}\n  {hint}",
+            wording::severity(finding.severity),
+            finding.kind()
         )?;
     }
     Ok(())
@@ -65,7 +70,7 @@ fn counted<'a>(items: impl IntoIterator<Item = (u64, &'a str)>) -> Vec<String> {
 }
 
 fn troubles(snapshot: &Snapshot) -> Vec<String> {
-    let (tally, counters) = (&snapshot.overall, &snapshot.overall.counters);
+    let (stats, counters) = (&snapshot.overall, &snapshot.overall.counters);
     let (plain, of_kinds): (Vec<_>, Vec<_>) =
         Trouble::ALL.iter().partition(|trouble| trouble.kinds.is_empty());
     let mut items = Vec::new();
@@ -78,29 +83,24 @@ fn troubles(snapshot: &Snapshot) -> Vec<String> {
         }
     }
     let others = [
-        (snapshot.capture.totals.pause_frames, "pause frame"),
+        (snapshot.source.totals.pause_frames, "pause frame"),
         (snapshot.rejects, "reject"),
-        (tally.cmp_swap_failed, "failed compare-and-swap"),
+        (stats.cmp_swap_failed, "failed compare-and-swap"),
     ];
     items.extend(counted(others));
-    items.extend((tally.stall_ns() != 0).then(|| format!("{} stalled", duration(tally.stall_ns()))));
+    items.extend((stats.stall_ns() != 0).then(|| format!("{} stalled", duration(stats.stall_ns()))));
     items
 }
 
-fn limits(snapshot: &Snapshot) -> Vec<String> {
-    let (totals, overflow) = (&snapshot.capture.totals, &snapshot.overflow);
+fn not_analysed(snapshot: &Snapshot) -> Vec<String> {
+    let totals = &snapshot.source.totals;
     let mut items = counted([
         (totals.malformed, "malformed frame"),
         (totals.cut, "cut-off header"),
         (totals.unknown_opcodes, "unknown opcode"),
         (totals.unframed, "unframed iWARP segment"),
-        (snapshot.capture.lost_events(), "lost event"),
-        (overflow.pending_operations, "forgotten request"),
-        (snapshot.management.turned_away.values().sum(), "forgotten management exchange"),
+        (snapshot.source.lost_events(), "lost event"),
     ]);
-    if overflow.flows != 0 {
-        items.push(format!("the peers of {} that found the flow table full", count(overflow.flows, "frame")));
-    }
     if totals.other_gre != 0 {
         items.push(format!(
             "{} of type {:#06x}",

@@ -8,7 +8,7 @@ use ibwatch_common::{
 };
 
 use crate::{
-    analysis::{End, Hex, Number, Row, Snapshot, Tally},
+    model::{End, Hex, Number, Row, Snapshot, TrafficStats},
     units::{self, per_second},
     view::wording::{UNKNOWN, latencies, latency},
 };
@@ -59,7 +59,7 @@ pub fn operations(snapshot: &Snapshot) -> Option<String> {
 
 /// Each peer with its connections beneath it, up to `limits` of each.
 pub fn traffic(snapshot: &Snapshot, amounts: Amounts, limits: (usize, usize)) -> String {
-    let is_active = |row: &&Row| !row.directions.iter().all(Tally::is_empty);
+    let is_active = |row: &&Row| !row.directions.iter().all(TrafficStats::is_empty);
     let hosts = |row: &Row| {
         let [one, other] = row.ends.map(|end| end.address);
         (one.min(other), one.max(other), row.protocol)
@@ -107,7 +107,12 @@ fn number(end: End) -> String {
     }
 }
 
-fn traffic_row(names: [String; 2], directions: [&Tally; 2], amounts: Amounts, elapsed: u64) -> Vec<String> {
+fn traffic_row(
+    names: [String; 2],
+    directions: [&TrafficStats; 2],
+    amounts: Amounts,
+    elapsed: u64,
+) -> Vec<String> {
     let mut sum = directions[0].clone();
     sum += directions[1];
     let counters = &sum.counters;

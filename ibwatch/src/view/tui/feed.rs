@@ -14,7 +14,7 @@ use super::{
     theme,
 };
 use crate::{
-    analysis::{Clock, Event, Snapshot, Vantage, What},
+    model::{Event, EventKind, Snapshot, Timestamp, Vantage},
     view::text::{events, time_of_day},
 };
 
@@ -81,20 +81,26 @@ impl Feed {
     }
 
     pub fn add_event(&mut self, event: &Event) {
-        let style = match &event.what {
-            What::Finding(finding) => theme::finding(finding),
-            What::Reject(_) | What::Nak(_) | What::Terminate(_) => theme::TROUBLE,
+        let style = match &event.kind {
+            EventKind::Finding(finding) => theme::finding(finding),
+            EventKind::Reject(_) | EventKind::Nak(_) | EventKind::Terminate(_) => theme::TROUBLE,
             _ => Style::new(),
         };
-        let (label, text) = events::describe(&event.what);
-        let hint = events::hint(&event.what).map(str::to_owned);
-        self.add(Entry { number: self.logged, time: time_of_day(event.at), label, style, text, hint });
+        let events::Description { label, text, hint } = events::describe(&event.kind);
+        self.add(Entry {
+            number: self.logged,
+            time: time_of_day(event.at.timestamp()),
+            label,
+            style,
+            text,
+            hint,
+        });
     }
 
     /// Something that ibwatch says of itself.
     pub fn add_notice(&mut self, text: String) {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
-        let time = time_of_day(Clock::default().at(now));
+        let time = time_of_day(Timestamp(now));
         self.add(Entry {
             number: self.logged,
             time,

@@ -10,7 +10,7 @@ use super::{
     theme,
 };
 use crate::{
-    analysis::{Number, Row, Snapshot, Tally, findings::Finding},
+    model::{Number, Row, Snapshot, TrafficStats, finding::Finding},
     units::{self, per_second},
 };
 
@@ -24,7 +24,7 @@ pub struct Figures<'a> {
 /// The row of a peer or connection, with what sorts it.
 pub struct Traffic<'a> {
     pub row: &'a Row,
-    pub sum: Tally,
+    pub sum: TrafficStats,
     /// The gravest that concerns it.
     pub finding: Option<&'a Finding>,
 }
@@ -35,8 +35,8 @@ impl<'a> Figures<'a> {
         self.snapshot.rdma_frames == 0 && !self.snapshot.host.ports.is_empty()
     }
 
-    pub fn bytes(self, tally: &Tally) -> String {
-        let bytes = tally.counters[Counter::BYTES];
+    pub fn bytes(self, stats: &TrafficStats) -> String {
+        let bytes = stats.counters[Counter::BYTES];
         if self.are_totals { units::bytes(bytes) } else { units::bit_rate(self.rate(bytes)) }
     }
 
@@ -84,7 +84,7 @@ impl Traffic<'_> {
     pub fn trouble(&self) -> Span<'static> {
         match self.finding {
             Some(finding) => {
-                let words = std::iter::once(finding.kind.to_string()).chain(troubles(&self.sum));
+                let words = std::iter::once(finding.kind().to_string()).chain(troubles(&self.sum));
                 Span::styled(words.collect::<Vec<_>>().join(", "), theme::finding(finding))
             }
             None => Span::styled(troubles(&self.sum).join(", "), theme::TROUBLE),
@@ -102,8 +102,8 @@ pub fn port_rate(snapshot: &Snapshot) -> Option<f64> {
     rates.flatten().reduce(|sum, rate| sum + rate)
 }
 
-pub fn troubles(tally: &Tally) -> Vec<String> {
-    let counts = Trouble::ALL.iter().map(|trouble| (tally.counters.of(trouble), trouble.short_noun));
+pub fn troubles(stats: &TrafficStats) -> Vec<String> {
+    let counts = Trouble::ALL.iter().map(|trouble| (stats.counters.of(trouble), trouble.short_noun));
     let seen = counts.filter(|&(count, _)| count != 0);
     seen.map(|(count, word)| format!("{} {word}", units::number(count as f64))).collect()
 }

@@ -18,8 +18,8 @@ use screen::Screen;
 
 use super::{Text, View, stdout::Stdout};
 use crate::{
-    analysis::{Event, Snapshot, Vantage},
-    services::Stop,
+    model::{Event, Scope, Snapshot, Vantage},
+    stop::Stop,
 };
 
 /// When the screen is shown.
@@ -54,8 +54,12 @@ impl Tui {
 }
 
 impl View for Tui {
-    fn event(&mut self, event: &Event) {
-        self.feed.change(|feed| feed.add_event(event));
+    fn event(&mut self, event: Event) {
+        self.feed.change(|feed| feed.add_event(&event));
+    }
+
+    fn interval_scope(&self) -> Option<Scope> {
+        Some(Scope::Present)
     }
 
     fn interval(&mut self, snapshot: &Snapshot) {

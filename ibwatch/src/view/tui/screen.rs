@@ -18,7 +18,7 @@ use super::{
     state::{Outcome, State},
     theme,
 };
-use crate::{diagnostics::Hold, services::Stop};
+use crate::{diagnostics::Hold, stop::Stop};
 
 /// How often the feed is looked at for news. A key is answered at once.
 const TICK: Duration = Duration::from_millis(100);

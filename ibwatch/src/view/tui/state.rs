@@ -5,7 +5,7 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use strum::{EnumCount, VariantArray};
 
 use super::listing::Cursor;
-use crate::analysis::End;
+use crate::model::End;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, EnumCount, VariantArray, strum::Display)]
 pub enum Page {

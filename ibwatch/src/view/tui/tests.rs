@@ -9,8 +9,9 @@ use ibwatch_common::{
 use ratatui::{Terminal, backend::TestBackend, crossterm::event::KeyCode};
 
 use super::{feed::Feed, panels, state::State};
-use crate::analysis::{
-    Analysis, Clock, Options, Vantage,
+use crate::analysis::{Analysis, Options};
+use crate::model::{
+    Clock, Input, Scope, Span, Vantage, VantageKind,
     host::{Count, Observation, Owner, PortCounter, PortInfo, PortReading, QueuePair},
     time::SECOND,
 };
@@ -49,7 +50,7 @@ fn host(number: u16) -> Address {
 fn observed(peers: u16, observations: Vec<(u64, Observation)>) -> Feed {
     let (mut analysis, now) = (Analysis::new(Options::default()), Clock::default().at(SECOND));
     for (time, observation) in observations {
-        analysis.observe_host(observation, Clock::default().at(time));
+        analysis.take(Input::Host(Box::new(observation), Clock::default().at(time)));
     }
     for peer in 1..=peers {
         let key = FlowKey {
@@ -60,12 +61,11 @@ fn observed(peers: u16, observations: Vec<(u64, Observation)>) -> Feed {
         };
         let mut counters = Counters::default();
         (counters[Counter::PACKETS], counters[Counter::BYTES]) = (1, 125_000 * u64::from(peer));
-        analysis.count(&key, &counters, now);
+        analysis.take(Input::Counts(&key, &counters, Span::at(now)));
     }
-    analysis.advance(now);
-    let mut feed =
-        Feed::new(&[Vantage { vantage: "mirror", interface: "eth1".to_owned(), ..Vantage::default() }]);
-    feed.add_interval(&analysis.close_interval(now, SECOND));
+    analysis.tick(now, false);
+    let mut feed = Feed::new(&[Vantage::new(VantageKind::Mirror, "eth1".to_owned())]);
+    feed.add_interval(&analysis.close_interval(Scope::Present, now, SECOND));
     feed
 }
 
@@ -105,8 +105,8 @@ fn every_page_survives_any_size_and_names_the_vantage_point() {
 #[test]
 fn sampling_and_loss_are_shown() {
     let mut feed = feed(1);
-    let capture = &mut Arc::make_mut(feed.snapshot.as_mut().unwrap()).capture;
-    (capture.sampling, capture.totals.lost, capture.totals.malformed) = (true, [3, 4], 5);
+    let source = &mut Arc::make_mut(feed.snapshot.as_mut().unwrap()).source;
+    (source.sampling, source.totals.lost, source.totals.malformed) = (true, [3, 4], 5);
     assert!(screen(&feed, &mut State::default(), (80, 24)).contains("SAMPLING, 7 LOST, 5 not analysed"));
 }
 

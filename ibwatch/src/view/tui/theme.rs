@@ -7,7 +7,7 @@ use ratatui::{
     widgets::{Block, Borders, Padding},
 };
 
-use crate::analysis::findings::{Finding, Severity};
+use crate::model::finding::{Finding, Severity};
 
 pub const ACCENT: Style = Style::new().fg(Color::Cyan);
 pub const GOOD: Style = Style::new().fg(Color::Green);

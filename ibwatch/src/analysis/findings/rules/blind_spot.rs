@@ -3,19 +3,17 @@
 use foldhash::HashMap;
 use ibwatch_common::layout::Counter;
 
-use super::ports::about;
+use super::{Rule, Tick, ports::port_name};
 use crate::{
-    analysis::{
-        findings::{Board, Kind, Review, Rule, Severity, Spells},
-        time::MILLISECOND,
+    analysis::findings::{
+        store::{Report, Subject},
+        thresholds::{COUNTER_LAG, UNSEEN_PACKETS},
     },
-    units::count,
+    model::{
+        Span,
+        finding::{Evidence, Severity},
+    },
 };
-
-/// Fewer packets may be a fabric's own management.
-const MANY_PACKETS: u64 = 16;
-/// A driver counts a packet a little after the probe has.
-const LAG: u64 = 100 * MILLISECOND;
 
 #[derive(Default)]
 pub struct BlindSpots {
@@ -28,36 +26,33 @@ pub struct BlindSpots {
 }
 
 impl Rule for BlindSpots {
-    fn review(&mut self, review: &Review<'_>, _: &Spells, board: &mut Board) {
-        let frames = review.capture.totals.frames;
-        if review.deltas.values().any(|delta| delta.counters[Counter::PACKETS] != 0) {
-            *self = Self { last_seen: Some(review.now.steady), frames, unseen: HashMap::default() };
+    fn tick(&mut self, &Tick { context, .. }: &Tick<'_>) -> Vec<Report> {
+        let frames = context.source.totals.frames;
+        if context.booked.iter().any(|(_, traffic)| traffic.stats.counters[Counter::PACKETS] != 0) {
+            *self = Self { last_seen: Some(context.now.steady), frames, unseen: HashMap::default() };
         }
-        for port in review.host.ports() {
-            let packets = port.fresh.counts.packets();
-            if packets == 0 || self.last_seen.is_some_and(|seen| port.fresh.start < seen + LAG) {
+        let mut reports = Vec::new();
+        for port in context.host.ports() {
+            let (info, packets) = (&port.info, port.fresh.counts.packets());
+            if packets == 0 || self.last_seen.is_some_and(|seen| port.fresh.start < seen + COUNTER_LAG) {
                 continue;
             }
-            let unseen = self.unseen.entry(port.info.name()).or_default();
+            let unseen = self.unseen.entry(info.name()).or_default();
             *unseen += packets;
             // A software device's frames may have come by, and been left out by --peer or --qp.
-            let is_filtered = !port.info.offloads && frames - self.frames >= *unseen / 2;
-            if *unseen < MANY_PACKETS || is_filtered {
-                continue;
+            let is_filtered = !info.offloads && frames - self.frames >= *unseen / 2;
+            if *unseen >= UNSEEN_PACKETS && !is_filtered {
+                let evidence = Evidence::BlindSpot {
+                    port: port_name(info),
+                    packets: *unseen,
+                    sniffer: info.sniffer.clone(),
+                    offloads: Some(info.offloads),
+                };
+                let subject = Subject::Port(info.name(), None);
+                reports
+                    .push(Report::new(evidence, Severity::Note, subject, Span::at(context.now)).counting(1));
             }
-            let cause = if port.info.offloads {
-                "the NIC handles RDMA itself, so only connections, QPs and counters show here"
-            } else {
-                "they take another interface, or none if they stay within this host"
-            };
-            let sniffer =
-                port.info.sniffer.as_ref().map_or(String::new(), |pipe| format!("run `{pipe}`, or "));
-            let report = about(port, Kind::BlindSpot, Severity::Note)
-                .says(format!("port {} has moved {} that ibwatch could not see", port.info.name(), count(*unseen, "packet")))
-                .hint(format!("{cause}; for operations and latencies, {sniffer}mirror the switch port to a spare interface and watch that with --mirror (docs/vantage-points.md)"))
-                .with("packets", *unseen)
-                .with("sniffer", &port.info.sniffer);
-            board.report(review.now, report.count(1));
         }
+        reports
     }
 }

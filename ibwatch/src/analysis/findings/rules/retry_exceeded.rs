@@ -2,26 +2,27 @@
 
 use foldhash::HashMap;
 
-use super::ports::about;
+use super::{Rule, Tick, ports::port_name};
 use crate::{
     analysis::{
-        findings::{Board, Kind, Report, Review, Rule, Severity, Spells},
-        host::{Port, PortCounter, QueuePair},
-        time::{IDLE_LIMIT, MILLISECOND, SECOND},
+        findings::{
+            store::{Report, Subject},
+            thresholds::{CANDIDATE_WAIT, COUNTER_LAG, TIMEOUT_TO_FAILURE},
+        },
+        host::Port,
     },
-    units::count,
+    model::{
+        Moment, Span,
+        finding::{Evidence, Severity, evidence::RetryExceeded},
+        host::{PortCounter, QueuePair},
+    },
 };
 
-/// The kernel answers from a cache, so a reading may be older than it seems.
-const STALENESS: u64 = 100 * MILLISECOND;
-/// How long to wait for a QP to fail or close, before reporting without one.
-const PATIENCE: u64 = 2 * SECOND;
-/// How many candidates the message names, and the evidence.
-const NAMED: usize = 3;
-const LISTED: usize = 32;
+/// How many candidates the evidence lists.
+const CANDIDATE_LIMIT: usize = 32;
 
 #[derive(Default)]
-pub struct RetryExceeded {
+pub struct RetriesRunOut {
     ports: HashMap<String, History>,
 }
 
@@ -31,25 +32,26 @@ struct History {
     count: u64,
     last_timeout: Option<u64>,
     /// The counter rose between these two times, which has yet to be reported.
-    pending: Option<(u64, u64)>,
+    pending: Option<(u64, Moment)>,
 }
 
-impl Rule for RetryExceeded {
-    fn review(&mut self, review: &Review<'_>, _: &Spells, board: &mut Board) {
-        let now = review.now.steady;
-        for port in review.host.ports() {
+impl Rule for RetriesRunOut {
+    fn tick(&mut self, &Tick { context, .. }: &Tick<'_>) -> Vec<Report> {
+        let mut reports = Vec::new();
+        for port in context.host.ports() {
             let history = self.ports.entry(port.info.name()).or_default();
-            if let risen @ 1.. = history.rise(port, now) {
+            if let risen @ 1.. = history.rise(port, context.now.steady) {
                 history.count += risen;
-                history.pending.get_or_insert((port.fresh.start.saturating_sub(STALENESS), now));
+                history.pending.get_or_insert((port.fresh.start.saturating_sub(COUNTER_LAG), context.now));
             }
             let Some((since, noticed)) = history.pending else { continue };
-            let candidates = review.host.casualties(&port.info, since);
-            if !candidates.is_empty() || review.at_end || now - noticed >= PATIENCE {
+            let candidates = context.host.failed_or_closed(&port.info, since);
+            if !candidates.is_empty() || context.is_last || context.now.age_of(noticed) >= CANDIDATE_WAIT {
                 history.pending = None;
-                board.report(review.now, report(port, history.count, &candidates));
+                reports.push(report(port, history.count, &candidates, noticed));
             }
         }
+        reports
     }
 }
 
@@ -65,7 +67,7 @@ impl History {
         }
         let has_failures = fresh.sum(&[PortCounter::FailedRequests]) != 0;
         let timeout = self.last_timeout.take_if(|_| has_failures);
-        timeout.is_some_and(|timeout| now - timeout < IDLE_LIMIT / 4).into()
+        timeout.is_some_and(|timeout| now - timeout < TIMEOUT_TO_FAILURE).into()
     }
 }
 
@@ -73,21 +75,15 @@ fn is_counted(port: &Port) -> bool {
     port.total.counts.get(PortCounter::RetryExceeded).is_some()
 }
 
-fn report(port: &Port, times: u64, candidates: &[&QueuePair]) -> Report {
-    let mut named: Vec<_> = candidates.iter().take(NAMED).map(ToString::to_string).collect();
-    named.extend((candidates.len() > NAMED).then(|| format!("and {} more", candidates.len() - NAMED)));
-    let suspects = if named.is_empty() {
-        "no QP was seen to fail or close then".to_owned()
-    } else {
-        format!("failed or closed at that moment: {}", named.join("; "))
-    };
-    let ran = if is_counted(port) { "ran" } else { "seems to have run" };
+fn report(port: &Port, times: u64, candidates: &[&QueuePair], noticed: Moment) -> Report {
+    let evidence = Evidence::RetryExceeded(RetryExceeded {
+        port: port_name(&port.info),
+        counted: is_counted(port).then_some(times),
+        candidates: candidates.iter().take(CANDIDATE_LIMIT).copied().cloned().collect(),
+        candidate_count: Some(candidates.len()),
+    });
     let first = candidates.first().filter(|first| first.gid.is_some() && first.peer.address.is_some());
-    about(port, Kind::RetryExceeded, Severity::Error)
-        .between(first.map_or(Vec::new(), |first| first.ends().into()))
-        .says(format!("a QP on {} {ran} out of retries, {}; {suspects}", port.info.name(), count(times, "time")))
-        .hint("the peer did not answer, which applications report as completion status 12 (NCCL's \"vendor err 129\"); see whether its process died first, then that both GIDs are RoCEv2 and routable (`ibwatch doctor`), that the MTUs agree, and that the traffic class is not dropped on the way")
-        .with("retry_exceeded", is_counted(port).then_some(times))
-        .with("candidates", &candidates[..candidates.len().min(LISTED)])
-        .count(times)
+    let report =
+        Report::new(evidence, Severity::Error, Subject::Port(port.info.name(), None), Span::at(noticed));
+    Report { ends: first.map_or(Vec::new(), |first| first.ends().into()), ..report.counting(times) }
 }

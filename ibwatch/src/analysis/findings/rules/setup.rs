@@ -1,98 +1,110 @@
-//! Connections that were set up badly.
+//! Connections that were set up badly: their directions disagree, or they all take one path.
 
 use foldhash::HashMap;
 use ibwatch_common::layout::Protocol;
 
-use crate::analysis::{
-    End, Hosts,
-    findings::{Board, Kind, Report, Review, Rule, Severity, Spells},
-    flows::Flow,
+use super::{Rule, Tick, warning_if};
+use crate::{
+    analysis::{
+        findings::{store::Report, thresholds::SHARED_PORT},
+        flows::Profile,
+    },
+    model::{
+        End, Hosts, Span,
+        finding::{Evidence, Kind, Severity, evidence::MtuMismatch},
+    },
 };
 
-/// This many connections on one source port are no accident.
-const SHARING: u64 = 4;
+pub struct Mismatches;
 
-/// The connections that have carried traffic since the last review, the requester's flow first.
-fn active_connections<'a>(review: &Review<'a>) -> impl Iterator<Item = (&'a Flow, &'a Flow)> {
-    let (flows, deltas, qps) = (review.flows, review.deltas, review.qps);
-    let operations =
-        |flow: &Flow| flow.interval.counters.all_operations() + flow.earlier.counters.all_operations();
-    flows
-        .connections()
-        .filter_map(|(flow, partner)| Some((flow, partner?)))
-        .filter(move |(flow, _)| deltas.contains_key(&Hosts::of(&flow.key)) && flows.is_selected(flow, qps))
-        .map(
-            move |(one, other)| if operations(other) > operations(one) { (other, one) } else { (one, other) },
-        )
+/// A connection, from its requester.
+struct Setup {
+    hosts: Hosts,
+    ends: [End; 2],
+    profiles: [Profile; 2],
+}
+
+impl Rule for Mismatches {
+    fn tick(&mut self, tick: &Tick<'_>) -> Vec<Report> {
+        let context = tick.context;
+        let setups: Vec<_> = (context.active_connections().into_iter())
+            .map(|(connection, partner)| Setup {
+                hosts: Hosts::of(&connection.key),
+                ends: connection.ends,
+                profiles: [connection.id, partner].map(|id| context.totals.connections.get(id).profile),
+            })
+            .collect();
+        [path_mtus, classes, source_ports].into_iter().flat_map(|check| check(&setups, tick)).collect()
+    }
+}
+
+fn path_mtus(setups: &[Setup], tick: &Tick<'_>) -> Vec<Report> {
+    let mut reports = Vec::new();
+    for (_, setup, path_mtu) in disagreements(setups, |profile| profile.mtu) {
+        if !tick.store.is_active(Kind::MtuMismatch, [setup.hosts.source, setup.hosts.destination]) {
+            let evidence = Evidence::MtuMismatch(MtuMismatch::Segmented { path_mtu });
+            reports.push(Report::between(setup.ends, evidence, Severity::Error, seen(setup.hosts, tick)));
+        }
+    }
+    reports
+}
+
+fn classes(setups: &[Setup], tick: &Tick<'_>) -> Vec<Report> {
+    let report = |(connections, Setup { hosts, ends, .. }, dscp): (u64, &Setup, _)| {
+        Report::between(*ends, Evidence::DscpMismatch { dscp }, severity(*hosts, tick), seen(*hosts, tick))
+            .counting(connections)
+    };
+    disagreements(setups, |profile| profile.dscp).map(report).collect()
+}
+
+fn source_ports(setups: &[Setup], tick: &Tick<'_>) -> Vec<Report> {
+    let (mut on_port, mut between) = (HashMap::<_, u64>::default(), HashMap::<_, u64>::default());
+    for Setup { hosts, profiles: [requester, _], .. } in setups {
+        if hosts.protocol == Some(Protocol::RoceV2) && requester.records != 0 {
+            *on_port.entry((*hosts, requester.source_port)).or_default() += 1;
+            *between.entry(*hosts).or_default() += 1;
+        }
+    }
+    let mut shared: Vec<_> = on_port
+        .into_iter()
+        .filter(|((hosts, _), count)| SHARED_PORT.is_reached(*count, between[hosts]))
+        .collect();
+    shared.sort_unstable_by_key(|&(key, count)| (count, key));
+    let report = |((hosts, source_port), qp_pairs): ((Hosts, _), _)| {
+        let evidence = Evidence::OneSourcePort { source_port, qp_pairs };
+        Report::between(hosts.ends(), evidence, severity(hosts, tick), seen(hosts, tick)).counting(qp_pairs)
+    };
+    shared.into_iter().map(report).collect()
+}
+
+/// For each pair of hosts with connections whose directions differ in a setting: how many those
+/// are, the first of them, and its two values.
+fn disagreements<T: Copy + PartialEq>(
+    setups: &[Setup],
+    setting: impl Fn(Profile) -> Option<T>,
+) -> impl Iterator<Item = (u64, &Setup, [T; 2])> {
+    let mut by_hosts: HashMap<Hosts, (u64, &Setup, [T; 2])> = HashMap::default();
+    for setup in setups {
+        if let [Some(out), Some(back)] = setup.profiles.map(&setting)
+            && out != back
+        {
+            let first =
+                by_hosts.entry(setup.hosts.min(setup.hosts.reversed())).or_insert((0, setup, [out, back]));
+            if setup.ends < first.1.ends {
+                (first.1, first.2) = (setup, [out, back]);
+            }
+            first.0 += 1;
+        }
+    }
+    by_hosts.into_values()
 }
 
 /// These matter only once the path is in trouble.
-fn severity(board: &Board, [one, other]: [End; 2]) -> Severity {
-    let is_troubled = [Kind::PacketLoss, Kind::Congestion]
-        .iter()
-        .any(|&kind| board.is_active(kind, one.address, other.address));
-    if is_troubled { Severity::Warning } else { Severity::Note }
+fn severity(hosts: Hosts, tick: &Tick<'_>) -> Severity {
+    let is_active = |kind| tick.store.is_active(kind, [hosts.source, hosts.destination]);
+    warning_if(is_active(Kind::PacketLoss) || is_active(Kind::Congestion))
 }
 
-/// The two directions of a connection disagree.
-pub struct Mismatches;
-
-impl Rule for Mismatches {
-    fn review(&mut self, review: &Review<'_>, _: &Spells, board: &mut Board) {
-        let mut dscp: HashMap<Hosts, (u64, [End; 2], [u8; 2])> = HashMap::default();
-        for (flow, partner) in active_connections(review) {
-            let (ends @ [one, other], traits) = (review.flows.ends(flow), [flow.traits, partner.traits]);
-            if let [Some(out), Some(back)] = traits.map(|traits| traits.dscp)
-                && out != back
-            {
-                let hosts = Hosts::of(&flow.key);
-                let key = if dscp.contains_key(&hosts.reversed()) { hosts.reversed() } else { hosts };
-                dscp.entry(key).or_insert((0, ends, [out, back])).0 += 1;
-            }
-            if let [Some(out), Some(back)] = traits.map(|traits| traits.mtu)
-                && out != back
-                && !board.is_active(Kind::MtuMismatch, one.address, other.address)
-            {
-                let report = Report::new(Kind::MtuMismatch, Severity::Error, ends)
-                    .says(format!("{one} cuts messages into {out} bytes, but {other} into {back}"))
-                    .hint("the two QPs have different path MTUs; compare active_mtu in `ibv_devinfo` on both hosts, and give both QPs the smaller")
-                    .with("path_mtu", [out, back]);
-                board.report(review.now, report);
-            }
-        }
-        for (connections, ends @ [one, other], [out, back]) in dscp.into_values() {
-            let report = Report::new(Kind::DscpMismatch, severity(board, ends), ends)
-                .says(format!("{one} sends with DSCP {out}, but {other} with DSCP {back}"))
-                .hint("one direction may miss the lossless queue; set the same traffic class on both hosts (NCCL_IB_TC, or `cma_roce_tos`)")
-                .with("dscp", [out, back]);
-            board.report(review.now, report.count(connections));
-        }
-    }
-}
-
-pub struct OneSourcePort;
-
-impl Rule for OneSourcePort {
-    fn review(&mut self, review: &Review<'_>, _: &Spells, board: &mut Board) {
-        let mut sharing: HashMap<(Hosts, u16), u64> = HashMap::default();
-        let mut connections: HashMap<Hosts, u64> = HashMap::default();
-        for (flow, _) in active_connections(review) {
-            if flow.key.protocol() == Some(Protocol::RoceV2) && flow.traits.records != 0 {
-                *sharing.entry((Hosts::of(&flow.key), flow.traits.source_port)).or_default() += 1;
-                *connections.entry(Hosts::of(&flow.key)).or_default() += 1;
-            }
-        }
-        // Among thousands of connections a few collide by chance, and ECMP still has plenty to spread.
-        for ((hosts, port), count) in
-            sharing.into_iter().filter(|((hosts, _), count)| *count >= SHARING.max(connections[hosts] / 16))
-        {
-            let ends = [hosts.source, hosts.destination].map(End::host);
-            let report = Report::new(Kind::OneSourcePort, severity(board, ends), ends)
-                .says(format!("{count} QP pairs from {} to {} all use UDP source port {port}", hosts.source, hosts.destination))
-                .hint("ECMP hashes them onto one path; give each QP its own flow label, or undo a fixed source port in the driver's settings")
-                .with("source_port", port)
-                .with("qp_pairs", count);
-            board.report(review.now, report.count(count));
-        }
-    }
+fn seen(hosts: Hosts, tick: &Tick<'_>) -> Span {
+    tick.context.booked.get(&hosts).and_then(|traffic| traffic.seen).unwrap_or(Span::at(tick.context.now))
 }

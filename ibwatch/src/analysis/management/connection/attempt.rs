@@ -5,11 +5,16 @@ use ibwatch_common::wire::{
     cm::{self, IpHeader, Mra, Rep, Req, SidrReq},
 };
 
-use super::{ConnectionChange, State, Terms};
-use crate::analysis::{
-    End, Hex, Moment,
-    management::{Datagram, Outcome, Partial, Reject, Route, Side, names, reject::NvmeRequest},
-    time::{IDLE_LIMIT, SECOND},
+use crate::{
+    analysis::management::{
+        Outcome,
+        datagram::{Datagram, Route},
+    },
+    model::{
+        End, Hex, Moment,
+        management::{ConnectionChange, NvmeRequest, Partial, Reject, Side, State, Terms, names},
+        time::{IDLE_LIMIT, SECOND},
+    },
 };
 
 /// What `rdma_cm` uses, for where no REQ says otherwise.
@@ -74,7 +79,7 @@ impl Attempt {
         attempt.learn_qp(Side::Client, req.get(|req| req.qp));
         let ack_timeout = req.get(|req| req.ack_timeout).filter(|&exponent| exponent != 0).map(cm::timeout);
         attempt.facts.terms = Terms {
-            transport: req.get(|req| names::transport(req.transport, req.extended_transport)),
+            transport: req.get(|req| names::transport(req.transport, req.extended_transport).into()),
             path_mtu: req.get(|req| req.path_mtu).and_then(cm::path_mtu),
             client_read_depth: req.get(|req| req.initiator_depth.into()),
             server_read_depth: req.get(|req| req.responder_resources.into()),
@@ -97,7 +102,7 @@ impl Attempt {
 
     pub fn from_sidr_req(datagram: &Datagram<'_>) -> Self {
         let mut attempt = Self::requested(datagram, datagram.body::<SidrReq>().get(|req| req.service_id));
-        attempt.facts.terms.transport = Some("ud");
+        attempt.facts.terms.transport = Some("ud".into());
         attempt
     }
 
@@ -137,7 +142,7 @@ impl Attempt {
         if matches!(self.phase, Phase::Requested | Phase::TimedOut) {
             (self.phase, self.tries, self.deferred) = (Phase::Replied, 0, false);
             self.timeout = self.reply_timeout;
-            let is_xrc = self.facts.terms.transport == Some("xrc");
+            let is_xrc = self.facts.terms.transport.as_deref() == Some("xrc");
             self.learn_qp(Side::Server, rep.get(|rep| if is_xrc { rep.end_to_end_context } else { rep.qp }));
             let terms = &mut self.facts.terms;
             terms.client_rnr_retry_count = rep.get(|rep| rep.rnr_retry_count);

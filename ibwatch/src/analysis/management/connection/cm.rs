@@ -6,16 +6,18 @@ use super::{
     HANDSHAKE_LIMIT, OPEN_LIMIT,
     attempt::{Attempt, Phase},
 };
-use crate::analysis::{
-    Moment,
-    management::{Datagram, Outcome, Route, Side, Table},
+use crate::{
+    analysis::management::{
+        Outcome,
+        datagram::{Datagram, Route},
+    },
+    model::{Limit, Moment, Table, management::Side},
 };
 
 /// Established connections have a table of their own, out of the reach of a flood of requests.
-#[derive(Default)]
 pub struct Cm {
-    handshakes: Table<Key, Attempt, HANDSHAKE_LIMIT>,
-    open: Table<Key, Attempt, OPEN_LIMIT>,
+    handshakes: Table<Key, Attempt>,
+    open: Table<Key, Attempt>,
 }
 
 /// Every message carries the client's ID. The server's is missing from some, and junk in others.
@@ -38,6 +40,13 @@ impl Key {
 }
 
 impl Cm {
+    pub fn new() -> Self {
+        Self {
+            handshakes: Table::new(Limit::Handshakes, HANDSHAKE_LIMIT),
+            open: Table::new(Limit::OpenConnections, OPEN_LIMIT),
+        }
+    }
+
     pub fn message(&mut self, datagram: &Datagram<'_>, out: &mut Vec<Outcome>) {
         match datagram.header.attribute {
             attribute::REQ => {
@@ -55,7 +64,9 @@ impl Cm {
     }
 
     pub fn advance(&mut self, now: Moment, out: &mut Vec<Outcome>) {
-        for (key, mut attempt) in self.handshakes.expire(now, |attempt, idle| idle > attempt.patience()) {
+        for (key, mut attempt) in
+            self.handshakes.expire_if(now.steady, |attempt, idle| idle > attempt.patience())
+        {
             if attempt.is_waiting() {
                 attempt.give_up(now, out);
                 self.put(key, attempt, now);
@@ -65,14 +76,13 @@ impl Cm {
 
     /// An attempt that is merely under way says nothing.
     pub fn finish(&mut self, now: Moment, out: &mut Vec<Outcome>) {
-        for (_, mut attempt) in self.handshakes.expire(now, |attempt, _| attempt.is_unanswered()) {
+        for (_, mut attempt) in self.handshakes.expire_if(now.steady, |attempt, _| attempt.is_unanswered()) {
             attempt.give_up(now, out);
         }
     }
 
-    /// Handshakes and established connections.
-    pub fn turned_away(&self) -> (u64, u64) {
-        (self.handshakes.turned_away, self.open.turned_away)
+    pub fn turned_away(&self) -> [(Limit, u64); 2] {
+        [self.handshakes.turned_away(), self.open.turned_away()]
     }
 
     fn request(&mut self, datagram: &Datagram<'_>, client_id: u32, is_sidr: bool) {
@@ -97,7 +107,7 @@ impl Cm {
         let mut attempt = self.take(&key).unwrap_or_else(|| Attempt::unseen(key.from_client));
         attempt.learn_service(rep.get(|rep| rep.service_id));
         if status == 0 {
-            attempt.facts.terms.transport = Some("ud");
+            attempt.facts.terms.transport = Some("ud".into());
             attempt.learn_qp(Side::Server, rep.get(|rep| rep.qp));
             attempt.confirm(datagram.at, out);
         } else {
@@ -168,9 +178,9 @@ impl Cm {
 
     fn put(&mut self, key: Key, attempt: Attempt, at: Moment) {
         if attempt.phase == Phase::Established && !key.is_sidr {
-            self.open.insert(key, attempt, at);
+            self.open.insert(key, attempt, at.steady);
         } else {
-            self.handshakes.insert(key, attempt, at);
+            self.handshakes.insert(key, attempt, at.steady);
         }
     }
 }

@@ -8,18 +8,20 @@ use ibwatch_common::{
     },
 };
 
-use super::{ConnectionChange, HANDSHAKE_LIMIT, MpaTerms, OPEN_LIMIT, State};
-use crate::analysis::{
-    End, Moment,
-    management::{Outcome, Reject, Side, Table, reject::NvmeRequest},
-    time::IDLE_LIMIT,
+use super::{HANDSHAKE_LIMIT, OPEN_LIMIT};
+use crate::{
+    analysis::management::Outcome,
+    model::{
+        End, Limit, Moment, Table,
+        management::{ConnectionChange, MpaTerms, NvmeRequest, Reject, Side, State},
+        time::IDLE_LIMIT,
+    },
 };
 
 /// Both tables go by the client's flow. The step has already dropped what TCP sent twice.
-#[derive(Default)]
 pub struct Mpa {
-    handshakes: Table<FlowKey, Stream, HANDSHAKE_LIMIT>,
-    open: Table<FlowKey, Stream, OPEN_LIMIT>,
+    handshakes: Table<FlowKey, Stream>,
+    open: Table<FlowKey, Stream>,
 }
 
 struct Stream {
@@ -38,6 +40,13 @@ struct Ending {
 }
 
 impl Mpa {
+    pub fn new() -> Self {
+        Self {
+            handshakes: Table::new(Limit::Handshakes, HANDSHAKE_LIMIT),
+            open: Table::new(Limit::OpenConnections, OPEN_LIMIT),
+        }
+    }
+
     pub fn record(&mut self, record: &MpaRecord, at: Moment, out: &mut Vec<Outcome>) {
         let key = record.head.key;
         let Some(frame) = record.frame() else { return self.end(key, at, out) };
@@ -55,7 +64,7 @@ impl Mpa {
             (stream.since, stream.nvme, stream.facts.attempts) =
                 (Some(at), NvmeRequest::parse(private_data), 1);
             self.open.remove(&key);
-            self.handshakes.insert(key, stream, at);
+            self.handshakes.insert(key, stream, at.steady);
             return;
         }
 
@@ -83,7 +92,7 @@ impl Mpa {
 
     pub fn advance(&mut self, now: Moment, out: &mut Vec<Outcome>) {
         let due = |stream: &Stream, idle| stream.ended.is_some() || idle > IDLE_LIMIT;
-        for (key, stream) in self.handshakes.expire(now, due) {
+        for (key, stream) in self.handshakes.expire_if(now.steady, due) {
             if stream.carried_data {
                 self.establish(key, stream, now, out);
             } else {
@@ -94,14 +103,13 @@ impl Mpa {
 
     /// A request that is merely under way says nothing.
     pub fn finish(&mut self, now: Moment, out: &mut Vec<Outcome>) {
-        for (key, stream) in self.handshakes.expire(now, |stream, _| stream.carried_data) {
+        for (key, stream) in self.handshakes.expire_if(now.steady, |stream, _| stream.carried_data) {
             self.establish(key, stream, now, out);
         }
     }
 
-    /// Handshakes and established connections.
-    pub fn turned_away(&self) -> (u64, u64) {
-        (self.handshakes.turned_away, self.open.turned_away)
+    pub fn turned_away(&self) -> [(Limit, u64); 2] {
+        [self.handshakes.turned_away(), self.open.turned_away()]
     }
 
     fn establish(&mut self, key: FlowKey, stream: Stream, at: Moment, out: &mut Vec<Outcome>) {
@@ -109,7 +117,7 @@ impl Mpa {
         if let Some(ending) = stream.ended {
             out.push(stream.close(ending, at));
         } else {
-            self.open.insert(key, stream, at);
+            self.open.insert(key, stream, at.steady);
         }
     }
 
@@ -128,7 +136,7 @@ impl Mpa {
 impl Stream {
     fn new(from_client: &FlowKey) -> Self {
         let mut facts = ConnectionChange::new(End::source_of(from_client), End::destination_of(from_client));
-        (facts.service_port, facts.terms.transport) = (Some(from_client.id as u16), Some("iwarp"));
+        (facts.service_port, facts.terms.transport) = (Some(from_client.id as u16), Some("iwarp".into()));
         Self { facts, nvme: None, since: None, carried_data: false, ended: None }
     }
 

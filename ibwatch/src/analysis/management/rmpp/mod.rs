@@ -1,9 +1,8 @@
 //! RMPP as a bystander follows it: which transfer a datagram belongs to, how far that has come
-//! ([`progress`]), what it carries ([`reassembly`]), and how it ended ([`report`]).
+//! ([`progress`]), and what it carries ([`reassembly`]).
 
 mod progress;
 mod reassembly;
-mod report;
 
 use ibwatch_common::wire::{
     Header,
@@ -11,10 +10,12 @@ use ibwatch_common::wire::{
     rmpp::{Layout, Rmpp, kind},
 };
 use progress::Progress;
-pub use report::{Transfer, TransferOutcome};
 
-use super::{Datagram, Outcome, Route, Table};
-use crate::analysis::{Event, Moment, What};
+use super::{
+    Outcome,
+    datagram::{Datagram, Route},
+};
+use crate::model::{Event, EventKind, Limit, Moment, Table};
 
 /// Transfers under way or just over.
 const TRANSFER_LIMIT: usize = 4096;
@@ -23,10 +24,9 @@ const TOTAL_DATA_LIMIT: usize = 64 << 20;
 /// Events wait in queues, so they leave longer data out.
 const EVENT_DATA_LIMIT: usize = 64 << 10;
 
-#[derive(Default)]
 pub struct Transfers {
     pub report_all_data: bool,
-    table: Table<Key, Progress, TRANSFER_LIMIT>,
+    table: Table<Key, Progress>,
     /// Bytes of data in the table.
     held: usize,
     cut: u64,
@@ -66,6 +66,15 @@ pub fn header(datagram: &Datagram<'_>) -> Option<(Rmpp, Layout)> {
 }
 
 impl Transfers {
+    pub fn new() -> Self {
+        Self {
+            report_all_data: false,
+            table: Table::new(Limit::RmppTransfers, TRANSFER_LIMIT),
+            held: 0,
+            cut: 0,
+        }
+    }
+
     pub fn datagram(&mut self, datagram: &Datagram<'_>, rmpp: Rmpp, layout: Layout, out: &mut Vec<Outcome>) {
         let (own, at) = (Key::of(datagram), datagram.at);
         let key = match rmpp.kind {
@@ -93,7 +102,9 @@ impl Transfers {
     }
 
     pub fn advance(&mut self, now: Moment, out: &mut Vec<Outcome>) {
-        for (key, mut progress) in self.table.expire(now, |progress, idle| progress.is_due(now, idle)) {
+        for (key, mut progress) in
+            self.table.expire_if(now.steady, |progress, idle| progress.is_due(now, idle))
+        {
             self.held -= progress.held();
             if self.report(&mut progress, now, out) {
                 self.put(key, progress, now);
@@ -102,7 +113,7 @@ impl Transfers {
     }
 
     pub fn finish(&mut self, now: Moment, out: &mut Vec<Outcome>) {
-        for (_, mut progress) in self.table.expire(now, |_, _| true) {
+        for (_, mut progress) in self.table.expire_if(now.steady, |_, _| true) {
             self.held -= progress.held();
             self.report(&mut progress, now, out);
         }
@@ -110,8 +121,8 @@ impl Transfers {
     }
 
     /// Transfers that were forgotten, and transfers whose data was.
-    pub fn turned_away(&self) -> (u64, u64) {
-        (self.table.turned_away, self.cut)
+    pub fn turned_away(&self) -> [(Limit, u64); 2] {
+        [self.table.turned_away(), (Limit::RmppData, self.cut)]
     }
 
     /// The transfer that a STOP, an ABORT or a datagram of no known type is about. Either end may
@@ -130,7 +141,7 @@ impl Transfers {
         let data_limit = if self.report_all_data { usize::MAX } else { EVENT_DATA_LIMIT };
         let Some(transfer) = progress.conclude(data_limit) else { return false };
         self.cut += u64::from(transfer.cut);
-        out.push(Outcome::Event(Event { at, what: What::Rmpp(Box::new(transfer)) }));
+        out.push(Outcome::Event(Event { at, kind: EventKind::Rmpp(Box::new(transfer)) }));
         true
     }
 
@@ -140,6 +151,6 @@ impl Transfers {
 
     fn put(&mut self, key: Key, progress: Progress, at: Moment) {
         self.held += progress.held();
-        self.held -= self.table.insert(key, progress, at).iter().map(Progress::held).sum::<usize>();
+        self.held -= self.table.insert(key, progress, at.steady).map_or(0, |evicted| evicted.held());
     }
 }

@@ -6,11 +6,14 @@ use ibwatch_common::wire::{
     rmpp::{Layout, PAYLOAD_AT, Rmpp, SaHeader, kind, status},
 };
 
-use super::{Transfer, TransferOutcome, reassembly::Reassembly, report::Party};
-use crate::analysis::{
-    End, Hex, Moment,
-    management::{Data, Datagram, names},
-    time::SECOND,
+use super::reassembly::Reassembly;
+use crate::{
+    analysis::management::datagram::Datagram,
+    model::{
+        Data, End, Hex, Moment, Name,
+        management::{Party, Transfer, TransferOutcome, names},
+        time::SECOND,
+    },
 };
 
 /// A Linux receiver gives a transfer this long in all, and remembers a finished one for [`LINGER`].
@@ -154,13 +157,13 @@ impl Progress {
             class: self.mad.class,
             method: self.mad.method,
             attribute: self.mad.attribute,
-            attribute_name: names::attribute(&self.mad),
+            attribute_name: names::attribute(&self.mad).map(Name::from),
             transaction_id: Hex(self.mad.transaction_id),
             outcome,
             status,
-            status_name: status.map(names::rmpp_status),
+            status_name: status.map(names::rmpp_status).map(Name::from),
             ended_by: self.refusal.map(|refusal| refusal.by),
-            breach: self.breach.map(names::rmpp_status),
+            breach: self.breach.map(names::rmpp_status).map(Name::from),
             segments: segments.into(),
             bytes,
             records: whole.and(self.record_size).and_then(records),

@@ -3,11 +3,11 @@ use ibwatch_common::{
     wire::cm::{self, Dreq, SidrRep, SidrReq, attribute},
 };
 
-use super::{A, B, MILLISECOND, SECOND, Wire, only};
-use crate::analysis::{
+use super::{A, B, Limit, MILLISECOND, Outcome, SECOND, Wire, only};
+use crate::model::{
     End,
     management::{
-        Outcome, Side,
+        Side,
         State::{Closed, Established, TimedOut},
     },
 };
@@ -45,7 +45,7 @@ fn a_connection_is_followed_from_req_to_drep() {
         "192.0.2.1 qp 17 → 192.0.2.2 qp 18 port 7174 (rping): established in 2.00 ms, MTU 1024, \
          read depth 4/16, 7 retries of 537 ms, traffic class 106"
     );
-    let terms = established.terms;
+    let terms = &established.terms;
     assert_eq!((terms.client_rnr_retry_count, terms.server_rnr_retry_count), (Some(7), Some(6)));
     assert_eq!(
         (closed.closed_by, closed.lifetime_ns),
@@ -174,7 +174,7 @@ fn a_flood_of_reqs_is_bounded_and_hides_nothing() {
 
     let timed_out = wire.wait(100).changes().len() as u64 - 3;
     assert!(timed_out <= 16_384);
-    assert_eq!(timed_out + wire.turned_away("handshakes"), 20_000);
+    assert_eq!(timed_out + wire.turned_away(Limit::Handshakes), 20_000);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Two hosts that exchange built datagrams under a virtual clock.
 
-mod census;
 mod connection;
+mod mad_counts;
 mod reject;
 mod rmpp;
 
@@ -13,9 +13,10 @@ use ibwatch_common::{
 };
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 
-use super::{ConnectionChange, Management, Outcome, Reject, State, Transfer};
-use crate::analysis::{
-    Clock, Event, What,
+use super::{Management, Outcome};
+use crate::model::{
+    Clock, Event, EventKind, Limit, Overflow,
+    management::{ConnectionChange, Reject, State, Transfer},
     time::{MILLISECOND, SECOND},
 };
 
@@ -36,7 +37,7 @@ struct Wire {
 
 impl Wire {
     fn new() -> Self {
-        Self { management: Management::default(), outcomes: Vec::new(), now: 0, snap_length: MAD_SIZE }
+        Self { management: Management::new(), outcomes: Vec::new(), now: 0, snap_length: MAD_SIZE }
     }
 
     /// Each datagram takes a millisecond.
@@ -67,16 +68,16 @@ impl Wire {
         self
     }
 
-    fn events<'a, T>(&'a self, pick: impl Fn(&'a What) -> Option<&'a T>) -> Vec<&'a T> {
+    fn events<'a, T>(&'a self, pick: impl Fn(&'a EventKind) -> Option<&'a T>) -> Vec<&'a T> {
         let event = |outcome: &'a Outcome| match outcome {
-            Outcome::Event(Event { what, .. }) => pick(what),
+            Outcome::Event(Event { kind, .. }) => pick(kind),
             _ => None,
         };
         self.outcomes.iter().filter_map(event).collect()
     }
 
     fn changes(&self) -> Vec<&ConnectionChange> {
-        self.events(|what| if let What::Connection(change) = what { Some(&**change) } else { None })
+        self.events(|what| if let EventKind::Connection(change) = what { Some(&**change) } else { None })
     }
 
     fn states(&self) -> Vec<State> {
@@ -84,15 +85,15 @@ impl Wire {
     }
 
     fn rejects(&self) -> Vec<&Reject> {
-        self.events(|what| if let What::Reject(reject) = what { Some(&**reject) } else { None })
+        self.events(|what| if let EventKind::Reject(reject) = what { Some(&**reject) } else { None })
     }
 
     fn transfers(&self) -> Vec<&Transfer> {
-        self.events(|what| if let What::Rmpp(transfer) = what { Some(&**transfer) } else { None })
+        self.events(|what| if let EventKind::Rmpp(transfer) = what { Some(&**transfer) } else { None })
     }
 
-    fn turned_away(&self, table: &str) -> u64 {
-        self.management.summary().turned_away[table]
+    fn turned_away(&self, limit: Limit) -> u64 {
+        self.management.turned_away().collect::<Overflow>()[limit]
     }
 }
 

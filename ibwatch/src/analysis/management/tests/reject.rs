@@ -3,10 +3,10 @@ use ibwatch_common::{
     wire::cm::{Rej, answers, attribute},
 };
 
-use super::{A, B, Wire, only};
-use crate::analysis::{
+use super::{A, B, Outcome, Wire, only};
+use crate::model::{
     End,
-    management::{Outcome, Reject, Side, reject::Source},
+    management::{Reject, Side, Source},
 };
 
 fn rejected(handshake: &Handshake, reason: u16, ari: &[u8], private_data: &[u8]) -> Reject {
@@ -23,7 +23,7 @@ fn detail(reason: u16, ari: &[u8], private_data: &[u8]) -> String {
 fn every_defined_reason_has_a_name_of_its_own() {
     let name = |reason| rejected(&Handshake::new(17, 18, 9), reason, &[], &[]).reason;
     let names: std::collections::BTreeSet<_> = (1..=33).chain([35]).map(name).collect();
-    assert_eq!((names.len(), names.contains("unknown"), name(34)), (34, false, "unknown"));
+    assert_eq!((names.len(), names.contains("unknown"), &*name(34)), (34, false, "unknown"));
 }
 
 #[test]
@@ -65,7 +65,7 @@ fn private_data_is_text_only_if_it_is_printable() {
 fn nvme_is_recognised_on_any_port_by_its_request() {
     let handshake = Handshake::new(17, 18, 4421).asking(&[0, 0, 2, 0, 0, 4, 0xff, 3, 1, 0]);
     let reject = rejected(&handshake, 28, &[], &[0, 0, 5, 0]);
-    assert_eq!(reject.service(), Some("NVMe-oF"));
+    assert_eq!(reject.service.as_deref(), Some("NVMe-oF"));
     assert_eq!(
         reject.detail.unwrap(),
         "NVMe-oF status 5, invalid host receive queue size; \
@@ -92,7 +92,10 @@ fn a_client_may_reject_the_rep() {
     let rej = Rej { sender_id, receiver_id, rejected: answers::REP, reason: 10, ..Rej::default() };
     wire.send(A, &h.req()).send(B, &h.rep()).send(A, &Datagram::cm(attribute::REJ, 1, &rej));
     let reject = only(wire.rejects());
-    assert_eq!((reject.from, reject.to, reject.rejected), (End::qp(A, 17), End::qp(B, 18), Some("rep")));
+    assert_eq!(
+        (reject.from, reject.to, reject.rejected.as_deref()),
+        (End::qp(A, 17), End::qp(B, 18), Some("rep"))
+    );
     assert_eq!((reject.client(), reject.server()), (reject.from, reject.to));
     assert!(matches!(wire.outcomes.last(), Some(Outcome::Disconnected { .. })));
 }
@@ -106,7 +109,10 @@ fn a_rej_without_its_req_or_its_end_gives_what_it_can() {
     let mut wire = Wire::new();
     wire.snap_length = 34;
     let reject = only(wire.send(A, &h.req()).send(B, &h.rej(8, &[], &[])).rejects());
-    assert_eq!((reject.reason_code, reject.reason, reject.rejected), (None, "unknown", Some("req")));
+    assert_eq!(
+        (reject.reason_code, &*reject.reason, reject.rejected.as_deref()),
+        (None, "unknown", Some("req"))
+    );
 }
 
 #[test]

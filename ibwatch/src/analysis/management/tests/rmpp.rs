@@ -8,11 +8,8 @@ use ibwatch_common::{
 };
 use proptest::{collection::vec, prelude::*, sample::select};
 
-use super::{A, B, MILLISECOND, Wire, only, seeded};
-use crate::analysis::management::{
-    Management,
-    TransferOutcome::{Aborted, Complete, Stalled, Stopped},
-};
+use super::{A, B, Limit, MILLISECOND, Management, Wire, only, seeded};
+use crate::model::management::TransferOutcome::{Aborted, Complete, Stalled, Stopped};
 
 const VENDOR: u8 = 0x30;
 
@@ -88,7 +85,7 @@ proptest! {
             wire.send_all(&segments);
         }
         let transfer = only(wire.finish().transfers());
-        prop_assert_eq!((transfer.outcome, transfer.breach), (Complete, None));
+        prop_assert_eq!((transfer.outcome, transfer.breach.as_deref()), (Complete, None));
         prop_assert_eq!((transfer.segments, transfer.bytes), (count.into(), data.len() as u64));
         prop_assert_eq!(transfer.repeated_segments, segments.len() as u64 - u64::from(count));
         prop_assert_eq!(&transfer.data.as_ref().unwrap().0, &data);
@@ -111,7 +108,10 @@ fn an_sa_table_has_records() {
         table.mad.attribute = 0x35;
         table.class_header = Vec::new().and(&SaHeader { record_words: 8, ..SaHeader::default() });
         let transfer = only(wire.send_all(&table.segments(&vec![1; 64 * records])).finish().transfers());
-        assert_eq!((transfer.attribute_name, transfer.records), (Some("path_record"), Some(records as u64)));
+        assert_eq!(
+            (transfer.attribute_name.as_deref(), transfer.records),
+            (Some("path_record"), Some(records as u64))
+        );
     }
 }
 
@@ -121,7 +121,7 @@ fn the_length_need_not_be_announced() {
     segments[0] = altered(&segments[0], |rmpp| rmpp.length_or_window = 0);
     let mut wire = Wire::new();
     let transfer = only(wire.send_all(&segments).finish().transfers());
-    assert_eq!((transfer.outcome, transfer.bytes, transfer.breach), (Complete, 500, None));
+    assert_eq!((transfer.outcome, transfer.bytes, transfer.breach.as_deref()), (Complete, 500, None));
 }
 
 #[test]
@@ -154,7 +154,7 @@ fn either_end_may_stop_or_abort() {
         let mut wire = Wire::new();
         wire.send(A, &message.segments(&[1; 500])[0]).send(from, &refusal).send(from, &refusal);
         let transfer = only(wire.finish().transfers());
-        assert_eq!((transfer.outcome, transfer.from.address, transfer.breach), (outcome, A, None));
+        assert_eq!((transfer.outcome, transfer.from.address, transfer.breach.as_deref()), (outcome, A, None));
         assert!(transfer.to_string().contains(words), "{transfer}");
     }
 }
@@ -180,7 +180,7 @@ fn a_breach_is_named_by_the_status_that_it_deserves() {
         let mut wire = Wire::new();
         let transfer = only(wire.send(A, &segments[0]).send(from, &datagram).finish().transfers());
         assert_eq!((transfer.outcome, transfer.status), (Stalled, Some(status)), "{:?}", header(&datagram));
-        assert_eq!(transfer.breach, transfer.status_name);
+        assert_eq!(transfer.breach.as_deref(), transfer.status_name.as_deref());
     }
 }
 
@@ -206,7 +206,7 @@ fn what_the_capture_missed_did_not_stall() {
         wire.send_all(&segments[..missed]).send(B, &message.ack(1, 9)).send_all(&segments[missed + 1..]);
         let transfer = only(wire.send(B, &message.ack(3, 9)).wait(2).transfers());
         assert_eq!((transfer.outcome, transfer.bytes, transfer.unseen_segments), (Complete, 500, 1));
-        assert_eq!((&transfer.data, transfer.breach), (&None, None));
+        assert_eq!((&transfer.data, transfer.breach.as_deref()), (&None, None));
     }
 
     let mut wire = Wire::new();
@@ -243,7 +243,7 @@ fn all_transfers_together_hold_64_mib() {
         wire.send_long(transaction_id, 13 << 20);
     }
     let cut: Vec<_> = wire.wait(41).finish().transfers().iter().map(|transfer| transfer.cut).collect();
-    assert_eq!((cut, wire.turned_away("rmpp_data")), (vec![false, false, false, false, true], 1));
+    assert_eq!((cut, wire.turned_away(Limit::RmppData)), (vec![false, false, false, false, true], 1));
 }
 
 #[test]
@@ -255,5 +255,8 @@ fn a_flood_of_first_segments_is_bounded_whatever_they_claim() {
     }
     let stalled = wire.finish().transfers().len() as u64;
     assert!(stalled <= 4096);
-    assert_eq!((stalled + wire.turned_away("rmpp_transfers"), wire.turned_away("rmpp_data")), (10_000, 0));
+    assert_eq!(
+        (stalled + wire.turned_away(Limit::RmppTransfers), wire.turned_away(Limit::RmppData)),
+        (10_000, 0)
+    );
 }

@@ -2,7 +2,7 @@
 
 mod btf;
 mod offsets;
-pub mod records;
+mod records;
 
 use anyhow::{Context, Result, anyhow};
 use aya::{
@@ -14,8 +14,11 @@ use ibwatch_common::{host::Offsets, layout::Settings};
 use offsets::Kernel;
 use records::Decoder;
 
-use super::{Timed, devices::Device};
-use crate::{kernel, source::live::errno};
+use super::Timed;
+use crate::{
+    kernel::{self, errno},
+    source::sysfs::Device,
+};
 
 /// Built by `cargo xtask ebpf` and committed, so that building ibwatch needs no eBPF tools.
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../../probe/ibwatch-host.bpf.o");
@@ -111,8 +114,8 @@ impl HostProbe {
         Ok(())
     }
 
-    pub fn drain(&mut self, out: &mut Vec<Timed>) {
-        for _ in out.len()..WAITING_LIMIT {
+    pub fn drain(&mut self, out: &mut Vec<Timed>, waiting: usize) {
+        for _ in waiting..WAITING_LIMIT {
             let Some(record) = self.ring.next() else { break };
             out.extend(self.decoder.decode(&record));
         }

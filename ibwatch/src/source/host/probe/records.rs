@@ -1,19 +1,23 @@
 //! Reads the kernel's numbers in the host probe's records.
 
-use std::net::IpAddr;
-
 use ibwatch_common::{
     host::{CmRecord, Path, QpRecord, point},
-    layout::Settings,
+    layout::{Settings, Transport},
     wire::{Address, cm},
 };
 
 use crate::{
-    analysis::{
-        host::{CmEvent, CmStep, Observation, Owner, Peer, QpState, QueuePair, Socket},
+    model::{
+        host::{CmEvent, CmStep, Observation, Owner, Peer, QpState, QpType, QueuePair, Socket},
         management::Side,
     },
-    source::host::{Timed, devices::Device, resources, text},
+    source::{
+        host::{
+            Timed,
+            sockaddr::{gid, socket},
+        },
+        sysfs::{Device, text},
+    },
 };
 
 /// `enum rdma_cm_event_type`.
@@ -41,7 +45,6 @@ mod mask {
 /// The values of `enum ib_cm_state` in which each side can send a REJ.
 const CLIENT_STATES: [u32; 4] = [2, 5, 7, 8];
 const SERVER_STATES: [u32; 4] = [3, 4, 6, 9];
-const AF_IB: i32 = 27;
 const HAS_GRH: u8 = 1;
 /// How many posted REJs are remembered. Each is asked for at once, by the thread that posted it.
 const POSTED_LIMIT: usize = 256;
@@ -97,7 +100,7 @@ impl Decoder {
             id: Some(record.id).filter(|&id| id != 0),
             side,
             device: device.name.clone(),
-            is_iwarp: device.is_iwarp,
+            transport: if device.is_iwarp { Transport::Tcp } else { Transport::Bth },
             local,
             remote,
             qp: Some(record.qp).filter(|&qp| qp != 0),
@@ -156,7 +159,7 @@ fn queue_pair(record: &QpRecord, device: &Device) -> Option<QueuePair> {
         device: device.name.clone(),
         port: Some(record.port).filter(|&port| port != 0),
         qp: record.qp,
-        kind: resources::kind(record.qp_type)?,
+        kind: QpType::from_number(record.qp_type)?,
         state: QpState::from_repr(record.state as usize).filter(|_| sets(mask::STATE)),
         closed: false,
         owner: Some(owner).filter(|owner| !owner.name.is_empty()),
@@ -174,27 +177,10 @@ fn queue_pair(record: &QpRecord, device: &Device) -> Option<QueuePair> {
     })
 }
 
-fn gid(bytes: [u8; 16]) -> Option<Address> {
-    Some(u128::from_be_bytes(bytes)).filter(|&bits| bits != 0).map(Address::from_bits)
-}
-
 fn destination(path: &Path) -> Option<Address> {
     if path.flags & HAS_GRH == 0 {
         (path.remote_lid != 0).then(|| Address::from_lid(path.remote_lid))
     } else {
         gid(path.remote_gid)
-    }
-}
-
-/// A `sockaddr`, unless it is empty.
-pub fn socket(bytes: &[u8]) -> Option<Socket> {
-    let &[family @ .., high, low] = bytes.first_chunk::<4>()?;
-    let port = Some(u16::from_be_bytes([high, low])).filter(|&port| port != 0);
-    let long = || gid(*bytes.get(8..)?.first_chunk()?);
-    match u16::from_ne_bytes(family).into() {
-        libc::AF_INET => Some(Socket { address: IpAddr::from(*bytes[4..].first_chunk::<4>()?).into(), port }),
-        libc::AF_INET6 => Some(Socket { address: long()?, port }),
-        AF_IB => Some(Socket { address: long()?, port: None }),
-        _ => None,
     }
 }

@@ -11,12 +11,13 @@ use anyhow::{Context, Result, anyhow, bail};
 use aya::programs::{TcAttachType, Xdp, XdpMode, links::FdLink};
 use tc::TcHooks;
 
-use super::{
-    Options,
-    netlink::Link,
-    probe::{Probe, errno},
+use super::{Options, probe::Probe};
+use crate::{
+    kernel::errno,
+    model::{Vantage, VantageKind},
+    source::netlink::Link,
+    source::sysfs::Sysfs,
 };
-use crate::{analysis::Vantage, source::host::devices::Sysfs};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, strum::IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
@@ -120,12 +121,12 @@ impl Watched {
     }
 
     pub fn vantage(&self) -> Vantage {
-        let vantage = if self.options.mirror { "mirror" } else { "interface" };
+        let kind = if self.options.mirror { VantageKind::Mirror } else { VantageKind::Interface };
         Vantage {
-            vantage,
+            kind,
             interface: self.link.name.escape_debug().to_string(),
             device: None,
-            hook: Some(self.hook.into()),
+            hook: Some(<&str>::from(self.hook).into()),
         }
     }
 

@@ -20,9 +20,9 @@ use netlink_packet_route::{
     tc::{TcAttribute, TcHandle, TcHeader, TcMessage, TcMessageBuffer},
 };
 
-use crate::source::live::{
+use crate::source::{
+    live::probe::Probe,
     netlink::{Link, attribute, request},
-    probe::Probe,
 };
 
 /// The upper half of our filters' handles; the lower is the instance's number.

@@ -7,10 +7,10 @@ use ibwatch_common::wire::{
 
 use super::{Dissected, Line};
 use crate::{
-    analysis::{
-        Hex,
+    model::{
+        Data, Hex,
         management::{
-            Data, NvmeRequest, Partial,
+            NvmeRequest, Partial,
             names::{self, words},
             reason,
         },

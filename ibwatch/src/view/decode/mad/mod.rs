@@ -1,7 +1,7 @@
 //! Dissects a management datagram.
 
 mod cm;
-mod transfers;
+mod transfer;
 
 use std::fmt;
 
@@ -11,11 +11,11 @@ use ibwatch_common::wire::{
     mad::{MAD_SIZE, Mad, class},
     rmpp::{Layout, PAYLOAD_AT, PAYLOAD_SIZE, Rmpp, SaHeader, VendorHeader, kind},
 };
-pub use transfers::Transfers;
+pub use transfer::Ended;
 
 use super::Dissected;
 use crate::{
-    analysis::management::names::{self, words},
+    model::management::names::{self, words},
     units,
 };
 

@@ -9,7 +9,7 @@ use ratatui::{
 
 use super::{histogram, split};
 use crate::{
-    analysis::{Hex, HotAddress},
+    model::{Hex, HotAddress},
     units,
     view::{
         tui::{

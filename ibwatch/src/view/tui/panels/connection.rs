@@ -13,7 +13,7 @@ use ratatui::{
 
 use super::{histogram, operations};
 use crate::{
-    analysis::Row,
+    model::Row,
     units,
     view::{
         tui::{figures::troubles, theme},

@@ -4,7 +4,7 @@ use ratatui::{Frame, layout::Rect, text::Span};
 
 use super::{connection, owners::Owners, split};
 use crate::{
-    analysis::{End, Number, Row},
+    model::{End, Number, Row},
     view::{
         tui::{
             figures::{Figures, Traffic},

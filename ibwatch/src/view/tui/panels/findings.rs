@@ -8,7 +8,7 @@ use ratatui::{
 
 use super::{details, split};
 use crate::{
-    analysis::findings::Finding,
+    model::finding::Finding,
     view::{
         text::time_of_day,
         tui::{
@@ -17,7 +17,7 @@ use crate::{
             state::{Scope, State},
             theme,
         },
-        wording::label,
+        wording::{self, label},
     },
 };
 
@@ -36,24 +36,27 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, figures: Figures<'_>, state: &mut
     let Some(finding) = listing.draw(frame, top, state.cursor()) else { return };
     state.selected = Scope::of(&finding.ends);
 
-    let evidence = finding.evidence.iter().filter(|(_, figure)| !figure.is_null());
+    let (words, evidence) =
+        (wording::finding(finding), serde_json::to_value(&finding.evidence).unwrap_or_default());
+    let evidence =
+        evidence["evidence"].as_object().into_iter().flatten().filter(|(_, figure)| !figure.is_null());
     let evidence: Vec<_> = evidence.map(|(name, figure)| format!("{name}={figure}")).collect();
     let lines = vec![
-        Line::from(finding.message.as_str()),
+        Line::from(words.message),
         Line::default(),
-        Line::styled(finding.hint.as_str(), theme::ACCENT),
+        Line::styled(words.hint, theme::ACCENT),
         Line::default(),
         Line::styled(evidence.join("  "), theme::FAINT),
     ];
-    frame.render_widget(details(finding.kind.into(), lines), bottom);
+    frame.render_widget(details(finding.kind().into(), lines), bottom);
 }
 
 fn item(finding: &Finding) -> Item<&Finding> {
     let cells = vec![
-        time_of_day(finding.raised).split('.').take(1).collect::<String>().into(),
+        wording::known(finding.first_seen.map(time_of_day)).split('.').take(1).collect::<String>().into(),
         Span::styled(label(finding), theme::finding(finding)),
-        finding.kind.to_string().into(),
-        finding.message.clone().into(),
+        finding.kind().to_string().into(),
+        wording::finding(finding).message.into(),
     ];
     Item::new(finding, finding.id, cells)
 }

@@ -11,7 +11,7 @@ use ratatui::{
 use strum::VariantArray;
 
 use crate::{
-    analysis::{Snapshot, Vantage},
+    model::{Limit, Snapshot, Vantage},
     units,
     view::{
         text::time_of_day,
@@ -39,11 +39,11 @@ fn both_ends(frame: &mut Frame<'_>, area: Rect, left: Line<'_>, right: Line<'_>)
 
 fn vantages(vantages: &[Vantage]) -> Line<'_> {
     let mut line = Line::from(Span::styled("ibwatch", theme::STRONG));
-    for Vantage { vantage, interface, device, hook } in vantages {
-        line.push_span(Span::styled(format!("  {vantage} "), theme::ACCENT));
+    for Vantage { kind, interface, device, hook } in vantages {
+        line.push_span(Span::styled(format!("  {kind} "), theme::ACCENT));
         // Of a file's path, only its name.
         line.push_span(interface.rsplit('/').next().unwrap_or_default());
-        let how: Vec<_> = [device.as_deref(), *hook].into_iter().flatten().collect();
+        let how: Vec<_> = [device.as_deref(), hook.as_deref()].into_iter().flatten().collect();
         if !how.is_empty() {
             line.push_span(Span::styled(format!(" ({})", how.join(", ")), theme::FAINT));
         }
@@ -52,18 +52,21 @@ fn vantages(vantages: &[Vantage]) -> Line<'_> {
 }
 
 fn completeness(snapshot: &Snapshot, has_ended: bool) -> Line<'static> {
-    let (capture, totals) = (&snapshot.capture, &snapshot.capture.totals);
-    let sampling = match (capture.sampling && !has_ended, capture.sampled) {
+    let (source, totals) = (&snapshot.source, &snapshot.source.totals);
+    let sampling = match (source.sampling && !has_ended, source.sampled) {
         (true, _) => Span::styled("SAMPLING", theme::TROUBLE),
         (false, true) => Span::styled("was sampled", theme::TROUBLE),
         (false, false) => Span::styled("not sampled", theme::FAINT),
     };
-    let lost = match capture.lost_events() + snapshot.overflow.pending_operations {
+    let lost = match source.lost_events() + snapshot.overflow[Limit::PendingOperations] {
         0 => Span::styled(", nothing lost", theme::FAINT),
         lost => Span::styled(format!(", {} LOST", units::number(lost as f64)), theme::TROUBLE),
     };
-    let unanalysed =
-        totals.malformed + totals.cut + totals.unknown_opcodes + totals.unframed + snapshot.overflow.flows;
+    let unanalysed = totals.malformed
+        + totals.cut
+        + totals.unknown_opcodes
+        + totals.unframed
+        + snapshot.overflow[Limit::Flows];
     let unanalysed = (unanalysed != 0).then(|| {
         Span::styled(format!(", {} not analysed", units::number(unanalysed as f64)), theme::TROUBLE)
     });

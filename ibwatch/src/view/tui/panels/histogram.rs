@@ -11,16 +11,16 @@ use ratatui::{
     widgets::{Row, Table},
 };
 
-use crate::{analysis::Distribution, units, view::tui::theme};
+use crate::{model::Histogram, units, view::tui::theme};
 
-/// Ways to divide a decade, the finest first. Each step ends a bucket of a [`Distribution`], so the
+/// Ways to divide a decade, the finest first. Each step ends a bucket of a [`Histogram`], so the
 /// counts are exact.
 const LADDERS: [&[u64]; 5] =
     [&[10, 12, 15, 20, 25, 30, 40, 50, 60, 80], &[10, 15, 20, 30, 50, 70], &[10, 20, 50], &[10, 30], &[10]];
 const LABEL_WIDTH: u16 = 9;
 const COUNT_WIDTH: u16 = 5;
 
-pub fn draw(frame: &mut Frame<'_>, area: Rect, distribution: &Distribution) {
+pub fn draw(frame: &mut Frame<'_>, area: Rect, distribution: &Histogram) {
     let bins = bins(distribution, area.height.saturating_sub(1).into());
     let Some(fullest) = bins.iter().map(|&(_, count)| count).max() else {
         return frame.render_widget(Line::styled("No operation has been timed.", theme::FAINT), area);
@@ -47,7 +47,7 @@ fn bar(eighths: usize) -> String {
 }
 
 /// Upper bounds and counts, on the finest ladder that takes at most `limit` of them.
-fn bins(distribution: &Distribution, limit: usize) -> Vec<(u64, u64)> {
+fn bins(distribution: &Histogram, limit: usize) -> Vec<(u64, u64)> {
     let mut bins = Vec::new();
     for ladder in LADDERS {
         bins = on_ladder(distribution, ladder);
@@ -63,7 +63,7 @@ fn bins(distribution: &Distribution, limit: usize) -> Vec<(u64, u64)> {
     bins
 }
 
-fn on_ladder(distribution: &Distribution, ladder: &[u64]) -> Vec<(u64, u64)> {
+fn on_ladder(distribution: &Histogram, ladder: &[u64]) -> Vec<(u64, u64)> {
     let bounds = (0..18).flat_map(|power| ladder.iter().map(move |step| step * 10_u64.pow(power)));
     let (mut bins, mut rest) = (Vec::new(), distribution.buckets());
     for bound in bounds.chain([u64::MAX]) {
@@ -82,7 +82,7 @@ mod tests {
 
     #[test]
     fn the_ladder_gets_coarser_and_no_sample_is_left_out() {
-        let mut distribution = Distribution::default();
+        let mut distribution = Histogram::default();
         for nanoseconds in [10_000, 10_001, 14_000, 19_000, 45_000] {
             distribution.record(nanoseconds);
         }

@@ -12,7 +12,7 @@ use ratatui::{
 };
 
 use crate::{
-    analysis::{Percentiles, Tally},
+    model::{Percentiles, TrafficStats},
     view::{
         tui::{figures::Figures, theme},
         wording::latencies,
@@ -28,16 +28,16 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, figures: Figures<'_>) {
     frame.render_widget(table.block(theme::padded(theme::panel("Operations"))), area);
 }
 
-/// A header, and a row for each kind that `tally` has.
+/// A header, and a row for each kind that `stats` has.
 pub fn table(
-    tally: &Tally,
+    stats: &TrafficStats,
     amount: impl Fn(u64) -> String,
     latency: impl Fn(Operation) -> Option<Percentiles>,
 ) -> Table<'static> {
     let row = |name: &'static str, figures: [String; 3]| {
         Row::new(std::iter::once(name.into()).chain(figures.map(|figure| Line::from(figure).right_aligned())))
     };
-    let rows = seen(tally).map(|(kind, count)| {
+    let rows = seen(stats).map(|(kind, count)| {
         let [p50, p99] = latencies(latency(kind));
         row(kind.name(), [amount(count), p50, p99])
     });
@@ -45,7 +45,7 @@ pub fn table(
         .header(row("", ["OPS", "P50", "P99"].map(str::to_owned)).style(theme::FAINT))
 }
 
-pub fn seen(tally: &Tally) -> impl Iterator<Item = (Operation, u64)> {
-    let counts = Operation::ALL.map(|kind| (kind, tally.counters[Counter::operations(kind)]));
+pub fn seen(stats: &TrafficStats) -> impl Iterator<Item = (Operation, u64)> {
+    let counts = Operation::ALL.map(|kind| (kind, stats.counters[Counter::operations(kind)]));
     counts.into_iter().filter(|&(_, count)| count != 0)
 }

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::analysis::{
+use crate::model::{
     End, Number, Row,
     host::{HostSnapshot, Owner, PortFigures},
 };

@@ -46,7 +46,7 @@ fn excuse(figures: Figures<'_>) -> String {
     let sniffer = snapshot.host.ports.iter().find_map(|port| port.info.sniffer.as_deref());
     format!(
         "No RDMA among {}. An RDMA NIC keeps its traffic from the interface.{} To see frames, watch a mirror port{}",
-        units::count(snapshot.capture.totals.frames, "frame"),
+        units::count(snapshot.source.totals.frames, "frame"),
         if figures.is_from_ports() { " Page 6 has this host's QPs and their peers." } else { "" },
         sniffer.map_or("; `ibwatch doctor` says more.".to_owned(), |command| format!(
             " or run:\n{command} --output tui"

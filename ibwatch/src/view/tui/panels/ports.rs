@@ -11,7 +11,7 @@ use ratatui::{
 };
 
 use crate::{
-    analysis::host::PortFigures,
+    model::host::PortFigures,
     units,
     view::{tui::theme, wording::UNKNOWN},
 };

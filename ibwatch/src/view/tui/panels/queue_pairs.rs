@@ -3,7 +3,7 @@
 use ratatui::{Frame, layout::Rect, text::Span};
 
 use crate::{
-    analysis::host::{HostSnapshot, QpState, QueuePair},
+    model::host::{HostSnapshot, QpState, QueuePair},
     units,
     view::{
         tui::{

@@ -3,7 +3,7 @@
 use ratatui::text::{Line, Span};
 
 use crate::{
-    analysis::{Snapshot, findings::Finding},
+    model::{Snapshot, finding::Finding},
     view::{tui::theme, wording},
 };
 
@@ -38,7 +38,8 @@ pub fn lines(snapshot: &Snapshot, width: u16, limit: usize) -> Vec<Line<'static>
 }
 
 fn wrapped(finding: &Finding, width: usize, limit: usize) -> Vec<Line<'static>> {
-    let mut parts = textwrap::wrap(&finding.message, width.saturating_sub(1).max(1));
+    let message = wording::finding(finding).message;
+    let mut parts = textwrap::wrap(&message, width.saturating_sub(1).max(1));
     if parts.len() > limit {
         parts.truncate(limit);
         parts[limit - 1] += "…";

@@ -1,0 +1,143 @@
+//! Episodes of trouble: the figures of a pair of hosts from the first sign of it until a quiet minute.
+
+use ibwatch_common::layout::Counter;
+
+use super::thresholds::LAPSE;
+use crate::model::{
+    End, Event, EventKind, Hosts, Limit, NakEvent, PeerTotals, Span, Table, Traffic, TrafficStats,
+};
+
+const EPISODE_LIMIT: usize = 4096;
+
+#[derive(Default)]
+pub struct Episode {
+    pub hosts: Hosts,
+    pub total: TrafficStats,
+    /// Since the last tick.
+    pub fresh: TrafficStats,
+    /// The latest tick's frames, and its stalls if it had any.
+    pub seen: Span,
+    pub stalled: Span,
+    /// The nanoseconds that [`Self::recent`] covers.
+    pub recent_span: u64,
+    /// This minute's figures and the last one's, which decide how severe it is now.
+    minutes: [TrafficStats; 2],
+    started: u64,
+    minute: u64,
+    nak: Option<LatestNak>,
+}
+
+#[derive(Clone, Copy)]
+struct LatestNak {
+    /// The requester and the responder.
+    ends: [End; 2],
+    rnr_wait_ns: Option<u64>,
+}
+
+impl Episode {
+    /// The requester and the responder of the latest NAK; else their hosts.
+    pub fn ends(&self) -> [End; 2] {
+        self.nak.map_or(self.hosts.ends(), |nak| nak.ends)
+    }
+
+    /// What the latest RNR NAK told the requester to wait.
+    pub fn rnr_wait_ns(&self) -> Option<u64> {
+        self.nak?.rnr_wait_ns
+    }
+
+    /// The last one to two minutes.
+    pub fn recent(&self) -> TrafficStats {
+        let mut recent = self.minutes[0].clone();
+        recent += &self.minutes[1];
+        recent
+    }
+
+    fn add(&mut self, traffic: &Traffic, now: u64) {
+        let age = now.saturating_sub(self.started);
+        let minute = age.saturating_sub(1) / LAPSE;
+        for _ in 0..(minute - self.minute).min(2) {
+            self.minutes = [TrafficStats::default(), std::mem::take(&mut self.minutes[0])];
+        }
+        (self.minute, self.recent_span) = (minute, age - minute.saturating_sub(1) * LAPSE);
+        self.fresh = traffic.stats.without_latencies();
+        self.total += &self.fresh;
+        self.minutes[0] += &self.fresh;
+        self.seen = traffic.seen.or(traffic.stalled).unwrap_or(self.seen);
+        self.stalled = traffic.stalled.unwrap_or(self.seen);
+    }
+}
+
+pub struct Episodes {
+    by_hosts: Table<Hosts, Episode>,
+    /// Those that had traffic in this tick or the one before.
+    changed: Vec<Hosts>,
+    /// The latest NAK between two hosts since the last tick. An event does not name its protocol.
+    naks: Table<Hosts, LatestNak>,
+}
+
+impl Episodes {
+    pub fn new() -> Self {
+        let (by_hosts, naks) =
+            (Table::new(Limit::Findings, EPISODE_LIMIT), Table::new(Limit::Findings, EPISODE_LIMIT));
+        Self { by_hosts, changed: Vec::new(), naks }
+    }
+
+    /// A NAK that finds no room costs only the QP numbers in a finding.
+    pub fn turned_away(&self) -> (Limit, u64) {
+        self.by_hosts.turned_away()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.by_hosts.len() == 0
+    }
+
+    /// Those that had traffic in this tick or the one before.
+    pub fn changed(&self) -> impl Iterator<Item = &Episode> {
+        self.changed.iter().filter_map(|hosts| self.by_hosts.get(hosts))
+    }
+
+    pub fn observe(&mut self, event: &Event) {
+        if let EventKind::Nak(NakEvent { from, to, wait_ns, .. }) = event.kind {
+            let hosts = Hosts { source: to.address, destination: from.address, protocol: None };
+            let new = LatestNak { ends: [to, from], rnr_wait_ns: wait_ns };
+            if let Some(latest) = self.naks.entry(&hosts, 0, || new) {
+                *latest = LatestNak { rnr_wait_ns: wait_ns.or(latest.rnr_wait_ns), ..new };
+            }
+        }
+    }
+
+    pub fn update(&mut self, booked: &PeerTotals, previous_tick: u64, now: u64) {
+        self.by_hosts.expire(now, LAPSE);
+        self.changed.retain(|hosts| {
+            self.by_hosts.get_mut(hosts).is_some_and(|episode| !std::mem::take(&mut episode.fresh).is_empty())
+        });
+
+        let is_troubled =
+            |(hosts, traffic): &(&Hosts, &Traffic)| hosts.protocol.is_some() && shows_trouble(&traffic.stats);
+        let mut troubled: Vec<_> = booked.iter().filter(is_troubled).map(|(&hosts, _)| hosts).collect();
+        troubled.sort_unstable();
+        for hosts in troubled {
+            let new = || Episode { hosts, started: previous_tick, ..Episode::default() };
+            if let Some(episode) = self.by_hosts.entry(&hosts, now, new)
+                && let Some(&nak) = self.naks.get(&Hosts { protocol: None, ..hosts })
+            {
+                episode.nak =
+                    Some(LatestNak { rnr_wait_ns: nak.rnr_wait_ns.or(episode.rnr_wait_ns()), ..nak });
+            }
+        }
+        self.naks.expire(now, 0);
+
+        for (hosts, traffic) in booked.iter() {
+            if let Some(episode) = self.by_hosts.get_mut(hosts) {
+                episode.add(traffic, now);
+                self.changed.push(*hosts);
+            }
+        }
+        self.changed.sort_unstable();
+        self.changed.dedup();
+    }
+}
+
+fn shows_trouble(stats: &TrafficStats) -> bool {
+    stats.troubles() + stats.losses + stats.rnr_ns + stats.counters[Counter::SKIPPED] != 0
+}

@@ -1,0 +1,170 @@
+//! The findings of a run: raises them, merges repeats, and resolves them.
+
+use ibwatch_common::wire::Address;
+
+use super::thresholds::LAPSE;
+use crate::model::{
+    End, Event, EventKind, Limit, Moment, Name, Queue, Span, Table,
+    finding::{Evidence, Finding, Kind, Severity},
+    host::PortCounter,
+};
+
+/// How many findings can be active. Notes may take half, so that they cannot crowd out an error.
+const ACTIVE_LIMIT: usize = 1024;
+const RESOLVED_LIMIT: usize = 1024;
+
+/// What a finding is about. Reports of one kind and subject are one finding.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Subject {
+    /// The whole watch.
+    Source,
+    /// The requester or client first.
+    Hosts([Address; 2]),
+    /// A server's port, and the reason for which it rejects.
+    Service(Address, Option<u16>, Option<Name>),
+    Memory(Address, u64),
+    /// A port of this host, and one of its counters.
+    Port(String, Option<PortCounter>),
+}
+
+/// One sighting of a fault.
+pub struct Report {
+    pub evidence: Evidence,
+    pub severity: Severity,
+    pub subject: Subject,
+    pub ends: Vec<End>,
+    pub seen: Span,
+    pub culprits: Vec<Address>,
+    /// For a rule that keeps the count itself. Otherwise each report counts one.
+    pub count: Option<u64>,
+}
+
+impl Report {
+    pub fn new(evidence: Evidence, severity: Severity, subject: Subject, seen: Span) -> Self {
+        Self { evidence, severity, subject, ends: Vec::new(), seen, culprits: Vec::new(), count: None }
+    }
+
+    pub fn between(ends: [End; 2], evidence: Evidence, severity: Severity, seen: Span) -> Self {
+        Self {
+            ends: ends.into(),
+            ..Self::new(evidence, severity, Subject::Hosts(ends.map(|end| end.address)), seen)
+        }
+    }
+
+    pub fn counting(self, count: u64) -> Self {
+        Self { count: Some(count), ..self }
+    }
+
+    pub fn blaming(self, culprit: Address) -> Self {
+        Self { culprits: vec![culprit], ..self }
+    }
+}
+
+struct Entry {
+    finding: Finding,
+    seen: Span,
+    worst: Severity,
+}
+
+pub struct FindingStore {
+    active: Table<(Kind, Subject), Entry>,
+    resolved: Queue<Finding>,
+    changes: Vec<Event>,
+    next_id: u64,
+}
+
+impl FindingStore {
+    pub fn new() -> Self {
+        Self {
+            active: Table::new(Limit::Findings, ACTIVE_LIMIT),
+            resolved: Queue::new(Limit::Findings, RESOLVED_LIMIT),
+            changes: Vec::new(),
+            next_id: 1,
+        }
+    }
+
+    pub fn turned_away(&self) -> [(Limit, u64); 2] {
+        [self.active.turned_away(), self.resolved.turned_away()]
+    }
+
+    /// In the order of their subjects, so that the same input always gives the same IDs.
+    pub fn report_all(&mut self, at: Moment, mut reports: Vec<Report>) {
+        reports.sort_by(|one, other| (&one.subject, &one.ends).cmp(&(&other.subject, &other.ends)));
+        for report in reports {
+            self.report(at, report);
+        }
+    }
+
+    pub fn report(&mut self, at: Moment, report: Report) {
+        let Report { evidence, severity, subject, ends, seen, culprits, count } = report;
+        let key = (Kind::from(&evidence), subject);
+        let room = if severity == Severity::Note { ACTIVE_LIMIT / 2 } else { ACTIVE_LIMIT };
+        let earlier = self.active.remove(&key);
+        if earlier.is_none() && self.active.len() >= room {
+            return self.active.refuse();
+        }
+        let (id, earlier_count, seen, worst) = earlier.map_or((self.next_id, 0, seen, None), |earlier| {
+            (earlier.finding.id, earlier.finding.count, earlier.seen.join(seen), Some(earlier.worst))
+        });
+        let [first_seen, last_seen] = seen.timestamps().map(Some);
+        let count = count.unwrap_or(earlier_count + 1);
+        let finding = Finding {
+            id,
+            active: true,
+            evidence,
+            severity,
+            ends,
+            count,
+            first_seen,
+            last_seen,
+            culprits,
+            explained_by: None,
+        };
+        self.next_id = self.next_id.max(id + 1);
+        if worst.is_none_or(|worst| severity < worst) {
+            self.changes.push(change(at, finding.clone()));
+        }
+        let worst = worst.map_or(severity, |worst| worst.min(severity));
+        self.active.insert(key, Entry { finding, seen, worst }, at.steady);
+    }
+
+    /// Whether a finding of this kind is active between two hosts, either way.
+    pub fn is_active(&self, kind: Kind, [one, other]: [Address; 2]) -> bool {
+        [[one, other], [other, one]]
+            .into_iter()
+            .any(|hosts| self.active.find(&(kind, Subject::Hosts(hosts))).is_some())
+    }
+
+    /// Takes back a finding that later evidence has explained otherwise. It leaves the summary too.
+    pub fn withdraw(&mut self, at: Moment, kind: Kind, hosts: [Address; 2]) {
+        if let Some(entry) = self.active.remove(&(kind, Subject::Hosts(hosts))) {
+            self.changes.push(change(at, Finding { active: false, ..entry.finding }));
+        }
+    }
+
+    pub fn resolve_lapsed(&mut self, now: Moment) {
+        let mut lapsed = self.active.expire(now.steady, LAPSE);
+        lapsed.sort_by_key(|(_, entry)| entry.finding.id);
+        for (_, entry) in lapsed {
+            let finding = Finding { active: false, severity: entry.worst, ..entry.finding };
+            self.changes.push(change(now, finding.clone()));
+            self.resolved.push(finding);
+        }
+    }
+
+    pub fn active(&self) -> impl Iterator<Item = &Finding> {
+        self.active.values().map(|entry| &entry.finding)
+    }
+
+    pub fn resolved(&self) -> impl Iterator<Item = &Finding> {
+        self.resolved.iter()
+    }
+
+    pub fn take_changes(&mut self) -> Vec<Event> {
+        std::mem::take(&mut self.changes)
+    }
+}
+
+fn change(at: Moment, finding: Finding) -> Event {
+    Event { at, kind: EventKind::Finding(Box::new(finding)) }
+}

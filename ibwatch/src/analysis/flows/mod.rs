@@ -1,0 +1,202 @@
+//! The flows: which exist, which two form a connection, and when they expire. A flow is one direction
+//! of a connection, as its frames' own headers name it.
+
+mod emission;
+mod per_flow;
+
+pub use emission::{Emission, Profile, Silence, Stall, StallCause};
+use ibwatch_common::layout::{FLOW_SLOTS, FlowKey, Transport};
+pub use per_flow::PerFlow;
+
+use crate::model::{
+    ChangeSet, End, Limit, Moment, Number, QpFilter, Table,
+    time::{SECOND, idle_limit},
+};
+
+/// How long a disconnected flow waits for frames still on their way.
+const CLOSING_TIME: u64 = 2 * SECOND;
+
+/// Small, and reused once its flow has expired.
+pub type FlowId = usize;
+
+#[derive(Default)]
+struct Flow {
+    /// The flow that goes the other way.
+    partner: Option<FlowId>,
+    is_closed: bool,
+    /// A TCP connection whose MPA request was rejected never became an RDMA connection.
+    is_rejected: bool,
+}
+
+/// A flow, and the connection that it is part of.
+#[derive(Clone, Copy, Debug)]
+pub struct Connection {
+    pub id: FlowId,
+    pub partner: Option<FlowId>,
+    pub key: FlowKey,
+    /// The sender and the receiver. The sender's QP is known once the flow is paired.
+    pub ends: [End; 2],
+    pub is_closed: bool,
+    pub is_rejected: bool,
+}
+
+pub struct Flows {
+    table: Table<FlowKey, Flow>,
+    /// Since the last tick. Idleness is measured in ticks, so that it does not depend on when the counters are collected.
+    active: ChangeSet,
+    closing: ChangeSet,
+}
+
+impl Flows {
+    pub fn new() -> Self {
+        Self {
+            table: Table::new(Limit::Flows, FLOW_SLOTS),
+            active: ChangeSet::default(),
+            closing: ChangeSet::default(),
+        }
+    }
+
+    pub fn find(&self, key: &FlowKey) -> Option<FlowId> {
+        self.table.find(key)
+    }
+
+    pub fn key(&self, id: FlowId) -> &FlowKey {
+        self.table.key(id)
+    }
+
+    pub fn partner(&self, id: FlowId) -> Option<FlowId> {
+        self.table[id].partner
+    }
+
+    /// Finds or adds a flow, and notes that it is active.
+    pub fn touch(&mut self, key: &FlowKey, now: Moment) -> Option<FlowId> {
+        let id = self.find(key).or_else(|| self.add(key, now))?;
+        self.active.mark(id);
+        Some(id)
+    }
+
+    fn add(&mut self, key: &FlowKey, now: Moment) -> Option<FlowId> {
+        let id = self.table.find_or_add(key, now.steady, Flow::default)?;
+        // A TCP header names both ends, so its flows need no inference.
+        if key.transport() == Some(Transport::Tcp)
+            && let Some(partner) = self.find(&key.reversed())
+        {
+            self.pair(id, partner);
+        }
+        Some(id)
+    }
+
+    /// The sender and the receiver.
+    pub fn ends(&self, id: FlowId) -> [End; 2] {
+        let source = self
+            .partner(id)
+            .map_or(End::source_of(self.key(id)), |other| End::destination_of(self.key(other)));
+        [source, End::destination_of(self.key(id))]
+    }
+
+    pub fn is_selected(&self, id: FlowId, qps: &[QpFilter]) -> bool {
+        qps.is_empty() || QpFilter::selects(qps, &self.ends(id))
+    }
+
+    /// None if the flow has expired.
+    pub fn connection(&self, id: FlowId) -> Option<Connection> {
+        let &Flow { partner, is_closed, is_rejected } = self.table.contains(id).then(|| &self.table[id])?;
+        Some(Connection { id, partner, key: *self.key(id), ends: self.ends(id), is_closed, is_rejected })
+    }
+
+    /// All flows, the most recently active first.
+    pub fn newest_first(&self) -> impl Iterator<Item = FlowId> {
+        self.table.newest_first()
+    }
+
+    /// Those that have been active within `time` of `now`.
+    pub fn recent(&self, now: Moment, time: u64) -> impl Iterator<Item = FlowId> {
+        self.newest_first().take_while(move |&id| self.table.idle(id, now.steady) <= time)
+    }
+
+    /// Makes two flows partners, and parts them from those they had.
+    pub fn pair(&mut self, one: FlowId, other: FlowId) {
+        self.unpair(one);
+        self.unpair(other);
+        (self.table[one].partner, self.table[other].partner) = (Some(other), Some(one));
+    }
+
+    fn unpair(&mut self, id: FlowId) {
+        if let Some(partner) = self.table[id].partner.take() {
+            self.table[partner].partner = None;
+        }
+    }
+
+    pub fn set_rejected(&mut self, id: FlowId, is_rejected: bool) {
+        self.table[id].is_rejected = is_rejected;
+    }
+
+    /// Closes a flow and its partner.
+    pub fn close(&mut self, key: &FlowKey) {
+        for id in self.find(key).map(|id| self.with_partner(id)).into_iter().flatten() {
+            self.table[id].is_closed = true;
+            self.closing.mark(id);
+        }
+    }
+
+    /// Closes the connection between two QPs. One of them is enough, once its flows are paired.
+    pub fn disconnect(&mut self, protocol: u32, [one, other]: [End; 2]) {
+        for (from, to) in [(one, other), (other, one)] {
+            if let Number::Qp(id) = to.number {
+                self.close(&FlowKey { source: from.address, destination: to.address, id, protocol });
+            }
+        }
+    }
+
+    /// Ends the flow's connection, and leaves both of its flows as new.
+    pub fn end_connection(&mut self, id: FlowId, out: &mut Vec<Emission>) {
+        out.extend(self.connection(id).map(Emission::Ended));
+        for id in self.with_partner(id) {
+            self.table[id] = Flow::default();
+        }
+    }
+
+    pub fn with_partner(&self, id: FlowId) -> impl Iterator<Item = FlowId> + use<> {
+        [Some(id), self.partner(id).filter(|&partner| partner != id)].into_iter().flatten()
+    }
+
+    /// Starts the next tick, and returns the flows that were active in the last.
+    pub fn tick(&mut self, now: Moment) -> Vec<FlowId> {
+        let mut active = self.active.take();
+        active.retain(|&id| self.table.contains(id));
+        for &id in &active {
+            self.with_partner(id).for_each(|id| self.table.touch(id, now.steady));
+        }
+        active
+    }
+
+    /// The flows whose connection has been closed, or idle for too long.
+    pub fn finished(&mut self, now: Moment) -> Vec<FlowId> {
+        let (table, limit) = (&self.table, idle_limit(self.table.len()));
+        let idle = |id| table.idle(id, now.steady);
+        let is_over = |id| idle(id) > limit || (table[id].is_closed && idle(id) > CLOSING_TIME);
+        let mut finished: Vec<_> = table.oldest_first().take_while(|&id| idle(id) > limit).collect();
+        for id in self.closing.take().into_iter().filter(|&id| table.contains(id) && table[id].is_closed) {
+            self.closing.mark(id);
+            finished.extend((idle(id) <= limit && is_over(id)).then_some(id));
+        }
+        finished.retain(|&id| table[id].partner.is_none_or(is_over));
+        finished
+    }
+
+    /// Its connection must have been ended.
+    pub fn remove(&mut self, id: FlowId) {
+        self.table.remove_at(id);
+    }
+
+    pub fn turned_away(&self) -> (Limit, u64) {
+        self.table.turned_away()
+    }
+}
+
+/// The flows towards the server and towards the client, if both ends have a QP number.
+pub fn keys_between(protocol: u32, client: End, server: End) -> Option<[FlowKey; 2]> {
+    let (Number::Qp(client_qp), Number::Qp(id)) = (client.number, server.number) else { return None };
+    let key = FlowKey { source: client.address, destination: server.address, id, protocol };
+    Some([key, key.opposite(client_qp)])
+}

@@ -1,0 +1,35 @@
+//! State that a part of the analysis keeps for each flow.
+
+use std::ops::{Index, IndexMut};
+
+use super::FlowId;
+
+/// A flow that has no state yet has the default. It is bounded by the flow table.
+#[derive(Default)]
+pub struct PerFlow<T> {
+    states: Vec<T>,
+    default: T,
+}
+
+impl<T: Default> PerFlow<T> {
+    pub fn take(&mut self, id: FlowId) -> T {
+        self.states.get_mut(id).map(std::mem::take).unwrap_or_default()
+    }
+}
+
+impl<T> Index<FlowId> for PerFlow<T> {
+    type Output = T;
+
+    fn index(&self, id: FlowId) -> &T {
+        self.states.get(id).unwrap_or(&self.default)
+    }
+}
+
+impl<T: Default> IndexMut<FlowId> for PerFlow<T> {
+    fn index_mut(&mut self, id: FlowId) -> &mut T {
+        if id >= self.states.len() {
+            self.states.resize_with(id + 1, T::default);
+        }
+        &mut self.states[id]
+    }
+}

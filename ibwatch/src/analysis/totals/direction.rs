@@ -1,0 +1,100 @@
+//! The figures of one direction of traffic, and the rows that are made of two.
+
+use std::cmp::Reverse;
+
+use ibwatch_common::layout::{Counter, Protocol};
+
+use crate::model::{End, Row, Scope, Span, Traffic, TrafficStats};
+
+#[derive(Default)]
+pub struct Direction {
+    pub total: TrafficStats,
+    pub seen: Option<Span>,
+    /// Only while it has traffic in the current interval.
+    interval: Option<Box<TrafficStats>>,
+}
+
+impl Direction {
+    pub fn add(&mut self, traffic: &Traffic) {
+        self.total += &traffic.stats;
+        **self.interval.get_or_insert_default() += &traffic.stats;
+        Span::extend(&mut self.seen, traffic.seen);
+    }
+
+    pub fn close_interval(&mut self) {
+        self.interval = None;
+    }
+
+    pub fn packets(&self) -> u64 {
+        self.total.counters[Counter::PACKETS]
+    }
+
+    pub fn operations(&self) -> u64 {
+        self.total.counters.all_operations()
+    }
+
+    pub fn over(&self, scope: Scope) -> Option<&TrafficStats> {
+        if scope.is_interval() { self.interval.as_deref() } else { Some(&self.total) }
+    }
+}
+
+/// Whether the second of two directions should come first in their row: it makes more requests.
+pub fn is_reversed(ends: [End; 2], [out, back]: [&Direction; 2]) -> bool {
+    (back.operations(), ends[0]) > (out.operations(), ends[1])
+}
+
+pub fn row(ends: [End; 2], protocol: Option<Protocol>, directions: [&Direction; 2], scope: Scope) -> Row {
+    let mut total = directions[0].total.clone();
+    total += &directions[1].total;
+    Row {
+        ends,
+        protocol,
+        directions: directions.map(|direction| direction.over(scope).cloned().unwrap_or_default()),
+        total,
+        seen: directions
+            .iter()
+            .filter_map(|direction| direction.seen)
+            .reduce(Span::join)
+            .map(Span::timestamps),
+        path_mtu: None,
+        dscp: [None; 2],
+        deepest_pipeline: 0,
+        closed: false,
+    }
+}
+
+/// Sorts first what deserves attention first: trouble, and then bytes.
+pub type Rank = Reverse<(bool, u64)>;
+
+pub fn rank<'a>(all: impl IntoIterator<Item = &'a TrafficStats>) -> Rank {
+    let add = |(troubled, bytes), stats: &TrafficStats| {
+        (troubled || stats.troubles() != 0, bytes + stats.counters[Counter::BYTES])
+    };
+    Reverse(all.into_iter().fold((false, 0), add))
+}
+
+/// Builds only the rows that make the list, of which an interval has few.
+pub fn list<T>(mut ranked: Vec<(Rank, T)>, scope: Scope, row: impl Fn(T) -> Row) -> Vec<Row> {
+    if scope.is_interval() && ranked.len() > Scope::INTERVAL_ROWS {
+        ranked.select_nth_unstable_by_key(Scope::INTERVAL_ROWS, |(rank, _)| *rank);
+        ranked.truncate(Scope::INTERVAL_ROWS);
+    }
+    ranked.into_iter().map(|(_, item)| row(item)).collect()
+}
+
+pub fn sorted(mut rows: Vec<Row>) -> Vec<Row> {
+    rows.sort_by_cached_key(|row| (rank(&row.directions), row.ends, row.protocol));
+    rows
+}
+
+/// Which entries of a table a snapshot looks at, given those that changed in the interval and all by recency.
+pub fn in_scope(scope: Scope, changed: &[usize], newest_first: impl Iterator<Item = usize>) -> Vec<usize> {
+    match scope {
+        Scope::Changes => changed.to_vec(),
+        Scope::Present => {
+            newest_first.take(2 * Scope::INTERVAL_ROWS).chain(changed.iter().copied()).collect()
+        }
+        Scope::Status => Vec::new(),
+        Scope::Run => newest_first.collect(),
+    }
+}

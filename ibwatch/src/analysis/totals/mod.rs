@@ -1,0 +1,131 @@
+//! The figures: of each connection, of each pair of hosts, and overall. They never go backwards.
+//!
+//! Counts and latencies first gather on their flow. *Booking* then adds them to all three, as often
+//! as a view wants fresh figures. The rules see only the sum of a tick's bookings.
+
+mod connections;
+mod direction;
+mod hot_addresses;
+mod peers;
+
+use connections::ConnectionTable;
+use direction::Direction;
+use hot_addresses::HotAddresses;
+use ibwatch_common::{layout::Counters, wire::Operation};
+use peers::PeerTable;
+
+use super::flows::{FlowId, Flows, Stall, StallCause};
+use crate::model::{
+    Atomic, Hosts, Limit, Moment, PeerTotals, Percentiles, PreciseHistogram, QpFilter, Scope, Span, Traffic,
+};
+
+pub struct Totals {
+    pub connections: ConnectionTable,
+    pub peers: PeerTable,
+    pub hot_addresses: HotAddresses,
+    pub overall: Direction,
+    /// Operations that have no latency because the clock jumped while they were under way.
+    pub untimed: u64,
+    latencies: [Latencies; Operation::ALL.len()],
+    /// Of the flows that found no room in the tables.
+    untracked: Option<Traffic>,
+}
+
+#[derive(Default)]
+struct Latencies {
+    interval: PreciseHistogram,
+    /// Before the current interval.
+    earlier: PreciseHistogram,
+}
+
+impl Totals {
+    pub fn new() -> Self {
+        Self {
+            connections: ConnectionTable::new(),
+            peers: PeerTable::new(),
+            hot_addresses: HotAddresses::new(),
+            overall: Direction::default(),
+            untimed: 0,
+            latencies: Default::default(),
+            untracked: None,
+        }
+    }
+
+    pub fn add_counts(&mut self, flow: Option<FlowId>, counters: &Counters, seen: Span) {
+        let traffic = match flow {
+            Some(id) => self.connections.unbooked(id),
+            None => self.untracked.get_or_insert_default(),
+        };
+        traffic.stats.counters += counters;
+        Span::extend(&mut traffic.seen, Some(seen));
+    }
+
+    pub fn add_completion(&mut self, flow: FlowId, operation: Operation, Span { first, last }: Span) {
+        match last.since(first) {
+            Some(latency) => {
+                self.connections.unbooked(flow).stats.latency_mut(operation).record(latency);
+                self.latencies[operation as usize].interval.record(latency);
+            }
+            // Within one epoch, an answer before its request is no fault of the clock's: the first try was missed.
+            None => self.untimed += u64::from(last.epoch != first.epoch),
+        }
+    }
+
+    pub fn add_atomic(&mut self, flow: FlowId, atomic: &Atomic, at: Moment) {
+        if atomic.swapped == Some(false) {
+            self.connections.unbooked(flow).stats.cmp_swap_failed += 1;
+        }
+        self.hot_addresses.add(atomic, at);
+    }
+
+    pub fn add_stall(&mut self, flow: FlowId, stall: &Stall) {
+        let Traffic { stats, stalled, .. } = self.connections.unbooked(flow);
+        match stall.cause {
+            StallCause::Loss => {
+                (stats.losses, stats.loss_ns) = (stats.losses + 1, stats.loss_ns + stall.cost);
+            }
+            StallCause::Rnr => stats.rnr_ns += stall.cost,
+        }
+        Span::extend(stalled, Some(stall.span));
+    }
+
+    /// Returns what was booked.
+    pub fn book(&mut self, flows: &Flows, qps: &[QpFilter], now: Moment) -> PeerTotals {
+        let mut booked = self.connections.book(flows, qps);
+        for (&hosts, traffic) in booked.iter() {
+            self.peers.add(hosts, traffic, now);
+        }
+        if let Some(untracked) = self.untracked.take().filter(|_| qps.is_empty()) {
+            booked.add(Hosts::default(), untracked);
+        }
+        booked.iter().for_each(|(_, traffic)| self.overall.add(traffic));
+        booked
+    }
+
+    pub fn close_interval(&mut self) {
+        for latencies in &mut self.latencies {
+            latencies.interval.drain_into(&mut latencies.earlier);
+        }
+        self.overall.close_interval();
+        self.peers.close_interval();
+        self.connections.close_interval();
+        self.hot_addresses.close_interval();
+    }
+
+    /// Those of the whole run cover the intervals that have been closed.
+    pub fn latencies(&self, scope: Scope) -> [Option<Percentiles>; Operation::ALL.len()] {
+        self.latencies.each_ref().map(|latencies| match scope {
+            Scope::Changes | Scope::Present => latencies.interval.percentiles(),
+            Scope::Run => latencies.earlier.percentiles(),
+            Scope::Status => None,
+        })
+    }
+
+    pub fn turned_away(&self) -> impl Iterator<Item = (Limit, u64)> {
+        self.connections
+            .turned_away()
+            .into_iter()
+            .chain(self.peers.turned_away())
+            .chain([self.hot_addresses.turned_away()])
+    }
+}

@@ -1,0 +1,80 @@
+//! The figures of each pair of hosts. They outlive the flows.
+
+use super::direction::{self, Direction};
+use crate::model::{ChangeSet, Hosts, Limit, Moment, Row, Scope, Table, Traffic, time::IDLE_LIMIT};
+
+const PAIR_LIMIT: usize = 32_768;
+
+pub struct PeerTable {
+    /// By the direction from the lower address. Both are admitted or refused together.
+    pairs: Table<Hosts, [Direction; 2]>,
+    changed: ChangeSet,
+    expired: u64,
+}
+
+/// The key of a pair, and which of its directions `hosts` is.
+fn locate(hosts: Hosts) -> (Hosts, usize) {
+    if hosts.source <= hosts.destination { (hosts, 0) } else { (hosts.reversed(), 1) }
+}
+
+impl PeerTable {
+    pub fn new() -> Self {
+        Self { pairs: Table::new(Limit::Peers, PAIR_LIMIT), changed: ChangeSet::default(), expired: 0 }
+    }
+
+    pub fn turned_away(&self) -> [(Limit, u64); 2] {
+        [self.pairs.turned_away(), (Limit::ExpiredPeers, self.expired)]
+    }
+
+    pub fn get(&self, hosts: Hosts) -> Option<&Direction> {
+        let (key, side) = locate(hosts);
+        Some(&self.pairs.get(&key)?[side])
+    }
+
+    pub fn add(&mut self, hosts: Hosts, traffic: &Traffic, now: Moment) {
+        let (key, side) = locate(hosts);
+        if self.pairs.is_full() && self.pairs.find(&key).is_none() {
+            self.make_room(now);
+        }
+        if let Some(index) = self.pairs.find_or_add(&key, now.steady, Default::default) {
+            self.pairs.touch(index, now.steady);
+            self.pairs[index][side].add(traffic);
+            self.changed.mark(index);
+        }
+    }
+
+    /// An idle pair stays for the summary until its room is needed. A busy one never gives way.
+    fn make_room(&mut self, now: Moment) {
+        let oldest = self.pairs.oldest_first().next();
+        if let Some(index) = oldest.filter(|&index| self.pairs.idle(index, now.steady) > IDLE_LIMIT) {
+            self.pairs.remove_at(index);
+            self.expired += 1;
+        }
+    }
+
+    pub fn close_interval(&mut self) {
+        // A pair is removed only to give its index to another.
+        for index in self.changed.take() {
+            self.pairs[index].iter_mut().for_each(Direction::close_interval);
+        }
+    }
+
+    pub fn rows(&self, scope: Scope) -> Vec<Row> {
+        let mut listed = direction::in_scope(scope, self.changed.marked(), self.pairs.newest_first());
+        listed.sort_unstable();
+        listed.dedup();
+        let rank =
+            |index: usize| direction::rank(self.pairs[index].iter().filter_map(|side| side.over(scope)));
+        let ranked = listed.into_iter().map(|index| (rank(index), index)).collect();
+        direction::sorted(direction::list(ranked, scope, |index| {
+            let (hosts, [out, back]) = (*self.pairs.key(index), &self.pairs[index]);
+            if out.total.is_empty()
+                || (!back.total.is_empty() && direction::is_reversed(hosts.ends(), [out, back]))
+            {
+                direction::row(hosts.reversed().ends(), hosts.protocol, [back, out], scope)
+            } else {
+                direction::row(hosts.ends(), hosts.protocol, [out, back], scope)
+            }
+        }))
+    }
+}

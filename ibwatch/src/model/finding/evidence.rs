@@ -1,0 +1,215 @@
+//! The kinds of finding, each with its evidence. Field names are JSON keys. A field that is added
+//! must be optional, since stored logs lack it.
+
+#![expect(clippy::struct_field_names, reason = "the names are JSON keys")]
+
+use std::collections::BTreeMap;
+
+use ibwatch_common::{layout::Protocol, wire::transport::Nak};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize, Serializer};
+
+use crate::model::{
+    Hex, Name, RefusedRequest, Timestamp,
+    host::{PortCounter, QueuePair},
+    management::{Side, Source, TransferOutcome},
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, strum::EnumDiscriminants)]
+#[serde(tag = "kind", content = "evidence", rename_all = "snake_case")]
+#[strum_discriminants(
+    name(Kind),
+    derive(PartialOrd, Ord, Hash, clap::ValueEnum, strum::IntoStaticStr, strum::Display),
+    clap(rename_all = "snake_case"),
+    strum(serialize_all = "snake_case")
+)]
+pub enum Evidence {
+    NeverAnswered {
+        #[serde(flatten)]
+        unanswered: Unanswered,
+        hop_limit: u8,
+    },
+    WentSilent {
+        #[serde(flatten)]
+        unanswered: Unanswered,
+        #[serde(serialize_with = "in_milliseconds")]
+        last_answer: Option<Timestamp>,
+    },
+    RetryExceeded(RetryExceeded),
+    LargePacketsLost {
+        #[serde(flatten)]
+        unanswered: Unanswered,
+        payload_bytes: u32,
+        largest_answered_bytes: u32,
+    },
+    MtuMismatch(MtuMismatch),
+    PacketLoss(WireOrPort<Losses>),
+    RnrStall(WireOrPort<RnrNaks>),
+    AccessError(Refusal),
+    RemoteError(Refusal),
+    ConnectRejected(Rejected),
+    ConnectTimeout {
+        service_port: Option<u16>,
+        attempts: u32,
+    },
+    ConnectionFlapping {
+        service_port: Option<u16>,
+        reconnects: u64,
+    },
+    DscpMismatch {
+        dscp: [u8; 2],
+    },
+    Congestion(WireOrPort<Congestion>),
+    OneSourcePort {
+        source_port: u16,
+        qp_pairs: u64,
+    },
+    AtomicContention {
+        remote_address: Hex,
+        cmp_swaps: u64,
+        failed: u64,
+        requesters: u64,
+    },
+    RmppStalled {
+        class: u8,
+        segments: u64,
+        outcome: Option<TransferOutcome>,
+    },
+    CaptureLoss {
+        missed: u64,
+        packets: u64,
+        protocol: Option<Protocol>,
+    },
+    DuplicatedCapture {
+        copies: u64,
+        packets: u64,
+    },
+    OneDirection {
+        packets: u64,
+    },
+    ClockJump {
+        jumps: u64,
+        untimed_operations: u64,
+    },
+    BlindSpot {
+        #[serde(flatten)]
+        port: PortName,
+        packets: u64,
+        sniffer: Option<String>,
+        offloads: Option<bool>,
+    },
+}
+
+/// A request that is resent in vain.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Unanswered {
+    pub psn: u32,
+    pub resends: u32,
+    pub silent_ns: u64,
+    pub request: Option<RefusedRequest>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum MtuMismatch {
+    /// An invalid-request NAK on a frame of a size that has never been accepted.
+    Refused { request: Option<RefusedRequest>, psn: u32, payload_bytes: u16 },
+    /// The two ends cut their messages differently.
+    Segmented { path_mtu: [u16; 2] },
+}
+
+/// A NAK or Terminate that ends a connection.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Refusal {
+    Nak {
+        request: Option<RefusedRequest>,
+        psn: u32,
+        nak: Option<Nak>,
+    },
+    Terminate {
+        request: Option<RefusedRequest>,
+        layer: u8,
+        error_type: u8,
+        error_code: u8,
+        reason: Option<String>,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Rejected {
+    pub service_port: Option<u16>,
+    pub service: Option<Name>,
+    pub by: Option<Side>,
+    pub reason: Name,
+    pub reason_code: Option<u16>,
+    pub detail: Option<String>,
+}
+
+/// Frames name the two hosts. A port's counters name neither.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum WireOrPort<T> {
+    Wire(T),
+    Port(PortCounts),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Losses {
+    pub losses: u64,
+    pub packets: u64,
+    pub loss_rate: f64,
+    pub retransmitted_frames: u64,
+    pub sequence_naks: u64,
+    /// None on iWARP, where TCP recovers out of sight.
+    pub stall_ns: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct RnrNaks {
+    pub rnr_naks: u64,
+    pub timer_ms: Option<f64>,
+    /// None where the capture lacks the requests.
+    pub stall_ns: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Congestion {
+    Marks { ecn_marked: u64, cnps: u64, packets: u64 },
+    Pauses { pause_frames: u64, priorities: Vec<u8> },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct PortName {
+    pub source: Source,
+    pub device: String,
+    pub port: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct PortCounts {
+    #[serde(flatten)]
+    pub port: PortName,
+    pub packets: u64,
+    /// None for a counter that the driver lacks.
+    #[serde(flatten)]
+    pub counters: BTreeMap<PortCounter, Option<u64>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct RetryExceeded {
+    #[serde(flatten)]
+    pub port: PortName,
+    /// None where the driver lacks the counter, and it is inferred.
+    #[serde(rename = "retry_exceeded")]
+    pub counted: Option<u64>,
+    /// The QPs that failed or closed at that moment: the likeliest of them, and how many in all.
+    pub candidates: Vec<QueuePair>,
+    pub candidate_count: Option<usize>,
+}
+
+#[expect(clippy::ref_option, reason = "serde fixes the signature")]
+fn in_milliseconds<S: Serializer>(time: &Option<Timestamp>, serializer: S) -> Result<S::Ok, S::Error> {
+    time.map(|time| time.in_milliseconds().to_string()).serialize(serializer)
+}

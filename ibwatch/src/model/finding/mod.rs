@@ -1,0 +1,63 @@
+//! A finding: what is wrong, since when, and the figures that show it. The views put it into words.
+
+pub mod evidence;
+
+pub use evidence::{Evidence, Kind};
+use ibwatch_common::wire::Address;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{End, Timestamp};
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Finding {
+    pub id: u64,
+    pub active: bool,
+    #[serde(flatten)]
+    pub evidence: Evidence,
+    pub severity: Severity,
+    /// The requester or client first; none to two.
+    pub ends: Vec<End>,
+    /// How many events or connections it stands for.
+    pub count: u64,
+    /// When its cause was first and last seen. Older logs lack these.
+    pub first_seen: Option<Timestamp>,
+    pub last_seen: Option<Timestamp>,
+    /// The hosts that the evidence sets apart, if it does.
+    #[serde(default)]
+    pub culprits: Vec<Address>,
+    /// The `id` of the finding that accounts for this one.
+    pub explained_by: Option<u64>,
+}
+
+impl Finding {
+    pub fn kind(&self) -> Kind {
+        (&self.evidence).into()
+    }
+}
+
+/// The gravest sorts first.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::IntoStaticStr,
+    strum::Display,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Severity {
+    /// It kills a connection.
+    Error,
+    /// It costs significant time.
+    Warning,
+    Note,
+}

@@ -1,0 +1,167 @@
+//! Latency distributions: a compact one for each peer and connection, and a precise one overall.
+
+use std::ops::AddAssign;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Percentiles {
+    pub samples: u64,
+    pub min: u64,
+    pub p50: u64,
+    pub p99: u64,
+    pub max: u64,
+}
+
+/// Nanoseconds in buckets of two significant digits, of which only the occupied take memory. Every
+/// round figure is a bucket's upper bound, so these convert exactly to Prometheus buckets.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Histogram {
+    /// Upper bounds and counts, in rising order.
+    buckets: Vec<(u64, u64)>,
+    pub samples: u64,
+    pub sum: u64,
+    min: u64,
+    max: u64,
+}
+
+/// The width of the bucket that holds `value`.
+fn width(value: u64) -> u64 {
+    10_u64.pow(value.saturating_sub(1).max(10).ilog10() - 1)
+}
+
+impl Histogram {
+    pub fn record(&mut self, nanoseconds: u64) {
+        self.add_bucket(nanoseconds.checked_next_multiple_of(width(nanoseconds)).unwrap_or(u64::MAX), 1);
+        self.widen(1, nanoseconds, nanoseconds, nanoseconds);
+    }
+
+    /// Upper bounds and counts, in rising order.
+    pub fn buckets(&self) -> &[(u64, u64)] {
+        &self.buckets
+    }
+
+    /// Within 5 % of the true values.
+    pub fn percentiles(&self) -> Option<Percentiles> {
+        let at = |percent: u64| {
+            let mut rank = (self.samples * percent).div_ceil(100);
+            let &(bound, _) = self.buckets.iter().find(|&&(_, count)| {
+                rank = rank.saturating_sub(count);
+                rank == 0
+            })?;
+            Some((bound - width(bound) / 2).clamp(self.min, self.max))
+        };
+        Some(Percentiles { samples: self.samples, min: self.min, p50: at(50)?, p99: at(99)?, max: self.max })
+    }
+
+    fn add_bucket(&mut self, bound: u64, count: u64) {
+        match self.buckets.binary_search_by_key(&bound, |&(bound, _)| bound) {
+            Ok(index) => self.buckets[index].1 += count,
+            Err(index) => self.buckets.insert(index, (bound, count)),
+        }
+    }
+
+    fn widen(&mut self, samples: u64, sum: u64, min: u64, max: u64) {
+        self.min = if self.samples == 0 { min } else { self.min.min(min) };
+        self.max = self.max.max(max);
+        self.samples += samples;
+        self.sum = self.sum.saturating_add(sum);
+    }
+}
+
+impl AddAssign<&Self> for Histogram {
+    fn add_assign(&mut self, other: &Self) {
+        if other.samples != 0 {
+            for &(bound, count) in &other.buckets {
+                self.add_bucket(bound, count);
+            }
+            self.widen(other.samples, other.sum, other.min, other.max);
+        }
+    }
+}
+
+/// Nanoseconds to three significant digits, with exact extremes.
+#[derive(Clone, Debug)]
+pub struct PreciseHistogram {
+    histogram: hdrhistogram::Histogram<u64>,
+    min: u64,
+    max: u64,
+}
+
+impl Default for PreciseHistogram {
+    fn default() -> Self {
+        Self {
+            histogram: hdrhistogram::Histogram::new(3).expect("three digits are supported"),
+            min: u64::MAX,
+            max: 0,
+        }
+    }
+}
+
+impl PreciseHistogram {
+    pub fn record(&mut self, nanoseconds: u64) {
+        // It fails only on values that it cannot grow to hold: centuries.
+        if self.histogram.record(nanoseconds).is_ok() {
+            (self.min, self.max) = (self.min.min(nanoseconds), self.max.max(nanoseconds));
+        }
+    }
+
+    /// Moves all samples to `total`.
+    pub fn drain_into(&mut self, total: &mut Self) {
+        if !self.histogram.is_empty() && total.histogram.add(&self.histogram).is_ok() {
+            (total.min, total.max) = (total.min.min(self.min), total.max.max(self.max));
+            self.histogram.reset();
+            (self.min, self.max) = (u64::MAX, 0);
+        }
+    }
+
+    pub fn percentiles(&self) -> Option<Percentiles> {
+        let at = |quantile| self.histogram.value_at_quantile(quantile).clamp(self.min, self.max);
+        let samples = self.histogram.len();
+        (samples != 0).then(|| Percentiles {
+            samples,
+            min: self.min,
+            p50: at(0.5),
+            p99: at(0.99),
+            max: self.max,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Histogram;
+
+    #[test]
+    fn round_figures_end_a_bucket() {
+        for (value, bound) in
+            [(0, 0), (99, 99), (100, 100), (101, 110), (1000, 1000), (1001, 1100), (24_999, 25_000)]
+        {
+            let mut histogram = Histogram::default();
+            histogram.record(value);
+            assert_eq!(histogram.buckets(), [(bound, 1)]);
+        }
+    }
+
+    #[test]
+    fn two_halves_merge_into_the_whole() {
+        let [mut whole, mut even, mut odd] = <[Histogram; 3]>::default();
+        for value in (1..500_u64).map(|root| root.pow(3)) {
+            whole.record(value);
+            if value % 2 == 0 { &mut even } else { &mut odd }.record(value);
+        }
+        even += &odd;
+        assert_eq!(even, whole);
+    }
+
+    #[test]
+    fn percentiles_are_within_five_percent() {
+        let mut histogram = Histogram::default();
+        (1..=2050).for_each(|microseconds| histogram.record(microseconds * 1000));
+        let percentiles = histogram.percentiles().unwrap();
+        assert_eq!((percentiles.samples, percentiles.min, percentiles.max), (2050, 1000, 2_050_000));
+        assert!(percentiles.p50.abs_diff(1_025_000) <= 1_025_000 / 20);
+        assert!(percentiles.p99.abs_diff(2_030_000) <= 2_030_000 / 20);
+    }
+}

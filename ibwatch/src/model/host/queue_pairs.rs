@@ -1,0 +1,124 @@
+//! A QP of this host, its owner and its peer.
+
+use ibwatch_common::wire::Address;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::PortInfo;
+use crate::model::End;
+
+/// Numbered as the verbs are.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::FromRepr,
+    strum::IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum QpState {
+    Reset,
+    Init,
+    Rtr,
+    Rts,
+    Sqd,
+    Sqe,
+    Error,
+}
+
+/// Numbered as the verbs are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::FromRepr)]
+#[serde(rename_all = "snake_case")]
+pub enum QpType {
+    Rc = 2,
+    Uc,
+    Ud,
+    RawPacket = 8,
+    XrcSend,
+    XrcReceive,
+    /// A driver's own, such as DC.
+    #[default]
+    Other = 0xff,
+}
+
+impl QpType {
+    /// None for the two management QPs, which every port has.
+    pub fn from_number(number: u32) -> Option<Self> {
+        (number >= Self::Rc as u32).then(|| Self::from_repr(number as usize).unwrap_or_default())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Owner {
+    /// Of the process, or of the kernel module.
+    pub name: String,
+    pub pid: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Peer {
+    pub address: Option<Address>,
+    pub qp: Option<u32>,
+}
+
+/// As much as is known of a QP.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct QueuePair {
+    pub device: String,
+    pub port: Option<u32>,
+    pub qp: u32,
+    #[serde(rename = "type")]
+    pub kind: QpType,
+    pub state: Option<QpState>,
+    pub closed: bool,
+    pub owner: Option<Owner>,
+    pub peer: Peer,
+    pub gid: Option<Address>,
+    pub gid_index: Option<u8>,
+    pub traffic_class: Option<u8>,
+    pub path_mtu: Option<u16>,
+    /// None also where it waits for ever.
+    pub ack_timeout_ns: Option<u64>,
+    pub retry_count: Option<u8>,
+}
+
+impl QueuePair {
+    /// Its own and its peer's. An unknown address is `::`.
+    pub fn ends(&self) -> [End; 2] {
+        let peer = self.peer.address.unwrap_or_default();
+        [
+            End::qp(self.gid.unwrap_or_default(), self.qp),
+            self.peer.qp.map_or(End::host(peer), |qp| End::qp(peer, qp)),
+        ]
+    }
+
+    pub fn is_on(&self, port: &PortInfo) -> bool {
+        self.device == port.device && self.port.unwrap_or(1) == port.port
+    }
+
+    /// Takes over whatever `news` knows.
+    pub fn learn(&mut self, news: Self) {
+        *self = Self {
+            port: news.port.or(self.port),
+            state: news.state.or(self.state),
+            owner: news.owner.or(self.owner.take()),
+            peer: Peer {
+                address: news.peer.address.or(self.peer.address),
+                qp: news.peer.qp.or(self.peer.qp),
+            },
+            gid: news.gid.or(self.gid),
+            gid_index: news.gid_index.or(self.gid_index),
+            traffic_class: news.traffic_class.or(self.traffic_class),
+            path_mtu: news.path_mtu.or(self.path_mtu),
+            ack_timeout_ns: news.ack_timeout_ns.or(self.ack_timeout_ns),
+            retry_count: news.retry_count.or(self.retry_count),
+            ..news
+        };
+    }
+}

@@ -1,0 +1,105 @@
+//! What sources hand to the analysis, and what they say of themselves.
+
+use ibwatch_common::layout::{Counters, FlowKey, Record, Ring, Totals};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Moment, Name, Span, host::Observation};
+
+pub enum Input<'a> {
+    /// The step's record of one frame.
+    Record(Record<'a>, Moment),
+    /// What the step has counted on a flow since its last counts. A replay knows when those frames
+    /// passed; a live source gives the time at which it collected them.
+    Counts(&'a FlowKey, &'a Counters, Span),
+    /// The headers of an FPDU, whether or not it makes a record. Only a replay has them.
+    Fpdu(&'a [u8]),
+    Host(Box<Observation>, Moment),
+}
+
+pub type Sink<'a> = &'a mut dyn FnMut(Input<'_>);
+
+/// What the sources know of themselves, since their start.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct SourceStats {
+    pub totals: Totals,
+    pub clock_jumps: u64,
+    /// Nanoseconds of traffic.
+    pub duration: u64,
+    /// Records are being sampled just now.
+    pub sampling: bool,
+    /// They have been at some time.
+    pub sampled: bool,
+    /// Events that were dropped because nobody read the output.
+    pub unprinted: u64,
+    /// Records that found the host probe's ring full, if there is one.
+    pub host_lost: Option<u64>,
+}
+
+impl SourceStats {
+    /// Adds those of a source that has run beside this one.
+    pub fn merge(self, other: &Self) -> Self {
+        Self {
+            totals: self.totals.merge(&other.totals),
+            clock_jumps: self.clock_jumps + other.clock_jumps,
+            duration: self.duration.max(other.duration),
+            sampling: self.sampling || other.sampling,
+            sampled: self.sampled || other.sampled,
+            unprinted: self.unprinted + other.unprinted,
+            host_lost: self.host_lost.into_iter().chain(other.host_lost).reduce(|one, other| one + other),
+        }
+    }
+
+    /// By the ring or queue that had no room for them.
+    pub fn lost(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        let rings = Ring::ALL.map(|ring| (ring.name(), self.totals.lost[ring as usize]));
+        rings.into_iter().chain([("output", self.unprinted)]).chain(self.host_lost.map(|lost| ("host", lost)))
+    }
+
+    pub fn lost_events(&self) -> u64 {
+        self.lost().map(|(_, lost)| lost).sum()
+    }
+}
+
+/// Where ibwatch stands, which decides what it can see.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Vantage {
+    #[serde(rename = "vantage")]
+    pub kind: VantageKind,
+    /// The name of the interface or the file.
+    pub interface: String,
+    /// The RDMA device behind the interface.
+    pub device: Option<String>,
+    /// How incoming frames are seen.
+    pub hook: Option<Name>,
+}
+
+impl Vantage {
+    pub fn new(kind: VantageKind, interface: String) -> Self {
+        Self { kind, interface, device: None, hook: None }
+    }
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    strum::IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum VantageKind {
+    /// An interface whose frames pass the kernel.
+    Interface,
+    Mirror,
+    /// The kernel of a host whose NIC keeps its frames to itself.
+    Host,
+    Capture,
+    Simulated,
+}

@@ -1,0 +1,112 @@
+//! The lines of `--output json`. Field names are the keys, which scripts rely on: `docs/json.md`
+//! describes them, and `docs/schema.json` is generated from these types. A field that is added must
+//! be optional, since stored logs lack it.
+
+mod figures;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+pub use figures::{Figures, HotFigures, MadFigures, RowFigures};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Atomic, Hex, NakEvent, Name, Overflow, Percentiles, Terminate, Timestamp, Vantage,
+    finding::Finding,
+    host::{PortFigures, QueuePair},
+    management::{ConnectionChange, Reject, State, Transfer, TransferOutcome},
+};
+
+pub const SCHEMA: u32 = 1;
+
+// A summary may have very many rows, so a writer may give anything that serialises as a list of them.
+/// One line of `ibwatch --output json`.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[schemars(rename = "Line")]
+pub enum Line<Rows = Vec<RowFigures>> {
+    Atomic(Timed<Atomic>),
+    Reject(Timed<Box<Reject>>),
+    Connection(Timed<Box<ConnectionChange>>),
+    Nak(Timed<NakEvent>),
+    Terminate(Timed<Terminate>),
+    Rmpp(Timed<Box<Transfer>>),
+    Finding(Timed<Box<WordedFinding>>),
+    Interval(Timed<Box<Interval<Rows>>>),
+    Summary(Timed<Box<Summary<Rows>>>),
+}
+
+/// The JSON Schema of a line.
+pub fn schema() -> String {
+    format!("{:#}\n", schemars::schema_for!(Line).as_value())
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(inline)]
+pub struct Timed<T> {
+    pub time: Timestamp,
+    #[serde(flatten)]
+    pub body: T,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct WordedFinding {
+    #[serde(flatten)]
+    pub finding: Finding,
+    /// What was seen.
+    pub message: String,
+    /// What that suggests, and what to try.
+    pub hint: String,
+}
+
+/// What an interval and the summary both have.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Interval<Rows> {
+    pub duration_ns: u64,
+    pub frames: u64,
+    pub rdma_frames: u64,
+    pub lost_events: u64,
+    pub sampled: bool,
+    #[serde(flatten)]
+    pub overall: Figures,
+    pub peers: Rows,
+    pub connections: Rows,
+    pub unpaired_flows: Rows,
+    pub hot_addresses: Vec<HotFigures>,
+    pub ports: Vec<PortFigures>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Summary<Rows> {
+    pub schema: u32,
+    pub sources: Vec<Vantage>,
+    #[serde(flatten)]
+    pub run: Interval<Rows>,
+    pub malformed_frames: u64,
+    pub cut_frames: u64,
+    pub duplicate_frames: u64,
+    pub unknown_opcode_frames: u64,
+    pub unframed_segments: u64,
+    pub pause_frames: u64,
+    pub other_gre: Option<OtherGre>,
+    pub lost_events_by_ring: BTreeMap<Name, u64>,
+    pub rejects: u64,
+    pub reject_frames: u64,
+    pub queue_pairs: Vec<QueuePair>,
+    pub mads: Vec<MadFigures>,
+    pub cm_messages: BTreeMap<Name, u64>,
+    pub connection_events: BTreeMap<State, u64>,
+    pub setup_latency_ns: Option<Percentiles>,
+    pub rmpp_transfers: BTreeMap<TransferOutcome, u64>,
+    pub turned_away: Overflow,
+    pub findings: Vec<WordedFinding>,
+}
+
+/// GRE packets that carry no mirrored frame, and the protocol type of the latest.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct OtherGre {
+    pub frames: u64,
+    pub protocol: Hex,
+}

@@ -1,0 +1,32 @@
+//! The vocabulary that sources, the analysis and the views share. It is plain data, and all of it that
+//! reaches the JSON output can be read back from there.
+
+mod changes;
+mod end;
+mod event;
+pub mod finding;
+mod histogram;
+pub mod host;
+mod input;
+mod limit;
+pub mod log;
+pub mod management;
+mod snapshot;
+mod table;
+mod terminate;
+pub mod time;
+mod traffic;
+mod values;
+
+pub use changes::ChangeSet;
+pub use end::{End, Hosts, Number, QpFilter};
+pub use event::{Atomic, Event, EventKind, EventType, NakEvent};
+pub use histogram::{Histogram, Percentiles, PreciseHistogram};
+pub use input::{Input, Sink, SourceStats, Vantage, VantageKind};
+pub use limit::{Limit, Overflow};
+pub use snapshot::{HotAddress, Row, Scope, Snapshot};
+pub use table::{Queue, Table};
+pub use terminate::Terminate;
+pub use time::{Clock, Moment, Span, Timestamp};
+pub use traffic::{PeerTotals, Traffic, TrafficStats};
+pub use values::{Data, Hex, Name, RefusedRequest};

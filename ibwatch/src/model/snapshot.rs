@@ -1,0 +1,106 @@
+//! What the views read: the figures of one interval, or of the whole run.
+
+use ibwatch_common::{
+    layout::Protocol,
+    wire::{Address, Operation},
+};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    End, Histogram, Number, Overflow, Percentiles, SourceStats, Timestamp, TrafficStats, finding::Finding,
+    host::HostSnapshot, management::ManagementSummary,
+};
+
+/// What a snapshot covers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// The current interval: the rows that had traffic in it, and no findings or QPs.
+    Changes,
+    /// The same with the latest of the idle rows, the QPs and the findings.
+    Present,
+    /// The whole run without rows or QPs, and with only the active findings.
+    Status,
+    /// The whole run.
+    Run,
+}
+
+impl Scope {
+    /// How many peers, connections and QPs an interval lists.
+    pub const INTERVAL_ROWS: usize = 1000;
+
+    pub fn is_interval(self) -> bool {
+        matches!(self, Self::Changes | Self::Present)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub at: Timestamp,
+    /// The nanoseconds that `overall`, `latencies` and the rows' `directions` cover.
+    pub elapsed: u64,
+    pub overall: TrafficStats,
+    /// By [`Operation`].
+    pub latencies: [Option<Percentiles>; Operation::ALL.len()],
+    /// Troubled ones first, then the busiest; so too the connections.
+    pub peers: Vec<Row>,
+    pub connections: Vec<Row>,
+    /// Flows that are not part of a connection: datagrams, UC, or one direction of RC.
+    pub unpaired: Vec<Row>,
+    pub hot_addresses: Vec<HotAddress>,
+    /// The gravest first.
+    pub findings: Vec<Finding>,
+    pub host: HostSnapshot,
+    // The rest is since the start.
+    pub source: SourceStats,
+    pub rdma_frames: u64,
+    pub rejects: u64,
+    pub management: ManagementSummary,
+    pub overflow: Overflow,
+}
+
+/// The traffic between two hosts, or two QPs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Row {
+    /// The one that makes more requests comes first.
+    pub ends: [End; 2],
+    pub protocol: Option<Protocol>,
+    /// From the first end and from the second, over the snapshot's span.
+    pub directions: [TrafficStats; 2],
+    /// Both directions together, since the start.
+    pub total: TrafficStats,
+    /// Its first and its last frame, since the start.
+    pub seen: Option<[Timestamp; 2]>,
+    // The rest is for connections only.
+    pub path_mtu: Option<u16>,
+    pub dscp: [Option<u8>; 2],
+    pub deepest_pipeline: u16,
+    pub closed: bool,
+}
+
+impl Row {
+    /// Whether it stands for all traffic between two hosts.
+    pub fn is_peer(&self) -> bool {
+        self.ends.iter().all(|end| end.number == Number::Unknown)
+    }
+
+    /// Both directions together, over the snapshot's span.
+    pub fn sum(&self) -> TrafficStats {
+        let mut sum = self.directions[0].clone();
+        sum += &self.directions[1];
+        sum
+    }
+}
+
+/// A target of atomic operations, since the start.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct HotAddress {
+    pub responder: Address,
+    pub remote_address: u64,
+    pub count: u64,
+    pub interval_count: u64,
+    pub cmp_swaps: u64,
+    pub failed: u64,
+    /// Sorted.
+    pub requesters: Vec<End>,
+    pub latency: Histogram,
+}

@@ -1,0 +1,294 @@
+//! The bounded table and the bounded queue. Both count what they have no room for.
+
+use std::{
+    collections::VecDeque,
+    hash::Hash,
+    iter::successors,
+    ops::{Index, IndexMut},
+};
+
+use foldhash::HashMap;
+use slab::Slab;
+
+use super::Limit;
+
+/// A map that knows which of its entries has been idle longest, so that expiry and eviction need no search.
+///
+/// Each entry has a small index, which stays the same until it is removed. Times are steady.
+pub struct Table<K, V> {
+    limit: Limit,
+    capacity: usize,
+    indices: HashMap<K, u32>,
+    entries: Slab<Entry<K, V>>,
+    /// The ends of the list through all entries, in the order of their use.
+    oldest: Option<u32>,
+    newest: Option<u32>,
+    turned_away: u64,
+}
+
+struct Entry<K, V> {
+    key: K,
+    value: V,
+    used: u64,
+    older: Option<u32>,
+    newer: Option<u32>,
+}
+
+impl<K: Clone + Hash + Eq, V> Table<K, V> {
+    pub fn new(limit: Limit, capacity: usize) -> Self {
+        let (indices, entries) = Default::default();
+        Self { limit, capacity, indices, entries, oldest: None, newest: None, turned_away: 0 }
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.len() >= self.capacity
+    }
+
+    pub fn turned_away(&self) -> (Limit, u64) {
+        (self.limit, self.turned_away)
+    }
+
+    pub fn find(&self, key: &K) -> Option<usize> {
+        self.indices.get(key).map(|&index| index as usize)
+    }
+
+    pub fn get(&self, key: &K) -> Option<&V> {
+        self.find(key).map(|index| &self[index])
+    }
+
+    /// The entry stays as idle as it was.
+    pub fn get_mut(&mut self, key: &K) -> Option<&mut V> {
+        self.find(key).map(|index| &mut self[index])
+    }
+
+    pub fn contains(&self, index: usize) -> bool {
+        self.entries.contains(index)
+    }
+
+    pub fn key(&self, index: usize) -> &K {
+        &self.entries[index].key
+    }
+
+    pub fn idle(&self, index: usize, now: u64) -> u64 {
+        now.saturating_sub(self.entries[index].used)
+    }
+
+    /// Finds an entry, or adds one if there is room. One that is found stays as idle as it was.
+    pub fn find_or_add(&mut self, key: &K, now: u64, new: impl FnOnce() -> V) -> Option<usize> {
+        self.find(key).or_else(|| {
+            if self.is_full() {
+                self.refuse();
+                return None;
+            }
+            Some(self.add(key.clone(), new(), now))
+        })
+    }
+
+    /// The same, for an entry that is used `now`.
+    pub fn entry(&mut self, key: &K, now: u64, new: impl FnOnce() -> V) -> Option<&mut V> {
+        let index = self.find_or_add(key, now, new)?;
+        self.touch(index, now);
+        Some(&mut self[index])
+    }
+
+    /// Adds or replaces an entry. In a full table the longest idle one gives way, and is returned.
+    pub fn insert(&mut self, key: K, value: V, now: u64) -> Option<V> {
+        self.remove(&key);
+        let evicted = self.oldest.filter(|_| self.is_full()).map(|oldest| self.evict(oldest as usize));
+        self.add(key, value, now);
+        evicted
+    }
+
+    pub fn touch(&mut self, index: usize, now: u64) {
+        self.entries[index].used = now;
+        if self.newest != Some(index as u32) {
+            self.unlink(index);
+            self.link(index);
+        }
+    }
+
+    /// Counts a newcomer for which the table's owner has no room.
+    pub fn refuse(&mut self) {
+        self.turned_away += 1;
+    }
+
+    /// Removes an entry to make room, and counts that.
+    pub fn evict(&mut self, index: usize) -> V {
+        self.turned_away += 1;
+        self.remove_at(index).1
+    }
+
+    pub fn remove(&mut self, key: &K) -> Option<V> {
+        self.find(key).map(|index| self.remove_at(index).1)
+    }
+
+    pub fn remove_at(&mut self, index: usize) -> (K, V) {
+        self.unlink(index);
+        let Entry { key, value, .. } = self.entries.remove(index);
+        self.indices.remove(&key);
+        (key, value)
+    }
+
+    pub fn oldest_first(&self) -> impl Iterator<Item = usize> {
+        successors(self.oldest, |&index| self.entries[index as usize].newer).map(|index| index as usize)
+    }
+
+    pub fn newest_first(&self) -> impl Iterator<Item = usize> {
+        successors(self.newest, |&index| self.entries[index as usize].older).map(|index| index as usize)
+    }
+
+    /// In no particular order.
+    pub fn values(&self) -> impl Iterator<Item = &V> {
+        self.entries.iter().map(|(_, entry)| &entry.value)
+    }
+
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut V> {
+        self.entries.iter_mut().map(|(_, entry)| &mut entry.value)
+    }
+
+    /// Removes the entries that have been idle for `idle` or longer, the oldest first.
+    pub fn expire(&mut self, now: u64, idle: u64) -> Vec<(K, V)> {
+        let expired: Vec<_> =
+            self.oldest_first().take_while(|&index| self.idle(index, now) >= idle).collect();
+        expired.into_iter().map(|index| self.remove_at(index)).collect()
+    }
+
+    /// The same where each entry has its own time limit, which takes a look at every one.
+    pub fn expire_if(&mut self, now: u64, is_due: impl Fn(&V, u64) -> bool) -> Vec<(K, V)> {
+        let due: Vec<_> =
+            self.oldest_first().filter(|&index| is_due(&self[index], self.idle(index, now))).collect();
+        due.into_iter().map(|index| self.remove_at(index)).collect()
+    }
+
+    fn add(&mut self, key: K, value: V, now: u64) -> usize {
+        let index =
+            self.entries.insert(Entry { key: key.clone(), value, used: now, older: None, newer: None });
+        self.indices.insert(key, index as u32);
+        self.link(index);
+        index
+    }
+
+    fn link(&mut self, index: usize) {
+        let older = self.newest.replace(index as u32);
+        (self.entries[index].older, self.entries[index].newer) = (older, None);
+        match older {
+            Some(older) => self.entries[older as usize].newer = self.newest,
+            None => self.oldest = self.newest,
+        }
+    }
+
+    fn unlink(&mut self, index: usize) {
+        let Entry { older, newer, .. } = self.entries[index];
+        match older {
+            Some(older) => self.entries[older as usize].newer = newer,
+            None => self.oldest = newer,
+        }
+        match newer {
+            Some(newer) => self.entries[newer as usize].older = older,
+            None => self.newest = older,
+        }
+    }
+}
+
+impl<K, V> Index<usize> for Table<K, V> {
+    type Output = V;
+
+    fn index(&self, index: usize) -> &V {
+        &self.entries[index].value
+    }
+}
+
+impl<K, V> IndexMut<usize> for Table<K, V> {
+    fn index_mut(&mut self, index: usize) -> &mut V {
+        &mut self.entries[index].value
+    }
+}
+
+/// The latest of what has been pushed. The oldest gives way.
+pub struct Queue<T> {
+    limit: Limit,
+    capacity: usize,
+    items: VecDeque<T>,
+    turned_away: u64,
+}
+
+impl<T> Queue<T> {
+    pub fn new(limit: Limit, capacity: usize) -> Self {
+        Self { limit, capacity, items: VecDeque::new(), turned_away: 0 }
+    }
+
+    pub fn turned_away(&self) -> (Limit, u64) {
+        (self.limit, self.turned_away)
+    }
+
+    pub fn push(&mut self, item: T) {
+        if self.items.len() >= self.capacity {
+            self.items.pop_front();
+            self.turned_away += 1;
+        }
+        self.items.push_back(item);
+    }
+
+    pub fn pop_if(&mut self, is_due: impl FnOnce(&T) -> bool) -> Option<T> {
+        self.items.pop_front_if(|oldest| is_due(oldest))
+    }
+
+    /// The oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.items.iter()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_table_agrees_with_a_plain_list(steps in vec((0..4, 0..12_u8), 0..200)) {
+            const CAPACITY: usize = 5;
+            let (mut table, mut list, mut turned_away) = (Table::new(Limit::Flows, CAPACITY), Vec::new(), 0);
+            for (now, (step, key)) in (0..).zip(steps) {
+                if step < 3 {
+                    list.retain(|&(other, _)| other != key);
+                }
+                let is_full = list.len() == CAPACITY;
+                match step {
+                    0 => {
+                        let evicted = is_full.then(|| list.remove(0).0);
+                        prop_assert_eq!(table.insert(key, key, now), evicted);
+                        list.push((key, now));
+                    }
+                    1 => {
+                        prop_assert_eq!(table.entry(&key, now, || key).is_none(), is_full);
+                        list.extend((!is_full).then_some((key, now)));
+                    }
+                    2 => drop(table.remove(&key)),
+                    _ => {
+                        list.retain(|&(_, used)| now - used < 9);
+                        table.expire(now, 9);
+                    }
+                }
+                turned_away += u64::from(step < 2 && is_full);
+                prop_assert!(table.oldest_first().map(|index| table[index]).eq(list.iter().map(|&(key, _)| key)));
+                prop_assert_eq!((table.newest_first().count(), table.turned_away().1), (list.len(), turned_away));
+            }
+        }
+    }
+
+    #[test]
+    fn a_queue_keeps_the_latest_and_counts_the_rest() {
+        let mut queue = Queue::new(Limit::Findings, 3);
+        (0..10).for_each(|item| queue.push(item));
+        assert!(queue.iter().eq(&[7, 8, 9]));
+        assert_eq!(queue.turned_away(), (Limit::Findings, 7));
+    }
+}

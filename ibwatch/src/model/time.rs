@@ -1,0 +1,163 @@
+//! Time as the analysis knows it: handed in by the source, never read from a clock.
+
+use std::{
+    borrow::Cow,
+    fmt,
+    time::{Duration, SystemTime},
+};
+
+use ibwatch_common::{
+    layout::{FLOW_SLOTS, Head},
+    wire::tunnel::Erspan3,
+};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+
+pub const MILLISECOND: u64 = 1_000_000;
+pub const SECOND: u64 = 1000 * MILLISECOND;
+
+/// Whatever has been idle this long is forgotten. It outlasts the retries of any common set-up:
+/// NCCL waits 4.3 s seven times, and the connection manager as long fifteen times.
+pub const IDLE_LIMIT: u64 = 120 * SECOND;
+
+/// The same for a table that holds `flows`. One that is filling up keeps only those in use, since
+/// new flows matter more than the resends of old ones.
+pub fn idle_limit(flows: usize) -> u64 {
+    if flows > FLOW_SLOTS * 5 / 8 { SECOND / 2 } else { IDLE_LIMIT }
+}
+
+/// How a source's steady time relates to the time of day.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Clock {
+    /// Added, wrapping, to steady time it gives nanoseconds since 1970.
+    pub offset: u64,
+    /// Changes when a capture's clock jumps. No duration is known between two epochs.
+    pub epoch: u16,
+}
+
+impl Clock {
+    pub fn at(self, steady: u64) -> Moment {
+        Moment {
+            steady,
+            wall: steady.wrapping_add(self.offset),
+            epoch: self.epoch,
+            switch_time: 0,
+            switch_clock: 0,
+        }
+    }
+
+    pub fn of(self, head: &Head) -> Moment {
+        Moment { switch_time: head.switch_time, switch_clock: head.switch_clock, ..self.at(head.time) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Moment {
+    /// Nanoseconds on a clock that does not jump. All timers run on it.
+    pub steady: u64,
+    wall: u64,
+    switch_time: u32,
+    pub epoch: u16,
+    switch_clock: u8,
+}
+
+impl Moment {
+    pub fn timestamp(self) -> Timestamp {
+        Timestamp(self.wall)
+    }
+
+    /// For timers: how long ago `earlier` was, roughly.
+    pub fn age_of(self, earlier: Self) -> u64 {
+        self.steady.saturating_sub(earlier.steady)
+    }
+
+    /// For latencies: the time since `earlier`, if it can be known. A switch's own time stamps are
+    /// better than ours, which include the way from its mirror port.
+    pub fn since(self, earlier: Self) -> Option<u64> {
+        let observed = self.steady.checked_sub(earlier.steady).filter(|_| self.epoch == earlier.epoch);
+        let ticks = self.switch_time.wrapping_sub(earlier.switch_time);
+        let (switched, wrap) = match self.switch_clock {
+            clock if clock != earlier.switch_clock => return observed,
+            Erspan3::GRANULARITY_100_NS => (100 * u64::from(ticks), 100 << 32),
+            // The field holds the nanoseconds of the second.
+            Erspan3::GRANULARITY_IEEE_1588 => {
+                (i64::from(ticks as i32).rem_euclid(SECOND as i64) as u64, SECOND)
+            }
+            _ => return observed,
+        };
+        // Two switches' clocks differ by anything, and a slow operation outlasts the wrap.
+        let agrees =
+            observed.map_or(switched < wrap / 2, |observed| observed.abs_diff(switched) < SECOND / 10);
+        if agrees { Some(switched) } else { observed }
+    }
+}
+
+/// When something was first and last seen.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Span {
+    pub first: Moment,
+    pub last: Moment,
+}
+
+impl Span {
+    pub fn at(moment: Moment) -> Self {
+        Self { first: moment, last: moment }
+    }
+
+    pub fn join(self, other: Self) -> Self {
+        Self {
+            first: if other.first.steady < self.first.steady { other.first } else { self.first },
+            last: if other.last.steady >= self.last.steady { other.last } else { self.last },
+        }
+    }
+
+    /// Widens a span that may not have begun.
+    pub fn extend(span: &mut Option<Self>, other: Option<Self>) {
+        *span = span.iter().copied().chain(other).reduce(Self::join);
+    }
+
+    /// In order, even if the clock was set back in between.
+    pub fn timestamps(self) -> [Timestamp; 2] {
+        let [first, last] = [self.first, self.last].map(Moment::timestamp);
+        [first.min(last), first.max(last)]
+    }
+}
+
+/// A time of day, in nanoseconds since 1970.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Timestamp(pub u64);
+
+impl Timestamp {
+    pub fn system_time(self) -> SystemTime {
+        SystemTime::UNIX_EPOCH + Duration::from_nanos(self.0)
+    }
+
+    /// RFC 3339, to the millisecond.
+    pub fn in_milliseconds(self) -> impl fmt::Display {
+        humantime::format_rfc3339_millis(self.system_time())
+    }
+}
+
+impl Serialize for Timestamp {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&humantime::format_rfc3339_nanos(self.system_time()))
+    }
+}
+
+impl<'de> Deserialize<'de> for Timestamp {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let time = humantime::parse_rfc3339(&String::deserialize(deserializer)?).map_err(D::Error::custom)?;
+        let since_1970 = time.duration_since(SystemTime::UNIX_EPOCH).map_err(D::Error::custom)?;
+        since_1970.as_nanos().try_into().map(Self).map_err(D::Error::custom)
+    }
+}
+
+impl JsonSchema for Timestamp {
+    fn schema_name() -> Cow<'static, str> {
+        "Timestamp".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "type": "string", "format": "date-time" })
+    }
+}

@@ -1,0 +1,180 @@
+//! The figures of some traffic. Any two can be merged.
+
+use std::ops::AddAssign;
+
+use foldhash::HashMap;
+use ibwatch_common::{
+    layout::{Counters, Trouble},
+    wire::Operation,
+};
+use serde::{Deserialize, Serialize};
+
+use super::{Histogram, Hosts, Span};
+
+/// The figures of some traffic over some time.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TrafficStats {
+    /// From the step, and exact. All else here covers the operations that were joined.
+    pub counters: Counters,
+    latencies: Vec<(Operation, Histogram)>,
+    pub cmp_swap_failed: u64,
+    /// How often a requester recovered from a loss by resending.
+    pub losses: u64,
+    /// Time without progress because of those.
+    pub loss_ns: u64,
+    /// Time without progress because the receiver had no buffer.
+    pub rnr_ns: u64,
+}
+
+impl TrafficStats {
+    pub fn is_empty(&self) -> bool {
+        self.counters.is_zero()
+            && self.latencies.is_empty()
+            && self.cmp_swap_failed | self.losses | self.loss_ns | self.rnr_ns == 0
+    }
+
+    pub fn latency(&self, operation: Operation) -> Option<&Histogram> {
+        self.latencies.iter().find(|(kind, _)| *kind == operation).map(|(_, histogram)| histogram)
+    }
+
+    pub fn latency_mut(&mut self, operation: Operation) -> &mut Histogram {
+        let index = self.latencies.iter().position(|(kind, _)| *kind == operation).unwrap_or_else(|| {
+            self.latencies.reserve_exact(1);
+            self.latencies.push((operation, Histogram::default()));
+            self.latencies.len() - 1
+        });
+        &mut self.latencies[index].1
+    }
+
+    /// Of all kinds of operation together.
+    pub fn overall_latency(&self) -> Histogram {
+        self.latencies.iter().fold(Histogram::default(), |mut sum, (_, histogram)| {
+            sum += histogram;
+            sum
+        })
+    }
+
+    pub fn without_latencies(&self) -> Self {
+        Self { latencies: Vec::new(), ..*self }
+    }
+
+    pub fn stall_ns(&self) -> u64 {
+        self.loss_ns + self.rnr_ns
+    }
+
+    /// How many frames show that something is wrong.
+    pub fn troubles(&self) -> u64 {
+        Trouble::ALL.iter().map(|trouble| self.counters.of(trouble)).sum()
+    }
+}
+
+impl AddAssign<&Self> for TrafficStats {
+    fn add_assign(&mut self, other: &Self) {
+        self.counters += &other.counters;
+        for (operation, histogram) in &other.latencies {
+            *self.latency_mut(*operation) += histogram;
+        }
+        self.cmp_swap_failed += other.cmp_swap_failed;
+        self.losses += other.losses;
+        self.loss_ns += other.loss_ns;
+        self.rnr_ns += other.rnr_ns;
+    }
+}
+
+/// Figures, and when their frames passed.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Traffic {
+    pub stats: TrafficStats,
+    pub seen: Option<Span>,
+    /// From the start of its first stall to the end of its last.
+    pub stalled: Option<Span>,
+}
+
+impl AddAssign<&Self> for Traffic {
+    fn add_assign(&mut self, other: &Self) {
+        self.stats += &other.stats;
+        Span::extend(&mut self.seen, other.seen);
+        Span::extend(&mut self.stalled, other.stalled);
+    }
+}
+
+/// The traffic in each direction between hosts. Packets and bytes stand under their sender, and all
+/// else under the requester: a NAK is booked in the direction of the request that it refuses.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PeerTotals(HashMap<Hosts, Traffic>);
+
+impl PeerTotals {
+    /// Adds the traffic of a flow.
+    pub fn add(&mut self, hosts: Hosts, mut traffic: Traffic) {
+        let feedback = traffic.stats.counters.take_feedback();
+        if !feedback.is_zero() {
+            let requester = self.0.entry(hosts.reversed()).or_default();
+            requester.stats.counters += &feedback;
+            Span::extend(&mut requester.seen, traffic.seen);
+        }
+        self.0.entry(hosts).and_modify(|sum| *sum += &traffic).or_insert(traffic);
+    }
+
+    pub fn get(&self, hosts: &Hosts) -> Option<&Traffic> {
+        self.0.get(hosts)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Hosts, &Traffic)> {
+        self.0.iter()
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        if self.0.is_empty() {
+            *self = other;
+        } else {
+            for (hosts, traffic) in other.0 {
+                self.0.entry(hosts).and_modify(|sum| *sum += &traffic).or_insert(traffic);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ibwatch_common::{
+        layout::{Counter, Protocol},
+        wire::Address,
+    };
+
+    use super::*;
+    use crate::model::Clock;
+
+    fn hosts(source: u16, destination: u16) -> Hosts {
+        let [source, destination] = [source, destination].map(Address::from_lid);
+        Hosts { source, destination, protocol: Some(Protocol::InfiniBand) }
+    }
+
+    fn totals(flows: impl Iterator<Item = u16>) -> PeerTotals {
+        let mut totals = PeerTotals::default();
+        for flow in flows {
+            let mut traffic =
+                Traffic { seen: Some(Span::at(Clock::default().at(flow.into()))), ..Traffic::default() };
+            (traffic.stats.counters[Counter::PACKETS], traffic.stats.counters[Counter::CNPS]) = (3, 1);
+            traffic.stats.latency_mut(Operation::Read).record(1000 * u64::from(flow));
+            totals.add(hosts(flow % 5, 5 + flow % 3), traffic);
+        }
+        totals
+    }
+
+    #[test]
+    fn the_totals_of_two_halves_merge_into_those_of_the_whole() {
+        let mut merged = totals((0..100).filter(|flow| flow % 7 < 3));
+        merged.merge(totals((0..100).filter(|flow| flow % 7 >= 3)));
+        assert_eq!(merged, totals(0..100));
+    }
+
+    #[test]
+    fn feedback_stands_under_the_requester() {
+        let totals = totals(0..1);
+        let counts = [hosts(0, 5), hosts(5, 0)].map(|hosts| {
+            let counters = totals.get(&hosts).unwrap().stats.counters;
+            (counters[Counter::PACKETS], counters[Counter::CNPS])
+        });
+        assert_eq!(counts, [(3, 0), (0, 1)]);
+    }
+}

@@ -1,0 +1,64 @@
+//! Values from the wire, as JSON and people get to see them.
+
+use std::{borrow::Cow, fmt};
+
+use ibwatch_common::wire::Operation;
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+
+/// One of a fixed list of names. It is owned only when it has been read back from a log.
+pub type Name = Cow<'static, str>;
+
+/// A 64-bit value from the wire, in hex. It is a string, since a JSON number would lose its low bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, JsonSchema)]
+pub struct Hex(#[schemars(with = "String")] pub u64);
+
+impl fmt::Display for Hex {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#x}", self.0)
+    }
+}
+
+impl Serialize for Hex {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Hex {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        u64::from_str_radix(text.trim_start_matches("0x"), 16).map(Self).map_err(D::Error::custom)
+    }
+}
+
+/// Bytes, as plain hex.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Data(
+    #[serde(with = "hex")]
+    #[schemars(with = "String")]
+    pub Vec<u8>,
+);
+
+impl Data {
+    /// Private data has a fixed size, and is padded with zeros.
+    pub fn unpadded(bytes: &[u8]) -> Self {
+        let length = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+        Self(bytes[..length].to_vec())
+    }
+
+    /// In quotes and escaped, if it is ASCII text. A lone byte is more likely a status than a letter.
+    pub fn quoted(&self) -> Option<String> {
+        let is_text = self.0.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace());
+        (is_text && self.0.len() > 1).then(|| format!("\"{}\"", self.0.escape_ascii()))
+    }
+}
+
+/// The request that a NAK or Terminate refers to, or that goes unanswered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct RefusedRequest {
+    pub op: Operation,
+    pub rkey: Option<u32>,
+    pub remote_address: Option<Hex>,
+    pub length: Option<u32>,
+}

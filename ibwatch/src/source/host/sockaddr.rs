@@ -1,0 +1,27 @@
+//! Addresses as the kernel lays them out.
+
+use std::net::IpAddr;
+
+use ibwatch_common::wire::Address;
+
+use crate::model::host::Socket;
+
+const AF_IB: i32 = 27;
+
+/// None if it is all zeros.
+pub fn gid(bytes: [u8; 16]) -> Option<Address> {
+    Some(u128::from_be_bytes(bytes)).filter(|&bits| bits != 0).map(Address::from_bits)
+}
+
+/// A `sockaddr`, unless it is empty.
+pub fn socket(bytes: &[u8]) -> Option<Socket> {
+    let &[family @ .., high, low] = bytes.first_chunk::<4>()?;
+    let port = Some(u16::from_be_bytes([high, low])).filter(|&port| port != 0);
+    let long = || gid(*bytes.get(8..)?.first_chunk()?);
+    match u16::from_ne_bytes(family).into() {
+        libc::AF_INET => Some(Socket { address: IpAddr::from(*bytes[4..].first_chunk::<4>()?).into(), port }),
+        libc::AF_INET6 => Some(Socket { address: long()?, port }),
+        AF_IB => Some(Socket { address: long()?, port: None }),
+        _ => None,
+    }
+}

@@ -1,0 +1,252 @@
+//! RDMA devices as sysfs describes them, and which of them stand behind an interface.
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    net::Ipv6Addr,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
+
+use ibwatch_common::wire::Address;
+
+use crate::model::host::PortInfo;
+
+/// A GID table has up to thousands of slots, which the kernel fills from the start.
+const EMPTY_GID_RUN: usize = 16;
+/// What `type` says of an IPoIB interface.
+const ARPHRD_INFINIBAND: &str = "32";
+
+/// The kernel's `/sys`, or a tree shaped like it.
+#[derive(Clone, Debug)]
+pub struct Sysfs(pub PathBuf);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Device {
+    pub name: String,
+    /// `rxe` or `siw`; else that of the card, such as `mlx5_core`.
+    pub driver: Option<String>,
+    pub is_iwarp: bool,
+    pub ports: Vec<Port>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Port {
+    pub number: u32,
+    pub path: PathBuf,
+    pub state: String,
+    pub is_ethernet: bool,
+    pub bits_per_second: Option<u64>,
+    pub lid: Option<u16>,
+    /// The one that it is bound to comes first.
+    pub interfaces: Vec<String>,
+    pub gids: Vec<Gid>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Gid {
+    pub index: usize,
+    pub address: Address,
+    /// As opposed to RoCEv2. On InfiniBand and iWARP it means nothing.
+    pub is_v1: bool,
+    pub interface: Option<String>,
+}
+
+/// What a name on the command line stands for.
+#[derive(Debug)]
+pub struct Target {
+    pub name: String,
+    /// Where the packet probe goes.
+    pub interfaces: Vec<String>,
+    pub devices: Vec<Device>,
+}
+
+/// A name from the kernel, which may end with a zero and hold anything, as text that is safe to show.
+pub(super) fn text(name: &[u8]) -> String {
+    name.split(|&byte| byte == 0).next().unwrap_or_default().escape_ascii().to_string()
+}
+
+/// A file's one line. Many fail to read, depending on the driver and the port's state.
+pub(super) fn read(path: impl AsRef<Path>) -> Option<String> {
+    fs::read(path).ok().map(|bytes| text(bytes.trim_ascii()))
+}
+
+fn entries(folder: impl AsRef<Path>) -> BTreeSet<String> {
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| text(entry.file_name().as_bytes()))
+        .collect()
+}
+
+impl Default for Sysfs {
+    fn default() -> Self {
+        Self("/sys".into())
+    }
+}
+
+impl Sysfs {
+    pub fn devices(&self) -> Vec<Device> {
+        entries(self.0.join("class/infiniband")).iter().filter_map(|name| self.device(name)).collect()
+    }
+
+    pub fn device(&self, name: &str) -> Option<Device> {
+        let path = self.0.join("class/infiniband").join(name);
+        let is_iwarp = read(path.join("node_type"))?.ends_with("RNIC");
+        // A software device has no card, or borrows that of its interface.
+        let driver = if read(path.join("node_desc")).is_some_and(|words| words.starts_with("Software iWARP"))
+        {
+            Some("siw".to_owned())
+        } else if path.join("parent").exists() {
+            Some("rxe".to_owned())
+        } else {
+            let link = fs::read_link(path.join("device/driver")).ok();
+            link.and_then(|link| Some(text(link.file_name()?.as_bytes())))
+        };
+        let numbers: BTreeSet<u32> =
+            entries(path.join("ports")).iter().filter_map(|port| port.parse().ok()).collect();
+        let ports = numbers.into_iter().map(|number| port(&path, number)).collect();
+        Some(Device { name: name.to_owned(), driver, is_iwarp, ports })
+    }
+
+    pub fn interfaces(&self) -> BTreeSet<String> {
+        entries(self.0.join("class/net"))
+    }
+
+    pub(super) fn interface(&self, name: &str) -> PathBuf {
+        self.0.join("class/net").join(name)
+    }
+
+    /// An interface's name wins over a device's. One that is neither is left for the packet probe to refuse.
+    pub fn target(&self, name: &str, all: &[Device]) -> Target {
+        let named = all.iter().find(|device| device.name == name).filter(|_| !self.interface(name).exists());
+        let (mut interfaces, devices) = if let Some(device) = named {
+            (
+                device.ports.iter().filter_map(|port| port.interfaces.first().cloned()).collect(),
+                vec![device.clone()],
+            )
+        } else {
+            let cards = self.cards_under(name);
+            let is_behind =
+                |port: &Port| port.interfaces.iter().any(|own| !self.cards_under(own).is_disjoint(&cards));
+            (
+                vec![name.to_owned()],
+                all.iter().filter(|device| device.ports.iter().any(is_behind)).cloned().collect(),
+            )
+        };
+        // IPoIB has no Ethernet frames, and no RDMA passes through it.
+        interfaces.retain(|name| {
+            read(self.interface(name).join("type")).is_none_or(|kind| kind != ARPHRD_INFINIBAND)
+        });
+        Target { name: name.escape_debug().to_string(), interfaces, devices }
+    }
+
+    /// Whether a device behind the interface keeps its RDMA traffic from the kernel.
+    pub fn is_offloaded(&self, interface: &str) -> bool {
+        self.target(interface, &self.devices()).devices.iter().any(Device::offloads)
+    }
+
+    /// The interfaces at the bottom of a stack of VLANs, bonds and bridges.
+    pub(super) fn cards_under(&self, interface: &str) -> BTreeSet<String> {
+        let (mut cards, mut seen, mut open) = (BTreeSet::new(), BTreeSet::new(), vec![interface.to_owned()]);
+        while let Some(name) = open.pop() {
+            let links = entries(self.interface(&name));
+            let lowers: Vec<_> =
+                links.iter().filter_map(|link| link.strip_prefix("lower_")).map(str::to_owned).collect();
+            if lowers.is_empty() {
+                cards.insert(name);
+            }
+            open.extend(lowers.into_iter().filter(|lower| seen.insert(lower.clone())));
+        }
+        cards
+    }
+}
+
+fn port(device: &Path, number: u32) -> Port {
+    let path = device.join(format!("ports/{number}"));
+    let is_ethernet = read(path.join("link_layer")).is_some_and(|layer| layer == "Ethernet");
+    let gids = gids(&path, is_ethernet);
+    let mut interfaces: Vec<_> = read(device.join("parent")).into_iter().collect();
+    for name in gids.iter().filter_map(|gid| gid.interface.clone()) {
+        if !interfaces.contains(&name) {
+            interfaces.push(name);
+        }
+    }
+    // InfiniBand's GIDs name no interface, and a port that is down may have none.
+    if interfaces.is_empty() {
+        let net = device.join("device/net");
+        let is_only_port = entries(device.join("ports")).len() == 1;
+        let port_of =
+            |name: &String| read(net.join(name).join("dev_port"))?.parse::<u32>().ok()?.checked_add(1);
+        interfaces
+            .extend(entries(&net).into_iter().filter(|name| is_only_port || port_of(name) == Some(number)));
+    }
+    // "4: ACTIVE", and "100 Gb/sec (4X EDR)".
+    let state = read(path.join("state")).and_then(|state| Some(state.split_once(": ")?.1.to_lowercase()));
+    let gigabits = read(path.join("rate")).and_then(|rate| rate.split(' ').next()?.parse::<f64>().ok());
+    let lid = read(path.join("lid")).and_then(|lid| u16::from_str_radix(lid.strip_prefix("0x")?, 16).ok());
+    Port {
+        number,
+        state: state.unwrap_or_else(|| "unknown".to_owned()),
+        is_ethernet,
+        bits_per_second: gigabits.map(|gigabits| (gigabits * 1e9) as u64).filter(|&rate| rate != 0),
+        lid: lid.filter(|&lid| lid != 0 && !is_ethernet),
+        interfaces,
+        gids,
+        path,
+    }
+}
+
+fn gids(port: &Path, is_ethernet: bool) -> Vec<Gid> {
+    // An unused slot is all zeros, or on InfiniBand a bare subnet prefix. iWARP's GID is a MAC address and zeros.
+    let significant = if is_ethernet { u128::MAX } else { u64::MAX.into() };
+    let mut gids: Vec<Gid> = Vec::new();
+    for index in 0..=usize::from(u16::MAX) {
+        let address = read(port.join(format!("gids/{index}"))).and_then(|gid| gid.parse::<Ipv6Addr>().ok());
+        if let Some(address) = address.filter(|address| address.to_bits() & significant != 0) {
+            gids.push(Gid {
+                index,
+                address: Address::from_bits(address.to_bits()),
+                is_v1: read(port.join(format!("gid_attrs/types/{index}")))
+                    .is_some_and(|kind| kind.ends_with("v1")),
+                interface: read(port.join(format!("gid_attrs/ndevs/{index}"))),
+            });
+        } else if index >= gids.last().map_or(0, |gid| gid.index) + EMPTY_GID_RUN {
+            break;
+        }
+    }
+    gids
+}
+
+impl Device {
+    pub fn offloads(&self) -> bool {
+        !matches!(self.driver.as_deref(), Some("rxe" | "siw"))
+    }
+
+    /// The command that brings a port's packets to ibwatch. libpcap's RDMA sniffer needs a kind of
+    /// flow steering that only the ConnectX drivers have.
+    pub fn sniffer(&self, port: &Port) -> Option<String> {
+        let source = match self.driver.as_deref()? {
+            "rxe" | "siw" => "any".to_owned(),
+            driver if !driver.starts_with("mlx") => return None,
+            _ if port.number == 1 => self.name.clone(),
+            _ => format!("{}:{}", self.name, port.number),
+        };
+        Some(format!("sudo tcpdump -i {source} -w - | ibwatch --read -"))
+    }
+
+    pub(super) fn info(&self, port: &Port) -> PortInfo {
+        PortInfo {
+            device: self.name.clone(),
+            port: port.number,
+            driver: self.driver.clone(),
+            offloads: self.offloads(),
+            interface: port.interfaces.first().cloned(),
+            state: port.state.clone(),
+            link_bits_per_second: port.bits_per_second,
+            addresses: port.gids.iter().map(|gid| gid.address).collect(),
+            sniffer: self.sniffer(port),
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! Chooses the sources for the interfaces and RDMA devices that are to be watched.
+
+use anyhow::Result;
+
+use super::{
+    Merge, Source,
+    host::HostSource,
+    live::{Hook, LiveSource, Options},
+    sysfs::{Device, Sysfs, Target},
+};
+use crate::model::{Vantage, VantageKind};
+
+/// Watches each of them by every means that works for it.
+pub fn attach(names: &[String], options: &Options) -> Result<Merge> {
+    let sysfs = Sysfs::default();
+    let all = sysfs.devices();
+    let targets: Vec<_> = names.iter().map(|name| sysfs.target(name, &all)).collect();
+    let is_watched = |device: &Device| targets.iter().any(|target| target.devices.contains(device));
+    let devices: Vec<_> = all.into_iter().filter(is_watched).collect();
+    if devices.is_empty() {
+        let packets = LiveSource::attach(names, options)?;
+        log::info!("watching {packets}");
+        let vantages = packets.vantages();
+        return Ok(Merge::new(vec![Box::new(packets)], vantages));
+    }
+
+    let packets = attach_packets(&targets, options)?;
+    let host = HostSource::attach(sysfs, &devices, &options.settings);
+    let names: Vec<_> = devices.iter().map(|device| device.name.as_str()).collect();
+    let on_the_wire = packets.as_ref().map_or(String::new(), |packets| format!("{packets} and "));
+    log::info!("watching {on_the_wire}{} through the host's kernel", names.join(", "));
+    let vantages = vantages(&targets, &packets.as_ref().map(LiveSource::vantages).unwrap_or_default());
+    let mut sources: Vec<Box<dyn Source>> = vec![Box::new(host)];
+    sources.extend(packets.map(|packets| Box::new(packets) as _));
+    Ok(Merge::new(sources, vantages))
+}
+
+/// A failure is borne where the host can stand in, unless a hook or a mirror was asked for.
+fn attach_packets(targets: &[Target], options: &Options) -> Result<Option<LiveSource>> {
+    let interfaces: Vec<_> = targets.iter().flat_map(|target| target.interfaces.clone()).collect();
+    if interfaces.is_empty() {
+        return Ok(None);
+    }
+    let is_optional = options.hook == Hook::Auto
+        && !options.mirror
+        && targets.iter().all(|target| !target.devices.is_empty());
+    match LiveSource::attach(&interfaces, options) {
+        Err(error) if is_optional => {
+            log::warn!("{error:#}; going on without packets");
+            Ok(None)
+        }
+        attached => attached.map(Some),
+    }
+}
+
+/// One for each device behind each target, given those of the interfaces that the probe is on.
+fn vantages(targets: &[Target], hooked: &[Vantage]) -> Vec<Vantage> {
+    let mut vantages = Vec::new();
+    for target in targets {
+        let own = hooked.iter().find(|vantage| target.interfaces.contains(&vantage.interface));
+        if target.devices.is_empty() {
+            vantages.extend(own.cloned());
+        }
+        for device in &target.devices {
+            let mut vantage = own.cloned().unwrap_or(Vantage::new(VantageKind::Host, target.name.clone()));
+            if device.offloads() && vantage.kind != VantageKind::Mirror {
+                vantage.kind = VantageKind::Host;
+            }
+            vantages.push(Vantage { device: Some(device.name.clone()), ..vantage });
+        }
+    }
+    let mut seen = foldhash::HashSet::default();
+    vantages.retain(|vantage| seen.insert((vantage.interface.clone(), vantage.device.clone())));
+    vantages
+}

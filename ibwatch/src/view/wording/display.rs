@@ -1,0 +1,181 @@
+//! Events, requests and QPs as they stand in a line of text.
+
+use std::fmt;
+
+use crate::{
+    model::{
+        End, Number, RefusedRequest,
+        host::{Owner, Peer, QueuePair},
+        management::{
+            ConnectionChange, MpaTerms, Party, Reject, Side, State, Terms, Transfer,
+            names::{self, words},
+        },
+    },
+    units::{count, duration},
+};
+
+impl fmt::Display for RefusedRequest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "a {}", self.op.name())?;
+        if let Some(length) = self.length {
+            write!(f, " of {length} bytes")?;
+        }
+        match (self.remote_address, self.rkey) {
+            (Some(address), Some(key)) => write!(f, " at {address} with key {key:#x}"),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The server and what was asked of it.
+struct Destination(End, Option<u16>);
+
+impl fmt::Display for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self(server, port) = *self;
+        write!(f, "{server}")?;
+        if let Some(port) = port.filter(|_| !matches!(server.number, Number::Port(_))) {
+            write!(f, " port {port}")?;
+        }
+        port.and_then(names::service).map_or(Ok(()), |service| write!(f, " ({service})"))
+    }
+}
+
+impl fmt::Display for ConnectionChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} → {}: ", self.client, Destination(self.server, self.service_port))?;
+        match self.state {
+            State::Established => f.write_str("established")?,
+            State::Closed => f.write_str("closed")?,
+            State::TimedOut => f.write_str("timed out with no answer")?,
+        }
+        if let Some(side) = self.closed_by.filter(|_| self.attempts != 0) {
+            write!(f, " by the {side}")?;
+        }
+        if let Some(lifetime) = self.lifetime_ns {
+            write!(f, " after {}", duration(lifetime))?;
+        }
+        if self.state == State::Closed {
+            return Ok(());
+        }
+        if let Some(latency) = self.latency_ns {
+            write!(f, " in {}", duration(latency))?;
+        }
+        if self.attempts > 1 {
+            write!(f, " after {} tries", self.attempts)?;
+        }
+        if self.state == State::Established { self.terms.fmt(f) } else { Ok(()) }
+    }
+}
+
+/// The terms that most often explain a slow connection, each after a comma.
+impl fmt::Display for Terms {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(mtu) = self.path_mtu {
+            write!(f, ", MTU {mtu}")?;
+        }
+        if let (Some(client), Some(server)) = (self.client_read_depth, self.server_read_depth) {
+            write!(f, ", read depth {client}/{server}")?;
+        }
+        if let (Some(retries), Some(timeout)) = (self.retry_count, self.ack_timeout_ns) {
+            write!(f, ", {retries} retries of {}", duration(timeout))?;
+        }
+        if let Some(class) = self.traffic_class.filter(|&class| class != 0) {
+            write!(f, ", traffic class {class}")?;
+        }
+        if let Some(MpaTerms { revision, crc, markers }) = self.mpa {
+            let (crc, markers) = (if crc { ", CRC" } else { "" }, if markers { ", markers" } else { "" });
+            write!(f, ", MPA revision {revision}{crc}{markers}")?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Reject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (client, server) = (self.client(), Destination(self.server(), self.service_port));
+        write!(f, "{client} → {server}: rejected by the {}, {}", self.by, words(&self.reason))?;
+        if let Some(code) = self.reason_code {
+            write!(f, " ({code})")?;
+        }
+        self.detail.as_ref().map_or(Ok(()), |detail| write!(f, ": {detail}"))
+    }
+}
+
+impl fmt::Display for Side {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Self::Client { "client" } else { "server" })
+    }
+}
+
+impl fmt::Display for Transfer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} → {}: {} ", self.from, self.to, words(names::class(self.class)))?;
+        match &self.attribute_name {
+            Some(name) => write!(f, "{}", words(name))?,
+            None => write!(f, "class {:#04x} attribute {:#x}", self.class, self.attribute)?,
+        }
+        write!(f, " {}", self.outcome.name())?;
+        if let (Some(by), Some(status), Some(name)) = (self.ended_by, self.status, &self.status_name) {
+            let by = if by == Party::Sender { "sender" } else { "receiver" };
+            write!(f, " by the {by}, {} ({status})", words(name))?;
+        }
+        if let Some(segment) = self.expected_segment {
+            write!(f, ", before segment {segment}")?;
+        }
+        if let Some(records) = self.records {
+            write!(f, ", {}", count(records, "record"))?;
+        }
+        match self.expected_bytes.filter(|&expected| expected != self.bytes) {
+            Some(expected) => write!(f, ", {} of {expected} bytes", self.bytes)?,
+            None => write!(f, ", {}", count(self.bytes, "byte"))?,
+        }
+        write!(f, " in {}", count(self.segments, "segment"))?;
+        if let Some(nanoseconds) = self.duration_ns {
+            write!(f, " and {}", duration(nanoseconds))?;
+        }
+        if self.repeated_segments != 0 {
+            write!(f, ", {}", count(self.repeated_segments, "repeat"))?;
+        }
+        if self.unseen_segments != 0 {
+            write!(f, ", {} not captured", self.unseen_segments)?;
+        }
+        if let Some(breach) = &self.breach {
+            write!(f, "; breach of protocol: {}", words(breach))?;
+        }
+        if self.cut { f.write_str("; cut: too much data to keep") } else { Ok(()) }
+    }
+}
+
+impl fmt::Display for Owner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.pid {
+            Some(pid) => write!(f, "{} (pid {pid})", self.name),
+            None => write!(f, "{} (kernel)", self.name),
+        }
+    }
+}
+
+impl fmt::Display for Peer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.address {
+            Some(address) => write!(f, "{address}")?,
+            None => f.write_str("unknown")?,
+        }
+        self.qp.map_or(Ok(()), |qp| write!(f, " qp {qp}"))
+    }
+}
+
+impl fmt::Display for QueuePair {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "qp {}", self.qp)?;
+        if let Some(owner) = &self.owner {
+            write!(f, " of {owner}")?;
+        }
+        write!(f, ", peer {}", self.peer)?;
+        if let Some(index) = self.gid_index {
+            write!(f, ", from GID {index}")?;
+        }
+        self.gid.map_or(Ok(()), |gid| write!(f, " ({gid})"))
+    }
+}

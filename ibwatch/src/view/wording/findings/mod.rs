@@ -1,0 +1,83 @@
+//! A finding in words: what was seen, and what to try.
+
+mod capture;
+mod connect;
+mod ports;
+mod refusals;
+mod setup;
+mod silence;
+mod slowdowns;
+
+use ibwatch_common::wire::Address;
+
+use crate::model::{
+    End,
+    finding::{
+        Evidence, Finding,
+        evidence::{
+            MtuMismatch,
+            WireOrPort::{Port, Wire},
+        },
+    },
+};
+
+pub struct Words {
+    pub message: String,
+    pub hint: String,
+}
+
+fn words(message: String, hint: impl Into<String>) -> Words {
+    Words { message, hint: hint.into() }
+}
+
+pub fn finding(finding: &Finding) -> Words {
+    let end = |index: usize| finding.ends.get(index).copied().unwrap_or(End::host(Address::default()));
+    let (ends, count) = ([end(0), end(1)], finding.count);
+    let hosts = ends.map(|end| end.address);
+    match &finding.evidence {
+        Evidence::NeverAnswered { unanswered, hop_limit } => {
+            silence::never_answered(ends, count, unanswered, *hop_limit)
+        }
+        Evidence::WentSilent { unanswered, last_answer } => {
+            silence::went_silent(ends, count, unanswered, *last_answer)
+        }
+        Evidence::LargePacketsLost { unanswered, payload_bytes, largest_answered_bytes } => {
+            silence::large_packets_lost(ends, count, unanswered, *payload_bytes, *largest_answered_bytes)
+        }
+        Evidence::AccessError(refusal) => refusals::access_error(ends, refusal),
+        Evidence::RemoteError(refusal) => refusals::remote_error(ends, refusal),
+        &Evidence::MtuMismatch(MtuMismatch::Refused { request, payload_bytes, .. }) => {
+            refusals::mtu_mismatch(ends, request, payload_bytes)
+        }
+        &Evidence::MtuMismatch(MtuMismatch::Segmented { path_mtu }) => setup::mtu_mismatch(ends, path_mtu),
+        &Evidence::DscpMismatch { dscp } => setup::dscp_mismatch(ends, dscp),
+        &Evidence::OneSourcePort { source_port, qp_pairs } => {
+            setup::one_source_port(hosts, source_port, qp_pairs)
+        }
+        Evidence::PacketLoss(Wire(losses)) => slowdowns::packet_loss(hosts, losses),
+        Evidence::RnrStall(Wire(naks)) => slowdowns::rnr_stall(ends, naks),
+        Evidence::Congestion(Wire(signs)) => slowdowns::congestion(hosts, signs),
+        &Evidence::AtomicContention { remote_address, cmp_swaps, failed, requesters } => {
+            slowdowns::atomic_contention(hosts[0], remote_address, [failed, cmp_swaps], requesters)
+        }
+        Evidence::PacketLoss(Port(counts))
+        | Evidence::RnrStall(Port(counts))
+        | Evidence::Congestion(Port(counts)) => ports::counted(count, counts),
+        Evidence::RetryExceeded(evidence) => ports::retry_exceeded(count, evidence),
+        Evidence::BlindSpot { port, packets, sniffer, offloads } => {
+            ports::blind_spot(port, *packets, sniffer.as_deref(), *offloads)
+        }
+        Evidence::ConnectRejected(rejected) => connect::rejected(hosts, rejected),
+        &Evidence::ConnectTimeout { service_port, .. } => connect::timeout(hosts, service_port),
+        &Evidence::ConnectionFlapping { service_port, reconnects } => {
+            connect::flapping(hosts, service_port, reconnects)
+        }
+        &Evidence::RmppStalled { class, segments, outcome } => {
+            connect::rmpp_stalled(hosts, class, segments, outcome)
+        }
+        &Evidence::CaptureLoss { missed, protocol, .. } => capture::loss(hosts, missed, protocol),
+        &Evidence::DuplicatedCapture { copies, packets } => capture::duplicated(copies, packets),
+        &Evidence::OneDirection { packets } => capture::one_direction(hosts, packets),
+        &Evidence::ClockJump { untimed_operations, .. } => capture::clock_jump(untimed_operations),
+    }
+}

@@ -1,0 +1,27 @@
+//! Connections that were set up badly.
+
+use ibwatch_common::wire::Address;
+
+use super::{Words, words};
+use crate::model::End;
+
+pub fn mtu_mismatch([one, other]: [End; 2], [out, back]: [u16; 2]) -> Words {
+    words(
+        format!("{one} cuts messages into {out} bytes, but {other} into {back}"),
+        "the two QPs have different path MTUs; compare active_mtu in `ibv_devinfo` on both hosts, and give both QPs the smaller",
+    )
+}
+
+pub fn dscp_mismatch([one, other]: [End; 2], [out, back]: [u8; 2]) -> Words {
+    words(
+        format!("{one} sends with DSCP {out}, but {other} with DSCP {back}"),
+        "one direction may miss the lossless queue; set the same traffic class on both hosts (NCCL_IB_TC, or `cma_roce_tos`)",
+    )
+}
+
+pub fn one_source_port([source, destination]: [Address; 2], port: u16, qp_pairs: u64) -> Words {
+    words(
+        format!("{qp_pairs} QP pairs from {source} to {destination} all use UDP source port {port}"),
+        "ECMP hashes them onto one path; give each QP its own flow label, or undo a fixed source port in the driver's settings",
+    )
+}

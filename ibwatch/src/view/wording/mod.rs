@@ -1,0 +1,42 @@
+//! Sentences and figures, as all views word them.
+
+mod display;
+mod findings;
+
+use crate::{
+    model::{
+        Percentiles,
+        finding::{Finding, Severity},
+    },
+    units,
+};
+pub use findings::{Words, finding};
+
+/// What stands for a figure that is not known.
+pub const UNKNOWN: &str = "-";
+
+pub fn known(figure: Option<impl ToString>) -> String {
+    figure.map_or(UNKNOWN.to_owned(), |figure| figure.to_string())
+}
+
+/// The median and the 99th percentile.
+pub fn latencies(percentiles: Option<Percentiles>) -> [String; 2] {
+    [percentiles.map(|all| all.p50), percentiles.map(|all| all.p99)].map(latency)
+}
+
+pub fn latency(nanoseconds: Option<u64>) -> String {
+    known(nanoseconds.map(units::duration))
+}
+
+pub fn label(finding: &Finding) -> &'static str {
+    if finding.active { severity(finding.severity) } else { "resolved" }
+}
+
+/// For a person scanning a page.
+pub fn severity(severity: Severity) -> &'static str {
+    match severity {
+        Severity::Error => "ERROR",
+        Severity::Warning => "WARNING",
+        Severity::Note => "note",
+    }
+}
