@@ -5,7 +5,7 @@ use bytemuck::{Pod, Zeroable};
 use super::Counters;
 use crate::{
     named::named_enum,
-    step::{Copies, Reliable, Stream},
+    step::{Copies, PsnTracker, Stream},
     wire::Address,
 };
 
@@ -124,7 +124,7 @@ pub struct Flow {
     pub fingerprint: u64,
     pub(crate) lock: u32,
     pub(crate) copies: Copies,
-    /// A [`Reliable`] or a [`Stream`], by protocol.
+    /// A [`PsnTracker`] or a [`Stream`], by protocol.
     pub(crate) state: [u64; STATE_WORDS],
     pub key: FlowKey,
 }
@@ -146,7 +146,7 @@ impl Flow {
     }
 
     #[inline(always)]
-    pub(crate) fn reliable(&mut self) -> &mut Reliable {
+    pub(crate) fn psns(&mut self) -> &mut PsnTracker {
         bytemuck::must_cast_mut(&mut self.state)
     }
 

@@ -65,13 +65,13 @@ pub struct TransportRecord {
     /// This response is the first to cover the PSNs between the two.
     pub previous: Psn,
     pub remote_address: u64,
-    /// What an atomic request swaps in or adds; in its response, the original value.
-    pub value: u64,
+    /// The data of an atomic: the AtomicETH's swap or add data, or the AtomicAckETH's original data.
+    pub atomic_data: u64,
     pub compare: u64,
     pub rkey: u32,
-    /// Of the whole transfer, from the RETH. In a response the MSN, and in a datagram the source QP.
-    pub length: u32,
-    /// Of this frame's payload.
+    /// The length of the whole transfer, from the RETH; 0 without one.
+    pub dma_length: u32,
+    /// The length of this frame's payload.
     pub payload: u16,
     pub source_port: u16,
     pub opcode: u8,

@@ -15,7 +15,7 @@ use crate::{
 /// A copy is recognised until about this many other frames have passed.
 pub(super) const RECENT_FRAMES: usize = 1 << 14;
 
-/// How long after a frame its like counts as a copy, in units of 1.024 µs.
+/// How long after a frame an identical one counts as a copy, in units of 1.024 µs.
 mod window {
     /// Below the 67 ms that requesters commonly wait for an ACK.
     pub const AT_ANOTHER_PLACE: u32 = 50_000;
@@ -27,7 +27,7 @@ mod window {
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-pub(super) struct Sighting {
+pub(super) struct RecentFrame {
     /// All 64 bits, since a frame that matches by chance goes uncounted.
     pub mark: u64,
     place: u32,
@@ -45,17 +45,17 @@ pub(crate) struct Copies {
 impl<F: Frame, E: Env> Step<'_, F, E> {
     #[inline(always)]
     pub(super) fn is_copy(&mut self, flow: &mut Flow, serial: u32, identity: u64) -> bool {
-        let (spot, fingerprint) = (&self.scratch.spot, self.scratch.fingerprint);
+        let (offsets, fingerprint) = (&self.scratch.offsets, self.scratch.fingerprint);
         let fine_clock = self.env.settings().fine_clock != 0;
         let now = (if fine_clock { self.env.now() } else { self.env.rough_now() } >> 10) as u32;
-        let ip_id = spot.ip_id;
+        let ip_id = offsets.ip_id;
 
         // A flow's frames take consecutive entries, so they never displace each other and rarely miss the cache.
         let mark = mix(fingerprint ^ identity) ^ u64::from(serial) << 16 ^ u64::from(ip_id);
         let entry =
             &mut self.tables.recent_frames[serial.wrapping_add(fingerprint as u32) as usize % RECENT_FRAMES];
         if entry.mark == mark {
-            let window = if entry.place != u32::from(spot.place) {
+            let window = if entry.place != u32::from(offsets.place) {
                 window::AT_ANOTHER_PLACE
             } else if ip_id != 0 && flow.copies.ip_id_is_constant == 0 {
                 window::WITH_THE_SAME_IP_ID
@@ -71,7 +71,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             flow.copies.ip_id_is_constant = u16::from(ip_id == flow.copies.last_ip_id);
             flow.copies.last_ip_id = ip_id;
         }
-        *entry = Sighting { mark, place: spot.place.into(), time: now };
+        *entry = RecentFrame { mark, place: offsets.place.into(), time: now };
         false
     }
 }

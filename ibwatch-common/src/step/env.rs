@@ -95,6 +95,6 @@ impl Flows for NoFlows {
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Tables {
     pub(super) iwarp_ports: [u8; stream::PORT_CLASSES],
-    pub(super) recent_frames: [copies::Sighting; copies::RECENT_FRAMES],
+    pub(super) recent_frames: [copies::RecentFrame; copies::RECENT_FRAMES],
     pub(super) parked: [stream::Parked; stream::PARKING_SLOTS],
 }

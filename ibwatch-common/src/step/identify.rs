@@ -2,7 +2,7 @@
 
 use super::{Env, Link, Step};
 use crate::{
-    layout::{FlowKey, Protocol},
+    layout::{FlowKey, Transport},
     wire::{
         Address, Frame, Header,
         network::{Ethernet, Ipv4, Ipv6, Lrh, ether_type},
@@ -50,16 +50,18 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     /// This reads the headers a second time, so that frames which are not RDMA never pay for it.
     #[inline(always)]
     pub(super) fn identify(&mut self) -> bool {
-        let (frame, spot) = (self.frame, &self.scratch.spot);
-        let id = if spot.protocol == Protocol::Iwarp as u8 {
-            frame.bytes(spot.transport_at).map_or(0, u32::from_be_bytes)
-        } else {
-            frame.bytes(spot.transport_at).map_or(0, |bth| Bth::unpack(&bth).destination_qp)
+        let (frame, offsets) = (self.frame, &self.scratch.offsets);
+        let id = match offsets.transport() {
+            Some(Transport::Tcp) => frame.bytes(offsets.transport_at).map_or(0, u32::from_be_bytes),
+            Some(Transport::Bth) => {
+                frame.bytes(offsets.transport_at).map_or(0, |bth| Bth::unpack(&bth).destination_qp)
+            }
+            None => return false,
         };
-        let origin = match spot.network {
-            Link(ether_type::IPV4) => frame.bytes(spot.network_at).map(|ip| Ipv4::unpack(&ip).into()),
-            Link::INFINIBAND => frame.bytes(spot.network_at).map(|lrh| Lrh::unpack(&lrh).into()),
-            _ => frame.bytes(spot.network_at).map(|ip| Ipv6::unpack(&ip).into()),
+        let origin = match offsets.network {
+            Link(ether_type::IPV4) => frame.bytes(offsets.network_at).map(|ip| Ipv4::unpack(&ip).into()),
+            Link::INFINIBAND => frame.bytes(offsets.network_at).map(|lrh| Lrh::unpack(&lrh).into()),
+            _ => frame.bytes(offsets.network_at).map(|ip| Ipv6::unpack(&ip).into()),
         };
         origin.is_some_and(|origin| self.name(origin, id))
     }
@@ -67,19 +69,19 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     /// Fills in the record's head for flow `id`. Returns false if the peer filter excludes the frame.
     #[inline(always)]
     pub(super) fn name(&mut self, origin: Origin, id: u32) -> bool {
-        let (spot, head) = (&mut self.scratch.spot, &mut self.scratch.record.head);
+        let (offsets, head) = (&mut self.scratch.offsets, &mut self.scratch.record.head);
         let Origin { source, destination, .. } = origin;
-        head.key = FlowKey { source, destination, id, protocol: spot.protocol.into() };
-        (head.traffic_class, head.hop_limit, spot.ip_id) =
+        head.key = FlowKey { source, destination, id, protocol: offsets.protocol.into() };
+        (head.traffic_class, head.hop_limit, offsets.ip_id) =
             (origin.traffic_class, origin.hop_limit, origin.ip_id);
-        (head.time, head.switch_time, head.switch_clock) = (0, spot.switch_time, spot.switch_clock);
+        (head.time, head.switch_time, head.switch_clock) = (0, offsets.switch_time, offsets.switch_clock);
         // A capture that dropped the Ethernet header does not make the frame any smaller.
-        let uncaptured = match spot.link {
+        let uncaptured = match offsets.link {
             Link::ETHERNET => 0,
             Link::INFINIBAND => Lrh::TRAILER,
             _ => Ethernet::SIZE,
         };
-        spot.wire_length = spot.transport_at - spot.link_at + spot.transport_length + uncaptured;
+        offsets.wire_length = offsets.transport_at - offsets.link_at + offsets.transport_length + uncaptured;
 
         let settings = self.env.settings();
         self.scratch.fingerprint = head.key.fingerprint(settings.seed);

@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::{Arrival, Env, Flows, Stage, Step};
 use crate::{
-    layout::Protocol,
+    layout::{Protocol, Transport},
     wire::{
         Frame, Header,
         network::{
@@ -40,7 +40,7 @@ impl Link {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Found {
     Nothing,
-    Transport,
+    Bth,
     /// RDMA that the peer filter leaves out.
     Excluded,
     Tcp,
@@ -50,7 +50,7 @@ pub(super) enum Found {
 /// Where the headers of the innermost frame lie, and what they say beyond the record's head.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-pub(super) struct Spot {
+pub(super) struct Offsets {
     pub link_at: u32,
     pub network_at: u32,
     /// Of the BTH or the TCP header.
@@ -65,6 +65,7 @@ pub(super) struct Spot {
     pub source_port: u16,
     /// 0 where the network has none.
     pub ip_id: u16,
+    /// A [`Protocol`], or 0.
     pub protocol: u8,
     pub place: u8,
     pub cut: u8,
@@ -73,12 +74,21 @@ pub(super) struct Spot {
     padding: [u8; 3],
 }
 
+impl Offsets {
+    /// None if the frame has neither a BTH nor a TCP header.
+    #[inline(always)]
+    pub fn transport(&self) -> Option<Transport> {
+        Protocol::from_number(self.protocol.into()).map(Protocol::transport)
+    }
+}
+
 impl<F: Frame, E: Env> Step<'_, F, E> {
     #[inline(always)]
     pub(super) fn arrive(&mut self, arrival: Arrival) {
-        let spot = &mut self.scratch.spot;
-        (spot.link, spot.link_at) = (arrival.link, 0);
-        (spot.place, spot.cut, spot.mirrored, spot.switch_clock) = (arrival.place, arrival.cut.into(), 0, 0);
+        let offsets = &mut self.scratch.offsets;
+        (offsets.link, offsets.link_at) = (arrival.link, 0);
+        (offsets.place, offsets.cut, offsets.mirrored, offsets.switch_clock) =
+            (arrival.place, arrival.cut.into(), 0, 0);
     }
 
     /// Where it finds a BTH, it has also named the frame's flow.
@@ -86,20 +96,19 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     pub(super) fn locate(&mut self, arrival: Arrival, flows: &mut impl Flows) -> Found {
         self.arrive(arrival);
         (0..=TUNNEL_LIMIT).all(|_| E::enter(self, Stage::Layer, flows));
-        let protocol = self.scratch.spot.protocol;
-        match protocol {
-            0 => Found::Nothing,
-            _ if protocol == Protocol::Iwarp as u8 => Found::Tcp,
-            _ if E::enter(self, Stage::Identify, flows) => Found::Transport,
-            _ => Found::Excluded,
+        match self.scratch.offsets.transport() {
+            None => Found::Nothing,
+            Some(Transport::Tcp) => Found::Tcp,
+            Some(Transport::Bth) if E::enter(self, Stage::Identify, flows) => Found::Bth,
+            Some(Transport::Bth) => Found::Excluded,
         }
     }
 
     /// Returns whether the frame is a tunnel, with another inside.
     #[inline(always)]
     pub(super) fn next_layer(&mut self) -> bool {
-        self.scratch.spot.protocol = 0;
-        self.layer(self.scratch.spot.link, self.scratch.spot.link_at) == Some(Found::Tunnel)
+        self.scratch.offsets.protocol = 0;
+        self.layer(self.scratch.offsets.link, self.scratch.offsets.link_at) == Some(Found::Tunnel)
     }
 
     /// Reads one frame's link and network headers. None if it ends among them.
@@ -118,7 +127,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
                 (network, at) = (Vlan::read(frame, at)?.ether_type, at + Vlan::SIZE);
             }
         }
-        (self.scratch.spot.network, self.scratch.spot.network_at) = (Link(network), at);
+        (self.scratch.offsets.network, self.scratch.offsets.network_at) = (Link(network), at);
 
         let (protocol, payload_at, end) = match network {
             ether_type::IPV4 => ipv4(frame, at)?,
@@ -135,7 +144,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             ip_protocol::UDP => self.udp(payload_at, length),
             ip_protocol::TCP => Some(self.found(Protocol::Iwarp, payload_at, length)),
             ip_protocol::GRE => {
-                self.scratch.spot.transport_at = payload_at;
+                self.scratch.offsets.transport_at = payload_at;
                 self.gre()
             }
             _ => None,
@@ -144,15 +153,18 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
 
     #[inline(always)]
     pub(super) fn found(&mut self, protocol: Protocol, at: u32, length: u32) -> Found {
-        let spot = &mut self.scratch.spot;
-        (spot.protocol, spot.transport_at, spot.transport_length) = (protocol as u8, at, length);
-        spot.source_port = 0;
-        if protocol == Protocol::Iwarp { Found::Tcp } else { Found::Transport }
+        let offsets = &mut self.scratch.offsets;
+        (offsets.protocol, offsets.transport_at, offsets.transport_length) = (protocol as u8, at, length);
+        offsets.source_port = 0;
+        match protocol.transport() {
+            Transport::Bth => Found::Bth,
+            Transport::Tcp => Found::Tcp,
+        }
     }
 
     #[inline(always)]
     fn tunnel(&mut self, link: Link, at: u32) -> Found {
-        (self.scratch.spot.link, self.scratch.spot.link_at) = (link, at);
+        (self.scratch.offsets.link, self.scratch.offsets.link_at) = (link, at);
         Found::Tunnel
     }
 
@@ -167,7 +179,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         if lrh.next_header == Lrh::NEXT_IS_GRH {
             Grh::read(self.frame, network_at)?;
         }
-        (self.scratch.spot.network, self.scratch.spot.network_at) = (network, network_at);
+        (self.scratch.offsets.network, self.scratch.offsets.network_at) = (network, network_at);
         let length = (4 * u32::from(lrh.length_words)).saturating_sub(headers);
         Some(self.found(Protocol::InfiniBand, at + headers, length))
     }
@@ -193,7 +205,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             // A length that its IP packet cannot hold leaves no room for a BTH: malformed.
             let length = if u32::from(udp.length) <= ip_payload { u32::from(udp.length) } else { 0 };
             let found = self.found(Protocol::RoceV2, payload_at, length.saturating_sub(Udp::SIZE));
-            self.scratch.spot.source_port = udp.source_port;
+            self.scratch.offsets.source_port = udp.source_port;
             return Some(found);
         }
         let [port, other_port] = VXLAN_PORTS;
@@ -206,10 +218,10 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
 
     #[inline(never)]
     fn gre(&mut self) -> Option<Found> {
-        let (frame, spot) = (self.frame, &mut self.scratch.spot);
-        let gre = Gre::read(frame, spot.transport_at)?;
+        let (frame, offsets) = (self.frame, &mut self.scratch.offsets);
+        let gre = Gre::read(frame, offsets.transport_at)?;
         let options = u32::from(gre.has_checksum) + u32::from(gre.has_key) + u32::from(gre.has_sequence);
-        let mut at = spot.transport_at + Gre::SIZE + 4 * options;
+        let mut at = offsets.transport_at + Gre::SIZE + 4 * options;
         let mut link = Link::ETHERNET;
         match gre.protocol {
             gre_type::ETHERNET => return Some(self.tunnel(link, at)),
@@ -222,8 +234,8 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             gre_type::ERSPAN_3 => {
                 let erspan = Erspan3::read(frame, at)?;
                 at += Erspan3::SIZE + if erspan.has_subheader { Erspan3::SUBHEADER_SIZE } else { 0 };
-                (spot.switch_time, spot.switch_clock) = (erspan.timestamp, erspan.granularity);
-                spot.place ^= u8::from(erspan.egress) << 7;
+                (offsets.switch_time, offsets.switch_clock) = (erspan.timestamp, erspan.granularity);
+                offsets.place ^= u8::from(erspan.egress) << 7;
                 if erspan.frame_type == Erspan3::IP_FRAME {
                     link = Link::ip(frame.bytes::<4>(at)?[0]);
                 }
@@ -235,7 +247,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             }
         }
         // Switches truncate what they mirror.
-        (spot.mirrored, spot.cut) = (1, 1);
+        (offsets.mirrored, offsets.cut) = (1, 1);
         Some(self.tunnel(link, at))
     }
 }

@@ -20,12 +20,12 @@ pub(crate) use copies::Copies;
 use env::NoFlows;
 pub use env::{Env, Flows, Tables};
 pub use locate::Link;
-use locate::{Found, Spot};
-pub(crate) use reliable::Reliable;
+use locate::{Found, Offsets};
+pub(crate) use reliable::PsnTracker;
 pub(crate) use stream::Stream;
 
 use crate::{
-    layout::{Counter, Flow, FlowKey, HeadersRecord, Ring, Sent, Totals, TransportRecord},
+    layout::{Counter, Flow, FlowKey, HeadersRecord, Ring, Sent, Totals, Transport, TransportRecord},
     wire::Frame,
 };
 
@@ -52,8 +52,10 @@ pub enum Verdict {
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Scratch {
     pub totals: Totals,
-    spot: Spot,
+    offsets: Offsets,
     fingerprint: u64,
+    /// A word of the extension headers that helps to tell the frame from others with its PSN.
+    distinguisher: u64,
     /// Its head serves every kind of record.
     record: TransportRecord,
     walk: stream::Walk,
@@ -67,7 +69,7 @@ impl Scratch {
 
     /// Where its BTH or TCP header starts, and how much follows by the length fields.
     pub fn transport(&self) -> (u32, u32) {
-        (self.spot.transport_at, self.spot.transport_length)
+        (self.offsets.transport_at, self.offsets.transport_length)
     }
 }
 
@@ -83,7 +85,7 @@ pub enum Stage {
     Management,
     Segment,
     Walk,
-    Turn,
+    NextFpdu,
     Message,
 }
 
@@ -103,12 +105,12 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             None => self.locate(arrival, flows),
         };
         let is_rdma = match found {
-            Found::Transport => self.transport(flows),
+            Found::Bth => self.transport(flows),
             Found::Excluded => true,
             Found::Tcp => E::enter(self, Stage::Segment, flows),
             Found::Tunnel | Found::Nothing => return Verdict::Other,
         };
-        match (is_rdma, self.scratch.spot.mirrored != 0) {
+        match (is_rdma, self.scratch.offsets.mirrored != 0) {
             (false, _) => Verdict::Other,
             (true, false) => Verdict::Rdma,
             (true, true) => Verdict::Mirrored,
@@ -128,7 +130,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             }
             Stage::Segment => self.segment(flows),
             Stage::Walk => self.walk(flows),
-            Stage::Turn => self.turn(flows),
+            Stage::NextFpdu => self.next_fpdu(flows),
             Stage::Message => flows.find(self.scratch.fingerprint).map(|flow| self.message(flow)).is_some(),
         }
     }
@@ -143,7 +145,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             return false;
         }
         E::add(&mut flow.counters[Counter::PACKETS], 1);
-        E::add(&mut flow.counters[Counter::BYTES], u64::from(self.scratch.spot.wire_length));
+        E::add(&mut flow.counters[Counter::BYTES], u64::from(self.scratch.offsets.wire_length));
         if !flow.is_tracked() {
             self.scratch.totals.untracked += 1;
         }
@@ -178,17 +180,17 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     #[inline(always)]
     fn send_headers(&mut self) -> bool {
         let frame = self.frame;
-        let end = if self.scratch.record.head.key.is_iwarp() {
-            self.stream_headers_end()
-        } else {
-            self.transport_headers_end()
+        let end = match self.scratch.offsets.transport() {
+            Some(Transport::Bth) => self.transport_headers_end(),
+            Some(Transport::Tcp) => self.stream_headers_end(),
+            None => return false,
         };
         self.send(Ring::Timing, |record: &mut HeadersRecord, scratch| {
-            let spot = &scratch.spot;
-            record.length = spot.wire_length;
-            record.link = spot.link;
+            let offsets = &scratch.offsets;
+            record.length = offsets.wire_length;
+            record.link = offsets.link;
             record.captured =
-                frame.copy(spot.link_at, end.wrapping_sub(spot.link_at), &mut record.bytes) as u16;
+                frame.copy(offsets.link_at, end.wrapping_sub(offsets.link_at), &mut record.bytes) as u16;
         })
     }
 }

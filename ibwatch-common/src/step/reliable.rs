@@ -17,17 +17,17 @@ const MISSING_WORDS: usize = 16;
 /// The longest gap that the words can describe, however it is aligned.
 const NARROW_GAP: u32 = 32 * (MISSING_WORDS as u32 - 1);
 /// How far before a flow's first frame a request may lie and still belong to the same connection.
-const BEFORE_OPENING: u32 = 4096;
+const BEFORE_FIRST: u32 = 4096;
 /// A jump of more PSNs than a requester plausibly has outstanding means that the QP number has been
 /// reused. One read can have far more outstanding than sends and writes do.
 const RESTART_DISTANCE: u32 = 1 << 18;
 const READ_RESTART_DISTANCE: u32 = 1 << 21;
-/// Stands for the length of a read whose header was cut off, and allows it any PSNs short of that.
+/// The length assumed for a read whose RETH was cut off: it may consume PSNs up to the restart distance.
 const UNKNOWN_LENGTH: u32 = READ_RESTART_DISTANCE * SMALLEST_MTU;
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-pub(crate) struct Reliable {
+pub(crate) struct PsnTracker {
     /// How many records of each kind were sent regardless of sampling.
     pub early_requests: u8,
     pub early_responses: u8,
@@ -43,8 +43,9 @@ pub(crate) struct Reliable {
     /// path MTU, which only the next request reveals.
     read_length: u32,
     read_end: u32,
-    opening: u32,
-    opening_mark: u32,
+    /// The position and the [`digest`] of the connection's first request.
+    first: u32,
+    first_digest: u32,
     /// The latest gap too wide for `missing`.
     gap_start: u32,
     gap_end: u32,
@@ -72,7 +73,7 @@ fn span(length: u32, mtu: u32) -> u32 {
     length.saturating_sub(1) / mtu.max(SMALLEST_MTU) + 1
 }
 
-impl Reliable {
+impl PsnTracker {
     /// The QP number has been given to a new connection.
     #[inline(always)]
     pub fn forget(&mut self) {
@@ -85,7 +86,7 @@ impl Reliable {
         self.mtu_floor = payload;
     }
 
-    /// Takes the request that nearly all are: the next in order.
+    /// The fast path: admits the request if it is the next in order.
     #[inline(always)]
     pub fn admit_in_order(&mut self, request: &TransportRecord, is_read: bool) -> bool {
         let in_order = self.started != 0 && self.read_length == 0 && request.psn == Psn::new(self.next);
@@ -122,7 +123,7 @@ impl Reliable {
         }
 
         if behind && self.fill(position) {
-            admission.filled = if is_read { span(request.length, self.mtu_floor.into()) } else { 1 };
+            admission.filled = if is_read { span(request.dma_length, self.mtu_floor.into()) } else { 1 };
         } else {
             let goes_back = !behind || position.wrapping_sub(self.last) as i32 <= 0;
             admission.flags = TransportRecord::REPEAT | if goes_back { TransportRecord::REWIND } else { 0 };
@@ -133,11 +134,11 @@ impl Reliable {
 
     #[inline(always)]
     fn open(&mut self, request: &TransportRecord, is_read: bool) {
-        // Well beyond any earlier connection's positions, so that what that one missed means nothing.
+        // Far beyond an earlier connection's positions, so that its entries in `missing` never match.
         let position = (self.next >> 24).wrapping_add(3) << 24 | request.psn.get();
         (self.started, self.mtu_floor) = (1, 0);
-        (self.opening, self.opening_mark) = (position, mark(request));
-        (self.gap_start, self.gap_end) = (position.wrapping_sub(BEFORE_OPENING), position);
+        (self.first, self.first_digest) = (position, digest(request));
+        (self.gap_start, self.gap_end) = (position.wrapping_sub(BEFORE_FIRST), position);
         self.advance(position, request, is_read);
     }
 
@@ -148,9 +149,9 @@ impl Reliable {
         self.read_length = 0;
         if is_read && request.has(TransportRecord::CUT) {
             self.read_length = UNKNOWN_LENGTH;
-        } else if is_read && request.length > SMALLEST_MTU {
-            self.read_length = request.length;
-            self.read_end = (request.remote_address as u32).wrapping_add(request.length);
+        } else if is_read && request.dma_length > SMALLEST_MTU {
+            self.read_length = request.dma_length;
+            self.read_end = (request.remote_address as u32).wrapping_add(request.dma_length);
         }
     }
 
@@ -160,23 +161,23 @@ impl Reliable {
         if behind as i32 <= 0 {
             return behind.wrapping_neg() > RESTART_DISTANCE + self.read_length / SMALLEST_MTU;
         }
-        let before_opening = (position.wrapping_sub(self.opening) as i32) < 0;
+        let before_first = (position.wrapping_sub(self.first) as i32) < 0;
         behind > if is_read { READ_RESTART_DISTANCE } else { RESTART_DISTANCE }
-            || (before_opening && behind > BEFORE_OPENING)
+            || (before_first && behind > BEFORE_FIRST)
             // Many stacks start every connection at the same PSN, most often 0.
-            || (position == self.opening && mark(request) != self.opening_mark)
-            || (request.psn.get() == 0 && request.source_port != self.source_port && !before_opening)
+            || (position == self.first && digest(request) != self.first_digest)
+            || (request.psn.get() == 0 && request.source_port != self.source_port && !before_first)
     }
 
     /// Whether this asks again for the rest of the latest read, whose response broke off.
     #[inline(always)]
     fn resumes_read(&self, position: u32, request: &TransportRecord, is_read: bool) -> bool {
-        let same_end = (request.remote_address as u32).wrapping_add(request.length) == self.read_end;
-        let received = self.read_length.saturating_sub(request.length);
+        let same_end = (request.remote_address as u32).wrapping_add(request.dma_length) == self.read_end;
+        let received = self.read_length.saturating_sub(request.dma_length);
         let frames = position.wrapping_sub(self.next).wrapping_add(1).max(1);
         let mtu = received / frames;
         is_read
-            && request.length != 0
+            && request.dma_length != 0
             && same_end
             && mtu * frames == received
             && mtu >= SMALLEST_MTU.max(self.mtu_floor.into())
@@ -213,8 +214,8 @@ impl Reliable {
             let newer_by = ((*word >> 32) as u32).wrapping_sub(block);
             if newer_by == 0 {
                 *word |= bits;
-            } else if bits != 0 && (*word as u32 == 0 || newer_by > BEFORE_OPENING) {
-                // A block that still lacks frames gives way only to a later one.
+            } else if bits != 0 && (*word as u32 == 0 || newer_by > BEFORE_FIRST) {
+                // A word that still has missing PSNs is overwritten only for a later block.
                 *word = u64::from(block) << 32 | bits;
             }
         }
@@ -240,9 +241,9 @@ impl Reliable {
     }
 }
 
-/// What a resend has in common with the original, and another connection's request hardly has.
+/// A hash of the fields that a retransmission repeats, and that another connection is unlikely to.
 #[inline(always)]
-fn mark(request: &TransportRecord) -> u32 {
+fn digest(request: &TransportRecord) -> u32 {
     let frame =
         u64::from(request.opcode) << 32 | u64::from(request.payload) << 16 | u64::from(request.source_port);
     mix(mix(frame ^ request.remote_address) ^ u64::from(request.rkey)) as u32

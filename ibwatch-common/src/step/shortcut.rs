@@ -1,4 +1,4 @@
-//! The short way through the frames that nearly all are: Ethernet with at most one tag, IP without
+//! The fast path for the commonest frames: Ethernet with at most one tag, IP without
 //! options, and UDP or TCP. Their headers lie at fixed offsets, and a frame that is not RDMA leaves
 //! no trace here.
 //!
@@ -88,7 +88,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         let origin = origin()?;
         self.arrive(arrival);
         self.found(Protocol::RoceV2, ip.at + ip.size + Udp::SIZE, length - Udp::SIZE);
-        self.scratch.spot.source_port = udp.source_port;
-        Some(if self.name(origin, qp) { Found::Transport } else { Found::Excluded })
+        self.scratch.offsets.source_port = udp.source_port;
+        Some(if self.name(origin, qp) { Found::Bth } else { Found::Excluded })
     }
 }

@@ -22,16 +22,16 @@ use crate::{
 const PSNS_PER_BLOCK: u32 = 8;
 /// A flow's first records are exempt from sampling, so that it is paired at once.
 const EARLY_RECORDS: u8 = 2;
-/// So is a response every 2^20 ns × this, so that sampling never looks like silence.
+/// One response in this many 2^20 ns is exempt too, so that sampling never looks like silence.
 const SIGN_OF_LIFE: u32 = 256;
 
 impl<F: Frame, E: Env> Step<'_, F, E> {
     /// Returns whether the frame is RDMA.
     #[inline(always)]
     pub(super) fn transport(&mut self, flows: &mut impl Flows) -> bool {
-        let (at, length) = (self.scratch.spot.transport_at, self.scratch.spot.transport_length);
+        let (at, length) = (self.scratch.offsets.transport_at, self.scratch.offsets.transport_length);
         let Some(bth) = Bth::read(self.frame, at) else {
-            let is_cut = self.scratch.spot.cut != 0 && length >= Bth::SIZE + ICRC_SIZE;
+            let is_cut = self.scratch.offsets.cut != 0 && length >= Bth::SIZE + ICRC_SIZE;
             return if is_cut { self.count_cut() } else { self.count_malformed() };
         };
         let shape = Opcode(bth.opcode).shape();
@@ -43,11 +43,11 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         let record = &mut self.scratch.record;
         (record.opcode, record.psn, record.payload) =
             (bth.opcode, Psn::new(bth.psn), (length - overhead) as u16);
-        record.source_port = self.scratch.spot.source_port;
+        record.source_port = self.scratch.offsets.source_port;
         record.flags = u16::from(bth.ack_request) * TransportRecord::ACK_REQUESTED;
         record.head.traffic_class |= u8::from(bth.fecn) * CONGESTION_EXPERIENCED;
         if self.read_extensions(shape).is_none() {
-            if self.scratch.spot.cut == 0 {
+            if self.scratch.offsets.cut == 0 {
                 return self.count_malformed();
             }
             self.scratch.record.flags |= TransportRecord::CUT;
@@ -73,28 +73,30 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     #[inline(always)]
     fn read_extensions(&mut self, shape: &Shape) -> Option<()> {
         let (frame, record) = (self.frame, &mut self.scratch.record);
-        (record.remote_address, record.value, record.compare) = (0, 0, 0);
-        (record.rkey, record.length, record.syndrome) = (0, 0, 0);
+        (record.remote_address, record.atomic_data, record.compare) = (0, 0, 0);
+        (record.rkey, record.dma_length, record.syndrome) = (0, 0, 0);
+        self.scratch.distinguisher = 0;
         if u32::from(shape.payload) == Bth::SIZE {
             return Some(());
         }
-        let at = |offset| self.scratch.spot.transport_at + u32::from(offset);
+        let at = |offset| self.scratch.offsets.transport_at + u32::from(offset);
         if shape.reth != 0 {
             let reth = Reth::read(frame, at(shape.reth))?;
-            (record.remote_address, record.rkey, record.length) =
+            (record.remote_address, record.rkey, record.dma_length) =
                 (reth.remote_address, reth.rkey, reth.length);
+            self.scratch.distinguisher = reth.length.into();
         } else if shape.aeth != 0 {
             let aeth = Aeth::read(frame, at(shape.aeth))?;
-            (record.syndrome, record.length) = (aeth.syndrome, aeth.msn);
+            (record.syndrome, self.scratch.distinguisher) = (aeth.syndrome, aeth.msn.into());
             if shape.atomic_ack_eth != 0 {
-                record.value = AtomicAckEth::read(frame, at(shape.atomic_ack_eth))?.original;
+                record.atomic_data = AtomicAckEth::read(frame, at(shape.atomic_ack_eth))?.original;
             }
         } else if shape.atomic_eth != 0 {
             let atomic = AtomicEth::read(frame, at(shape.atomic_eth))?;
             (record.remote_address, record.rkey) = (atomic.remote_address, atomic.rkey);
-            (record.value, record.compare) = (atomic.operand, atomic.compare);
+            (record.atomic_data, record.compare) = (atomic.operand, atomic.compare);
         } else if shape.deth != 0 {
-            record.length = Deth::read(frame, at(shape.deth))?.source_qp;
+            self.scratch.distinguisher = Deth::read(frame, at(shape.deth))?.source_qp.into();
         }
         frame.bytes::<4>(at(shape.payload) - 4).map(drop)
     }
@@ -106,7 +108,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         };
         let record = &self.scratch.record;
         let is_response = shape.role == Role::Response;
-        let identity = u64::from(record.length) << 32
+        let identity = self.scratch.distinguisher << 32
             | u64::from(record.payload) << 16
             | u64::from(record.syndrome) << 8
             | u64::from(record.opcode);
@@ -141,7 +143,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         if let Some(bytes) = Counter::operation_bytes(shape.operation) {
             let record = &self.scratch.record;
             let length =
-                if shape.operation == Operation::Read { record.length } else { record.payload.into() };
+                if shape.operation == Operation::Read { record.dma_length } else { record.payload.into() };
             add_to::<E>(flow, bytes, length.into());
         }
     }
@@ -151,11 +153,11 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         let is_read = shape.operation == Operation::Read;
         // Going on without the lock can misjudge one PSN, but loses no count.
         E::lock(&mut flow.lock);
-        if !flow.reliable().admit_in_order(&self.scratch.record, is_read) {
+        if !flow.psns().admit_in_order(&self.scratch.record, is_read) {
             E::enter(self, Stage::OutOfOrder, &mut Held(flow));
         }
         if !shape.last {
-            flow.reliable().learn_mtu(self.scratch.record.payload);
+            flow.psns().learn_mtu(self.scratch.record.payload);
         }
         E::unlock(&mut flow.lock);
 
@@ -171,7 +173,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             return;
         }
         let sampler = Sampler::new(&self.env, &record.head.key);
-        let state = flow.reliable();
+        let state = flow.psns();
         if state.early_requests < EARLY_RECORDS {
             state.early_requests += 1;
         } else if sampler.is_active() && !always && !sampler.keeps(record.psn.get() / PSNS_PER_BLOCK) {
@@ -183,7 +185,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     #[inline(always)]
     pub(super) fn admit_out_of_order(&mut self, flow: &mut Flow) {
         let is_read = Opcode(self.scratch.record.opcode).code() == Opcode::READ_REQUEST;
-        let Admission { flags, skipped, filled } = flow.reliable().admit(&self.scratch.record, is_read);
+        let Admission { flags, skipped, filled } = flow.psns().admit(&self.scratch.record, is_read);
         self.scratch.record.flags |= flags;
         if skipped | filled != 0 {
             E::add(&mut flow.counters[Counter::SKIPPED], skipped.into());
@@ -194,7 +196,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     #[inline(always)]
     fn response(&mut self, shape: &Shape, flow: &mut Flow) {
         let record = &mut self.scratch.record;
-        // Without its AETH, an acknowledgement might as well be a NAK.
+        // If the capture cut off the AETH, an ACK cannot be told from a NAK.
         if shape.aeth == 0
             || (record.has(TransportRecord::CUT) && Opcode(record.opcode).code() == Opcode::ACKNOWLEDGE)
         {
@@ -208,9 +210,9 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             return;
         }
 
-        // A NAK, and the first frame of a read response, vouch only for what came before them.
+        // A NAK, and the first frame of a read response, acknowledge only the PSNs before their own.
         let reach = record.psn.plus(if nak.is_some() || !shape.last { -1 } else { 0 });
-        let state = flow.reliable();
+        let state = flow.psns();
         record.previous = core::mem::replace(&mut state.answered, reach);
         if state.early_responses == 0 {
             record.flags |= TransportRecord::FIRST_RESPONSE;
@@ -256,14 +258,16 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     #[inline(always)]
     pub(super) fn management(&mut self, flows: &mut impl Flows) -> Option<()> {
         let shape = Opcode(self.scratch.record.opcode).shape();
-        let (frame, at) = (self.frame, self.scratch.spot.transport_at + u32::from(shape.payload));
+        let (frame, at) = (self.frame, self.scratch.offsets.transport_at + u32::from(shape.payload));
         let length = u32::from(self.scratch.record.payload);
         let mad = Mad::read(frame, at).filter(|_| length >= Mad::SIZE)?;
+        let deth_at = self.scratch.offsets.transport_at + u32::from(shape.deth);
+        let source_qp = Deth::unpack(&frame.bytes(deth_at)?).source_qp;
         let attribute = if mad.class == mad::class::CONNECTION_MANAGER { mad.attribute } else { 0 };
 
         self.keep_headers(true);
-        let sent = self.send(Ring::Rare, |record: &mut MadRecord, scratch| {
-            record.source_qp = scratch.record.length;
+        let sent = self.send(Ring::Rare, |record: &mut MadRecord, _| {
+            record.source_qp = source_qp;
             record.captured = frame.copy(at, length, &mut record.bytes);
         });
 
@@ -280,14 +284,14 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         // The sender's QP starts afresh, whatever PSNs it has been sent before.
         let own = OwnQp::unpack(&frame.bytes(at + Mad::SIZE + own_qp_at)?);
         let towards_sender = self.scratch.record.head.key.opposite(own.qp);
-        flows.find(towards_sender.fingerprint(self.env.settings().seed)).map(|flow| flow.reliable().forget())
+        flows.find(towards_sender.fingerprint(self.env.settings().seed)).map(|flow| flow.psns().forget())
     }
 
     /// Where the headers end. A connection manager's message is all header, private data included.
     #[inline(always)]
     pub(super) fn transport_headers_end(&self) -> u32 {
         let (record, shape) = (&self.scratch.record, Opcode(self.scratch.record.opcode).shape());
-        let end = self.scratch.spot.transport_at + u32::from(shape.payload);
+        let end = self.scratch.offsets.transport_at + u32::from(shape.payload);
         if shape.deth == 0 || record.head.key.id > GENERAL_SERVICES_QP {
             return end;
         }

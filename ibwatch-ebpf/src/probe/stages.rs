@@ -46,5 +46,5 @@ macro_rules! stages {
     };
 }
 
-stages!(xdp_md: Layer => xdp_layer, Identify => xdp_identify, Record => xdp_record, Headers => xdp_headers, Management => xdp_management, OutOfOrder => xdp_out_of_order, Segment => xdp_segment, Walk => xdp_walk, Turn => xdp_turn, Message => xdp_message);
-stages!(__sk_buff: Layer => tc_layer, Identify => tc_identify, Record => tc_record, Headers => tc_headers, Management => tc_management, OutOfOrder => tc_out_of_order, Segment => tc_segment, Walk => tc_walk, Turn => tc_turn, Message => tc_message);
+stages!(xdp_md: Layer => xdp_layer, Identify => xdp_identify, Record => xdp_record, Headers => xdp_headers, Management => xdp_management, OutOfOrder => xdp_out_of_order, Segment => xdp_segment, Walk => xdp_walk, NextFpdu => xdp_next_fpdu, Message => xdp_message);
+stages!(__sk_buff: Layer => tc_layer, Identify => tc_identify, Record => tc_record, Headers => tc_headers, Management => tc_management, OutOfOrder => tc_out_of_order, Segment => tc_segment, Walk => tc_walk, NextFpdu => tc_next_fpdu, Message => tc_message);

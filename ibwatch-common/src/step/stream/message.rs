@@ -58,7 +58,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         if !fpdu.last {
             return;
         }
-        // One that is still awaited has evidently ended.
+        // An FPDU starts here, so an earlier response that was waiting for its last byte is complete.
         self.finish_read_response(flow, self.scratch.walk.fpdu.start);
         let (stream, walk) = (flow.stream(), &self.scratch.walk);
         stream.awaited = walk.headers().first_chunk().copied().unwrap_or_default();
@@ -67,7 +67,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         self.finish_read_response(flow, reached);
     }
 
-    /// Sends the awaited read response if the stream, having come as far as `position`, holds all of it.
+    /// Sends the record of the awaited read response, if that ends at or before `position`.
     #[inline(never)]
     pub(super) fn finish_read_response(&mut self, flow: &mut Flow, position: u32) {
         let stream = flow.stream();

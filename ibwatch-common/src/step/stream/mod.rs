@@ -7,8 +7,8 @@ mod recognise;
 mod state;
 mod walk;
 
-use recognise::Opening;
 pub(super) use recognise::PORT_CLASSES;
+use recognise::SegmentStart;
 pub(crate) use state::Stream;
 pub(super) use walk::{PARKING_SLOTS, Parked, Walk};
 
@@ -23,20 +23,20 @@ use crate::{
 };
 
 /// Enough for 64 KiB of the smallest FPDUs.
-const TURN_LIMIT: u32 = 4096;
+const FPDU_LIMIT: u32 = 4096;
 
 impl<F: Frame, E: Env> Step<'_, F, E> {
     /// Notes the segment that was located, and returns whether it is worth a look at the flow table.
     #[inline(always)]
     fn read_segment(&mut self) -> bool {
-        let spot = &self.scratch.spot;
-        let Some(tcp) = Tcp::read(self.frame, spot.transport_at) else { return false };
+        let offsets = &self.scratch.offsets;
+        let Some(tcp) = Tcp::read(self.frame, offsets.transport_at) else { return false };
         let header = 4 * u32::from(tcp.header_words);
-        if header < Tcp::SIZE || header > spot.transport_length {
+        if header < Tcp::SIZE || header > offsets.transport_length {
             return false;
         }
         let segment = &mut self.scratch.walk.segment;
-        (segment.at, segment.length) = (spot.transport_at + header, spot.transport_length - header);
+        (segment.at, segment.length) = (offsets.transport_at + header, offsets.transport_length - header);
         (segment.sequence, segment.flags) = (tcp.sequence, tcp.flags.into());
         segment.acknowledgement = tcp.acknowledgement;
         let (at, length) = (segment.at, segment.length);
@@ -58,18 +58,18 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             }
             stream.is_iwarp()
         });
-        let opening = self.opening(known);
-        if !known && opening == Opening::None {
+        let starts_with = self.segment_start(known);
+        if !known && starts_with == SegmentStart::None {
             return false;
         }
-        if !known || opening == Opening::Mpa {
-            self.adopt_other_direction(flows, opening);
+        if !known || starts_with == SegmentStart::Mpa {
+            self.adopt_other_direction(flows, starts_with);
         }
 
         let Some(flow) = flows.find_or_add(self.scratch.fingerprint, &self.scratch.record.head.key) else {
             return false;
         };
-        if self.take_segment(flow, opening) {
+        if self.take_segment(flow, starts_with) {
             E::enter(self, Stage::Walk, flows);
         }
         true
@@ -77,15 +77,15 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
 
     /// Gives the other direction its flow, and tells it whether it must carry markers.
     #[inline(never)]
-    fn adopt_other_direction(&mut self, flows: &mut impl Flows, opening: Opening) {
+    fn adopt_other_direction(&mut self, flows: &mut impl Flows, starts_with: SegmentStart) {
         *self.port_class(self.scratch.record.head.key.id) = 1;
-        let markers = opening == Opening::Mpa
+        let markers = starts_with == SegmentStart::Mpa
             && self.frame.bytes(self.scratch.walk.segment.at).is_some_and(|mpa| Mpa::unpack(&mpa).markers);
         let key = &mut self.scratch.walk.other_direction;
         *key = self.scratch.record.head.key.reversed();
         if let Some(flow) = flows.find_or_add(key.fingerprint(self.env.settings().seed), key) {
             flow.stream().adopt();
-            if opening == Opening::Mpa {
+            if starts_with == SegmentStart::Mpa {
                 flow.stream().set_markers(markers);
             }
         }
@@ -93,12 +93,12 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
 
     /// Counts the segment, and returns whether it is new and its stream is tracked.
     #[inline(always)]
-    fn take_segment(&mut self, flow: &mut Flow, opening: Opening) -> bool {
+    fn take_segment(&mut self, flow: &mut Flow, starts_with: SegmentStart) -> bool {
         let segment = self.scratch.walk.segment;
         let identity = u64::from(segment.acknowledgement) << 32
             | u64::from(segment.length << 8 | u32::from(segment.flags));
         let serial = crate::layout::mix(identity ^ u64::from(segment.sequence)) as u32;
-        self.scratch.walk.segment.opening = opening as u16;
+        self.scratch.walk.segment.starts_with = starts_with as u16;
         if !self.count_frame(flow, serial, identity) || !flow.is_tracked() {
             return false;
         }
@@ -117,15 +117,15 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             self.scratch.totals.unframed += 1;
             return false;
         }
-        if self.scratch.walk.segment.opening == Opening::Mpa as u16 {
+        if self.scratch.walk.segment.starts_with == SegmentStart::Mpa as u16 {
             self.handshake(flow);
         }
         let is_ending =
             self.scratch.walk.segment.flags as u8 & (Tcp::FIN | Tcp::RST) != 0 && flow.stream().end();
         if self.scratch.walk.segment.length != 0 {
             self.follow_bytes(flow);
-            self.start_walk(flow, self.scratch.walk.segment.opening == Opening::Fpdu as u16);
-            if !E::repeat(TURN_LIMIT, || E::enter(self, Stage::Turn, &mut Held(flow))) {
+            self.start_walk(flow, self.scratch.walk.segment.starts_with == SegmentStart::Fpdu as u16);
+            if !E::repeat(FPDU_LIMIT, || E::enter(self, Stage::NextFpdu, &mut Held(flow))) {
                 self.lose_framing(flow);
             }
             self.count_cut_headers(flow);
@@ -159,10 +159,10 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     pub(super) fn stream_headers_end(&self) -> u32 {
         let segment = &self.scratch.walk.segment;
         let size = match self.frame.bytes::<20>(segment.at) {
-            Some(start) if segment.opening == Opening::Mpa as u16 => {
+            Some(start) if segment.starts_with == SegmentStart::Mpa as u16 => {
                 Mpa::SIZE + u32::from(Mpa::unpack(&start).private_length)
             }
-            Some([a, b, c, d, ..]) if segment.opening == Opening::Fpdu as u16 => {
+            Some([a, b, c, d, ..]) if segment.starts_with == SegmentStart::Fpdu as u16 => {
                 Fpdu::unpack(&[a, b, c, d]).headers_size()
             }
             _ => 0,

@@ -18,7 +18,7 @@ pub(in crate::step) const PORT_CLASSES: usize = 1 << 14;
 
 /// What a segment starts with.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Opening {
+pub(super) enum SegmentStart {
     None,
     Mpa,
     Fpdu,
@@ -35,7 +35,8 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     pub(in crate::step) fn may_be_iwarp(&mut self, tcp: &Tcp, payload_at: u32, length: u32) -> bool {
         let might_open = |word: [u8; 4]| {
             let fpdu = Fpdu::unpack(&word);
-            word == *b"MPA " || (is_pristine(fpdu) && fpdu.ddp_version == 1 && fpdu.rdmap_version == 1)
+            word == *b"MPA "
+                || (reserved_bits_are_clear(fpdu) && fpdu.ddp_version == 1 && fpdu.rdmap_version == 1)
         };
         *self.port_class(u32::from(tcp.source_port) << 16 | u32::from(tcp.destination_port)) != 0
             || (length >= Mpa::SIZE && self.frame.bytes(payload_at).is_some_and(might_open))
@@ -43,21 +44,21 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
 
     /// On a connection that is `known` to be iWARP, less evidence is needed to regain framing.
     #[inline(never)]
-    pub(super) fn opening(&mut self, known: bool) -> Opening {
+    pub(super) fn segment_start(&mut self, known: bool) -> SegmentStart {
         let (frame, segment) = (self.frame, self.scratch.walk.segment);
         if segment.length < Mpa::SIZE {
-            return Opening::None;
+            return SegmentStart::None;
         }
         if frame.bytes(segment.at).is_some_and(|mpa| Mpa::unpack(&mpa).is_well_formed()) {
-            return Opening::Mpa;
+            return SegmentStart::Mpa;
         }
         if !self.looks_like_fpdu(segment.at) {
-            return Opening::None;
+            return SegmentStart::None;
         }
-        let Some(start) = frame.bytes::<16>(segment.at) else { return Opening::None };
+        let Some(start) = frame.bytes::<16>(segment.at) else { return SegmentStart::None };
         let (Some(fpdu), Some(ddp)) = (Fpdu::read(&start[..], 0), Tagged::read(&start[..], Fpdu::SIZE))
         else {
-            return Opening::None;
+            return SegmentStart::None;
         };
 
         let size = fpdu.size();
@@ -69,13 +70,13 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
                         .bytes(segment.at + size + Fpdu::SIZE)
                         .is_some_and(|next| Tagged::unpack(&next).stag == ddp.stag)
             } else if size == segment.length {
-                !needs_stag || self.follows_its_like(ddp.stag)
+                !needs_stag || self.follows_same_stag(ddp.stag)
             } else {
                 let room_for_markers = MARKER_SIZE * (size / (MARKER_PERIOD - MARKER_SIZE) + 1);
                 (known && segment.length.wrapping_sub(size) <= room_for_markers)
                     || fpdu.fixed_data_length().is_some()
             };
-        if is_convincing { Opening::Fpdu } else { Opening::None }
+        if is_convincing { SegmentStart::Fpdu } else { SegmentStart::None }
     }
 
     /// Whether a header at offset `at` is well formed, with its reserved bits clear and the right queue.
@@ -84,14 +85,16 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         let Some(start) = self.frame.bytes::<12>(at) else { return false };
         let queue = start.last_chunk().copied().map(u32::from_be_bytes);
         Fpdu::read(&start[..], 0).is_some_and(|fpdu| {
-            is_pristine(fpdu) && fpdu.is_well_formed() && (fpdu.tagged || queue == Some(fpdu.queue()))
+            reserved_bits_are_clear(fpdu)
+                && fpdu.is_well_formed()
+                && (fpdu.tagged || queue == Some(fpdu.queue()))
         })
     }
 
     /// A tagged header alone is too little evidence, yet a stream of writes has nothing else. Two
     /// consecutive segments that each are one FPDU, for the same STag, are enough.
     #[inline(always)]
-    fn follows_its_like(&mut self, stag: u32) -> bool {
+    fn follows_same_stag(&mut self, stag: u32) -> bool {
         let (segment, fingerprint) = (&self.scratch.walk.segment, self.scratch.fingerprint);
         let mark = |sequence: u32| mix(fingerprint ^ (u64::from(stag) << 32 | u64::from(sequence)));
         let entry = &mut self.tables.recent_frames[fingerprint as usize % RECENT_FRAMES];
@@ -101,6 +104,6 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
 }
 
 #[inline(always)]
-fn is_pristine(fpdu: Fpdu) -> bool {
+fn reserved_bits_are_clear(fpdu: Fpdu) -> bool {
     fpdu.ddp_reserved == 0 && fpdu.rdmap_reserved == 0
 }

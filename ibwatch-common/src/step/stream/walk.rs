@@ -42,8 +42,8 @@ pub(super) struct Segment {
     pub sequence: u32,
     pub acknowledgement: u32,
     pub flags: u16,
-    /// An `Opening`.
-    pub opening: u16,
+    /// A `SegmentStart`.
+    pub starts_with: u16,
 }
 
 /// The walk's working memory.
@@ -84,7 +84,7 @@ enum Progress {
 }
 
 impl<F: Frame, E: Env> Step<'_, F, E> {
-    /// `aligned` says that the segment evidently starts with an FPDU.
+    /// Makes the segment the source of the walk, or parks it. `aligned` says that it starts with an FPDU.
     #[inline(never)]
     pub(super) fn start_walk(&mut self, flow: &mut Flow, aligned: bool) {
         let walk = &mut self.scratch.walk;
@@ -97,10 +97,10 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         let stream = flow.stream();
         let is_early = stream.framed != 0 && beyond(start, wanted(stream, 0)) > 0;
         // A sender that misplaces its markers leaves the front a word into the next segment.
-        let is_astray =
+        let is_past_start =
             stream.framed != 0 && beyond(stream.chains[0].start, start) > 0 && stream.stashed == 0;
         let is_uncounted = stream.has_newest == 0 || beyond(start, stream.newest) > 0;
-        let drifted = is_astray && stream.chains[0].start.wrapping_sub(start) < Fpdu::TAGGED_DATA;
+        let drifted = is_past_start && stream.chains[0].start.wrapping_sub(start) < Fpdu::TAGGED_DATA;
         if aligned && is_uncounted && (stream.framed == 0 || is_early || drifted) {
             resume_at(stream, start, is_early);
         } else if is_early
@@ -113,12 +113,12 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         }
     }
 
-    /// After a walk, the front stands within the segment only if the capture lacks what it needs.
+    /// If the walk stopped inside the segment, the capture cut off the headers that it needed next.
     #[inline(always)]
     pub(super) fn count_cut_headers(&mut self, flow: &mut Flow) {
         let (stream, segment) = (flow.stream(), &self.scratch.walk.segment);
         let bytes = Span { start: segment.sequence, end: segment.sequence.wrapping_add(segment.length) };
-        if self.scratch.spot.cut != 0 && stream.framed != 0 && bytes.contains(wanted(stream, 0)) {
+        if self.scratch.offsets.cut != 0 && stream.framed != 0 && bytes.contains(wanted(stream, 0)) {
             self.scratch.totals.cut += 1;
         }
     }
@@ -152,7 +152,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
 
     /// Reads one FPDU, or turns to another source. Returns false when nothing is left to read.
     #[inline(always)]
-    pub(in crate::step) fn turn(&mut self, flows: &mut impl Flows) -> bool {
+    pub(in crate::step) fn next_fpdu(&mut self, flows: &mut impl Flows) -> bool {
         let Some(flow) = flows.find(self.scratch.fingerprint) else { return false };
         let (stream, walk) = (flow.stream(), &mut self.scratch.walk);
         let is_open = |chain: usize| {
@@ -170,7 +170,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
 
         match self.read_fpdu(flow) {
             Progress::Cut => {
-                // Once more, since the stash must hold the bytes with their marker.
+                // Gathered again, since `read_fpdu` removed any marker and the stash must keep it.
                 self.gather(flow.stream());
                 let (stream, walk) = (flow.stream(), &self.scratch.walk);
                 stream.stash = walk.window.first_chunk().copied().unwrap_or_default();
@@ -288,8 +288,8 @@ fn wanted(stream: &Stream, chain: usize) -> u32 {
     start.wrapping_add(stream.stashed_of(start))
 }
 
-/// Takes up the front at `start`. With `leave_gap`, what it jumps over can still be read later; the
-/// oldest such gap gives way.
+/// Moves the front to `start`. With `leave_gap`, what it jumps over can still be read later; if all
+/// gaps are in use, the oldest is dropped.
 #[inline(always)]
 fn resume_at(stream: &mut Stream, start: u32, leave_gap: bool) {
     if leave_gap {
@@ -305,7 +305,7 @@ fn resume_at(stream: &mut Stream, start: u32, leave_gap: bool) {
     (stream.framed, stream.chains[0].start, stream.breaks) = (1, start, stream.breaks.wrapping_add(1));
 }
 
-/// Closes the window over the marker at offset `at`. Returns false if that is not a marker.
+/// Removes the marker at offset `at` from the window. Returns false if that is not a marker.
 #[inline(always)]
 fn remove_marker<E: Env>(walk: &mut Walk, at: u32) -> bool {
     let index = E::opaque((at / MARKER_SIZE) as usize) % (GATHER / 4);

@@ -63,10 +63,10 @@ impl Request {
             resent: false,
             is_cut: record.has(TransportRecord::CUT),
             payload: record.payload,
-            length: record.length,
+            length: record.dma_length,
             rkey: record.rkey,
             remote_address: record.remote_address,
-            operand: record.value,
+            operand: record.atomic_data,
             compare: record.compare,
         }
     }
@@ -158,7 +158,7 @@ impl Response {
             nak: Nak::from_syndrome(record.syndrome),
             syndrome: record.syndrome,
             payload: record.payload,
-            original: record.value,
+            original: record.atomic_data,
             is_cut: record.has(TransportRecord::CUT),
             is_sampled: record.has(TransportRecord::SAMPLED),
         }
