@@ -2,12 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::Counters;
-use crate::{
-    named::named_enum,
-    step::{Copies, PsnTracker, Stream},
-    wire::Address,
-};
+use crate::{named::named_enum, wire::Address};
 
 /// How many flows can be tracked at once. Frames of further flows are counted under no peer.
 pub const FLOW_SLOTS: usize = 1 << 17;
@@ -109,49 +104,4 @@ const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 pub(crate) fn mix(value: u64) -> u64 {
     let product = value.wrapping_mul(GOLDEN_RATIO);
     product ^ product >> 32
-}
-
-const STATE_WORDS: usize = 25;
-
-/// A slot of the flow table.
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-pub struct Flow {
-    /// Since user space last collected them.
-    pub counters: Counters,
-    /// Written after the key, and 0 unless the slot is live. From here on, one cache line has all
-    /// else that traffic in order needs.
-    pub fingerprint: u64,
-    pub(crate) lock: u32,
-    pub(crate) copies: Copies,
-    /// A [`PsnTracker`] or a [`Stream`], by protocol.
-    pub(crate) state: [u64; STATE_WORDS],
-    pub key: FlowKey,
-}
-
-// Whole cache lines, so that two CPUs never write to one for different flows.
-const _: () = assert!(size_of::<Flow>().is_multiple_of(64));
-
-impl Flow {
-    /// In place of a fingerprint, in the slot that all flows share once the table is full.
-    pub const UNTRACKED: u64 = 1;
-
-    pub fn new(fingerprint: u64, key: FlowKey) -> Self {
-        Self { fingerprint, key, ..Self::zeroed() }
-    }
-
-    #[inline(always)]
-    pub(crate) fn is_tracked(&self) -> bool {
-        self.fingerprint != Self::UNTRACKED
-    }
-
-    #[inline(always)]
-    pub(crate) fn psns(&mut self) -> &mut PsnTracker {
-        bytemuck::must_cast_mut(&mut self.state)
-    }
-
-    #[inline(always)]
-    pub(crate) fn stream(&mut self) -> &mut Stream {
-        bytemuck::must_cast_mut(&mut self.state)
-    }
 }

@@ -4,14 +4,19 @@ mod counters;
 mod flow;
 mod record;
 mod settings;
+mod shared;
+mod slot;
 mod totals;
 
 pub use counters::{Counter, Counters, Trouble};
 pub(crate) use flow::mix;
-pub use flow::{FLOW_SLOTS, Flow, FlowKey, Protocol, Transport, tag};
+pub use flow::{FLOW_SLOTS, FlowKey, Protocol, Transport, tag};
 pub use record::{
     FpduRecord, HEADERS_RECORD_LIMIT, Head, HeadersRecord, MadRecord, MpaRecord, Record, Ring, Sent,
     TransportRecord,
 };
 pub use settings::{INTERFACE_LIMIT, PEER_LIMIT, Prefix, Settings};
+pub use shared::Shared;
+pub(crate) use slot::Hints;
+pub use slot::{Flow, FlowState, SharedCounters, SharedKey};
 pub use totals::Totals;

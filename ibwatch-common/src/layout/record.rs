@@ -2,10 +2,9 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::FlowKey;
-use crate::step::Link;
+use super::flow::FlowKey;
 use crate::wire::{
-    Psn,
+    Link, Psn,
     iwarp::{HEADERS_LIMIT, MPA_PRIVATE_DATA_LIMIT, Mpa},
     mad::MAD_SIZE,
 };
@@ -65,7 +64,7 @@ pub struct TransportRecord {
     /// This response is the first to cover the PSNs between the two.
     pub previous: Psn,
     pub remote_address: u64,
-    /// The data of an atomic: the AtomicETH's swap or add data, or the AtomicAckETH's original data.
+    /// The data that an atomic's packet carries: a request's swap or add data, a response's original data.
     pub atomic_data: u64,
     pub compare: u64,
     pub rkey: u32,

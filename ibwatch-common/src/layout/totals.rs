@@ -16,6 +16,9 @@ pub struct Totals {
     pub untracked: u64,
     /// TCP segments of iWARP connections in which FPDUs may have been missed.
     pub unframed: u64,
+    /// RoCE and InfiniBand frames that gave up waiting for a flow's lock. They count as packets
+    /// and bytes, but neither as an operation nor as a retransmission.
+    pub contended: u64,
     pub pause_frames: u64,
     pub reject_frames: u64,
     /// Those of the rejects that found their ring full.
@@ -39,6 +42,7 @@ impl Totals {
         self.unknown_opcodes += other.unknown_opcodes;
         self.untracked += other.untracked;
         self.unframed += other.unframed;
+        self.contended += other.contended;
         self.pause_frames += other.pause_frames;
         self.reject_frames += other.reject_frames;
         self.lost_rejects += other.lost_rejects;

@@ -4,16 +4,11 @@
 //! of its ports. Both look like a resend, save for where and how soon they appear, and that a real
 //! resend has a new IPv4 identification.
 
-use bytemuck::{Pod, Zeroable};
-
-use super::{Env, Step};
+use super::{context::Step, env::Env, tables::RECENT_FRAMES};
 use crate::{
-    layout::{Flow, mix},
+    layout::{Hints, mix},
     wire::Frame,
 };
-
-/// A copy is recognised until about this many other frames have passed.
-pub(super) const RECENT_FRAMES: usize = 1 << 14;
 
 /// How long after a frame an identical one counts as a copy, in units of 1.024 µs.
 mod window {
@@ -25,26 +20,9 @@ mod window {
     pub const OTHERWISE: u32 = 8;
 }
 
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-pub(super) struct RecentFrame {
-    /// All 64 bits, since a frame that matches by chance goes uncounted.
-    pub mark: u64,
-    place: u32,
-    time: u32,
-}
-
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-pub(crate) struct Copies {
-    last_ip_id: u16,
-    /// Some senders give every packet the same identification, which then proves nothing.
-    ip_id_is_constant: u16,
-}
-
 impl<F: Frame, E: Env> Step<'_, F, E> {
     #[inline(always)]
-    pub(super) fn is_copy(&mut self, flow: &mut Flow, serial: u32, identity: u64) -> bool {
+    pub(super) fn is_copy(&self, hints: &Hints, serial: u32, identity: u64) -> bool {
         let (offsets, fingerprint) = (&self.scratch.offsets, self.scratch.fingerprint);
         let fine_clock = self.env.settings().fine_clock != 0;
         let now = (if fine_clock { self.env.now() } else { self.env.rough_now() } >> 10) as u32;
@@ -52,26 +30,28 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
 
         // A flow's frames take consecutive entries, so they never displace each other and rarely miss the cache.
         let mark = mix(fingerprint ^ identity) ^ u64::from(serial) << 16 ^ u64::from(ip_id);
-        let entry =
-            &mut self.tables.recent_frames[serial.wrapping_add(fingerprint as u32) as usize % RECENT_FRAMES];
-        if entry.mark == mark {
-            let window = if entry.place != u32::from(offsets.place) {
+        let entry = &self.env.tables().recent_frames
+            [serial.wrapping_add(fingerprint as u32) as usize % RECENT_FRAMES];
+        if E::load(&entry.mark) == mark {
+            let window = if E::load(&entry.place) != u32::from(offsets.place) {
                 window::AT_ANOTHER_PLACE
-            } else if ip_id != 0 && flow.copies.ip_id_is_constant == 0 {
+            } else if ip_id != 0 && E::load(&hints.ip_id_is_constant) == 0 {
                 window::WITH_THE_SAME_IP_ID
             } else if fine_clock {
                 window::OTHERWISE
             } else {
                 0
             };
-            if (now.wrapping_sub(entry.time) as i32).unsigned_abs() < window {
+            if (now.wrapping_sub(E::load(&entry.time)) as i32).unsigned_abs() < window {
                 return true;
             }
         } else {
-            flow.copies.ip_id_is_constant = u16::from(ip_id == flow.copies.last_ip_id);
-            flow.copies.last_ip_id = ip_id;
+            E::store(&hints.ip_id_is_constant, (ip_id == E::load(&hints.last_ip_id)).into());
+            E::store(&hints.last_ip_id, ip_id);
         }
-        *entry = RecentFrame { mark, place: offsets.place.into(), time: now };
+        E::store(&entry.mark, mark);
+        E::store(&entry.place, offsets.place.into());
+        E::store(&entry.time, now);
         false
     }
 }

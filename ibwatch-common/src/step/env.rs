@@ -1,15 +1,24 @@
 //! What the step needs from its surroundings: BPF maps and helpers, or ordinary collections.
 
-use bytemuck::{Pod, Zeroable};
+use core::cell::RefCell;
 
-use super::{Stage, Step, copies, stream};
+use super::{
+    context::{LockedStage, Stage, Step},
+    lock::Lock,
+    tables::{Parked, Tables},
+};
 use crate::{
-    layout::{Flow, FlowKey, Ring, Sent, Settings},
+    layout::{Counter, Flow, FlowKey, FlowState, Ring, Sent, Settings, Shared, SharedCounters},
     wire::{Frame, iwarp::HEADERS_LIMIT},
 };
 
 pub trait Env: Sized {
     fn settings(&self) -> &Settings;
+
+    fn tables(&self) -> &Tables;
+
+    /// `index` is below [`PARKING_SLOTS`](super::PARKING_SLOTS). A slot starts as zeros.
+    fn parking_slot(&self, index: usize) -> &impl Lock<Parked>;
 
     /// The frame's time in nanoseconds.
     fn now(&self) -> u64;
@@ -29,17 +38,41 @@ pub trait Env: Sized {
         index
     }
 
-    /// Adds to a counter that other CPUs share.
-    fn add(counter: &mut u64, amount: u64);
+    /// The defaults of this and the next three are for one thread.
+    #[inline(always)]
+    fn add(counter: &Shared<u64>, amount: u64) {
+        counter.0.set(counter.0.get().wrapping_add(amount));
+    }
 
-    /// Takes a flow's lock. Returns false if it has waited as long as traffic may be held up.
-    fn lock(word: &mut u32) -> bool;
+    #[inline(always)]
+    fn load<T: Copy>(word: &Shared<T>) -> T {
+        word.0.get()
+    }
 
-    fn unlock(word: &mut u32);
+    #[inline(always)]
+    fn store<T: Copy>(word: &Shared<T>, value: T) {
+        word.0.set(value);
+    }
+
+    /// Returns what the word held.
+    #[inline(always)]
+    fn swap(word: &Shared<u32>, new: u32) -> u32 {
+        word.0.replace(new)
+    }
 
     #[inline(always)]
     fn enter(step: &mut Step<'_, impl Frame, Self>, stage: Stage, flows: &mut impl Flows) -> bool {
         step.run_stage(stage, flows)
+    }
+
+    #[inline(always)]
+    fn enter_locked(
+        step: &mut Step<'_, impl Frame, Self>,
+        which: LockedStage,
+        counters: &SharedCounters,
+        state: &mut FlowState,
+    ) -> bool {
+        step.run_locked_stage(which, counters, state)
     }
 
     /// Calls `body` until it returns false, at most `limit` times. Returns whether it did.
@@ -53,48 +86,42 @@ pub trait Env: Sized {
     fn note_fpdu(&mut self, _headers: &[u8; HEADERS_LIMIT]) {}
 }
 
-pub trait Flows {
-    fn find(&mut self, fingerprint: u64) -> Option<&mut Flow>;
-
-    /// Where there is no room for a new flow, this is the one slot whose key is zero.
-    fn find_or_add(&mut self, fingerprint: u64, key: &FlowKey) -> Option<&mut Flow>;
+/// Adds to a counter that is chosen at run time.
+#[inline(always)]
+pub(super) fn add_to<E: Env>(counters: &SharedCounters, counter: Counter, amount: u64) {
+    if let Some(count) = counters.0.get(E::opaque(counter.0)) {
+        E::add(count, amount);
+    }
 }
 
-/// A table of one flow, with which to enter a stage while holding that flow.
-pub(super) struct Held<'a>(pub &'a mut Flow);
+/// False for the slot that all flows share once the table is full.
+#[inline(always)]
+pub(super) fn is_tracked<E: Env>(flow: &Flow<impl Sized>) -> bool {
+    E::load(&flow.fingerprint) != Flow::UNTRACKED
+}
 
-impl Flows for Held<'_> {
-    #[inline(always)]
-    fn find(&mut self, _: u64) -> Option<&mut Flow> {
-        Some(self.0)
-    }
+pub trait Flows {
+    type Lock: Lock<FlowState>;
 
-    #[inline(always)]
-    fn find_or_add(&mut self, _: u64, _: &FlowKey) -> Option<&mut Flow> {
-        Some(self.0)
-    }
+    fn find(&mut self, fingerprint: u64) -> Option<&Flow<Self::Lock>>;
+
+    /// Where there is no room for a new flow, this is the one slot whose key is zero.
+    fn find_or_add(&mut self, fingerprint: u64, key: &FlowKey) -> Option<&Flow<Self::Lock>>;
 }
 
 /// For a stage that needs no flow.
 pub(super) struct NoFlows;
 
 impl Flows for NoFlows {
+    type Lock = RefCell<FlowState>;
+
     #[inline(always)]
-    fn find(&mut self, _: u64) -> Option<&mut Flow> {
+    fn find(&mut self, _: u64) -> Option<&Flow<Self::Lock>> {
         None
     }
 
     #[inline(always)]
-    fn find_or_add(&mut self, _: u64, _: &FlowKey) -> Option<&mut Flow> {
+    fn find_or_add(&mut self, _: u64, _: &FlowKey) -> Option<&Flow<Self::Lock>> {
         None
     }
-}
-
-/// The fixed-size tables that all CPUs share. Zeros are a valid start.
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-pub struct Tables {
-    pub(super) iwarp_ports: [u8; stream::PORT_CLASSES],
-    pub(super) recent_frames: [copies::RecentFrame; copies::RECENT_FRAMES],
-    pub(super) parked: [stream::Parked; stream::PARKING_SLOTS],
 }

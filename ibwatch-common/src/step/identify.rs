@@ -1,10 +1,10 @@
 //! Names the flow that a frame belongs to.
 
-use super::{Env, Link, Step};
+use super::{context::Step, env::Env};
 use crate::{
     layout::{FlowKey, Transport},
     wire::{
-        Address, Frame, Header,
+        Address, Frame, Header, Link,
         network::{Ethernet, Ipv4, Ipv6, Lrh, ether_type},
         transport::Bth,
     },

@@ -1,12 +1,13 @@
 //! Finds the RDMA transport header, or a TCP header, beneath links, tags and tunnels.
 
-use bytemuck::{Pod, Zeroable};
-
-use super::{Arrival, Env, Flows, Stage, Step};
+use super::{
+    context::{Arrival, Stage, Step},
+    env::{Env, Flows},
+};
 use crate::{
     layout::{Protocol, Transport},
     wire::{
-        Frame, Header,
+        Frame, Header, Link,
         network::{
             Ethernet, Grh, Ipv4, Ipv6, Ipv6Extension, Lrh, MacControl, ROCE_V2_PORT, Udp, Vlan, ether_type,
             ip_protocol,
@@ -20,23 +21,6 @@ const IPV6_EXTENSION_LIMIT: usize = 2;
 /// Enough for the mirror of an overlay.
 const TUNNEL_LIMIT: usize = 2;
 
-/// The header that a frame starts with, as an EtherType.
-#[repr(transparent)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
-pub struct Link(pub u16);
-
-impl Link {
-    pub const ETHERNET: Self = Self(gre_type::ETHERNET);
-    /// No EtherType is this small.
-    pub const INFINIBAND: Self = Self(1);
-
-    /// For a bare IP packet that starts with `first_byte`.
-    #[inline(always)]
-    pub const fn ip(first_byte: u8) -> Self {
-        Self(if first_byte >> 4 == 6 { ether_type::IPV6 } else { ether_type::IPV4 })
-    }
-}
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Found {
     Nothing,
@@ -45,41 +29,6 @@ pub(super) enum Found {
     Excluded,
     Tcp,
     Tunnel,
-}
-
-/// Where the headers of the innermost frame lie, and what they say beyond the record's head.
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-pub(super) struct Offsets {
-    pub link_at: u32,
-    pub network_at: u32,
-    /// Of the BTH or the TCP header.
-    pub transport_at: u32,
-    /// From there through the ICRC or the TCP payload, by the length fields.
-    pub transport_length: u32,
-    /// Of the whole frame, by the length fields: without tunnel, padding or FCS.
-    pub wire_length: u32,
-    pub switch_time: u32,
-    pub link: Link,
-    pub network: Link,
-    pub source_port: u16,
-    /// 0 where the network has none.
-    pub ip_id: u16,
-    /// A [`Protocol`], or 0.
-    pub protocol: u8,
-    pub place: u8,
-    pub cut: u8,
-    pub mirrored: u8,
-    pub switch_clock: u8,
-    padding: [u8; 3],
-}
-
-impl Offsets {
-    /// None if the frame has neither a BTH nor a TCP header.
-    #[inline(always)]
-    pub fn transport(&self) -> Option<Transport> {
-        Protocol::from_number(self.protocol.into()).map(Protocol::transport)
-    }
 }
 
 impl<F: Frame, E: Env> Step<'_, F, E> {

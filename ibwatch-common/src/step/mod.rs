@@ -5,96 +5,36 @@
 //! loop has a constant bound, every computed index is masked, calls nest at most eight deep, and
 //! results pass through [`Scratch`], whose contents the verifier does not track. See also [`Stage`].
 
+mod context;
 mod copies;
 mod env;
 mod identify;
 mod locate;
+mod lock;
 mod reliable;
 pub mod sampling;
+mod scratch;
 mod shortcut;
+mod span;
 mod stream;
+mod tables;
+#[cfg(test)]
+mod tests;
 mod transport;
 
-use bytemuck::{Pod, Zeroable};
-pub(crate) use copies::Copies;
-use env::NoFlows;
-pub use env::{Env, Flows, Tables};
-pub use locate::Link;
-use locate::{Found, Offsets};
-pub(crate) use reliable::PsnTracker;
-pub(crate) use stream::Stream;
+pub use context::{Arrival, LockedStage, Stage, Step, Verdict};
+pub use env::{Env, Flows};
+use env::{NoFlows, is_tracked};
+use locate::Found;
+pub use lock::Lock;
+pub use scratch::Scratch;
+pub use tables::{PARKING_SLOTS, Parked, Tables};
 
+pub use crate::wire::Link;
 use crate::{
-    layout::{Counter, Flow, FlowKey, HeadersRecord, Ring, Sent, Totals, Transport, TransportRecord},
+    layout::{Counter, Flow, FlowState, HeadersRecord, Ring, Sent, SharedCounters, Transport},
     wire::Frame,
 };
-
-/// How a frame came to be seen.
-#[derive(Clone, Copy, Debug)]
-pub struct Arrival {
-    pub link: Link,
-    /// Stands for the interface and direction. The same frame at another place is a copy.
-    pub place: u8,
-    /// The capture kept only the start of the frame.
-    pub cut: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
-    Other,
-    Rdma,
-    /// RDMA inside ERSPAN: a copy that nobody is waiting for.
-    Mirrored,
-}
-
-/// The step's working memory; one for each CPU. A BPF stack has only 512 bytes.
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-pub struct Scratch {
-    pub totals: Totals,
-    offsets: Offsets,
-    fingerprint: u64,
-    /// A word of the extension headers that helps to tell the frame from others with its PSN.
-    distinguisher: u64,
-    /// Its head serves every kind of record.
-    record: TransportRecord,
-    walk: stream::Walk,
-}
-
-impl Scratch {
-    /// The flow of the latest RDMA frame.
-    pub fn key(&self) -> FlowKey {
-        self.record.head.key
-    }
-
-    /// Where its BTH or TCP header starts, and how much follows by the length fields.
-    pub fn transport(&self) -> (u32, u32) {
-        (self.offsets.transport_at, self.offsets.transport_length)
-    }
-}
-
-/// A part of the step that takes all it needs from [`Scratch`]. The probe makes each a function that
-/// the verifier checks once, on its own, and not again for every path that leads to it.
-#[derive(Clone, Copy)]
-pub enum Stage {
-    Layer,
-    Identify,
-    OutOfOrder,
-    Record,
-    Headers,
-    Management,
-    Segment,
-    Walk,
-    NextFpdu,
-    Message,
-}
-
-pub struct Step<'a, F, E> {
-    pub frame: F,
-    pub env: E,
-    pub scratch: &'a mut Scratch,
-    pub tables: &'a mut Tables,
-}
 
 impl<F: Frame, E: Env> Step<'_, F, E> {
     #[inline(always)]
@@ -125,28 +65,38 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             Stage::Headers => self.send_headers(),
             Stage::Record => self.send_transport(),
             Stage::Management => self.management(flows).is_some(),
-            Stage::OutOfOrder => {
-                flows.find(self.scratch.fingerprint).map(|flow| self.admit_out_of_order(flow)).is_some()
-            }
             Stage::Segment => self.segment(flows),
             Stage::Walk => self.walk(flows),
-            Stage::NextFpdu => self.next_fpdu(flows),
-            Stage::Message => flows.find(self.scratch.fingerprint).map(|flow| self.message(flow)).is_some(),
         }
+    }
+
+    #[inline(always)]
+    pub fn run_locked_stage(
+        &mut self,
+        which: LockedStage,
+        counters: &SharedCounters,
+        state: &mut FlowState,
+    ) -> bool {
+        match which {
+            LockedStage::OutOfOrder => self.admit_out_of_order(counters, bytemuck::must_cast_mut(state)),
+            LockedStage::NextFpdu => return self.next_fpdu(counters, bytemuck::must_cast_mut(state)),
+            LockedStage::Message => self.message(counters, bytemuck::must_cast_mut(state)),
+        }
+        true
     }
 
     /// Counts the frame on its flow, unless it is a copy. `identity` tells it from the flow's other
     /// frames; `serial` should differ between neighbours.
     #[inline(always)]
-    fn count_frame(&mut self, flow: &mut Flow, serial: u32, identity: u64) -> bool {
+    fn count_frame<L>(&mut self, flow: &Flow<L>, serial: u32, identity: u64) -> bool {
         self.keep_headers(false);
-        if self.is_copy(flow, serial, identity) {
-            E::add(&mut flow.counters[Counter::COPIES], 1);
+        if self.is_copy(&flow.hints, serial, identity) {
+            E::add(&flow.counters[Counter::COPIES], 1);
             return false;
         }
-        E::add(&mut flow.counters[Counter::PACKETS], 1);
-        E::add(&mut flow.counters[Counter::BYTES], u64::from(self.scratch.offsets.wire_length));
-        if !flow.is_tracked() {
+        E::add(&flow.counters[Counter::PACKETS], 1);
+        E::add(&flow.counters[Counter::BYTES], u64::from(self.scratch.offsets.wire_length));
+        if !is_tracked::<E>(flow) {
             self.scratch.totals.untracked += 1;
         }
         true
@@ -192,13 +142,5 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             record.captured =
                 frame.copy(offsets.link_at, end.wrapping_sub(offsets.link_at), &mut record.bytes) as u16;
         })
-    }
-}
-
-/// Adds to a counter that is chosen at run time.
-#[inline(always)]
-fn add_to<E: Env>(flow: &mut Flow, counter: Counter, amount: u64) {
-    if let Some(count) = flow.counters.0.get_mut(E::opaque(counter.0)) {
-        E::add(count, amount);
     }
 }

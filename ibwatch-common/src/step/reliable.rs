@@ -27,10 +27,9 @@ const UNKNOWN_LENGTH: u32 = READ_RESTART_DISTANCE * SMALLEST_MTU;
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-pub(crate) struct PsnTracker {
-    /// How many records of each kind were sent regardless of sampling.
-    pub early_requests: u8,
-    pub early_responses: u8,
+pub(super) struct PsnTracker {
+    /// How many records were sent regardless of sampling.
+    pub early_records: u16,
     started: u16,
     /// The position after the highest request.
     next: u32,
@@ -49,18 +48,21 @@ pub(crate) struct PsnTracker {
     /// The latest gap too wide for `missing`.
     gap_start: u32,
     gap_end: u32,
-    /// How far the latest response reached.
-    pub answered: Psn,
-    /// When a response last made a record, in units of 2^20 ns.
-    pub answered_at: u32,
-    /// In each word, the number of a block of 32 positions above a bit for each that is missing.
-    missing: [u64; MISSING_WORDS],
-    unused: [u64; 3],
+    missing: [Missing; MISSING_WORDS],
+    unused: [u32; 6],
+}
+
+/// A block of 32 positions, with a bit for each that is missing.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Missing {
+    block: u32,
+    bits: u32,
 }
 
 /// What a request turned out to be.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Admission {
+pub(super) struct Admission {
     /// [`TransportRecord::REPEAT`], `REWIND` and `RESTART`.
     pub flags: u16,
     pub skipped: u32,
@@ -77,7 +79,7 @@ impl PsnTracker {
     /// The QP number has been given to a new connection.
     #[inline(always)]
     pub fn forget(&mut self) {
-        (self.started, self.early_requests, self.early_responses) = (0, 0, 0);
+        (self.started, self.early_records) = (0, 0);
     }
 
     /// A frame that is not the last of its message fills the path MTU.
@@ -210,13 +212,13 @@ impl PsnTracker {
             let block =
                 (end / 32).wrapping_sub((end / 32).wrapping_sub(index) % MISSING_WORDS as u32) % (1 << 27);
             let to_end = end.wrapping_sub(32 * block) as i32;
-            let bits = (1 << to_end.min(32)) - (1 << (to_end - length).clamp(0, 32));
-            let newer_by = ((*word >> 32) as u32).wrapping_sub(block);
+            let bits = ((1_u64 << to_end.min(32)) - (1 << (to_end - length).clamp(0, 32))) as u32;
+            let newer_by = word.block.wrapping_sub(block);
             if newer_by == 0 {
-                *word |= bits;
-            } else if bits != 0 && (*word as u32 == 0 || newer_by > BEFORE_FIRST) {
+                word.bits |= bits;
+            } else if bits != 0 && (word.bits == 0 || newer_by > BEFORE_FIRST) {
                 // A word that still has missing PSNs is overwritten only for a later block.
-                *word = u64::from(block) << 32 | bits;
+                *word = Missing { block, bits };
             }
         }
     }
@@ -233,9 +235,9 @@ impl PsnTracker {
         }
         let (block, bit) = (position / 32, 1 << (position % 32));
         let word = &mut self.missing[block as usize % MISSING_WORDS];
-        let was_missing = *word >> 32 == u64::from(block) && *word & bit != 0;
+        let was_missing = word.block == block && word.bits & bit != 0;
         if was_missing {
-            *word &= !bit;
+            word.bits &= !bit;
         }
         was_missing
     }
@@ -248,3 +250,6 @@ fn digest(request: &TransportRecord) -> u32 {
         u64::from(request.opcode) << 32 | u64::from(request.payload) << 16 | u64::from(request.source_port);
     mix(mix(frame ^ request.remote_address) ^ u64::from(request.rkey)) as u32
 }
+
+#[cfg(test)]
+mod tests;

@@ -4,7 +4,7 @@
 //! agree on both, so they are kept or dropped together without the probe pairing them, and an
 //! operation's chance does not depend on how long it takes.
 
-use super::Env;
+use super::env::Env;
 use crate::layout::{FlowKey, mix};
 
 /// Host pairs fall into this many classes, each with its own sampling level.

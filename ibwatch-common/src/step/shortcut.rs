@@ -4,11 +4,16 @@
 //!
 //! It decides only what [`locate`](super::locate) would, and leaves all else to that.
 
-use super::{Arrival, Env, Link, Step, identify::Origin, locate::Found};
+use super::{
+    context::{Arrival, Step},
+    env::Env,
+    identify::Origin,
+    locate::Found,
+};
 use crate::{
     layout::Protocol,
     wire::{
-        Frame, Header,
+        Frame, Header, Link,
         network::{Ethernet, Ipv4, Ipv6, ROCE_V2_PORT, Tcp, Udp, Vlan, ether_type, ip_protocol},
         transport::Bth,
         tunnel::VXLAN_PORTS,

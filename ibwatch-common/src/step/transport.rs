@@ -1,13 +1,14 @@
 //! The step for RoCE and native InfiniBand, from the BTH on.
 
 use super::{
-    Env, Flows, Stage, Step, add_to,
-    env::{Held, NoFlows},
-    reliable::Admission,
+    context::{LockedStage, Stage, Step},
+    env::{Env, Flows, NoFlows, add_to, is_tracked},
+    lock::Lock,
+    reliable::{Admission, PsnTracker},
     sampling::Sampler,
 };
 use crate::{
-    layout::{Counter, Flow, MadRecord, Ring, TransportRecord},
+    layout::{Counter, Flow, FlowState, MadRecord, Ring, SharedCounters, TransportRecord},
     wire::{
         Frame, Header, Opcode, Operation, Psn, Role, Shape,
         cm::{self, OwnQp},
@@ -18,12 +19,13 @@ use crate::{
     },
 };
 
+const PSN_BITS: u32 = 24;
 /// PSNs are sampled in blocks, so that a short message is mostly kept whole.
 const PSNS_PER_BLOCK: u32 = 8;
 /// A flow's first records are exempt from sampling, so that it is paired at once.
-const EARLY_RECORDS: u8 = 2;
-/// One response in this many 2^20 ns is exempt too, so that sampling never looks like silence.
-const SIGN_OF_LIFE: u32 = 256;
+const EARLY_RECORDS: u16 = 2;
+/// One response in this many 2^24 ns is exempt too, so that sampling never looks like silence.
+const SIGN_OF_LIFE: u16 = 16;
 
 impl<F: Frame, E: Env> Step<'_, F, E> {
     /// Returns whether the frame is RDMA.
@@ -117,84 +119,88 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         }
         if self.scratch.record.head.traffic_class & 3 == CONGESTION_EXPERIENCED {
             add_to::<E>(
-                flow,
+                &flow.counters,
                 if is_response { Counter::MARKED_RESPONSES } else { Counter::MARKED_REQUESTS },
                 1,
             );
         }
         match shape.role {
-            Role::Reliable if flow.is_tracked() => self.request(shape, flow),
+            Role::Reliable if is_tracked::<E>(flow) => self.request(shape, flow),
             Role::Unreliable if self.scratch.record.head.key.id <= GENERAL_SERVICES_QP && shape.deth != 0 => {
                 E::enter(self, Stage::Management, flows);
             }
-            Role::Reliable | Role::Unreliable => self.count_operation(shape, flow),
+            Role::Reliable | Role::Unreliable => self.count_operation(shape, &flow.counters),
             Role::Response => self.response(shape, flow),
-            Role::CongestionNotice => E::add(&mut flow.counters[Counter::CNPS], 1),
+            Role::CongestionNotice => E::add(&flow.counters[Counter::CNPS], 1),
             Role::Unknown => self.scratch.totals.unknown_opcodes += 1,
         }
     }
 
     /// A message counts at its first frame, so one that never gets to its last counts too.
     #[inline(always)]
-    fn count_operation(&mut self, shape: &Shape, flow: &mut Flow) {
+    fn count_operation(&self, shape: &Shape, counters: &SharedCounters) {
         if shape.first {
-            add_to::<E>(flow, Counter::operations(shape.operation), 1);
+            add_to::<E>(counters, Counter::operations(shape.operation), 1);
         }
         if let Some(bytes) = Counter::operation_bytes(shape.operation) {
             let record = &self.scratch.record;
             let length =
                 if shape.operation == Operation::Read { record.dma_length } else { record.payload.into() };
-            add_to::<E>(flow, bytes, length.into());
+            add_to::<E>(counters, bytes, length.into());
         }
     }
 
     #[inline(always)]
-    fn request(&mut self, shape: &Shape, flow: &mut Flow) {
-        let is_read = shape.operation == Operation::Read;
-        // Going on without the lock can misjudge one PSN, but loses no count.
-        E::lock(&mut flow.lock);
-        if !flow.psns().admit_in_order(&self.scratch.record, is_read) {
-            E::enter(self, Stage::OutOfOrder, &mut Held(flow));
+    fn request(&mut self, shape: &Shape, flow: &Flow<impl Lock<FlowState>>) {
+        let Some(mut state) = flow.state.lock() else {
+            // Without the PSNs, a new request cannot be told from a retransmission.
+            self.scratch.totals.contended += 1;
+            return;
+        };
+        if !psns(&mut state).admit_in_order(&self.scratch.record, shape.operation == Operation::Read) {
+            E::enter_locked(self, LockedStage::OutOfOrder, &flow.counters, &mut state);
+            if self.scratch.record.has(TransportRecord::RESTART) {
+                E::store(&flow.hints.responses, 0);
+            }
         }
+        let (record, tracker) = (&self.scratch.record, psns(&mut state));
         if !shape.last {
-            flow.psns().learn_mtu(self.scratch.record.payload);
+            tracker.learn_mtu(record.payload);
         }
-        E::unlock(&mut flow.lock);
+        let mut is_exempt = record.has(TransportRecord::REWIND | TransportRecord::RESTART);
+        let makes_record = shape.first || shape.last || is_exempt;
+        if makes_record && tracker.early_records < EARLY_RECORDS {
+            tracker.early_records += 1;
+            is_exempt = true;
+        }
+        drop(state);
 
-        if self.scratch.record.has(TransportRecord::REPEAT) {
-            E::add(&mut flow.counters[Counter::RETRANSMITTED], 1);
+        if record.has(TransportRecord::REPEAT) {
+            E::add(&flow.counters[Counter::RETRANSMITTED], 1);
         } else {
-            self.count_operation(shape, flow);
+            self.count_operation(shape, &flow.counters);
         }
-
-        let record = &self.scratch.record;
-        let always = record.has(TransportRecord::REWIND | TransportRecord::RESTART);
-        if !(shape.first || shape.last || always) {
-            return;
+        if makes_record {
+            let sampler = Sampler::new(&self.env, &record.head.key);
+            if is_exempt || !sampler.is_active() || sampler.keeps(record.psn.get() / PSNS_PER_BLOCK) {
+                self.record(sampler);
+            }
         }
-        let sampler = Sampler::new(&self.env, &record.head.key);
-        let state = flow.psns();
-        if state.early_requests < EARLY_RECORDS {
-            state.early_requests += 1;
-        } else if sampler.is_active() && !always && !sampler.keeps(record.psn.get() / PSNS_PER_BLOCK) {
-            return;
-        }
-        self.record(sampler);
     }
 
     #[inline(always)]
-    pub(super) fn admit_out_of_order(&mut self, flow: &mut Flow) {
+    pub(super) fn admit_out_of_order(&mut self, counters: &SharedCounters, psns: &mut PsnTracker) {
         let is_read = Opcode(self.scratch.record.opcode).code() == Opcode::READ_REQUEST;
-        let Admission { flags, skipped, filled } = flow.psns().admit(&self.scratch.record, is_read);
+        let Admission { flags, skipped, filled } = psns.admit(&self.scratch.record, is_read);
         self.scratch.record.flags |= flags;
         if skipped | filled != 0 {
-            E::add(&mut flow.counters[Counter::SKIPPED], skipped.into());
-            E::add(&mut flow.counters[Counter::FILLED], filled.into());
+            E::add(&counters[Counter::SKIPPED], skipped.into());
+            E::add(&counters[Counter::FILLED], filled.into());
         }
     }
 
     #[inline(always)]
-    fn response(&mut self, shape: &Shape, flow: &mut Flow) {
+    fn response<L>(&mut self, shape: &Shape, flow: &Flow<L>) {
         let record = &mut self.scratch.record;
         // If the capture cut off the AETH, an ACK cannot be told from a NAK.
         if shape.aeth == 0
@@ -204,36 +210,33 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         }
         let nak = Nak::from_syndrome(record.syndrome);
         if let Some(nak) = nak {
-            add_to::<E>(flow, Counter::naks(nak), 1);
+            add_to::<E>(&flow.counters, Counter::naks(nak), 1);
         }
-        if !flow.is_tracked() {
+        if !is_tracked::<E>(flow) {
             return;
         }
 
         // A NAK, and the first frame of a read response, acknowledge only the PSNs before their own.
         let reach = record.psn.plus(if nak.is_some() || !shape.last { -1 } else { 0 });
-        let state = flow.psns();
-        record.previous = core::mem::replace(&mut state.answered, reach);
-        if state.early_responses == 0 {
+        // One swap in place of the lock: each response learns of exactly one before it.
+        let early = (E::load(&flow.hints.responses) >> PSN_BITS) as u16;
+        let counted = if nak.is_some() { early.max(1) } else { (early + 1).min(EARLY_RECORDS) };
+        let before = E::swap(&flow.hints.responses, u32::from(counted) << PSN_BITS | reach.get());
+        record.previous = Psn::new(before);
+        if before >> PSN_BITS == 0 {
             record.flags |= TransportRecord::FIRST_RESPONSE;
         }
         let sampler = Sampler::new(&self.env, &record.head.key);
-        if nak.is_some() {
-            state.early_responses = state.early_responses.max(1);
-            return self.record(sampler);
-        }
-        if state.early_responses < EARLY_RECORDS {
-            state.early_responses += 1;
-        } else if sampler.is_active() {
+        if nak.is_none() && early >= EARLY_RECORDS && sampler.is_active() {
             let from =
                 if record.psn.since(record.previous) > 0 { record.previous.plus(1) } else { record.psn };
-            let now = (self.env.rough_now() >> 20) as u32;
-            if now.wrapping_sub(state.answered_at) < SIGN_OF_LIFE
+            let now = (self.env.rough_now() >> 24) as u16;
+            if now.wrapping_sub(E::load(&flow.hints.response_recorded_at)) < SIGN_OF_LIFE
                 && !sampler.keeps_any(from.get() / PSNS_PER_BLOCK, record.psn.get() / PSNS_PER_BLOCK)
             {
                 return;
             }
-            state.answered_at = now;
+            E::store(&flow.hints.response_recorded_at, now);
         }
         self.record(sampler);
     }
@@ -284,7 +287,14 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         // The sender's QP starts afresh, whatever PSNs it has been sent before.
         let own = OwnQp::unpack(&frame.bytes(at + Mad::SIZE + own_qp_at)?);
         let towards_sender = self.scratch.record.head.key.opposite(own.qp);
-        flows.find(towards_sender.fingerprint(self.env.settings().seed)).map(|flow| flow.psns().forget())
+        let flow = flows.find(towards_sender.fingerprint(self.env.settings().seed))?;
+        E::store(&flow.hints.responses, 0);
+        let Some(mut state) = flow.state.lock() else {
+            self.scratch.totals.contended += 1;
+            return None;
+        };
+        psns(&mut state).forget();
+        Some(())
     }
 
     /// Where the headers end. A connection manager's message is all header, private data included.
@@ -301,4 +311,9 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             .is_some_and(|mad| Mad::unpack(&mad).class == mad::class::CONNECTION_MANAGER);
         end + if is_cm { MAD_SIZE as u32 } else { Mad::SIZE + Rmpp::SIZE }
     }
+}
+
+#[inline(always)]
+fn psns(state: &mut FlowState) -> &mut PsnTracker {
+    bytemuck::must_cast_mut(state)
 }

@@ -6,6 +6,7 @@ pub mod table;
 mod address;
 pub mod cm;
 pub mod iwarp;
+mod link;
 pub mod mad;
 pub mod network;
 mod opcode;
@@ -15,6 +16,7 @@ pub mod transport;
 pub mod tunnel;
 
 pub use address::Address;
+pub use link::Link;
 pub use opcode::{Opcode, Operation, Role, Shape};
 pub use psn::Psn;
 pub use table::{Frame, Header};

@@ -1,38 +1,56 @@
 //! The step's surroundings in the kernel.
 
-use core::{
-    arch::asm,
-    ffi::c_void,
-    intrinsics::{self, AtomicOrdering},
-    ptr,
-};
-
 use aya_ebpf::{
     bindings::BPF_RB_NO_WAKEUP,
-    helpers::{bpf_jiffies64, bpf_ktime_get_ns, bpf_loop},
+    helpers::{bpf_jiffies64, bpf_ktime_get_ns},
 };
 use ibwatch_common::{
-    layout::{Ring, Sent, Settings},
-    step::{Env, Flows, Stage, Step},
+    layout::{FlowState, Ring, Sent, Settings, Shared, SharedCounters},
+    step::{Env, Flows, Lock, LockedStage, PARKING_SLOTS, Parked, Scratch, Stage, Step, Tables},
     wire::Frame,
 };
 
-use super::{frame::Packet, maps, stages::Stages};
+use super::{
+    atomic,
+    frame::{Context, Packet},
+    maps::{self, settings},
+    verifier::{opaque, repeat},
+};
 
-/// About half a millisecond. A holder keeps a lock, with soft interrupts off, for some tens of nanoseconds;
-/// on iWARP for that long for each FPDU of a packet.
-const LOCK_ATTEMPTS: u32 = 1 << 16;
+/// A context for which the step's stages exist as global functions.
+pub trait Stages: Context + Sized {
+    fn enter(packet: Packet<Self>, stage: Stage, scratch: &mut Scratch) -> bool;
 
-/// Filled in by user space before the program is loaded.
-#[unsafe(no_mangle)]
-static SETTINGS: Settings = bytemuck::zeroed();
+    fn enter_locked(
+        packet: Packet<Self>,
+        which: LockedStage,
+        scratch: &mut Scratch,
+        counters: &SharedCounters,
+        state: &mut FlowState,
+    ) -> bool;
+}
 
-pub struct Kernel<C>(pub Packet<C>);
+pub struct Kernel<C>(Packet<C>);
+
+#[inline(always)]
+pub fn step_for<C>(frame: Packet<C>, scratch: &mut Scratch) -> Step<'_, Packet<C>, Kernel<C>> {
+    Step { frame, env: Kernel(frame), scratch }
+}
 
 impl<C: Stages> Env for Kernel<C> {
     #[inline(always)]
     fn settings(&self) -> &Settings {
         settings()
+    }
+
+    #[inline(always)]
+    fn tables(&self) -> &Tables {
+        &maps::TABLES.0
+    }
+
+    #[inline(always)]
+    fn parking_slot(&self, index: usize) -> &impl Lock<Parked> {
+        &maps::PARKING[opaque(index) % PARKING_SLOTS]
     }
 
     #[inline(always)]
@@ -42,7 +60,17 @@ impl<C: Stages> Env for Kernel<C> {
 
     #[inline(always)]
     fn enter(step: &mut Step<'_, impl Frame, Self>, stage: Stage, _: &mut impl Flows) -> bool {
-        C::enter(step.env.0, stage)
+        C::enter(step.env.0, stage, step.scratch)
+    }
+
+    #[inline(always)]
+    fn enter_locked(
+        step: &mut Step<'_, impl Frame, Self>,
+        which: LockedStage,
+        counters: &SharedCounters,
+        state: &mut FlowState,
+    ) -> bool {
+        C::enter_locked(step.env.0, which, step.scratch, counters, state)
     }
 
     #[inline(always)]
@@ -63,20 +91,23 @@ impl<C: Stages> Env for Kernel<C> {
     }
 
     #[inline(always)]
-    fn add(counter: &mut u64, amount: u64) {
-        // SAFETY: a reference is valid and aligned.
-        unsafe { intrinsics::atomic_xadd::<_, _, { AtomicOrdering::Relaxed }>(counter, amount) };
+    fn add(counter: &Shared<u64>, amount: u64) {
+        atomic::add(counter, amount);
     }
 
     #[inline(always)]
-    fn lock(word: &mut u32) -> bool {
-        compare_exchange(word, 0, 1) == 0 || wait_for(word)
+    fn load<T: Copy>(word: &Shared<T>) -> T {
+        atomic::load(word)
     }
 
     #[inline(always)]
-    fn unlock(word: &mut u32) {
-        // SAFETY: a reference is valid and aligned.
-        unsafe { intrinsics::atomic_xchg::<_, { AtomicOrdering::Release }>(word, 0) };
+    fn store<T: Copy>(word: &Shared<T>, value: T) {
+        atomic::store(word, value);
+    }
+
+    #[inline(always)]
+    fn swap(word: &Shared<u32>, new: u32) -> u32 {
+        atomic::swap(word, new)
     }
 
     #[inline(always)]
@@ -89,60 +120,10 @@ impl<C: Stages> Env for Kernel<C> {
     fn send<R: Sent>(&mut self, ring: Ring, fill: impl FnOnce(&mut R)) -> bool {
         let ring = if ring == Ring::Rare { &maps::RARE } else { &maps::TIMING };
         let Some(mut entry) = ring.reserve::<R>(0) else { return false };
-        // SAFETY: ring memory starts as zeros and then holds old records; any bytes are a valid `R`.
+        // SAFETY: a reserved entry is this program's alone. It holds zeros or old records, and any
+        // bytes are a valid `R`.
         fill(unsafe { entry.assume_init_mut() });
         entry.submit(BPF_RB_NO_WAKEUP.into());
         true
     }
-}
-
-#[inline(never)]
-fn wait_for(lock: &mut u32) -> bool {
-    // `repeat` cannot tell success on its last turn from running out.
-    let mut is_taken = false;
-    repeat(LOCK_ATTEMPTS, || {
-        is_taken = compare_exchange(lock, 0, 1) == 0;
-        !is_taken
-    });
-    is_taken
-}
-
-/// Returns what the word held.
-#[inline(always)]
-pub fn compare_exchange<W: Copy>(word: &mut W, expected: W, new: W) -> W {
-    // SAFETY: a reference is valid and aligned.
-    unsafe {
-        intrinsics::atomic_cxchg::<_, { AtomicOrdering::Acquire }, { AtomicOrdering::Relaxed }>(
-            word, expected, new,
-        )
-        .0
-    }
-}
-
-/// The verifier checks the body of `bpf_loop` once or twice, not once for each turn.
-#[inline(always)]
-fn repeat(limit: u32, mut body: impl FnMut() -> bool) -> bool {
-    extern "C" fn turn<B: FnMut() -> bool>(_index: u32, body: &mut B) -> i64 {
-        i64::from(!body())
-    }
-    fn turn_of<B: FnMut() -> bool>(_: &B) -> *mut c_void {
-        turn::<B> as *mut c_void
-    }
-    // SAFETY: the helper calls `turn` with the pointer to `body`, which outlives the call.
-    let turns = unsafe { bpf_loop(limit, turn_of(&body), ptr::from_mut(&mut body).cast(), 0) };
-    turns < i64::from(limit)
-}
-
-#[inline(always)]
-pub fn settings() -> &'static Settings {
-    // SAFETY: it is still the address of `SETTINGS`, though the compiler can no longer assume that
-    // they are the zeros above.
-    unsafe { &*ptr::with_exposed_provenance(opaque((&raw const SETTINGS).expose_provenance())) }
-}
-
-#[inline(always)]
-pub fn opaque(mut value: usize) -> usize {
-    // SAFETY: it changes nothing. (An empty statement would get line information that the kernel refuses.)
-    unsafe { asm!("{0} = {0}", inout(reg) value, options(pure, nomem, nostack)) };
-    value
 }

@@ -5,11 +5,15 @@
 //! space frees them.
 
 use ibwatch_common::{
-    layout::{FLOW_SLOTS, Flow, FlowKey, tag},
+    layout::{FLOW_SLOTS, Flow, FlowKey, FlowState, tag},
     step::Flows,
 };
 
-use super::{env::compare_exchange, maps};
+use super::{
+    atomic::{compare_exchange, load, store},
+    lock::SpinLock,
+    maps::{self, Slot},
+};
 
 /// With the table three quarters full, one new flow in 10,000 finds all of these taken.
 const PROBE_LIMIT: u32 = 32;
@@ -20,8 +24,10 @@ const CLAIMED: u32 = 1 << 31;
 pub struct FlowTable;
 
 impl Flows for FlowTable {
+    type Lock = SpinLock<FlowState>;
+
     #[inline(always)]
-    fn find(&mut self, fingerprint: u64) -> Option<&mut Flow> {
+    fn find(&mut self, fingerprint: u64) -> Option<&Slot> {
         first_choice(fingerprint).or_else(|| {
             let slot = flow_search(fingerprint);
             if slot == NO_SLOT { None } else { maps::entry(&maps::FLOWS, slot) }
@@ -29,18 +35,18 @@ impl Flows for FlowTable {
     }
 
     #[inline(always)]
-    fn find_or_add(&mut self, fingerprint: u64, key: &FlowKey) -> Option<&mut Flow> {
+    fn find_or_add(&mut self, fingerprint: u64, key: &FlowKey) -> Option<&Slot> {
         if let Some(flow) = first_choice(fingerprint) {
             return Some(flow);
         }
         let slot = flow_claim(fingerprint);
         let flow = maps::entry(&maps::FLOWS, slot & !CLAIMED)?;
         if slot & CLAIMED != 0 {
-            flow.key = *key;
-            // An atomic, so that whoever sees the fingerprint sees the key.
-            compare_exchange(&mut flow.fingerprint, 0, fingerprint);
+            flow.key.set(key, store);
+            // A barrier, so that whoever sees the fingerprint sees the key.
+            compare_exchange(&flow.fingerprint, 0, fingerprint);
         } else if slot == NO_SLOT {
-            flow.fingerprint = Flow::UNTRACKED;
+            store(&flow.fingerprint, Flow::UNTRACKED);
         }
         Some(flow)
     }
@@ -48,8 +54,8 @@ impl Flows for FlowTable {
 
 /// Most flows are in the first slot that they tried, and are found without a look at the tags.
 #[inline(always)]
-fn first_choice(fingerprint: u64) -> Option<&'static mut Flow> {
-    maps::entry(&maps::FLOWS, nth_slot(fingerprint, 0)).filter(|flow| flow.fingerprint == fingerprint)
+fn first_choice(fingerprint: u64) -> Option<&'static Slot> {
+    maps::entry(&maps::FLOWS, nth_slot(fingerprint, 0)).filter(|flow| load(&flow.fingerprint) == fingerprint)
 }
 
 /// Double hashing: the stride is odd, so it visits no slot twice.
@@ -64,7 +70,7 @@ fn nth_slot(fingerprint: u64, n: u32) -> u32 {
 extern "C" fn flow_search(fingerprint: u64) -> u32 {
     for n in 0..PROBE_LIMIT {
         let slot = nth_slot(fingerprint, n);
-        match maps::entry(&maps::TAGS, slot).copied() {
+        match maps::entry(&maps::TAGS, slot).map(load) {
             Some(found) if found == fingerprint => return slot,
             Some(tag::FREE) | None => break,
             Some(_) => {}
@@ -83,7 +89,7 @@ extern "C" fn flow_claim(fingerprint: u64) -> u32 {
     for n in 0..PROBE_LIMIT {
         let slot = nth_slot(fingerprint, n);
         let Some(entry) = maps::entry(&maps::TAGS, slot) else { break };
-        let mut found = *entry;
+        let mut found = load(entry);
         if found == tag::FREE || found == tag::VACATED {
             let expected = found;
             found = compare_exchange(entry, expected, fingerprint);

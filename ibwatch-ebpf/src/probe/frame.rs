@@ -9,7 +9,7 @@ use aya_ebpf::{
 };
 use ibwatch_common::wire::Frame;
 
-use super::env::opaque;
+use super::verifier::opaque;
 
 /// The verifier proves packet bounds only for offsets below 64 KiB.
 const DIRECT_LIMIT: usize = 1024;
@@ -62,8 +62,21 @@ impl Context for __sk_buff {
     }
 }
 
-/// Made only from the context that the program was called with.
-pub struct Packet<C>(pub *mut C);
+pub struct Packet<C>(*mut C);
+
+impl<C> Packet<C> {
+    /// # Safety
+    /// `context` is the one that the program was called with.
+    #[inline(always)]
+    pub unsafe fn new(context: *mut C) -> Self {
+        Self(context)
+    }
+
+    #[inline(always)]
+    pub fn context(self) -> *mut C {
+        self.0
+    }
+}
 
 impl<C> Clone for Packet<C> {
     fn clone(&self) -> Self {
@@ -177,6 +190,8 @@ impl<const SIZE: usize> Frame for Window<SIZE> {
 /// # Safety
 /// `start` points to `N` readable bytes, and `N` is even. It need not be aligned: BPF permits
 /// unaligned packet access on x86-64 and arm64, and the verifier refuses it wherever it is not.
+/// Rust itself does not permit it, so this relies on the pinned compiler emitting plain loads;
+/// `read_unaligned` would go byte by byte.
 #[inline(always)]
 #[expect(clippy::cast_ptr_alignment, reason = "see the safety section")]
 unsafe fn words<const N: usize>(start: *const u8) -> [u8; N] {

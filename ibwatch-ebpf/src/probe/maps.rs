@@ -1,34 +1,64 @@
 //! The probe's maps. User space finds them by these names.
 
+use core::ptr;
+
 use aya_ebpf::{
     bindings::BPF_F_MMAPABLE,
     macros::map,
     maps::{Array, HashMap, PerCpuArray, RingBuf},
 };
 use ibwatch_common::{
-    layout::{FLOW_SLOTS, Flow, INTERFACE_LIMIT, Ring},
-    step::{Scratch, Tables, sampling::CLASSES},
+    layout::{FLOW_SLOTS, Flow, FlowState, INTERFACE_LIMIT, Ring, Settings, Shared},
+    step::{PARKING_SLOTS, Parked, Scratch, Tables, sampling::CLASSES},
 };
 
-#[map]
-pub static SCRATCH: PerCpuArray<Scratch> = PerCpuArray::with_max_entries(1, 0);
+use super::{atomic, lock::SpinLock, verifier::opaque};
 
-/// This and the next are global variables, whose address takes no look-up.
+pub type Slot = Flow<SpinLock<FlowState>>;
+
+// User space finds a slot's fields by the layout of a plain `Flow`.
+const _: () = assert!(size_of::<Slot>() == size_of::<Flow>());
+
+/// Lets a map or a global variable hold [`Shared`] words.
+#[repr(transparent)]
+pub struct AllCpus<T>(pub T);
+
+// SAFETY: the tables hold only `Shared` words, which the probe accesses only through `atomic`.
+unsafe impl Sync for AllCpus<Tables> {}
+// SAFETY: the same, and a slot's state is behind its lock.
+unsafe impl Sync for AllCpus<Slot> {}
+// SAFETY: as for the tables.
+unsafe impl Sync for AllCpus<Shared<u64>> {}
+// SAFETY: as for the tables.
+unsafe impl Sync for AllCpus<[Shared<u8>; CLASSES]> {}
+
+/// Filled in by user space before the program is loaded.
 #[unsafe(no_mangle)]
-static mut TABLES: Tables = bytemuck::zeroed();
+static SETTINGS: Settings = bytemuck::zeroed();
+
+#[map]
+static SCRATCH: PerCpuArray<Scratch> = PerCpuArray::with_max_entries(1, 0);
+
+/// This and the next two are global variables, whose address takes no look-up.
+#[unsafe(no_mangle)]
+pub static TABLES: AllCpus<Tables> = AllCpus(Tables::empty());
+
+#[unsafe(no_mangle)]
+pub static PARKING: [SpinLock<Parked>; PARKING_SLOTS] =
+    [const { SpinLock::new(bytemuck::zeroed()) }; PARKING_SLOTS];
 
 /// In a section of its own, which makes it a map that user space can replace whole.
 #[unsafe(no_mangle)]
 #[unsafe(link_section = ".data.sampling")]
-static mut SAMPLING_LEVELS: [u8; CLASSES] = [0; CLASSES];
+static SAMPLING_LEVELS: AllCpus<[Shared<u8>; CLASSES]> = AllCpus([const { Shared::new(0) }; CLASSES]);
 
 /// Says which flow is in each slot of `FLOWS`. Apart from them, so that a search stays in the cache.
 #[map]
-pub static TAGS: Array<u64> = Array::with_max_entries(FLOW_SLOTS as u32, BPF_F_MMAPABLE);
+pub static TAGS: Array<AllCpus<Shared<u64>>> = Array::with_max_entries(FLOW_SLOTS as u32, BPF_F_MMAPABLE);
 
 /// The extra slot, at the end, counts the flows that found no room.
 #[map]
-pub static FLOWS: Array<Flow> = Array::with_max_entries(FLOW_SLOTS as u32 + 1, BPF_F_MMAPABLE);
+pub static FLOWS: Array<AllCpus<Slot>> = Array::with_max_entries(FLOW_SLOTS as u32 + 1, BPF_F_MMAPABLE);
 
 #[map]
 pub static RARE: RingBuf = RingBuf::with_byte_size(Ring::Rare.size(), 0);
@@ -38,46 +68,40 @@ pub static TIMING: RingBuf = RingBuf::with_byte_size(Ring::Timing.size(), 0);
 
 /// Set once the user has been told that `FLOWS` is full.
 #[map]
-pub static HAS_WARNED: Array<u64> = Array::with_max_entries(1, 0);
+pub static HAS_WARNED: Array<AllCpus<Shared<u64>>> = Array::with_max_entries(1, 0);
 
 /// The MAC address of each mirror port, by interface index.
 #[map]
 pub static OWN_MACS: HashMap<u32, u64> = HashMap::with_max_entries(INTERFACE_LIMIT as u32, 0);
 
-pub trait Entries<T> {
-    fn pointer(&self, index: u32) -> Option<*mut T>;
-}
-
-impl<T> Entries<T> for Array<T> {
-    #[inline(always)]
-    fn pointer(&self, index: u32) -> Option<*mut T> {
-        self.get_ptr_mut(index)
-    }
-}
-
-impl<T> Entries<T> for PerCpuArray<T> {
-    #[inline(always)]
-    fn pointer(&self, index: u32) -> Option<*mut T> {
-        self.get_ptr_mut(index)
-    }
-}
-
+/// An entry of `TAGS`, `FLOWS` or `HAS_WARNED`, which other CPUs use at the same time.
 #[inline(always)]
-pub fn entry<T>(map: &impl Entries<T>, index: u32) -> Option<&'static mut T> {
-    // SAFETY: array entries live as long as the program and are plain data, valid whatever another
-    // CPU writes. The step changes shared counters only atomically, and PSN state under a lock.
-    map.pointer(index).map(|entry| unsafe { &mut *entry })
+pub fn entry<T>(map: &'static Array<AllCpus<T>>, index: u32) -> Option<&'static T> {
+    // SAFETY: entries live as long as the program, and start as zeros, which are valid in these maps.
+    // The probe changes them only through `atomic` or under the slot's lock. User space clears a slot
+    // without the lock, but 100 ms after hiding it: that relies on no program running for so long.
+    map.get_ptr_mut(index).map(|entry| unsafe { &(*entry).0 })
 }
 
+/// This CPU's. None only in the verifier's eyes: the map has its one entry.
+///
+/// # Safety
+/// Call it once in a run of the program, and pass the reference on.
 #[inline(always)]
-pub fn tables() -> &'static mut Tables {
-    let tables = &raw mut TABLES;
-    // SAFETY: as for an entry. What two CPUs write at once is a hint, or belongs to a locked flow.
-    unsafe { &mut *tables }
+pub unsafe fn scratch() -> Option<&'static mut Scratch> {
+    // SAFETY: XDP and TC programs run with soft interrupts off, so no other run on this CPU overlaps
+    // this one. User space only has the kernel copy it.
+    SCRATCH.get_ptr_mut(0).map(|scratch| unsafe { &mut *scratch })
 }
 
 #[inline(always)]
 pub fn sampling_level(class: u8) -> u8 {
-    // SAFETY: a byte is valid whatever user space writes meanwhile.
-    unsafe { SAMPLING_LEVELS[usize::from(class)] }
+    atomic::load(&SAMPLING_LEVELS.0[usize::from(class)])
+}
+
+#[inline(always)]
+pub fn settings() -> &'static Settings {
+    // SAFETY: it is still the address of `SETTINGS`, though the compiler can no longer assume that
+    // they are the zeros above.
+    unsafe { &*ptr::with_exposed_provenance(opaque((&raw const SETTINGS).expose_provenance())) }
 }

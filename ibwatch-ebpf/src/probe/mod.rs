@@ -1,8 +1,11 @@
+mod atomic;
 mod env;
 mod flows;
 mod frame;
+mod lock;
 mod maps;
 mod stages;
+mod verifier;
 
 use aya_ebpf::{
     bindings::{TC_ACT_UNSPEC, xdp_action},
@@ -14,7 +17,11 @@ use ibwatch_common::{
     wire::{Frame, Header, network::Ethernet},
 };
 
-use self::{flows::FlowTable, frame::Packet, stages::Stages};
+use self::{
+    env::{Stages, step_for},
+    flows::FlowTable,
+    frame::Packet,
+};
 
 /// The kernel offers some helpers only to programs that name a licence compatible with its own.
 #[unsafe(link_section = "license")]
@@ -25,9 +32,11 @@ static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
 #[xdp(frags)]
 #[expect(clippy::needless_pass_by_value, reason = "aya's macro fixes the signature")]
 pub fn ibwatch_xdp(context: XdpContext) -> u32 {
-    let (frame, interface) = (Packet(context.ctx), context.ingress_ifindex() as u32);
+    // SAFETY: the kernel passed this context.
+    let frame = unsafe { Packet::new(context.ctx) };
+    let interface = context.ingress_ifindex() as u32;
     let verdict = step(frame, interface << 1);
-    let is_copy = env::settings().drop_mirrored != 0
+    let is_copy = maps::settings().drop_mirrored != 0
         && (verdict == Verdict::Mirrored
             || (verdict == Verdict::Rdma && is_for_another_host(frame, interface)));
     if is_copy { xdp_action::XDP_DROP } else { xdp_action::XDP_PASS }
@@ -47,7 +56,8 @@ pub fn ibwatch_out(context: TcContext) -> i32 {
 
 #[inline(always)]
 fn classify(context: &TcContext, outgoing: u32) -> i32 {
-    let frame = Packet(context.skb.skb);
+    // SAFETY: the kernel passed this context.
+    let frame = unsafe { Packet::new(context.skb.skb) };
     step(frame, frame.interface() << 1 | outgoing);
     // No verdict, so that the programs after this one still run.
     TC_ACT_UNSPEC
@@ -56,7 +66,9 @@ fn classify(context: &TcContext, outgoing: u32) -> i32 {
 #[inline(always)]
 fn step(frame: Packet<impl Stages>, place: u32) -> Verdict {
     let arrival = Arrival { link: Link::ETHERNET, place: place as u8, cut: false };
-    stages::step_for(frame).map_or(Verdict::Other, |mut step| step.run(arrival, &mut FlowTable))
+    // SAFETY: each entry point comes here once, and the stages are lent this reference.
+    let Some(scratch) = (unsafe { maps::scratch() }) else { return Verdict::Other };
+    step_for(frame, scratch).run(arrival, &mut FlowTable)
 }
 
 /// Whether the frame is addressed to a single MAC that is not the interface's.

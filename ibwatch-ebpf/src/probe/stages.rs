@@ -2,49 +2,105 @@
 //! program, their paths multiply.
 
 use aya_ebpf::bindings::{__sk_buff, xdp_md};
-use ibwatch_common::step::{Stage, Step};
-
-use super::{
-    env::{Kernel, opaque},
-    flows::FlowTable,
-    frame::{Context, Packet},
-    maps,
+use ibwatch_common::{
+    layout::{FlowState, SharedCounters},
+    step::{LockedStage, Scratch, Stage},
 };
 
-pub trait Stages: Context + Sized {
-    fn enter(packet: Packet<Self>, stage: Stage) -> bool;
-}
+use super::{
+    env::{Stages, step_for},
+    flows::FlowTable,
+    frame::Packet,
+    verifier::opaque,
+};
 
-/// None only in the verifier's eyes: the map has its one entry.
-#[inline(always)]
-pub fn step_for<C: Stages>(frame: Packet<C>) -> Option<Step<'static, Packet<C>, Kernel<C>>> {
-    Some(Step { frame, env: Kernel(frame), scratch: maps::entry(&maps::SCRATCH, 0)?, tables: maps::tables() })
-}
-
+/// The verifier takes a global function's pointers, but for the context, to be possibly null. So
+/// they are raw, and each function checks them.
 macro_rules! stages {
-    ($context:ty: $($stage:ident => $function:ident),*) => {
+    ($context:ty: $($stage:ident => $function:ident),*; $($locked:ident => $locked_function:ident),*) => {
         impl Stages for $context {
             #[inline(always)]
-            fn enter(packet: Packet<Self>, stage: Stage) -> bool {
-                match stage {
-                    // Opaque, since the verifier does not know that the result is 0 or 1.
-                    $(Stage::$stage => opaque($function(packet.0) as usize) & 1 != 0,)*
-                }
+            fn enter(packet: Packet<Self>, stage: Stage, scratch: &mut Scratch) -> bool {
+                is_true(match stage {
+                    // SAFETY: the arguments are a packet's context and a reference.
+                    $(Stage::$stage => unsafe { $function(packet.context(), scratch) },)*
+                })
+            }
+
+            #[inline(always)]
+            fn enter_locked(
+                packet: Packet<Self>,
+                which: LockedStage,
+                scratch: &mut Scratch,
+                counters: &SharedCounters,
+                state: &mut FlowState,
+            ) -> bool {
+                is_true(match which {
+                    // SAFETY: the arguments are a packet's context and references.
+                    $(LockedStage::$locked => unsafe {
+                        $locked_function(packet.context(), scratch, counters, state)
+                    },)*
+                })
             }
         }
 
         $(
+            /// # Safety
+            /// `context` is the program's own, and `scratch` is lent exclusively for the call.
             #[unsafe(no_mangle)]
             #[inline(never)]
-            extern "C" fn $function(context: *mut $context) -> i32 {
-                // SAFETY: it changes nothing. The verifier wants a context even where a stage reads
-                // no frame, and the compiler would not pass one that goes unused.
-                unsafe { core::arch::asm!("{0} = {0}", in(reg) context.addr(), options(nomem, nostack)) };
-                step_for(Packet(context)).is_some_and(|mut step| step.run_stage(Stage::$stage, &mut FlowTable)).into()
+            unsafe extern "C" fn $function(context: *mut $context, scratch: *mut Scratch) -> i32 {
+                keep(context);
+                // SAFETY: the caller's promise.
+                let lent = unsafe { (Packet::new(context), scratch.as_mut()) };
+                let (packet, Some(scratch)) = lent else { return 0 };
+                step_for(packet, scratch).run_stage(Stage::$stage, &mut FlowTable).into()
+            }
+        )*
+
+        $(
+            /// # Safety
+            /// As for a stage. `counters` is lent for the call too, and `state` exclusively.
+            #[unsafe(no_mangle)]
+            #[inline(never)]
+            unsafe extern "C" fn $locked_function(
+                context: *mut $context,
+                scratch: *mut Scratch,
+                counters: *const SharedCounters,
+                state: *mut FlowState,
+            ) -> i32 {
+                keep(context);
+                // SAFETY: the caller's promise.
+                let lent = unsafe { (Packet::new(context), scratch.as_mut(), counters.as_ref(), state.as_mut()) };
+                let (packet, Some(scratch), Some(counters), Some(state)) = lent else { return 0 };
+                step_for(packet, scratch).run_locked_stage(LockedStage::$locked, counters, state).into()
             }
         )*
     };
 }
 
-stages!(xdp_md: Layer => xdp_layer, Identify => xdp_identify, Record => xdp_record, Headers => xdp_headers, Management => xdp_management, OutOfOrder => xdp_out_of_order, Segment => xdp_segment, Walk => xdp_walk, NextFpdu => xdp_next_fpdu, Message => xdp_message);
-stages!(__sk_buff: Layer => tc_layer, Identify => tc_identify, Record => tc_record, Headers => tc_headers, Management => tc_management, OutOfOrder => tc_out_of_order, Segment => tc_segment, Walk => tc_walk, NextFpdu => tc_next_fpdu, Message => tc_message);
+/// Opaque, since the verifier does not know that a stage returns 0 or 1.
+#[inline(always)]
+fn is_true(result: i32) -> bool {
+    opaque(result as usize) & 1 != 0
+}
+
+/// The verifier wants a context even where a stage reads no frame, and the compiler would not pass
+/// one that goes unused.
+#[inline(always)]
+fn keep<C>(context: *mut C) {
+    // SAFETY: it changes nothing.
+    unsafe { core::arch::asm!("{0} = {0}", in(reg) context.addr(), options(nomem, nostack)) };
+}
+
+stages!(xdp_md:
+    Layer => xdp_layer, Identify => xdp_identify, Record => xdp_record, Headers => xdp_headers,
+    Management => xdp_management, Segment => xdp_segment, Walk => xdp_walk;
+    OutOfOrder => xdp_out_of_order, NextFpdu => xdp_next_fpdu, Message => xdp_message
+);
+
+stages!(__sk_buff:
+    Layer => tc_layer, Identify => tc_identify, Record => tc_record, Headers => tc_headers,
+    Management => tc_management, Segment => tc_segment, Walk => tc_walk;
+    OutOfOrder => tc_out_of_order, NextFpdu => tc_next_fpdu, Message => tc_message
+);

@@ -1,17 +1,24 @@
 //! The step, run in user space over ordinary collections.
 
+use std::cell::{OnceCell, RefCell};
+
 use ibwatch_common::{
-    layout::{FLOW_SLOTS, Flow, FlowKey, Ring, Sent, Settings, Totals},
-    step::{Arrival, Env, Flows, Scratch, Step, Tables, Verdict},
+    layout::{self, FLOW_SLOTS, FlowKey, FlowState, Ring, Sent, Settings, Totals},
+    step::{Arrival, Env, Flows, Lock, PARKING_SLOTS, Parked, Scratch, Step, Tables, Verdict},
     wire::{Frame, iwarp::HEADERS_LIMIT},
 };
 
 use crate::model::{ChangeSet, Clock, Input, Limit, Moment, Sink, Span, Table, time::idle_limit};
 
+type Flow = layout::Flow<RefCell<FlowState>>;
+/// Each is allocated when it is first used.
+type Parking = [OnceCell<Box<RefCell<Parked>>>; PARKING_SLOTS];
+
 pub struct Replay {
     settings: Settings,
     scratch: Box<Scratch>,
     tables: Box<Tables>,
+    parking: Box<Parking>,
     flows: FlowTable,
 }
 
@@ -20,10 +27,11 @@ impl Replay {
         Self {
             settings: Settings { fine_clock: 1, keep_every_frame: 1, ..settings },
             scratch: bytemuck::zeroed_box(),
-            tables: bytemuck::zeroed_box(),
+            tables: Box::new(Tables::empty()),
+            parking: Box::new([const { OnceCell::new() }; PARKING_SLOTS]),
             flows: FlowTable {
                 slots: Table::new(Limit::Flows, FLOW_SLOTS),
-                untracked: Slot::new(Flow::UNTRACKED, FlowKey::default()),
+                untracked: Slot::new(layout::Flow::UNTRACKED, FlowKey::default()),
                 uncollected: ChangeSet::default(),
                 active: ChangeSet::default(),
                 now: Moment::default(),
@@ -41,9 +49,9 @@ impl Replay {
         sink: Sink<'_>,
     ) -> Verdict {
         self.flows.now = clock.at(time);
-        let env = Surroundings { settings: &self.settings, time, clock, sink };
-        Step { frame, env, scratch: &mut self.scratch, tables: &mut self.tables }
-            .run(arrival, &mut self.flows)
+        let Self { settings, scratch, tables, parking, flows } = self;
+        let env = Surroundings { settings, tables, parking, time, clock, sink };
+        Step { frame, env, scratch }.run(arrival, flows)
     }
 
     pub fn totals(&self) -> Totals {
@@ -85,9 +93,9 @@ impl Slot {
     }
 
     fn collect(&mut self, sink: Sink<'_>) {
-        let counters = std::mem::take(&mut self.flow.counters);
+        let counters = self.flow.counters.take();
         if let Some(seen) = self.seen.take().filter(|_| !counters.is_zero()) {
-            sink(Input::Counts(&self.flow.key, &counters, seen));
+            sink(Input::Counts(&self.flow.key.get(), &counters, seen));
         }
     }
 }
@@ -104,11 +112,13 @@ struct FlowTable {
 }
 
 impl Flows for FlowTable {
-    fn find(&mut self, fingerprint: u64) -> Option<&mut Flow> {
-        Some(&mut self.slots.get_mut(&fingerprint)?.flow)
+    type Lock = RefCell<FlowState>;
+
+    fn find(&mut self, fingerprint: u64) -> Option<&Flow> {
+        Some(&self.slots.get(&fingerprint)?.flow)
     }
 
-    fn find_or_add(&mut self, fingerprint: u64, key: &FlowKey) -> Option<&mut Flow> {
+    fn find_or_add(&mut self, fingerprint: u64, key: &FlowKey) -> Option<&Flow> {
         let slot =
             match self.slots.find_or_add(&fingerprint, self.now.steady, || Slot::new(fingerprint, *key)) {
                 Some(index) => {
@@ -118,12 +128,14 @@ impl Flows for FlowTable {
                 None => &mut self.untracked,
             };
         slot.seen.get_or_insert(Span::at(self.now)).last = self.now;
-        Some(&mut slot.flow)
+        Some(&slot.flow)
     }
 }
 
 struct Surroundings<'a> {
     settings: &'a Settings,
+    tables: &'a Tables,
+    parking: &'a Parking,
     time: u64,
     clock: Clock,
     sink: Sink<'a>,
@@ -142,15 +154,13 @@ impl Env for Surroundings<'_> {
         self.time
     }
 
-    fn add(counter: &mut u64, amount: u64) {
-        *counter = counter.wrapping_add(amount);
+    fn tables(&self) -> &Tables {
+        self.tables
     }
 
-    fn lock(_: &mut u32) -> bool {
-        true
+    fn parking_slot(&self, index: usize) -> &impl Lock<Parked> {
+        &**self.parking[index].get_or_init(|| Box::new(RefCell::new(bytemuck::zeroed())))
     }
-
-    fn unlock(_: &mut u32) {}
 
     fn repeat(limit: u32, mut body: impl FnMut() -> bool) -> bool {
         (1..limit).any(|_| !body())

@@ -1,9 +1,14 @@
 //! Counts the RDMAP message that an FPDU belongs to, and sends the records that time it.
 
-use super::state::beyond;
+use super::state::Stream;
 use crate::{
-    layout::{Counter, Flow, FpduRecord, Ring},
-    step::{Env, Step, add_to, sampling::Sampler},
+    layout::{Counter, FpduRecord, Ring, SharedCounters},
+    step::{
+        context::Step,
+        env::{Env, add_to},
+        sampling::Sampler,
+        span::beyond,
+    },
     wire::{
         Frame, Operation,
         iwarp::{AtomicRequest, AtomicResponse, Fpdu, ReadRequest, opcode},
@@ -17,7 +22,7 @@ const READS_PER_BLOCK: u32 = 256;
 impl<F: Frame, E: Env> Step<'_, F, E> {
     /// A message counts at its last FPDU, since a tagged one does not show which is its first.
     #[inline(always)]
-    pub(in crate::step) fn message(&mut self, flow: &mut Flow) {
+    pub(in crate::step) fn message(&mut self, counters: &SharedCounters, stream: &mut Stream) {
         let walk = &self.scratch.walk;
         self.env.note_fpdu(bytemuck::must_cast_ref(walk.headers()));
         let Some(fpdu) = walk.header::<Fpdu>(0) else { return };
@@ -26,51 +31,50 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             opcode::WRITE => (Operation::Write, fpdu.data_length()),
             opcode::READ_REQUEST => {
                 let length = walk.header::<ReadRequest>(body).map_or(0, |request| request.length);
-                let ordinal = next(&mut flow.stream().read_requests);
-                self.send_fpdu(flow, ordinal, ordinal / READS_PER_BLOCK);
+                let ordinal = next(&mut stream.read_requests);
+                self.send_fpdu(stream, ordinal, ordinal / READS_PER_BLOCK);
                 (Operation::Read, length)
             }
-            opcode::READ_RESPONSE => return self.read_response(flow, fpdu),
+            opcode::READ_RESPONSE => return self.read_response(stream, fpdu),
             opcode::ATOMIC_REQUEST => {
                 let Some(request) = walk.header::<AtomicRequest>(body) else { return };
                 let Some(operation) = request.kind() else { return };
-                self.send_fpdu(flow, 0, request.request_id);
+                self.send_fpdu(stream, 0, request.request_id);
                 (operation, 0)
             }
             opcode::ATOMIC_RESPONSE => {
                 let id = walk.header::<AtomicResponse>(body).map_or(0, |response| response.request_id);
-                return self.send_fpdu(flow, 0, id);
+                return self.send_fpdu(stream, 0, id);
             }
             opcode::TERMINATE => return self.terminate(),
             _ => (Operation::Send, fpdu.data_length()),
         };
         if fpdu.last {
-            add_to::<E>(flow, Counter::operations(operation), 1);
+            add_to::<E>(counters, Counter::operations(operation), 1);
         }
         if let Some(bytes) = Counter::operation_bytes(operation) {
-            add_to::<E>(flow, bytes, length.into());
+            add_to::<E>(counters, bytes, length.into());
         }
     }
 
     /// A read is complete only with the last byte of its last FPDU, which may be segments away.
     #[inline(always)]
-    fn read_response(&mut self, flow: &mut Flow, fpdu: Fpdu) {
+    fn read_response(&mut self, stream: &mut Stream, fpdu: Fpdu) {
         if !fpdu.last {
             return;
         }
         // An FPDU starts here, so an earlier response that was waiting for its last byte is complete.
-        self.finish_read_response(flow, self.scratch.walk.fpdu.start);
-        let (stream, walk) = (flow.stream(), &self.scratch.walk);
+        self.finish_read_response(stream, self.scratch.walk.fpdu.start);
+        let walk = &self.scratch.walk;
         stream.awaited = walk.headers().first_chunk().copied().unwrap_or_default();
         (stream.awaiting, stream.awaited_end) = (1, walk.fpdu.end);
         let reached = stream.bytes.highest();
-        self.finish_read_response(flow, reached);
+        self.finish_read_response(stream, reached);
     }
 
     /// Sends the record of the awaited read response, if that ends at or before `position`.
     #[inline(never)]
-    pub(super) fn finish_read_response(&mut self, flow: &mut Flow, position: u32) {
-        let stream = flow.stream();
+    pub(super) fn finish_read_response(&mut self, stream: &mut Stream, position: u32) {
         if stream.awaiting == 0 || beyond(position, stream.awaited_end) < 0 {
             return;
         }
@@ -87,12 +91,12 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     }
 
     #[inline(never)]
-    fn send_fpdu(&mut self, flow: &mut Flow, ordinal: u32, block: u32) {
+    fn send_fpdu(&mut self, stream: &Stream, ordinal: u32, block: u32) {
         let sampler = Sampler::new(&self.env, &self.scratch.record.head.key);
         if sampler.keeps(block) {
             self.keep_headers(true);
             self.send(Ring::Timing, |record: &mut FpduRecord, scratch| {
-                (record.ordinal, record.breaks) = (ordinal, flow.stream().breaks);
+                (record.ordinal, record.breaks) = (ordinal, stream.breaks);
                 (record.sampled, record.words) = (sampler.is_active().into(), *scratch.walk.headers());
             });
         }

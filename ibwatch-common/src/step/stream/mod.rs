@@ -7,14 +7,17 @@ mod recognise;
 mod state;
 mod walk;
 
-pub(super) use recognise::PORT_CLASSES;
+pub(super) use bytemuck::Zeroable;
 use recognise::SegmentStart;
-pub(crate) use state::Stream;
-pub(super) use walk::{PARKING_SLOTS, Parked, Walk};
+use state::Stream;
 
-use super::{Env, Flows, Stage, Step, env::Held};
+use super::{
+    context::{LockedStage, Stage, Step},
+    env::{Env, Flows, add_to, is_tracked},
+    lock::Lock,
+};
 use crate::{
-    layout::{Counter, Flow, MpaRecord, Ring},
+    layout::{Counter, Flow, FlowState, MpaRecord, Ring, SharedCounters},
     wire::{
         Frame, Header,
         iwarp::{Fpdu, Mpa},
@@ -51,12 +54,10 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         }
         let flags = self.scratch.walk.segment.flags as u8;
         let known = flows.find(self.scratch.fingerprint).is_some_and(|flow| {
-            let stream = flow.stream();
             if flags & Tcp::SYN != 0 {
-                // The ports have gone to a new connection, which has to show again what it is.
-                stream.disown();
+                self.forget_connection(flow);
             }
-            stream.is_iwarp()
+            E::load(&flow.hints.is_iwarp) != 0
         });
         let starts_with = self.segment_start(known);
         if !known && starts_with == SegmentStart::None {
@@ -75,74 +76,98 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         true
     }
 
+    /// The ports have gone to a new connection, which has to show again that it is iWARP.
+    #[inline(never)]
+    fn forget_connection(&mut self, flow: &Flow<impl Lock<FlowState>>) {
+        E::store(&flow.hints.is_iwarp, 0);
+        E::store(&flow.hints.has_markers, 0);
+        E::store(&flow.hints.has_dropped_segment, 0);
+        match flow.state.lock() {
+            Some(mut state) => *state = FlowState::zeroed(),
+            // The new connection's MPA frame clears the state too.
+            None => self.scratch.totals.unframed += 1,
+        }
+    }
+
     /// Gives the other direction its flow, and tells it whether it must carry markers.
     #[inline(never)]
     fn adopt_other_direction(&mut self, flows: &mut impl Flows, starts_with: SegmentStart) {
-        *self.port_class(self.scratch.record.head.key.id) = 1;
+        E::store(self.port_class(self.scratch.record.head.key.id), 1);
         let markers = starts_with == SegmentStart::Mpa
             && self.frame.bytes(self.scratch.walk.segment.at).is_some_and(|mpa| Mpa::unpack(&mpa).markers);
         let key = &mut self.scratch.walk.other_direction;
         *key = self.scratch.record.head.key.reversed();
         if let Some(flow) = flows.find_or_add(key.fingerprint(self.env.settings().seed), key) {
-            flow.stream().adopt();
+            E::store(&flow.hints.is_iwarp, 1);
             if starts_with == SegmentStart::Mpa {
-                flow.stream().set_markers(markers);
+                E::store(&flow.hints.has_markers, markers.into());
             }
         }
     }
 
     /// Counts the segment, and returns whether it is new and its stream is tracked.
     #[inline(always)]
-    fn take_segment(&mut self, flow: &mut Flow, starts_with: SegmentStart) -> bool {
+    fn take_segment<L>(&mut self, flow: &Flow<L>, starts_with: SegmentStart) -> bool {
         let segment = self.scratch.walk.segment;
         let identity = u64::from(segment.acknowledgement) << 32
             | u64::from(segment.length << 8 | u32::from(segment.flags));
         let serial = crate::layout::mix(identity ^ u64::from(segment.sequence)) as u32;
         self.scratch.walk.segment.starts_with = starts_with as u16;
-        if !self.count_frame(flow, serial, identity) || !flow.is_tracked() {
+        if !self.count_frame(flow, serial, identity) || !is_tracked::<E>(flow) {
             return false;
         }
         if self.scratch.record.head.traffic_class & 3 == CONGESTION_EXPERIENCED {
-            E::add(&mut flow.counters[Counter::MARKED_REQUESTS], 1);
+            E::add(&flow.counters[Counter::MARKED_REQUESTS], 1);
         }
-        flow.stream().adopt();
+        E::store(&flow.hints.is_iwarp, 1);
         true
     }
 
     #[inline(always)]
     pub(super) fn walk(&mut self, flows: &mut impl Flows) -> bool {
-        let Some(flow) = flows.find(self.scratch.fingerprint) else { return false };
-        // A veth, or a NIC whose queues are being rebalanced, hands one stream to two CPUs at once.
-        if !E::lock(&mut flow.lock) {
-            self.scratch.totals.unframed += 1;
+        let segment = &self.scratch.walk.segment;
+        let (has_data, ends) = (segment.length != 0, segment.flags as u8 & (Tcp::FIN | Tcp::RST) != 0);
+        if !has_data && !ends {
             return false;
         }
+        let Some(flow) = flows.find(self.scratch.fingerprint) else { return false };
+        // A veth, or a NIC whose queues are being rebalanced, hands one stream to two CPUs at once.
+        let Some(mut state) = flow.state.lock() else {
+            E::store(&flow.hints.has_dropped_segment, 1);
+            self.scratch.totals.unframed += 1;
+            return false;
+        };
+        let stream: &mut Stream = bytemuck::must_cast_mut(&mut *state);
         if self.scratch.walk.segment.starts_with == SegmentStart::Mpa as u16 {
-            self.handshake(flow);
+            self.handshake(stream);
         }
-        let is_ending =
-            self.scratch.walk.segment.flags as u8 & (Tcp::FIN | Tcp::RST) != 0 && flow.stream().end();
-        if self.scratch.walk.segment.length != 0 {
-            self.follow_bytes(flow);
-            self.start_walk(flow, self.scratch.walk.segment.starts_with == SegmentStart::Fpdu as u16);
-            if !E::repeat(FPDU_LIMIT, || E::enter(self, Stage::NextFpdu, &mut Held(flow))) {
-                self.lose_framing(flow);
+        let is_ending = ends && stream.end();
+        if has_data {
+            stream.set_markers(E::load(&flow.hints.has_markers) != 0);
+            self.follow_bytes(&flow.counters, stream);
+            let aligned = self.scratch.walk.segment.starts_with == SegmentStart::Fpdu as u16;
+            self.start_walk(stream, aligned, E::load(&flow.hints.has_dropped_segment) != 0);
+            let next = || {
+                E::enter_locked(self, LockedStage::NextFpdu, &flow.counters, bytemuck::must_cast_mut(stream))
+            };
+            if !E::repeat(FPDU_LIMIT, next) {
+                self.lose_framing(stream);
             }
-            self.count_cut_headers(flow);
+            self.count_cut_headers(stream);
         }
-        E::unlock(&mut flow.lock);
+        drop(state);
         is_ending
             && self
                 .send(Ring::Rare, |record: &mut MpaRecord, _| (record.header, record.captured) = ([0; 20], 0))
     }
 
     #[inline(never)]
-    fn handshake(&mut self, flow: &mut Flow) {
+    fn handshake(&mut self, stream: &mut Stream) {
         let (frame, segment) = (self.frame, self.scratch.walk.segment);
         let Some(mpa) = Mpa::read(frame, segment.at) else { return };
         let size = Mpa::SIZE + u32::from(mpa.private_length);
         let (rejects, private_length) = (mpa.reject && mpa.is_reply(), size.min(segment.length) - Mpa::SIZE);
-        if !flow.stream().open(segment.sequence, size) {
+        if !stream.open(segment.sequence, size) {
             return;
         }
         self.keep_headers(true);
@@ -171,10 +196,10 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     }
 
     #[inline(never)]
-    fn follow_bytes(&mut self, flow: &mut Flow) {
+    fn follow_bytes(&self, counters: &SharedCounters, stream: &mut Stream) {
         let segment = &self.scratch.walk.segment;
-        if let Some(counter) = flow.stream().bytes.admit(segment.sequence, segment.length) {
-            super::add_to::<E>(flow, counter, 1);
+        if let Some(counter) = stream.bytes.admit(segment.sequence, segment.length) {
+            add_to::<E>(counters, counter, 1);
         }
     }
 }

@@ -4,17 +4,18 @@
 //! payload would have to get right by chance.
 
 use crate::{
-    layout::mix,
-    step::{Env, Step, copies::RECENT_FRAMES},
+    layout::{Shared, mix},
+    step::{
+        context::Step,
+        env::Env,
+        tables::{PORT_CLASSES, RECENT_FRAMES},
+    },
     wire::{
         Frame, Header,
         iwarp::{Fpdu, MARKER_PERIOD, MARKER_SIZE, Mpa, Tagged},
         network::Tcp,
     },
 };
-
-/// Pairs of ports fall into this many classes. One in which no iWARP was seen needs no flow look-up.
-pub(in crate::step) const PORT_CLASSES: usize = 1 << 14;
 
 /// What a segment starts with.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,25 +27,25 @@ pub(super) enum SegmentStart {
 
 impl<F: Frame, E: Env> Step<'_, F, E> {
     #[inline(always)]
-    pub(super) fn port_class(&mut self, ports: u32) -> &mut u8 {
-        &mut self.tables.iwarp_ports[(ports ^ ports >> 16) as usize % PORT_CLASSES]
+    pub(super) fn port_class(&self, ports: u32) -> &Shared<u8> {
+        &self.env.tables().iwarp_ports[(ports ^ ports >> 16) as usize % PORT_CLASSES]
     }
 
     /// Ordinary TCP ends here, after a look at four bytes of its payload that one in 1,000 passes.
     #[inline(always)]
-    pub(in crate::step) fn may_be_iwarp(&mut self, tcp: &Tcp, payload_at: u32, length: u32) -> bool {
+    pub(in crate::step) fn may_be_iwarp(&self, tcp: &Tcp, payload_at: u32, length: u32) -> bool {
         let might_open = |word: [u8; 4]| {
             let fpdu = Fpdu::unpack(&word);
             word == *b"MPA "
                 || (reserved_bits_are_clear(fpdu) && fpdu.ddp_version == 1 && fpdu.rdmap_version == 1)
         };
-        *self.port_class(u32::from(tcp.source_port) << 16 | u32::from(tcp.destination_port)) != 0
+        E::load(self.port_class(u32::from(tcp.source_port) << 16 | u32::from(tcp.destination_port))) != 0
             || (length >= Mpa::SIZE && self.frame.bytes(payload_at).is_some_and(might_open))
     }
 
     /// On a connection that is `known` to be iWARP, less evidence is needed to regain framing.
     #[inline(never)]
-    pub(super) fn segment_start(&mut self, known: bool) -> SegmentStart {
+    pub(super) fn segment_start(&self, known: bool) -> SegmentStart {
         let (frame, segment) = (self.frame, self.scratch.walk.segment);
         if segment.length < Mpa::SIZE {
             return SegmentStart::None;
@@ -94,12 +95,13 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     /// A tagged header alone is too little evidence, yet a stream of writes has nothing else. Two
     /// consecutive segments that each are one FPDU, for the same STag, are enough.
     #[inline(always)]
-    fn follows_same_stag(&mut self, stag: u32) -> bool {
+    fn follows_same_stag(&self, stag: u32) -> bool {
         let (segment, fingerprint) = (&self.scratch.walk.segment, self.scratch.fingerprint);
         let mark = |sequence: u32| mix(fingerprint ^ (u64::from(stag) << 32 | u64::from(sequence)));
-        let entry = &mut self.tables.recent_frames[fingerprint as usize % RECENT_FRAMES];
-        core::mem::replace(&mut entry.mark, mark(segment.sequence.wrapping_add(segment.length)))
-            == mark(segment.sequence)
+        let entry = &self.env.tables().recent_frames[fingerprint as usize % RECENT_FRAMES];
+        let follows = E::load(&entry.mark) == mark(segment.sequence);
+        E::store(&entry.mark, mark(segment.sequence.wrapping_add(segment.length)));
+        follows
     }
 }
 

@@ -4,6 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::{
     layout::Counter,
+    step::span::{Span, beyond},
     wire::iwarp::{HEADERS_LIMIT, MARKER_PERIOD, MARKER_SIZE},
 };
 
@@ -13,47 +14,31 @@ pub(super) const RAW_HEADERS_LIMIT: usize = HEADERS_LIMIT + MARKER_SIZE as usize
 pub(super) const CHAINS: usize = 4;
 const BYTE_GAPS: usize = 4;
 
-/// How far `position` lies beyond `other`; negative if before.
-#[inline(always)]
-pub(super) fn beyond(position: u32, other: u32) -> i32 {
-    position.wrapping_sub(other) as i32
-}
+/// Of [`Stream::flags`]: the MPA frame was seen; a FIN or RST was; the stream carries markers.
+const OPENED: u8 = 1;
+const ENDED: u8 = 1 << 1;
+const MARKERS: u8 = 1 << 2;
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-pub(super) struct Span {
-    pub start: u32,
-    pub end: u32,
-}
-
-impl Span {
-    #[inline(always)]
-    pub fn contains(self, position: u32) -> bool {
-        position.wrapping_sub(self.start) < self.end.wrapping_sub(self.start)
-    }
-}
-
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-pub(crate) struct Stream {
-    adopted: u8,
-    opened: u8,
-    ended: u8,
-    markers: u8,
+pub(in crate::step) struct Stream {
+    flags: u8,
     /// Nonzero while `chains[0]` is known.
     pub(super) framed: u8,
     /// Nonzero once any FPDU was followed, which makes `newest` valid.
-    pub(super) has_newest: u8,
+    has_newest: u8,
     /// A bit for each of the stream's parking slots that holds a segment.
     pub(super) parked: u8,
     /// Nonzero while the last FPDU of a read response has begun, but not ended.
     pub(super) awaiting: u8,
+    /// How much `stash` holds.
+    pub(super) stashed: u8,
+    /// How often the front has jumped.
+    pub(super) breaks: u16,
     /// The end of the MPA frame, from which markers count.
     origin: u32,
-    /// The start of the furthest FPDU that was counted.
-    pub(super) newest: u32,
     /// Runs of FPDUs that have not been read yet: each starts at an FPDU and ends where a later run
-    /// took up the count. The first is the front, and has no end.
+    /// took up the count. The first is the front, whose `end` holds [`Self::newest`] instead.
     pub(super) chains: [Span; CHAINS],
     pub(super) bytes: ByteTracker,
     pub(super) read_requests: u32,
@@ -61,45 +46,26 @@ pub(crate) struct Stream {
     /// The end of the awaited FPDU, and its first 16 bytes.
     pub(super) awaited_end: u32,
     pub(super) awaited: [u32; 4],
-    /// The start of an FPDU whose headers a segment cut off, and how much of them `stash` holds.
+    /// The start of an FPDU whose headers a segment cut off, and the part of them that it had.
     pub(super) stash_start: u32,
     pub(super) stash: [u32; RAW_HEADERS_LIMIT / 4],
-    pub(super) stashed: u16,
-    /// How often the front has jumped.
-    pub(super) breaks: u16,
 }
 
 impl Stream {
     #[inline(always)]
-    pub(super) fn is_iwarp(&self) -> bool {
-        self.adopted != 0
-    }
-
-    #[inline(always)]
-    pub(super) fn adopt(&mut self) {
-        self.adopted = 1;
-    }
-
-    #[inline(always)]
-    pub(super) fn disown(&mut self) {
-        *self = Self::zeroed();
-    }
-
-    #[inline(always)]
     pub(super) fn set_markers(&mut self, markers: bool) {
-        self.markers = markers.into();
+        self.flags = self.flags & !MARKERS | (u8::from(markers) * MARKERS);
     }
 
     /// Starts the stream after an MPA frame. Returns false if the frame is only being resent.
     #[inline(always)]
     pub(super) fn open(&mut self, sequence: u32, size: u32) -> bool {
         let origin = sequence.wrapping_add(size);
-        if self.opened != 0 && self.origin == origin {
+        if self.flags & OPENED != 0 && self.origin == origin {
             return false;
         }
-        let markers = self.markers;
-        self.disown();
-        (self.adopted, self.opened, self.framed, self.markers) = (1, 1, 1, markers);
+        *self = Self::zeroed();
+        (self.flags, self.framed) = (OPENED, 1);
         (self.origin, self.chains[0].start) = (origin, origin);
         true
     }
@@ -107,7 +73,20 @@ impl Stream {
     /// Returns whether this is the first sign of the stream's end.
     #[inline(always)]
     pub(super) fn end(&mut self) -> bool {
-        core::mem::replace(&mut self.ended, 1) == 0
+        let is_first = self.flags & ENDED == 0;
+        self.flags |= ENDED;
+        is_first
+    }
+
+    /// The start of the furthest FPDU that was counted.
+    #[inline(always)]
+    pub(super) fn newest(&self) -> Option<u32> {
+        (self.has_newest != 0).then_some(self.chains[0].end)
+    }
+
+    #[inline(always)]
+    pub(super) fn set_newest(&mut self, start: u32) {
+        (self.has_newest, self.chains[0].end) = (1, start);
     }
 
     /// How much of the FPDU at `start` the stash holds.
@@ -119,7 +98,7 @@ impl Stream {
     /// How many bytes lie between `position` and the next marker; 0 at a marker.
     #[inline(always)]
     pub(super) fn before_marker(&self, position: u32) -> u32 {
-        if self.markers == 0 || self.opened == 0 {
+        if self.flags & (MARKERS | OPENED) != MARKERS | OPENED {
             return u32::MAX;
         }
         self.origin.wrapping_sub(position) % MARKER_PERIOD

@@ -4,77 +4,24 @@
 //! gap behind for the late one. If it starts mid-FPDU, or in the midst of such a gap, it is parked until
 //! the chain reaches it.
 
-use bytemuck::{Pod, Zeroable};
-
-use super::state::{CHAINS, RAW_HEADERS_LIMIT, Span, Stream, beyond};
+use super::state::{CHAINS, RAW_HEADERS_LIMIT, Stream};
 use crate::{
-    layout::{Flow, FlowKey},
-    step::{Env, Flows, Stage, Step},
+    layout::SharedCounters,
+    step::{
+        context::{LockedStage, Step},
+        env::Env,
+        lock::Lock,
+        scratch::{GATHER, Walk},
+        span::{Span, beyond},
+        tables::{PARKED_BYTES, PARKING_SLOTS, Parked},
+    },
     wire::{
         Frame, Header,
-        iwarp::{Fpdu, HEADERS_LIMIT, MARKER_SIZE, Marker, Untagged},
+        iwarp::{Fpdu, MARKER_SIZE, Marker, Untagged},
     },
 };
 
-pub(in crate::step) const PARKING_SLOTS: usize = 256;
 const SLOTS_PER_STREAM: u32 = 8;
-/// Of a longer segment, only this much is parked.
-const PARKED_BYTES: usize = 8192;
-/// A power of two that holds [`RAW_HEADERS_LIMIT`].
-const GATHER: usize = 128;
-
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-pub(in crate::step) struct Parked {
-    owner: u64,
-    span: Span,
-    bytes: [u8; PARKED_BYTES],
-    /// Lets a fixed-size copy start at any of the bytes.
-    overrun: [u8; GATHER],
-}
-
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-pub(super) struct Segment {
-    /// Where the payload lies in the frame.
-    pub at: u32,
-    pub length: u32,
-    pub sequence: u32,
-    pub acknowledgement: u32,
-    pub flags: u16,
-    /// A `SegmentStart`.
-    pub starts_with: u16,
-}
-
-/// The walk's working memory.
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-pub(in crate::step) struct Walk {
-    pub(super) other_direction: FlowKey,
-    pub(super) segment: Segment,
-    /// The bytes being read: the segment's, or those in parking slot `slot - 1`.
-    source: Span,
-    slot: u32,
-    /// Nonzero if any chain has moved since the parking slots were last tried from the first.
-    moved: u32,
-    /// The FPDU in hand: where it starts and ends, and how much of it is in `window`.
-    pub(super) fpdu: Span,
-    gathered: u32,
-    /// The headers being gathered. Twice [`GATHER`], so the verifier sees that any copy fits.
-    window: [u32; 2 * GATHER / 4],
-}
-
-impl Walk {
-    #[inline(always)]
-    pub(super) fn headers(&self) -> &[u32; HEADERS_LIMIT / 4] {
-        self.window.first_chunk().unwrap_or(&[0; HEADERS_LIMIT / 4])
-    }
-
-    #[inline(always)]
-    pub(super) fn header<H: Header>(&self, at: u32) -> Option<H> {
-        H::read(bytemuck::must_cast_slice::<u32, u8>(&self.window), at)
-    }
-}
 
 enum Progress {
     Advanced,
@@ -86,28 +33,33 @@ enum Progress {
 impl<F: Frame, E: Env> Step<'_, F, E> {
     /// Makes the segment the source of the walk, or parks it. `aligned` says that it starts with an FPDU.
     #[inline(never)]
-    pub(super) fn start_walk(&mut self, flow: &mut Flow, aligned: bool) {
+    pub(super) fn start_walk(&mut self, stream: &mut Stream, aligned: bool, has_dropped_segment: bool) {
         let walk = &mut self.scratch.walk;
         let start = walk.segment.sequence;
         let captured = self.frame.captured().saturating_sub(walk.segment.at).min(walk.segment.length);
         (walk.source, walk.slot, walk.moved) = (Span { start, end: start.wrapping_add(captured) }, 0, 0);
-        let reached = flow.stream().bytes.highest();
-        self.finish_read_response(flow, reached);
+        let reached = stream.bytes.highest();
+        self.finish_read_response(stream, reached);
 
-        let stream = flow.stream();
         let is_early = stream.framed != 0 && beyond(start, wanted(stream, 0)) > 0;
         // A sender that misplaces its markers leaves the front a word into the next segment.
         let is_past_start =
             stream.framed != 0 && beyond(stream.chains[0].start, start) > 0 && stream.stashed == 0;
-        let is_uncounted = stream.has_newest == 0 || beyond(start, stream.newest) > 0;
+        let is_uncounted = stream.newest().is_none_or(|newest| beyond(start, newest) > 0);
         let drifted = is_past_start && stream.chains[0].start.wrapping_sub(start) < Fpdu::TAGGED_DATA;
         if aligned && is_uncounted && (stream.framed == 0 || is_early || drifted) {
             resume_at(stream, start, is_early);
-        } else if is_early
-            || (1..CHAINS)
-                .any(|gap| stream.chains[gap].contains(start) && beyond(start, wanted(stream, gap)) > 0)
+        } else if is_early {
+            self.park(stream);
+        } else if (1..CHAINS)
+            .any(|gap| stream.chains[gap].contains(start) && beyond(start, wanted(stream, gap)) > 0)
         {
-            self.park(flow);
+            // The segment that this one would wait for may be the one that was dropped.
+            if has_dropped_segment {
+                self.scratch.totals.unframed += 1;
+            } else {
+                self.park(stream);
+            }
         } else if stream.framed == 0 && is_uncounted {
             self.scratch.totals.unframed += 1;
         }
@@ -115,8 +67,8 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
 
     /// If the walk stopped inside the segment, the capture cut off the headers that it needed next.
     #[inline(always)]
-    pub(super) fn count_cut_headers(&mut self, flow: &mut Flow) {
-        let (stream, segment) = (flow.stream(), &self.scratch.walk.segment);
+    pub(super) fn count_cut_headers(&mut self, stream: &mut Stream) {
+        let segment = &self.scratch.walk.segment;
         let bytes = Span { start: segment.sequence, end: segment.sequence.wrapping_add(segment.length) };
         if self.scratch.offsets.cut != 0 && stream.framed != 0 && bytes.contains(wanted(stream, 0)) {
             self.scratch.totals.cut += 1;
@@ -124,37 +76,30 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     }
 
     #[inline(always)]
-    pub(super) fn lose_framing(&mut self, flow: &mut Flow) {
-        let stream = flow.stream();
+    pub(super) fn lose_framing(&mut self, stream: &mut Stream) {
         (stream.framed, stream.stashed, stream.breaks) = (0, 0, stream.breaks.wrapping_add(1));
         self.scratch.totals.unframed += 1;
     }
 
-    #[inline(always)]
-    fn parking_slot(&mut self, slot: u32) -> &mut Parked {
-        &mut self.tables.parked[(self.scratch.fingerprint as u32).wrapping_add(slot) as usize % PARKING_SLOTS]
-    }
-
     #[inline(never)]
-    fn park(&mut self, flow: &mut Flow) {
-        let (frame, segment, owner) = (self.frame, self.scratch.walk.segment, self.scratch.fingerprint);
-        let stream = flow.stream();
-        let Some(slot) = (0..SLOTS_PER_STREAM).find(|slot| stream.parked & 1 << slot == 0) else {
+    fn park(&mut self, stream: &mut Stream) {
+        let (segment, owner) = (self.scratch.walk.segment, self.scratch.fingerprint);
+        if let Some(slot) = (0..SLOTS_PER_STREAM).find(|slot| stream.parked & 1 << slot == 0)
+            && let Some(mut parked) = self.env.parking_slot(parking_index(owner, slot)).try_lock()
+        {
+            stream.parked |= 1 << slot;
+            let length = self.frame.copy(segment.at, segment.length, &mut parked.bytes);
+            parked.owner = owner;
+            parked.span = Span { start: segment.sequence, end: segment.sequence.wrapping_add(length) };
+        } else {
             self.scratch.totals.unframed += 1;
-            return;
-        };
-        stream.parked |= 1 << slot;
-        let parked = self.parking_slot(slot);
-        let length = frame.copy(segment.at, segment.length, &mut parked.bytes);
-        (parked.owner, parked.span) =
-            (owner, Span { start: segment.sequence, end: segment.sequence.wrapping_add(length) });
+        }
     }
 
     /// Reads one FPDU, or turns to another source. Returns false when nothing is left to read.
     #[inline(always)]
-    pub(in crate::step) fn next_fpdu(&mut self, flows: &mut impl Flows) -> bool {
-        let Some(flow) = flows.find(self.scratch.fingerprint) else { return false };
-        let (stream, walk) = (flow.stream(), &mut self.scratch.walk);
+    pub(in crate::step) fn next_fpdu(&mut self, counters: &SharedCounters, stream: &mut Stream) -> bool {
+        let walk = &mut self.scratch.walk;
         let is_open = |chain: usize| {
             let Span { start, end } = stream.chains[chain];
             if chain == 0 { stream.framed != 0 } else { start != end }
@@ -163,33 +108,33 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         let Some(chain) =
             (0..CHAINS).rev().find(|&chain| is_open(chain) && walk.source.contains(wanted(stream, chain)))
         else {
-            return self.next_source(flow);
+            return self.next_source(stream);
         };
         let chain = E::opaque(chain) % CHAINS;
         (walk.fpdu.start, walk.moved) = (stream.chains[chain].start, 1);
 
-        match self.read_fpdu(flow) {
+        match self.read_fpdu(stream) {
             Progress::Cut => {
                 // Gathered again, since `read_fpdu` removed any marker and the stash must keep it.
-                self.gather(flow.stream());
-                let (stream, walk) = (flow.stream(), &self.scratch.walk);
+                self.gather(stream);
+                let walk = &self.scratch.walk;
                 stream.stash = walk.window.first_chunk().copied().unwrap_or_default();
-                (stream.stash_start, stream.stashed) = (walk.fpdu.start, walk.gathered as u16);
+                (stream.stash_start, stream.stashed) = (walk.fpdu.start, walk.gathered as u8);
             }
-            Progress::Lost if chain == 0 => self.lose_framing(flow),
+            Progress::Lost if chain == 0 => self.lose_framing(stream),
             Progress::Lost => {
                 self.scratch.totals.unframed += 1;
-                let gap = &mut flow.stream().chains[chain];
+                let gap = &mut stream.chains[chain];
                 gap.start = gap.end;
             }
             Progress::Advanced => {
-                let (stream, fpdu) = (flow.stream(), self.scratch.walk.fpdu);
+                let fpdu = self.scratch.walk.fpdu;
                 let span = &mut stream.chains[chain];
                 span.start = if chain == 0 || span.contains(fpdu.end) { fpdu.end } else { span.end };
                 if chain == 0 {
-                    (stream.has_newest, stream.newest) = (1, fpdu.start);
+                    stream.set_newest(fpdu.start);
                 }
-                E::enter(self, Stage::Message, flows);
+                E::enter_locked(self, LockedStage::Message, counters, bytemuck::must_cast_mut(stream));
             }
         }
         true
@@ -197,35 +142,40 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
 
     /// Turns to the next parked segment, and frees those that the stream has left behind.
     #[inline(never)]
-    fn next_source(&mut self, flow: &mut Flow) -> bool {
-        let (stream, walk) = (flow.stream(), &mut self.scratch.walk);
+    fn next_source(&mut self, stream: &mut Stream) -> bool {
+        let walk = &mut self.scratch.walk;
         if stream.parked == 0 {
             return false;
         }
-        if walk.slot % SLOTS_PER_STREAM == 0 {
+        if walk.slot.is_multiple_of(SLOTS_PER_STREAM) {
             if core::mem::take(&mut walk.moved) == 0 {
                 return false;
             }
             walk.slot = 0;
         }
         let (slot, owner) = (walk.slot % SLOTS_PER_STREAM, self.scratch.fingerprint);
-        let parked = self.parking_slot(slot);
-        let (is_own, mut span) = (parked.owner == owner, parked.span);
+        (walk.source.end, walk.slot) = (walk.source.start, slot + 1);
+        if stream.parked & 1 << slot == 0 {
+            return true;
+        }
+        let Some(parked) = self.env.parking_slot(parking_index(owner, slot)).try_lock() else { return true };
+        let (is_own, span) = (parked.owner == owner, parked.span);
+        drop(parked);
         let is_wanted = beyond(span.end, wanted(stream, 0)) > 0
             || stream.chains[1..].iter().any(|gap| gap.contains(span.start) || span.contains(gap.start));
-        if stream.parked & 1 << slot == 0 || !is_own || !is_wanted {
+        if is_own && is_wanted {
+            walk.source = span;
+        } else {
             stream.parked &= !(1 << slot);
-            span.end = span.start;
         }
-        (self.scratch.walk.source, self.scratch.walk.slot) = (span, slot + 1);
         true
     }
 
     /// Gathers the headers of the FPDU in hand into the window, and works out where it ends.
     #[inline(never)]
-    fn read_fpdu(&mut self, flow: &mut Flow) -> Progress {
-        self.gather(flow.stream());
-        let (stream, walk) = (flow.stream(), &mut self.scratch.walk);
+    fn read_fpdu(&mut self, stream: &mut Stream) -> Progress {
+        self.gather(stream);
+        let walk = &mut self.scratch.walk;
         let (start, gathered) = (walk.fpdu.start, walk.gathered);
         let marker_at = stream.before_marker(start);
         let is_marker_wrong =
@@ -272,13 +222,25 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         };
         if walk.slot == 0 {
             self.frame.copy(walk.segment.at + offset, length, into);
-        } else {
-            let slot = (self.scratch.fingerprint as u32).wrapping_add(walk.slot - 1) as usize % PARKING_SLOTS;
-            let parked: &[u8] = bytemuck::bytes_of(&self.tables.parked[slot]);
+            return;
+        }
+        let owner = self.scratch.fingerprint;
+        if let Some(parked) = self.env.parking_slot(parking_index(owner, walk.slot - 1)).try_lock()
+            && parked.owner == owner
+        {
             let at = core::mem::offset_of!(Parked, bytes) + E::opaque(offset as usize) % PARKED_BYTES;
-            into[..RAW_HEADERS_LIMIT].copy_from_slice(&parked[at..][..RAW_HEADERS_LIMIT]);
+            into[..RAW_HEADERS_LIMIT]
+                .copy_from_slice(&bytemuck::bytes_of(&*parked)[at..][..RAW_HEADERS_LIMIT]);
+        } else {
+            // Another stream has the slot now, so the source ends here.
+            (walk.source.end, walk.gathered) = (from, stashed);
         }
     }
+}
+
+#[inline(always)]
+fn parking_index(owner: u64, slot: u32) -> usize {
+    (owner as u32).wrapping_add(slot) as usize % PARKING_SLOTS
 }
 
 /// The first byte that a chain has not got yet.

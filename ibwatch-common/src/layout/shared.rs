@@ -1,0 +1,27 @@
+use core::cell::Cell;
+
+/// An integer that CPUs share without a lock. The atomics of `core` do not compile for BPF, so it is
+/// read and written through the step's `Env`, which makes each access indivisible.
+#[repr(transparent)]
+pub struct Shared<T>(pub(crate) Cell<T>);
+
+impl<T> Shared<T> {
+    pub const fn new(value: T) -> Self {
+        Self(Cell::new(value))
+    }
+
+    pub fn get_mut(&mut self) -> &mut T {
+        self.0.get_mut()
+    }
+
+    #[inline(always)]
+    pub const fn as_ptr(&self) -> *mut T {
+        self.0.as_ptr()
+    }
+}
+
+impl<T: Default> Default for Shared<T> {
+    fn default() -> Self {
+        Self::new(T::default())
+    }
+}

@@ -1,0 +1,117 @@
+//! A slot of the flow table. Any CPU may have a frame of any flow, so a slot is only ever shared:
+//! its state is behind a lock, and all else in it is a [`Shared`] word.
+
+use core::ops::Index;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::{
+    counters::{Counter, Counters},
+    flow::FlowKey,
+    shared::Shared,
+};
+
+const STATE_WORDS: usize = 48;
+
+/// `L` is a lock around a [`FlowState`]. The default has only the size of the probe's, for user
+/// space to find the other fields by.
+#[repr(C)]
+#[derive(Default)]
+pub struct Flow<L = [u32; 1 + STATE_WORDS]> {
+    /// Since user space last collected them.
+    pub counters: SharedCounters,
+    /// Written after the key, and 0 unless the slot is live. From here on, one cache line has all
+    /// else that traffic in order needs.
+    pub fingerprint: Shared<u64>,
+    pub(crate) hints: Hints,
+    pub(crate) state: L,
+    pub key: SharedKey,
+}
+
+// Whole cache lines, so that two CPUs never write to one for different flows.
+const _: () = assert!(size_of::<Flow>().is_multiple_of(64));
+
+impl Flow {
+    /// In place of a fingerprint, in the slot that all flows share once the table is full.
+    pub const UNTRACKED: u64 = 1;
+}
+
+impl<L> Flow<L> {
+    pub fn new(fingerprint: u64, key: FlowKey) -> Self
+    where
+        L: Default,
+    {
+        let key = SharedKey(bytemuck::must_cast::<_, [u64; KEY_WORDS]>(key).map(Shared::new));
+        Self { fingerprint: Shared::new(fingerprint), key, ..Self::default() }
+    }
+}
+
+/// A flow's PSNs or its place in a TCP stream, by its transport. Zeros are a new flow's.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+pub struct FlowState([u32; STATE_WORDS]);
+
+impl Default for FlowState {
+    fn default() -> Self {
+        Self::zeroed()
+    }
+}
+
+/// What a flow remembers outside its lock. No two of these have to agree with each other.
+#[repr(C)]
+#[derive(Default)]
+pub(crate) struct Hints {
+    /// The PSN that the latest response reached. Above it, how many responses were exempt from sampling.
+    pub responses: Shared<u32>,
+    /// When a response last made a record, in units of 2^24 ns.
+    pub response_recorded_at: Shared<u16>,
+    pub last_ip_id: Shared<u16>,
+    /// Some senders give every packet the same identification, which then proves nothing.
+    pub ip_id_is_constant: Shared<u8>,
+    /// The TCP connection has shown that it carries iWARP.
+    pub is_iwarp: Shared<u8>,
+    /// The other end's MPA frame asked for markers in this direction.
+    pub has_markers: Shared<u8>,
+    /// A segment gave up waiting for the lock, and so left a gap that nothing will fill.
+    pub has_dropped_segment: Shared<u8>,
+}
+
+#[repr(transparent)]
+#[derive(Default)]
+pub struct SharedCounters(pub(crate) [Shared<u64>; size_of::<Counters>() / size_of::<u64>()]);
+
+impl SharedCounters {
+    /// Returns the counts and leaves zeros.
+    pub fn take(&mut self) -> Counters {
+        Counters(self.0.each_mut().map(|count| core::mem::take(count.get_mut())))
+    }
+}
+
+impl Index<Counter> for SharedCounters {
+    type Output = Shared<u64>;
+
+    #[inline(always)]
+    fn index(&self, counter: Counter) -> &Shared<u64> {
+        &self.0[counter.0]
+    }
+}
+
+const KEY_WORDS: usize = size_of::<FlowKey>() / size_of::<u64>();
+
+/// Whole once the slot has a fingerprint.
+#[repr(transparent)]
+#[derive(Default)]
+pub struct SharedKey([Shared<u64>; KEY_WORDS]);
+
+impl SharedKey {
+    pub fn get(&mut self) -> FlowKey {
+        bytemuck::must_cast(self.0.each_mut().map(|word| *word.get_mut()))
+    }
+
+    #[inline(always)]
+    pub fn set(&self, key: &FlowKey, store: impl Fn(&Shared<u64>, u64)) {
+        for (word, &value) in self.0.iter().zip(bytemuck::must_cast_ref::<_, [u64; KEY_WORDS]>(key)) {
+            store(word, value);
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! One frame's pass through the step, and the stages into which that is cut.
+
+use super::scratch::Scratch;
+use crate::wire::Link;
+
+pub struct Step<'a, F, E> {
+    pub frame: F,
+    pub env: E,
+    pub scratch: &'a mut Scratch,
+}
+
+/// How a frame came to be seen.
+#[derive(Clone, Copy, Debug)]
+pub struct Arrival {
+    pub link: Link,
+    /// Stands for the interface and direction. The same frame at another place is a copy.
+    pub place: u8,
+    /// The capture kept only the start of the frame.
+    pub cut: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Other,
+    Rdma,
+    /// RDMA inside ERSPAN: a copy that nobody is waiting for.
+    Mirrored,
+}
+
+/// A part of the step that takes all it needs from [`Scratch`]. The probe makes each a function that
+/// the verifier checks once, on its own, and not again for every path that leads to it.
+#[derive(Clone, Copy)]
+pub enum Stage {
+    Layer,
+    Identify,
+    Record,
+    Headers,
+    Management,
+    Segment,
+    Walk,
+}
+
+/// Like a [`Stage`], but lent the counters and the state of a flow whose lock the caller holds.
+#[derive(Clone, Copy)]
+pub enum LockedStage {
+    OutOfOrder,
+    NextFpdu,
+    Message,
+}

@@ -1,0 +1,194 @@
+//! The step while another CPU holds a flow's lock.
+
+use alloc::{boxed::Box, collections::BTreeMap, rc::Rc, vec, vec::Vec};
+use core::{cell::RefCell, net::Ipv4Addr, ops::DerefMut};
+
+use bytemuck::Zeroable;
+
+use super::{Arrival, Env, Flows, Link, Lock, PARKING_SLOTS, Parked, Scratch, Step, Tables};
+use crate::{
+    build::{Connection, Handshake, IwarpConnection, Path, TcpSender},
+    layout::{Counter, Counters, Flow, FlowKey, FlowState, Record, Ring, Sent, Settings, TransportRecord},
+    wire::{Operation, Psn, iwarp::opcode, network::Tcp},
+};
+
+/// A lock that a test can hold while the step has the table.
+#[derive(Default)]
+struct TestLock(Rc<RefCell<FlowState>>);
+
+impl Lock<FlowState> for TestLock {
+    fn try_lock(&self) -> Option<impl DerefMut<Target = FlowState>> {
+        self.0.try_lock()
+    }
+}
+
+type Table = BTreeMap<u64, Flow<TestLock>>;
+
+impl Flows for Table {
+    type Lock = TestLock;
+
+    fn find(&mut self, fingerprint: u64) -> Option<&Flow<TestLock>> {
+        self.get(&fingerprint)
+    }
+
+    fn find_or_add(&mut self, fingerprint: u64, key: &FlowKey) -> Option<&Flow<TestLock>> {
+        Some(self.entry(fingerprint).or_insert_with(|| Flow::new(fingerprint, *key)))
+    }
+}
+
+struct Memory {
+    settings: Settings,
+    tables: Box<Tables>,
+    parking: Vec<RefCell<Parked>>,
+    records: Vec<TransportRecord>,
+}
+
+impl Env for &mut Memory {
+    fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    fn tables(&self) -> &Tables {
+        &self.tables
+    }
+
+    fn parking_slot(&self, index: usize) -> &impl Lock<Parked> {
+        &self.parking[index]
+    }
+
+    fn now(&self) -> u64 {
+        1
+    }
+
+    fn rough_now(&self) -> u64 {
+        1
+    }
+
+    fn repeat(limit: u32, mut body: impl FnMut() -> bool) -> bool {
+        (1..limit).any(|_| !body())
+    }
+
+    fn send<R: Sent>(&mut self, _: Ring, fill: impl FnOnce(&mut R)) -> bool {
+        let mut record = R::zeroed();
+        fill(&mut record);
+        if let Record::Transport(record) = record.as_record() {
+            self.records.push(*record);
+        }
+        true
+    }
+}
+
+struct Rig {
+    memory: Memory,
+    scratch: Scratch,
+    flows: Table,
+}
+
+impl Rig {
+    fn new() -> Self {
+        let parking = vec![RefCell::new(Parked::zeroed()); PARKING_SLOTS];
+        let memory = Memory {
+            settings: Settings::default(),
+            tables: Box::new(Tables::empty()),
+            parking,
+            records: Vec::new(),
+        };
+        Self { memory, scratch: Scratch::zeroed(), flows: Table::new() }
+    }
+
+    fn run(&mut self, frame: &[u8]) {
+        let arrival = Arrival { link: Link::ETHERNET, place: 0, cut: false };
+        Step { frame, env: &mut self.memory, scratch: &mut self.scratch }.run(arrival, &mut self.flows);
+    }
+
+    /// Runs a frame while every flow's lock is held, which must leave them held and their state as it was.
+    fn run_locked_out(&mut self, frame: &[u8]) {
+        let locks: Vec<_> = self.flows.values().map(|flow| Rc::clone(&flow.state.0)).collect();
+        let held: Vec<_> = locks.iter().map(|lock| lock.borrow_mut()).map(|state| (*state, state)).collect();
+        self.run(frame);
+        assert!(locks.iter().all(|lock| lock.try_lock().is_none()));
+        assert!(held.iter().all(|(before, state)| *before == **state));
+    }
+
+    /// Since the last call.
+    fn counts(&mut self) -> Counters {
+        let mut sum = Counters::default();
+        for flow in self.flows.values_mut() {
+            sum += &flow.counters.take();
+        }
+        sum
+    }
+}
+
+fn path() -> Path {
+    Path::new(Ipv4Addr::new(10, 0, 0, 1), Ipv4Addr::new(10, 0, 0, 2))
+}
+
+fn send_segment(sender: &mut TcpSender) -> Vec<u8> {
+    let fpdu = sender.untagged(opcode::SEND, &[0; 8]);
+    sender.segment(&fpdu)
+}
+
+const SENDS: Counter = Counter::operations(Operation::Send);
+
+#[test]
+fn a_request_without_the_lock_is_counted_and_reported_but_not_judged() {
+    let (mut rig, mut connection) = (Rig::new(), Connection::new(path(), 17, 18));
+    let [first, second] = [(); 2].map(|()| connection.send(8).request.remove(0));
+    rig.run(&first);
+    rig.counts();
+    connection.psn = Psn::new(0);
+    let resent = connection.send(8).request.remove(0);
+    for frame in [second, resent] {
+        rig.run_locked_out(&frame);
+        let mut expected = Counters::default();
+        (expected[Counter::PACKETS], expected[Counter::BYTES]) = (1, frame.len() as u64);
+        assert_eq!(rig.counts(), expected);
+    }
+    assert_eq!((rig.scratch.totals.contended, rig.memory.records.len()), (2, 1));
+
+    rig.run(&connection.send(8).request[0]);
+    assert_eq!((rig.counts()[SENDS], rig.scratch.totals.contended), (1, 2));
+}
+
+#[test]
+fn a_response_needs_no_lock() {
+    let (mut rig, mut connection) = (Rig::new(), Connection::new(path(), 17, 18));
+    connection.psn = Psn::new(7);
+    rig.run(&connection.send(8).response[0]);
+    rig.run_locked_out(&connection.send(8).response[0]);
+    let [first, second] = rig.memory.records[..] else { panic!("{:?}", rig.memory.records) };
+    assert!(first.has(TransportRecord::FIRST_RESPONSE) && !second.has(TransportRecord::FIRST_RESPONSE));
+    assert_eq!((second.previous, rig.scratch.totals.contended), (Psn::new(7), 0));
+}
+
+#[test]
+fn a_handshake_resets_psns_only_under_the_lock() {
+    let mut rig = Rig::new();
+    rig.run(&Connection::new(path().reversed(), 18, 17).send(8).request[0]);
+    rig.run_locked_out(&path().roce(&Handshake::new(17, 18, 4420).req().packet(Psn::new(0))));
+    assert_eq!(rig.scratch.totals.contended, 1);
+}
+
+#[test]
+fn every_segment_is_counted_or_reported() {
+    let (mut rig, mut sender) = (Rig::new(), IwarpConnection::new(path(), 40_000, 3100).client);
+    let [first, locked_out, late, early, last] = [(); 5].map(|()| send_segment(&mut sender));
+    rig.run(&first);
+    rig.run_locked_out(&locked_out);
+    assert_eq!(rig.scratch.totals.unframed, 1);
+    // The late one lies behind the gap that the other left, where the walk never gets to.
+    for segment in [early, late, last] {
+        rig.run(&segment);
+    }
+    let counts = rig.counts();
+    assert_eq!((counts[Counter::PACKETS], counts[SENDS], rig.scratch.totals.unframed), (5, 3, 2));
+}
+
+#[test]
+fn a_syn_resets_a_stream_only_under_the_lock() {
+    let (mut rig, mut sender) = (Rig::new(), IwarpConnection::new(path(), 40_000, 3100).client);
+    rig.run(&send_segment(&mut sender));
+    rig.run_locked_out(&sender.segment_with_flags(Tcp::SYN, &[]));
+    assert_eq!(rig.scratch.totals.unframed, 1);
+}
