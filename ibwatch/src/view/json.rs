@@ -121,6 +121,7 @@ impl View for Json {
             duplicate_frames: snapshot.overall.counters[Counter::COPIES],
             unknown_opcode_frames: totals.unknown_opcodes,
             unframed_segments: totals.unframed,
+            contended_frames: (totals.contended != 0).then_some(totals.contended),
             pause_frames: totals.pause_frames,
             other_gre: (totals.other_gre != 0)
                 .then_some(OtherGre { frames: totals.other_gre, protocol: Hex(totals.other_gre_type) }),

@@ -89,6 +89,9 @@ pub struct Summary<Rows> {
     pub duplicate_frames: u64,
     pub unknown_opcode_frames: u64,
     pub unframed_segments: u64,
+    /// Frames that gave up waiting for another CPU. They are counted, but their PSNs are not followed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub contended_frames: Option<u64>,
     pub pause_frames: u64,
     pub other_gre: Option<OtherGre>,
     pub lost_events_by_ring: BTreeMap<Name, u64>,
