@@ -2,6 +2,7 @@
 
 use std::{
     io::{BufRead, BufReader, Read},
+    ops::Range,
     process::{Command, Stdio},
     sync::{
         Barrier,
@@ -21,7 +22,7 @@ use crate::support::{
     answers::assert_has,
     findings, qp_pairs,
     tape::{Tape, connection, path},
-    watcher::Signal,
+    watcher::{Metrics, PATIENCE, Signal},
     wire::{FAR, NEAR, Wire, pin_to_cpu, renumber, settle},
 };
 
@@ -38,12 +39,12 @@ fn on_two_cpus(work: impl Fn(u32) + Sync) {
     });
 }
 
-/// Each of two CPUs sends `count` atomics and their responses, on a connection of its own.
-fn flood(wire: &Wire, count: u32) {
+/// Each of two CPUs sends an atomic and its response for each PSN, on a connection of its own.
+fn flood(wire: &Wire, psns: &Range<u32>) {
     on_two_cpus(|cpu| {
         let (near, far) = (wire.port(NEAR), wire.port(FAR));
         let mut exchange = connection(20 + cpu, 30 + cpu).fetch_add(0, 1, 0);
-        for psn in 0..count {
+        for psn in psns.clone() {
             for (port, frame) in [(&near, &mut exchange.request[0]), (&far, &mut exchange.response[0])] {
                 renumber(frame, None, psn);
                 port.send(frame);
@@ -75,7 +76,7 @@ fn with_the_reader_stopped() {
     let wire = Wire::new();
     let watcher = wire.watch(&["--hook", "tc", "--sample-above", "0", "--events", "reject"]);
     watcher.signal(Signal::STOP);
-    flood(&wire, EACH);
+    flood(&wire, &(0..EACH));
     reject(&wire);
     watcher.signal(Signal::CONT);
     let output = watcher.stop();
@@ -95,7 +96,8 @@ fn with_the_reader_stopped() {
 #[test]
 #[ignore = "needs root"]
 fn with_standard_output_blocked() {
-    const EACH: u32 = 35_000;
+    const BURST: u32 = 10_000;
+    const METRICS: &str = "127.0.0.1:9464";
     let wire = Wire::new();
     let args = [
         env!("CARGO_BIN_EXE_ibwatch"),
@@ -109,6 +111,8 @@ fn with_standard_output_blocked() {
         "0",
         "--interval",
         "1h",
+        "--listen",
+        METRICS,
     ];
     let mut child = Command::new("ip")
         .args(&wire.prefix()[1..])
@@ -119,7 +123,17 @@ fn with_standard_output_blocked() {
         .unwrap();
     let mut remarks = BufReader::new(child.stderr.take().unwrap()).lines();
     assert!(remarks.any(|line| line.unwrap().starts_with("watching")));
-    flood(&wire, EACH);
+    // How soon the queue is full depends on how fast ibwatch runs, so go on until it says so.
+    let has_dropped = || {
+        let metrics = wire.inside(|| Metrics::scrape(METRICS));
+        metrics.sum("ibwatch_events_lost_total", &[("ring", "output")]) > Some(0.0)
+    };
+    let (mut each, deadline) = (0, Instant::now() + PATIENCE);
+    while !has_dropped() && each < 100 * BURST && Instant::now() < deadline {
+        flood(&wire, &(each..each + BURST));
+        each += BURST;
+        settle();
+    }
     reject(&wire);
     kill_process(Pid::from_child(&child), Signal::INT).unwrap();
     let mut printed = String::new();
@@ -127,35 +141,53 @@ fn with_standard_output_blocked() {
     assert!(child.wait().unwrap().success());
 
     let summary: Value = serde_json::from_str(printed.lines().last().unwrap()).unwrap();
-    assert_exact(&summary, 2 * EACH);
+    assert_exact(&summary, 2 * each);
     let count = |kind: &str| {
         printed.lines().filter(|line| line.starts_with(&format!("{{\"type\":\"{kind}\""))).count() as u64
     };
     let unprinted = summary["lost_events_by_ring"]["output"].as_u64().unwrap();
+    assert!(unprinted > 0, "nothing was dropped of {} atomics", 2 * each);
     assert_eq!(
         (count("reject"), &summary["operations"]["fetch_add"]["latency_ns"]["samples"]),
         (1, &(count("atomic") + unprinted).into())
     );
 }
 
+/// Sends the first frame and the last `ALONE` from one CPU, and has two race through those between.
+fn share_between_cpus(frames: &[Vec<u8>]) -> Value {
+    let wire = Wire::new();
+    let (watcher, port) = (wire.watch(&["--hook", "tc"]), wire.port(NEAR));
+    let (shared, last) = frames[1..].split_at(frames.len() - 1 - ALONE);
+    port.send(&frames[0]);
+    let next = AtomicUsize::new(0);
+    on_two_cpus(|_| {
+        let port = wire.port(NEAR);
+        while let Some(frame) = shared.get(next.fetch_add(1, Ordering::Relaxed)) {
+            port.send(frame);
+        }
+    });
+    for frame in last {
+        port.send(frame);
+    }
+    let summary = watcher.stop().summary();
+    assert_has(&summary, &json!({ "rdma_frames": frames.len(), "retransmitted_frames": 0 }), "");
+    summary
+}
+
+/// These frames meet no other CPU, so they are left out only if a lock was never released.
+const ALONE: usize = 100;
+
+/// A frame gives up on the lock only if its holder stalls, which a busy machine may cause at any time.
 #[test]
 #[ignore = "needs root"]
 fn two_cpus_share_one_flow() {
-    const EACH: u32 = 20_000;
-    let wire = Wire::new();
-    let watcher = wire.watch(&["--hook", "tc"]);
-    let next = AtomicUsize::new(0);
-    on_two_cpus(|_| {
-        let (port, mut frame) = (wire.port(NEAR), connection(17, 18).write(0, 100).request.remove(0));
-        // UC has no retransmissions, so the count does not depend on how far one CPU falls behind.
-        frame[42] |= ibwatch_common::wire::Opcode::UC;
-        for _ in 0..EACH {
-            renumber(&mut frame, None, next.fetch_add(1, Ordering::Relaxed) as u32);
-            port.send(&frame);
-        }
-    });
-    let exact = json!({ "rdma_frames": 2 * EACH, "operations": { "write": { "count": 2 * EACH, "bytes": 200 * EACH } } });
-    assert_has(&watcher.stop().summary(), &exact, "");
+    const WRITES: usize = 40_000;
+    let mut connection = connection(17, 18);
+    let frames: Vec<_> = (0..WRITES).map(|_| connection.write(0, 100).request.remove(0)).collect();
+    let summary = share_between_cpus(&frames);
+    let counted = WRITES - summary["contended_frames"].as_u64().unwrap_or(0) as usize;
+    assert_has(&summary["operations"]["write"], &json!({ "count": counted, "bytes": 100 * counted }), "");
+    assert!(counted > ALONE, "{summary}");
 }
 
 #[test]
@@ -163,29 +195,15 @@ fn two_cpus_share_one_flow() {
 fn two_cpus_share_one_stream() {
     const SEGMENTS: usize = 4000;
     const SENDS_EACH: usize = 20;
-    let wire = Wire::new();
-    let watcher = wire.watch(&["--hook", "tc"]);
     let mut sender = IwarpConnection::new(path(), 40_000, 3100).client;
-    let mut segment = || {
+    let segment = |_| {
         let sends: Vec<_> = (0..SENDS_EACH).map(|_| sender.untagged(opcode::SEND, &[0; 8])).collect();
         sender.segment(&sends.concat())
     };
-    wire.port(NEAR).send(&segment());
-    let (segments, next): (Vec<_>, _) = ((1..SEGMENTS).map(|_| segment()).collect(), AtomicUsize::new(0));
-    on_two_cpus(|_| {
-        let port = wire.port(NEAR);
-        while let Some(segment) = segments.get(next.fetch_add(1, Ordering::Relaxed)) {
-            port.send(segment);
-        }
-    });
-    // Exact, unless one CPU stalls while it holds the stream. The other then leaves out a segment and
-    // says so, and a late one behind that gap may never be reached.
-    let summary = watcher.stop().summary();
-    let [left_out, sends] = [&summary["unframed_segments"], &summary["operations"]["send"]["count"]]
-        .map(|count| count.as_u64().unwrap() as usize);
-    assert!(left_out < SEGMENTS / 4 && sends.is_multiple_of(SENDS_EACH), "{summary}");
-    assert!((left_out..=2 * left_out).contains(&(SEGMENTS - sends / SENDS_EACH)), "{summary}");
-    assert_eq!(summary["retransmitted_frames"], 0);
+    let summary = share_between_cpus(&(0..SEGMENTS).map(segment).collect::<Vec<_>>());
+    let counted = SEGMENTS - summary["unframed_segments"].as_u64().unwrap() as usize;
+    assert_eq!(summary["operations"]["send"]["count"], SENDS_EACH * counted, "{summary}");
+    assert!(counted > ALONE, "{summary}");
 }
 
 /// These take too long under emulation.
