@@ -100,27 +100,15 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     #[inline(always)]
     pub(in crate::step) fn next_fpdu(&mut self, counters: &SharedCounters, stream: &mut Stream) -> bool {
         let walk = &mut self.scratch.walk;
-        let is_open = |chain: usize| {
-            let Span { start, end } = stream.chains[chain];
-            if chain == 0 { stream.framed != 0 } else { start != end }
-        };
-        // Gaps first, so that FPDUs are met in the order of the stream.
-        let Some(chain) =
-            (0..CHAINS).rev().find(|&chain| is_open(chain) && walk.source.contains(wanted(stream, chain)))
-        else {
+        let chain = chain_within(stream, walk.source);
+        if chain == CHAINS {
             return self.next_source(stream);
-        };
+        }
         let chain = E::opaque(chain) % CHAINS;
         (walk.fpdu.start, walk.moved) = (stream.chains[chain].start, 1);
 
         match self.read_fpdu(stream) {
-            Progress::Cut => {
-                // Gathered again, since `read_fpdu` removed any marker and the stash must keep it.
-                self.gather(stream);
-                let walk = &self.scratch.walk;
-                stream.stash = walk.window.first_chunk().copied().unwrap_or_default();
-                (stream.stash_start, stream.stashed) = (walk.fpdu.start, walk.gathered as u8);
-            }
+            Progress::Cut => self.stash_headers(stream),
             Progress::Lost if chain == 0 => self.lose_framing(stream),
             Progress::Lost => {
                 self.scratch.totals.unframed += 1;
@@ -138,6 +126,16 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             }
         }
         true
+    }
+
+    /// Keeps the start of the headers for the segment that has the rest.
+    #[inline(never)]
+    fn stash_headers(&mut self, stream: &mut Stream) {
+        // Gathered again, since `read_fpdu` removed any marker and the stash must keep it.
+        self.gather(stream);
+        let walk = &self.scratch.walk;
+        stream.stash = walk.window.first_chunk().copied().unwrap_or_default();
+        (stream.stash_start, stream.stashed) = (walk.fpdu.start, walk.gathered as u8);
     }
 
     /// Turns to the next parked segment, and frees those that the stream has left behind.
@@ -241,6 +239,21 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
 #[inline(always)]
 fn parking_index(owner: u64, slot: u32) -> usize {
     (owner as u32).wrapping_add(slot) as usize % PARKING_SLOTS
+}
+
+/// The chain that goes on in `source`, or [`CHAINS`] for none. Not inlined, because its caller lies
+/// on the deepest path of calls, whose stack frames have 512 bytes between them.
+#[inline(never)]
+fn chain_within(stream: &Stream, source: Span) -> usize {
+    let is_open = |chain: usize| {
+        let Span { start, end } = stream.chains[chain];
+        if chain == 0 { stream.framed != 0 } else { start != end }
+    };
+    // Gaps first, so that FPDUs are met in the order of the stream.
+    (0..CHAINS)
+        .rev()
+        .find(|&chain| is_open(chain) && source.contains(wanted(stream, chain)))
+        .unwrap_or(CHAINS)
 }
 
 /// The first byte that a chain has not got yet.
