@@ -38,7 +38,7 @@ pub trait Env: Sized {
         index
     }
 
-    /// The defaults of this and the next three are for one thread.
+    /// The defaults of this and the next two are for one thread.
     #[inline(always)]
     fn add(counter: &Shared<u64>, amount: u64) {
         counter.0.set(counter.0.get().wrapping_add(amount));
@@ -52,12 +52,6 @@ pub trait Env: Sized {
     #[inline(always)]
     fn store<T: Copy>(word: &Shared<T>, value: T) {
         word.0.set(value);
-    }
-
-    /// Returns what the word held.
-    #[inline(always)]
-    fn swap(word: &Shared<u32>, new: u32) -> u32 {
-        word.0.replace(new)
     }
 
     #[inline(always)]

@@ -218,12 +218,14 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
 
         // A NAK, and the first frame of a read response, acknowledge only the PSNs before their own.
         let reach = record.psn.plus(if nak.is_some() || !shape.last { -1 } else { 0 });
-        // One swap in place of the lock: each response learns of exactly one before it.
-        let early = (E::load(&flow.hints.responses) >> PSN_BITS) as u16;
+        // No lock: two responses that race name the same predecessor, but then either one gives the
+        // same latency.
+        let before = E::load(&flow.hints.responses);
+        let early = (before >> PSN_BITS) as u16;
         let counted = if nak.is_some() { early.max(1) } else { (early + 1).min(EARLY_RECORDS) };
-        let before = E::swap(&flow.hints.responses, u32::from(counted) << PSN_BITS | reach.get());
+        E::store(&flow.hints.responses, u32::from(counted) << PSN_BITS | reach.get());
         record.previous = Psn::new(before);
-        if before >> PSN_BITS == 0 {
+        if early == 0 {
             record.flags |= TransportRecord::FIRST_RESPONSE;
         }
         let sampler = Sampler::new(&self.env, &record.head.key);

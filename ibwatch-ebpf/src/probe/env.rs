@@ -106,11 +106,6 @@ impl<C: Stages> Env for Kernel<C> {
     }
 
     #[inline(always)]
-    fn swap(word: &Shared<u32>, new: u32) -> u32 {
-        atomic::swap(word, new)
-    }
-
-    #[inline(always)]
     fn repeat(limit: u32, body: impl FnMut() -> bool) -> bool {
         repeat(limit, body)
     }
