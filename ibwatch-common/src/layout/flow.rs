@@ -70,11 +70,6 @@ impl FlowKey {
         self.protocol().map(Protocol::transport)
     }
 
-    #[inline(always)]
-    pub fn is_iwarp(&self) -> bool {
-        self.protocol == Protocol::Iwarp as u32
-    }
-
     /// The flow between the same hosts that goes the other way, to `id`.
     #[inline(always)]
     pub fn opposite(&self, id: u32) -> Self {

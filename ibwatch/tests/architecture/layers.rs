@@ -6,7 +6,7 @@ use crate::{modules::Crate, references};
 
 const HELPERS: &str = "units kernel privileges diagnostics stop";
 const TRANSPORTS: &str = "analysis/roce analysis/iwarp analysis/management analysis/host";
-const ABOVE_TRANSPORTS: &str = "model analysis/flows";
+const ABOVE_TRANSPORTS: &str = "units model analysis/flows";
 /// The crate's root.
 const ROOT: &str = "lib";
 const EVERYTHING: &str = "*";

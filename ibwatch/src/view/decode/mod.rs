@@ -10,7 +10,7 @@ use std::io::{self, Write};
 
 pub use fields::Dissected;
 use ibwatch_common::{
-    layout::FlowKey,
+    layout::{FlowKey, Transport},
     wire::{Header, network::Tcp, table::Table},
 };
 pub use mad::Ended;
@@ -62,10 +62,10 @@ impl Decoded {
         let transport = parsed.bytes.get(start as usize..).unwrap_or_default();
         let transport =
             transport.get(..length as usize).filter(|_| !parsed.is_malformed).unwrap_or(transport);
-        let (mut summary, above) = if parsed.key.is_iwarp() {
-            iwarp::dissect(transport, length, parsed.fpdus)
-        } else {
-            transport::dissect(transport, length)
+        let (mut summary, above) = match parsed.key.transport() {
+            Some(Transport::Tcp) => iwarp::dissect(transport, length, parsed.fpdus),
+            Some(Transport::Bth) => transport::dissect(transport, length),
+            None => Default::default(),
         };
         if parsed.is_malformed {
             summary += " [malformed]";

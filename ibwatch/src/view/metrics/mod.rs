@@ -194,6 +194,7 @@ impl Metrics {
             ("unknown_opcode", totals.unknown_opcodes),
             ("flow_table_full", totals.untracked),
             ("unframed", totals.unframed),
+            ("contended", totals.contended),
             ("other_gre", totals.other_gre),
         ] {
             series.add(&families::UNANALYSED, &[reason], count as f64);

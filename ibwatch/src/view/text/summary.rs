@@ -99,6 +99,7 @@ fn not_analysed(snapshot: &Snapshot) -> Vec<String> {
         (totals.cut, "cut-off header"),
         (totals.unknown_opcodes, "unknown opcode"),
         (totals.unframed, "unframed iWARP segment"),
+        (totals.contended, "contended frame"),
         (snapshot.source.lost_events(), "lost event"),
     ]);
     if totals.other_gre != 0 {

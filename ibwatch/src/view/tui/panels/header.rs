@@ -66,6 +66,7 @@ fn completeness(snapshot: &Snapshot, has_ended: bool) -> Line<'static> {
         + totals.cut
         + totals.unknown_opcodes
         + totals.unframed
+        + totals.contended
         + snapshot.overflow[Limit::Flows];
     let unanalysed = (unanalysed != 0).then(|| {
         Span::styled(format!(", {} not analysed", units::number(unanalysed as f64)), theme::TROUBLE)
