@@ -3,6 +3,7 @@
 
 mod iwarp;
 mod mad;
+mod packet;
 mod path;
 mod roce;
 
@@ -10,8 +11,9 @@ use alloc::vec::Vec;
 
 pub use iwarp::{IwarpConnection, TcpSender, fpdu};
 pub use mad::{Datagram, Handshake, Segmenter};
+pub use packet::Packet;
 pub use path::{Path, Tunnel};
-pub use roce::{Connection, Exchange, Packet};
+pub use roce::{Connection, Exchange};
 
 use crate::wire::Header;
 
