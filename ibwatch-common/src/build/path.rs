@@ -57,12 +57,21 @@ impl Path {
 
     /// A RoCEv2 frame with a valid ICRC.
     pub fn roce(&mut self, packet: &Packet) -> Vec<u8> {
-        let transport = packet.bytes();
-        let mut frame = self.udp(ROCE_V2_PORT, &transport.clone().and_bytes(&[0; ICRC_SIZE as usize]));
-        let network_at = Ethernet::SIZE as usize + Vlan::SIZE as usize * self.vlans.len();
-        let icrc_at = frame.len() - ICRC_SIZE as usize;
-        let icrc = invariant_crc(&frame[network_at..icrc_at], transport.len());
-        frame[icrc_at..].copy_from_slice(&icrc.to_le_bytes());
+        self.roce_cut(packet, usize::MAX)
+    }
+
+    /// The first `snap_length` bytes of [`Self::roce`], without the work of building the rest.
+    pub fn roce_cut(&mut self, packet: &Packet, snap_length: usize) -> Vec<u8> {
+        let headers = self.udp_headers(ROCE_V2_PORT, packet.length() + ICRC_SIZE as usize);
+        let icrc_at = headers.len() + packet.length();
+        let mut frame = packet.append_to(headers);
+        frame.resize(icrc_at.min(snap_length), 0);
+        if icrc_at < snap_length {
+            let network_at = Ethernet::SIZE as usize + Vlan::SIZE as usize * self.vlans.len();
+            let icrc = invariant_crc(&frame[network_at..], packet.length());
+            frame.extend(icrc.to_le_bytes());
+            frame.truncate(snap_length);
+        }
         frame
     }
 
@@ -98,9 +107,7 @@ impl Path {
 
     /// The checksum is left 0, as RoCE leaves it.
     pub fn udp(&mut self, destination_port: u16, payload: &[u8]) -> Vec<u8> {
-        let length = (Udp::SIZE as usize + payload.len()) as u16;
-        let udp = Udp { source_port: self.source_port, destination_port, length, checksum: 0 };
-        self.ip(ip_protocol::UDP, &Vec::new().and(&udp).and_bytes(payload))
+        self.udp_headers(destination_port, payload.len()).and_bytes(payload)
     }
 
     pub fn tunnel(&mut self, tunnel: Tunnel, frame: &[u8]) -> Vec<u8> {
@@ -125,18 +132,28 @@ impl Path {
     }
 
     pub fn ip(&mut self, protocol: u8, payload: &[u8]) -> Vec<u8> {
+        self.ip_headers(protocol, payload.len()).and_bytes(payload)
+    }
+
+    fn udp_headers(&mut self, destination_port: u16, payload_length: usize) -> Vec<u8> {
+        let length = Udp::SIZE as usize + payload_length;
+        let udp = Udp { source_port: self.source_port, destination_port, length: length as u16, checksum: 0 };
+        self.ip_headers(ip_protocol::UDP, length).and(&udp)
+    }
+
+    fn ip_headers(&mut self, protocol: u8, payload_length: usize) -> Vec<u8> {
         let (IpAddr::V4(source), IpAddr::V4(destination)) = (self.source.ip(), self.destination.ip()) else {
             let ip = Ipv6 {
                 version: 6,
                 traffic_class: self.traffic_class,
                 flow_label: 0,
-                payload_length: payload.len() as u16,
+                payload_length: payload_length as u16,
                 next_header: protocol,
                 hop_limit: self.hop_limit,
                 source: self.source,
                 destination: self.destination,
             };
-            return self.link(ether_type::IPV6).and(&ip).and_bytes(payload);
+            return self.link(ether_type::IPV6).and(&ip);
         };
         self.ip_id = self.ip_id.wrapping_add(1);
         // Zeros end the list of options, and add nothing to the checksum.
@@ -145,7 +162,7 @@ impl Path {
             version: 4,
             header_words: 5 + self.ip_options,
             traffic_class: self.traffic_class,
-            length: (Ipv4::SIZE as usize + options.len() + payload.len()) as u16,
+            length: (Ipv4::SIZE as usize + options.len() + payload_length) as u16,
             id: self.ip_id,
             dont_fragment: true,
             hop_limit: self.hop_limit,
@@ -156,7 +173,7 @@ impl Path {
         };
         let sum: u32 = ip.pack().as_chunks().0.iter().map(|&half| u32::from(u16::from_be_bytes(half))).sum();
         ip.checksum = !((sum % 0xffff) as u16);
-        self.link(ether_type::IPV4).and(&ip).and_bytes(&options).and_bytes(payload)
+        self.link(ether_type::IPV4).and(&ip).and_bytes(&options)
     }
 
     fn link(&self, network: u16) -> Vec<u8> {
@@ -165,7 +182,9 @@ impl Path {
         let type_at = |depth: usize| if depth < self.vlans.len() { ether_type::VLAN } else { network };
         let ethernet =
             Ethernet { destination: mac(self.destination), source: mac(self.source), ether_type: type_at(0) };
-        self.vlans.iter().enumerate().fold(Vec::new().and(&ethernet), |frame, (depth, &id)| {
+        // Room for the headers that follow.
+        let frame = Vec::with_capacity(128).and(&ethernet);
+        self.vlans.iter().enumerate().fold(frame, |frame, (depth, &id)| {
             frame.and(&Vlan { id, ether_type: type_at(depth + 1), ..Vlan::default() })
         })
     }
@@ -174,7 +193,8 @@ impl Path {
 /// The CRC of an IP packet whose last `transport_length` bytes start with the BTH, taken with all
 /// ones in place of an LRH and of the fields that routers change.
 fn invariant_crc(packet: &[u8], transport_length: usize) -> u32 {
-    let mut masked = packet.to_vec();
+    let mut covered = [&[0xff; 8], packet].concat();
+    let masked = &mut covered[8..];
     let bth_at = packet.len() - transport_length;
     let variant: &[usize] = if packet[0] >> 4 == 4 {
         &[1, 8, 10, 11]
@@ -185,5 +205,22 @@ fn invariant_crc(packet: &[u8], transport_length: usize) -> u32 {
     for &at in variant.iter().chain(&[bth_at - 2, bth_at - 1, bth_at + 4]) {
         masked[at] = 0xff;
     }
-    crc32fast::hash(&[0xff; 8].to_vec().and_bytes(&masked))
+    crc32fast::hash(&covered)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Packet, Path};
+    use crate::wire::{Opcode, Psn};
+
+    #[test]
+    fn a_cut_frame_is_the_start_of_the_whole_one() {
+        let path = Path::new([10, 0, 0, 1], [10, 0, 0, 2]);
+        let packet = Packet::new(Opcode::SEND_ONLY, 17, Psn::new(5)).and_zeros(21);
+        let whole = path.clone().roce(&packet);
+        assert_eq!(whole.len(), 14 + 20 + 8 + 12 + 24 + 4);
+        for snap_length in 0..90 {
+            assert_eq!(path.clone().roce_cut(&packet, snap_length), whole[..snap_length.min(82)]);
+        }
+    }
 }
