@@ -19,5 +19,7 @@ pub mod build;
 pub mod host;
 pub mod layout;
 mod named;
+#[cfg(feature = "build")]
+pub mod sim;
 pub mod step;
 pub mod wire;

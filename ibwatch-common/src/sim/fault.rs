@@ -1,0 +1,94 @@
+//! What goes wrong: random loss, and faults of hosts, paths and the job.
+
+/// Where a frame goes missing, relative to the point of capture.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// Neither seen nor delivered.
+    Before,
+    /// Seen, but not delivered.
+    Behind,
+    /// Delivered, but not seen.
+    Capture,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Traffic {
+    Requests,
+    Responses,
+    Both,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Loss {
+    pub place: Place,
+    pub probability: f64,
+    pub traffic: Traffic,
+    /// Only of frames to this host.
+    pub towards: Option<usize>,
+}
+
+impl Loss {
+    /// Of all frames.
+    pub fn new(place: Place, probability: f64) -> Self {
+        Self { place, probability, traffic: Traffic::Both, towards: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// The host sends and answers nothing, for good.
+    Dead { host: usize, at: u64 },
+    /// The host's link is down. Its application and its retry timers go on. Several make a flap.
+    Outage { host: usize, at: u64, until: u64 },
+    /// The application posts nothing more. Its NIC still answers.
+    Stopped { host: usize, at: u64 },
+    /// The application posts `delay` later in each step.
+    Slow { host: usize, at: u64, delay: u64 },
+    /// Frames longer than `above` bytes are dropped: all, or those to one host.
+    BlackHole { above: usize, place: Place, towards: Option<usize> },
+    /// The job ends, and `pause` later runs again from its first step, on the same QP numbers and
+    /// first PSNs. What was posted before `at` may complete in the pause. With `mid_message`, each
+    /// QP instead goes on until it has sent the first packet of one more message, and stops there.
+    Restart { at: u64, pause: u64, mid_message: bool },
+}
+
+impl Fault {
+    pub(super) fn culprit(self) -> Option<usize> {
+        match self {
+            Self::Dead { host, .. }
+            | Self::Outage { host, .. }
+            | Self::Stopped { host, .. }
+            | Self::Slow { host, .. } => Some(host),
+            Self::BlackHole { place, towards, .. } => towards.filter(|_| place != Place::Capture),
+            Self::Restart { .. } => None,
+        }
+    }
+
+    pub(super) fn kills(self, victim: usize, now: u64) -> bool {
+        matches!(self, Self::Dead { host, at } if host == victim && at <= now)
+    }
+
+    pub(super) fn disconnects(self, victim: usize, now: u64) -> bool {
+        self.kills(victim, now)
+            || matches!(self, Self::Outage { host, at, until } if host == victim && (at..until).contains(&now))
+    }
+
+    pub(super) fn stops_posting(self, victim: usize, now: u64) -> bool {
+        match self {
+            Self::Dead { host, at } | Self::Stopped { host, at } => host == victim && at <= now,
+            Self::Restart { at, pause, mid_message } => !mid_message && (at..at + pause).contains(&now),
+            _ => false,
+        }
+    }
+
+    pub(super) fn posting_delay(self, victim: usize, now: u64) -> u64 {
+        match self {
+            Self::Slow { host, at, delay } if host == victim && at <= now => delay,
+            _ => 0,
+        }
+    }
+
+    pub(super) fn cuts_messages(self, now: u64) -> bool {
+        matches!(self, Self::Restart { at, pause, mid_message: true } if (at..at + pause).contains(&now))
+    }
+}

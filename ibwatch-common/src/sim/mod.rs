@@ -1,0 +1,35 @@
+//! A seeded discrete-event simulator of reliable connections on a RoCEv2 fabric.
+//!
+//! A [`Scenario`] runs as an iterator over the frames that one point of capture sees. Its [`Truth`]
+//! is kept by the simulated applications, NICs and network, so it owes nothing to the parser under test.
+//!
+//! Times are in nanoseconds since the start. Inside the simulator a PSN is a `u64` that counts from
+//! the connection's first, and wraps only when it is put in a frame.
+
+mod encode;
+mod fault;
+mod job;
+mod message;
+mod network;
+mod observer;
+mod packet;
+mod ports;
+mod queue;
+mod requester;
+mod responder;
+mod scenario;
+mod simulator;
+#[cfg(test)]
+mod tests;
+mod topology;
+mod truth;
+
+pub use encode::Frame;
+pub use fault::{Fault, Loss, Place, Traffic};
+pub use scenario::{
+    Acks, FirstPsn, MICROSECOND, MILLISECOND, Recovery, Retry, SECOND, Scenario, SourcePorts, Topology,
+    Workload,
+};
+pub use simulator::Simulator;
+pub use topology::{Endpoint, Pair, address};
+pub use truth::{GaveUp, Latencies, Operations, Truth};

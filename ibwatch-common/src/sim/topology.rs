@@ -1,0 +1,73 @@
+//! Who is connected to whom, by which addresses and QP numbers.
+
+use alloc::{vec, vec::Vec};
+use core::{iter, net::Ipv4Addr};
+
+use fastrand::Rng;
+
+use super::scenario::{FirstPsn, Scenario, Topology};
+use crate::wire::Psn;
+
+/// Host 0 is 10.0.0.1, and the others follow.
+pub fn address(host: usize) -> Ipv4Addr {
+    Ipv4Addr::from_bits(0x0a00_0001 + host as u32)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Endpoint {
+    pub host: usize,
+    pub address: Ipv4Addr,
+    pub qp: u32,
+}
+
+/// The two ends of a connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pair {
+    pub requester: Endpoint,
+    pub responder: Endpoint,
+    pub first_psn: Psn,
+}
+
+pub fn connect(scenario: &Scenario, rng: &mut Rng) -> Vec<Pair> {
+    let links = links(scenario.topology, scenario.hosts);
+    let mut qp_counts = vec![0; scenario.hosts];
+    for &(from, to) in &links {
+        qp_counts[from] += scenario.qps_per_link;
+        qp_counts[to] += scenario.qps_per_link;
+    }
+    let mut unused: Vec<_> = qp_counts.into_iter().map(|count| qp_numbers(count, rng)).collect();
+    let mut endpoint = |host: usize| {
+        let qp = unused[host].pop().expect("each end was counted");
+        Endpoint { host, address: address(host), qp }
+    };
+    let connections = links.into_iter().flat_map(|link| iter::repeat_n(link, scenario.qps_per_link));
+    let pair = |(from, to)| Pair {
+        requester: endpoint(from),
+        responder: endpoint(to),
+        first_psn: match scenario.first_psn {
+            FirstPsn::Zero => Psn::new(0),
+            FirstPsn::Random => Psn::new(rng.u32(..)),
+            FirstPsn::NearWrap => Psn::new(0).plus(-rng.i32(1..=32)),
+        },
+    };
+    connections.map(pair).collect()
+}
+
+fn links(topology: Topology, hosts: usize) -> Vec<(usize, usize)> {
+    match topology {
+        Topology::Pair => vec![(0, 1)],
+        Topology::Ring => (0..hosts).map(|from| (from, (from + 1) % hosts)).collect(),
+        Topology::AllToAll => {
+            (0..hosts).flat_map(|from| (1..hosts).map(move |hops| (from, (from + hops) % hosts))).collect()
+        }
+        Topology::Incast => (1..hosts).map(|from| (from, 0)).collect(),
+    }
+}
+
+/// Consecutive, as a NIC hands them out, but shuffled so that they do not give the pairs away.
+/// The ranges of different hosts overlap, as they do in a cluster of like machines.
+fn qp_numbers(count: usize, rng: &mut Rng) -> Vec<u32> {
+    let mut numbers: Vec<_> = (rng.u32(0x100..0x200)..).take(count).collect();
+    rng.shuffle(&mut numbers);
+    numbers
+}

@@ -1,0 +1,79 @@
+//! What really happened.
+
+use alloc::{collections::BTreeSet, vec::Vec};
+
+use super::{fault::Place, scenario::Scenario, topology::Pair};
+use crate::wire::Operation;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Truth {
+    /// Seen at the point of capture.
+    pub frames: u64,
+    /// Of those frames, before the snap length cut them.
+    pub bytes: u64,
+    pub pairs: Vec<Pair>,
+    /// Request frames that were sent again, whether or not they were seen.
+    pub retransmitted: u64,
+    /// Those that were seen.
+    pub retransmitted_seen: u64,
+    /// Those that were seen with a PSN that had been seen before. A read shows all the PSNs it takes.
+    pub retransmitted_seen_twice: u64,
+    /// Seen at the point of capture.
+    pub sequence_naks: u64,
+    /// Of retry timers, including the last before a QP gives up.
+    pub timeouts: u64,
+    pub gave_up: Vec<GaveUp>,
+    /// The hosts that the scenario's faults and losses single out.
+    pub culprits: BTreeSet<usize>,
+    operations: [Operations; Operation::ALL.len()],
+}
+
+impl Truth {
+    pub(super) fn new(scenario: &Scenario, pairs: Vec<Pair>) -> Self {
+        let faulty = scenario.faults.iter().filter_map(|fault| fault.culprit());
+        let lossy = scenario.losses.iter().filter(|loss| loss.place != Place::Capture);
+        let culprits = faulty.chain(lossy.filter_map(|loss| loss.towards)).collect();
+        Self { pairs, culprits, ..Self::default() }
+    }
+
+    pub fn of(&self, operation: Operation) -> &Operations {
+        &self.operations[operation as usize]
+    }
+
+    pub(super) fn of_mut(&mut self, operation: Operation) -> &mut Operations {
+        &mut self.operations[operation as usize]
+    }
+}
+
+/// The operations of one kind.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Operations {
+    pub posted: u64,
+    pub completed: u64,
+    /// The payload of those that completed.
+    pub bytes: u64,
+    pub latencies: Latencies,
+}
+
+/// At the point of capture, from the last packet of a request to the first response that completes
+/// it. Only of operations that completed, were never resent, and had both these frames seen.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Latencies {
+    pub count: u64,
+    pub min: u64,
+    pub max: u64,
+}
+
+impl Latencies {
+    pub(super) fn record(&mut self, latency: u64) {
+        self.min = if self.count == 0 { latency } else { self.min.min(latency) };
+        self.max = self.max.max(latency);
+        self.count += 1;
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct GaveUp {
+    pub pair: Pair,
+    pub at: u64,
+}
