@@ -1,6 +1,13 @@
 //! The loop that drives the sources, the analysis and the views.
 
+mod intervals;
+#[cfg(test)]
+mod tests;
+mod timer;
+
 use anyhow::Result;
+use intervals::{Boundary, Intervals};
+use timer::Timer;
 
 use crate::{
     analysis::{Analysis, TICK},
@@ -39,20 +46,6 @@ enum Occasion {
     End,
 }
 
-/// Falls due once in each period. A reader that was stopped for a while does not make up those that it missed.
-struct Timer {
-    due: u64,
-    period: u64,
-}
-
-impl Timer {
-    fn has_expired(&mut self, now: Moment) -> bool {
-        let late = now.steady.checked_sub(self.due);
-        self.due += late.map_or(0, |late| self.period * (1 + late / self.period));
-        late.is_some()
-    }
-}
-
 fn sink<'a>(analysis: &'a mut Analysis, recorder: &'a mut Option<Recorder>) -> impl FnMut(Input<'_>) + 'a {
     move |input| {
         if let (Some(recorder), Input::Record(record, at)) = (recorder.as_mut(), &input) {
@@ -69,32 +62,32 @@ impl Session {
             (self.sources.now().steady, self.sources.is_live(), self.view.interval_scope());
         let end = schedule.duration.map_or(u64::MAX, |duration| start.saturating_add(duration));
         let mut tick = Timer { due: start + TICK, period: TICK };
-        let mut interval =
-            Timer { due: scope.map_or(u64::MAX, |_| start + schedule.interval), period: schedule.interval };
-        let mut interval_start = start;
+        let mut intervals = Intervals::new(start, scope.map(|_| schedule.interval));
 
+        let mut frames = 0;
         let failure = loop {
-            let until = interval.due.min(tick.due).min(end);
+            let until = intervals.due().min(tick.due).min(end);
             let progress = self.sources.poll(until, &mut sink(&mut self.analysis, &mut self.recorder));
-            let now = self.sources.now();
+            let (now, silence) = (self.sources.now(), self.sources.silence());
             match progress {
                 Err(error) => break Some(error),
                 Ok(Progress::Ended) => break None,
-                Ok(Progress::Running) if now.steady >= end || self.controls.stop.is_requested() => {
+                Ok(Progress::Running) if now.steady + silence >= end || self.controls.stop.is_requested() => {
                     break None;
                 }
                 Ok(Progress::Running) => {}
             }
 
-            let closing = scope.filter(|_| interval.has_expired(now));
-            if tick.has_expired(now) {
-                self.collect(now, Occasion::Tick);
-            } else if closing.is_some() || self.controls.is_scrape_waiting() {
-                self.collect(now, Occasion::Display);
+            let pause = self.sources.pause();
+            let boundary = intervals.boundary(now.steady, pause.as_ref(), silence);
+            if tick.has_expired(now.steady, pause.as_ref()) {
+                frames = self.collect(now, Occasion::Tick).totals.frames;
+            } else if boundary.is_some() || self.controls.is_scrape_waiting() {
+                frames = self.collect(now, Occasion::Display).totals.frames;
             }
             self.pass_on_events();
-            if let Some(scope) = closing {
-                let snapshot = self.close_interval(scope, now, &mut interval_start);
+            let closed = boundary.and_then(|boundary| intervals.close(boundary, now, frames));
+            if let Some(snapshot) = self.close_interval(scope, closed) {
                 self.view.interval(&snapshot);
             }
             self.view.flush()?;
@@ -103,14 +96,15 @@ impl Session {
         self.sources.stop(&mut sink(&mut self.analysis, &mut self.recorder));
         let now = self.sources.now();
         self.view.stop_dropping();
+        let frames = self.collect(now, Occasion::End).totals.frames;
         // An input that is unreadable from its start has nothing to sum up.
-        if self.collect(now, Occasion::End).totals.frames == 0
+        if frames == 0
             && !is_live
             && let Some(error) = failure
         {
             return Err(error);
         }
-        if let Some(last) = scope.map(|scope| self.close_interval(scope, now, &mut interval_start))
+        if let Some(last) = self.close_interval(scope, intervals.close(Boundary::Due, now, frames))
             && !last.overall.is_empty()
             && last.elapsed != 0
         {
@@ -143,9 +137,9 @@ impl Session {
         stats
     }
 
-    fn close_interval(&mut self, scope: Scope, now: Moment, start: &mut u64) -> Snapshot {
-        let elapsed = now.steady - std::mem::replace(start, now.steady);
-        without(&self.muted, self.analysis.close_interval(scope, now, elapsed))
+    fn close_interval(&mut self, scope: Option<Scope>, closed: Option<(Moment, u64)>) -> Option<Snapshot> {
+        let (scope, (end, elapsed)) = scope.zip(closed)?;
+        Some(without(&self.muted, self.analysis.close_interval(scope, end, elapsed)))
     }
 
     fn pass_on_events(&mut self) {

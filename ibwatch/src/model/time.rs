@@ -66,6 +66,11 @@ impl Moment {
         Timestamp(self.wall)
     }
 
+    #[must_use]
+    pub fn after(self, nanoseconds: u64) -> Self {
+        Self { steady: self.steady + nanoseconds, wall: self.wall.wrapping_add(nanoseconds), ..self }
+    }
+
     /// For timers: how long ago `earlier` was, roughly.
     pub fn age_of(self, earlier: Self) -> u64 {
         self.steady.saturating_sub(earlier.steady)

@@ -58,6 +58,13 @@ pub struct Controls {
 }
 
 impl Controls {
+    /// With neither signals nor a server behind them.
+    #[cfg(test)]
+    pub fn detached() -> Self {
+        let (stop, flags, expositions) = Default::default();
+        Self { stop, flags, expositions, published: Instant::now() }
+    }
+
     pub fn is_scrape_waiting(&self) -> bool {
         self.flags.scrape_waiting.load(Ordering::Relaxed) && self.published.elapsed() >= REFRESH_GAP
     }

@@ -1,6 +1,6 @@
 //! Runs sources side by side, and hands on their inputs in the order of their times.
 
-use std::time::Duration;
+use std::{ops::Range, time::Duration};
 
 use anyhow::Result;
 
@@ -40,6 +40,18 @@ impl Merge {
         slowest
             .or_else(|| self.ended.iter().map(|source| source.now()).max_by_key(|now| now.steady))
             .unwrap_or_default()
+    }
+
+    /// For how long no source has delivered anything, if all are streams.
+    pub fn silence(&self) -> u64 {
+        self.running.iter().map(|source| source.silence()).min().unwrap_or(0)
+    }
+
+    /// The time around now in which no source has an input, if that is known.
+    pub fn pause(&self) -> Option<Range<u64>> {
+        self.running.iter().map(|source| source.pause()).reduce(|one, other| {
+            one.zip(other).map(|(one, other)| one.start.max(other.start)..one.end.min(other.end))
+        })?
     }
 
     /// Hands on a bounded batch of inputs. A capture stops at `until`. Live sources go on to the

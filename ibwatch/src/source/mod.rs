@@ -11,7 +11,7 @@ pub mod replay;
 pub mod sysfs;
 pub mod watch;
 
-use std::time::Duration;
+use std::{ops::Range, time::Duration};
 
 use anyhow::Result;
 pub use merge::{Merge, Progress};
@@ -31,6 +31,17 @@ pub trait Source {
 
     /// All inputs from before this have been handed on.
     fn now(&self) -> Moment;
+
+    /// For how many nanoseconds a stream has delivered nothing. Its own time stands still meanwhile,
+    /// since the frames may only be held up.
+    fn silence(&self) -> u64 {
+        0
+    }
+
+    /// From its last input to its next, if it has read that already.
+    fn pause(&self) -> Option<Range<u64>> {
+        None
+    }
 
     /// The time of its next input; `u64::MAX` if a live source has none yet, and None at its end.
     fn next_time(&mut self) -> Result<Option<u64>>;

@@ -272,7 +272,7 @@ fn copies_without_an_ip_id_are_told_by_their_time() {
 
 #[test]
 fn a_clock_step_gives_no_false_latency_and_expires_nothing() {
-    for step in [-3600, -1, 600, 40_000_000] {
+    for step in [-3600, -1, 200_000, 40_000_000] {
         let (mut tape, mut requester) = (Tape::new(), connection(17, 18));
         round(&mut tape, &mut requester);
         let spanning = requester.fetch_add(0, 1, 0);

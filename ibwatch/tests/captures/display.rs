@@ -165,8 +165,6 @@ fn muted_congestion_still_makes_a_dscp_mismatch_grave() {
     assert_eq!(findings(&tape.read(&["--mute", "congestion"]).summary()), ["dscp_mismatch:warning"]);
 }
 
-/// Time passes on an idle stream. Each scrape therefore falls into a pause of the capture that is far
-/// longer than the scrape, so that no frame comes late.
 #[test]
 fn scrapes_change_no_finding() {
     let burst = |tape: &mut Tape, index| {

@@ -38,7 +38,7 @@ impl Instance {
         Self::start_on(Tape::new(), args, stdout)
     }
 
-    /// The frames of `tape` come with the file's header, so that no idle time passes before them.
+    /// The frames of `tape` come with the file's header.
     pub fn start_on(mut tape: Tape, args: &[&str], stdout: Stdio) -> Self {
         let mut command = Command::new(env!("CARGO_BIN_EXE_ibwatch"));
         command.args(["--read", "-", "--listen", "127.0.0.1:0"]).args(args);

@@ -73,8 +73,7 @@ impl Tape {
         self
     }
 
-    /// Lets time pass with a frame that is not RDMA every ten seconds, and one at the end. A much longer
-    /// pause would be taken for a jump of the clock, in which nothing expires.
+    /// Lets time pass with a frame that is not RDMA every ten seconds, and one at the end.
     pub fn idle(&mut self, nanoseconds: u64) -> &mut Self {
         let end = self.now + nanoseconds;
         while self.now < end {

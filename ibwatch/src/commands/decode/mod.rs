@@ -90,7 +90,7 @@ pub fn run(arguments: &Decode) -> Result<()> {
     let outcome = loop {
         let batch = match reader.next(Duration::from_secs(1)) {
             Ok(Next::Batch(batch)) => batch,
-            Ok(Next::NothingYet) => continue,
+            Ok(Next::NothingYet(_)) => continue,
             other => break other.map(drop),
         };
         for (stamp, arrival, bytes) in (0..).map_while(|index| batch.frame(index)) {

@@ -1,113 +1,158 @@
 //! Turns a capture's time stamps into steady time.
 //!
-//! Stamps jump: files are merged, clocks are set, and on one interface Soft-RoCE stamps what it
-//! receives with the uptime. A jump starts a new epoch, across which no latency is known, and moves
-//! steady time too little for anything to expire.
+//! A pause keeps its length, and a frame that is a little out of order keeps its stamp. But stamps
+//! also jump: files are joined, clocks are set, and on one interface Soft-RoCE stamps what it
+//! receives with the uptime. A jump starts a new epoch, across which no latency is known, and does
+//! not move steady time.
+//!
+//! It never looks ahead, since a stream's next frame may be long in coming.
 
-use std::time::{Duration, SystemTime};
+#[cfg(test)]
+mod tests;
+
+use std::time::SystemTime;
 
 use crate::model::{
     Clock,
     time::{MILLISECOND, SECOND},
 };
 
-/// Frames from several CPUs are written a little out of order.
-const JITTER: u64 = MILLISECOND / 10;
-/// A step back of more than this is worth telling the user of.
-const NOTABLE_STEP: u64 = 10 * MILLISECOND;
-/// A longer pause cannot be told from a jump, and no requester waits so long without resending.
-const LONGEST_PAUSE: u64 = 20 * SECOND;
-/// A longer one is certainly a jump.
-const LONGEST_IDLE: u64 = 24 * 3600 * SECOND;
+/// The queues of a NIC are captured in turns, so any number of frames may be this far out of order.
+const JITTER: u64 = 10 * MILLISECOND;
+/// A few may be this far behind. A longer step back is a jump at once.
+const LONGEST_DELAY: u64 = 250 * MILLISECOND;
+/// With this many of the last 64 frames behind by more than the jitter, the clock was set back.
+const STRAGGLER_LIMIT: u32 = 8;
+/// A frame is compared with the earliest of this many, since some of those may be stamped too late.
+const RECENT_FRAMES: usize = 16;
+/// Two clocks take turns if each stamps one frame in this many.
+const TURN_FRAMES: u64 = 64;
+/// Until they have, the other clock must fit a stamp this many times better.
+const FIRST_TURN_MARGIN: u64 = 8;
+/// A longer step forward is a jump.
+const LONGEST_PAUSE: u64 = 24 * 3600 * SECOND;
 /// Steady time starts here, so that it is never 0.
 const ORIGIN: u64 = SECOND;
+/// After a century every pause is a jump, so that no sum of times overflows.
+const HORIZON: u64 = 36_500 * LONGEST_PAUSE;
 
-#[derive(Clone, Copy)]
 struct Epoch {
     clock: Clock,
-    latest_stamp: u64,
+    /// The steady times of the last frames that were no stragglers, as a ring.
+    recent: [u64; RECENT_FRAMES],
+    next_slot: usize,
+    /// The steady time of its last frame, and that frame's number.
+    previous: u64,
+    previous_frame: u64,
+    latest: u64,
+    /// A bit for each of its last frames.
+    stragglers: u64,
+}
+
+impl Epoch {
+    fn new(number: u16, stamp: u64, now: u64) -> Self {
+        Self {
+            clock: Clock { offset: stamp.wrapping_sub(now), epoch: number },
+            recent: [now; RECENT_FRAMES],
+            next_slot: 0,
+            previous: now,
+            previous_frame: 0,
+            latest: now,
+            stragglers: 0,
+        }
+    }
+
+    /// The steady time of a stamp, if this clock can have made it.
+    fn fit(&self, stamp: u64, now: u64) -> Option<u64> {
+        let steady = stamp.wrapping_sub(self.clock.offset);
+        let in_reach = self.latest - LONGEST_DELAY..=(now + LONGEST_PAUSE).min(HORIZON);
+        let is_set_back = || self.stragglers.count_ones() + 1 >= STRAGGLER_LIMIT && self.is_straggler(steady);
+        (in_reach.contains(&steady) && !is_set_back()).then_some(steady)
+    }
+
+    fn is_straggler(&self, steady: u64) -> bool {
+        let is_behind = |other: &u64| steady + JITTER < *other;
+        is_behind(&self.latest) && (is_behind(&self.previous) || self.recent.iter().all(is_behind))
+    }
+
+    fn add(&mut self, steady: u64, frame: u64) {
+        let is_straggler = self.is_straggler(steady);
+        self.stragglers = self.stragglers << 1 | u64::from(is_straggler);
+        if !is_straggler {
+            self.recent[self.next_slot] = steady;
+            self.next_slot = (self.next_slot + 1) % RECENT_FRAMES;
+        }
+        (self.previous, self.previous_frame, self.latest) = (steady, frame, self.latest.max(steady));
+    }
 }
 
 pub struct CaptureClock {
-    /// The current one, and the one before, since two clocks may take turns.
-    epochs: [Option<Epoch>; 2],
+    /// Before the first frame, that of the computer's own clock.
+    current: Epoch,
+    /// The one before, since two clocks may take turns.
+    other: Option<Epoch>,
+    take_turns: bool,
     newest_epoch: u16,
     now: u64,
-    /// The parts of long pauses that steady time has left out.
-    skipped: u64,
+    frames: u64,
     pub jumps: u64,
 }
 
 impl CaptureClock {
     pub fn new() -> Self {
-        Self { epochs: [None; 2], newest_epoch: 0, now: ORIGIN, skipped: 0, jumps: 0 }
+        let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+        let current = Epoch::new(0, wall, ORIGIN);
+        Self { current, other: None, take_turns: false, newest_epoch: 0, now: ORIGIN, frames: 0, jumps: 0 }
     }
 
     pub fn now(&self) -> u64 {
         self.now
     }
 
-    /// Before the first frame, that is the computer's own.
     pub fn current(&self) -> Clock {
-        self.epochs[0].map_or_else(
-            || {
-                let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
-                Clock { offset: wall.wrapping_sub(self.now), epoch: 0 }
-            },
-            |epoch| epoch.clock,
-        )
+        self.current.clock
     }
 
     /// How long the capture has lasted by steady time `now`.
-    pub fn elapsed_at(&self, now: u64) -> u64 {
-        (now - ORIGIN).saturating_add(self.skipped)
-    }
-
-    /// Lets time pass without a frame, and returns the steady time.
-    pub fn wait(&mut self, time: Duration) -> u64 {
-        self.now += time.as_nanos() as u64;
-        self.now
+    pub fn elapsed_at(now: u64) -> u64 {
+        now - ORIGIN
     }
 
     /// The steady time of the next frame, whose epoch becomes the current one.
     pub fn place(&mut self, stamp: u64) -> u64 {
-        let misfit = |epoch: Option<Epoch>| {
-            let steady = stamp.wrapping_sub(epoch?.clock.offset);
-            (stamp.saturating_add(JITTER) >= epoch?.latest_stamp && steady <= self.now + LONGEST_PAUSE)
-                .then(|| steady.abs_diff(self.now))
-        };
-        let mut epoch = match (self.epochs, self.epochs.map(misfit)) {
-            ([Some(current), _], [Some(off), other]) if other.is_none_or(|other| off <= other) => current,
-            ([current, Some(previous)], [_, Some(_)]) => {
-                self.epochs[1] = current;
-                previous
+        let now = self.now;
+        if self.frames == 0 {
+            self.current = Epoch::new(0, stamp, now);
+        }
+        self.frames += 1;
+        let by_current = self.current.fit(stamp, now);
+        let by_other = self.other.as_mut().and_then(|other| Some((other.fit(stamp, now)?, other)));
+        // A pause after the clock was set back can bring it to where the old one stopped.
+        let by_other = by_other.filter(|(steady, other)| {
+            by_current.is_none_or(|rival| {
+                let margin = if self.take_turns { 1 } else { FIRST_TURN_MARGIN };
+                self.frames - other.previous_frame <= TURN_FRAMES
+                    && steady + JITTER >= now
+                    && steady.abs_diff(now) < rival.abs_diff(now) / margin
+            })
+        });
+        let steady = match (by_other, by_current) {
+            (Some((steady, other)), _) => {
+                std::mem::swap(other, &mut self.current);
+                self.take_turns = true;
+                steady
             }
-            ([current, _], _) => {
-                self.epochs[1] = current;
-                self.jump(current, stamp)
+            (None, Some(steady)) => steady,
+            (None, None) => {
+                (self.jumps, self.newest_epoch) = (self.jumps + 1, self.newest_epoch.wrapping_add(1));
+                let epoch = Epoch::new(self.newest_epoch, stamp, now);
+                self.other = Some(std::mem::replace(&mut self.current, epoch));
+                self.take_turns = false;
+                now
             }
         };
-        epoch.latest_stamp = epoch.latest_stamp.max(stamp);
-        self.epochs[0] = Some(epoch);
-        let steady = stamp.wrapping_sub(epoch.clock.offset);
-        self.now = self.now.max(steady);
+        self.current.add(steady, self.frames);
+        self.now = now.max(steady);
         steady
-    }
-
-    fn jump(&mut self, from: Option<Epoch>, stamp: u64) -> Epoch {
-        if let Some(from) = from {
-            let pause = stamp.saturating_sub(self.now.wrapping_add(from.clock.offset));
-            if (1..=LONGEST_IDLE).contains(&pause) {
-                self.now += pause.min(LONGEST_PAUSE);
-                self.skipped = self.skipped.saturating_add(pause.saturating_sub(LONGEST_PAUSE));
-            } else {
-                self.jumps += u64::from(from.latest_stamp.abs_diff(stamp) > NOTABLE_STEP);
-            }
-            self.newest_epoch = self.newest_epoch.wrapping_add(1);
-        }
-        Epoch {
-            clock: Clock { offset: stamp.wrapping_sub(self.now), epoch: self.newest_epoch },
-            latest_stamp: stamp,
-        }
     }
 }

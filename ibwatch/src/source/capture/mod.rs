@@ -5,10 +5,7 @@ mod container;
 mod link;
 mod reader;
 
-use std::{
-    path::Path,
-    time::{Duration, Instant},
-};
+use std::{ops::Range, path::Path, time::Duration};
 
 use anyhow::Result;
 pub use clock::CaptureClock;
@@ -21,8 +18,26 @@ use crate::model::{Moment, Sink, SourceStats, Vantage, VantageKind};
 /// How long a poll waits for a stream.
 const STREAM_WAIT: Duration = Duration::from_millis(50);
 
-struct CaptureSource {
-    reader: Reader,
+/// Where the frames come from.
+trait Batches {
+    fn next_batch(&mut self) -> Result<Next>;
+
+    fn stop(&self) {}
+}
+
+impl Batches for Reader {
+    fn next_batch(&mut self) -> Result<Next> {
+        self.next(STREAM_WAIT)
+    }
+
+    fn stop(&self) {
+        self.hide_progress();
+    }
+}
+
+struct CaptureSource<B> {
+    batches: B,
+    is_stream: bool,
     batch: Batch,
     /// How many of the batch's frames have been replayed.
     done: usize,
@@ -30,46 +45,79 @@ struct CaptureSource {
     due: Option<u64>,
     clock: CaptureClock,
     now: u64,
+    last_frame: u64,
+    silence: u64,
     replay: Replay,
 }
 
 pub fn open(path: &Path, settings: Settings) -> Result<Merge> {
-    let (reader, clock) = (Reader::open(path)?, CaptureClock::new());
-    let vantage = Vantage::new(VantageKind::Capture, reader.name.clone());
-    let source = CaptureSource {
-        reader,
-        batch: Batch::default(),
-        done: 0,
-        due: None,
-        now: clock.now(),
-        clock,
-        replay: Replay::new(settings),
-    };
-    Ok(Merge::new(vec![Box::new(source)], vec![vantage]))
+    let reader = Reader::open(path)?;
+    let (vantage, is_stream) = (Vantage::new(VantageKind::Capture, reader.name.clone()), reader.is_stream);
+    Ok(Merge::new(vec![Box::new(CaptureSource::new(reader, is_stream, settings))], vec![vantage]))
 }
 
-impl Source for CaptureSource {
+/// A stream that delivers its frames, and is silent, as the script says.
+#[cfg(test)]
+pub fn scripted(script: Vec<Next>) -> Merge {
+    struct Script(std::vec::IntoIter<Next>);
+
+    impl Batches for Script {
+        fn next_batch(&mut self) -> Result<Next> {
+            Ok(self.0.next().unwrap_or(Next::End))
+        }
+    }
+
+    let source = CaptureSource::new(Script(script.into_iter()), true, Settings::default());
+    Merge::new(vec![Box::new(source)], Vec::new())
+}
+
+impl<B> CaptureSource<B> {
+    fn new(batches: B, is_stream: bool, settings: Settings) -> Self {
+        let clock = CaptureClock::new();
+        Self {
+            batches,
+            is_stream,
+            batch: Batch::default(),
+            done: 0,
+            due: None,
+            now: clock.now(),
+            last_frame: clock.now(),
+            silence: 0,
+            clock,
+            replay: Replay::new(settings),
+        }
+    }
+}
+
+impl<B: Batches> Source for CaptureSource<B> {
     fn poll_period(&self) -> Option<Duration> {
         None
     }
 
     fn is_stream(&self) -> bool {
-        self.reader.is_stream
+        self.is_stream
     }
 
     fn now(&self) -> Moment {
         self.clock.current().at(self.now)
     }
 
+    fn silence(&self) -> u64 {
+        self.silence
+    }
+
+    fn pause(&self) -> Option<Range<u64>> {
+        self.due.map(|next_frame| self.last_frame..next_frame)
+    }
+
     fn next_time(&mut self) -> Result<Option<u64>> {
         if self.done == self.batch.len() {
-            let started = Instant::now();
-            match self.reader.next(STREAM_WAIT)? {
-                Next::Batch(batch) => (self.batch, self.done) = (batch, 0),
+            match self.batches.next_batch()? {
+                Next::Batch(batch) => (self.batch, self.done, self.silence) = (batch, 0, 0),
                 Next::End => return Ok(None),
-                // Time passes for a sniffer that has nothing to show, but not for a slow disk.
-                Next::NothingYet if self.reader.is_stream => self.now = self.clock.wait(started.elapsed()),
-                Next::NothingYet => {}
+                Next::NothingYet(waited) if self.is_stream => self.silence += waited.as_nanos() as u64,
+                // A slow disk is no quiet link.
+                Next::NothingYet(_) => {}
             }
         }
         let next = self.batch.frame(self.done);
@@ -87,6 +135,7 @@ impl Source for CaptureSource {
             }
             self.replay.frame(bytes, arrival, time, self.clock.current(), sink);
             (self.done, self.now) = (self.done + 1, self.now.max(time));
+            self.last_frame = self.now;
         }
     }
 
@@ -95,7 +144,7 @@ impl Source for CaptureSource {
         SourceStats {
             totals: self.replay.totals(),
             clock_jumps: self.clock.jumps,
-            duration: self.clock.elapsed_at(self.now),
+            duration: CaptureClock::elapsed_at(self.now),
             ..SourceStats::default()
         }
     }
@@ -105,6 +154,6 @@ impl Source for CaptureSource {
     }
 
     fn stop(&mut self) {
-        self.reader.hide_progress();
+        self.batches.stop();
     }
 }

@@ -8,7 +8,7 @@ use std::{
     os::fd::AsFd,
     path::Path,
     sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Result, anyhow, bail};
@@ -39,6 +39,17 @@ impl Batch {
         batch
     }
 
+    /// Ethernet frames, with their stamps.
+    #[cfg(test)]
+    pub fn of_frames<'a>(frames: impl Iterator<Item = (u64, &'a [u8])>) -> Self {
+        let (mut batch, arrival) = (Self::default(), Arrival { link: Link::ETHERNET, place: 0, cut: false });
+        for (stamp, bytes) in frames {
+            batch.frames.push((stamp, arrival, batch.bytes.len()..batch.bytes.len() + bytes.len()));
+            batch.bytes.extend(bytes);
+        }
+        batch
+    }
+
     pub fn len(&self) -> usize {
         self.frames.len()
     }
@@ -52,7 +63,8 @@ impl Batch {
 
 pub enum Next {
     Batch(Batch),
-    NothingYet,
+    /// After waiting this long.
+    NothingYet(Duration),
     End,
 }
 
@@ -113,11 +125,12 @@ impl Reader {
     }
 
     pub fn next(&self, patience: Duration) -> Result<Next> {
+        let started = Instant::now();
         match self.batches.recv_timeout(patience) {
             Ok(batch) => {
                 batch.map(Next::Batch).map_err(|cause| anyhow!("cannot read {}: {cause}", self.name))
             }
-            Err(RecvTimeoutError::Timeout) => Ok(Next::NothingYet),
+            Err(RecvTimeoutError::Timeout) => Ok(Next::NothingYet(started.elapsed())),
             Err(RecvTimeoutError::Disconnected) => Ok(Next::End),
         }
     }

@@ -9,7 +9,25 @@
 ///     why: "a sixth of the frames are marked",
 /// },
 /// ```
-pub const CORRECTIONS: &[Correction] = &[];
+pub const CORRECTIONS: &[Correction] = &[
+    Correction {
+        file: "loss-requests.jsonl",
+        edit: Edit::Replace { was: "276187000", now: "280331000" },
+        why: STALL_ACROSS_DISORDER,
+    },
+    Correction {
+        file: "loss-requests.jsonl",
+        edit: Edit::Replace { was: "276 ms", now: "280 ms" },
+        why: STALL_ACROSS_DISORDER,
+    },
+    Correction {
+        file: "loss-requests.txt",
+        edit: Edit::Replace { was: "276 ms", now: "280 ms" },
+        why: STALL_ACROSS_DISORDER,
+    },
+];
+
+const STALL_ACROSS_DISORDER: &str = "a frame that is stamped 2 ms out of order was taken for a jump of the clock, so a stall across it cost nothing";
 
 pub struct Correction {
     /// Its path under `tests/released`.

@@ -1,0 +1,133 @@
+//! Streams whose delivery is scripted, so that no test waits.
+
+use std::{cell::RefCell, io, net::Ipv4Addr, rc::Rc, time::Duration};
+
+use clap::ValueEnum;
+use ibwatch_common::{
+    build::{Connection, Path},
+    layout::Counter,
+    wire::Psn,
+};
+use serde_json::{Value, json};
+
+use super::*;
+use crate::{
+    analysis::Options,
+    model::{
+        Event,
+        time::{MILLISECOND, SECOND},
+    },
+    source::capture::{self, Batch, Next},
+    view::json::event_line,
+};
+
+type Frames = Vec<(u64, Vec<u8>)>;
+
+#[derive(Default)]
+struct Shown {
+    events: Vec<Value>,
+    /// The packets and the length of each.
+    intervals: Vec<(u64, u64)>,
+    summary: Value,
+}
+
+impl View for Rc<RefCell<Shown>> {
+    fn event(&mut self, event: Event) {
+        self.borrow_mut().events.push(json!(event_line(event)));
+    }
+
+    fn interval_scope(&self) -> Option<Scope> {
+        Some(Scope::Changes)
+    }
+
+    fn interval(&mut self, snapshot: &Snapshot) {
+        self.borrow_mut().intervals.push((snapshot.overall.counters[Counter::PACKETS], snapshot.elapsed));
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn dropped(&self) -> u64 {
+        0
+    }
+
+    fn stop_dropping(&mut self) {}
+
+    fn summary(&mut self, snapshot: &Snapshot) -> io::Result<()> {
+        self.borrow_mut().summary = json!(snapshot);
+        Ok(())
+    }
+}
+
+/// A write and its ACK every 100 ms for 5 s. Then one is sent eight times, 4 s apart, in vain.
+fn dying_peer() -> Frames {
+    let path = Path::new(Ipv4Addr::new(192, 0, 2, 1), Ipv4Addr::new(192, 0, 2, 2));
+    let (mut writer, mut frames) = (Connection::new(path, 17, 18), Vec::new());
+    for round in 0..50 {
+        let (mut write, time) = (writer.write(0, 200), round * 100 * MILLISECOND);
+        frames.extend([(time, write.request.remove(0)), (time + MILLISECOND, write.response.remove(0))]);
+    }
+    for resend in 0..8 {
+        writer.psn = Psn::new(50);
+        frames.push(((5 + 4 * resend) * SECOND, writer.write(0, 200).request.remove(0)));
+    }
+    frames
+}
+
+/// Delivers the frames with a stall of so many seconds after the first `cut`.
+fn watch(frames: &Frames, cut: usize, stall: u64, duration: Option<u64>) -> Shown {
+    let batch = |frames: &[(u64, Vec<u8>)]| {
+        let stamped = frames.iter().map(|(time, bytes)| (1_800_000_000 * SECOND + time, &bytes[..]));
+        (!frames.is_empty()).then(|| Next::Batch(Batch::of_frames(stamped)))
+    };
+    let waits = (0..4 * stall).map(|_| Next::NothingYet(Duration::from_millis(250)));
+    let script: Vec<_> =
+        batch(&frames[..cut]).into_iter().chain(waits).chain(batch(&frames[cut..])).collect();
+    let (shown, events) = (Rc::<RefCell<Shown>>::default(), EventType::value_variants().to_vec());
+    let session = Session {
+        sources: capture::scripted(script),
+        analysis: Analysis::new(Options { events: events.clone(), ..Options::default() }),
+        view: Box::new(shown.clone()),
+        printed: events,
+        muted: Vec::new(),
+        metrics: None,
+        recorder: None,
+        controls: Controls::detached(),
+    };
+    session.run(Schedule { interval: SECOND, duration }).unwrap();
+    shown.take()
+}
+
+#[test]
+fn a_stall_changes_neither_events_nor_summary() {
+    let frames = dying_peer();
+    let file = watch(&frames, 0, 0, None);
+    assert_eq!(file.summary["findings"][0]["kind"], "went_silent");
+    assert_eq!(file.summary["elapsed"], 33 * SECOND);
+    for cut in [0, 1, 2, 33, 100, 101, 102, 104, 107, 108] {
+        for stall in [2, 25, 200] {
+            let stream = watch(&frames, cut, stall, None);
+            assert_eq!(stream.events, file.events, "{stall} s after frame {cut}");
+            assert_eq!(stream.summary, file.summary, "{stall} s after frame {cut}");
+        }
+    }
+}
+
+#[test]
+fn a_stall_shows_as_empty_intervals_between_true_rates() {
+    let intervals = watch(&dying_peer(), 51, 3, None).intervals;
+    let (whole, half) = ((20, SECOND), SECOND / 2);
+    assert_eq!(intervals[..8], [whole, whole, (11, half), (0, SECOND), (0, SECOND), (9, half), whole, whole]);
+}
+
+#[test]
+fn a_silence_is_shown_once() {
+    let frames = dying_peer();
+    assert_eq!(watch(&frames, 102, 3, None).intervals, watch(&frames, 0, 0, None).intervals);
+}
+
+#[test]
+fn a_silent_stream_ends_with_its_duration() {
+    assert_eq!(watch(&dying_peer(), 20, 25, Some(10 * SECOND)).summary["rdma_frames"], 20);
+}
