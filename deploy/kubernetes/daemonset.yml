@@ -47,6 +47,7 @@ spec:
             - --output=json
             - --events=finding
             - --interval=1h
+            - --metric-idle=10m
           env:
             - name: NODE_IP
               valueFrom:

@@ -88,6 +88,10 @@ pub struct Watch {
     #[arg(long, value_name = "N", default_value_t = 100)]
     pub metric_pairs: u16,
 
+    /// Let the metrics of a pair that has been idle this long make room for a new one [default: never]
+    #[arg(long, value_name = "TIME", value_parser = time, overrides_with = "metric_idle")]
+    pub metric_idle: Option<Duration>,
+
     #[command(flatten)]
     pub filter: Filter,
 

@@ -131,8 +131,10 @@ impl Session {
         };
         self.pass_on_events();
         if let Some(metrics) = &mut self.metrics {
+            let present = without(&self.muted, self.analysis.status(now));
+            metrics.advance(now.steady, &booked, &present.findings);
             metrics.add_traffic(&booked);
-            self.controls.publish(metrics.exposition(&without(&self.muted, self.analysis.status(now))));
+            self.controls.publish(metrics.exposition(&present));
         }
         stats
     }

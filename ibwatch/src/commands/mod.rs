@@ -102,13 +102,14 @@ fn session(
     });
     // The metrics and the recorder need their events whether or not those are printed.
     let needed = events.iter().copied().chain([EventType::Reject, EventType::Finding]).collect();
+    let metric_idle = watch.metric_idle.map(|idle| idle.as_nanos() as u64);
     let session = Session {
         analysis: Analysis::new(Options {
             qps: watch.filter.qp.clone(),
             events: needed,
             watches_host: vantages.iter().any(|vantage| vantage.device.is_some()),
         }),
-        metrics: watch.listen.map(|_| Metrics::new(&vantages, watch.metric_pairs.into())),
+        metrics: watch.listen.map(|_| Metrics::new(&vantages, watch.metric_pairs.into(), metric_idle)),
         sources,
         muted: watch.mute.clone(),
         view,

@@ -10,6 +10,7 @@ mod iwarp;
 mod lab;
 mod limits;
 mod management;
+mod metric_labels;
 mod pairing;
 mod recorder;
 mod released;

@@ -1,18 +1,20 @@
 //! Prometheus metrics: counters and histograms only, so that they add up across a fleet.
 //!
-//! A series never goes away or backwards. Their number is bounded all the same: past the limits,
-//! new pairs of hosts are summed under `other`.
+//! A series never goes backwards, and their number is bounded. Past the limits, new pairs of hosts
+//! are summed under `other`, unless the user lets the series of idle pairs go away to make room.
 
 mod families;
 mod host;
 mod management;
+mod pairs;
 mod series;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use ibwatch_common::{
     layout::{Counter, Protocol, Trouble},
     wire::{Address, Operation},
 };
+use pairs::{LabelledPairs, pair};
 pub use series::Exposition;
 use series::{Family, Series};
 
@@ -31,15 +33,26 @@ pub struct Metrics {
     vantages: Vec<Vantage>,
     counters: Series,
     histograms: Series,
-    /// The pairs of hosts that have labels of their own, in both directions, so that those join.
-    pairs: HashSet<(Address, Address)>,
+    pairs: LabelledPairs,
     pair_limit: usize,
 }
 
 impl Metrics {
-    pub fn new(vantages: &[Vantage], pair_limit: usize) -> Self {
-        let (counters, histograms, pairs) = Default::default();
+    /// A pair of hosts that has been idle for longer than `idle` gives way to newcomers.
+    pub fn new(vantages: &[Vantage], pair_limit: usize, idle: Option<u64>) -> Self {
+        let ((counters, histograms), pairs) = (Default::default(), LabelledPairs::new(pair_limit, idle));
         Self { vantages: vantages.to_vec(), counters, histograms, pairs, pair_limit }
+    }
+
+    /// Notes which pairs are in use, before any has to give way. One with an active finding is.
+    pub fn advance(&mut self, now: u64, booked: &PeerTotals, findings: &[Finding]) {
+        self.pairs.advance(now);
+        for (hosts, _) in booked.iter() {
+            self.pairs.touch(pair(hosts.source, hosts.destination));
+        }
+        for ends in findings.iter().filter_map(|finding| finding.ends.first_chunk::<2>()) {
+            self.pairs.touch(pair(ends[0].address, ends[1].address));
+        }
     }
 
     pub fn event(&mut self, event: &Event) {
@@ -52,7 +65,7 @@ impl Metrics {
     pub fn add_traffic(&mut self, booked: &PeerTotals) {
         // The busiest get the labels that are left. The rest are summed first, which is cheaper.
         let mut busiest: Vec<_> = booked.iter().map(|(hosts, traffic)| (hosts, &traffic.stats)).collect();
-        if self.pairs.len() < self.pair_limit {
+        if self.pairs.has_room(false) || self.pairs.can_give_way() {
             busiest.sort_by_key(|(_, stats)| std::cmp::Reverse(stats.counters[Counter::BYTES]));
         }
         let mut others = HashMap::<_, TrafficStats>::default();
@@ -82,11 +95,30 @@ impl Metrics {
         Exposition::new(series)
     }
 
-    /// Half as many pairs again are let in if they have errors.
     fn admit(&mut self, one: Address, other: Address, has_errors: bool) -> bool {
-        let pair = (one.min(other), one.max(other));
-        let limit = self.pair_limit + if has_errors { self.pair_limit / 2 } else { 0 };
-        self.pairs.contains(&pair) || (self.pairs.len() < limit && self.pairs.insert(pair))
+        let pair = pair(one, other);
+        if self.pairs.touch(pair) {
+            return true;
+        }
+        let is_admitted =
+            !self.pairs.is_absent(pair) && self.make_room(|metrics| metrics.pairs.has_room(has_errors));
+        if is_admitted {
+            self.pairs.add(pair);
+        }
+        is_admitted
+    }
+
+    /// Drops the series of idle pairs until there is room, and says whether there is.
+    fn make_room(&mut self, has_room: impl Fn(&Self) -> bool) -> bool {
+        while !has_room(self) {
+            let Some(idle) = self.pairs.give_way() else { return false };
+            let [one, other] = idle.map(|host| host.to_string());
+            for series in [&mut self.counters, &mut self.histograms] {
+                series.remove_starting_with(&[&one, &other]);
+                series.remove_starting_with(&[&other, &one]);
+            }
+        }
+        true
     }
 
     fn labels(&mut self, source: Address, destination: Address, has_errors: bool) -> [String; 2] {
@@ -115,8 +147,10 @@ impl Metrics {
             ));
             if let Some(distribution) = stats.latency(operation) {
                 let own = [&hosts[0], &hosts[1], operation.name()];
-                let has_room = 4 * self.histograms.len() < HISTOGRAMS_PER_FOUR_PAIRS * self.pair_limit;
-                let is_own = has_room || self.histograms.contains(&families::LATENCY, &own);
+                let limit = (HISTOGRAMS_PER_FOUR_PAIRS * self.pair_limit).div_ceil(4);
+                let is_own = hosts[0] == OTHER
+                    || self.histograms.contains(&families::LATENCY, &own)
+                    || self.make_room(|metrics| metrics.histograms.len() < limit);
                 self.histograms.observe(
                     &families::LATENCY,
                     &if is_own { own } else { [OTHER, OTHER, operation.name()] },
@@ -148,7 +182,11 @@ impl Metrics {
             || [&families::PACKETS, &families::BYTES, &families::OPERATIONS, &families::OPERATION_BYTES]
                 .contains(&family);
         let limit = COUNTERS_PER_PAIR * self.pair_limit * if is_routine { 4 } else { 5 } / 5;
-        if self.counters.len() >= limit && !self.counters.contains(family, &labels) {
+        if self.counters.len() >= limit
+            && hosts[0] != OTHER
+            && !self.counters.contains(family, &labels)
+            && !self.make_room(|metrics| metrics.counters.len() < limit)
+        {
             labels[..2].fill(OTHER);
         }
         self.counters.add(family, &labels, amount);

@@ -76,6 +76,23 @@ impl Series {
         }
     }
 
+    /// Removes the series of every family whose first labels are these.
+    pub fn remove_starting_with(&mut self, first: &[&str]) {
+        let first: Arc<[String]> = first.iter().map(|&label| label.to_owned()).collect();
+        let mut next = self.values.keys().next().map(|key| key.0);
+        while let Some(family) = next {
+            let following = self.values.range((family, first.clone())..).map(|(key, _)| key);
+            let keys: Vec<_> =
+                following.take_while(|key| key.0 == family && key.1.starts_with(&first)).cloned().collect();
+            for key in &keys {
+                self.values.remove(key);
+            }
+            // No label sorts after this one.
+            let last: Arc<[String]> = Arc::new([char::MAX.to_string()]);
+            next = self.values.range((family, last)..).next().map(|(key, _)| key.0);
+        }
+    }
+
     pub fn extend(&mut self, other: &Self) {
         self.values.extend(other.values.iter().map(|(key, value)| (key.clone(), value.clone())));
     }
