@@ -86,6 +86,7 @@ impl Session {
                 frames = self.collect(now, Occasion::Display).totals.frames;
             }
             self.pass_on_events();
+            self.view.advance(now.after(silence));
             let closed = boundary.and_then(|boundary| intervals.close(boundary, now, frames));
             if let Some(snapshot) = self.close_interval(scope, closed) {
                 self.view.interval(&snapshot);

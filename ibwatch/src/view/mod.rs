@@ -15,10 +15,13 @@ pub use json::Json;
 pub use text::Text;
 pub use tui::{Showing, Tui};
 
-use crate::model::{Event, Scope, Snapshot};
+use crate::model::{Event, Moment, Scope, Snapshot};
 
 pub trait View {
     fn event(&mut self, event: Event);
+
+    /// Time has passed, with or without events.
+    fn advance(&mut self, _now: Moment) {}
 
     /// What it shows of an interval; None if it shows none.
     fn interval_scope(&self) -> Option<Scope>;

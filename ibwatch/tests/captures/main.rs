@@ -16,4 +16,5 @@ mod recorder;
 mod released;
 #[path = "../support/mod.rs"]
 mod support;
+mod text;
 mod times;

@@ -2,19 +2,21 @@
 
 pub mod events;
 mod host;
+mod naks;
 pub mod summary;
 mod tables;
 
 use std::io::{self, Write};
 
 use ibwatch_common::{layout::Counter, wire::Operation};
+use naks::NakSums;
 
 use super::{
     View,
     stdout::{Priority, Stdout},
 };
 use crate::{
-    model::{Event, Scope, Snapshot, Timestamp, Vantage},
+    model::{Event, EventKind, Moment, Scope, Snapshot, Timestamp, Vantage},
     units::{self, per_second},
 };
 
@@ -26,6 +28,9 @@ pub struct Text {
     vantages: Vec<Vantage>,
     shows_intervals: bool,
     frames: u64,
+    naks: NakSums,
+    /// The last interval was idle.
+    is_idle: bool,
 }
 
 /// In UTC, to the microsecond.
@@ -36,17 +41,39 @@ pub fn time_of_day(at: Timestamp) -> String {
 
 impl Text {
     pub fn new(stdout: Stdout, vantages: &[Vantage], shows_intervals: bool) -> Self {
-        Self { stdout, vantages: vantages.to_vec(), shows_intervals, frames: 0 }
+        Self {
+            stdout,
+            vantages: vantages.to_vec(),
+            shows_intervals,
+            frames: 0,
+            naks: NakSums::default(),
+            is_idle: false,
+        }
+    }
+
+    /// Prints the sums of NAKs that are due by `now`, or all.
+    fn sum_naks(&mut self, now: Option<Moment>, time: Timestamp) {
+        for sum in self.naks.take(now) {
+            self.stdout
+                .entry(Priority::Notable, |out| writeln!(out, "{}  {:<10}  {sum}", time_of_day(time), "nak"));
+        }
     }
 }
 
 impl View for Text {
     fn event(&mut self, event: Event) {
+        if matches!(&event.kind, EventKind::Nak(nak) if !self.naks.shows(nak, event.at)) {
+            return;
+        }
         self.stdout.entry(Priority::of(&event), |out| {
             let events::Description { label, text, hint } = events::describe(&event.kind);
             writeln!(out, "{}  {label:<10}  {text}", time_of_day(event.at.timestamp()))?;
             hint.map_or(Ok(()), |hint| writeln!(out, "{:29}{hint}", ""))
         });
+    }
+
+    fn advance(&mut self, now: Moment) {
+        self.sum_naks(Some(now), now.timestamp());
     }
 
     fn interval_scope(&self) -> Option<Scope> {
@@ -56,7 +83,22 @@ impl View for Text {
     fn interval(&mut self, snapshot: &Snapshot) {
         let total = snapshot.source.totals.frames;
         let frames = total - std::mem::replace(&mut self.frames, total);
-        self.stdout.entry(Priority::Bulk, |out| interval(out, snapshot, frames));
+        let is_idle = snapshot.overall.counters[Counter::PACKETS] == 0
+            && snapshot.host.ports.iter().all(|port| port.counters.packets() == 0);
+        let was_idle = std::mem::replace(&mut self.is_idle, is_idle);
+        self.stdout.entry(Priority::Bulk, |out| {
+            let time = time_of_day(snapshot.at);
+            host::interval(out, &time, snapshot)?;
+            if is_idle && !was_idle {
+                writeln!(
+                    out,
+                    "{time}  {:<10}  no RDMA traffic, {}",
+                    "idle",
+                    units::count(frames, "other frame")
+                )?;
+            }
+            traffic(out, &time, snapshot)
+        });
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -72,26 +114,16 @@ impl View for Text {
     }
 
     fn summary(&mut self, snapshot: &Snapshot) -> io::Result<()> {
+        self.sum_naks(None, snapshot.at);
         self.stdout.entry(Priority::Notable, |out| summary::write(out, snapshot, &self.vantages));
         self.stdout.close()
     }
 }
 
-fn interval(out: &mut Vec<u8>, snapshot: &Snapshot, frames: u64) -> io::Result<()> {
-    let (time, counters) = (time_of_day(snapshot.at), &snapshot.overall.counters);
-    let rate = |count| per_second(count, snapshot.elapsed);
-    host::interval(out, &time, snapshot)?;
-    if counters[Counter::PACKETS] == 0 && snapshot.host.ports.iter().any(|port| port.counters.packets() != 0)
-    {
-        return Ok(());
-    }
+fn traffic(out: &mut Vec<u8>, time: &str, snapshot: &Snapshot) -> io::Result<()> {
+    let (counters, rate) = (&snapshot.overall.counters, |count| per_second(count, snapshot.elapsed));
     if counters[Counter::PACKETS] == 0 {
-        return writeln!(
-            out,
-            "{time}  {:<10}  no RDMA traffic, {}",
-            "idle",
-            units::count(frames, "other frame")
-        );
+        return Ok(());
     }
     let (bits, packets) =
         (units::bit_rate(rate(counters[Counter::BYTES])), units::number(rate(counters[Counter::PACKETS])));
