@@ -16,7 +16,7 @@ use super::{
 pub enum Scope {
     /// The current interval: the rows that had traffic in it, and no findings or QPs.
     Changes,
-    /// The same with the latest of the idle rows, the QPs and the findings.
+    /// The same with the latest of the idle rows, the QPs, the active findings and the latest resolved.
     Present,
     /// The whole run without rows or QPs, and with only the active findings.
     Status,

@@ -17,6 +17,9 @@ use store::FindingStore;
 use super::flows::{FlowId, Silence};
 use crate::model::{Event, Limit, Scope, finding::Finding};
 
+/// How many resolved findings an interval lists. Each is copied every time.
+const RESOLVED_ROWS: usize = 100;
+
 pub struct Findings {
     silences: Silences,
     rules: Vec<Box<dyn Rule>>,
@@ -66,7 +69,7 @@ impl Findings {
         self.store.resolve_lapsed(now);
     }
 
-    /// The gravest first.
+    /// The gravest first. While the input runs, the latest of the resolved ones follow the active.
     pub fn list(&self, scope: Scope) -> Vec<Finding> {
         let mut findings: Vec<_> = match scope {
             Scope::Changes => Vec::new(),
@@ -74,6 +77,11 @@ impl Findings {
             Scope::Run => self.store.active().chain(self.store.resolved()).cloned().collect(),
         };
         findings.sort_by_key(|finding| (finding.severity, finding.id));
+        if scope == Scope::Present {
+            let (active, resolved) = (findings.len(), self.store.resolved().count());
+            findings.extend(self.store.resolved().skip(resolved.saturating_sub(RESOLVED_ROWS)).cloned());
+            findings[active..].reverse();
+        }
         findings
     }
 

@@ -69,9 +69,14 @@ impl<'a> Figures<'a> {
         rows
     }
 
+    /// Those that count: the active ones, and once the input has ended all.
+    pub fn findings(self) -> impl Iterator<Item = &'a Finding> {
+        self.snapshot.findings.iter().filter(move |finding| finding.active || self.are_totals)
+    }
+
     /// A peer has every finding between its hosts, and a connection those that name one of its QPs.
     fn finding(self, row: &Row) -> Option<&'a Finding> {
-        self.snapshot.findings.iter().find(|finding| {
+        self.findings().find(|finding| {
             Scope::of(&finding.ends).is_some_and(|scope| scope.covers(&row.ends))
                 && (row.is_peer()
                     || finding.ends.iter().any(|end| end.number != Number::Unknown && row.ends.contains(end)))

@@ -161,3 +161,34 @@ fn without_frames_the_ports_and_their_qps_are_shown() {
     state.press(KeyCode::Char('6').into());
     assert_eq!(selected(&feed, &mut state), "mlx5_0 16777215 - python3[172]");
 }
+
+#[test]
+fn a_resolved_finding_is_listed_and_no_verdict() {
+    let (mut analysis, at) =
+        (Analysis::new(Options::default()), |second| Clock::default().at(second * SECOND));
+    let pages = |analysis: &mut Analysis, peer, seconds: std::ops::Range<u64>| {
+        let key =
+            FlowKey { source: host(peer), destination: host(9), id: 17, protocol: Protocol::RoceV2 as u32 };
+        let mut counters = Counters::default();
+        (counters[Counter::PACKETS], counters[Counter::CNPS]) = (200, 200);
+        analysis.take(Input::Counts(&key, &counters, Span::at(at(seconds.start))));
+        for second in seconds.clone() {
+            analysis.tick(at(second), false);
+        }
+        let mut feed = Feed::new(&[]);
+        feed.add_interval(&analysis.close_interval(Scope::Present, at(seconds.end), SECOND));
+        ['1', '2', '3'].map(|page| {
+            let mut state = State::default();
+            state.press(KeyCode::Char(page).into());
+            screen(&feed, &mut state, (160, 40))
+        })
+    };
+    let [overview, connections, findings] = pages(&mut analysis, 1, 1..300);
+    assert!(overview.contains("None now") && !overview.contains("congestion"), "{overview}");
+    assert!(connections.contains("None is in use now"), "{connections}");
+    assert!(findings.contains("resolved") && findings.contains("congestion"), "{findings}");
+
+    let [overview, _, findings] = pages(&mut analysis, 2, 300..301);
+    assert!(overview.contains("WARNING") && !overview.contains("resolved"), "{overview}");
+    assert!(findings.split_once("WARNING").unwrap().1.contains("resolved"), "{findings}");
+}

@@ -46,7 +46,13 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, figures: Figures<'_>, state: &mut
         order: &format!("by {}", state.order),
         columns: &columns,
         items: rows.iter().map(|traffic| item(traffic, figures, &owners)).collect(),
-        if_empty: "No connection has carried traffic.",
+        if_empty: if snapshot.rdma_frames == 0 {
+            "No connection has carried traffic."
+        } else if figures.are_totals {
+            "None is known."
+        } else {
+            "None is in use now. Those that are closed or have long been idle are not listed."
+        },
     };
     let spare = area.height.saturating_sub(rows.len().min(u16::MAX.into()) as u16).saturating_sub(3);
     let [top, bottom] = split(area, spare.clamp(11, 24));

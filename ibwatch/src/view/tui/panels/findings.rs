@@ -25,12 +25,14 @@ const COLUMNS: &[Column] =
     &[Column::name("SINCE"), Column::name("SEVERITY"), Column::name("KIND"), Column::prose("WHAT")];
 
 pub fn draw(frame: &mut Frame<'_>, area: Rect, figures: Figures<'_>, state: &mut State) {
+    let mut findings: Vec<_> = figures.snapshot.findings.iter().collect();
+    findings.sort_by_key(|finding| !finding.active);
     let listing = Listing {
         title: "Findings",
         order: "gravest first",
         columns: COLUMNS,
-        items: figures.snapshot.findings.iter().map(item).collect(),
-        if_empty: "None is active. Those that have been resolved are among the events.",
+        items: findings.into_iter().map(item).collect(),
+        if_empty: "None has been raised.",
     };
     let [top, bottom] = split(area, 12);
     let Some(finding) = listing.draw(frame, top, state.cursor()) else { return };

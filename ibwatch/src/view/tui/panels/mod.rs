@@ -56,7 +56,7 @@ pub fn draw(frame: &mut Frame<'_>, feed: &Feed, state: &mut State) {
 
 /// Is anything wrong, and where?
 fn overview(frame: &mut Frame<'_>, area: Rect, feed: &Feed, figures: Figures<'_>, state: &mut State) {
-    let lines = verdict::lines(figures.snapshot, area.width, (area.height / 4).into());
+    let lines = verdict::lines(figures, area.width, (area.height / 4).into());
     let ports = &figures.snapshot.host.ports;
     let own = ports::height(ports, area.height / 5);
     let chart = ((area.height - own.min(area.height)) / 3).min(12);

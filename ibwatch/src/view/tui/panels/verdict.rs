@@ -3,18 +3,25 @@
 use ratatui::text::{Line, Span};
 
 use crate::{
-    model::{Snapshot, finding::Finding},
-    view::{tui::theme, wording},
+    model::finding::Finding,
+    view::{
+        tui::{figures::Figures, theme},
+        wording,
+    },
 };
 
 /// The margin and the label before a message.
 const INDENT: usize = 11;
 
 /// The gravest findings, in at most `limit` lines.
-pub fn lines(snapshot: &Snapshot, width: u16, limit: usize) -> Vec<Line<'static>> {
-    let findings = &snapshot.findings;
+pub fn lines(figures: Figures<'_>, width: u16, limit: usize) -> Vec<Line<'static>> {
+    let (snapshot, mut findings) = (figures.snapshot, figures.findings().collect::<Vec<_>>());
+    findings.sort_by_key(|finding| !finding.active);
     if findings.is_empty() {
         return vec![match snapshot.rdma_frames {
+            _ if !snapshot.findings.is_empty() => {
+                Line::styled("None now. Those that have been resolved are on page 3.", theme::GOOD)
+            }
             0 if !snapshot.host.ports.is_empty() => {
                 Line::styled("None, as far as the host's kernel can tell.", theme::GOOD)
             }
