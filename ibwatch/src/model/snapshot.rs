@@ -96,6 +96,7 @@ impl Row {
 pub struct HotAddress {
     pub responder: Address,
     pub remote_address: u64,
+    pub rkey: u32,
     pub count: u64,
     pub interval_count: u64,
     pub cmp_swaps: u64,

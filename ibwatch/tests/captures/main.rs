@@ -1,5 +1,6 @@
 //! ibwatch on captures: the lab's real ones, and built ones whose answers are known by construction.
 
+mod atomic_targets;
 mod clock;
 mod command_line;
 mod counting;

@@ -22,7 +22,7 @@ pub enum Subject {
     Hosts([Address; 2]),
     /// A server's port, and the reason for which it rejects.
     Service(Address, Option<u16>, Option<Name>),
-    Memory(Address, u64),
+    Memory(Address, u64, u32),
     /// A port of this host, and one of its counters.
     Port(String, Option<PortCounter>),
 }

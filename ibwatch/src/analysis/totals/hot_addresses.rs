@@ -24,7 +24,8 @@ pub struct Target {
 }
 
 pub struct HotAddresses {
-    targets: Table<(Address, u64), Target>,
+    /// By responder, address and key: two processes may well map their regions at one address.
+    targets: Table<(Address, u64, u32), Target>,
     used_in_interval: ChangeSet,
     used_in_tick: ChangeSet,
 }
@@ -40,12 +41,13 @@ impl HotAddresses {
     }
 
     pub fn add(&mut self, atomic: &Atomic, at: Moment) {
-        let key @ (responder, remote_address) = (atomic.responder.address, atomic.remote_address.0);
+        let key @ (responder, remote_address, rkey) =
+            (atomic.responder.address, atomic.remote_address.0, atomic.rkey);
         if self.targets.is_full() && self.targets.find(&key).is_none() {
             self.evict(at);
         }
         let new = || Target {
-            totals: HotAddress { responder, remote_address, ..HotAddress::default() },
+            totals: HotAddress { responder, remote_address, rkey, ..HotAddress::default() },
             seen: Span::at(at),
             recent_cmp_swaps: 0,
             recent_failures: 0,
@@ -93,7 +95,9 @@ impl HotAddresses {
             Scope::Present | Scope::Run => self.targets.values().map(|target| &target.totals).collect(),
             Scope::Status => Vec::new(),
         };
-        rows.sort_by_key(|hot| (Reverse((hot.interval_count, hot.count)), hot.responder, hot.remote_address));
+        rows.sort_by_key(|hot| {
+            (Reverse((hot.interval_count, hot.count)), hot.responder, hot.remote_address, hot.rkey)
+        });
         rows.into_iter().take(ROWS).cloned().collect()
     }
 

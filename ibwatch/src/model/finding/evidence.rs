@@ -66,6 +66,10 @@ pub enum Evidence {
     },
     AtomicContention {
         remote_address: Hex,
+        rkey: Option<u32>,
+        /// Another key is in use at the same address.
+        #[serde(skip)]
+        is_ambiguous: bool,
         cmp_swaps: u64,
         failed: u64,
         requesters: u64,

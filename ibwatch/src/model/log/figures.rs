@@ -177,6 +177,7 @@ impl RowFigures {
 pub struct HotFigures {
     pub responder: Address,
     pub remote_address: Hex,
+    pub rkey: Option<u32>,
     pub count: u64,
     pub cmp_swaps: u64,
     pub failed: u64,
@@ -191,6 +192,7 @@ impl HotFigures {
         Self {
             responder: hot.responder,
             remote_address: Hex(hot.remote_address),
+            rkey: Some(hot.rkey),
             count: hot.count,
             cmp_swaps: hot.cmp_swaps,
             failed: hot.failed,

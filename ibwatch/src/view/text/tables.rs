@@ -8,9 +8,9 @@ use ibwatch_common::{
 };
 
 use crate::{
-    model::{End, Hex, Number, Row, Snapshot, TrafficStats},
+    model::{End, Number, Row, Snapshot, TrafficStats},
     units::{self, per_second},
-    view::wording::{UNKNOWN, latencies, latency},
+    view::wording::{UNKNOWN, atomic_target, latencies, latency},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -135,7 +135,7 @@ pub fn hot_addresses(snapshot: &Snapshot, limit: usize) -> Option<String> {
         let failed =
             if hot.cmp_swaps == 0 { UNKNOWN.to_owned() } else { units::percent(hot.failed, hot.cmp_swaps) };
         let mut row = vec![
-            Hex(hot.remote_address).to_string(),
+            atomic_target(hot, &snapshot.hot_addresses),
             hot.responder.to_string(),
             hot.count.to_string(),
             failed,

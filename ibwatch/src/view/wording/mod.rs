@@ -5,7 +5,7 @@ mod findings;
 
 use crate::{
     model::{
-        Percentiles,
+        Hex, HotAddress, Percentiles,
         finding::{Finding, Severity},
     },
     units,
@@ -26,6 +26,19 @@ pub fn latencies(percentiles: Option<Percentiles>) -> [String; 2] {
 
 pub fn latency(nanoseconds: Option<u64>) -> String {
     known(nanoseconds.map(units::duration))
+}
+
+/// The address of an atomic target, with its key where one of the `others` would look the same.
+pub fn atomic_target(hot: &HotAddress, others: &[HotAddress]) -> String {
+    let is_alike = |other: &HotAddress| {
+        (other.responder, other.remote_address) == (hot.responder, hot.remote_address)
+            && other.rkey != hot.rkey
+    };
+    memory(Hex(hot.remote_address), others.iter().any(is_alike).then_some(hot.rkey))
+}
+
+fn memory(address: Hex, rkey: Option<u32>) -> String {
+    rkey.map_or(address.to_string(), |rkey| format!("{address} key {rkey:#x}"))
 }
 
 pub fn label(finding: &Finding) -> &'static str {

@@ -1,5 +1,7 @@
 //! Locks that requesters fight over.
 
+use foldhash::HashMap;
+
 use super::{Rule, Tick, warning_if};
 use crate::{
     analysis::findings::{
@@ -14,7 +16,11 @@ pub struct Contention;
 impl Rule for Contention {
     fn tick(&mut self, tick: &Tick<'_>) -> Vec<Report> {
         let mut reports = Vec::new();
-        for target in tick.context.totals.hot_addresses.used_in_tick() {
+        let (targets, mut keys) = (&tick.context.totals.hot_addresses, HashMap::<_, u32>::default());
+        for target in targets.used_in_tick() {
+            *keys.entry((target.totals.responder, target.totals.remote_address)).or_default() += 1;
+        }
+        for target in targets.used_in_tick() {
             let (hot, tries, failures) = (&target.totals, target.recent_cmp_swaps, target.recent_failures);
             if tries < FEW_CMP_SWAPS || 100 * failures <= CONTENDED_PERCENT * tries {
                 continue;
@@ -23,6 +29,8 @@ impl Rule for Contention {
             let severity = warning_if(requesters > 1 && 100 * failures >= SPINNING_PERCENT * tries);
             let evidence = Evidence::AtomicContention {
                 remote_address: Hex(hot.remote_address),
+                rkey: Some(hot.rkey),
+                is_ambiguous: keys[&(hot.responder, hot.remote_address)] > 1,
                 cmp_swaps: hot.cmp_swaps,
                 failed: hot.failed,
                 requesters,
@@ -30,7 +38,7 @@ impl Rule for Contention {
             let report = Report::new(
                 evidence,
                 severity,
-                Subject::Memory(hot.responder, hot.remote_address),
+                Subject::Memory(hot.responder, hot.remote_address, hot.rkey),
                 target.seen,
             );
             reports.push(Report { ends: vec![End::host(hot.responder)], ..report.counting(hot.failed) });

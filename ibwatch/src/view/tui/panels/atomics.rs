@@ -18,7 +18,7 @@ use crate::{
             state::{Scope, State},
             theme,
         },
-        wording::{UNKNOWN, latencies},
+        wording::{UNKNOWN, atomic_target, latencies},
     },
 };
 
@@ -46,7 +46,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, figures: Figures<'_>, state: &mut
     let Some(hot) = listing.draw(frame, top, state.cursor()) else { return };
     state.selected = Some(Scope([hot.responder; 2]));
 
-    let title = format!("{} on {}", Hex(hot.remote_address), hot.responder);
+    let title = format!("{} on {}, key {:#x}", Hex(hot.remote_address), hot.responder, hot.rkey);
     let panel = theme::padded(theme::panel_with(&title, "since the start"));
     let [left, right] = Layout::horizontal([Fill(1); 2]).spacing(2).areas(panel.inner(bottom));
     frame.render_widget(panel, bottom);
@@ -60,7 +60,7 @@ fn item<'a>(hot: &'a HotAddress, figures: Figures<'_>) -> Item<&'a HotAddress> {
     let [p50, p99] = latencies(hot.latency.percentiles());
     let count = if figures.are_totals { hot.count } else { hot.interval_count };
     let cells = [
-        Hex(hot.remote_address).to_string(),
+        atomic_target(hot, &figures.snapshot.hot_addresses),
         hot.responder.to_string(),
         figures.count(count),
         units::number(hot.count as f64),
@@ -69,5 +69,6 @@ fn item<'a>(hot: &'a HotAddress, figures: Figures<'_>) -> Item<&'a HotAddress> {
         p50,
         p99,
     ];
-    Item::new(hot, (hot.responder, hot.remote_address), cells.map(Span::from).into()).faint_if(count == 0)
+    Item::new(hot, (hot.responder, hot.remote_address, hot.rkey), cells.map(Span::from).into())
+        .faint_if(count == 0)
 }

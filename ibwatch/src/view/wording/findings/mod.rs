@@ -57,8 +57,9 @@ pub fn finding(finding: &Finding) -> Words {
         Evidence::PacketLoss(Wire(losses)) => slowdowns::packet_loss(hosts, losses),
         Evidence::RnrStall(Wire(naks)) => slowdowns::rnr_stall(ends, naks),
         Evidence::Congestion(Wire(signs)) => slowdowns::congestion(hosts, signs),
-        &Evidence::AtomicContention { remote_address, cmp_swaps, failed, requesters } => {
-            slowdowns::atomic_contention(hosts[0], remote_address, [failed, cmp_swaps], requesters)
+        &Evidence::AtomicContention { remote_address, rkey, is_ambiguous, cmp_swaps, failed, requesters } => {
+            let target = super::memory(remote_address, rkey.filter(|_| is_ambiguous));
+            slowdowns::atomic_contention(hosts[0], &target, [failed, cmp_swaps], requesters)
         }
         Evidence::PacketLoss(Port(counts))
         | Evidence::RnrStall(Port(counts))

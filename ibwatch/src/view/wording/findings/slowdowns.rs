@@ -5,7 +5,7 @@ use ibwatch_common::wire::Address;
 use super::{Words, words};
 use crate::{
     model::{
-        End, Hex,
+        End,
         finding::evidence::{Congestion, Losses, RnrNaks},
         time::MILLISECOND,
     },
@@ -73,7 +73,7 @@ pub fn congestion([source, destination]: [Address; 2], evidence: &Congestion) ->
 
 pub fn atomic_contention(
     responder: Address,
-    address: Hex,
+    address: &str,
     [failed, tries]: [u64; 2],
     requesters: u64,
 ) -> Words {
