@@ -239,6 +239,14 @@ impl Analysis {
                 Outcome::Disconnected { protocol, client, server } => {
                     self.flows.disconnect(protocol, [client, server]);
                 }
+                Outcome::DreqSent { protocol, ends } => self.flows.await_drep(protocol, ends, true),
+                Outcome::DreqAnswered { protocol, ends, wait } => {
+                    self.flows.await_drep(protocol, ends, false);
+                    if QpFilter::selects(&self.options.qps, &ends) {
+                        self.findings.note_drep(ends, wait);
+                        self.publish_findings();
+                    }
+                }
             }
         }
     }

@@ -4,6 +4,7 @@ mod atomic_targets;
 mod clock;
 mod command_line;
 mod counting;
+mod disconnects;
 mod display;
 mod files;
 mod findings;

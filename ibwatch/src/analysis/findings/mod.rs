@@ -15,7 +15,7 @@ use rules::{Rule, Silences, Tick};
 use store::FindingStore;
 
 use super::flows::{FlowId, Silence};
-use crate::model::{Event, Limit, Scope, finding::Finding};
+use crate::model::{End, Event, Limit, Scope, Span, finding::Finding};
 
 /// How many resolved findings an interval lists. Each is copied every time.
 const RESOLVED_ROWS: usize = 100;
@@ -54,6 +54,12 @@ impl Findings {
 
     pub fn note_answer(&mut self, flow: FlowId) {
         self.silences.answered.push(flow);
+    }
+
+    pub fn note_drep(&mut self, ends: [End; 2], wait: Span) {
+        if let Some(report) = rules::slow_disconnect(ends, wait) {
+            self.store.report(wait.last, report);
+        }
     }
 
     pub fn tick(&mut self, context: &RuleContext<'_>) {

@@ -42,6 +42,8 @@ pub const SPINNING_PERCENT: u32 = 60;
 /// This many reconnects, each within [`LAPSE`] of a connection that lasted less than [`SHORT_LIFE`], are flapping.
 pub const RECONNECTS: u64 = 5;
 pub const SHORT_LIFE: u64 = 30 * SECOND;
+/// A DREQ is usually answered within milliseconds.
+pub const SLOW_DREP: u64 = 2 * SECOND;
 
 /// This many frames of a reliable connection cannot all be in flight.
 pub const UNANSWERED_FRAMES: u64 = 8;

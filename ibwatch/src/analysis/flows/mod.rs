@@ -24,6 +24,8 @@ struct Flow {
     /// The flow that goes the other way.
     partner: Option<FlowId>,
     is_closed: bool,
+    /// It has been closed by a DREQ, whose receiver may still be sending.
+    awaits_drep: bool,
     /// A TCP connection whose MPA request was rejected never became an RDMA connection.
     is_rejected: bool,
 }
@@ -100,7 +102,8 @@ impl Flows {
 
     /// None if the flow has expired.
     pub fn connection(&self, id: FlowId) -> Option<Connection> {
-        let &Flow { partner, is_closed, is_rejected } = self.table.contains(id).then(|| &self.table[id])?;
+        let &Flow { partner, is_closed, is_rejected, .. } =
+            self.table.contains(id).then(|| &self.table[id])?;
         Some(Connection { id, partner, key: *self.key(id), ends: self.ends(id), is_closed, is_rejected })
     }
 
@@ -148,6 +151,17 @@ impl Flows {
         }
     }
 
+    /// Keeps a closed connection for as long as an open one, or lets it go.
+    pub fn await_drep(&mut self, protocol: u32, [one, other]: [End; 2], awaits: bool) {
+        for (from, to) in [(one, other), (other, one)] {
+            let Number::Qp(id) = to.number else { continue };
+            let key = FlowKey { source: from.address, destination: to.address, id, protocol };
+            for id in self.find(&key).map(|id| self.with_partner(id)).into_iter().flatten() {
+                self.table[id].awaits_drep = awaits;
+            }
+        }
+    }
+
     /// Ends the flow's connection, and leaves both of its flows as new.
     pub fn end_connection(&mut self, id: FlowId, out: &mut Vec<Emission>) {
         out.extend(self.connection(id).map(Emission::Ended));
@@ -174,7 +188,9 @@ impl Flows {
     pub fn finished(&mut self, now: Moment) -> Vec<FlowId> {
         let (table, limit) = (&self.table, idle_limit(self.table.len()));
         let idle = |id| table.idle(id, now.steady);
-        let is_over = |id| idle(id) > limit || (table[id].is_closed && idle(id) > CLOSING_TIME);
+        let is_over = |id| {
+            idle(id) > limit || (table[id].is_closed && !table[id].awaits_drep && idle(id) > CLOSING_TIME)
+        };
         let mut finished: Vec<_> = table.oldest_first().take_while(|&id| idle(id) > limit).collect();
         for id in self.closing.take().into_iter().filter(|&id| table.contains(id) && table[id].is_closed) {
             self.closing.mark(id);

@@ -20,7 +20,7 @@ use mad_counts::MadCounts;
 use rmpp::Transfers;
 
 use crate::model::{
-    End, Event, EventKind, Limit, Moment,
+    End, Event, EventKind, Limit, Moment, Span,
     management::{ConnectionChange, ConnectionTotals, ManagementSummary, Reject, TransferOutcome},
 };
 
@@ -48,6 +48,17 @@ pub enum Outcome {
         protocol: u32,
         client: End,
         server: End,
+    },
+    /// It follows `Disconnected`, where a DREP is still to come.
+    DreqSent {
+        protocol: u32,
+        ends: [End; 2],
+    },
+    /// The sender of the DREQ is the first end.
+    DreqAnswered {
+        protocol: u32,
+        ends: [End; 2],
+        wait: Span,
     },
 }
 

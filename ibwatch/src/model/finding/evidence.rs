@@ -56,6 +56,9 @@ pub enum Evidence {
         service_port: Option<u16>,
         reconnects: u64,
     },
+    SlowDisconnect {
+        waited_ns: u64,
+    },
     DscpMismatch {
         dscp: [u8; 2],
     },

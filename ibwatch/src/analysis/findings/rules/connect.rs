@@ -6,10 +6,10 @@ use super::{Rule, Tick};
 use crate::{
     analysis::findings::{
         store::{Report, Subject},
-        thresholds::{LAPSE, RECONNECTS, SHORT_LIFE},
+        thresholds::{LAPSE, RECONNECTS, SHORT_LIFE, SLOW_DREP},
     },
     model::{
-        Event, EventKind, Limit, Number, Span, Table,
+        End, Event, EventKind, Limit, Number, Span, Table,
         finding::{Evidence, Severity, evidence::Rejected},
         management::{ConnectionChange, State, TransferOutcome},
     },
@@ -61,6 +61,13 @@ impl Rule for FailedConnects {
             _ => None,
         }
     }
+}
+
+/// `wait` is from a DREQ of the first end to its DREP.
+pub fn slow_disconnect(ends: [End; 2], wait: Span) -> Option<Report> {
+    let waited_ns = wait.last.since(wait.first).filter(|&waited| waited >= SLOW_DREP)?;
+    let report = Report::between(ends, Evidence::SlowDisconnect { waited_ns }, Severity::Note, wait);
+    Some(report.blaming(ends[1].address))
 }
 
 pub struct Flapping {

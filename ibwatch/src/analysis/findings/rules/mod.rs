@@ -11,6 +11,7 @@ mod setup;
 mod silence;
 mod slowdowns;
 
+pub use connect::slow_disconnect;
 pub use silence::Silences;
 
 use super::{

@@ -11,7 +11,7 @@ use crate::{
         datagram::{Datagram, Route},
     },
     model::{
-        End, Hex, Moment,
+        End, Hex, Moment, Span,
         management::{ConnectionChange, NvmeRequest, Partial, Reject, Side, State, Terms, names},
         time::{IDLE_LIMIT, SECOND},
     },
@@ -51,6 +51,8 @@ pub struct Attempt {
     reply_timeout: u64,
     /// An MRA has asked for more time.
     deferred: bool,
+    /// When the first DREQ was seen, until its DREP is.
+    dreq: Option<Moment>,
 }
 
 impl Attempt {
@@ -70,6 +72,7 @@ impl Attempt {
             timeout: USUAL_TIMEOUT,
             reply_timeout: USUAL_TIMEOUT,
             deferred: false,
+            dreq: None,
         }
     }
 
@@ -169,7 +172,33 @@ impl Attempt {
         }
     }
 
-    pub fn close(&mut self, by: Side, at: Moment, out: &mut Vec<Outcome>) {
+    /// Its receiver may go on using the connection until it has answered.
+    pub fn request_disconnect(&mut self, by: Side, at: Moment, out: &mut Vec<Outcome>) {
+        if !matches!(self.phase, Phase::Closed | Phase::Rejected) {
+            self.close(by, at, out);
+            self.dreq = Some(at);
+            out.push(Outcome::DreqSent {
+                protocol: self.protocol,
+                ends: [self.facts.client, self.facts.server],
+            });
+        }
+    }
+
+    /// `by` sent the DREP.
+    pub fn confirm_disconnect(&mut self, by: Side, at: Moment, out: &mut Vec<Outcome>) {
+        self.close(by.other(), at, out);
+        if let Some(dreq) = self.dreq.take() {
+            let ConnectionChange { client, server, .. } = self.facts;
+            let ends = if by == Side::Client { [server, client] } else { [client, server] };
+            out.push(Outcome::DreqAnswered {
+                protocol: self.protocol,
+                ends,
+                wait: Span { first: dreq, last: at },
+            });
+        }
+    }
+
+    fn close(&mut self, by: Side, at: Moment, out: &mut Vec<Outcome>) {
         if self.phase == Phase::Replied {
             self.enter(Phase::Established, State::Established, at, out);
         }
@@ -213,6 +242,9 @@ impl Attempt {
 
     /// After this much silence no retry can follow.
     pub fn patience(&self) -> u64 {
+        if self.dreq.is_some() {
+            return IDLE_LIMIT;
+        }
         let retries_left = self.retries_allowed.saturating_sub(self.tries.saturating_sub(1));
         let periods = if self.is_waiting() { retries_left + 1 } else { 2 };
         (self.timeout * u64::from(periods) + SECOND).min(IDLE_LIMIT)

@@ -141,9 +141,9 @@ impl Cm {
             attribute::RTU => attempt.confirm(at, out),
             attribute::DREQ => {
                 attempt.learn_qp(sender.other(), datagram.body::<Dreq>().get(|dreq| dreq.receiver_qp));
-                attempt.close(sender, at, out);
+                attempt.request_disconnect(sender, at, out);
             }
-            _ => attempt.close(sender.other(), at, out),
+            _ => attempt.confirm_disconnect(sender, at, out),
         }
         self.put(key, attempt, at);
         Some(())

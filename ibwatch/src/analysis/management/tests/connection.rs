@@ -25,7 +25,7 @@ fn pairings(wire: &Wire) -> Vec<(bool, End, End)> {
     let pairing = |outcome: &Outcome| match *outcome {
         Outcome::Connected { client, server, .. } => Some((true, client, server)),
         Outcome::Disconnected { client, server, .. } => Some((false, client, server)),
-        Outcome::Event(_) => None,
+        _ => None,
     };
     wire.outcomes.iter().filter_map(pairing).collect()
 }

@@ -5,10 +5,11 @@ use ibwatch_common::wire::Address;
 use super::{Words, words};
 use crate::{
     model::{
+        End,
         finding::evidence::Rejected,
         management::{Side, TransferOutcome, names},
     },
-    units::count,
+    units::{count, duration},
 };
 
 fn service(server: Address, port: Option<u16>) -> String {
@@ -59,6 +60,16 @@ pub fn flapping([client, server]: [Address; 2], port: Option<u16>, reconnects: u
             service(server, port)
         ),
         "one end keeps dropping the connection, over a keep-alive timeout or an error; look at both logs. A client that connects for each request does this on purpose",
+    )
+}
+
+pub fn slow_disconnect([closer, other]: [End; 2], waited: u64) -> Words {
+    words(
+        format!(
+            "{closer} asked {other} to disconnect, and its DREQ waited {} for the DREP",
+            duration(waited)
+        ),
+        "the application there does not act on the disconnect event until it closes the connection itself, or the first DREQ was lost; look at its log",
     )
 }
 

@@ -73,6 +73,7 @@ pub fn finding(finding: &Finding) -> Words {
         &Evidence::ConnectionFlapping { service_port, reconnects } => {
             connect::flapping(hosts, service_port, reconnects)
         }
+        &Evidence::SlowDisconnect { waited_ns } => connect::slow_disconnect(ends, waited_ns),
         &Evidence::RmppStalled { class, segments, outcome } => {
             connect::rmpp_stalled(hosts, class, segments, outcome)
         }
