@@ -260,3 +260,22 @@ fn decode_takes_every_cm_message_and_rmpp_header_at_every_length() {
     assert_eq!(lines.iter().filter(|line| line.contains("qp 1  ")).count(), cut.len());
     assert!(!lines.concat().contains(char::is_control));
 }
+
+#[test]
+fn an_nvme_status_comes_with_the_depths_that_were_asked_for() {
+    let mut handshake = Handshake::new(17, 18, 4420).asking(&[0, 0, 0, 0, 32, 0, 31, 0]);
+    (handshake.req.initiator_depth, handshake.req.responder_resources) = (1, 16);
+    let rejected = |status| {
+        let rej = path().reversed().roce(&handshake.rej(28, &[], &[0, 0, status, 0]).packet(Psn::new(0)));
+        Tape::new().send(datagrams([handshake.req()])).send([rej]).read(&[])
+    };
+    let output = rejected(8);
+    let facts = json!({ "nvme_status": 8, "requested": { "initiator_depth": 1, "responder_resources": 16 } });
+    assert_events(&output, "reject", std::slice::from_ref(&facts));
+    let finding = &output.summary()["findings"][0];
+    assert_has(finding, &json!({ "evidence": facts, "culprits": ["192.0.2.1"] }), "");
+    assert!(finding["message"].as_str().unwrap().contains("initiator depth 1 and responder resources 16"));
+
+    // A target without resources is not the host's fault.
+    assert_eq!(rejected(6).summary()["findings"][0]["culprits"], json!([]));
+}

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use crate::model::{
     Hex, Name, RefusedRequest, Timestamp,
     host::{PortCounter, QueuePair},
-    management::{Side, Source, TransferOutcome},
+    management::{Requested, Side, Source, TransferOutcome},
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, strum::EnumDiscriminants)]
@@ -151,6 +151,9 @@ pub struct Rejected {
     pub reason: Name,
     pub reason_code: Option<u16>,
     pub detail: Option<String>,
+    pub nvme_status: Option<u8>,
+    /// Only where the reject objects to something in it.
+    pub requested: Option<Box<Requested>>,
 }
 
 /// Frames name the two hosts. A port's counters name neither.

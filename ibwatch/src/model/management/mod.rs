@@ -7,6 +7,7 @@ mod nvme;
 mod partial;
 pub mod reason;
 mod reject;
+mod requested;
 mod summary;
 mod transfer;
 
@@ -14,5 +15,6 @@ pub use connection::{ConnectionChange, MpaTerms, Side, Source, State, Terms};
 pub use nvme::NvmeRequest;
 pub use partial::Partial;
 pub use reject::Reject;
+pub use requested::Requested;
 pub use summary::{ConnectionTotals, MadCount, ManagementSummary};
 pub use transfer::{Party, Transfer, TransferOutcome};

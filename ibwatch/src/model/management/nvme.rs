@@ -2,12 +2,15 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
 use crate::model::Data;
 
 const REQUEST_SIZE: usize = 32;
 
 /// The queue that an NVMe host asks for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct NvmeRequest {
     queue: u16,
     receive_queue_size: u16,
@@ -39,9 +42,19 @@ impl fmt::Display for NvmeRequest {
     }
 }
 
-/// The status in a target's reject, beside what the host had asked for.
-pub fn explain(reject: &Data, request: Option<NvmeRequest>) -> Option<String> {
+/// The status in the private data of a target's reject.
+pub fn status(reject: &Data) -> Option<u8> {
     let [0, 0, status] = reject.0[..] else { return None };
+    Some(status)
+}
+
+/// Whether the status objects to something that the host sent.
+pub fn blames_host(status: u8) -> bool {
+    matches!(status, 1..=5 | 7..=9)
+}
+
+/// A status, beside what the host had asked for.
+pub fn explain(status: u8, queue: Option<NvmeRequest>, depths: Option<String>) -> String {
     let meaning = match status {
         1 => "invalid private data length",
         2 => "invalid record format",
@@ -54,6 +67,9 @@ pub fn explain(reject: &Data, request: Option<NvmeRequest>) -> Option<String> {
         9 => "invalid controller ID",
         _ => "unknown",
     };
-    let asked = request.map(|request| format!("; the host asked for {request}")).unwrap_or_default();
-    Some(format!("NVMe-oF status {status}, {meaning}{asked}"))
+    let depths = depths.filter(|_| matches!(status, 7 | 8));
+    let queue = queue.map(|queue| queue.to_string());
+    let asked = depths.into_iter().chain(queue).reduce(|depths, queue| format!("{depths}, on {queue}"));
+    let asked = asked.map(|asked| format!("; the host asked for {asked}")).unwrap_or_default();
+    format!("NVMe-oF status {status}, {meaning}{asked}")
 }

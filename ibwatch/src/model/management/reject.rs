@@ -4,7 +4,7 @@ use ibwatch_common::wire::cm::{Ids, Rej, SidrRep, answers};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{NvmeRequest, Partial, Side, Source, names, nvme, reason};
+use super::{Partial, Requested, Side, Source, names, nvme, reason};
 use crate::model::{Data, End, Hex, Name};
 
 /// A refused attempt to connect: a CM REJ, a failed SIDR, or an MPA reply with the reject bit.
@@ -25,6 +25,10 @@ pub struct Reject {
     pub service: Option<Name>,
     pub ari: Option<Data>,
     pub private_data: Data,
+    /// The status of an NVMe-oF target, from the private data.
+    pub nvme_status: Option<u8>,
+    /// What the request asked for, if it was seen.
+    pub requested: Option<Box<Requested>>,
     /// What the reason, the ARI and the private data say, in words.
     pub detail: Option<String>,
     /// From the first request.
@@ -42,9 +46,9 @@ impl Reject {
         private_data: &[u8],
     ) -> Self {
         let reject = Self { source: Source::Host, ..Self::new(client, server, by, service_port) };
-        let Some(code) = reason_code else { return reject.by_mpa(private_data, None) };
+        let Some(code) = reason_code else { return reject.by_mpa(private_data) };
         let reject = Self { reason_code, reason: reason::name(code).into(), ..reject };
-        reject.explained(reason::explain(code, &[]), private_data, None)
+        reject.explained(reason::explain(code, &[]), private_data)
     }
 
     pub fn client(&self) -> End {
@@ -53,6 +57,14 @@ impl Reject {
 
     pub fn server(&self) -> End {
         if self.by == Side::Client { self.to } else { self.from }
+    }
+
+    /// Whether the server objects to a value that the client chose. A GID or LID is not among them,
+    /// since it is mostly the server that cannot resolve it.
+    pub fn blames_client(&self) -> bool {
+        self.by == Side::Server
+            && (self.nvme_status.is_some_and(nvme::blames_host)
+                || matches!(self.reason_code, Some(9 | 14..=17 | 20..=23 | 26 | 27 | 29 | 31..=33)))
     }
 
     pub fn new(client: End, server: End, by: Side, service_port: Option<u16>) -> Self {
@@ -71,12 +83,14 @@ impl Reject {
             service: service_port.and_then(names::service).map(Name::from),
             ari: None,
             private_data: Data::default(),
+            nvme_status: None,
+            requested: None,
             detail: None,
             latency_ns: None,
         }
     }
 
-    pub fn by_cm(mut self, ids: Ids, rej: &Partial<Rej>, nvme: Option<NvmeRequest>) -> Self {
+    pub fn by_cm(mut self, ids: Ids, rej: &Partial<Rej>) -> Self {
         self.comm_ids = Some([ids.sender_id, ids.receiver_id]);
         self.rejected = rej.get(|rej| rej.rejected).map(|rejected| match rejected {
             answers::REQ => "req".into(),
@@ -89,31 +103,35 @@ impl Reject {
         let ari = leading(rej.bytes(|rej| &rej.ari.0), ari_length);
         (self.reason_code, self.reason, self.ari) =
             (Some(code), reason::name(code).into(), Some(Data(ari.into())));
-        self.explained(reason::explain(code, ari), rej.bytes(|rej| &rej.private_data.0), nvme)
+        self.explained(reason::explain(code, ari), rej.bytes(|rej| &rej.private_data.0))
     }
 
     pub fn by_sidr(mut self, status: u8, rep: &Partial<SidrRep>) -> Self {
         let info = leading(rep.bytes(|rep| &rep.info.0), rep.get(|rep| rep.info_length).unwrap_or(0));
         (self.reason, self.rejected, self.ari) =
             (reason::sidr_name(status).into(), Some("req".into()), Some(Data(info.into())));
-        self.explained(reason::explain_sidr(status, info), rep.bytes(|rep| &rep.private_data.0), None)
+        self.explained(reason::explain_sidr(status, info), rep.bytes(|rep| &rep.private_data.0))
     }
 
-    pub fn by_mpa(self, private_data: &[u8], nvme: Option<NvmeRequest>) -> Self {
-        Self { reason: "mpa_reject".into(), rejected: Some("req".into()), ..self }.explained(
-            None,
-            private_data,
-            nvme,
-        )
+    pub fn by_mpa(self, private_data: &[u8]) -> Self {
+        Self { reason: "mpa_reject".into(), rejected: Some("req".into()), ..self }
+            .explained(None, private_data)
     }
 
-    fn explained(mut self, reason: Option<String>, private_data: &[u8], nvme: Option<NvmeRequest>) -> Self {
+    fn explained(mut self, reason: Option<String>, private_data: &[u8]) -> Self {
         self.private_data = Data::unpadded(private_data);
-        let may_be_nvme = self.service_port == Some(names::NVME_PORT) || nvme.is_some();
-        let said = match nvme::explain(&self.private_data, nvme).filter(|_| may_be_nvme) {
+        let requested = self.requested.as_deref();
+        let queue = requested.and_then(|requested| requested.nvme);
+        let may_be_nvme = self.service_port == Some(names::NVME_PORT) || queue.is_some();
+        self.nvme_status = nvme::status(&self.private_data).filter(|_| may_be_nvme);
+        // A client's REJ is about the REP.
+        let asked = requested.filter(|_| self.by == Side::Server).zip(self.reason_code);
+        let asked = asked.and_then(|(requested, code)| requested.objected_to(code));
+        let asked = asked.map(|asked| format!("the client asked for {asked}"));
+        let said = match self.nvme_status {
             Some(status) => {
                 self.service = names::service(names::NVME_PORT).map(Name::from);
-                Some(status)
+                Some(nvme::explain(status, queue, requested.and_then(Requested::depths)))
             }
             None if self.private_data.0.is_empty() => None,
             None => Some(self.private_data.quoted().map_or_else(
@@ -121,7 +139,8 @@ impl Reject {
                 |text| format!("it says {text}"),
             )),
         };
-        self.detail = reason.into_iter().chain(said).reduce(|reason, said| format!("{reason}; {said}"));
+        self.detail =
+            [reason, asked, said].into_iter().flatten().reduce(|first, next| format!("{first}; {next}"));
         self
     }
 }

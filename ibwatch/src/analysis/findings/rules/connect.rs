@@ -39,15 +39,18 @@ impl Rule for FailedConnects {
                     reason: reject.reason.clone(),
                     reason_code: reject.reason_code,
                     detail: reject.detail.clone(),
+                    nvme_status: reject.nvme_status,
+                    requested: reject.requested.clone().filter(|_| reject.blames_client()),
                 });
-                Some(Report {
+                let report = Report {
                     subject: Subject::Service(
                         reject.server().address,
                         reject.service_port,
                         Some(reject.reason.clone()),
                     ),
                     ..Report::between([reject.client(), reject.server()], evidence, Severity::Error, seen)
-                })
+                };
+                Some(if reject.blames_client() { report.blaming(reject.client().address) } else { report })
             }
             // A REQ that was never resent did get an answer, which the capture missed.
             EventKind::Connection(change)

@@ -1,9 +1,6 @@
 //! One attempt to connect through the connection manager, and the connection that it may become.
 
-use ibwatch_common::wire::{
-    Header,
-    cm::{self, IpHeader, Mra, Rep, Req, SidrReq},
-};
+use ibwatch_common::wire::cm::{self, Mra, Rep, Req, SidrReq};
 
 use crate::{
     analysis::management::{
@@ -12,7 +9,7 @@ use crate::{
     },
     model::{
         End, Hex, Moment, Span,
-        management::{ConnectionChange, NvmeRequest, Partial, Reject, Side, State, Terms, names},
+        management::{ConnectionChange, Partial, Reject, Requested, Side, State, Terms, names},
         time::{IDLE_LIMIT, SECOND},
     },
 };
@@ -39,7 +36,8 @@ pub struct Attempt {
     pub server_id: Option<u32>,
     pub facts: ConnectionChange,
     protocol: u32,
-    nvme: Option<NvmeRequest>,
+    /// Until the connection is established.
+    requested: Option<Box<Requested>>,
     started: Option<Moment>,
     established: Option<Moment>,
     /// How often the message that awaits an answer was seen.
@@ -64,7 +62,7 @@ impl Attempt {
             server_id: None,
             facts: ConnectionChange::new(End::host(route.from), End::host(route.to)),
             protocol: route.protocol,
-            nvme: None,
+            requested: None,
             started: None,
             established: None,
             tries: 0,
@@ -98,8 +96,7 @@ impl Attempt {
         attempt.timeout = wait(req.get(|req| req.remote_cm_timeout));
         attempt.reply_timeout = wait(req.get(|req| req.local_cm_timeout));
         attempt.retries_allowed = req.get(|req| req.max_cm_retries.into()).unwrap_or(USUAL_RETRIES);
-        let private_data = req.bytes(|req| &req.private_data.0).get(IpHeader::SIZE as usize..);
-        attempt.nvme = private_data.and_then(NvmeRequest::parse);
+        attempt.requested = Some(Box::new(Requested::by_req(&req, datagram.header.class_version)));
         attempt
     }
 
@@ -167,7 +164,7 @@ impl Attempt {
     pub fn confirm(&mut self, at: Moment, out: &mut Vec<Outcome>) {
         if matches!(self.phase, Phase::Requested | Phase::Replied | Phase::TimedOut) {
             self.facts.latency_ns = self.started.and_then(|started| at.since(started));
-            self.established = Some(at);
+            (self.established, self.requested) = (Some(at), None);
             self.enter(Phase::Established, State::Established, at, out);
         }
     }
@@ -216,7 +213,7 @@ impl Attempt {
         by: Side,
         at: Moment,
         out: &mut Vec<Outcome>,
-        explain: impl FnOnce(Reject, Option<NvmeRequest>) -> Reject,
+        explain: impl FnOnce(Reject) -> Reject,
     ) {
         if self.phase == Phase::Rejected {
             return;
@@ -224,7 +221,8 @@ impl Attempt {
         let mut reject = Reject::new(self.facts.client, self.facts.server, by, self.facts.service_port);
         reject.service_id = self.facts.service_id;
         reject.latency_ns = self.started.and_then(|started| at.since(started));
-        out.push(Outcome::reject(explain(reject, self.nvme), at));
+        reject.requested = self.requested.take();
+        out.push(Outcome::reject(explain(reject), at));
         if self.is_paired() && self.phase != Phase::Closed {
             self.disconnect(out);
         }

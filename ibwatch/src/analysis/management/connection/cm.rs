@@ -111,7 +111,7 @@ impl Cm {
             attempt.learn_qp(Side::Server, rep.get(|rep| rep.qp));
             attempt.confirm(datagram.at, out);
         } else {
-            attempt.reject(Side::Server, datagram.at, out, |reject, _| reject.by_sidr(status, &rep));
+            attempt.reject(Side::Server, datagram.at, out, |reject| reject.by_sidr(status, &rep));
         }
         self.put(key, attempt, datagram.at);
         Some(())
@@ -135,7 +135,7 @@ impl Cm {
         match header.attribute {
             attribute::MRA => attempt.defer(&datagram.body()),
             attribute::REJ => {
-                attempt.reject(sender, at, out, |reject, nvme| reject.by_cm(ids, &datagram.body(), nvme));
+                attempt.reject(sender, at, out, |reject| reject.by_cm(ids, &datagram.body()));
             }
             attribute::REP => attempt.reply(&datagram.body(), out),
             attribute::RTU => attempt.confirm(at, out),

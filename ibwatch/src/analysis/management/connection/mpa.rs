@@ -13,7 +13,7 @@ use crate::{
     analysis::management::Outcome,
     model::{
         End, Limit, Moment, Table,
-        management::{ConnectionChange, MpaTerms, NvmeRequest, Reject, Side, State},
+        management::{ConnectionChange, MpaTerms, NvmeRequest, Reject, Requested, Side, State},
         time::IDLE_LIMIT,
     },
 };
@@ -75,7 +75,14 @@ impl Mpa {
             let ConnectionChange { client, server, service_port, .. } = stream.facts;
             let mut reject = Reject::new(client, server, Side::Server, service_port);
             reject.latency_ns = latency_ns;
-            out.push(Outcome::reject(reject.by_mpa(private_data, stream.nvme), at));
+            let requested = Requested {
+                initiator_depth: stream.facts.terms.client_read_depth,
+                responder_resources: stream.facts.terms.server_read_depth,
+                nvme: stream.nvme,
+                ..Requested::default()
+            };
+            reject.requested = (stream.facts.attempts != 0).then(|| Box::new(requested));
+            out.push(Outcome::reject(reject.by_mpa(private_data), at));
         } else {
             stream.agree(frame, accepts, issues);
             (stream.facts.latency_ns, stream.facts.attempts) = (latency_ns, 1);

@@ -45,8 +45,32 @@ fn the_ari_is_read_as_its_reason_says() {
         (25, &[1, 2], "ARI 0102"),
     ];
     for (reason, ari, expected) in cases {
-        assert_eq!(detail(reason, ari, &[]), expected);
+        assert_eq!(detail(reason, ari, &[]).split("; the client asked").next(), Some(expected));
     }
+}
+
+#[test]
+fn a_reason_comes_with_the_value_that_it_objects_to() {
+    let mut h = Handshake::new(17, 18, 9);
+    (h.req.service_level, h.req.traffic_class, h.req.rate, h.req.flow_label) = (3, 106, 7, 0x12345);
+    (h.req.path_mtu, h.req.initiator_depth) = (5, 32);
+    for (reason, expected) in [
+        (9, "transport rc"),
+        (14, "service level 3"),
+        (15, "traffic class 106"),
+        (16, "hop limit 64"),
+        (17, "rate code 7"),
+        (26, "path MTU 4096"),
+        (27, "initiator depth 32 and responder resources 16"),
+        (29, "RNR retry count 7"),
+        (31, "class version 2"),
+        (32, "flow label 0x12345"),
+    ] {
+        let reject = rejected(&h, reason, &[], &[]);
+        assert!(reject.blames_client(), "{reason}");
+        assert!(reject.detail.unwrap().ends_with(&format!("the client asked for {expected}")), "{reason}");
+    }
+    assert!([3, 8, 12, 28].iter().all(|&reason| !rejected(&h, reason, &[], &[]).blames_client()));
 }
 
 #[test]

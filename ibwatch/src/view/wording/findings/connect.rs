@@ -28,6 +28,9 @@ pub fn rejected([client, server]: [Address; 2], rejected: &Rejected) -> Words {
         format!("{service}{named} rejected a connect from {client}: {reason}{detail}")
     };
     let hint = match rejected.reason_code {
+        _ if matches!(rejected.nvme_status, Some(7 | 8)) => {
+            "the target does not accept the host's read depths. Only a target issues RDMA reads, so the host should ask for an initiator depth of 0, and offer at least one responder resource"
+        }
         Some(4) => "the client stopped waiting, so the server is slow to accept or its reply is lost",
         Some(8) => "nothing listens on that port: start the service, or check the port number",
         Some(10) => {
@@ -37,6 +40,9 @@ pub fn rejected([client, server]: [Address; 2], rejected: &Rejected) -> Words {
             "the server cannot resolve the path back: check its GID table and its route to the client"
         }
         Some(26) => "the server does not accept the path MTU: make the MTUs of both interfaces agree",
+        Some(27) if !by_client => {
+            "lower the client's initiator depth to what the server's NIC can serve, which `ibv_devinfo -v` gives as max_qp_rd_atom"
+        }
         Some(28) | None if by_client => "the client's application gave up on the connection; look at its log",
         Some(28) | None => {
             "the server's application refused, or it listens on another address; look at its log"
