@@ -1,6 +1,7 @@
 //! What to simulate, as plain data.
 
 use alloc::{vec, vec::Vec};
+use core::net::Ipv4Addr;
 
 use super::fault::{Fault, Loss};
 use crate::wire::Operation;
@@ -14,6 +15,8 @@ pub struct Scenario {
     pub seed: u64,
     pub topology: Topology,
     pub hosts: usize,
+    /// Of the first hosts. The others have the one that [`address`](super::address) gives them.
+    pub addresses: Vec<Ipv4Addr>,
     /// Connections from one host to another. On each, only the first host makes requests.
     pub qps_per_link: usize,
     /// Whether the job waits for a CM handshake on each connection. No loss or fault touches these.
@@ -43,6 +46,7 @@ impl Default for Scenario {
             seed: 0,
             topology: Topology::Pair,
             hosts: 2,
+            addresses: Vec::new(),
             qps_per_link: 1,
             handshakes: false,
             first_psn: FirstPsn::Zero,

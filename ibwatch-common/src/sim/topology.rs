@@ -38,7 +38,7 @@ pub fn connect(scenario: &Scenario, rng: &mut Rng) -> Vec<Pair> {
     let mut unused: Vec<_> = qp_counts.into_iter().map(|count| qp_numbers(count, rng)).collect();
     let mut endpoint = |host: usize| {
         let qp = unused[host].pop().expect("each end was counted");
-        Endpoint { host, address: address(host), qp }
+        Endpoint { host, address: scenario.addresses.get(host).copied().unwrap_or(address(host)), qp }
     };
     let connections = links.into_iter().flat_map(|link| iter::repeat_n(link, scenario.qps_per_link));
     let pair = |(from, to)| Pair {

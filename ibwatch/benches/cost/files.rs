@@ -47,7 +47,7 @@ fn sparse_capture(span: u64) -> NamedTempFile {
     tape.file()
 }
 
-fn seconds(words: &[&str]) -> f64 {
+pub fn seconds(words: &[&str]) -> f64 {
     let start = Instant::now();
     let status =
         Command::new(words[0]).args(&words[1..]).stdout(Stdio::null()).stderr(Stdio::null()).status();
@@ -55,12 +55,10 @@ fn seconds(words: &[&str]) -> f64 {
     start.elapsed().as_secs_f64()
 }
 
-fn peak_memory(file: &str) -> f64 {
-    let output = Command::new("time")
-        .args(["-f", "%M", env!("CARGO_BIN_EXE_ibwatch"), "--read", file])
-        .output()
-        .unwrap();
-    String::from_utf8(output.stderr).unwrap().trim().parse::<f64>().unwrap() / 1024.0
+/// In MiB.
+pub fn peak_memory(words: &[&str]) -> f64 {
+    let output = Command::new("time").args(["-f", "%M"]).args(words).output().unwrap();
+    String::from_utf8(output.stderr).unwrap().lines().last().unwrap().parse::<f64>().unwrap() / 1024.0
 }
 
 pub fn read() {
@@ -94,7 +92,9 @@ pub fn read() {
         "A million frames on {PAIRS} QP pairs: {own:.3} s; tcpdump {tcpdump:.3} s; tshark {tshark:.1} s, or {:.0} times as long",
         tshark / own
     );
-    println!("  peak memory {:.1} MiB, and {:.1} MiB on ten million", peak_memory(short), peak_memory(long));
+    let [short, long] =
+        [short, long].map(|file| peak_memory(&[env!("CARGO_BIN_EXE_ibwatch"), "--read", file]));
+    println!("  peak memory {short:.1} MiB, and {long:.1} MiB on ten million");
 }
 
 /// The cost of a file must follow its frames, and not the time that they span.

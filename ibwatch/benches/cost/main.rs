@@ -3,6 +3,7 @@
 
 #![expect(clippy::print_stdout, reason = "the figures are the result")]
 
+mod fabric;
 mod files;
 mod probe;
 mod process;
@@ -12,13 +13,14 @@ mod veth;
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let parts: [(&str, fn()); 6] = [
+    let parts: [(&str, fn()); 7] = [
         ("probe", probe::per_frame),
         ("atomics", probe::atomics),
         ("memory", probe::memory),
         ("veth", veth::cpu),
         ("files", files::read),
         ("sparse", files::read_sparse),
+        ("fabric", fabric::read),
     ];
     for (_, run) in
         parts.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|part| part == name))

@@ -11,6 +11,7 @@ use ibwatch_common::{
     },
 };
 
+use super::bulk::Bulk;
 use crate::model::time::MILLISECOND;
 
 const MICROSECOND: u64 = 1000;
@@ -27,8 +28,8 @@ pub struct Frame {
 }
 
 pub struct Fabric {
-    writers: [Connection; 2],
-    reader: Connection,
+    training: Bulk,
+    storage: Bulk,
     lockers: [Connection; 4],
     iwarp: IwarpConnection,
     management: [Path; 2],
@@ -36,15 +37,20 @@ pub struct Fabric {
     timeline: Timeline,
 }
 
-fn path_to(host: u8) -> Path {
-    Path::new(Ipv4Addr::new(192, 0, 2, 1), Ipv4Addr::new(192, 0, 2, host))
+fn hosts_with(peer: u8) -> [Ipv4Addr; 2] {
+    [1, peer].map(|host| Ipv4Addr::new(192, 0, 2, host))
+}
+
+fn path_to(peer: u8) -> Path {
+    let [own, peer] = hosts_with(peer);
+    Path::new(own, peer)
 }
 
 impl Fabric {
     pub fn new() -> Self {
         Self {
-            writers: [0, 1].map(|index| Connection::new(path_to(2), 101 + index, 201 + index)),
-            reader: Connection::new(path_to(10), 110, 310),
+            training: Bulk::training(hosts_with(2)),
+            storage: Bulk::storage(hosts_with(10)),
             lockers: [0, 1, 2, 3].map(|index| Connection::new(path_to(20), 121 + index, 421 + index)),
             iwarp: IwarpConnection::new(path_to(30), 40_001, 4420),
             management: [path_to(10), path_to(10).reversed()],
@@ -57,11 +63,8 @@ impl Fabric {
         self.timeline.time = self.timeline.time.max(self.round * ROUND);
         // The load swells and ebbs, as a training job's does.
         let bursts = 1 + (self.round / 100 % 6).abs_diff(3);
-        for writer in &mut self.writers {
-            (0..bursts).for_each(|_| self.timeline.exchange(writer.write(0x7f10_0000_0000, 32 << 10), 12));
-        }
-        self.timeline.exchange(self.reader.send(64), 9);
-        self.timeline.exchange(self.reader.read(0x7f20_0000_0000, 16 << 10), 85);
+        (0..bursts).for_each(|_| self.timeline.step(&mut self.training));
+        self.timeline.step(&mut self.storage);
         self.fight_over_the_lock();
         self.use_iwarp();
         if self.round % ROUNDS_PER_REJECT == 60 {
@@ -133,10 +136,28 @@ struct Timeline {
 }
 
 impl Timeline {
-    /// The response takes `microseconds`, or with rising rarity several times as long.
-    fn exchange(&mut self, exchange: Exchange, microseconds: u64) {
+    /// How long something takes, in eighths of its least: with rising rarity several times as long.
+    fn eighths(&mut self) -> u64 {
         self.noise = self.noise.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        let eighths = 8 + (self.noise >> 61) + u64::from((self.noise >> 20).trailing_zeros()).pow(2) / 2;
+        8 + (self.noise >> 61) + u64::from((self.noise >> 20).trailing_zeros()).pow(2) / 2
+    }
+
+    /// The simulated fabric never queues, so each step is stretched to give the latencies a spread.
+    fn step(&mut self, bulk: &mut Bulk) {
+        let (start, eighths) = (self.time, self.eighths());
+        for frame in bulk.step() {
+            self.time = start + frame.time * eighths / 8;
+            self.frames.push_back(Frame {
+                time: self.time,
+                is_outgoing: frame.source == 0,
+                bytes: frame.bytes,
+            });
+        }
+    }
+
+    /// The response takes at least `microseconds`.
+    fn exchange(&mut self, exchange: Exchange, microseconds: u64) {
+        let eighths = self.eighths();
         for (is_outgoing, frames, delay) in [
             (true, exchange.request, 0),
             (false, exchange.response, microseconds * MICROSECOND * eighths / 8),

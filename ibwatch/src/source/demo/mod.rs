@@ -1,6 +1,7 @@
 //! A simulated fabric. With the privileges for it, its frames cross a veth pair in a private network
 //! namespace, past the real probe. Without, they take the path of a capture.
 
+mod bulk;
 mod fabric;
 mod veth;
 

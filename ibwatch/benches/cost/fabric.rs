@@ -1,0 +1,75 @@
+//! Reading captures of large simulated fabrics.
+
+use std::io::Write;
+
+use ibwatch_common::sim::{MICROSECOND, Scenario, SourcePorts, Workload};
+use tempfile::NamedTempFile;
+
+use crate::{
+    files::{peak_memory, seconds},
+    median,
+    support::tape::{Frame, Tape},
+};
+
+/// So many frames are written at once.
+const CHUNK: usize = 10_000;
+
+/// The file, and how many frames it has.
+fn capture(scenario: &Scenario) -> (NamedTempFile, u64) {
+    let (mut file, mut tape, mut simulator) = (NamedTempFile::new().unwrap(), Tape::new(), scenario.run());
+    let (header, start) = (tape.bytes(), tape.now);
+    file.write_all(&header).unwrap();
+    loop {
+        let chunk = simulator.by_ref().take(CHUNK);
+        tape.frames = chunk
+            .map(|frame| Frame { time: start + frame.time, bytes: frame.bytes, length: frame.length })
+            .collect();
+        if tape.frames.is_empty() {
+            break;
+        }
+        file.write_all(&tape.bytes()[header.len()..]).unwrap();
+    }
+    // Or the runs would compete with the writing back.
+    file.as_file().sync_all().unwrap();
+    (file, simulator.truth().frames)
+}
+
+pub fn read() {
+    // A write of one packet, and its ACK, on each connection in each step.
+    let workload = |steps, jitter| Workload {
+        steps,
+        jitter,
+        period: 100_000 * MICROSECOND,
+        size: 1024,
+        ..Workload::default()
+    };
+    let lockstep = Scenario {
+        qps_per_link: 10_000,
+        source_ports: SourcePorts::Single,
+        // Every request of a step is on its way before the first ACK.
+        responder_delay: 1000 * MICROSECOND,
+        workload: workload(20, 0),
+        ..Scenario::pair()
+    };
+    let ring =
+        Scenario { qps_per_link: 42, workload: workload(12, 100 * MICROSECOND), ..Scenario::ring(1024) };
+    let all_to_all = Scenario { workload: workload(8, 100 * MICROSECOND), ..Scenario::all_to_all(256) };
+    for (name, scenario) in [
+        ("10,000 QPs in lockstep with one source port", lockstep),
+        ("A ring of 1,024 hosts with 42 QPs a link", ring),
+        ("256 hosts, all to all", all_to_all),
+    ] {
+        let (file, frames) = capture(&scenario);
+        let file = file.path().to_str().unwrap();
+        let commands: [&[&str]; 2] = [
+            &[env!("CARGO_BIN_EXE_ibwatch"), "--read", file],
+            &["sh", "-c", "exec tcpdump -r - -w /dev/null < $0", file],
+        ];
+        let runs: Vec<_> = (0..5).map(|_| commands.map(seconds)).collect();
+        let [own, tcpdump] = [0, 1].map(|tool| median(runs.iter().map(|run| run[tool])));
+        let [own_memory, tcpdump_memory] = commands.map(peak_memory);
+        println!(
+            "{name}, {frames} frames: {own:.3} s and {own_memory:.1} MiB; tcpdump {tcpdump:.3} s and {tcpdump_memory:.1} MiB"
+        );
+    }
+}
