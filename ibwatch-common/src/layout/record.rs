@@ -21,7 +21,7 @@ pub enum Ring {
 impl Ring {
     pub const ALL: [Self; 2] = [Self::Rare, Self::Timing];
 
-    /// In bytes: 12,000 management datagrams, and 150,000 requests and responses.
+    /// In bytes: 12,000 management datagrams, and 140,000 requests and responses.
     pub const fn size(self) -> u32 {
         match self {
             Self::Rare => 4 << 20,
@@ -76,6 +76,8 @@ pub struct TransportRecord {
     pub opcode: u8,
     pub syndrome: u8,
     pub flags: u16,
+    pub partition_key: u16,
+    pub padding: [u16; 3],
 }
 
 impl TransportRecord {

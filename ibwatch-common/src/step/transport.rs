@@ -45,7 +45,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         let record = &mut self.scratch.record;
         (record.opcode, record.psn, record.payload) =
             (bth.opcode, Psn::new(bth.psn), (length - overhead) as u16);
-        record.source_port = self.scratch.offsets.source_port;
+        (record.source_port, record.partition_key) = (self.scratch.offsets.source_port, bth.partition_key);
         record.flags = u16::from(bth.ack_request) * TransportRecord::ACK_REQUESTED;
         record.head.traffic_class |= u8::from(bth.fecn) * CONGESTION_EXPERIENCED;
         if self.read_extensions(shape).is_none() {
