@@ -10,8 +10,8 @@ use intervals::{Boundary, Intervals};
 use timer::Timer;
 
 use crate::{
-    analysis::{Analysis, TICK},
-    model::{EventKind, EventType, Input, Moment, Scope, Snapshot, SourceStats, finding::Kind},
+    analysis::{Analysis, Outlook, TICK},
+    model::{EventKind, EventType, Expiry, Input, Moment, Scope, Snapshot, SourceStats, finding::Kind},
     services::Controls,
     source::{Merge, Progress},
     view::{View, metrics::Metrics, recorder::Recorder},
@@ -37,14 +37,8 @@ pub struct Session {
     pub controls: Controls,
 }
 
-/// Why the counters are collected.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Occasion {
-    /// A view or a scrape wants fresh figures.
-    Display,
-    Tick,
-    End,
-}
+/// A stream that has been silent this long gets one more tick, since its next may never come.
+const QUIET: u64 = TICK;
 
 fn sink<'a>(analysis: &'a mut Analysis, recorder: &'a mut Option<Recorder>) -> impl FnMut(Input<'_>) + 'a {
     move |input| {
@@ -64,7 +58,7 @@ impl Session {
         let mut tick = Timer { due: start + TICK, period: TICK };
         let mut intervals = Intervals::new(start, scope.map(|_| schedule.interval));
 
-        let mut frames = 0;
+        let (mut frames, mut was_quiet) = (0, false);
         let failure = loop {
             let until = intervals.due().min(tick.due).min(end);
             let progress = self.sources.poll(until, &mut sink(&mut self.analysis, &mut self.recorder));
@@ -80,10 +74,13 @@ impl Session {
 
             let pause = self.sources.pause();
             let boundary = intervals.boundary(now.steady, pause.as_ref(), silence);
+            let has_fallen_quiet = !std::mem::replace(&mut was_quiet, silence >= QUIET) && was_quiet;
             if tick.has_expired(now.steady, pause.as_ref()) {
-                frames = self.collect(now, Occasion::Tick).totals.frames;
+                frames = self.collect(now, Some(Outlook::Flowing)).totals.frames;
+            } else if has_fallen_quiet {
+                frames = self.collect(now, Some(Outlook::Paused)).totals.frames;
             } else if boundary.is_some() || self.controls.is_scrape_waiting() {
-                frames = self.collect(now, Occasion::Display).totals.frames;
+                frames = self.collect(now, None).totals.frames;
             }
             self.pass_on_events();
             self.view.advance(now.after(silence));
@@ -97,7 +94,7 @@ impl Session {
         self.sources.stop(&mut sink(&mut self.analysis, &mut self.recorder));
         let now = self.sources.now();
         self.view.stop_dropping();
-        let frames = self.collect(now, Occasion::End).totals.frames;
+        let frames = self.collect(now, Some(Outlook::Ended)).totals.frames;
         // An input that is unreadable from its start has nothing to sum up.
         if frames == 0
             && !is_live
@@ -119,16 +116,18 @@ impl Session {
         failure.map_or(Ok(summary), Err)
     }
 
-    /// Collects the counters, and lets the analysis and the metrics catch up.
-    fn collect(&mut self, now: Moment, occasion: Occasion) -> SourceStats {
+    /// Collects the counters, and lets the analysis and the metrics catch up: with a tick, or only for display.
+    fn collect(&mut self, now: Moment, tick: Option<Outlook>) -> SourceStats {
         let stats = self.sources.collect(&mut sink(&mut self.analysis, &mut self.recorder));
         self.analysis.set_source_stats(SourceStats { unprinted: self.view.dropped(), ..stats });
-        let booked = if occasion == Occasion::Display {
-            self.analysis.book(now)
-        } else {
-            self.sources.expire();
+        let booked = if let Some(outlook) = tick {
             self.recorder.iter_mut().for_each(|recorder| recorder.advance(now));
-            self.analysis.tick(now, occasion == Occasion::End)
+            let booked = self.analysis.tick(now, outlook);
+            let is_followed = &|key: &_| self.analysis.follows(key);
+            self.sources.expire(Expiry { idle: self.analysis.idle_limit(), is_followed });
+            booked
+        } else {
+            self.analysis.book(now)
         };
         self.pass_on_events();
         if let Some(metrics) = &mut self.metrics {

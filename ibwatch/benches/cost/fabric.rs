@@ -1,38 +1,12 @@
 //! Reading captures of large simulated fabrics.
 
-use std::io::Write;
-
 use ibwatch_common::sim::{MICROSECOND, Scenario, SourcePorts, Workload};
-use tempfile::NamedTempFile;
 
 use crate::{
     files::{peak_memory, seconds},
     median,
-    support::tape::{Frame, Tape},
+    support::fabric::capture,
 };
-
-/// So many frames are written at once.
-const CHUNK: usize = 10_000;
-
-/// The file, and how many frames it has.
-fn capture(scenario: &Scenario) -> (NamedTempFile, u64) {
-    let (mut file, mut tape, mut simulator) = (NamedTempFile::new().unwrap(), Tape::new(), scenario.run());
-    let (header, start) = (tape.bytes(), tape.now);
-    file.write_all(&header).unwrap();
-    loop {
-        let chunk = simulator.by_ref().take(CHUNK);
-        tape.frames = chunk
-            .map(|frame| Frame { time: start + frame.time, bytes: frame.bytes, length: frame.length })
-            .collect();
-        if tape.frames.is_empty() {
-            break;
-        }
-        file.write_all(&tape.bytes()[header.len()..]).unwrap();
-    }
-    // Or the runs would compete with the writing back.
-    file.as_file().sync_all().unwrap();
-    (file, simulator.truth().frames)
-}
 
 pub fn read() {
     // A write of one packet, and its ACK, on each connection in each step.
@@ -59,7 +33,10 @@ pub fn read() {
         ("A ring of 1,024 hosts with 42 QPs a link", ring),
         ("256 hosts, all to all", all_to_all),
     ] {
-        let (file, frames) = capture(&scenario);
+        let (file, truth) = capture(&scenario);
+        // Or the runs would compete with the writing back.
+        file.as_file().sync_all().unwrap();
+        let frames = truth.frames;
         let file = file.path().to_str().unwrap();
         let commands: [&[&str]; 2] = [
             &[env!("CARGO_BIN_EXE_ibwatch"), "--read", file],

@@ -33,6 +33,15 @@ pub const TICK: u64 = SECOND;
 /// The host may list a QP this long after its flows were last active.
 const LISTING_DELAY: u64 = 10 * SECOND;
 
+/// What is known, at a tick, of the inputs to come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outlook {
+    Flowing,
+    /// A stream has fallen quiet. Its time stands still, so what waits for time would wait for ever.
+    Paused,
+    Ended,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub qps: Vec<QpFilter>,
@@ -106,9 +115,10 @@ impl Analysis {
         booked
     }
 
-    /// Runs the timers, books, and applies the rules. Call it every [`TICK`], and once more with
-    /// `is_last` when nothing is left to wait for. Returns what was booked.
-    pub fn tick(&mut self, now: Moment, is_last: bool) -> PeerTotals {
+    /// Runs the timers, books, and applies the rules. Call it every [`TICK`], and once more when the
+    /// inputs pause or end. Returns what was booked.
+    pub fn tick(&mut self, now: Moment, outlook: Outlook) -> PeerTotals {
+        let (is_paused, is_last) = (outlook != Outlook::Flowing, outlook == Outlook::Ended);
         let deadline = (!is_last).then_some(now);
         if is_last {
             self.management.finish(now, &mut self.outcomes);
@@ -119,13 +129,15 @@ impl Analysis {
         self.host.release(deadline).into_iter().for_each(|event| self.emit(event));
         let active = self.flows.tick(now);
         self.pair_by_host(now);
-        self.roce.release_held(&mut self.flows, deadline, &mut self.emissions);
-        self.roce.tick(now, &mut self.emissions);
+        self.roce.release_held(&mut self.flows, (!is_paused).then_some(now), &mut self.emissions);
+        self.roce.tick(&self.flows, now, is_last, &mut self.emissions);
+        self.iwarp.tick(&self.flows, &mut self.emissions);
         let booked = self.book(now);
 
         self.findings.tick(&RuleContext {
             now,
             is_last,
+            is_paused,
             booked: &std::mem::take(&mut self.booked_in_tick),
             active: &active,
             flows: &self.flows,
@@ -137,8 +149,17 @@ impl Analysis {
         self.publish_findings();
         self.host.end_tick(now);
         self.totals.hot_addresses.end_tick();
-        self.flows.finished(now).into_iter().for_each(|id| self.expire(id));
+        self.expire_flows(now);
         booked
+    }
+
+    pub fn follows(&self, key: &FlowKey) -> bool {
+        self.flows.find(key).is_some()
+    }
+
+    /// How long the flows had been idle, at the least, that the latest tick has let go.
+    pub fn idle_limit(&self) -> u64 {
+        self.flows.idle_limit()
     }
 
     /// The events that are ready, in order.
@@ -193,10 +214,19 @@ impl Analysis {
     }
 
     fn count(&mut self, key: &FlowKey, counters: &Counters, seen: Span) {
-        if key.transport() == Some(Transport::Tcp) && counters.all_operations() != 0 {
-            self.management.iwarp_operations(key);
-        }
         let flow = key.protocol().and_then(|_| self.flows.touch(key, seen.last));
+        match key.transport() {
+            Some(Transport::Bth) => self.roce.count(counters),
+            Some(Transport::Tcp) => {
+                if counters.all_operations() != 0 {
+                    self.management.iwarp_operations(key);
+                }
+                if let Some(id) = flow {
+                    self.iwarp.count(id, counters, seen);
+                }
+            }
+            None => {}
+        }
         self.totals.add_counts(flow, counters, seen);
     }
 
@@ -206,7 +236,8 @@ impl Analysis {
             match emission {
                 Emission::Completed { flow, .. }
                 | Emission::Atomic { flow, .. }
-                | Emission::Silent(flow, _)
+                | Emission::Retrying(flow, Some(_))
+                | Emission::PsnReused(flow, _)
                     if !self.flows.is_selected(flow, &self.options.qps) => {}
                 Emission::Completed { flow, operation, span } => {
                     self.totals.add_completion(flow, operation, span);
@@ -216,10 +247,19 @@ impl Analysis {
                     self.give_out(Event { at, kind: EventKind::Atomic(atomic) });
                 }
                 Emission::Stalled(flow, stall) => self.totals.add_stall(flow, &stall),
-                Emission::Silent(flow, silence) => self.findings.note_silence(flow, silence),
-                Emission::Answered(flow) => self.findings.note_answer(flow),
+                Emission::Recovered { flow, cause, span } => self.totals.add_loss(flow, cause, span),
+                Emission::Retrying(flow, retries) => self.findings.note_retries(&self.flows, flow, retries),
+                Emission::Working { flow, opened, payload } => {
+                    self.findings.note_working(self.flows.key(flow), opened, payload);
+                }
+                Emission::PsnReused(flow, reuse) => {
+                    self.findings.note_psn_reuse(self.flows.ends(flow), &reuse);
+                }
                 Emission::Profile(flow, profile) => self.totals.connections.set_profile(flow, profile),
-                Emission::Ended(connection) => self.totals.connections.end(&connection, &self.options.qps),
+                Emission::Ended(connection) => {
+                    self.findings.note_end(&connection);
+                    self.totals.connections.end(&connection, &self.options.qps);
+                }
                 Emission::Event(event) => self.emit(event),
             }
         }
@@ -231,9 +271,16 @@ impl Analysis {
             match outcome {
                 Outcome::Event(event) if !self.host.is_news(&event) => {}
                 Outcome::Event(event) => self.emit(event),
-                Outcome::Connected { protocol, client, server, path_mtu } => {
+                Outcome::Connected { protocol, client, server, path_mtu, read_depths } => {
                     if let Some(keys) = flows::keys_between(protocol, client, server) {
-                        self.roce.connect(&mut self.flows, keys, path_mtu, now, &mut self.emissions);
+                        self.roce.connect(
+                            &mut self.flows,
+                            keys,
+                            path_mtu,
+                            read_depths,
+                            now,
+                            &mut self.emissions,
+                        );
                     }
                 }
                 Outcome::Disconnected { protocol, client, server } => {
@@ -281,6 +328,13 @@ impl Analysis {
         }
     }
 
+    fn expire_flows(&mut self, now: Moment) {
+        let is_waiting = |flows: &Flows, id| self.roce.is_waiting(flows, id) || self.iwarp.is_waiting(id);
+        for id in self.flows.finished(now, self.source.totals.untracked, is_waiting) {
+            self.expire(id);
+        }
+    }
+
     fn expire(&mut self, id: FlowId) {
         match self.flows.key(id).transport() {
             Some(Transport::Bth) => self.roce.end_connection(&mut self.flows, id, &mut self.emissions),
@@ -316,8 +370,9 @@ impl Analysis {
 
     fn overflow(&self) -> Overflow {
         let in_the_step = (Limit::Flows, self.source.totals.untracked);
-        [in_the_step, self.flows.turned_away(), self.roce.turned_away(), self.iwarp.turned_away()]
+        [in_the_step, self.roce.turned_away(), self.iwarp.turned_away()]
             .into_iter()
+            .chain(self.flows.turned_away())
             .chain(self.management.turned_away())
             .chain(self.host.turned_away())
             .chain(self.totals.turned_away())

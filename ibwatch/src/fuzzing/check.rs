@@ -7,9 +7,9 @@ use ibwatch_common::{
 };
 
 use crate::{
-    analysis::{Analysis, Options},
+    analysis::{Analysis, Options, Outlook},
     commands::decode::Tracer,
-    model::{EventType, Input, Moment, Snapshot, SourceStats, log::Line, time::SECOND},
+    model::{EventType, Expiry, Input, Moment, Snapshot, SourceStats, log::Line, time::SECOND},
     source::{capture::CaptureClock, replay::Replay},
     view::{json, text},
 };
@@ -35,8 +35,8 @@ pub fn check<'a>(frames: impl Iterator<Item = (u64, Arrival, &'a [u8])>) {
         assert_eq!(std::mem::take(&mut short.records), std::mem::take(&mut long.records));
         if clock.now() >= next_tick {
             let now = clock.current().at(clock.now());
-            short.tick(&mut replay, now, false);
-            long.tick(&mut tracer.replay, now, false);
+            short.tick(&mut replay, now, Outlook::Flowing);
+            long.tick(&mut tracer.replay, now, Outlook::Flowing);
             next_tick = clock.now() + SECOND;
         }
     }
@@ -73,15 +73,15 @@ impl Observer {
         self.analysis.take(input);
     }
 
-    fn tick(&mut self, replay: &mut Replay, now: Moment, is_last: bool) {
+    fn tick(&mut self, replay: &mut Replay, now: Moment, outlook: Outlook) {
         replay.collect(&mut |input| self.take(input));
-        replay.expire(now.steady);
+        replay.expire(now.steady, Expiry::BY_IDLENESS);
         self.analysis.set_source_stats(SourceStats { totals: replay.totals(), ..SourceStats::default() });
-        self.analysis.tick(now, is_last);
+        self.analysis.tick(now, outlook);
     }
 
     fn finish(&mut self, replay: &mut Replay, now: Moment) -> Snapshot {
-        self.tick(replay, now, true);
+        self.tick(replay, now, Outlook::Ended);
         for event in self.analysis.events() {
             self.printed.extend(text::events::describe(&event.kind).text.bytes());
             let line = serde_json::to_string(&json::event_line(event)).expect("an event is JSON");

@@ -100,6 +100,19 @@ impl JsonSchema for End {
     }
 }
 
+/// The evidence that two flows are the directions of one connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum PairedBy {
+    Handshake,
+    /// The host's table of QPs.
+    Host,
+    SourcePort,
+    Psn,
+    /// A guess, from the order of the responses.
+    Order,
+}
+
 /// One direction between two hosts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Hosts {

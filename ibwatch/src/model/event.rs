@@ -94,7 +94,18 @@ pub struct NakEvent {
     /// How long an RNR NAK tells the requester to wait.
     pub wait_ns: Option<u64>,
     pub request: Option<RefusedRequest>,
-    /// The refused frame fills a path MTU that the responder has never been seen to accept.
     #[serde(skip)]
+    pub context: NakContext,
+}
+
+/// What the connection's earlier frames add to a NAK. Only the rules read it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct NakContext {
+    /// The refused frame fills a path MTU that the responder has never been seen to accept.
     pub unproven_mtu: Option<u16>,
+    /// The refused request takes no receive buffer.
+    pub needs_no_buffer: bool,
+    /// The refused read's or atomic's number among those in flight, and how many the handshake granted.
+    pub outstanding: Option<u16>,
+    pub agreed_read_depth: Option<u16>,
 }

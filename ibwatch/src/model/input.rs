@@ -4,7 +4,7 @@ use ibwatch_common::layout::{Counters, FlowKey, Record, Ring, Totals};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Moment, Name, Span, host::Observation};
+use super::{Moment, Name, Span, host::Observation, time::IDLE_LIMIT};
 
 pub enum Input<'a> {
     /// The step's record of one frame.
@@ -18,6 +18,20 @@ pub enum Input<'a> {
 }
 
 pub type Sink<'a> = &'a mut dyn FnMut(Input<'_>);
+
+/// Tells a source which flows to free. The analysis decides, since only it knows what a flow waits for.
+#[derive(Clone, Copy)]
+pub struct Expiry<'a> {
+    /// A flow that has been idle for less than this stays.
+    pub idle: u64,
+    /// So does one that the analysis still has.
+    pub is_followed: &'a dyn Fn(&FlowKey) -> bool,
+}
+
+impl Expiry<'_> {
+    /// Where there is no analysis.
+    pub const BY_IDLENESS: Self = Self { idle: IDLE_LIMIT, is_followed: &|_| false };
+}
 
 /// What the sources know of themselves, since their start.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]

@@ -27,6 +27,8 @@ use strum::{EnumMessage, IntoStaticStr, VariantArray};
 pub enum Limit {
     #[strum(message = "untracked frame")]
     Flows,
+    #[strum(message = "evicted flow")]
+    EvictedFlows,
     #[strum(message = "untracked peer update")]
     Peers,
     #[strum(message = "idle peer")]

@@ -19,14 +19,14 @@ mod traffic;
 mod values;
 
 pub use changes::ChangeSet;
-pub use end::{End, Hosts, Number, QpFilter};
-pub use event::{Atomic, Event, EventKind, EventType, NakEvent};
+pub use end::{End, Hosts, Number, PairedBy, QpFilter};
+pub use event::{Atomic, Event, EventKind, EventType, NakContext, NakEvent};
 pub use histogram::{Histogram, Percentiles, PreciseHistogram};
-pub use input::{Input, Sink, SourceStats, Vantage, VantageKind};
+pub use input::{Expiry, Input, Sink, SourceStats, Vantage, VantageKind};
 pub use limit::{Limit, Overflow};
 pub use snapshot::{HotAddress, Row, Scope, Snapshot};
 pub use table::{Queue, Table};
 pub use terminate::Terminate;
 pub use time::{Clock, Moment, Span, Timestamp};
-pub use traffic::{PeerTotals, Traffic, TrafficStats};
+pub use traffic::{LossCause, PeerTotals, Traffic, TrafficStats};
 pub use values::{Data, Hex, Name, RefusedRequest};

@@ -7,8 +7,8 @@ use ibwatch_common::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    End, Histogram, Number, Overflow, Percentiles, SourceStats, Timestamp, TrafficStats, finding::Finding,
-    host::HostSnapshot, management::ManagementSummary,
+    End, Histogram, Number, Overflow, PairedBy, Percentiles, SourceStats, Timestamp, TrafficStats,
+    finding::Finding, host::HostSnapshot, management::ManagementSummary,
 };
 
 /// What a snapshot covers.
@@ -71,6 +71,7 @@ pub struct Row {
     /// Its first and its last frame, since the start.
     pub seen: Option<[Timestamp; 2]>,
     // The rest is for connections only.
+    pub paired_by: Option<PairedBy>,
     pub path_mtu: Option<u16>,
     pub dscp: [Option<u8>; 2],
     pub deepest_pipeline: u16,

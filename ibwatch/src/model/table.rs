@@ -20,24 +20,31 @@ pub struct Table<K, V> {
     capacity: usize,
     indices: HashMap<K, u32>,
     entries: Slab<Entry<K, V>>,
-    /// The ends of the list through all entries, in the order of their use.
+    /// The ordinary entries, and the protected ones.
+    lists: [List; 2],
+    turned_away: u64,
+}
+
+/// The ends of a list through some entries, in the order in which they joined it.
+#[derive(Clone, Copy, Default)]
+struct List {
     oldest: Option<u32>,
     newest: Option<u32>,
-    turned_away: u64,
 }
 
 struct Entry<K, V> {
     key: K,
     value: V,
     used: u64,
+    is_protected: bool,
     older: Option<u32>,
     newer: Option<u32>,
 }
 
 impl<K: Clone + Hash + Eq, V> Table<K, V> {
     pub fn new(limit: Limit, capacity: usize) -> Self {
-        let (indices, entries) = Default::default();
-        Self { limit, capacity, indices, entries, oldest: None, newest: None, turned_away: 0 }
+        let (indices, entries, lists) = Default::default();
+        Self { limit, capacity, indices, entries, lists, turned_away: 0 }
     }
 
     pub fn len(&self) -> usize {
@@ -98,17 +105,24 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
     /// Adds or replaces an entry. In a full table the longest idle one gives way, and is returned.
     pub fn insert(&mut self, key: K, value: V, now: u64) -> Option<V> {
         self.remove(&key);
-        let evicted = self.oldest.filter(|_| self.is_full()).map(|oldest| self.evict(oldest as usize));
+        let oldest = self.oldest_first().chain(self.protected()).next();
+        let evicted = oldest.filter(|_| self.is_full()).map(|oldest| self.evict(oldest));
         self.add(key, value, now);
         evicted
     }
 
     pub fn touch(&mut self, index: usize, now: u64) {
         self.entries[index].used = now;
-        if self.newest != Some(index as u32) {
+        if self.lists[0].newest != Some(index as u32) {
             self.unlink(index);
-            self.link(index);
+            self.link(index, false);
         }
+    }
+
+    /// Until it is next touched, the entry does not expire, and is the last to give way.
+    pub fn protect(&mut self, index: usize) {
+        self.unlink(index);
+        self.link(index, true);
     }
 
     /// Counts a newcomer for which the table's owner has no room.
@@ -133,12 +147,19 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
         (key, value)
     }
 
+    /// The entries that are not protected.
     pub fn oldest_first(&self) -> impl Iterator<Item = usize> {
-        successors(self.oldest, |&index| self.entries[index as usize].newer).map(|index| index as usize)
+        self.walk(self.lists[0].oldest, |entry| entry.newer)
     }
 
+    /// In the order in which they were protected.
+    pub fn protected(&self) -> impl Iterator<Item = usize> {
+        self.walk(self.lists[1].oldest, |entry| entry.newer)
+    }
+
+    /// All entries, the protected ones last.
     pub fn newest_first(&self) -> impl Iterator<Item = usize> {
-        successors(self.newest, |&index| self.entries[index as usize].older).map(|index| index as usize)
+        self.lists.into_iter().flat_map(|list| self.walk(list.newest, |entry| entry.older))
     }
 
     /// In no particular order.
@@ -164,32 +185,39 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
         due.into_iter().map(|index| self.remove_at(index)).collect()
     }
 
+    fn walk(&self, first: Option<u32>, next: fn(&Entry<K, V>) -> Option<u32>) -> impl Iterator<Item = usize> {
+        successors(first, move |&index| next(&self.entries[index as usize])).map(|index| index as usize)
+    }
+
     fn add(&mut self, key: K, value: V, now: u64) -> usize {
-        let index =
-            self.entries.insert(Entry { key: key.clone(), value, used: now, older: None, newer: None });
+        let entry =
+            Entry { key: key.clone(), value, used: now, is_protected: false, older: None, newer: None };
+        let index = self.entries.insert(entry);
         self.indices.insert(key, index as u32);
-        self.link(index);
+        self.link(index, false);
         index
     }
 
-    fn link(&mut self, index: usize) {
-        let older = self.newest.replace(index as u32);
-        (self.entries[index].older, self.entries[index].newer) = (older, None);
+    fn link(&mut self, index: usize, is_protected: bool) {
+        let (list, entry) = (&mut self.lists[usize::from(is_protected)], &mut self.entries[index]);
+        let older = list.newest.replace(index as u32);
+        (entry.is_protected, entry.older, entry.newer) = (is_protected, older, None);
         match older {
-            Some(older) => self.entries[older as usize].newer = self.newest,
-            None => self.oldest = self.newest,
+            Some(older) => self.entries[older as usize].newer = list.newest,
+            None => list.oldest = list.newest,
         }
     }
 
     fn unlink(&mut self, index: usize) {
-        let Entry { older, newer, .. } = self.entries[index];
+        let Entry { older, newer, is_protected, .. } = self.entries[index];
+        let list = &mut self.lists[usize::from(is_protected)];
         match older {
             Some(older) => self.entries[older as usize].newer = newer,
-            None => self.oldest = newer,
+            None => list.oldest = newer,
         }
         match newer {
             Some(newer) => self.entries[newer as usize].older = older,
-            None => self.newest = older,
+            None => list.newest = older,
         }
     }
 }
@@ -282,6 +310,18 @@ mod tests {
                 prop_assert_eq!((table.newest_first().count(), table.turned_away().1), (list.len(), turned_away));
             }
         }
+    }
+
+    #[test]
+    fn a_protected_entry_gives_way_last_and_expires_only_once_touched() {
+        let mut table = Table::new(Limit::Flows, 2);
+        table.insert('a', 'a', 0);
+        table.protect(table.find(&'a').unwrap());
+        table.insert('b', 'b', 1);
+        assert_eq!(table.insert('c', 'c', 2), Some('b'));
+        assert_eq!(table.expire(100, 9), [('c', 'c')]);
+        table.touch(table.find(&'a').unwrap(), 100);
+        assert_eq!(table.expire(200, 9), [('a', 'a')]);
     }
 
     #[test]

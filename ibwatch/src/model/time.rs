@@ -6,25 +6,18 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use ibwatch_common::{
-    layout::{FLOW_SLOTS, Head},
-    wire::tunnel::Erspan3,
-};
+use ibwatch_common::{layout::Head, wire::tunnel::Erspan3};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
 pub const MILLISECOND: u64 = 1_000_000;
 pub const SECOND: u64 = 1000 * MILLISECOND;
 
-/// Whatever has been idle this long is forgotten. It outlasts the retries of any common set-up:
-/// NCCL waits 4.3 s seven times, and the connection manager as long fifteen times.
+/// What has been idle this long, and waits for nothing, is forgotten. It outlasts the retries of the
+/// connection manager, which commonly waits 4.3 s fifteen times.
 pub const IDLE_LIMIT: u64 = 120 * SECOND;
-
-/// The same for a table that holds `flows`. One that is filling up keeps only those in use, since
-/// new flows matter more than the resends of old ones.
-pub fn idle_limit(flows: usize) -> u64 {
-    if flows > FLOW_SLOTS * 5 / 8 { SECOND / 2 } else { IDLE_LIMIT }
-}
+/// A flow that waits for an answer is kept this long, and so is the error that it raises.
+pub const TROUBLE_LIMIT: u64 = 3600 * SECOND;
 
 /// How a source's steady time relates to the time of day.
 #[derive(Clone, Copy, Debug, Default)]

@@ -8,8 +8,21 @@ use ibwatch_common::{
     wire::Operation,
 };
 use serde::{Deserialize, Serialize};
+use strum::EnumCount;
 
 use super::{Histogram, Hosts, Span};
+
+/// Why a requester had to resend, where the frames show it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumCount)]
+pub enum LossCause {
+    /// The responder sent a sequence NAK.
+    RequestLost,
+    /// A response was seen and not acted on, or a later one came without it.
+    ResponseLost,
+    /// The frame that seemed lost had only been overtaken.
+    RequestLate,
+    ResponseLate,
+}
 
 /// The figures of some traffic over some time.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,7 +33,9 @@ pub struct TrafficStats {
     pub cmp_swap_failed: u64,
     /// How often a requester recovered from a loss by resending.
     pub losses: u64,
-    /// Time without progress because of those.
+    /// How many of those had each cause that shows on the wire, by [`LossCause`].
+    loss_causes: [u32; LossCause::COUNT],
+    /// Time without progress because of loss, whether or not the requester recovered.
     pub loss_ns: u64,
     /// Time without progress because the receiver had no buffer.
     pub rnr_ns: u64,
@@ -58,6 +73,17 @@ impl TrafficStats {
         Self { latencies: Vec::new(), ..*self }
     }
 
+    pub fn add_loss(&mut self, cause: Option<LossCause>) {
+        self.losses += 1;
+        if let Some(count) = cause.map(|cause| &mut self.loss_causes[cause as usize]) {
+            *count = count.saturating_add(1);
+        }
+    }
+
+    pub fn losses_by(&self, cause: LossCause) -> u64 {
+        self.loss_causes[cause as usize].into()
+    }
+
     pub fn stall_ns(&self) -> u64 {
         self.loss_ns + self.rnr_ns
     }
@@ -76,6 +102,9 @@ impl AddAssign<&Self> for TrafficStats {
         }
         self.cmp_swap_failed += other.cmp_swap_failed;
         self.losses += other.losses;
+        for (sum, count) in self.loss_causes.iter_mut().zip(other.loss_causes) {
+            *sum = sum.saturating_add(count);
+        }
         self.loss_ns += other.loss_ns;
         self.rnr_ns += other.rnr_ns;
     }
@@ -108,15 +137,18 @@ impl PeerTotals {
     pub fn add(&mut self, hosts: Hosts, mut traffic: Traffic) {
         let feedback = traffic.stats.counters.take_feedback();
         if !feedback.is_zero() {
-            let requester = self.0.entry(hosts.reversed()).or_default();
-            requester.stats.counters += &feedback;
-            Span::extend(&mut requester.seen, traffic.seen);
+            self.0.entry(hosts.reversed()).or_default().stats.counters += &feedback;
         }
         self.0.entry(hosts).and_modify(|sum| *sum += &traffic).or_insert(traffic);
     }
 
     pub fn get(&self, hosts: &Hosts) -> Option<&Traffic> {
         self.0.get(hosts)
+    }
+
+    /// When frames passed between two hosts, either way.
+    pub fn seen(&self, hosts: Hosts) -> Option<Span> {
+        [hosts, hosts.reversed()].iter().filter_map(|hosts| self.get(hosts)?.seen).reduce(Span::join)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Hosts, &Traffic)> {

@@ -28,12 +28,15 @@ struct Shown {
     events: Vec<Value>,
     /// The packets and the length of each.
     intervals: Vec<(u64, u64)>,
+    intervals_before_event: usize,
     summary: Value,
 }
 
 impl View for Rc<RefCell<Shown>> {
     fn event(&mut self, event: Event) {
-        self.borrow_mut().events.push(json!(event_line(event)));
+        let mut shown = self.borrow_mut();
+        shown.intervals_before_event = shown.intervals.len();
+        shown.events.push(json!(event_line(event)));
     }
 
     fn interval_scope(&self) -> Option<Scope> {
@@ -99,8 +102,25 @@ fn watch(frames: &Frames, cut: usize, stall: u64, duration: Option<u64>) -> Show
     shown.take()
 }
 
+fn timeless(shown: &Shown) -> Vec<Value> {
+    let mut events = shown.events.clone();
+    for event in &mut events {
+        event["time"] = Value::Null;
+    }
+    events
+}
+
 #[test]
-fn a_stall_changes_neither_events_nor_summary() {
+fn a_stream_that_stays_silent_after_a_failure_shows_it_meanwhile() {
+    // The fourth try is the last frame, and the watch goes on.
+    let frames = dying_peer()[..104].to_vec();
+    let shown = watch(&frames, 104, 5, None);
+    assert_eq!(shown.events[0]["kind"], "went_silent");
+    assert!(shown.intervals.len() >= shown.intervals_before_event + 3);
+}
+
+#[test]
+fn a_stall_changes_only_when_findings_are_printed() {
     let frames = dying_peer();
     let file = watch(&frames, 0, 0, None);
     assert_eq!(file.summary["findings"][0]["kind"], "went_silent");
@@ -108,7 +128,7 @@ fn a_stall_changes_neither_events_nor_summary() {
     for cut in [0, 1, 2, 33, 100, 101, 102, 104, 107, 108] {
         for stall in [2, 25, 200] {
             let stream = watch(&frames, cut, stall, None);
-            assert_eq!(stream.events, file.events, "{stall} s after frame {cut}");
+            assert_eq!(timeless(&stream), timeless(&file), "{stall} s after frame {cut}");
             assert_eq!(stream.summary, file.summary, "{stall} s after frame {cut}");
         }
     }

@@ -5,7 +5,7 @@ use std::{ops::Range, time::Duration};
 use anyhow::Result;
 
 use super::{Source, clock};
-use crate::model::{Moment, Sink, SourceStats, Vantage};
+use crate::model::{Expiry, Moment, Sink, SourceStats, Vantage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Progress {
@@ -70,8 +70,8 @@ impl Merge {
         all.fold(SourceStats::default(), |sum, source| sum.merge(&source.collect(sink)))
     }
 
-    pub fn expire(&mut self) {
-        self.running.iter_mut().for_each(|source| source.expire());
+    pub fn expire(&mut self, expiry: Expiry<'_>) {
+        self.running.iter_mut().for_each(|source| source.expire(expiry));
     }
 
     /// Stops the sources, and hands on what the live ones had seen by then.

@@ -16,7 +16,7 @@ use std::{ops::Range, time::Duration};
 use anyhow::Result;
 pub use merge::{Merge, Progress};
 
-use crate::model::{Moment, Sink, SourceStats};
+use crate::model::{Expiry, Moment, Sink, SourceStats};
 
 /// Times are steady, and all sources of one run share that clock.
 pub trait Source {
@@ -52,8 +52,8 @@ pub trait Source {
     /// Hands on what has been counted on each flow since the last call.
     fn collect(&mut self, sink: Sink<'_>) -> SourceStats;
 
-    /// Frees the flows that have been idle too long. It is called once a tick, after [`Self::collect`].
-    fn expire(&mut self) {}
+    /// Frees the flows that the analysis has let go. It is called once a tick, after [`Self::collect`].
+    fn expire(&mut self, _expiry: Expiry<'_>) {}
 
     /// Stops looking. What it has seen until then is still handed on.
     fn stop(&mut self) {}

@@ -8,7 +8,7 @@ use ibwatch_common::{
     wire::{Frame, iwarp::HEADERS_LIMIT},
 };
 
-use crate::model::{ChangeSet, Clock, Input, Limit, Moment, Sink, Span, Table, time::idle_limit};
+use crate::model::{ChangeSet, Clock, Expiry, Input, Limit, Moment, Sink, Span, Table};
 
 type Flow = layout::Flow<RefCell<FlowState>>;
 /// Each is allocated when it is first used.
@@ -73,11 +73,20 @@ impl Replay {
         }
     }
 
-    /// Forgets the flows that have been idle too long. Their counters must have been collected.
-    pub fn expire(&mut self, now: u64) {
+    /// The flows' counters must have been collected.
+    pub fn expire(&mut self, now: u64, expiry: Expiry<'_>) {
         let FlowTable { slots, active, .. } = &mut self.flows;
         active.take().into_iter().for_each(|index| slots.touch(index, now));
-        slots.expire(now, idle_limit(slots.len()) + 1);
+        let idle: Vec<_> =
+            slots.oldest_first().take_while(|&index| slots.idle(index, now) > expiry.idle).collect();
+        for index in idle {
+            if (expiry.is_followed)(&slots[index].flow.key.get()) {
+                // So that it is not looked at again at every tick.
+                slots.touch(index, now);
+            } else {
+                slots.remove_at(index);
+            }
+        }
     }
 }
 

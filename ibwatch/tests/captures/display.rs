@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, path::Path};
 
 use ibwatch_common::{build::Connection, wire::Psn};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
 use crate::support::{
@@ -187,7 +187,14 @@ fn scrapes_change_no_finding() {
     instance.finish();
 
     let stdout = std::fs::read_to_string(log.path()).unwrap().lines().map(str::to_owned).collect();
-    let unscraped = found(&whole.idle(SECOND).read(&[]));
-    assert!(unscraped.len() >= 20, "{unscraped:?}");
-    assert_same(&found(&Output { stdout, stderr: Vec::new() }), &unscraped, "with scrapes");
+    // A pipe that waits for the scrapes gets its findings sooner than a file, so their times are left out.
+    let outcome = |output: &Output| {
+        let facts = |finding: &Value| {
+            json!(["kind", "severity", "ends", "count"].map(|key| &finding[key])).to_string()
+        };
+        output.summary()["findings"].as_array().unwrap().iter().map(facts).collect::<BTreeSet<_>>()
+    };
+    let unscraped = outcome(&whole.idle(SECOND).read(&[]));
+    assert!(unscraped.len() >= 10, "{unscraped:?}");
+    assert_eq!(outcome(&Output { stdout, stderr: Vec::new() }), unscraped);
 }

@@ -126,7 +126,9 @@ fn the_less_used_half_of_too_many_atomic_targets() {
 #[test]
 fn pending_operations_beyond_a_flows_limit() {
     let (mut tape, mut writer) = (Tape::new(), connection(17, 18));
-    tape.exchange(writer.write(0, 8)).send((0..8192 + 100).flat_map(|_| writer.write(0, 8).request));
+    tape.exchange(writer.write(0, 8))
+        .idle(3 * SECOND)
+        .send((0..8192 + 100).flat_map(|_| writer.write(0, 8).request));
     let summary = assert_turned_away(&mut tape, &[("pending_operations", 100)]);
     assert_eq!(summary["operations"]["write"]["count"], 1 + 8192 + 100);
 }

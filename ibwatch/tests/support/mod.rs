@@ -3,6 +3,7 @@
 #![allow(dead_code, reason = "each test binary uses its own part of this")]
 
 pub mod answers;
+pub mod fabric;
 pub mod instance;
 pub mod tape;
 pub mod watcher;

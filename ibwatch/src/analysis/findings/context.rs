@@ -13,6 +13,8 @@ pub struct RuleContext<'a> {
     pub now: Moment,
     /// No more will be seen.
     pub is_last: bool,
+    /// None may be for a long time: it is the last tick, or a stream has fallen quiet.
+    pub is_paused: bool,
     /// What was booked since the last tick.
     pub booked: &'a PeerTotals,
     /// The flows that had traffic since then.
@@ -25,6 +27,12 @@ pub struct RuleContext<'a> {
 }
 
 impl RuleContext<'_> {
+    /// Those that found the step's flow table full, or the analysis's.
+    pub fn untracked_frames(&self) -> u64 {
+        let [(_, refused), _] = self.flows.turned_away();
+        self.source.totals.untracked + refused
+    }
+
     /// Each connection that had traffic since the last tick, from its requester, with the responder's flow.
     pub fn active_connections(&self) -> Vec<(Connection, FlowId)> {
         let order = |id: FlowId| {

@@ -31,7 +31,13 @@ pub struct Episode {
 struct LatestNak {
     /// The requester and the responder.
     ends: [End; 2],
-    rnr_wait_ns: Option<u64>,
+    rnr: Option<RnrNak>,
+}
+
+#[derive(Clone, Copy)]
+pub struct RnrNak {
+    pub wait_ns: u64,
+    pub is_page_fault: bool,
 }
 
 impl Episode {
@@ -40,9 +46,8 @@ impl Episode {
         self.nak.map_or(self.hosts.ends(), |nak| nak.ends)
     }
 
-    /// What the latest RNR NAK told the requester to wait.
-    pub fn rnr_wait_ns(&self) -> Option<u64> {
-        self.nak?.rnr_wait_ns
+    pub fn latest_rnr(&self) -> Option<RnrNak> {
+        self.nak?.rnr
     }
 
     /// The last one to two minutes.
@@ -52,7 +57,7 @@ impl Episode {
         recent
     }
 
-    fn add(&mut self, traffic: &Traffic, now: u64) {
+    fn add(&mut self, traffic: &Traffic, seen: Option<Span>, now: u64) {
         let age = now.saturating_sub(self.started);
         let minute = age.saturating_sub(1) / LAPSE;
         for _ in 0..(minute - self.minute).min(2) {
@@ -62,7 +67,7 @@ impl Episode {
         self.fresh = traffic.stats.without_latencies();
         self.total += &self.fresh;
         self.minutes[0] += &self.fresh;
-        self.seen = traffic.seen.or(traffic.stalled).unwrap_or(self.seen);
+        self.seen = seen.or(traffic.stalled).unwrap_or(self.seen);
         self.stalled = traffic.stalled.unwrap_or(self.seen);
     }
 }
@@ -97,11 +102,12 @@ impl Episodes {
     }
 
     pub fn observe(&mut self, event: &Event) {
-        if let EventKind::Nak(NakEvent { from, to, wait_ns, .. }) = event.kind {
+        if let EventKind::Nak(NakEvent { from, to, wait_ns, context, .. }) = event.kind {
             let hosts = Hosts { source: to.address, destination: from.address, protocol: None };
-            let new = LatestNak { ends: [to, from], rnr_wait_ns: wait_ns };
+            let rnr = wait_ns.map(|wait_ns| RnrNak { wait_ns, is_page_fault: context.needs_no_buffer });
+            let new = LatestNak { ends: [to, from], rnr };
             if let Some(latest) = self.naks.entry(&hosts, 0, || new) {
-                *latest = LatestNak { rnr_wait_ns: wait_ns.or(latest.rnr_wait_ns), ..new };
+                *latest = LatestNak { rnr: rnr.or(latest.rnr), ..new };
             }
         }
     }
@@ -121,15 +127,14 @@ impl Episodes {
             if let Some(episode) = self.by_hosts.entry(&hosts, now, new)
                 && let Some(&nak) = self.naks.get(&Hosts { protocol: None, ..hosts })
             {
-                episode.nak =
-                    Some(LatestNak { rnr_wait_ns: nak.rnr_wait_ns.or(episode.rnr_wait_ns()), ..nak });
+                episode.nak = Some(LatestNak { rnr: nak.rnr.or(episode.latest_rnr()), ..nak });
             }
         }
         self.naks.expire(now, 0);
 
         for (hosts, traffic) in booked.iter() {
             if let Some(episode) = self.by_hosts.get_mut(hosts) {
-                episode.add(traffic, now);
+                episode.add(traffic, booked.seen(*hosts), now);
                 self.changed.push(*hosts);
             }
         }
@@ -139,5 +144,5 @@ impl Episodes {
 }
 
 fn shows_trouble(stats: &TrafficStats) -> bool {
-    stats.troubles() + stats.losses + stats.rnr_ns + stats.counters[Counter::SKIPPED] != 0
+    stats.troubles() + stats.losses + stats.stall_ns() + stats.counters[Counter::SKIPPED] != 0
 }

@@ -5,23 +5,27 @@
 
 mod context;
 mod episodes;
+mod recoveries;
 mod rules;
 mod store;
 mod thresholds;
 
 pub use context::RuleContext;
 use episodes::Episodes;
+use ibwatch_common::layout::FlowKey;
+use recoveries::Recoveries;
 use rules::{Rule, Silences, Tick};
 use store::FindingStore;
 
-use super::flows::{FlowId, Silence};
-use crate::model::{End, Event, Limit, Scope, Span, finding::Finding};
+use super::flows::{Connection, FlowId, Flows, PsnReuse, Retries};
+use crate::model::{End, Event, Limit, Moment, Scope, Span, finding::Finding};
 
 /// How many resolved findings an interval lists. Each is copied every time.
 const RESOLVED_ROWS: usize = 100;
 
 pub struct Findings {
     silences: Silences,
+    recoveries: Recoveries,
     rules: Vec<Box<dyn Rule>>,
     episodes: Episodes,
     store: FindingStore,
@@ -32,6 +36,7 @@ impl Findings {
     pub fn new() -> Self {
         Self {
             silences: Silences::default(),
+            recoveries: Recoveries::default(),
             rules: rules::all(),
             episodes: Episodes::new(),
             store: FindingStore::new(),
@@ -48,12 +53,25 @@ impl Findings {
         }
     }
 
-    pub fn note_silence(&mut self, flow: FlowId, silence: Silence) {
-        self.silences.silent.push((flow, silence));
+    pub fn note_retries(&mut self, flows: &Flows, flow: FlowId, retries: Option<Retries>) {
+        self.silences.update(flows, flow, retries);
     }
 
-    pub fn note_answer(&mut self, flow: FlowId) {
-        self.silences.answered.push(flow);
+    pub fn note_psn_reuse(&mut self, ends: [End; 2], reuse: &PsnReuse) {
+        self.store.report(reuse.at, rules::psn_reused(ends, reuse));
+    }
+
+    pub fn note_working(&mut self, key: &FlowKey, opened: Moment, payload: u32) {
+        if self.store.holds_any() {
+            self.recoveries.note_working([key.source, key.destination], opened, payload);
+        }
+    }
+
+    pub fn note_end(&mut self, connection: &Connection) {
+        self.silences.end(connection);
+        if connection.is_closed && self.store.holds_any() {
+            self.recoveries.note_closed(connection.ends);
+        }
     }
 
     pub fn note_drep(&mut self, ends: [End; 2], wait: Span) {
@@ -72,6 +90,8 @@ impl Findings {
                 rule.tick(&Tick { context, previous, episodes: &self.episodes, store: &self.store });
             self.store.report_all(now, reports);
         }
+        let recoveries = std::mem::take(&mut self.recoveries);
+        self.store.release(|subject, entry| recoveries.is_over(subject, entry, &self.silences, context));
         self.store.resolve_lapsed(now);
     }
 

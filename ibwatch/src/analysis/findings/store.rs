@@ -7,6 +7,7 @@ use crate::model::{
     End, Event, EventKind, Limit, Moment, Name, Queue, Span, Table,
     finding::{Evidence, Finding, Kind, Severity},
     host::PortCounter,
+    time::TROUBLE_LIMIT,
 };
 
 /// How many findings can be active. Notes may take half, so that they cannot crowd out an error.
@@ -60,10 +61,12 @@ impl Report {
     }
 }
 
-struct Entry {
-    finding: Finding,
-    seen: Span,
+pub struct Entry {
+    pub finding: Finding,
+    pub seen: Span,
     worst: Severity,
+    /// A connection that has failed sends nothing more, so its error stays until it is released.
+    is_held: bool,
 }
 
 pub struct FindingStore {
@@ -71,6 +74,7 @@ pub struct FindingStore {
     resolved: Queue<Finding>,
     changes: Vec<Event>,
     next_id: u64,
+    holds_any: bool,
 }
 
 impl FindingStore {
@@ -80,6 +84,7 @@ impl FindingStore {
             resolved: Queue::new(Limit::Findings, RESOLVED_LIMIT),
             changes: Vec::new(),
             next_id: 1,
+            holds_any: false,
         }
     }
 
@@ -100,7 +105,7 @@ impl FindingStore {
         let key = (Kind::from(&evidence), subject);
         let room = if severity == Severity::Note { ACTIVE_LIMIT / 2 } else { ACTIVE_LIMIT };
         let earlier = self.active.remove(&key);
-        if earlier.is_none() && self.active.len() >= room {
+        if earlier.is_none() && self.active.len() >= room && !self.make_room(at, severity) {
             return self.active.refuse();
         }
         let (id, earlier_count, seen, worst) = earlier.map_or((self.next_id, 0, seen, None), |earlier| {
@@ -125,7 +130,9 @@ impl FindingStore {
             self.changes.push(change(at, finding.clone()));
         }
         let worst = worst.map_or(severity, |worst| worst.min(severity));
-        self.active.insert(key, Entry { finding, seen, worst }, at.steady);
+        let is_held = severity == Severity::Error && matches!(key.1, Subject::Hosts(_) | Subject::Port(..));
+        self.holds_any |= is_held;
+        self.active.insert(key, Entry { finding, seen, worst, is_held }, at.steady);
     }
 
     /// Whether a finding of this kind is active between two hosts, either way.
@@ -142,13 +149,31 @@ impl FindingStore {
         }
     }
 
+    /// The active finding of this kind from the first host to the second.
+    pub fn get(&self, kind: Kind, hosts: [Address; 2]) -> Option<&Entry> {
+        self.active.get(&(kind, Subject::Hosts(hosts)))
+    }
+
+    pub fn holds_any(&self) -> bool {
+        self.holds_any
+    }
+
+    /// Lets the errors lapse that `is_over` says have ended.
+    pub fn release(&mut self, is_over: impl Fn(&Subject, &Entry) -> bool) {
+        self.holds_any = false;
+        for index in self.active.oldest_first().collect::<Vec<_>>() {
+            let entry = &self.active[index];
+            let is_held = entry.is_held && !is_over(&self.active.key(index).1, entry);
+            (self.active[index].is_held, self.holds_any) = (is_held, self.holds_any || is_held);
+        }
+    }
+
     pub fn resolve_lapsed(&mut self, now: Moment) {
-        let mut lapsed = self.active.expire(now.steady, LAPSE);
+        let has_lapsed = |entry: &Entry, idle| idle >= if entry.is_held { TROUBLE_LIMIT } else { LAPSE };
+        let mut lapsed = self.active.expire_if(now.steady, has_lapsed);
         lapsed.sort_by_key(|(_, entry)| entry.finding.id);
         for (_, entry) in lapsed {
-            let finding = Finding { active: false, severity: entry.worst, ..entry.finding };
-            self.changes.push(change(now, finding.clone()));
-            self.resolved.push(finding);
+            self.resolve(now, entry);
         }
     }
 
@@ -162,6 +187,20 @@ impl FindingStore {
 
     pub fn take_changes(&mut self) -> Vec<Event> {
         std::mem::take(&mut self.changes)
+    }
+
+    fn resolve(&mut self, at: Moment, entry: Entry) {
+        let finding = Finding { active: false, severity: entry.worst, ..entry.finding };
+        self.changes.push(change(at, finding.clone()));
+        self.resolved.push(finding);
+    }
+
+    /// An error that is only held gives way to what is happening now, unless that is a note.
+    fn make_room(&mut self, at: Moment, severity: Severity) -> bool {
+        let oldest = self.active.oldest_first().next();
+        let stale =
+            oldest.filter(|&index| severity != Severity::Note && self.active.idle(index, at.steady) >= LAPSE);
+        stale.map(|index| self.active.evict(index)).map(|entry| self.resolve(at, entry)).is_some()
     }
 }
 

@@ -2,9 +2,33 @@
 
 use crate::model::time::{MILLISECOND, SECOND};
 
-/// A finding resolves when its cause has not been seen for this long: long enough for a scrape every
-/// 30 s to catch even a single event.
+/// A finding, unless it is of a connection that has failed, resolves when its cause has not been seen for
+/// this long: long enough for a scrape every 30 s to catch even a single event.
 pub const LAPSE: u64 = 60 * SECOND;
+
+/// A request resent this often with no answer is silence. It takes more where the capture shows no
+/// responses although there must have been some.
+pub const SILENT_RESENDS: u32 = 3;
+/// The resends that are seen of a requester with the usual retry count, at the least.
+pub const ALL_RESENDS: u32 = 6;
+/// A request that is resent this often after an answer, or gets this many NAKs, does not get through.
+pub const ANSWERS_IN_VAIN: u32 = 5;
+pub const NAKS_IN_VAIN: u32 = 6;
+/// None of these is a failure before it has lasted this long, which outlasts seven retries of 67 ms.
+pub const FAILURE_TIME: u64 = 600 * MILLISECOND;
+/// A timer that starts short and backs off is there to bridge stalls, so it gets longer.
+pub const BACKING_OFF_FAILURE_TIME: u64 = 5 * SECOND;
+/// Where the input ends, a quarter of either is enough.
+pub const AT_THE_END: u64 = 4;
+/// A requester that has not resent for this many of its timeouts has given up. Adaptive timers can triple.
+pub const TIMEOUTS_TO_GIVE_UP: u64 = 4;
+/// A frame with no more payload than this is not lost for its size.
+pub const FITS_ANY_LINK: u32 = 512;
+
+/// Reads that leave as soon as the one before has completed, among those of a QP that never overlaps them.
+pub const BACK_TO_BACK_READS: Rate = Rate { least: 200, one_in: 2 };
+/// Losses with one cause, among all between two hosts, for the finding to name it.
+pub const MAIN_CAUSE: Rate = Rate { least: 1, one_in: 3 };
 
 /// How many events are significant: at least `least`, and at least one in `one_in` of all.
 #[derive(Clone, Copy)]
@@ -56,3 +80,5 @@ pub const COUNTER_LAG: u64 = 100 * MILLISECOND;
 pub const CANDIDATE_WAIT: u64 = 2 * SECOND;
 /// Without a counter for that, requests that fail this soon after a timeout stand in for it.
 pub const TIMEOUT_TO_FAILURE: u64 = 30 * SECOND;
+/// A port that carries traffic this long after an error has got over it.
+pub const PORT_RECOVERY: u64 = 5 * SECOND;

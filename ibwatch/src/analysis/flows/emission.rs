@@ -6,7 +6,7 @@ use ibwatch_common::{
 };
 
 use super::{Connection, FlowId};
-use crate::model::{Atomic, Event, Moment, RefusedRequest, Span};
+use crate::model::{Atomic, Event, LossCause, Moment, RefusedRequest, Span};
 
 /// Each `FlowId` is the requester's flow.
 #[derive(Debug)]
@@ -23,10 +23,21 @@ pub enum Emission {
         at: Moment,
     },
     Stalled(FlowId, Stall),
-    /// At each tick, for as long as it lasts.
-    Silent(FlowId, Silence),
-    /// A flow that was silent has been answered.
-    Answered(FlowId),
+    /// A requester that had to resend has got on again.
+    Recovered {
+        flow: FlowId,
+        cause: Option<LossCause>,
+        span: Span,
+    },
+    /// At a tick, if they have changed. None once the requester has got past them.
+    Retrying(FlowId, Option<Retries>),
+    /// A connection has carried its first request, or a larger frame than before.
+    Working {
+        flow: FlowId,
+        opened: Moment,
+        payload: u32,
+    },
+    PsnReused(FlowId, PsnReuse),
     Profile(FlowId, Profile),
     Ended(Connection),
     Event(Event),
@@ -44,6 +55,9 @@ pub struct Profile {
     pub agreed_mtu: Option<u16>,
     /// The most reads and atomics that were outstanding at once.
     pub deepest_pipeline: u16,
+    /// How many reads were timed, and how many of those left as soon as the one before had completed.
+    pub reads: u32,
+    pub back_to_back_reads: u32,
     /// How many requests and responses have made a record, up to 255.
     pub records: u8,
     /// It has resent something that it is still waiting for.
@@ -61,7 +75,7 @@ impl Profile {
     }
 }
 
-/// Time in which a requester made no progress.
+/// Time in which a requester made no progress. It is emitted as it passes, since it may never end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stall {
     pub cause: StallCause,
@@ -73,23 +87,57 @@ pub struct Stall {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StallCause {
-    /// Emitted once, when the requester has recovered.
     Loss,
-    /// Emitted at each RNR NAK too, since those may go on for ever.
     Rnr,
 }
 
-/// A request that has been resent in vain.
-#[derive(Clone, Copy, Debug)]
-pub struct Silence {
-    pub psn: Psn,
-    pub since: Moment,
-    pub latest: Moment,
-    pub resends: u32,
+/// A requester's tries to get one request through. The rules decide whether they amount to a failure.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Retries {
+    /// None on iWARP.
+    pub psn: Option<Psn>,
     pub request: Option<RefusedRequest>,
-    /// Whether the peer has ever answered, and when it was last seen to.
-    pub has_answered: bool,
-    pub last_answer: Option<Moment>,
-    /// The payload that does not get through, and the largest that did, if that is smaller.
-    pub too_large: Option<(u32, u32)>,
+    pub partition_key: Option<u16>,
+    /// From the first try to the latest resend or NAK.
+    pub span: Span,
+    /// The latest wait for an answer, and whether the waits grow.
+    pub timeout: u64,
+    pub backs_off: bool,
+    /// Since the last acknowledgement.
+    pub resends: u32,
+    /// Resends of what the responder had been seen to answer.
+    pub answered_in_vain: u32,
+    /// Sequence NAKs for this PSN, and whether they still come.
+    pub naks: u32,
+    pub is_still_naked: bool,
+    pub heard: Heard,
+    /// The flow's first request.
+    pub opened: Moment,
+    pub opening_psn: Option<Psn>,
+    /// The largest payload that has to get through, either way; None if only frames too large to reach
+    /// the point of capture are missing.
+    pub payload: Option<u32>,
+    /// The largest that is known to have got through, if a larger one can be at fault.
+    pub largest_answered: Option<u32>,
+}
+
+/// What shows that the peer was once there.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Heard {
+    #[default]
+    Never,
+    /// Its handshake, or its answers to requests that went the other way.
+    SmallFrames,
+    /// The requester has got past its first request, though no response is in sight.
+    Inferred,
+    Answer(Moment),
+}
+
+/// A request with a PSN that the response to a read had taken.
+#[derive(Clone, Copy, Debug)]
+pub struct PsnReuse {
+    pub psn: Psn,
+    pub request: RefusedRequest,
+    pub read: RefusedRequest,
+    pub at: Moment,
 }

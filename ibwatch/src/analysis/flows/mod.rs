@@ -2,27 +2,22 @@
 //! of a connection, as its frames' own headers name it.
 
 mod emission;
+mod expiry;
 mod per_flow;
 
-pub use emission::{Emission, Profile, Silence, Stall, StallCause};
+pub use emission::{Emission, Heard, Profile, PsnReuse, Retries, Stall, StallCause};
 use ibwatch_common::layout::{FLOW_SLOTS, FlowKey, Transport};
 pub use per_flow::PerFlow;
 
-use crate::model::{
-    ChangeSet, End, Limit, Moment, Number, QpFilter, Table,
-    time::{SECOND, idle_limit},
-};
-
-/// How long a disconnected flow waits for frames still on their way.
-const CLOSING_TIME: u64 = 2 * SECOND;
+use crate::model::{ChangeSet, End, Limit, Moment, Number, PairedBy, QpFilter, Table};
 
 /// Small, and reused once its flow has expired.
 pub type FlowId = usize;
 
 #[derive(Default)]
 struct Flow {
-    /// The flow that goes the other way.
-    partner: Option<FlowId>,
+    /// The flow that goes the other way, and how that is known.
+    partner: Option<(FlowId, PairedBy)>,
     is_closed: bool,
     /// It has been closed by a DREQ, whose receiver may still be sending.
     awaits_drep: bool,
@@ -35,6 +30,7 @@ struct Flow {
 pub struct Connection {
     pub id: FlowId,
     pub partner: Option<FlowId>,
+    pub paired_by: Option<PairedBy>,
     pub key: FlowKey,
     /// The sender and the receiver. The sender's QP is known once the flow is paired.
     pub ends: [End; 2],
@@ -47,6 +43,7 @@ pub struct Flows {
     /// Since the last tick. Idleness is measured in ticks, so that it does not depend on when the counters are collected.
     active: ChangeSet,
     closing: ChangeSet,
+    pressure: expiry::Pressure,
 }
 
 impl Flows {
@@ -55,6 +52,7 @@ impl Flows {
             table: Table::new(Limit::Flows, FLOW_SLOTS),
             active: ChangeSet::default(),
             closing: ChangeSet::default(),
+            pressure: expiry::Pressure::default(),
         }
     }
 
@@ -67,7 +65,15 @@ impl Flows {
     }
 
     pub fn partner(&self, id: FlowId) -> Option<FlowId> {
-        self.table[id].partner
+        self.table[id].partner.map(|(partner, _)| partner)
+    }
+
+    pub fn paired_by(&self, id: FlowId) -> Option<PairedBy> {
+        self.table[id].partner.map(|(_, paired_by)| paired_by)
+    }
+
+    pub fn is_guessed(&self, id: FlowId) -> bool {
+        self.paired_by(id) == Some(PairedBy::Order)
     }
 
     /// Finds or adds a flow, and notes that it is active.
@@ -79,11 +85,12 @@ impl Flows {
 
     fn add(&mut self, key: &FlowKey, now: Moment) -> Option<FlowId> {
         let id = self.table.find_or_add(key, now.steady, Flow::default)?;
+        self.pressure.arrivals += 1;
         // A TCP header names both ends, so its flows need no inference.
         if key.transport() == Some(Transport::Tcp)
             && let Some(partner) = self.find(&key.reversed())
         {
-            self.pair(id, partner);
+            self.pair(id, partner, PairedBy::SourcePort);
         }
         Some(id)
     }
@@ -96,6 +103,12 @@ impl Flows {
         [source, End::destination_of(self.key(id))]
     }
 
+    /// The same without the sender's QP if that is a guess.
+    pub fn certain_ends(&self, id: FlowId) -> [End; 2] {
+        let [sender, receiver] = self.ends(id);
+        [if self.is_guessed(id) { End::host(sender.address) } else { sender }, receiver]
+    }
+
     pub fn is_selected(&self, id: FlowId, qps: &[QpFilter]) -> bool {
         qps.is_empty() || QpFilter::selects(qps, &self.ends(id))
     }
@@ -104,7 +117,16 @@ impl Flows {
     pub fn connection(&self, id: FlowId) -> Option<Connection> {
         let &Flow { partner, is_closed, is_rejected, .. } =
             self.table.contains(id).then(|| &self.table[id])?;
-        Some(Connection { id, partner, key: *self.key(id), ends: self.ends(id), is_closed, is_rejected })
+        let (partner, paired_by) = partner.unzip();
+        Some(Connection {
+            id,
+            partner,
+            paired_by,
+            key: *self.key(id),
+            ends: self.ends(id),
+            is_closed,
+            is_rejected,
+        })
     }
 
     /// All flows, the most recently active first.
@@ -118,14 +140,14 @@ impl Flows {
     }
 
     /// Makes two flows partners, and parts them from those they had.
-    pub fn pair(&mut self, one: FlowId, other: FlowId) {
+    pub fn pair(&mut self, one: FlowId, other: FlowId, by: PairedBy) {
         self.unpair(one);
         self.unpair(other);
-        (self.table[one].partner, self.table[other].partner) = (Some(other), Some(one));
+        (self.table[one].partner, self.table[other].partner) = (Some((other, by)), Some((one, by)));
     }
 
     fn unpair(&mut self, id: FlowId) {
-        if let Some(partner) = self.table[id].partner.take() {
+        if let Some((partner, _)) = self.table[id].partner.take() {
             self.table[partner].partner = None;
         }
     }
@@ -184,29 +206,13 @@ impl Flows {
         active
     }
 
-    /// The flows whose connection has been closed, or idle for too long.
-    pub fn finished(&mut self, now: Moment) -> Vec<FlowId> {
-        let (table, limit) = (&self.table, idle_limit(self.table.len()));
-        let idle = |id| table.idle(id, now.steady);
-        let is_over = |id| {
-            idle(id) > limit || (table[id].is_closed && !table[id].awaits_drep && idle(id) > CLOSING_TIME)
-        };
-        let mut finished: Vec<_> = table.oldest_first().take_while(|&id| idle(id) > limit).collect();
-        for id in self.closing.take().into_iter().filter(|&id| table.contains(id) && table[id].is_closed) {
-            self.closing.mark(id);
-            finished.extend((idle(id) <= limit && is_over(id)).then_some(id));
-        }
-        finished.retain(|&id| table[id].partner.is_none_or(is_over));
-        finished
-    }
-
     /// Its connection must have been ended.
     pub fn remove(&mut self, id: FlowId) {
         self.table.remove_at(id);
     }
 
-    pub fn turned_away(&self) -> (Limit, u64) {
-        self.table.turned_away()
+    pub fn turned_away(&self) -> [(Limit, u64); 2] {
+        [self.table.turned_away(), (Limit::EvictedFlows, self.pressure.evicted)]
     }
 }
 

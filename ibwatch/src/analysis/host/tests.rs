@@ -7,7 +7,7 @@ use ibwatch_common::{
 
 use super::Host;
 use crate::{
-    analysis::{Analysis, Options},
+    analysis::{Analysis, Options, Outlook},
     model::{
         Clock, End, Event, EventKind, EventType, Input, Moment, Snapshot, Span,
         finding::{Evidence, Finding, Kind, Severity},
@@ -59,7 +59,7 @@ impl Bench {
         let counts =
             values.iter().map(|&(counter, value)| Count { counter, origin: format!("{counter:?}"), value });
         self.observe(Observation::Port(PortReading { info, counts: counts.collect() }));
-        self.analysis.tick(self.now, false);
+        self.analysis.tick(self.now, Outlook::Flowing);
         self
     }
 

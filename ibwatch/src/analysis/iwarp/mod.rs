@@ -2,19 +2,21 @@
 
 mod atomics;
 mod reads;
+mod silence;
 
 use atomics::Atomics;
 use ibwatch_common::{
-    layout::{FpduRecord, MpaRecord},
+    layout::{Counters, FpduRecord, MpaRecord},
     wire::{
         Header, Operation,
         iwarp::{AtomicRequest, AtomicResponse, Fpdu, ReadRequest, Tagged, opcode},
     },
 };
 use reads::Reads;
+use silence::Silence;
 
 use super::flows::{Emission, FlowId, Flows, PerFlow, Profile};
-use crate::model::{ChangeSet, Event, EventKind, Limit, Moment, Span, Terminate};
+use crate::model::{ChangeSet, Event, EventKind, Limit, Moment, PairedBy, Span, Terminate};
 
 /// How many reads, and how many atomics, a flow may have pending; the oldest gives way. A NIC serves
 /// no more than a few hundred at once.
@@ -25,6 +27,8 @@ pub struct Iwarp {
     states: PerFlow<Option<Box<FlowState>>>,
     /// Flows whose profile may have changed since it was last emitted.
     changed: ChangeSet,
+    /// Flows that have had frames since the last tick.
+    counted: ChangeSet,
     pending_dropped: u64,
 }
 
@@ -33,6 +37,7 @@ struct FlowState {
     profile: Profile,
     reads: Reads,
     atomics: Atomics,
+    silence: Silence,
 }
 
 impl Iwarp {
@@ -46,7 +51,7 @@ impl Iwarp {
             self.end_connection(flows, id, out);
         }
         if let [Some(one), Some(other)] = keys.map(|key| flows.touch(&key, at)) {
-            flows.pair(one, other);
+            flows.pair(one, other, PairedBy::Handshake);
             self.state(one).profile.note(&record.head);
             for id in [one, other] {
                 flows.set_rejected(id, frame.reject);
@@ -105,6 +110,32 @@ impl Iwarp {
             }
             _ => {}
         }
+    }
+
+    pub fn count(&mut self, id: FlowId, counters: &Counters, seen: Span) {
+        self.states[id].get_or_insert_default().silence.count(counters, seen);
+        self.counted.mark(id);
+    }
+
+    pub fn tick(&mut self, flows: &Flows, out: &mut Vec<Emission>) {
+        let counted = self.counted.take().into_iter().filter(|&id| self.states[id].is_some());
+        let mut ids: Vec<_> = counted.flat_map(|id| flows.with_partner(id)).collect();
+        ids.sort_unstable();
+        ids.dedup();
+        let of_partner = |&id: &FlowId| Some(self.states[flows.partner(id)?].as_ref()?.silence.activity());
+        let activities: Vec<_> = ids.iter().map(|id| of_partner(id).unwrap_or_default()).collect();
+        for (id, activity) in ids.into_iter().zip(activities) {
+            let silence = &mut self.states[id].get_or_insert_default().silence;
+            let was_retrying = silence.retries().is_some();
+            silence.tick(activity);
+            if was_retrying || silence.retries().is_some() {
+                out.push(Emission::Retrying(id, silence.retries()));
+            }
+        }
+    }
+
+    pub fn is_waiting(&self, id: FlowId) -> bool {
+        self.states[id].as_ref().is_some_and(|state| state.silence.retries().is_some())
     }
 
     pub fn emit_profiles(&mut self, out: &mut Vec<Emission>) {

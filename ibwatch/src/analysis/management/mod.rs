@@ -42,6 +42,8 @@ pub enum Outcome {
         client: End,
         server: End,
         path_mtu: Option<u16>,
+        /// The client's and the server's.
+        read_depths: [Option<u16>; 2],
     },
     /// One QP is unknown if the connection is older than the capture.
     Disconnected {

@@ -1,42 +1,39 @@
 //! The reliable transport of RoCE and InfiniBand: joins responses to their requests.
 
+mod answers;
 mod health;
+mod latencies;
 mod pairing;
+mod reads;
 mod requests;
-mod source_ports;
 mod state;
 #[cfg(test)]
 mod testing;
 
 use ibwatch_common::{
-    layout::{FlowKey, TransportRecord},
-    wire::{
-        Opcode, Operation, Role,
-        transport::{Nak, rnr_wait_us},
-    },
+    layout::{Counters, FlowKey, TransportRecord},
+    wire::{Opcode, Role},
 };
-use pairing::{Basis, QpPairer};
+use latencies::Latencies;
+use pairing::{QpPairer, Released};
 use requests::{Request, Response};
 use state::FlowState;
 
 use super::flows::{Emission, FlowId, Flows, PerFlow, Profile};
-use crate::model::{
-    Atomic, ChangeSet, End, Event, EventKind, Hex, Limit, Moment, NakEvent, Span, time::SECOND,
-};
+use crate::model::{ChangeSet, Limit, Moment, PairedBy};
 
 /// How many requests may be pending on all flows together. Past it, each new one displaces its flow's oldest.
 const PENDING_LIMIT: usize = 1 << 18;
-/// A requester that has not resent for this long has given up. The longest timeout in use is 17 s.
-const GIVEN_UP: u64 = 20 * SECOND;
 
 #[derive(Default)]
 pub struct Roce {
     states: PerFlow<FlowState>,
     pairer: QpPairer,
+    latencies: Latencies,
     /// Flows whose profile may have changed since it was last emitted.
     changed: ChangeSet,
-    /// Flows that have resent, or been silent, since the last tick.
-    resending: ChangeSet,
+    /// Flows whose recovery the next tick has to look at.
+    recovering: ChangeSet,
     pending: usize,
     pending_dropped: u64,
 }
@@ -62,17 +59,24 @@ impl Roce {
         self.changed.mark(id);
         if shape.role == Role::Response {
             self.response(flows, id, Response::new(record, at), out);
+        } else if record.has(TransportRecord::REPEAT) {
+            self.resend(flows, id, record, at, out);
         } else {
             self.request(flows, id, record, at, out);
         }
     }
 
-    /// The connection manager has named both QPs.
+    pub fn count(&mut self, counters: &Counters) {
+        self.latencies.count(counters);
+    }
+
+    /// The connection manager has named both QPs, and how many reads each flow may have outstanding.
     pub fn connect(
         &mut self,
         flows: &mut Flows,
         keys: [FlowKey; 2],
         path_mtu: Option<u16>,
+        read_depths: [Option<u16>; 2],
         now: Moment,
         out: &mut Vec<Emission>,
     ) {
@@ -80,17 +84,19 @@ impl Roce {
         for id in [one, other] {
             self.end_connection(flows, id, out);
         }
-        for id in [one, other] {
-            self.states[id].profile.agreed_mtu = path_mtu;
+        for (id, depth) in [one, other].into_iter().zip(read_depths) {
+            (self.states[id].profile.agreed_mtu, self.states[id].agreed_read_depth) = (path_mtu, depth);
             self.changed.mark(id);
         }
-        self.pairer.pair(flows, &self.states, one, other, Basis::Handshake);
+        self.pairer.pair(flows, &self.states, [one, other], PairedBy::Handshake);
     }
 
     /// The host's QP table has named both QPs.
     pub fn confirm(&mut self, flows: &mut Flows, pair: [FlowId; 2], out: &mut Vec<Emission>) {
-        let released = self.pairer.confirm(flows, &self.states, pair);
-        self.deliver(flows, released, out);
+        if !matches!(flows.paired_by(pair[0]), Some(PairedBy::Handshake | PairedBy::Host)) {
+            let released = self.pairer.pair(flows, &self.states, pair, PairedBy::Host);
+            self.deliver(flows, released, out);
+        }
     }
 
     /// When the oldest response came that still waits to be paired.
@@ -98,10 +104,10 @@ impl Roce {
         self.pairer.holding_since()
     }
 
-    /// Pairs on the best evidence the flows whose responses have waited long enough by `now`, or all.
-    pub fn release_held(&mut self, flows: &mut Flows, now: Option<Moment>, out: &mut Vec<Emission>) {
-        let released = self.pairer.settle_overdue(flows, &self.states, now);
-        self.deliver(flows, released, out);
+    /// Whether the flow is resending, or may be about to.
+    pub fn is_waiting(&self, flows: &Flows, id: FlowId) -> bool {
+        let FlowState { requests, health, .. } = &self.states[id];
+        health.is_recovering() || (flows.partner(id).is_some() && requests.awaits_response())
     }
 
     pub fn emit_profiles(&mut self, out: &mut Vec<Emission>) {
@@ -111,25 +117,31 @@ impl Roce {
         out.extend(changed.map(|id| self.profile(id)));
     }
 
-    /// Tells which flows are silent, and which no longer are.
-    pub fn tick(&mut self, now: Moment, out: &mut Vec<Emission>) {
-        for id in self.resending.take() {
-            let FlowState { health, silent_at, .. } = &mut self.states[id];
-            if let Some(silence) = health.silence().filter(|silence| now.age_of(silence.latest) <= GIVEN_UP) {
-                *silent_at = Some(silence.psn);
-                out.push(Emission::Silent(id, silence));
-                self.resending.mark(id);
-            } else if silent_at.take_if(|psn| health.has_got_past(*psn)).is_some() {
-                out.push(Emission::Answered(id));
+    /// Pairs on the best evidence the flows whose responses have waited long enough by `now`, or all.
+    pub fn release_held(&mut self, flows: &mut Flows, now: Option<Moment>, out: &mut Vec<Emission>) {
+        let released = self.pairer.settle_overdue(flows, &self.states, now);
+        self.deliver(flows, released, out);
+    }
+
+    /// With `is_last`, nothing is left to wait for.
+    pub fn tick(&mut self, flows: &Flows, now: Moment, is_last: bool, out: &mut Vec<Emission>) {
+        self.latencies.tick(now, out);
+        for id in self.recovering.take() {
+            if self.review(flows, id, (!is_last).then_some(now), out) {
+                self.recovering.mark(id);
             }
         }
     }
 
     /// Drops all that is pending on a flow and its partner.
     pub fn end_connection(&mut self, flows: &mut Flows, id: FlowId, out: &mut Vec<Emission>) {
+        let released = self.pairer.settle_around(flows, &self.states, id);
+        self.deliver(flows, released, out);
         for id in flows.with_partner(id) {
+            self.review(flows, id, None, out);
             out.push(self.profile(id));
             self.pairer.forget(flows, id);
+            self.latencies.forget(id);
             self.pending -= self.states.take(id).requests.len();
         }
         flows.end_connection(id, out);
@@ -142,6 +154,25 @@ impl Roce {
     fn profile(&self, id: FlowId) -> Emission {
         let state = &self.states[id];
         Emission::Profile(id, Profile { is_recovering: state.health.is_recovering(), ..state.profile })
+    }
+
+    /// Emits how a flow's recovery stands. Returns whether it needs another look, even without a frame.
+    fn review(&mut self, flows: &Flows, id: FlowId, now: Option<Moment>, out: &mut Vec<Emission>) -> bool {
+        if !self.states[id].health.is_recovering() {
+            return false;
+        }
+        let has_crossed = flows.paired_by(id) == Some(PairedBy::Handshake)
+            || flows.partner(id).is_some_and(|partner| self.states[partner].health.has_been_answered());
+        let FlowState { health, is_retrying, .. } = &mut self.states[id];
+        let context = &mut context(flows, id, out);
+        health.catch_up(self.pairer.holding_for(flows, id).unwrap_or(u64::MAX), context);
+        let is_undecided = health.tick(now, context);
+        let retries = health.retries(has_crossed);
+        if std::mem::replace(is_retrying, retries.is_some()) || retries.is_some() {
+            out.push(Emission::Retrying(id, retries));
+        }
+        self.changed.mark(id);
+        is_undecided
     }
 
     /// The step has noticed that the flow's QP number belongs to a new connection.
@@ -158,31 +189,60 @@ impl Roce {
 
     fn request(
         &mut self,
-        flows: &mut Flows,
+        flows: &Flows,
         id: FlowId,
         record: &TransportRecord,
         at: Moment,
         out: &mut Vec<Emission>,
     ) {
-        let (state, paired) = (&mut self.states[id], flows.partner(id).is_some());
+        let state = &mut self.states[id];
         state.restart_expected = false;
-        if record.has(TransportRecord::REPEAT) || state.silent_at.is_some() {
-            self.resending.mark(id);
+        let is_late = state.requests.latest_psn().is_some_and(|latest| record.psn.since(latest) < 0);
+        state.health.requested(record.psn, at, is_late);
+        if state.health.is_recovering() {
+            self.recovering.mark(id);
         }
-        if record.has(TransportRecord::REPEAT) {
-            let request = state.requests.mark_resent(record.psn);
-            state.health.resent(record, request, at, state.profile.mtu);
-            return;
+        if let Some(read) = state.latest_read.as_ref().filter(|_| !flows.is_guessed(id)) {
+            out.extend(read.reused_by(&Request::new(record, at)).map(|reuse| Emission::PsnReused(id, reuse)));
         }
 
-        out.extend(state.health.requested(record.psn, paired).map(|stall| Emission::Stalled(id, stall)));
         self.pending -= state.requests.len();
         self.pending_dropped += state.requests.add(record, at, self.pending >= PENDING_LIMIT);
         self.pending += state.requests.len();
-        if paired && !record.has(TransportRecord::SAMPLED) {
+        if flows.partner(id).is_some()
+            && !record.has(TransportRecord::SAMPLED)
+            && !self.pairer.is_held(flows, id)
+        {
             state.profile.note_pipeline(state.requests.depth());
         }
         self.pairer.requested(flows, &self.states, id);
+        if is_late {
+            self.pairer.went_back(flows, id, record.psn, at);
+        }
+    }
+
+    fn resend(
+        &mut self,
+        flows: &Flows,
+        id: FlowId,
+        record: &TransportRecord,
+        at: Moment,
+        out: &mut Vec<Emission>,
+    ) {
+        let FlowState { requests, health, profile, restart_expected, .. } = &mut self.states[id];
+        *restart_expected = false;
+        let pending = requests.mark_resent(record.psn, at);
+        if record.has(TransportRecord::REWIND) {
+            health.rewound(
+                record,
+                pending,
+                at,
+                profile.mtu.or(profile.agreed_mtu),
+                &mut context(flows, id, out),
+            );
+            self.recovering.mark(id);
+            self.pairer.went_back(flows, id, record.psn, at);
+        }
     }
 
     fn response(&mut self, flows: &mut Flows, id: FlowId, response: Response, out: &mut Vec<Emission>) {
@@ -194,79 +254,19 @@ impl Roce {
         }
     }
 
-    fn deliver(&mut self, flows: &Flows, mut released: Vec<(FlowId, Response)>, out: &mut Vec<Emission>) {
+    fn deliver(&mut self, flows: &Flows, mut released: Released, out: &mut Vec<Emission>) {
         released.sort_by_key(|(_, response)| response.at.steady);
         for (id, response) in released {
             self.answer(flows, id, &response, out);
         }
     }
-
-    /// Applies a response that came on flow `id` to the requests of its partner, if it has one.
-    fn answer(&mut self, flows: &Flows, id: FlowId, response: &Response, out: &mut Vec<Emission>) {
-        let mut refused = None;
-        if let Some(flow) = flows.partner(id) {
-            let responder_mtu = self.states[id].profile.mtu;
-            let FlowState { requests, health, profile, silent_at, .. } = &mut self.states[flow];
-            self.pending -= requests.len();
-            profile.note_pipeline(requests.answer(response, |request, is_first_to_cover| {
-                health.completed(request, response.payload);
-                let span = Span { first: request.sent, last: response.at };
-                let is_timed = is_first_to_cover && request.is_timed && !request.resent;
-                if is_timed {
-                    out.push(Emission::Completed { flow, operation: request.operation, span });
-                }
-                if request.operation.is_atomic() && !request.is_cut && !response.is_cut {
-                    let latency = span.last.since(span.first).filter(|_| is_timed);
-                    let atomic = atomic(request, response, flows.ends(flow), latency);
-                    out.push(Emission::Atomic { flow, atomic, at: response.at });
-                }
-            }));
-            self.pending += requests.len();
-            let request = response.nak.and_then(|_| requests.containing(response.psn));
-            refused = request.map(|request| (request.refused(), health.unproven_mtu(request, responder_mtu)));
-            health.answered(response, request, |stall| out.push(Emission::Stalled(flow, stall)));
-            if silent_at.is_some() {
-                self.resending.mark(flow);
-            }
-            self.changed.mark(flow);
-        }
-
-        if let Some(kind) = response.nak {
-            let [from, to] = flows.ends(id);
-            let nak = NakEvent {
-                from,
-                to,
-                kind,
-                psn: response.psn.get(),
-                wait_ns: (kind == Nak::Rnr).then(|| 1000 * u64::from(rnr_wait_us(response.syndrome))),
-                request: refused.map(|(request, _)| request),
-                unproven_mtu: refused.and_then(|(_, mtu)| mtu),
-            };
-            out.push(Emission::Event(Event { at: response.at, kind: EventKind::Nak(nak) }));
-        }
-    }
 }
 
-fn atomic(request: &Request, response: &Response, ends: [End; 2], latency_ns: Option<u64>) -> Atomic {
-    let original = response.original;
-    let swapped = (request.operation == Operation::CmpSwap).then_some(original == request.compare);
-    Atomic {
-        requester: ends[0],
-        responder: ends[1],
-        op: request.operation,
-        rkey: request.rkey,
-        remote_address: Hex(request.remote_address),
-        operand: Hex(request.operand),
-        operand_mask: None,
-        compare: swapped.map(|_| Hex(request.compare)),
-        compare_mask: None,
-        original: Hex(original),
-        result: Hex(match swapped {
-            None => original.wrapping_add(request.operand),
-            Some(true) => request.operand,
-            Some(false) => original,
-        }),
-        swapped,
-        latency_ns,
+fn context<'a>(flows: &Flows, flow: FlowId, out: &'a mut Vec<Emission>) -> health::Context<'a> {
+    health::Context {
+        flow,
+        is_paired: flows.partner(flow).is_some(),
+        is_guessed: flows.is_guessed(flow),
+        out,
     }
 }

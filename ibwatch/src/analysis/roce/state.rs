@@ -1,8 +1,6 @@
 //! What the reliable transport keeps for a flow.
 
-use ibwatch_common::wire::Psn;
-
-use super::{health::Health, requests::Requests};
+use super::{health::Health, reads::LatestRead, requests::Requests};
 use crate::analysis::flows::Profile;
 
 #[derive(Default)]
@@ -10,8 +8,11 @@ pub struct FlowState {
     pub profile: Profile,
     pub requests: Requests,
     pub health: Health,
-    /// The PSN at which it was last reported silent.
-    pub silent_at: Option<Psn>,
+    pub latest_read: Option<Box<LatestRead>>,
+    /// How many reads and atomics the handshake has granted it.
+    pub agreed_read_depth: Option<u16>,
+    /// Its retries have been emitted, and their end has not.
+    pub is_retrying: bool,
     /// The connection has restarted, and this flow's first request of the new one is yet to come.
     pub restart_expected: bool,
 }

@@ -87,7 +87,7 @@ impl Transport {
         let now = self.wire.moment();
         self.flows.tick(now);
         self.roce.release_held(&mut self.flows, Some(now), &mut self.emitted);
-        self.roce.tick(now, &mut self.emitted);
+        self.roce.tick(&self.flows, now, false, &mut self.emitted);
         self
     }
 }

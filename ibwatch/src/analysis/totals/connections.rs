@@ -134,6 +134,7 @@ impl ConnectionTable {
         }
         let [out, back] = both.map(|flow| flow.profile);
         Row {
+            paired_by: connection.paired_by,
             path_mtu: out.mtu.or(back.mtu).or(out.agreed_mtu),
             dscp: [out.dscp, back.dscp],
             deepest_pipeline: out.deepest_pipeline.max(back.deepest_pipeline),

@@ -56,6 +56,7 @@ pub fn row(ends: [End; 2], protocol: Option<Protocol>, directions: [&Direction; 
             .filter_map(|direction| direction.seen)
             .reduce(Span::join)
             .map(Span::timestamps),
+        paired_by: None,
         path_mtu: None,
         dscp: [None; 2],
         deepest_pipeline: 0,

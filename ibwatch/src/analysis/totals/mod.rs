@@ -16,7 +16,8 @@ use peers::PeerTable;
 
 use super::flows::{FlowId, Flows, Stall, StallCause};
 use crate::model::{
-    Atomic, Hosts, Limit, Moment, PeerTotals, Percentiles, PreciseHistogram, QpFilter, Scope, Span, Traffic,
+    Atomic, Hosts, Limit, LossCause, Moment, PeerTotals, Percentiles, PreciseHistogram, QpFilter, Scope,
+    Span, Traffic,
 };
 
 pub struct Totals {
@@ -81,12 +82,16 @@ impl Totals {
     pub fn add_stall(&mut self, flow: FlowId, stall: &Stall) {
         let Traffic { stats, stalled, .. } = self.connections.unbooked(flow);
         match stall.cause {
-            StallCause::Loss => {
-                (stats.losses, stats.loss_ns) = (stats.losses + 1, stats.loss_ns + stall.cost);
-            }
+            StallCause::Loss => stats.loss_ns += stall.cost,
             StallCause::Rnr => stats.rnr_ns += stall.cost,
         }
         Span::extend(stalled, Some(stall.span));
+    }
+
+    pub fn add_loss(&mut self, flow: FlowId, cause: Option<LossCause>, span: Span) {
+        let Traffic { stats, stalled, .. } = self.connections.unbooked(flow);
+        stats.add_loss(cause);
+        Span::extend(stalled, Some(span));
     }
 
     /// Returns what was booked.

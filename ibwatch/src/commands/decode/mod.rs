@@ -11,9 +11,9 @@ pub use tracer::Tracer;
 use transfers::Transfers;
 
 use crate::{
-    analysis::{Analysis, Options},
+    analysis::{Analysis, Options, Outlook},
     cli::{Decode, DecodeOutput},
-    model::{Input, Moment, QpFilter, time::SECOND},
+    model::{Expiry, Input, Moment, QpFilter, time::SECOND},
     source::capture::{CaptureClock, Next, Reader},
     view::{
         decode::Decoded,
@@ -101,8 +101,8 @@ pub fn run(arguments: &Decode) -> Result<()> {
             decoder.release(Some(now));
             if time >= next_tick {
                 tracer.replay.collect(&mut |input| decoder.take(input));
-                tracer.replay.expire(time);
-                decoder.analysis.tick(now, false);
+                tracer.replay.expire(time, Expiry::BY_IDLENESS);
+                decoder.analysis.tick(now, Outlook::Flowing);
                 if let Some(transfers) = &mut decoder.transfers {
                     transfers.advance(now);
                 }
@@ -112,7 +112,7 @@ pub fn run(arguments: &Decode) -> Result<()> {
         decoder.stdout.flush()?;
     };
 
-    decoder.analysis.tick(now, true);
+    decoder.analysis.tick(now, Outlook::Ended);
     if let Some(transfers) = &mut decoder.transfers {
         transfers.finish(now);
     }

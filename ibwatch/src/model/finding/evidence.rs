@@ -24,23 +24,37 @@ use crate::model::{
     strum(serialize_all = "snake_case")
 )]
 pub enum Evidence {
-    NeverAnswered {
-        #[serde(flatten)]
-        unanswered: Unanswered,
-        hop_limit: u8,
-    },
+    NeverAnswered(NeverAnswered),
     WentSilent {
         #[serde(flatten)]
         unanswered: Unanswered,
         #[serde(serialize_with = "in_milliseconds")]
         last_answer: Option<Timestamp>,
+        /// The requester may have been resending before the watch began.
+        #[serde(default)]
+        joined_late: bool,
     },
     RetryExceeded(RetryExceeded),
     LargePacketsLost {
         #[serde(flatten)]
         unanswered: Unanswered,
-        payload_bytes: u32,
+        /// None where the large frames are dropped before the point of capture.
+        payload_bytes: Option<u32>,
         largest_answered_bytes: u32,
+    },
+    ResponsesLost {
+        #[serde(flatten)]
+        unanswered: Unanswered,
+    },
+    NakLoop {
+        #[serde(flatten)]
+        unanswered: Unanswered,
+        sequence_naks: u32,
+    },
+    PsnReused {
+        psn: u32,
+        request: RefusedRequest,
+        read: RefusedRequest,
     },
     MtuMismatch(MtuMismatch),
     PacketLoss(WireOrPort<Losses>),
@@ -77,6 +91,10 @@ pub enum Evidence {
         failed: u64,
         requesters: u64,
     },
+    SerialReads {
+        reads: u64,
+        back_to_back: u64,
+    },
     RmppStalled {
         class: u8,
         segments: u64,
@@ -90,6 +108,10 @@ pub enum Evidence {
     DuplicatedCapture {
         copies: u64,
         packets: u64,
+    },
+    FlowTableFull {
+        limit: u64,
+        untracked_frames: u64,
     },
     OneDirection {
         packets: u64,
@@ -110,10 +132,26 @@ pub enum Evidence {
 /// A request that is resent in vain.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Unanswered {
-    pub psn: u32,
+    /// None on iWARP.
+    pub psn: Option<u32>,
     pub resends: u32,
     pub silent_ns: u64,
     pub request: Option<RefusedRequest>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct NeverAnswered {
+    #[serde(flatten)]
+    pub unanswered: Unanswered,
+    pub hop_limit: u8,
+    /// The requester's and the peer's, where they may keep the two apart.
+    #[serde(default)]
+    pub partition_keys: [Option<u16>; 2],
+    /// The requester's and the peer's, if they differ.
+    pub roce_versions: Option<[Protocol; 2]>,
+    /// The requester may have been resending before the watch began.
+    #[serde(default)]
+    pub joined_late: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -133,6 +171,10 @@ pub enum Refusal {
         request: Option<RefusedRequest>,
         psn: u32,
         nak: Option<Nak>,
+        /// The refused read's or atomic's number among those in flight, if it was not the only one.
+        outstanding: Option<u16>,
+        /// How many the handshake had granted.
+        agreed: Option<u16>,
     },
     Terminate {
         request: Option<RefusedRequest>,
@@ -173,12 +215,28 @@ pub struct Losses {
     pub sequence_naks: u64,
     /// None on iWARP, where TCP recovers out of sight.
     pub stall_ns: Option<u64>,
+    /// Which frames went missing or came late, where that shows.
+    pub direction: Option<Direction>,
+    /// How many of the losses were only reordering, if that is a main cause.
+    pub reordered: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Direction {
+    /// On the way to the responder.
+    Requests,
+    Responses,
+    Both,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RnrNaks {
     pub rnr_naks: u64,
     pub timer_ms: Option<f64>,
+    /// The refused request takes no receive buffer, so the responder waits for a page.
+    #[serde(default)]
+    pub page_faults: bool,
     /// None where the capture lacks the requests.
     pub stall_ns: Option<u64>,
 }

@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     model::{
-        End, Hex, HotAddress, Name, Percentiles, Row, Timestamp, TrafficStats,
+        End, Hex, HotAddress, Name, PairedBy, Percentiles, Row, Timestamp, TrafficStats,
         management::{MadCount, names},
     },
     units::per_second,
@@ -144,6 +144,7 @@ pub struct RowFigures {
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ConnectionFigures {
+    pub paired_by: Option<PairedBy>,
     pub path_mtu: Option<u16>,
     pub dscp: [Option<u8>; 2],
     pub deepest_pipeline: Option<u16>,
@@ -163,6 +164,7 @@ impl RowFigures {
             sent_packets: sent(Counter::PACKETS),
             sent_bytes: sent(Counter::BYTES),
             connection: (!row.is_peer()).then(|| ConnectionFigures {
+                paired_by: row.paired_by,
                 path_mtu: row.path_mtu,
                 dscp: row.dscp,
                 deepest_pipeline: Some(row.deepest_pipeline).filter(|&depth| depth != 0),

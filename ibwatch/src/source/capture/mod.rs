@@ -13,7 +13,7 @@ use ibwatch_common::layout::Settings;
 pub use reader::{Batch, Next, Reader};
 
 use super::{Merge, Source, replay::Replay};
-use crate::model::{Moment, Sink, SourceStats, Vantage, VantageKind};
+use crate::model::{Expiry, Moment, Sink, SourceStats, Vantage, VantageKind};
 
 /// How long a poll waits for a stream.
 const STREAM_WAIT: Duration = Duration::from_millis(50);
@@ -149,8 +149,8 @@ impl<B: Batches> Source for CaptureSource<B> {
         }
     }
 
-    fn expire(&mut self) {
-        self.replay.expire(self.now);
+    fn expire(&mut self, expiry: Expiry<'_>) {
+        self.replay.expire(self.now, expiry);
     }
 
     fn stop(&mut self) {

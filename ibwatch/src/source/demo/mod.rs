@@ -16,7 +16,7 @@ use super::{
     live::{LiveSource, Options},
     replay::Replay,
 };
-use crate::model::{Clock, Moment, Sink, SourceStats, Vantage, VantageKind};
+use crate::model::{Clock, Expiry, Moment, Sink, SourceStats, Vantage, VantageKind};
 
 pub fn start(options: &Options) -> Merge {
     if rustix::process::geteuid().is_root() {
@@ -89,7 +89,7 @@ impl Source for InUserSpace {
         }
     }
 
-    fn expire(&mut self) {
-        self.replay.expire(self.now);
+    fn expire(&mut self, expiry: Expiry<'_>) {
+        self.replay.expire(self.now, expiry);
     }
 }

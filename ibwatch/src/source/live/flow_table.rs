@@ -9,10 +9,7 @@ use anyhow::Result;
 use ibwatch_common::layout::{Counters, FLOW_SLOTS, Flow, FlowKey, tag};
 
 use super::{probe::Probe, shared::SharedArray};
-use crate::model::{
-    Input, Moment, Sink, Span,
-    time::{MILLISECOND, idle_limit},
-};
+use crate::model::{Expiry, Input, Moment, Sink, Span, time::MILLISECOND};
 
 const WORD: usize = size_of::<u64>();
 const FLOW_WORDS: usize = size_of::<Flow>() / WORD;
@@ -71,12 +68,14 @@ impl FlowTable {
 
     /// A slot is freed in two steps, so that no count is lost: here it is hidden from the probe, and
     /// later it is collected once more and cleared.
-    pub fn expire(&mut self, now: u64) {
-        let limit = idle_limit(self.occupied.len());
+    pub fn expire(&mut self, now: u64, expiry: Expiry<'_>) {
+        let (slots, _) = self.flows.words().as_chunks::<FLOW_WORDS>();
         for index in self.occupied.drain(..) {
-            if now.saturating_sub(self.last_change[index]) > limit {
+            if now.saturating_sub(self.last_change[index]) > expiry.idle
+                && !(expiry.is_followed)(&key(&slots[index]))
+            {
                 self.tags.words()[index].store(tag::RETIRED, Ordering::Release);
-                self.flows.words()[index * FLOW_WORDS + FINGERPRINT].store(0, Ordering::Release);
+                slots[index][FINGERPRINT].store(0, Ordering::Release);
                 self.last_change[index] = now;
             }
         }

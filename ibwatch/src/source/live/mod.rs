@@ -22,7 +22,7 @@ use rustix::time::{ClockId, clock_getres};
 use sampling::Sampling;
 
 use super::{Source, clock};
-use crate::model::{Clock, Input, Moment, Sink, SourceStats, Vantage};
+use crate::model::{Clock, Expiry, Input, Moment, Sink, SourceStats, Vantage};
 
 /// The probe wakes nobody, so the rings are polled: often while records flow, less often while none
 /// do. The timing ring outlasts the longer period at 15 million records a second.
@@ -135,8 +135,8 @@ impl Source for LiveSource {
         }
     }
 
-    fn expire(&mut self) {
-        self.flows.expire(self.now);
+    fn expire(&mut self, expiry: Expiry<'_>) {
+        self.flows.expire(self.now, expiry);
     }
 
     fn stop(&mut self) {

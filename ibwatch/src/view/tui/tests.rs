@@ -9,7 +9,7 @@ use ibwatch_common::{
 use ratatui::{Terminal, backend::TestBackend, crossterm::event::KeyCode};
 
 use super::{feed::Feed, panels, state::State};
-use crate::analysis::{Analysis, Options};
+use crate::analysis::{Analysis, Options, Outlook};
 use crate::model::{
     Clock, Input, Scope, Span, Vantage, VantageKind,
     host::{Count, Observation, Owner, PortCounter, PortInfo, PortReading, QueuePair},
@@ -63,7 +63,7 @@ fn observed(peers: u16, observations: Vec<(u64, Observation)>) -> Feed {
         (counters[Counter::PACKETS], counters[Counter::BYTES]) = (1, 125_000 * u64::from(peer));
         analysis.take(Input::Counts(&key, &counters, Span::at(now)));
     }
-    analysis.tick(now, false);
+    analysis.tick(now, Outlook::Flowing);
     let mut feed = Feed::new(&[Vantage::new(VantageKind::Mirror, "eth1".to_owned())]);
     feed.add_interval(&analysis.close_interval(Scope::Present, now, SECOND));
     feed
@@ -173,7 +173,7 @@ fn a_resolved_finding_is_listed_and_no_verdict() {
         (counters[Counter::PACKETS], counters[Counter::CNPS]) = (200, 200);
         analysis.take(Input::Counts(&key, &counters, Span::at(at(seconds.start))));
         for second in seconds.clone() {
-            analysis.tick(at(second), false);
+            analysis.tick(at(second), Outlook::Flowing);
         }
         let mut feed = Feed::new(&[]);
         feed.add_interval(&analysis.close_interval(Scope::Present, at(seconds.end), SECOND));

@@ -31,6 +31,10 @@ fn edited(text: &str, edit: &Edit) -> Option<String> {
     let lines = || text.split_inclusive('\n');
     let edited = match *edit {
         Edit::Replace { was, now } => text.replace(was, now),
+        Edit::ReplaceInLine { line, was, now } => (1..)
+            .zip(lines())
+            .map(|(at, text)| if at == line { text.replace(was, now) } else { text.into() })
+            .collect(),
         Edit::RemoveLines { with } => lines().filter(|line| !line.contains(with)).collect(),
         Edit::AddLine { line, before } => {
             let start = text[..text.find(before)?].rfind('\n').map_or(0, |end| end + 1);
@@ -51,6 +55,7 @@ fn each_correction_has_a_file_and_a_reason() {
 fn an_edit_changes_what_it_names_or_fails() {
     for (edit, expected) in [
         (Edit::Replace { was: "a", now: "x" }, Some("x b\nc x\n")),
+        (Edit::ReplaceInLine { line: 2, was: "a", now: "x" }, Some("a b\nc x\n")),
         (Edit::RemoveLines { with: "b" }, Some("c a\n")),
         (Edit::AddLine { line: "x", before: "b" }, Some("x\na b\nc a\n")),
         (Edit::AddLine { line: "x", before: "c" }, Some("a b\nx\nc a\n")),

@@ -1,7 +1,7 @@
 //! Limits of the capture. They are always notes, and never blamed on the network.
 
 use ibwatch_common::{
-    layout::{Counter, Protocol, Transport},
+    layout::{Counter, FLOW_SLOTS, Protocol, Transport},
     wire::transport::Nak,
 };
 
@@ -71,11 +71,34 @@ impl Rule for Duplicates {
     }
 }
 
+#[derive(Default)]
+pub struct FullTable {
+    reported: u64,
+}
+
+impl Rule for FullTable {
+    fn tick(&mut self, &Tick { context, .. }: &Tick<'_>) -> Vec<Report> {
+        let untracked_frames = context.untracked_frames();
+        if untracked_frames == std::mem::replace(&mut self.reported, untracked_frames) {
+            return Vec::new();
+        }
+        let evidence = Evidence::FlowTableFull { limit: FLOW_SLOTS as u64, untracked_frames };
+        vec![
+            Report::new(evidence, Severity::Note, Subject::Source, Span::at(context.now))
+                .counting(untracked_frames),
+        ]
+    }
+}
+
 pub struct OneDirection;
 
 impl Rule for OneDirection {
     fn tick(&mut self, tick: &Tick<'_>) -> Vec<Report> {
         let (context, flows, totals) = (tick.context, tick.context.flows, tick.context.totals);
+        // The answers may be among the frames that found no room.
+        if context.untracked_frames() != 0 {
+            return Vec::new();
+        }
         let lacks_answers = |&id: &FlowId| {
             let profile = &totals.connections.get(id).profile;
             match flows.key(id).transport() {

@@ -5,6 +5,7 @@ mod capture;
 mod connect;
 mod contention;
 mod ports;
+mod read_depth;
 mod refusals;
 mod retry_exceeded;
 mod setup;
@@ -12,6 +13,7 @@ mod silence;
 mod slowdowns;
 
 pub use connect::slow_disconnect;
+pub use refusals::psn_reused;
 pub use silence::Silences;
 
 use super::{
@@ -71,12 +73,14 @@ pub fn all() -> Vec<Box<dyn Rule>> {
         Box::new(slowdowns::EcnMarks),
         Box::new(slowdowns::Pauses::default()),
         Box::new(contention::Contention),
+        Box::new(read_depth::SerialReads),
         Box::new(setup::Mismatches),
         Box::new(retry_exceeded::RetriesRunOut::default()),
         Box::new(ports::PortSymptoms),
         Box::new(blind_spot::BlindSpots::default()),
         Box::new(capture::CaptureLoss),
         Box::new(capture::Duplicates::default()),
+        Box::new(capture::FullTable::default()),
         Box::new(capture::OneDirection),
         Box::new(capture::ClockJumps::default()),
     ]

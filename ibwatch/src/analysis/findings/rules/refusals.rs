@@ -1,12 +1,12 @@
-//! NAKs and Terminates that end a connection.
+//! Requests that a responder refuses for good, or cannot tell from one that it has already served.
 
 use ibwatch_common::wire::transport::Nak;
 
 use super::Rule;
 use crate::{
-    analysis::findings::store::Report,
+    analysis::{findings::store::Report, flows::PsnReuse},
     model::{
-        Event, EventKind, NakEvent, Span, Terminate,
+        End, Event, EventKind, NakEvent, Span, Terminate,
         finding::{
             Evidence, Severity,
             evidence::{MtuMismatch, Refusal},
@@ -23,13 +23,27 @@ impl Rule for Refusals {
             EventKind::Terminate(terminate) => ([terminate.to, terminate.from], of_terminate(terminate)),
             _ => return None,
         };
-        Some(Report::between(ends, evidence, Severity::Error, Span::at(event.at)))
+        // The responder has refused a read that its own handshake had allowed.
+        let breaks_its_word = matches!(
+            evidence,
+            Evidence::RemoteError(Refusal::Nak { outstanding: Some(outstanding), agreed: Some(agreed), .. })
+                if outstanding <= agreed
+        );
+        let report = Report::between(ends, evidence, Severity::Error, Span::at(event.at));
+        Some(if breaks_its_word { report.blaming(ends[1].address) } else { report })
     }
 }
 
-fn of_nak(&NakEvent { kind, psn, request, unproven_mtu, .. }: &NakEvent) -> Option<Evidence> {
-    let refusal = Refusal::Nak { request, psn, nak: Some(kind) };
-    match (kind, unproven_mtu) {
+pub fn psn_reused(ends: [End; 2], &PsnReuse { psn, request, read, at }: &PsnReuse) -> Report {
+    let evidence = Evidence::PsnReused { psn: psn.get(), request, read };
+    Report::between(ends, evidence, Severity::Error, Span::at(at)).blaming(ends[0].address)
+}
+
+fn of_nak(&NakEvent { kind, psn, request, context, .. }: &NakEvent) -> Option<Evidence> {
+    let outstanding = context.outstanding.filter(|&outstanding| outstanding > 1);
+    let agreed = outstanding.and(context.agreed_read_depth);
+    let refusal = Refusal::Nak { request, psn, nak: Some(kind), outstanding, agreed };
+    match (kind, context.unproven_mtu) {
         (Nak::Sequence | Nak::Rnr, _) => None,
         (Nak::Access, _) => Some(Evidence::AccessError(refusal)),
         (Nak::InvalidRequest, Some(payload_bytes)) => {

@@ -22,6 +22,7 @@ struct Setup {
     hosts: Hosts,
     ends: [End; 2],
     profiles: [Profile; 2],
+    is_guessed: bool,
 }
 
 impl Rule for Mismatches {
@@ -32,6 +33,7 @@ impl Rule for Mismatches {
                 hosts: Hosts::of(&connection.key),
                 ends: connection.ends,
                 profiles: [connection.id, partner].map(|id| context.totals.connections.get(id).profile),
+                is_guessed: context.flows.is_guessed(partner),
             })
             .collect();
         [path_mtus, classes, source_ports].into_iter().flat_map(|check| check(&setups, tick)).collect()
@@ -40,7 +42,9 @@ impl Rule for Mismatches {
 
 fn path_mtus(setups: &[Setup], tick: &Tick<'_>) -> Vec<Report> {
     let mut reports = Vec::new();
-    for (_, setup, path_mtu) in disagreements(setups, |profile| profile.mtu) {
+    for (_, setup, path_mtu) in
+        disagreements(setups.iter().filter(|setup| !setup.is_guessed), |profile| profile.mtu)
+    {
         if !tick.store.is_active(Kind::MtuMismatch, [setup.hosts.source, setup.hosts.destination]) {
             let evidence = Evidence::MtuMismatch(MtuMismatch::Segmented { path_mtu });
             reports.push(Report::between(setup.ends, evidence, Severity::Error, seen(setup.hosts, tick)));
@@ -50,11 +54,13 @@ fn path_mtus(setups: &[Setup], tick: &Tick<'_>) -> Vec<Report> {
 }
 
 fn classes(setups: &[Setup], tick: &Tick<'_>) -> Vec<Report> {
-    let report = |(connections, Setup { hosts, ends, .. }, dscp): (u64, &Setup, _)| {
-        Report::between(*ends, Evidence::DscpMismatch { dscp }, severity(*hosts, tick), seen(*hosts, tick))
+    let report = |(connections, Setup { hosts, ends, .. }, dscp): (u64, &Setup, [u8; 2])| {
+        // Two classes that were both chosen are likely meant, as NCCL's for its clear-to-send messages is.
+        let severity = if dscp.contains(&0) { severity(*hosts, tick) } else { Severity::Note };
+        Report::between(*ends, Evidence::DscpMismatch { dscp }, severity, seen(*hosts, tick))
             .counting(connections)
     };
-    disagreements(setups, |profile| profile.dscp).map(report).collect()
+    disagreements(setups.iter(), |profile| profile.dscp).map(report).collect()
 }
 
 fn source_ports(setups: &[Setup], tick: &Tick<'_>) -> Vec<Report> {
@@ -79,10 +85,10 @@ fn source_ports(setups: &[Setup], tick: &Tick<'_>) -> Vec<Report> {
 
 /// For each pair of hosts with connections whose directions differ in a setting: how many those
 /// are, the first of them, and its two values.
-fn disagreements<T: Copy + PartialEq>(
-    setups: &[Setup],
+fn disagreements<'a, T: Copy + PartialEq>(
+    setups: impl Iterator<Item = &'a Setup>,
     setting: impl Fn(Profile) -> Option<T>,
-) -> impl Iterator<Item = (u64, &Setup, [T; 2])> {
+) -> impl Iterator<Item = (u64, &'a Setup, [T; 2])> {
     let mut by_hosts: HashMap<Hosts, (u64, &Setup, [T; 2])> = HashMap::default();
     for setup in setups {
         if let [Some(out), Some(back)] = setup.profiles.map(&setting)

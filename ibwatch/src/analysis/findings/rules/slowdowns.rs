@@ -14,13 +14,13 @@ use crate::{
     analysis::findings::{
         episodes::Episode,
         store::{Report, Subject},
-        thresholds::{LOSSES, MARKS, PAUSES, STALL},
+        thresholds::{LOSSES, MAIN_CAUSE, MARKS, PAUSES, STALL},
     },
     model::{
-        Span, TrafficStats,
+        LossCause, Span, TrafficStats,
         finding::{
-            Evidence,
-            evidence::{Congestion, Losses, RnrNaks, WireOrPort::Wire},
+            Evidence, Kind,
+            evidence::{Congestion, Direction, Losses, RnrNaks, WireOrPort::Wire},
         },
         time::MILLISECOND,
     },
@@ -37,13 +37,16 @@ impl Rule for PacketLoss {
                 // TCP recovers by itself, out of our sight; each repeated segment stands for a loss.
                 Transport::Tcp => stats.counters[Counter::RETRANSMITTED],
             };
-            if count(&episode.fresh) == 0 {
+            let hosts = [episode.hosts.source, episode.hosts.destination];
+            let is_in_vain = transport == Transport::Tcp && tick.store.get(Kind::WentSilent, hosts).is_some();
+            if count(&episode.fresh) == 0 || is_in_vain {
                 return None;
             }
             let (recent, total) = (episode.recent(), &episode.total);
             let is_significant = LOSSES.is_reached(count(&recent), recent.counters[Counter::PACKETS])
                 || STALL.is_reached(recent.loss_ns, episode.recent_span);
             let (losses, packets) = (count(total), total.counters[Counter::PACKETS]);
+            let (direction, reordered) = causes(total);
             let evidence = Evidence::PacketLoss(Wire(Losses {
                 losses,
                 packets,
@@ -51,6 +54,8 @@ impl Rule for PacketLoss {
                 retransmitted_frames: total.counters[Counter::RETRANSMITTED],
                 sequence_naks: total.counters[Counter::naks(Nak::Sequence)],
                 stall_ns: (transport == Transport::Bth).then_some(total.loss_ns),
+                direction,
+                reordered,
             }));
             Some(
                 Report::between(episode.ends(), evidence, warning_if(is_significant), episode.stalled)
@@ -59,6 +64,22 @@ impl Rule for PacketLoss {
         };
         tick.episodes.changed().filter_map(report).collect()
     }
+}
+
+/// Where most of the frames went missing, and how many of them were only late if that is a main cause.
+fn causes(stats: &TrafficStats) -> (Option<Direction>, Option<u64>) {
+    let both = |causes: [LossCause; 2]| causes.map(|cause| stats.losses_by(cause));
+    let lost = both([LossCause::RequestLost, LossCause::ResponseLost]);
+    let late = both([LossCause::RequestLate, LossCause::ResponseLate]);
+    let is_main = |count| MAIN_CAUSE.is_reached(count, stats.losses);
+    let reordered = Some(late[0] + late[1]).filter(|&late| is_main(late));
+    let direction = match if reordered.is_some() { late } else { lost }.map(is_main) {
+        [true, true] => Some(Direction::Both),
+        [true, false] => Some(Direction::Requests),
+        [false, true] => Some(Direction::Responses),
+        [false, false] => None,
+    };
+    (direction, reordered)
 }
 
 pub struct RnrStalls;
@@ -70,7 +91,8 @@ impl Rule for RnrStalls {
             let (rnr_naks, stall) = (episode.total.counters[rnr], episode.total.rnr_ns);
             let evidence = Evidence::RnrStall(Wire(RnrNaks {
                 rnr_naks,
-                timer_ms: episode.rnr_wait_ns().map(|wait| wait as f64 / MILLISECOND as f64),
+                timer_ms: episode.latest_rnr().map(|nak| nak.wait_ns as f64 / MILLISECOND as f64),
+                page_faults: episode.latest_rnr().is_some_and(|nak| nak.is_page_fault),
                 stall_ns: (stall != 0).then_some(stall),
             }));
             let severity = warning_if(STALL.is_reached(episode.recent().rnr_ns, episode.recent_span));
@@ -113,14 +135,17 @@ impl Rule for EcnMarks {
 #[derive(Default)]
 pub struct Pauses {
     reported: u64,
+    /// At the start of this second, which a stream that falls quiet does not end.
+    before: u64,
 }
 
 impl Rule for Pauses {
     fn tick(&mut self, tick: &Tick<'_>) -> Vec<Report> {
         let totals = &tick.context.source.totals;
         let pause_frames = totals.pause_frames;
-        let fresh = pause_frames.saturating_sub(std::mem::replace(&mut self.reported, pause_frames));
-        if fresh == 0 {
+        let fresh = pause_frames.saturating_sub(self.before);
+        self.before = if tick.context.is_paused { self.before } else { pause_frames };
+        if pause_frames == std::mem::replace(&mut self.reported, pause_frames) {
             return Vec::new();
         }
         let priorities = (0..8).filter(|priority| totals.paused_priorities >> priority & 1 == 1).collect();

@@ -151,8 +151,16 @@ impl Attempt {
                 rep.get(|rep| rep.initiator_depth.into()),
             );
             if self.is_paired() {
-                let ConnectionChange { client, server, terms: Terms { path_mtu, .. }, .. } = self.facts;
-                out.push(Outcome::Connected { protocol: self.protocol, client, server, path_mtu });
+                let ConnectionChange { client, server, ref terms, .. } = self.facts;
+                let (path_mtu, read_depths) =
+                    (terms.path_mtu, [terms.client_read_depth, terms.server_read_depth]);
+                out.push(Outcome::Connected {
+                    protocol: self.protocol,
+                    client,
+                    server,
+                    path_mtu,
+                    read_depths,
+                });
             }
         }
         if self.phase == Phase::Replied {

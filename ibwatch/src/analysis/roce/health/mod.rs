@@ -1,219 +1,276 @@
 //! Whether a requester makes progress: what it has had to resend, why, and what that has cost.
+//!
+//! A response that passes the point of capture may still be lost behind it. So a recovery is over only
+//! once the requester has stopped going back.
 
+mod recovery;
+mod sizes;
 #[cfg(test)]
 mod tests;
+
+use std::collections::VecDeque;
 
 use ibwatch_common::{
     layout::TransportRecord,
     wire::{
-        Operation, Psn,
-        transport::{LARGEST_MTU, Nak, SMALLEST_MTU},
+        Opcode, Operation, Psn,
+        transport::{LARGEST_MTU, Nak},
     },
 };
+use recovery::{Recovery, Rewind};
+pub use sizes::Sizes;
 
-use super::requests::{Request, Response};
+use super::requests::{Request, Requests, Response};
 use crate::{
-    analysis::flows::{Silence, Stall, StallCause},
-    model::{Moment, RefusedRequest, Span},
+    analysis::flows::{Emission, FlowId, Heard, Retries, Stall, StallCause},
+    model::{Moment, Span},
 };
 
-/// A request resent this often with no answer is silence.
-const SILENT_RESENDS: u32 = 3;
-/// The same where the capture shows no responses although there must have been some.
-const BLIND_RESENDS: u32 = 6;
-/// A frame with no more payload than this is not lost for its size.
-const FITS_ANY_LINK: u32 = 512;
+/// How many rewinds may wait for the responses that are held for pairing.
+const REWIND_LIMIT: usize = 256;
+/// After this many answers in vain, silence may as well mean that the requester has given up.
+const DOUBTFUL_ANSWERS: u32 = 3;
 
-/// The requester has gone back to a PSN, or has been told to, and has not got past it yet.
-#[derive(Clone, Copy, Debug)]
-struct Recovery {
-    psn: Psn,
-    /// The first try.
-    since: Moment,
-    latest: Moment,
-    is_rnr: bool,
-    /// Since the last answer.
-    resends: u32,
-    /// The responder keeps saying that this PSN has not arrived.
-    is_naked: bool,
-    request: Option<RefusedRequest>,
-    /// The largest payload that has to get through, either way.
-    payload: u32,
+/// The flow, how it is paired, and where its news goes.
+pub struct Context<'a> {
+    pub flow: FlowId,
+    pub is_paired: bool,
+    pub is_guessed: bool,
+    pub out: &'a mut Vec<Emission>,
 }
 
 #[derive(Default)]
 pub struct Health {
-    opening: Option<Psn>,
+    pub sizes: Sizes,
+    /// The first request, and the time of the latest new one.
+    opening: Option<(Psn, Moment)>,
+    last_request: Moment,
     last_answer: Option<Moment>,
-    largest_answered: u16,
-    recovery: Option<Box<Recovery>>,
-    /// The PSN of the latest recovery that succeeded.
-    recovered: Option<Psn>,
+    /// The highest PSN that a response has covered.
+    reach: Option<Psn>,
+    /// The latest request that came after a later one.
+    late: Option<Psn>,
+    trouble: Option<Box<Trouble>>,
     /// The end of the latest stall, so that overlapping ones count once.
     stalled_until: u64,
 }
 
+/// What only a flow that resends needs.
+#[derive(Default)]
+struct Trouble {
+    /// They are applied in turn with the responses, which may be held for pairing.
+    rewinds: VecDeque<Rewind>,
+    recovery: Option<Recovery>,
+}
+
 impl Health {
-    /// Takes a new request. With no responses in sight, it is the only sign of progress.
-    pub(super) fn requested(&mut self, psn: Psn, paired: bool) -> Option<Stall> {
-        self.opening.get_or_insert(psn);
-        let recovery =
-            self.recovery.as_deref().filter(|recovery| !paired && Some(recovery.psn) != self.opening)?;
-        self.recover(recovery.latest)
+    pub fn requested(&mut self, psn: Psn, at: Moment, is_late: bool) {
+        self.opening.get_or_insert((psn, at));
+        self.last_request = at;
+        self.late = if is_late { Some(psn) } else { self.late };
     }
 
-    /// Takes a repeated frame, and the pending request that it is part of.
-    pub(super) fn resent(
+    /// Takes the first frame of a run of resends, and the pending request that it is part of.
+    pub fn rewound(
         &mut self,
         record: &TransportRecord,
-        request: Option<&Request>,
+        pending: Option<&Request>,
         at: Moment,
         mtu: Option<u16>,
+        context: &mut Context<'_>,
     ) {
-        if !record.has(TransportRecord::REWIND) {
-            return;
-        }
         let resent = Request::new(record, at);
-        let payload = match resent.operation {
-            Operation::Read => resent.length.min(mtu.map_or(LARGEST_MTU, u32::from)),
-            _ => resent.payload.into(),
+        let rewind = Rewind {
+            psn: record.psn,
+            at,
+            first_try: pending.map_or(self.opening.map_or(at, |_| self.last_request), |request| request.sent),
+            request: pending.filter(|request| request.has_first).unwrap_or(&resent).refused(),
+            payload: match resent.operation {
+                Operation::Read => resent.length.min(mtu.map_or(LARGEST_MTU, u32::from)),
+                _ => resent.payload.into(),
+            },
+            is_tail: !Opcode(record.opcode).shape().first,
+            partition_key: record.partition_key,
+            was_late: self.late.take() == Some(record.psn),
         };
-        // With neither an answer nor this request new since the last resend, a later PSN only means
-        // that the capture missed a frame.
-        let is_stuck = |recovery: &&Recovery| {
-            let is_older = |at: Moment| at.steady < recovery.latest.steady;
-            self.last_answer.is_some_and(is_older) && request.is_none_or(|request| is_older(request.sent))
-        };
-        let psn = self.recovery.as_deref().filter(is_stuck).map_or(record.psn, |recovery| recovery.psn);
-        let recovery = self.go_back(psn, request, at);
-        if record.psn.since(recovery.psn) < 0 && !recovery.is_naked && !recovery.is_rnr {
-            recovery.psn = record.psn;
+        let rewinds = &mut self.trouble.get_or_insert_default().rewinds;
+        rewinds.push_back(rewind);
+        if let Some(oldest) = rewinds.front().filter(|_| rewinds.len() > REWIND_LIMIT).map(|oldest| oldest.at)
+        {
+            self.catch_up(oldest.steady, context);
         }
-        recovery.request = recovery.request.or(Some(resent.refused()));
-        (recovery.resends, recovery.latest) = (recovery.resends + 1, at);
-        recovery.payload = recovery.payload.max(payload);
     }
 
-    pub(super) fn completed(&mut self, request: &Request, response_payload: u16) {
-        self.largest_answered = self.largest_answered.max(request.payload).max(response_payload);
+    /// Applies the rewinds up to a time before which no response is still to come.
+    pub fn catch_up(&mut self, until: u64, context: &mut Context<'_>) {
+        while let Some(trouble) = &mut self.trouble
+            && let Some(rewind) = trouble.rewinds.pop_front_if(|rewind| rewind.at.steady <= until)
+        {
+            self.apply(&rewind, context);
+        }
     }
 
-    /// Takes a response, and the pending request that it refuses.
-    pub(super) fn answered(
-        &mut self,
-        response: &Response,
-        refused: Option<&Request>,
-        mut stalled: impl FnMut(Stall),
-    ) {
-        self.last_answer = Some(response.at);
-        self.largest_answered = self.largest_answered.max(response.payload);
-        if self.recovery.as_ref().is_some_and(|recovery| response.reach().since(recovery.psn) >= 0) {
-            self.recover(response.at).into_iter().for_each(&mut stalled);
+    /// Takes a response, after it has completed its requests.
+    pub fn answered(&mut self, response: &Response, requests: &Requests, context: &mut Context<'_>) {
+        let (at, reach) = (response.at, response.reach());
+        self.last_answer = Some(at);
+        self.reach = Some(self.reach.filter(|highest| highest.since(reach) > 0).unwrap_or(reach));
+        self.sizes.responded(response);
+        if let Some(recovery) = self.recovery() {
+            let is_its_data = response.psn == recovery.psn && response.code != Opcode::ACKNOWLEDGE;
+            recovery.responses += u32::from(is_its_data && response.key().is_some());
+            recovery.was_passed_by |= requests.was_passed_by(recovery.psn);
+            if response.nak.is_none() {
+                recovery.resends = 0;
+            }
+            if recovery.answered.is_none() && reach.since(recovery.psn) >= 0 {
+                (recovery.answered, recovery.resends) = (Some(at), 0);
+                self.stall(at, context);
+            }
         }
         match response.nak {
-            Some(Nak::Sequence) => self.go_back(response.psn, refused, response.at).is_naked = true,
-            Some(Nak::Rnr) => {
-                let recovery = self.go_back(response.psn, refused, response.at);
-                (recovery.is_rnr, recovery.resends) = (true, 0);
-                let since = recovery.since;
-                stalled(self.stall(StallCause::Rnr, since, response.at));
-            }
+            Some(nak @ (Nak::Sequence | Nak::Rnr)) => self.naked(nak, response, requests, context),
             // The QP has failed, and the NAK says why.
-            Some(_) => self.recovery = None,
-            // One that was held for pairing may be older than the resends.
-            None => {
-                if let Some(recovery) =
-                    self.recovery.as_mut().filter(|recovery| recovery.latest.steady <= response.at.steady)
-                {
-                    recovery.resends = 0;
-                }
-            }
+            Some(_) => self.finish(context),
+            None => {}
         }
     }
 
-    pub fn silence(&self) -> Option<Silence> {
-        let recovery = self.recovery.as_ref()?;
-        let has_answered =
-            self.last_answer.is_some() || self.opening.is_some_and(|psn| recovery.psn.since(psn) > 0);
-        let is_blind = has_answered && self.last_answer.is_none();
-        let largest = u32::from(self.largest_answered);
-        let too_large = (self.last_answer.is_some() && recovery.payload > largest.max(FITS_ANY_LINK))
-            .then_some((recovery.payload, largest));
-        let is_answering =
-            recovery.is_naked && self.last_answer.is_some_and(|at| at.steady >= recovery.latest.steady);
-        (recovery.resends >= if is_blind { BLIND_RESENDS } else { SILENT_RESENDS }
-            && (too_large.is_some() || !is_answering))
-            .then_some(Silence {
-                psn: recovery.psn,
-                since: recovery.since,
-                latest: recovery.latest,
-                resends: recovery.resends,
-                request: recovery.request,
-                has_answered,
-                last_answer: self.last_answer,
-                too_large,
-            })
+    /// Ends a recovery that has succeeded by `now`, or by the end if there is none. Returns whether the
+    /// passing of time alone may yet do so.
+    pub fn tick(&mut self, now: Option<Moment>, context: &mut Context<'_>) -> bool {
+        let (last_request, opening) = (self.last_request, self.opening);
+        let Some(trouble) = &self.trouble else { return false };
+        let has_rewinds = !trouble.rewinds.is_empty();
+        let Some(recovery) = trouble.recovery.as_ref().filter(|_| !has_rewinds) else {
+            self.trouble.take_if(|_| !has_rewinds);
+            return has_rewinds;
+        };
+        let has_succeeded = if recovery.answered.is_some() {
+            recovery.answered_in_vain < DOUBTFUL_ANSWERS || recovery.is_quiet(last_request)
+        } else {
+            // With no responses in sight, a new request is the only sign of progress.
+            !context.is_paired
+                && last_request.steady > recovery.span.last.steady
+                && opening.is_some_and(|(psn, _)| psn != recovery.psn)
+        };
+        let is_over = has_succeeded && now.is_none_or(|now| recovery.is_quiet(now));
+        if is_over {
+            self.finish(context);
+            self.trouble = None;
+        }
+        has_succeeded && !is_over
     }
 
-    /// Whether the requester has recovered at `psn`, or the peer has at least spoken again.
-    pub fn has_got_past(&self, psn: Psn) -> bool {
-        self.recovered.is_some_and(|recovered| recovered.since(psn) >= 0)
-            || self.recovery.as_ref().is_some_and(|recovery| recovery.resends < SILENT_RESENDS)
+    /// `has_crossed` if small frames are known to have passed both ways.
+    pub fn retries(&self, has_crossed: bool) -> Option<Retries> {
+        let recovery = self.trouble.as_ref()?.recovery.as_ref()?;
+        let (opening_psn, opened) = self.opening.unzip();
+        let heard = match self.last_answer {
+            Some(at) => Heard::Answer(at),
+            None if opening_psn.is_some_and(|psn| recovery.psn.since(psn) > 0) => Heard::Inferred,
+            None if has_crossed => Heard::SmallFrames,
+            None => Heard::Never,
+        };
+        // Behind a link that drops large frames, only the NAKs and the short frames after them are seen.
+        let is_missing = recovery.naks != 0 && !recovery.has_seen_frame;
+        let is_dropped_earlier =
+            is_missing && (recovery.has_seen_tail || has_crossed || self.sizes.largest() != 0);
+        let can_be_size =
+            !matches!(heard, Heard::Never | Heard::Inferred) && is_missing == is_dropped_earlier;
+        Some(Retries {
+            psn: Some(recovery.psn),
+            request: recovery.request,
+            partition_key: recovery.partition_key,
+            span: recovery.span,
+            timeout: recovery.timeout,
+            backs_off: recovery.backs_off(),
+            resends: recovery.resends,
+            answered_in_vain: recovery.answered_in_vain,
+            naks: if recovery.answered.is_some() { 0 } else { recovery.naks },
+            is_still_naked: recovery.naks != 0 && recovery.resends_since_nak <= 1,
+            heard,
+            opened: opened.unwrap_or(recovery.span.first),
+            opening_psn,
+            payload: (!is_dropped_earlier).then_some(recovery.payload),
+            largest_answered: self.sizes.largest_before(recovery.psn).filter(|_| can_be_size),
+        })
     }
 
-    /// Whether the requester has resent anything that it is still waiting for.
+    /// Whether the requester has resent anything that it may still be waiting for.
     pub fn is_recovering(&self) -> bool {
-        self.recovery.is_some()
+        self.trouble.is_some()
     }
 
-    /// The payload of a refused request's frames, if the responder's MTU may be too small for it.
-    pub(super) fn unproven_mtu(&self, request: &Request, responder_mtu: Option<u16>) -> Option<u16> {
-        let payload = request.payload;
-        let is_full_size = !request.is_one_frame() || payload.is_power_of_two();
-        let is_suspect = match responder_mtu {
-            Some(mtu) => payload > mtu || (!request.is_one_frame() && payload != mtu),
-            // One frame can be too large as well. A send, though, may only be too long for its buffer.
-            None if !is_full_size => request.operation == Operation::Write && payload > 1024,
-            None => true,
+    pub fn has_been_answered(&self) -> bool {
+        self.last_answer.is_some()
+    }
+
+    pub fn opened(&self) -> Option<Moment> {
+        self.opening.map(|(_, at)| at)
+    }
+
+    fn recovery(&mut self) -> Option<&mut Recovery> {
+        self.trouble.as_mut()?.recovery.as_mut()
+    }
+
+    fn apply(&mut self, rewind: &Rewind, context: &mut Context<'_>) {
+        let (last_answer, is_guessed) = (self.last_answer, context.is_guessed);
+        // With neither an answer nor this request new since the last resend, a later PSN only means that
+        // the first frames did not reach the capture.
+        let is_stuck = |recovery: &Recovery| {
+            let is_older = |at: Moment| at.steady <= recovery.span.last.steady;
+            recovery.answered.is_none()
+                && (recovery.naks != 0 || !is_guessed && last_answer.is_some_and(is_older))
+                && is_older(rewind.first_try)
         };
-        (is_suspect
-            && u32::from(payload) >= SMALLEST_MTU
-            && (payload > self.largest_answered || responder_mtu.is_some()))
-        .then_some(payload)
+        if self.recovery().is_some_and(|recovery| rewind.psn.since(recovery.psn) > 0 && !is_stuck(recovery)) {
+            self.finish(context);
+        }
+        let was_answered = self.reach.is_some_and(|reach| reach.since(rewind.psn) >= 0);
+        let recovery = self.trouble.get_or_insert_default().recovery.get_or_insert_with(|| {
+            let mut recovery = Recovery::new(rewind.psn, Span::at(rewind.first_try), None);
+            recovery.answered = last_answer.filter(|_| was_answered);
+            recovery
+        });
+        recovery.rewind(rewind);
+        self.stall(rewind.at, context);
     }
 
-    /// The recovery at `psn`, which replaces any other but keeps its start.
-    fn go_back(&mut self, psn: Psn, request: Option<&Request>, at: Moment) -> &mut Recovery {
-        let earlier = self.recovery.take();
-        let recovery = match earlier {
-            // After a NAK a requester may resend from the start of the message.
-            Some(recovery) if psn.since(recovery.psn) <= 0 => recovery,
-            _ => Box::new(Recovery {
-                psn,
-                since: earlier
-                    .map(|earlier| earlier.since)
-                    .or(request.map(|request| request.sent))
-                    .unwrap_or(at),
-                latest: at,
-                is_rnr: false,
-                resends: 0,
-                is_naked: false,
-                request: request.map(Request::refused),
-                payload: 0,
-            }),
+    fn naked(&mut self, nak: Nak, response: &Response, requests: &Requests, context: &mut Context<'_>) {
+        if self.recovery().is_some_and(|recovery| recovery.answered.is_some()) {
+            self.finish(context);
+        }
+        let (psn, at, request) = (response.psn, response.at, requests.containing(response.psn));
+        let span = Span { first: request.map_or(at, |request| request.sent), last: at };
+        let new = || Recovery::new(psn, span, request.map(Request::refused));
+        let recovery = self.trouble.get_or_insert_default().recovery.get_or_insert_with(new);
+        (recovery.psn, recovery.span.last, recovery.resends_since_nak) = (psn, at, 0);
+        if nak == Nak::Rnr {
+            (recovery.is_rnr, recovery.resends) = (true, 0);
+            self.stall(at, context);
+        } else {
+            recovery.naks += 1;
+        }
+    }
+
+    /// A recovery counts as one from loss if the requester is known to have got through.
+    fn finish(&mut self, context: &mut Context<'_>) {
+        let Some(recovery) = self.trouble.as_mut().and_then(|trouble| trouble.recovery.take()) else {
+            return;
         };
-        self.recovery.insert(recovery)
+        if !recovery.is_rnr && (recovery.answered.is_some() || !context.is_paired) {
+            let span = Span { last: recovery.answered.unwrap_or(recovery.span.last), ..recovery.span };
+            context.out.push(Emission::Recovered { flow: context.flow, cause: recovery.cause(), span });
+        }
     }
 
-    fn recover(&mut self, at: Moment) -> Option<Stall> {
-        let recovery = self.recovery.take()?;
-        self.recovered = Some(recovery.psn);
-        Some(self.stall(if recovery.is_rnr { StallCause::Rnr } else { StallCause::Loss }, recovery.since, at))
-    }
-
-    fn stall(&mut self, cause: StallCause, first: Moment, last: Moment) -> Stall {
-        let uncovered = last.steady.saturating_sub(self.stalled_until);
+    /// The recovery in hand has lasted until `last`.
+    fn stall(&mut self, last: Moment, context: &mut Context<'_>) {
+        let Some(&mut Recovery { span: Span { first, .. }, is_rnr, .. }) = self.recovery() else { return };
+        let cost = last.since(first).unwrap_or(0).min(last.steady.saturating_sub(self.stalled_until));
         self.stalled_until = self.stalled_until.max(last.steady);
-        Stall { cause, span: Span { first, last }, cost: last.since(first).unwrap_or(0).min(uncovered) }
+        let cause = if is_rnr { StallCause::Rnr } else { StallCause::Loss };
+        context.out.push(Emission::Stalled(context.flow, Stall { cause, span: Span { first, last }, cost }));
     }
 }

@@ -1,101 +1,62 @@
 //! Finds the flow whose requests a flow's responses answer. A BTH names only its destination QP, and
 //! most AI stacks connect out of band and start every QP at PSN 0, so this has to be inferred.
 //!
-//! The evidence, strongest first: the connection manager or the host's QP table; UDP source ports that
-//! derive from the two QP numbers; which flows had asked for the PSNs that were answered; equal source
-//! ports; and the order of the responses.
+//! A handshake, the host's table of QPs, and source ports that derive from the two QP numbers pair two
+//! flows at once. Other responses are held for a moment, and then all between two hosts are settled
+//! together: [`by_port`], [`by_nak`], [`by_psn`], and last [`by_order`], which is a guess.
 
+mod batch;
+mod by_nak;
+mod by_order;
+mod by_port;
+mod by_psn;
+mod group;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 
-use ibwatch_common::{layout::FlowKey, wire::Psn};
+use by_nak::GoBack;
+use by_port::{Score, Search, Sender};
+use foldhash::HashMap;
+use group::Group;
+use ibwatch_common::wire::Psn;
 
-use super::{
-    requests::Response,
-    source_ports::{self, Ports},
-    state::FlowState,
-};
+use super::{requests::Response, state::FlowState};
 use crate::{
     analysis::flows::{FlowId, Flows, PerFlow},
-    model::{Hosts, Moment, time::SECOND},
+    model::{Hosts, Moment, PairedBy, time::SECOND},
 };
 
 type States = PerFlow<FlowState>;
+/// Responses that wait no longer, each with the flow that it came on.
+pub type Released = Vec<(FlowId, Response)>;
 
-/// An ambiguous response waits this long for better evidence, or until its flow has this many waiting.
+/// A response waits this long for evidence.
 const HOLD_TIME: u64 = SECOND;
-const HOLD_LIMIT: usize = 64;
-/// How many unpaired flows are tried for one response: those nearest in PSN.
-const CANDIDATE_LIMIT: usize = 1024;
-/// So are this many of the newest, which a crowd of dead flows at the same PSN would otherwise hide.
-const NEWCOMER_LIMIT: usize = 64;
-/// And this many that have a partner, in case their ports derive from this flow's QP number.
-const CLAIM_LIMIT: usize = 64;
-/// Unpaired flows are indexed by their latest PSN, in blocks of this many.
-const PSN_BLOCK: u32 = 1 << 12;
+/// Or until its flow holds this many. Settling looks at every open requester between the two hosts,
+/// so it also waits until as many responses share that cost, up to the next figure.
+const ENOUGH_EVIDENCE: usize = 64;
+const FLOW_HOLD_LIMIT: usize = 4096;
+/// On all flows together. It also bounds the resends that are kept as evidence between two hosts.
+const HOLD_LIMIT: usize = 1 << 16;
 
-/// A flow's part in pairing.
 #[derive(Default)]
 struct Pairing {
-    basis: Basis,
-    /// A response has contradicted the pairing, so it is open to correction.
-    is_doubted: bool,
-    /// Where the flow is listed in [`QpPairer::requesters`].
-    listed: Option<(List, u32)>,
-    held: Vec<Response>,
-    /// Responses that no flow had asked for.
-    strays: u32,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Basis {
-    Handshake,
-    DerivedPorts,
-    /// No other flow fitted as well.
-    #[default]
-    Elimination,
-    Order,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum List {
-    /// Flows that lack a trusted partner.
-    Waiting,
-    /// Flows paired by order alone, which a flow whose own pairing has proved wrong may claim.
-    Guessed,
-    /// Flows paired by elimination, perhaps before the true partner was seen. Derived ports may claim them.
-    Inferred,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Candidate {
-    id: FlowId,
-    /// How many of the responses it had asked for.
-    answered: usize,
-    ports: Ports,
-    /// When it sent the earliest of those requests.
-    asked_at: u64,
-}
-
-impl Candidate {
-    /// Derived ports come first, since a capture may lack any request.
-    fn merit(&self) -> (bool, usize, Ports) {
-        (self.ports == Ports::Derived, self.answered, self.ports)
-    }
+    /// The port under which it stands in [`Group::requesters`].
+    listed: Option<u16>,
+    is_holding: bool,
 }
 
 #[derive(Default)]
 pub struct QpPairer {
     pairings: PerFlow<Pairing>,
-    /// Flows that have made requests and may yet get a new partner, by the block of their latest PSN.
-    requesters: BTreeSet<(Hosts, List, u32, FlowId)>,
-    /// The latest to have been listed as waiting, which they may no longer be.
-    newcomers: VecDeque<FlowId>,
-    /// Flows that hold responses: by the time of the first, and by their hosts.
-    holding: BTreeSet<(u64, FlowId)>,
-    holding_between: BTreeSet<(Hosts, u64, FlowId)>,
+    /// From the requesters' host to the responders'.
+    groups: HashMap<Hosts, Group>,
+    /// The groups that hold responses, by the time of the first.
+    holding: BTreeSet<(u64, Hosts)>,
+    held_count: usize,
+    derived_by_port: HashMap<u16, Score>,
 }
 
 impl QpPairer {
@@ -103,291 +64,216 @@ impl QpPairer {
         self.holding.first().map(|&(since, _)| since)
     }
 
+    /// The same for the responses that may belong to one requester.
+    pub fn holding_for(&self, flows: &Flows, requester: FlowId) -> Option<u64> {
+        let group = self.groups.get(&hosts_of(flows, requester))?;
+        (!group.held.is_empty()).then_some(group.since)
+    }
+
+    /// Whether responses are held on the requester's partner.
+    pub fn is_held(&self, flows: &Flows, requester: FlowId) -> bool {
+        flows.partner(requester).is_some_and(|partner| self.pairings[partner].is_holding)
+    }
+
     /// Flow `id` has made a request.
     pub fn requested(&mut self, flows: &Flows, states: &States, id: FlowId) {
-        let list = match &self.pairings[id] {
-            pairing if flows.partner(id).is_none() || pairing.is_doubted => List::Waiting,
-            Pairing { basis: Basis::Order, .. } => List::Guessed,
-            Pairing { basis: Basis::Elimination, listed: None, .. } => List::Inferred,
-            _ => return,
-        };
-        if let Some(psn) = states[id].requests.latest_psn() {
-            self.list(flows, id, Some((list, block_of(psn))));
+        if self.pairings[id].listed.is_none() && !is_proved(flows, id) {
+            let port = states[id].profile.source_port;
+            self.pairings[id].listed = Some(port);
+            self.groups.entry(hosts_of(flows, id)).or_default().requesters.insert((port, id));
+        }
+    }
+
+    pub fn went_back(&mut self, flows: &Flows, requester: FlowId, psn: Psn, at: Moment) {
+        if self.pairings[requester].listed.is_some()
+            && let Some(Group { go_backs: Some(go_backs), .. }) =
+                self.groups.get_mut(&hosts_of(flows, requester))
+            && go_backs.len() < HOLD_LIMIT
+        {
+            go_backs.push(GoBack { requester, psn, at: at.steady });
         }
     }
 
     /// Whether a response on flow `id` can go straight to its partner.
-    pub fn is_settled(&mut self, flows: &Flows, states: &States, id: FlowId, response: &Response) -> bool {
-        let (pairing, Some(partner)) = (&self.pairings[id], flows.partner(id)) else { return false };
+    pub fn is_settled(&self, flows: &Flows, states: &States, id: FlowId, response: &Response) -> bool {
+        let (Some(partner), Some(by)) = (flows.partner(id), flows.paired_by(id)) else { return false };
+        let fits = || !states[partner].requests.is_contradicted_by(response);
         // The ports change when a QP is connected anew.
-        let is_proven = || match pairing.basis {
-            Basis::Handshake => true,
-            Basis::DerivedPorts => ports(flows, states, partner, id) == Ports::Derived,
-            Basis::Elimination | Basis::Order => false,
-        };
-        if !pairing.is_doubted && states[partner].requests.is_contradicted_by(response) && !is_proven() {
-            for id in [id, partner] {
-                self.pairings[id].is_doubted = true;
-                self.requested(flows, states, id);
+        let sender = |own, other| Sender { qp: flows.key(other).id, port: states[own].profile.source_port };
+        !self.pairings[id].is_holding
+            && match by {
+                PairedBy::Handshake | PairedBy::Host => true,
+                PairedBy::SourcePort => {
+                    fits() || by_port::are_derived(sender(id, partner), sender(partner, id))
+                }
+                PairedBy::Psn => fits(),
+                // What follows a NAK will put the guess to the test.
+                PairedBy::Order => fits() && response.nak.is_none(),
             }
-        }
-        let pairing = &self.pairings[id];
-        !pairing.is_doubted && pairing.held.is_empty()
     }
 
-    /// Takes a response that cannot be delivered yet. Returns those that can be now, with their flows.
-    pub fn hold(
-        &mut self,
-        flows: &mut Flows,
-        states: &States,
-        id: FlowId,
-        response: Response,
-    ) -> Vec<(FlowId, Response)> {
-        let (hosts, pairing) = (hosts_of(flows.key(id)), &mut self.pairings[id]);
-        pairing.held.push(response);
-        let count = pairing.held.len();
-        if count == 1 {
-            // A search costs too much to repeat for each response whose request the capture lacks.
-            let strays = pairing.strays;
-            let is_due = strays < 16 || strays % 16 == 0 || response.nak.is_some();
-            if !pairing.is_doubted && (!is_due || self.candidates(flows, states, id).is_empty()) {
-                self.pairings[id].strays = strays.wrapping_add(1);
-                return self.release(flows, id);
-            }
-            self.holding.insert((response.at.steady, id));
-            self.holding_between.insert((hosts, response.at.steady, id));
+    /// Takes a response that is not settled.
+    pub fn hold(&mut self, flows: &mut Flows, states: &States, id: FlowId, response: Response) -> Released {
+        let hosts = hosts_of(flows, id).reversed();
+        let is_first = !self.pairings[id].is_holding;
+        if is_first && let Some(partner) = self.derived_partner(flows, states, hosts, id) {
+            let mut released = self.pair(flows, states, [id, partner], PairedBy::SourcePort);
+            released.push((id, response));
+            return released;
         }
-        if count >= HOLD_LIMIT {
-            return self.settle(flows, states, hosts);
+        let Some(group) = self.groups.get_mut(&hosts) else { return vec![(id, response)] };
+        if group.held.is_empty() {
+            group.since = response.at.steady;
+            self.holding.insert((group.since, hosts));
         }
-        if count.is_power_of_two()
-            && let Some(partner) = self.evident_partner(flows, states, id)
-        {
-            return self.pair_and_release(flows, states, id, partner, Basis::Elimination);
+        if response.nak.is_some() {
+            group.go_backs.get_or_insert_default();
         }
-        Vec::new()
+        let held = group.held.entry(id).or_default();
+        held.push(response);
+        self.pairings[id].is_holding = true;
+        (group.held_count, self.held_count) = (group.held_count + 1, self.held_count + 1);
+
+        let is_worth_it = held.len() >= ENOUGH_EVIDENCE && group.held_count >= group.requesters.len();
+        if is_worth_it || held.len() >= FLOW_HOLD_LIMIT {
+            self.settle(flows, states, hosts)
+        } else if let Some(&(_, oldest)) = self.holding.first().filter(|_| self.held_count >= HOLD_LIMIT) {
+            self.settle(flows, states, oldest)
+        } else {
+            Vec::new()
+        }
     }
 
-    /// Settles the flows that have held a response long enough by `now`, or all.
-    pub fn settle_overdue(
-        &mut self,
-        flows: &mut Flows,
-        states: &States,
-        now: Option<Moment>,
-    ) -> Vec<(FlowId, Response)> {
+    /// Settles what has been held long enough by `now`, or all.
+    pub fn settle_overdue(&mut self, flows: &mut Flows, states: &States, now: Option<Moment>) -> Released {
         let mut released = Vec::new();
-        while let Some(&(since, id)) = self.holding.first()
+        while let Some(&(since, hosts)) = self.holding.first()
             && now.is_none_or(|now| now.steady >= since + HOLD_TIME)
         {
-            released.extend(self.settle(flows, states, hosts_of(flows.key(id))));
+            released.extend(self.settle(flows, states, hosts));
         }
         released
     }
 
-    pub fn pair(&mut self, flows: &mut Flows, states: &States, one: FlowId, other: FlowId, basis: Basis) {
-        let former = [one, other].map(|id| flows.partner(id));
-        flows.pair(one, other);
-        for id in [one, other] {
-            let pairing = &mut self.pairings[id];
-            (pairing.basis, pairing.is_doubted, pairing.strays) = (basis, false, 0);
-            self.list(flows, id, None);
+    /// Settles what may belong to a flow that is about to end, unless that is a few responses among very many flows.
+    pub fn settle_around(&mut self, flows: &mut Flows, states: &States, id: FlowId) -> Released {
+        let (hosts, pairing) = (hosts_of(flows, id), &self.pairings[id]);
+        let is_waiting = pairing.listed.is_some() && !states[id].requests.is_empty();
+        let concerned = [(hosts, is_waiting), (hosts.reversed(), pairing.is_holding)];
+        let mut released = Vec::new();
+        for (hosts, _) in concerned.into_iter().filter(|&(_, is_concerned)| is_concerned) {
+            if self
+                .groups
+                .get(&hosts)
+                .is_some_and(|group| group.held_count * ENOUGH_EVIDENCE > group.requesters.len())
+            {
+                released.extend(self.settle(flows, states, hosts));
+            }
         }
-        if let [Some(left), Some(right)] = former
-            && flows.partner(left).is_none()
-        {
-            // Two pairs were crossed, most likely with each other.
-            self.pair(flows, states, left, right, Basis::Order);
-        }
-        former.into_iter().flatten().for_each(|id| self.requested(flows, states, id));
+        released
     }
 
-    /// Pairs two flows for certain. Returns the responses that this releases.
-    pub fn confirm(
-        &mut self,
-        flows: &mut Flows,
-        states: &States,
-        [one, other]: [FlowId; 2],
-    ) -> Vec<(FlowId, Response)> {
-        if self.pairings[one].basis == Basis::Handshake {
+    pub fn pair(&mut self, flows: &mut Flows, states: &States, pair: [FlowId; 2], by: PairedBy) -> Released {
+        let former = pair.map(|id| flows.partner(id).filter(|partner| !pair.contains(partner)));
+        flows.pair(pair[0], pair[1], by);
+        if let [Some(one), Some(other)] = former {
+            // Two pairs were crossed, most likely with each other.
+            flows.pair(one, other, PairedBy::Order);
+        }
+        for id in former.into_iter().flatten().filter(|&id| states[id].requests.latest_psn().is_some()) {
+            self.requested(flows, states, id);
+        }
+        if by == PairedBy::Order {
             return Vec::new();
         }
-        self.pair(flows, states, one, other, Basis::Handshake);
-        [one, other].into_iter().flat_map(|id| self.release(flows, id)).collect()
+        pair.into_iter().flat_map(|id| self.close(flows, id)).collect()
     }
 
     pub fn forget(&mut self, flows: &Flows, id: FlowId) {
-        self.list(flows, id, None);
-        self.release(flows, id);
-        self.pairings.take(id);
+        self.close(flows, id);
     }
 
-    /// The partner of flow `id`, if waiting could not bring a better one.
-    fn evident_partner(&self, flows: &Flows, states: &States, id: FlowId) -> Option<Candidate> {
-        if self.pairings[id].is_doubted {
-            return None;
-        }
-        let &[only] = self.candidates(flows, states, id).as_slice() else { return None };
-        let Candidate { answered, ports, .. } = only;
-        let is_alone = || self.between(hosts_of(flows.key(id)).reversed(), List::Waiting, 0).nth(1).is_none();
-        let fits_all = answered == evidence(&self.pairings[id]).count();
-        (ports == Ports::Derived || fits_all && (ports == Ports::Equal || is_alone())).then_some(only)
-    }
-
-    /// Pairs all flows between two hosts that hold responses: first by elimination, then by order.
-    fn settle(&mut self, flows: &mut Flows, states: &States, hosts: Hosts) -> Vec<(FlowId, Response)> {
-        const ELIMINATION_ROUNDS: usize = 4;
-        let mut released = Vec::new();
-        for round in 0..=ELIMINATION_ROUNDS {
-            let holding = self.holding_between.range((hosts, 0, 0)..=(hosts, u64::MAX, FlowId::MAX));
-            for id in holding.map(|&(_, _, id)| id).collect::<Vec<_>>() {
-                let candidates = self.candidates(flows, states, id);
-                if candidates.len() > 1 && round < ELIMINATION_ROUNDS {
-                    continue;
-                }
-                let basis = if candidates.len() > 1 { Basis::Order } else { Basis::Elimination };
-                released.extend(match candidates.into_iter().min_by_key(|candidate| candidate.asked_at) {
-                    Some(partner) => self.pair_and_release(flows, states, id, partner, basis),
-                    None => self.release(flows, id),
-                });
-            }
-        }
-        released
-    }
-
-    /// The waiting flows that fit the responses of flow `id` best.
-    fn candidates(&self, flows: &Flows, states: &States, id: FlowId) -> Vec<Candidate> {
-        let (responder, pairing) = (id, &self.pairings[id]);
-        let is_taken = flows.partner(responder).is_some() && !pairing.is_doubted;
-        let Some(first) = pairing.held.first().filter(|_| !is_taken) else { return Vec::new() };
-        let (hosts, near) =
-            (hosts_of(flows.key(responder)).reversed(), block_of(first.psn.plus(-(PSN_BLOCK as i32))));
-        let mut tried = self.waiting(flows, hosts, near);
-        let waiting = tried.len();
-        let limit = if pairing.is_doubted { CANDIDATE_LIMIT } else { CLAIM_LIMIT };
-        tried.extend(self.between(hosts, List::Guessed, near).take(limit));
-        let open = if pairing.is_doubted { tried.len() } else { waiting };
-        tried.extend(self.between(hosts, List::Inferred, near).take(CLAIM_LIMIT));
-        // Where many flows share a port, some pair of QP numbers yields it by chance.
-        let has_same_port =
-            |id: &&FlowId| states[**id].profile.source_port == states[responder].profile.source_port;
-        let most = if tried.iter().filter(has_same_port).count() > 2 { Ports::Equal } else { Ports::Derived };
-
-        let mut best: Vec<Candidate> = Vec::new();
-        for (index, id) in tried.into_iter().enumerate() {
-            let ports = ports(flows, states, id, responder).min(most);
-            if index >= open && ports != Ports::Derived {
-                continue;
-            }
-            let requests = &states[id].requests;
-            // The present partner wins a tie, and is not blamed for requests that the capture missed.
-            let asked = evidence(pairing).filter_map(|response| {
-                let asked_at = requests.answerable(response);
-                if flows.partner(responder) == Some(id) {
-                    (asked_at.is_some() || requests.has_skipped(response.psn)).then_some(0)
-                } else {
-                    asked_at
-                }
-            });
-            let (answered, asked_at) =
-                asked.fold((0, u64::MAX), |(count, first), at| (count + 1, first.min(at)));
-            let candidate = Candidate { id, answered, ports, asked_at };
-            // A wrong partner may have answered all of its requests already.
-            if answered == 0 && candidate.ports != Ports::Derived {
-                continue;
-            }
-            best.retain(|other| other.merit() >= candidate.merit());
-            if best.first().is_none_or(|other| other.merit() == candidate.merit()) {
-                best.push(candidate);
-            }
-        }
-        best
-    }
-
-    fn waiting(&self, flows: &Flows, hosts: Hosts, near: u32) -> Vec<FlowId> {
-        let mut waiting: Vec<_> = self.between(hosts, List::Waiting, near).take(CANDIDATE_LIMIT).collect();
-        if waiting.len() == CANDIDATE_LIMIT {
-            let is_waiting = |&&id: &&FlowId| {
-                matches!(self.pairings[id].listed, Some((List::Waiting, _)))
-                    && hosts_of(flows.key(id)) == hosts
-            };
-            waiting.extend(self.newcomers.iter().filter(is_waiting));
-            waiting.sort_unstable();
-            waiting.dedup();
-        }
-        waiting
-    }
-
-    /// The flows of a list between two hosts, from PSN block `from` on and round again.
-    fn between(&self, hosts: Hosts, list: List, from: u32) -> impl Iterator<Item = FlowId> {
-        let blocks = |start, end| self.requesters.range((hosts, list, start, 0)..(hosts, list, end, 0));
-        blocks(from, u32::MAX).chain(blocks(0, from)).map(|&(.., id)| id)
-    }
-
-    fn list(&mut self, flows: &Flows, id: FlowId, place: Option<(List, u32)>) {
-        let hosts = hosts_of(flows.key(id));
-        let listed = std::mem::replace(&mut self.pairings[id].listed, place);
-        if listed != place {
-            if let Some((list, block)) = listed {
-                self.requesters.remove(&(hosts, list, block, id));
-            }
-            if matches!(place, Some((List::Waiting, _))) {
-                self.newcomers.truncate(NEWCOMER_LIMIT - 1);
-                self.newcomers.push_front(id);
-            }
-            self.requesters.extend(place.map(|(list, block)| (hosts, list, block, id)));
-        }
-    }
-
-    fn pair_and_release(
+    fn derived_partner(
         &mut self,
-        flows: &mut Flows,
+        flows: &Flows,
         states: &States,
+        hosts: Hosts,
         id: FlowId,
-        partner: Candidate,
-        basis: Basis,
-    ) -> Vec<(FlowId, Response)> {
-        let hosts = hosts_of(flows.key(partner.id));
-        let basis = match partner.ports {
-            Ports::Derived => Basis::DerivedPorts,
-            // Elimination among guesses is no better than they are.
-            _ if self.between(hosts, List::Guessed, 0).next().is_some() => Basis::Order,
-            _ => basis,
+    ) -> Option<FlowId> {
+        let (group, port) = (self.groups.get_mut(&hosts)?, states[id].profile.source_port);
+        let partner = match by_port::search(&group.requesters, flows.key(id).id, port, |id| flows.key(id).id)
+        {
+            Search::NoCandidate => return None,
+            Search::Miss => None,
+            Search::Hit(partner) => Some(partner),
         };
-        self.pair(flows, states, id, partner.id, basis);
-        self.requested(flows, states, partner.id);
-        let mut released = self.release(flows, id);
-        released.extend(self.release(flows, partner.id));
+        let scores = [&mut group.derived, self.derived_by_port.entry(port).or_default()];
+        let is_trusted = scores.map(|score| score.add(partner.is_some())) == [true; 2];
+        partner.filter(|_| is_trusted)
+    }
+
+    fn settle(&mut self, flows: &mut Flows, states: &States, hosts: Hosts) -> Released {
+        let holders = |pairer: &Self| -> Vec<FlowId> {
+            pairer.groups.get(&hosts).map(|group| group.held.keys().copied().collect()).unwrap_or_default()
+        };
+        let mut released = Vec::new();
+        // A requester may have shown up since its responder began to hold.
+        for id in holders(self) {
+            if let Some(partner) = self.derived_partner(flows, states, hosts, id) {
+                released.extend(self.pair(flows, states, [id, partner], PairedBy::SourcePort));
+            }
+        }
+        let group = self.groups.get(&hosts).filter(|group| !group.held.is_empty());
+        for (pair, by) in group.map(|group| group.settle(flows, states)).unwrap_or_default() {
+            released.extend(self.pair(flows, states, [pair.responder, pair.requester], by));
+        }
+        for id in holders(self) {
+            released.extend(self.release(flows, id));
+        }
         released
     }
 
-    fn release(&mut self, flows: &Flows, id: FlowId) -> Vec<(FlowId, Response)> {
-        let held = std::mem::take(&mut self.pairings[id].held);
-        if let Some(first) = held.first() {
-            self.holding.remove(&(first.at.steady, id));
-            self.holding_between.remove(&(hosts_of(flows.key(id)), first.at.steady, id));
+    /// The flow takes no further part in pairing.
+    fn close(&mut self, flows: &Flows, id: FlowId) -> Released {
+        if let Some(port) = self.pairings[id].listed.take() {
+            self.change_group(hosts_of(flows, id), |group| group.requesters.remove(&(port, id)));
         }
+        self.release(flows, id)
+    }
+
+    fn release(&mut self, flows: &Flows, id: FlowId) -> Released {
+        if !std::mem::take(&mut self.pairings[id].is_holding) {
+            return Vec::new();
+        }
+        let held = self.change_group(hosts_of(flows, id).reversed(), |group| {
+            let held = group.held.remove(&id).unwrap_or_default();
+            group.held_count -= held.len();
+            held
+        });
+        self.held_count -= held.len();
         held.into_iter().map(|response| (id, response)).collect()
     }
+
+    /// Drops what the change leaves empty.
+    fn change_group<T: Default>(&mut self, hosts: Hosts, change: impl FnOnce(&mut Group) -> T) -> T {
+        let Some(group) = self.groups.get_mut(&hosts) else { return T::default() };
+        let result = change(group);
+        if group.held.is_empty() {
+            group.go_backs = None;
+            self.holding.remove(&(group.since, hosts));
+            if group.requesters.is_empty() {
+                self.groups.remove(&hosts);
+            }
+        }
+        result
+    }
+}
+
+fn is_proved(flows: &Flows, id: FlowId) -> bool {
+    flows.paired_by(id).is_some_and(|by| by != PairedBy::Order)
 }
 
 /// Regardless of protocol: one end may speak RoCEv1 and the other RoCEv2.
-fn hosts_of(key: &FlowKey) -> Hosts {
-    Hosts { protocol: None, ..Hosts::of(key) }
-}
-
-fn ports(flows: &Flows, states: &States, requester: FlowId, responder: FlowId) -> Ports {
-    // Each flow is named after the QP that sends the other.
-    let qps = [responder, requester].map(|id| flows.key(id).id);
-    source_ports::ports(qps, [requester, responder].map(|id| states[id].profile.source_port))
-}
-
-fn block_of(psn: Psn) -> u32 {
-    psn.get() / PSN_BLOCK
-}
-
-/// The held responses that are weighed: the first and last few, which bounds the cost of a search.
-fn evidence(responder: &Pairing) -> impl Iterator<Item = &Response> {
-    let held = &responder.held;
-    let (first, rest) = held.split_at(held.len().min(8));
-    first.iter().chain(&rest[rest.len().saturating_sub(4)..])
+fn hosts_of(flows: &Flows, id: FlowId) -> Hosts {
+    Hosts { protocol: None, ..Hosts::of(flows.key(id)) }
 }

@@ -1,5 +1,7 @@
 //! The requests of one flow that wait for a response, and which of them a response completes.
 
+mod request;
+mod response;
 #[cfg(test)]
 mod tests;
 
@@ -7,13 +9,12 @@ use std::collections::VecDeque;
 
 use ibwatch_common::{
     layout::TransportRecord,
-    wire::{
-        Opcode, Operation, Psn,
-        transport::{LARGEST_MTU, Nak, SMALLEST_MTU},
-    },
+    wire::{Opcode, Operation, Psn, transport::Nak},
 };
+pub use request::Request;
+pub use response::{Response, ResponseKey};
 
-use crate::model::{Hex, Moment, RefusedRequest};
+use crate::model::Moment;
 
 /// How many requests one flow may have pending; the oldest gives way.
 const QUEUE_LIMIT: usize = 8192;
@@ -23,158 +24,6 @@ const SKIPPED_LIMIT: usize = 256;
 const HORIZON: i32 = 1 << 22;
 /// How far into a message of unknown length a response is still evidence of answering it.
 const OPEN_REACH: i32 = 1 << 12;
-
-#[derive(Clone, Copy, Debug)]
-#[expect(clippy::struct_excessive_bools, reason = "independent facts about one request")]
-pub struct Request {
-    pub operation: Operation,
-    pub first_psn: Psn,
-    /// Of its last request frame; a read consumes further ones.
-    last_psn: Psn,
-    /// When its latest frame was first seen.
-    pub sent: Moment,
-    has_first: bool,
-    has_last: bool,
-    pub is_timed: bool,
-    pub resent: bool,
-    /// The capture lacks the fields below.
-    pub is_cut: bool,
-    /// The largest of its frames.
-    pub payload: u16,
-    pub length: u32,
-    pub rkey: u32,
-    pub remote_address: u64,
-    pub operand: u64,
-    pub compare: u64,
-}
-
-impl Request {
-    pub fn new(record: &TransportRecord, sent: Moment) -> Self {
-        let shape = Opcode(record.opcode).shape();
-        Self {
-            operation: shape.operation,
-            first_psn: record.psn,
-            last_psn: record.psn,
-            sent,
-            has_first: shape.first,
-            has_last: shape.last,
-            is_timed: shape.last
-                && (record.has(TransportRecord::ACK_REQUESTED) || !shape.operation.is_acknowledged()),
-            resent: false,
-            is_cut: record.has(TransportRecord::CUT),
-            payload: record.payload,
-            length: record.dma_length,
-            rkey: record.rkey,
-            remote_address: record.remote_address,
-            operand: record.atomic_data,
-            compare: record.compare,
-        }
-    }
-
-    pub fn is_one_frame(&self) -> bool {
-        self.has_first && self.has_last && self.first_psn == self.last_psn
-    }
-
-    pub fn refused(&self) -> RefusedRequest {
-        let has_target = self.operation != Operation::Send && self.has_first && !self.is_cut;
-        RefusedRequest {
-            op: self.operation,
-            rkey: has_target.then_some(self.rkey),
-            remote_address: has_target.then_some(Hex(self.remote_address)),
-            length: match self.operation {
-                Operation::Send => self.is_one_frame().then_some(self.payload.into()),
-                operation => (has_target && !operation.is_atomic()).then_some(self.length),
-            },
-        }
-    }
-
-    /// The highest PSN that it may consume; none while that is open.
-    fn extent(&self) -> Option<Psn> {
-        match self.operation {
-            Operation::Read if self.is_cut => None,
-            Operation::Read => {
-                Some(self.first_psn.plus((self.length.saturating_sub(1) / SMALLEST_MTU).min(1 << 22) as i32))
-            }
-            _ => self.has_last.then_some(self.last_psn),
-        }
-    }
-
-    fn contains(&self, psn: Psn) -> bool {
-        psn.since(self.first_psn) >= 0 && self.extent().is_none_or(|extent| psn.since(extent) <= 0)
-    }
-
-    /// Whether `response` is the one that ends this read, atomic or flush.
-    fn is_ended_by(&self, response: &Response) -> bool {
-        let before = response.psn.since(self.first_psn);
-        match (self.operation, response.code) {
-            (Operation::FetchAdd | Operation::CmpSwap, Opcode::ATOMIC_ACKNOWLEDGE)
-            | (Operation::Flush | Operation::AtomicWrite, Opcode::READ_ONLY) => before == 0,
-            (Operation::Read, Opcode::READ_LAST | Opcode::READ_ONLY) if before >= 0 => {
-                // Its frames must add up to the length that was asked for, at some MTU.
-                let adds_up = |mtu: u32| {
-                    u64::from(mtu) * before as u64 + u64::from(response.payload) == u64::from(self.length)
-                };
-                self.is_cut || (SMALLEST_MTU.ilog2()..=LARGEST_MTU.ilog2()).any(|power| adds_up(1 << power))
-            }
-            _ => false,
-        }
-    }
-
-    /// Joins the last frame of this message to its first.
-    fn join(first: &Self, last: &Self) -> Option<Self> {
-        (!first.has_last && !last.has_first && first.operation == last.operation).then_some(Self {
-            last_psn: last.last_psn,
-            sent: if last.sent.steady >= first.sent.steady { last.sent } else { first.sent },
-            has_last: true,
-            is_timed: last.is_timed,
-            resent: first.resent || last.resent,
-            ..*first
-        })
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Response {
-    pub at: Moment,
-    pub psn: Psn,
-    /// How far the flow's previous response reached.
-    previous: Option<Psn>,
-    code: u8,
-    pub nak: Option<Nak>,
-    pub syndrome: u8,
-    pub payload: u16,
-    pub original: u64,
-    pub is_cut: bool,
-    pub is_sampled: bool,
-}
-
-impl Response {
-    pub fn new(record: &TransportRecord, at: Moment) -> Self {
-        Self {
-            at,
-            psn: record.psn,
-            previous: (!record.has(TransportRecord::FIRST_RESPONSE)).then_some(record.previous),
-            code: Opcode(record.opcode).code(),
-            nak: Nak::from_syndrome(record.syndrome),
-            syndrome: record.syndrome,
-            payload: record.payload,
-            original: record.atomic_data,
-            is_cut: record.has(TransportRecord::CUT),
-            is_sampled: record.has(TransportRecord::SAMPLED),
-        }
-    }
-
-    /// The highest PSN that it shows to have been executed.
-    pub fn reach(&self) -> Psn {
-        self.psn.plus(if self.nak.is_some() || self.code == Opcode::READ_FIRST { -1 } else { 0 })
-    }
-
-    /// False if an earlier response covered `psn`, even one that was sampled out or lost in a full
-    /// ring: timing against this one would make the operation seem slower than it was.
-    fn is_first_to_cover(&self, psn: Psn) -> bool {
-        self.previous.is_none_or(|previous| psn.since(previous) > 0 || self.reach().since(previous) < 0)
-    }
-}
 
 #[derive(Default)]
 pub struct Requests {
@@ -186,6 +35,8 @@ pub struct Requests {
     depth: usize,
     /// The highest PSN that may have been consumed; none while that is open.
     extent: Option<Psn>,
+    latest_psn: Option<Psn>,
+    has_gaps: bool,
 }
 
 impl Requests {
@@ -197,8 +48,48 @@ impl Requests {
         self.depth
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Request> {
+        self.queue.iter()
+    }
+
+    /// The highest that has been seen, whether or not it is pending.
     pub fn latest_psn(&self) -> Option<Psn> {
-        self.queue.back().map(|request| request.last_psn)
+        self.latest_psn
+    }
+
+    /// The lowest and the highest PSN that a response may name.
+    pub fn pending_psns(&self) -> Option<[Psn; 2]> {
+        let latest = self.latest_psn?;
+        Some([self.queue.front().map_or(latest, |oldest| oldest.first_psn), self.extent.unwrap_or(latest)])
+    }
+
+    /// Whether any request is known to have passed unseen.
+    pub fn has_gaps(&self) -> bool {
+        self.has_gaps
+    }
+
+    /// Whether the requester runs a timer for any of them.
+    pub fn awaits_response(&self) -> bool {
+        self.queue.iter().any(|request| request.is_timed)
+    }
+
+    /// Whether a later response has passed by the read or atomic at `psn`.
+    pub fn was_passed_by(&self, psn: Psn) -> bool {
+        self.skipped.iter().any(|request| request.contains(psn))
+    }
+
+    /// The pending message of which an acknowledgement up to `reach` covers the first frames.
+    pub fn begun_by(&self, reach: Psn) -> Option<&Request> {
+        self.queue.front().filter(|oldest| oldest.has_first && reach.since(oldest.first_psn) >= 0)
+    }
+
+    /// How many reads and atomics are outstanding up to and with the one at `psn`.
+    pub fn depth_at(&self, psn: Psn) -> usize {
+        self.queue.range(..self.after(psn)).filter(|request| !request.operation.is_acknowledged()).count()
     }
 
     /// Takes the first or last frame of a request. Returns how many older requests had to give way.
@@ -216,7 +107,10 @@ impl Requests {
 
         let index = self.after(request.first_psn);
         if index == self.queue.len() {
-            self.extent = request.extent();
+            let follows = |extent| request.has_first && request.first_psn.since(extent) <= 1;
+            self.has_gaps |= self.extent.is_some_and(|extent| !follows(extent))
+                || (request.has_first && self.extent.is_none() && self.latest_psn.is_some());
+            (self.extent, self.latest_psn) = (request.extent(), Some(request.last_psn));
         }
         let before = index
             .checked_sub(1)
@@ -240,11 +134,14 @@ impl Requests {
         queued.into_iter().chain(self.skipped.iter().rev()).find(|request| request.contains(psn))
     }
 
-    pub fn mark_resent(&mut self, psn: Psn) -> Option<&Request> {
+    pub fn mark_resent(&mut self, psn: Psn, at: Moment) -> Option<&Request> {
         let queued = self.after(psn).checked_sub(1).map(|index| &mut self.queue[index]);
         let request =
             queued.into_iter().chain(self.skipped.iter_mut().rev()).find(|request| request.contains(psn))?;
         request.resent = true;
+        if psn == request.last_psn {
+            request.last_try = at.steady;
+        }
         Some(request)
     }
 
@@ -255,14 +152,16 @@ impl Requests {
             let next = self
                 .queue
                 .get(self.after(response.psn))
-                .filter(|next| next.first_psn.since(response.psn) < 256);
+                .filter(|next| next.first_psn.since(response.psn) < OPEN_REACH);
             return next.filter(|_| response.nak == Some(Nak::Sequence)).map(|next| next.sent.steady);
         };
         let fits = match response.code {
             _ if request.extent().is_none() && response.psn.since(request.first_psn) > OPEN_REACH => false,
             _ if response.nak.is_some() => true,
             Opcode::ACKNOWLEDGE => request.operation.is_acknowledged(),
-            Opcode::READ_FIRST => request.operation == Operation::Read,
+            Opcode::READ_FIRST => {
+                request.operation == Operation::Read && (request.resent || request.first_psn == response.psn)
+            }
             _ => request.is_ended_by(response),
         };
         // The first frame of a longer message went out before the time that it has now.
@@ -273,10 +172,15 @@ impl Requests {
         .then_some(request.sent.steady)
     }
 
-    /// Whether the flow has gone past `psn` with no request that we know of.
-    pub fn has_skipped(&self, psn: Psn) -> bool {
-        let is_unknown = self.containing(psn).is_none();
-        is_unknown && self.extent.or(self.latest_psn()).is_some_and(|extent| extent.since(psn) > 0)
+    /// Whether the flow has gone past the PSN of `response` with no request that we know of.
+    pub fn has_skipped(&self, response: &Response) -> bool {
+        // How many PSNs a read takes is not known, so it may seem to contain those of the next.
+        let is_known = self.containing(response.psn).is_some_and(|request| {
+            request.operation != Operation::Read
+                || request.first_psn == response.psn
+                || request.is_ended_by(response)
+        });
+        !is_known && self.latest_psn.is_some_and(|latest| latest.since(response.psn) > 0)
     }
 
     /// Whether `response` answers something that this flow has not asked for yet.

@@ -40,3 +40,13 @@ pub fn clock_jump(untimed: u64) -> Words {
         "its frames may be stamped by two clocks, as Soft-RoCE's are, or come from merged files; watching live with --iface takes its own time stamps",
     )
 }
+
+pub fn table_full(limit: u64, untracked_frames: u64) -> Words {
+    words(
+        format!(
+            "the table of {limit} flows is full, so {} counted under no peer",
+            count(untracked_frames, "frame")
+        ),
+        "faults on the flows that found no room go unseen; narrow the watch with --peer, or share it among instances",
+    )
+}

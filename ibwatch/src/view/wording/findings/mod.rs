@@ -35,12 +35,18 @@ pub fn finding(finding: &Finding) -> Words {
     let (ends, count) = ([end(0), end(1)], finding.count);
     let hosts = ends.map(|end| end.address);
     match &finding.evidence {
-        Evidence::NeverAnswered { unanswered, hop_limit } => {
-            silence::never_answered(ends, count, unanswered, *hop_limit)
+        Evidence::NeverAnswered(evidence) => silence::never_answered(ends, count, evidence),
+        Evidence::WentSilent { unanswered, joined_late: true, .. } => {
+            silence::already_silent(ends, count, unanswered)
         }
-        Evidence::WentSilent { unanswered, last_answer } => {
+        Evidence::WentSilent { unanswered, last_answer, .. } => {
             silence::went_silent(ends, count, unanswered, *last_answer)
         }
+        Evidence::ResponsesLost { unanswered } => silence::responses_lost(ends, count, unanswered),
+        Evidence::NakLoop { unanswered, sequence_naks } => {
+            silence::nak_loop(ends, unanswered, *sequence_naks)
+        }
+        &Evidence::PsnReused { psn, request, read } => refusals::psn_reused(ends, psn, request, read),
         Evidence::LargePacketsLost { unanswered, payload_bytes, largest_answered_bytes } => {
             silence::large_packets_lost(ends, count, unanswered, *payload_bytes, *largest_answered_bytes)
         }
@@ -61,6 +67,7 @@ pub fn finding(finding: &Finding) -> Words {
             let target = super::memory(remote_address, rkey.filter(|_| is_ambiguous));
             slowdowns::atomic_contention(hosts[0], &target, [failed, cmp_swaps], requesters)
         }
+        &Evidence::SerialReads { reads, back_to_back } => slowdowns::serial_reads(ends, reads, back_to_back),
         Evidence::PacketLoss(Port(counts))
         | Evidence::RnrStall(Port(counts))
         | Evidence::Congestion(Port(counts)) => ports::counted(count, counts),
@@ -79,6 +86,7 @@ pub fn finding(finding: &Finding) -> Words {
         }
         &Evidence::CaptureLoss { missed, protocol, .. } => capture::loss(hosts, missed, protocol),
         &Evidence::DuplicatedCapture { copies, packets } => capture::duplicated(copies, packets),
+        &Evidence::FlowTableFull { limit, untracked_frames } => capture::table_full(limit, untracked_frames),
         &Evidence::OneDirection { packets } => capture::one_direction(hosts, packets),
         &Evidence::ClockJump { untimed_operations, .. } => capture::clock_jump(untimed_operations),
     }

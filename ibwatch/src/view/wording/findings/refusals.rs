@@ -27,6 +27,9 @@ pub fn access_error(ends: [End; 2], refusal: &Refusal) -> Words {
 }
 
 pub fn remote_error(ends: [End; 2], refusal: &Refusal) -> Words {
+    if let &Refusal::Nak { outstanding: Some(outstanding), agreed, .. } = refusal {
+        return too_many_reads(ends, refusal, outstanding, agreed);
+    }
     let (reason, hint) = match refusal {
         Refusal::Nak { nak: Some(Nak::Operational), .. } => (
             "remote operational error",
@@ -41,6 +44,50 @@ pub fn remote_error(ends: [End; 2], refusal: &Refusal) -> Words {
         }
     };
     words(message(ends, refusal, reason), hint)
+}
+
+fn too_many_reads(ends: [End; 2], refusal: &Refusal, outstanding: u16, agreed: Option<u16>) -> Words {
+    let [requester, responder] = ends.map(|end| end.address);
+    let (granted, hint) = match agreed {
+        Some(agreed) if outstanding <= agreed => (
+            format!(", though {agreed} were granted"),
+            format!(
+                "the QP on {responder} takes fewer than its handshake promised: check its max_dest_rd_atomic"
+            ),
+        ),
+        Some(agreed) => (
+            format!(", where only {agreed} were granted"),
+            format!("the QP on {requester} sends more than its handshake agreed: check its max_rd_atomic"),
+        ),
+        None => (
+            String::new(),
+            format!(
+                "{requester} probably has more in flight than {responder} takes: its max_rd_atomic must not exceed the other's max_dest_rd_atomic"
+            ),
+        ),
+    };
+    words(
+        message(
+            ends,
+            refusal,
+            &format!("invalid request, at number {outstanding} of the reads and atomics in flight{granted}"),
+        ),
+        hint,
+    )
+}
+
+pub fn psn_reused(
+    [requester, responder]: [End; 2],
+    psn: u32,
+    request: RefusedRequest,
+    read: RefusedRequest,
+) -> Words {
+    words(
+        format!(
+            "{requester} sent {request} with PSN {psn}, which {read} had taken, so {responder} never acknowledged it as new"
+        ),
+        "a read takes one PSN for each frame of its response; the requester's stack miscounts them, or assumes a larger path MTU than the responder uses",
+    )
 }
 
 pub fn mtu_mismatch(ends: [End; 2], request: Option<RefusedRequest>, payload: u16) -> Words {

@@ -15,7 +15,11 @@ pub fn mtu_mismatch([one, other]: [End; 2], [out, back]: [u16; 2]) -> Words {
 pub fn dscp_mismatch([one, other]: [End; 2], [out, back]: [u8; 2]) -> Words {
     words(
         format!("{one} sends with DSCP {out}, but {other} with DSCP {back}"),
-        "one direction may miss the lossless queue; set the same traffic class on both hosts (NCCL_IB_TC, or `cma_roce_tos`)",
+        if out == 0 || back == 0 {
+            "one direction may miss the lossless queue; set the same traffic class on both hosts (NCCL_IB_TC, or `cma_roce_tos`)"
+        } else {
+            "that may be meant, as with NCCL_IB_FIFO_TC; if so, both classes must be lossless"
+        },
     )
 }
 

@@ -1,13 +1,19 @@
 //! Requests that are resent and get no answer.
 
+use ibwatch_common::layout::Protocol;
+
 use super::{Words, words};
 use crate::{
-    model::{End, Timestamp, finding::evidence::Unanswered},
+    model::{
+        End, Timestamp,
+        finding::evidence::{NeverAnswered, Unanswered},
+    },
     units::{count, duration},
 };
 
 fn resent(requester: End, connections: u64, unanswered: &Unanswered) -> String {
-    let request = unanswered.request.map_or("a request".to_owned(), |request| request.to_string());
+    let unknown = if unanswered.psn.is_some() { "a request" } else { "a TCP segment" };
+    let request = unanswered.request.map_or(unknown.to_owned(), |request| request.to_string());
     let others = match connections {
         ..=1 => String::new(),
         _ => format!(", and likewise on {}", count(connections - 1, "other QP")),
@@ -22,17 +28,70 @@ fn resent(requester: End, connections: u64, unanswered: &Unanswered) -> String {
 pub fn never_answered(
     ends @ [requester, responder]: [End; 2],
     connections: u64,
-    unanswered: &Unanswered,
-    hop_limit: u8,
+    evidence: &NeverAnswered,
 ) -> Words {
-    let hint = if ends.iter().any(|end| end.address.is_link_local()) {
-        "a link-local GID is in use, which no router forwards: choose a GID index with a routable address (NCCL_IB_GID_INDEX)"
-    } else if hop_limit == 1 {
-        "the hop limit is 1, so the first router drops these frames: raise it in the QP's address vector"
-    } else {
-        "the frames or their answers do not arrive, or that QP is not ready to receive: check the route both ways, UDP port 4791 in firewalls, and the GID index and QP number at both ends"
+    let version = |protocol| if protocol == Protocol::RoceV1 { "RoCEv1" } else { "RoCEv2" };
+    let (one, other) = (requester.address, responder.address);
+    let hint = match (evidence.roce_versions, evidence.partition_keys) {
+        (Some([own, peer]), _) => format!(
+            "{one} sends {} and {other} sends {}, so each drops the other's frames: choose GID indexes of one type on both (`show_gids`, NCCL_IB_GID_INDEX)",
+            version(own),
+            version(peer)
+        ),
+        (_, [Some(own), Some(peer)]) if own == peer => format!(
+            "both send with the limited P_Key {own:#06x}, and limited members of a partition cannot reach each other: choose the index of the partition's full key (NCCL_IB_PKEY, UCX_IB_PKEY)"
+        ),
+        (_, [Some(own), Some(peer)]) => format!(
+            "{one} sends with P_Key {own:#06x} and {other} with {peer:#06x}, which are different partitions: choose the index of the same one on both"
+        ),
+        _ if ends.iter().any(|end| end.address.is_link_local()) => {
+            "a link-local GID is in use, which no router forwards: choose a GID index with a routable address (NCCL_IB_GID_INDEX)".into()
+        }
+        _ if evidence.hop_limit == 1 => {
+            "the hop limit is 1, so the first router drops these frames: raise it in the QP's address vector".into()
+        }
+        (_, [Some(own), _]) => format!(
+            "{one} sends with the limited P_Key {own:#06x}, which only a full member of that partition accepts: check the P_Key index at both ends first"
+        ),
+        _ => "the frames or their answers do not arrive, or that QP is not ready to receive: check the route both ways, UDP port 4791 in firewalls, and the GID index and QP number at both ends".into(),
     };
-    words(format!("{responder} has never answered: {}", resent(requester, connections, unanswered)), hint)
+    let never =
+        if evidence.joined_late { "has not answered since the watch began" } else { "has never answered" };
+    words(format!("{responder} {never}: {}", resent(requester, connections, &evidence.unanswered)), hint)
+}
+
+pub fn already_silent([requester, responder]: [End; 2], connections: u64, unanswered: &Unanswered) -> Words {
+    words(
+        format!(
+            "{responder} was already silent when this connection was first seen: {}",
+            resent(requester, connections, unanswered)
+        ),
+        format!(
+            "what came before was not seen; if this connection had worked, look at the logs on {} first, and otherwise at routes and GID indexes",
+            responder.address
+        ),
+    )
+}
+
+pub fn responses_lost([requester, responder]: [End; 2], connections: u64, unanswered: &Unanswered) -> Words {
+    words(
+        format!("{responder} answers, but in vain: {}", resent(requester, connections, unanswered)),
+        format!(
+            "the answers pass the point of capture and are lost after it; check the way from there to {}, its firewall, and that its QP expects this peer",
+            requester.address
+        ),
+    )
+}
+
+pub fn nak_loop([requester, responder]: [End; 2], unanswered: &Unanswered, naks: u32) -> Words {
+    words(
+        format!(
+            "{responder} has asked {requester} for PSN {} {naks} times in {}, and accepts nothing else",
+            unanswered.psn.unwrap_or(0),
+            duration(unanswered.silent_ns)
+        ),
+        "that one frame is dropped every time, or the two QPs disagree on the PSN; compare the requester's sq_psn with the responder's rq_psn",
+    )
 }
 
 pub fn went_silent(
@@ -55,17 +114,26 @@ pub fn large_packets_lost(
     [requester, responder]: [End; 2],
     connections: u64,
     unanswered: &Unanswered,
-    payload: u32,
+    payload: Option<u32>,
     largest: u32,
 ) -> Words {
     let resent = resent(requester, connections, unanswered);
-    words(
-        format!(
-            "{responder} answers frames of up to {largest} bytes of payload, but not of {payload}: {resent}"
+    let large = payload.map_or("of the path MTU".to_owned(), |payload| format!("of {payload}"));
+    let message = match largest {
+        0 => format!(
+            "small frames have crossed between {} and {responder} both ways, but not frames {large}{}: {resent}",
+            requester.address,
+            if payload.is_some() { " bytes of payload" } else { "" }
         ),
+        _ => format!(
+            "{responder} answers frames of up to {largest} bytes of payload, but not {large}: {resent}"
+        ),
+    };
+    let size = payload.map_or("SIZE".to_owned(), |payload| payload.saturating_add(32).to_string());
+    words(
+        message,
         format!(
-            "a link on the path probably has a smaller MTU than the two ends; try `ping -M do -s {} {}`, then raise that link's MTU or lower the QPs' path MTU",
-            payload.saturating_add(32),
+            "a link on the path probably has a smaller MTU than the two ends; try `ping -M do -s {size} {}`, then raise that link's MTU or lower the QPs' path MTU",
             responder.address
         ),
     )

@@ -6,7 +6,7 @@ use super::{Words, words};
 use crate::{
     model::{
         End,
-        finding::evidence::{Congestion, Losses, RnrNaks},
+        finding::evidence::{Congestion, Direction, Losses, RnrNaks},
         time::MILLISECOND,
     },
     units::{count, duration, percent},
@@ -17,16 +17,33 @@ fn cost(stall_ns: Option<u64>) -> String {
 }
 
 pub fn packet_loss([source, destination]: [Address; 2], evidence: &Losses) -> Words {
-    let &Losses { losses, packets, retransmitted_frames, sequence_naks, stall_ns, .. } = evidence;
+    let &Losses {
+        losses, packets, retransmitted_frames, sequence_naks, stall_ns, direction, reordered, ..
+    } = evidence;
+    let way = match direction {
+        Some(Direction::Requests) => "to",
+        Some(Direction::Responses) => "back from",
+        Some(Direction::Both) => "to and from",
+        None => "to or from",
+    };
+    let what = if reordered.is_some() {
+        format!("took reordering on the way {way} {destination} for loss {}", count(losses, "time"))
+    } else {
+        let noun = if losses == 1 { "loss" } else { "losses" };
+        format!("recovered from {losses} {noun} on the way {way} {destination}")
+    };
     let message = format!(
-        "{source} recovered from {losses} {} on the way to or from {destination} ({} of {}), resending {}{}",
-        if losses == 1 { "loss" } else { "losses" },
+        "{source} {what} ({} of {}), resending {}{}",
         percent(losses, packets),
         count(packets, "packet"),
         count(retransmitted_frames, "frame"),
         cost(stall_ns),
     );
-    let hint = if sequence_naks == 0 && stall_ns.is_some() {
+    let hint = if reordered.is_some() {
+        "the frames that seemed lost were reordered and did arrive; look for load balancing by packet or a bond on the path, or let the NICs accept frames out of order"
+    } else if direction == Some(Direction::Responses) {
+        "responses are dropped on their way to the requester; look for discards and CRC errors in that direction"
+    } else if sequence_naks == 0 && stall_ns.is_some() {
         "no NAK came, so responses or the last frames of messages were lost, and each loss waited for a timeout; look for discards and CRC errors along the path, both ways"
     } else {
         "frames are dropped on the way; look for discards and CRC errors on the switch ports, and check that PFC or ECN covers this traffic class"
@@ -38,12 +55,18 @@ pub fn rnr_stall([requester, responder]: [End; 2], evidence: &RnrNaks) -> Words 
     let wait_ns = evidence.timer_ms.map(|timer| (timer * MILLISECOND as f64).round() as u64);
     let wait =
         wait_ns.map_or(String::new(), |wait| format!(" and made it wait {} each time", duration(wait)));
+    let (times, cost) = (count(evidence.rnr_naks, "time"), cost(evidence.stall_ns));
+    if evidence.page_faults {
+        return words(
+            format!("{responder} was not ready for a one-sided request of {requester} {times}{wait}{cost}"),
+            "those are page faults in an on-demand-paging region: prefetch it with ibv_advise_mr, or pin it",
+        );
+    }
     let hint = if wait_ns.is_some_and(|wait| wait > 600 * MILLISECOND) {
         "post receives sooner, or more of them; and set min_rnr_timer, since its value 0 means the longest wait, not the shortest"
     } else {
         "the receiving application is behind: post receives sooner, or more of them"
     };
-    let (times, cost) = (count(evidence.rnr_naks, "time"), cost(evidence.stall_ns));
     words(format!("{responder} had no receive buffer for {requester} {times}{wait}{cost}"), hint)
 }
 
@@ -69,6 +92,15 @@ pub fn congestion([source, destination]: [Address; 2], evidence: &Congestion) ->
             )
         }
     }
+}
+
+pub fn serial_reads([requester, responder]: [End; 2], reads: u64, back_to_back: u64) -> Words {
+    words(
+        format!(
+            "{requester} never has two reads in flight to {responder}, though {back_to_back} of {reads} left as soon as the one before had completed"
+        ),
+        "the round trip caps the rate: raise max_rd_atomic on the requester and max_dest_rd_atomic on the responder, unless the application waits for each read",
+    )
 }
 
 pub fn atomic_contention(

@@ -1,0 +1,117 @@
+//! Which flows to let go: those that are closed or long idle, and when the table fills up, as many more
+//! as it takes. A flow that waits for an answer goes last, since its resends are the sign of a dead peer.
+
+use foldhash::HashSet;
+use ibwatch_common::layout::FLOW_SLOTS;
+
+use super::{FlowId, Flows};
+use crate::model::{
+    Moment,
+    time::{IDLE_LIMIT, SECOND, TROUBLE_LIMIT},
+};
+
+/// How long a disconnected flow waits for frames still on their way.
+const CLOSING_TIME: u64 = 2 * SECOND;
+/// Eviction starts when as many new flows as came in the latest tick would fill the table this far. It
+/// then frees a sixteenth more than that takes, so that it is not needed at every tick.
+const NEARLY_FULL: usize = FLOW_SLOTS - SIXTEENTH;
+const SIXTEENTH: usize = FLOW_SLOTS / 16;
+/// It goes further once flows have been refused, which the probe's table may do before it is full.
+const AFTER_REFUSALS: usize = FLOW_SLOTS / 8 * 5;
+/// A flow that was active in the latest tick is never evicted.
+const IN_USE: u64 = SECOND / 2;
+
+#[derive(Default)]
+pub struct Pressure {
+    pub evicted: u64,
+    /// Since the latest tick.
+    pub arrivals: usize,
+    /// As of the latest tick.
+    refused: u64,
+    is_evicting: bool,
+}
+
+impl Flows {
+    /// The flows to end at this tick. `untracked` is how many frames have found the step's table full.
+    pub fn finished(
+        &mut self,
+        now: Moment,
+        untracked: u64,
+        is_waiting: impl Fn(&Self, FlowId) -> bool,
+    ) -> Vec<FlowId> {
+        let (now, mut finished) = (now.steady, Finished::default());
+        for id in self.closing.take() {
+            if self.table.contains(id) && self.table[id].is_closed {
+                self.closing.mark(id);
+                let is_done = |id| !self.table[id].awaits_drep && self.table.idle(id, now) > CLOSING_TIME;
+                if self.with_partner(id).all(is_done) {
+                    finished.add(self, id);
+                }
+            }
+        }
+        let given_up = self.table.protected().take_while(|&id| self.table.idle(id, now) > TROUBLE_LIMIT);
+        given_up.for_each(|id| finished.add(self, id));
+        self.take_idle(now, IDLE_LIMIT, 0, &is_waiting, &mut finished);
+
+        let refused = untracked + self.table.turned_away().1;
+        let has_refused = refused != std::mem::replace(&mut self.pressure.refused, refused);
+        let expired = finished.ids.len();
+        let most = NEARLY_FULL.saturating_sub(std::mem::take(&mut self.pressure.arrivals));
+        self.pressure.is_evicting = has_refused || self.table.len() - expired > most;
+        if self.pressure.is_evicting {
+            let left =
+                most.saturating_sub(SIXTEENTH).min(if has_refused { AFTER_REFUSALS } else { FLOW_SLOTS });
+            self.take_idle(now, IN_USE, left, &is_waiting, &mut finished);
+        }
+        for id in self.table.protected().take_while(|_| has_refused) {
+            if self.table.len() - finished.ids.len() <= NEARLY_FULL {
+                break;
+            }
+            finished.add(self, id);
+        }
+        self.pressure.evicted += (finished.ids.len() - expired) as u64;
+        finished.ids
+    }
+
+    /// The shortest time for which a flow was idle that the latest tick has let go, closed ones aside.
+    pub fn idle_limit(&self) -> u64 {
+        if self.pressure.is_evicting { IN_USE } else { IDLE_LIMIT }
+    }
+
+    /// Takes flows that have been idle for longer than `idle`, the oldest first, until `left` remain.
+    fn take_idle(
+        &mut self,
+        now: u64,
+        idle: u64,
+        left: usize,
+        is_waiting: impl Fn(&Self, FlowId) -> bool,
+        finished: &mut Finished,
+    ) {
+        let mut waiting = Vec::new();
+        for id in self.table.oldest_first().take_while(|&id| self.table.idle(id, now) > idle) {
+            if self.table.len() - finished.ids.len() <= left {
+                break;
+            } else if self.with_partner(id).any(|id| is_waiting(self, id)) {
+                waiting.push(id);
+            } else if self.with_partner(id).all(|id| self.table.idle(id, now) > idle) {
+                finished.add(self, id);
+            }
+        }
+        for id in waiting {
+            self.table.protect(id);
+        }
+    }
+}
+
+/// Whole connections, each flow once.
+#[derive(Default)]
+struct Finished {
+    ids: Vec<FlowId>,
+    known: HashSet<FlowId>,
+}
+
+impl Finished {
+    fn add(&mut self, flows: &Flows, id: FlowId) {
+        self.ids.extend(flows.with_partner(id).filter(|&id| self.known.insert(id)));
+    }
+}
