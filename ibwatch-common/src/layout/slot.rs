@@ -61,7 +61,7 @@ impl Default for FlowState {
 #[repr(C)]
 #[derive(Default)]
 pub(crate) struct Hints {
-    /// The PSN that the latest response reached. Above it, how many responses were exempt from sampling.
+    /// The PSN that the latest response reached. Above it, what the step counts of the first few.
     pub responses: Shared<u32>,
     /// When a response last made a record, in units of 2^24 ns.
     pub response_recorded_at: Shared<u16>,

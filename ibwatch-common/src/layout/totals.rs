@@ -19,6 +19,10 @@ pub struct Totals {
     /// RoCE and InfiniBand frames that gave up waiting for a flow's lock. They count as packets
     /// and bytes, but neither as an operation nor as a retransmission.
     pub contended: u64,
+    /// Requests so far out of order that it was no longer known whether their PSN had been seen.
+    pub uncertain: u64,
+    /// Pairs of hosts of which it was forgotten whether their connections had been acknowledged.
+    pub forgotten_openings: u64,
     pub pause_frames: u64,
     pub reject_frames: u64,
     /// Those of the rejects that found their ring full.
@@ -43,6 +47,8 @@ impl Totals {
         self.untracked += other.untracked;
         self.unframed += other.unframed;
         self.contended += other.contended;
+        self.uncertain += other.uncertain;
+        self.forgotten_openings += other.forgotten_openings;
         self.pause_frames += other.pause_frames;
         self.reject_frames += other.reject_frames;
         self.lost_rejects += other.lost_rejects;

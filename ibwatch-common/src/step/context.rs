@@ -14,7 +14,7 @@ pub struct Step<'a, F, E> {
 pub struct Arrival {
     pub link: Link,
     /// Stands for the interface and direction. The same frame at another place is a copy.
-    pub place: u8,
+    pub place: u32,
     /// The capture kept only the start of the frame.
     pub cut: bool,
 }
@@ -36,6 +36,9 @@ pub enum Stage {
     Record,
     Headers,
     Management,
+    SecondSighting,
+    Cause,
+    SecondAnswer,
     Segment,
     Walk,
 }
@@ -43,7 +46,10 @@ pub enum Stage {
 /// Like a [`Stage`], but lent the counters and the state of a flow whose lock the caller holds.
 #[derive(Clone, Copy)]
 pub enum LockedStage {
+    FirstRequest,
     OutOfOrder,
+    MissingBlock,
+    SecondMessage,
     NextFpdu,
     Message,
 }

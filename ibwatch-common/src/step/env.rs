@@ -5,6 +5,8 @@ use core::cell::RefCell;
 use super::{
     context::{LockedStage, Stage, Step},
     lock::Lock,
+    openings::Openings,
+    reliable::{BITMAPS, Bitmap, Pool},
     tables::{Parked, Tables},
 };
 use crate::{
@@ -19,6 +21,12 @@ pub trait Env: Sized {
 
     /// `index` is below [`PARKING_SLOTS`](super::PARKING_SLOTS). A slot starts as zeros.
     fn parking_slot(&self, index: usize) -> &impl Lock<Parked>;
+
+    /// `index` is below [`BITMAPS`]. A bitmap starts as zeros.
+    fn bitmap(&self, index: usize) -> &impl Lock<Bitmap>;
+
+    /// `index` is below [`OPENING_BUCKETS`](super::OPENING_BUCKETS). A bucket starts as zeros.
+    fn openings(&self, index: usize) -> &impl Lock<Openings>;
 
     /// The frame's time in nanoseconds.
     fn now(&self) -> u64;
@@ -78,6 +86,13 @@ pub trait Env: Sized {
     /// Told of the headers of every FPDU, so that a dissector can follow the stream.
     #[inline(always)]
     fn note_fpdu(&mut self, _headers: &[u8; HEADERS_LIMIT]) {}
+}
+
+impl<E: Env> Pool for E {
+    #[inline(always)]
+    fn lend(&self, index: usize) -> &impl Lock<Bitmap> {
+        self.bitmap(index % BITMAPS)
+    }
 }
 
 /// Adds to a counter that is chosen at run time.

@@ -184,7 +184,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
                 let erspan = Erspan3::read(frame, at)?;
                 at += Erspan3::SIZE + if erspan.has_subheader { Erspan3::SUBHEADER_SIZE } else { 0 };
                 (offsets.switch_time, offsets.switch_clock) = (erspan.timestamp, erspan.granularity);
-                offsets.place ^= u8::from(erspan.egress) << 7;
+                offsets.place ^= u32::from(erspan.egress) << 31;
                 if erspan.frame_type == Erspan3::IP_FRAME {
                     link = Link::ip(frame.bytes::<4>(at)?[0]);
                 }

@@ -5,13 +5,16 @@
 //! loop has a constant bound, every computed index is masked, calls nest at most eight deep, and
 //! results pass through [`Scratch`], whose contents the verifier does not track. See also [`Stage`].
 
+mod admission;
 mod context;
 mod copies;
 mod env;
 mod identify;
 mod locate;
 mod lock;
+mod openings;
 mod reliable;
+mod repeats;
 pub mod sampling;
 mod scratch;
 mod shortcut;
@@ -27,6 +30,8 @@ pub use env::{Env, Flows};
 use env::{NoFlows, is_tracked};
 use locate::Found;
 pub use lock::Lock;
+pub use openings::{OPENING_BUCKETS, Openings};
+pub use reliable::{BITMAPS, Bitmap};
 pub use scratch::Scratch;
 pub use tables::{PARKING_SLOTS, Parked, Tables};
 
@@ -65,6 +70,15 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             Stage::Headers => self.send_headers(),
             Stage::Record => self.send_transport(),
             Stage::Management => self.management(flows).is_some(),
+            Stage::SecondSighting => self.judge_second_sighting(),
+            Stage::Cause => {
+                self.note_cause();
+                true
+            }
+            Stage::SecondAnswer => {
+                self.second_answer();
+                true
+            }
             Stage::Segment => self.segment(flows),
             Stage::Walk => self.walk(flows),
         }
@@ -78,7 +92,10 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         state: &mut FlowState,
     ) -> bool {
         match which {
-            LockedStage::OutOfOrder => self.admit_out_of_order(counters, bytemuck::must_cast_mut(state)),
+            LockedStage::OutOfOrder => self.admit_out_of_order(counters, state),
+            LockedStage::FirstRequest => return self.admit_as_first(bytemuck::must_cast_mut(state)),
+            LockedStage::MissingBlock => return self.mark_missing_block(bytemuck::must_cast_mut(state)),
+            LockedStage::SecondMessage => self.second_message(bytemuck::must_cast_mut(state)),
             LockedStage::NextFpdu => return self.next_fpdu(counters, bytemuck::must_cast_mut(state)),
             LockedStage::Message => self.message(counters, bytemuck::must_cast_mut(state)),
         }

@@ -3,36 +3,57 @@
 //! It remembers what is *missing*, not what was seen, so traffic in order costs one comparison.
 //! Positions are PSNs extended to 32 bits.
 
-use bytemuck::{Pod, Zeroable};
+mod missing;
+mod pool;
+mod restart;
 
+use bytemuck::{Pod, Zeroable};
+pub(super) use missing::MOST_BLOCKS;
+use missing::{Lookup, Missing};
+pub use pool::{BITMAPS, Bitmap};
+pub(super) use pool::{Borrower, Pool};
+pub(super) use restart::{Circumstances, RESTART_DISTANCE};
+use restart::{ESTABLISHED, READ_RESTART_DISTANCE, digest, pause};
+
+use super::span::{Span, beyond};
 use crate::{
-    layout::{TransportRecord, mix},
+    layout::TransportRecord,
     wire::{
         Psn,
         transport::{LARGEST_MTU, SMALLEST_MTU},
     },
 };
 
-const MISSING_WORDS: usize = 16;
-/// The longest gap that the words can describe, however it is aligned.
-const NARROW_GAP: u32 = 32 * (MISSING_WORDS as u32 - 1);
-/// How far before a flow's first frame a request may lie and still belong to the same connection.
-const BEFORE_FIRST: u32 = 4096;
-/// A jump of more PSNs than a requester plausibly has outstanding means that the QP number has been
-/// reused. One read can have far more outstanding than sends and writes do.
-const RESTART_DISTANCE: u32 = 1 << 18;
-const READ_RESTART_DISTANCE: u32 = 1 << 21;
 /// The length assumed for a read whose RETH was cut off: it may consume PSNs up to the restart distance.
 const UNKNOWN_LENGTH: u32 = READ_RESTART_DISTANCE * SMALLEST_MTU;
+
+mod flag {
+    pub const STARTED: u8 = 1;
+    /// A request has been skipped or has come late.
+    pub const HAS_GAPS: u8 = 1 << 1;
+    pub const RESENT: u8 = 1 << 2;
+    pub const FIRST_RESENT: u8 = 1 << 3;
+    /// When the flow last went back, its IPv4 identification went on counting.
+    pub const IP_ID_FOLLOWED: u8 = 1 << 4;
+    /// Two bits that count the reads in a row that ended where the next request began. At three, the
+    /// MTU is taken as known.
+    pub const ADJACENT_READ: u8 = 1 << 5;
+    pub const MTU_IS_KNOWN: u8 = 3 * ADJACENT_READ;
+}
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub(super) struct PsnTracker {
     /// How many records were sent regardless of sampling.
-    pub early_records: u16,
-    started: u16,
-    /// The position after the highest request.
+    pub early_records: u8,
+    /// Counted up to [`ESTABLISHED`].
+    messages: u8,
+    /// The round of [`openings`](super::openings) in which the second message was sent.
+    pub round: u8,
+    flags: u8,
+    /// The position after the highest request, and when that came, in units of 1.024 µs.
     next: u32,
+    advanced_at: u32,
     /// The position of the latest request, new or not.
     last: u32,
     /// The path MTU is at least this; 0 while nothing is known.
@@ -42,22 +63,12 @@ pub(super) struct PsnTracker {
     /// path MTU, which only the next request reveals.
     read_length: u32,
     read_end: u32,
-    /// The position and the [`digest`] of the connection's first request.
+    /// When a request last came that was not the highest.
+    went_back_at: u32,
+    /// The position and the [`digest`] of the connection's lowest request.
     first: u32,
     first_digest: u32,
-    /// The latest gap too wide for `missing`.
-    gap_start: u32,
-    gap_end: u32,
-    missing: [Missing; MISSING_WORDS],
-    unused: [u32; 6],
-}
-
-/// A block of 32 positions, with a bit for each that is missing.
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-struct Missing {
-    block: u32,
-    bits: u32,
+    missing: Missing,
 }
 
 /// What a request turned out to be.
@@ -67,6 +78,8 @@ pub(super) struct Admission {
     pub flags: u16,
     pub skipped: u32,
     pub filled: u32,
+    /// Whether its PSN had been seen is no longer known.
+    pub is_uncertain: bool,
 }
 
 /// How many PSNs a read consumes.
@@ -79,7 +92,7 @@ impl PsnTracker {
     /// The QP number has been given to a new connection.
     #[inline(always)]
     pub fn forget(&mut self) {
-        (self.started, self.early_records) = (0, 0);
+        (self.flags, self.early_records) = (0, 0);
     }
 
     /// A frame that is not the last of its message fills the path MTU.
@@ -88,65 +101,139 @@ impl PsnTracker {
         self.mtu_floor = payload;
     }
 
+    /// A message has ended that was not seen before. Returns whether it is the connection's second.
+    #[inline(always)]
+    pub fn count_message(&mut self) -> bool {
+        let is_counted = self.messages < ESTABLISHED;
+        if is_counted {
+            self.messages += 1;
+        }
+        is_counted && self.messages == 2
+    }
+
     /// The fast path: admits the request if it is the next in order.
     #[inline(always)]
-    pub fn admit_in_order(&mut self, request: &TransportRecord, is_read: bool) -> bool {
-        let in_order = self.started != 0 && self.read_length == 0 && request.psn == Psn::new(self.next);
+    pub fn admit_in_order(&mut self, request: &TransportRecord, is_read: bool, now: u32) -> bool {
+        let in_order = self.flags != 0 && self.read_length == 0 && request.psn == Psn::new(self.next);
         if in_order {
-            self.advance(self.next, request, is_read);
+            self.advance(self.next, request, is_read, now);
         }
         in_order
     }
 
+    /// Opens a connection with the request, if it is the flow's first or belongs to a new one.
+    /// `was_answered` is asked about the [`round`](Self::round).
     #[inline(always)]
-    pub fn admit(&mut self, request: &TransportRecord, is_read: bool) -> Admission {
+    pub fn admit_as_first(
+        &mut self,
+        request: &TransportRecord,
+        is_read: bool,
+        circumstances: Circumstances,
+        was_answered: impl FnOnce(u8) -> bool,
+    ) -> Option<Admission> {
         let mut admission = Admission::default();
-        let position = self.next.wrapping_add_signed(request.psn.since(Psn::new(self.next)));
-        if self.started == 0 || self.is_new_connection(position, request, is_read) {
-            if self.started != 0 {
-                admission.flags = TransportRecord::RESTART;
-                self.forget();
+        if self.flags != 0 {
+            if self.last.wrapping_add(1) == self.next || self.idle(circumstances.now) >= pause::SHORT {
+                self.flags &= !flag::IP_ID_FOLLOWED;
+                self.flags |= u8::from(self.ip_id_follows(circumstances.ip_id_step)) * flag::IP_ID_FOLLOWED;
             }
-            self.open(request, is_read);
-            return admission;
+            let is_acknowledged = || self.messages >= 2 && was_answered(self.round);
+            if !self.is_new_connection(
+                self.position(request),
+                request,
+                is_read,
+                circumstances,
+                is_acknowledged,
+            ) {
+                return None;
+            }
+            admission.flags = TransportRecord::RESTART;
         }
+        *self = Self::zeroed();
+        (self.flags, self.went_back_at) = (flag::STARTED, circumstances.now);
+        (self.first, self.first_digest) = (request.psn.get(), digest(request));
+        self.advance(self.first, request, is_read, circumstances.now);
+        Some(admission)
+    }
 
-        let behind = (position.wrapping_sub(self.next) as i32) < 0;
+    /// Admits any other request. It sets `unmarked` to the positions that are left for [`Self::mark_block`].
+    #[inline(always)]
+    pub fn admit(
+        &mut self,
+        request: &TransportRecord,
+        is_read: bool,
+        unmarked: &mut Span,
+        borrower: &Borrower<'_, impl Pool>,
+    ) -> Admission {
+        let (mut admission, position, now) = (Admission::default(), self.position(request), borrower.now);
+        let behind = beyond(position, self.next) < 0;
         if !behind && !self.resumes_read(position, request, is_read) {
             let covered = self.close_read(position);
             admission.skipped = position.wrapping_sub(covered);
-            if admission.skipped > NARROW_GAP {
-                (self.gap_start, self.gap_end) = (covered, position);
-            } else if admission.skipped != 0 {
-                self.mark_missing(covered, position);
-            }
-            self.advance(position, request, is_read);
+            self.flags |= u8::from(admission.skipped != 0) * flag::HAS_GAPS;
+            let start = self.surely_covered(covered, position);
+            *unmarked = self.missing.add(Span { start, end: position });
+            self.advance(position, request, is_read, now);
             return admission;
         }
 
-        if behind && self.fill(position) {
-            admission.filled = if is_read { span(request.dma_length, self.mtu_floor.into()) } else { 1 };
+        let lookup = if !behind {
+            Lookup::Seen
+        } else if self.is_before_first(position) {
+            *unmarked = self.missing.add(Span { start: position.wrapping_add(1), end: self.first });
+            (self.first, self.first_digest) = (position, digest(request));
+            Lookup::Missing
         } else {
-            let goes_back = !behind || position.wrapping_sub(self.last) as i32 <= 0;
-            admission.flags = TransportRecord::REPEAT | if goes_back { TransportRecord::REWIND } else { 0 };
+            self.missing.take(position, unmarked, borrower)
+        };
+        admission.is_uncertain = lookup == Lookup::Unknown;
+        let timed_out = admission.is_uncertain && self.idle(now) >= pause::BEYOND_REORDERING;
+        if timed_out {
+            self.missing.give_up_forgotten();
         }
-        self.last = position;
+        if lookup == Lookup::Seen || timed_out {
+            let goes_back = !behind || beyond(position, self.last) <= 0;
+            admission.flags = TransportRecord::REPEAT | if goes_back { TransportRecord::REWIND } else { 0 };
+            self.flags |= flag::RESENT | (u8::from(position == self.first) * flag::FIRST_RESENT);
+        } else {
+            admission.filled = if is_read { span(request.dma_length, self.mtu_floor.into()) } else { 1 };
+            self.flags |= flag::HAS_GAPS;
+        }
+        (self.last, self.went_back_at) = (position, now);
         admission
     }
 
+    /// Marks the first block of `unmarked` as missing, and takes it off. Returns whether any is left.
     #[inline(always)]
-    fn open(&mut self, request: &TransportRecord, is_read: bool) {
-        // Far beyond an earlier connection's positions, so that its entries in `missing` never match.
-        let position = (self.next >> 24).wrapping_add(3) << 24 | request.psn.get();
-        (self.started, self.mtu_floor) = (1, 0);
-        (self.first, self.first_digest) = (position, digest(request));
-        (self.gap_start, self.gap_end) = (position.wrapping_sub(BEFORE_FIRST), position);
-        self.advance(position, request, is_read);
+    pub fn mark_block(&mut self, unmarked: &mut Span, borrower: &Borrower<'_, impl Pool>) -> bool {
+        self.missing.mark_block(unmarked, borrower)
     }
 
     #[inline(always)]
-    fn advance(&mut self, position: u32, request: &TransportRecord, is_read: bool) {
-        (self.last, self.next) = (position, position.wrapping_add(1));
+    fn has(&self, flags: u8) -> bool {
+        self.flags & flags == flags
+    }
+
+    #[inline(always)]
+    fn position(&self, request: &TransportRecord) -> u32 {
+        self.next.wrapping_add_signed(request.psn.since(Psn::new(self.next)))
+    }
+
+    /// For a position behind the highest.
+    #[inline(always)]
+    fn is_before_first(&self, position: u32) -> bool {
+        self.next.wrapping_sub(position) > self.next.wrapping_sub(self.first)
+    }
+
+    /// The time since the latest request.
+    #[inline(always)]
+    fn idle(&self, now: u32) -> u32 {
+        beyond(now, self.advanced_at).unsigned_abs().min(beyond(now, self.went_back_at).unsigned_abs())
+    }
+
+    #[inline(always)]
+    fn advance(&mut self, position: u32, request: &TransportRecord, is_read: bool, now: u32) {
+        (self.last, self.next, self.advanced_at) = (position, position.wrapping_add(1), now);
         self.source_port = request.source_port;
         self.read_length = 0;
         if is_read && request.has(TransportRecord::CUT) {
@@ -157,32 +244,23 @@ impl PsnTracker {
         }
     }
 
-    #[inline(always)]
-    fn is_new_connection(&self, position: u32, request: &TransportRecord, is_read: bool) -> bool {
-        let behind = self.next.wrapping_sub(position);
-        if behind as i32 <= 0 {
-            return behind.wrapping_neg() > RESTART_DISTANCE + self.read_length / SMALLEST_MTU;
-        }
-        let before_first = (position.wrapping_sub(self.first) as i32) < 0;
-        behind > if is_read { READ_RESTART_DISTANCE } else { RESTART_DISTANCE }
-            || (before_first && behind > BEFORE_FIRST)
-            // Many stacks start every connection at the same PSN, most often 0.
-            || (position == self.first && digest(request) != self.first_digest)
-            || (request.psn.get() == 0 && request.source_port != self.source_port && !before_first)
-    }
-
-    /// Whether this asks again for the rest of the latest read, whose response broke off.
+    /// Whether this asks again for a part of the latest read, whose response broke off.
     #[inline(always)]
     fn resumes_read(&self, position: u32, request: &TransportRecord, is_read: bool) -> bool {
-        let same_end = (request.remote_address as u32).wrapping_add(request.dma_length) == self.read_end;
-        let received = self.read_length.saturating_sub(request.dma_length);
+        let rest = self.read_end.wrapping_sub(request.remote_address as u32);
+        let received = self.read_length.saturating_sub(rest);
         let frames = position.wrapping_sub(self.next).wrapping_add(1).max(1);
-        let mtu = received / frames;
+        let (mtu, floor) = (received / frames, u32::from(self.mtu_floor));
+        // Go-back-N asks for all the rest. Selective repeat asks for less, as another read might.
+        let may_be_mtu = mtu == floor || (!self.has(flag::MTU_IS_KNOWN) && mtu.is_power_of_two());
+        let is_part =
+            request.dma_length < rest && may_be_mtu && request.dma_length & mtu.wrapping_sub(1) == 0;
+        let fits = request.dma_length == rest || is_part;
         is_read
             && request.dma_length != 0
-            && same_end
+            && fits
             && mtu * frames == received
-            && mtu >= SMALLEST_MTU.max(self.mtu_floor.into())
+            && mtu >= SMALLEST_MTU.max(floor)
     }
 
     /// The position after those that the highest request consumed, given that the next has `position`.
@@ -203,52 +281,24 @@ impl PsnTracker {
         start.wrapping_add(span(self.read_length, mtu).min(distance))
     }
 
-    /// Marks the positions from `start` up to `end`, or the last of them if they are too many.
-    #[inline(never)]
-    fn mark_missing(&mut self, start: u32, end: u32) {
-        let length = end.wrapping_sub(start).min(NARROW_GAP) as i32;
-        // Word by word, not block by block: the verifier follows every value of a computed index.
-        for (index, word) in (0..).zip(&mut self.missing) {
-            let block =
-                (end / 32).wrapping_sub((end / 32).wrapping_sub(index) % MISSING_WORDS as u32) % (1 << 27);
-            let to_end = end.wrapping_sub(32 * block) as i32;
-            let bits = ((1_u64 << to_end.min(32)) - (1 << (to_end - length).clamp(0, 32))) as u32;
-            let newer_by = word.block.wrapping_sub(block);
-            if newer_by == 0 {
-                word.bits |= bits;
-            } else if bits != 0 && (word.bits == 0 || newer_by > BEFORE_FIRST) {
-                // A word that still has missing PSNs is overwritten only for a later block.
-                *word = Missing { block, bits };
-            }
-        }
-    }
-
-    /// Whether `position` was missing. From now on it is not.
+    /// Where reads overtake each other, their distances make the MTU seem too small, and so hide other
+    /// requests among the PSNs that they seem to cover. Until it is known, it may be the largest.
     #[inline(always)]
-    fn fill(&mut self, position: u32) -> bool {
-        if position.wrapping_sub(self.gap_start) < self.gap_end.wrapping_sub(self.gap_start) {
-            if position != self.gap_start {
-                self.mark_missing(self.gap_start, position);
-            }
-            self.gap_start = position.wrapping_add(1);
-            return true;
+    fn surely_covered(&mut self, covered: u32, position: u32) -> u32 {
+        if self.read_length == 0 || self.read_length == UNKNOWN_LENGTH || self.has(flag::MTU_IS_KNOWN) {
+            return covered;
         }
-        let (block, bit) = (position / 32, 1 << (position % 32));
-        let word = &mut self.missing[block as usize % MISSING_WORDS];
-        let was_missing = word.block == block && word.bits & bit != 0;
-        if was_missing {
-            word.bits &= !bit;
+        self.flags = if covered == position {
+            self.flags + flag::ADJACENT_READ
+        } else {
+            self.flags & !flag::MTU_IS_KNOWN
+        };
+        if !self.has(flag::HAS_GAPS) || self.has(flag::RESENT) {
+            return covered;
         }
-        was_missing
+        let start = self.next.wrapping_sub(1);
+        start.wrapping_add(span(self.read_length, LARGEST_MTU).min(covered.wrapping_sub(start)))
     }
-}
-
-/// A hash of the fields that a retransmission repeats, and that another connection is unlikely to.
-#[inline(always)]
-fn digest(request: &TransportRecord) -> u32 {
-    let frame =
-        u64::from(request.opcode) << 32 | u64::from(request.payload) << 16 | u64::from(request.source_port);
-    mix(mix(frame ^ request.remote_address) ^ u64::from(request.rkey)) as u32
 }
 
 #[cfg(test)]

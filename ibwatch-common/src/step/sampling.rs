@@ -15,7 +15,7 @@ pub const HIGHEST_LEVEL: u8 = 16;
 
 /// The same for both directions.
 #[inline(always)]
-fn host_pair(key: &FlowKey) -> u64 {
+pub(super) fn host_pair(key: &FlowKey) -> u64 {
     mix((key.source.high ^ key.destination.high) ^ key.source.low.wrapping_add(key.destination.low))
 }
 

@@ -22,6 +22,9 @@ pub struct Scratch {
     pub(super) distinguisher: u64,
     /// Its head serves every kind of record.
     pub(super) record: TransportRecord,
+    pub(super) sighting: Sighting,
+    /// Positions that a request has shown to be missing, and that are yet to be marked.
+    pub(super) unmarked: Span,
     pub(super) walk: Walk,
 }
 
@@ -50,6 +53,7 @@ pub(super) struct Offsets {
     /// Of the whole frame, by the length fields: without tunnel, padding or FCS.
     pub wire_length: u32,
     pub switch_time: u32,
+    pub place: u32,
     pub link: Link,
     pub network: Link,
     pub source_port: u16,
@@ -57,11 +61,9 @@ pub(super) struct Offsets {
     pub ip_id: u16,
     /// A [`Protocol`], or 0.
     pub protocol: u8,
-    pub place: u8,
     pub cut: u8,
     pub mirrored: u8,
     pub switch_clock: u8,
-    padding: [u8; 3],
 }
 
 impl Offsets {
@@ -70,6 +72,23 @@ impl Offsets {
     pub fn transport(&self) -> Option<Transport> {
         Protocol::from_number(self.protocol.into()).map(Protocol::transport)
     }
+}
+
+/// How the frame relates to those before it.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub(super) struct Sighting {
+    /// In units of 1.024 µs.
+    pub now: u32,
+    /// Of an identical frame among the recent ones.
+    pub entry: u32,
+    /// How far the IPv4 identification is from that of the flow's previous frame.
+    pub ip_id_step: u16,
+    /// Nonzero if the identical frame's identification proves anything.
+    pub has_ip_id: u8,
+    /// Nonzero if the flow's responses have gone back since its first.
+    pub went_back: u8,
+    padding: u32,
 }
 
 #[repr(C)]

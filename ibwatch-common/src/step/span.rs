@@ -1,4 +1,4 @@
-//! TCP sequence numbers, which wrap.
+//! Positions that wrap: TCP sequence numbers, extended PSNs and times.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -17,7 +17,12 @@ pub(super) struct Span {
 
 impl Span {
     #[inline(always)]
+    pub fn length(self) -> u32 {
+        self.end.wrapping_sub(self.start)
+    }
+
+    #[inline(always)]
     pub fn contains(self, position: u32) -> bool {
-        position.wrapping_sub(self.start) < self.end.wrapping_sub(self.start)
+        position.wrapping_sub(self.start) < self.length()
     }
 }

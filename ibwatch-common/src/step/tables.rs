@@ -9,6 +9,10 @@ use crate::layout::Shared;
 pub(super) const PORT_CLASSES: usize = 1 << 14;
 /// A copy is recognised until about this many other frames have passed.
 pub(super) const RECENT_FRAMES: usize = 1 << 14;
+/// Pairs of hosts fall into this many classes, and so do their responses. A collision matters only
+/// to frames that are seen twice within microseconds.
+pub(super) const HOST_PAIRS: usize = 1 << 14;
+pub(super) const RECENT_RESPONSES: usize = 1 << 14;
 pub const PARKING_SLOTS: usize = 256;
 /// Of a longer segment, only this much is parked.
 pub(super) const PARKED_BYTES: usize = 8192;
@@ -16,7 +20,11 @@ pub(super) const PARKED_BYTES: usize = 8192;
 #[repr(C)]
 pub struct Tables {
     pub(super) iwarp_ports: [Shared<u8>; PORT_CLASSES],
-    pub(super) recent_frames: [RecentFrame; RECENT_FRAMES],
+    /// The second half is spare, for frames that are displaced too soon.
+    recent_frames: [RecentFrame; 2 * RECENT_FRAMES],
+    pub(super) host_pairs: [HostPair; HOST_PAIRS],
+    /// When each was seen, by its hosts and PSN.
+    pub(super) recent_responses: [Shared<u32>; RECENT_RESPONSES],
 }
 
 impl Tables {
@@ -26,18 +34,48 @@ impl Tables {
             iwarp_ports: [const { Shared::new(0) }; PORT_CLASSES],
             recent_frames: [const {
                 RecentFrame { mark: Shared::new(0), place: Shared::new(0), time: Shared::new(0) }
-            }; RECENT_FRAMES],
+            }; 2 * RECENT_FRAMES],
+            host_pairs: [const {
+                HostPair {
+                    went_back_at: Shared::new(0),
+                    resent_at: Shared::new(0),
+                    doubled_at: Shared::new(0),
+                    copies: Shared::new(0),
+                }
+            }; HOST_PAIRS],
+            recent_responses: [const { Shared::new(0) }; RECENT_RESPONSES],
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn recent_frame(&self, index: usize) -> &RecentFrame {
+        &self.recent_frames[index % (2 * RECENT_FRAMES)]
     }
 }
 
 /// Takes no lock. Where two CPUs use one entry at once, a copy may count as a frame of its own.
 #[repr(C)]
 pub(super) struct RecentFrame {
-    /// All 64 bits, since a frame that matches by chance goes uncounted.
+    /// 62 bits, since a frame that matches by chance goes uncounted.
     pub mark: Shared<u64>,
     pub place: Shared<u32>,
     pub time: Shared<u32>,
+}
+
+impl RecentFrame {
+    /// The bits of the mark that count the frame's copies.
+    pub const COPIES: u64 = 3;
+}
+
+/// What may explain a repeat between two hosts, in either direction. Times are in units of 1.024 µs.
+#[repr(C)]
+pub(super) struct HostPair {
+    /// Of the latest NAK or rewind.
+    pub went_back_at: Shared<u32>,
+    pub resent_at: Shared<u32>,
+    /// When a frame was last seen that can only have been a copy, and how many such frames have.
+    pub doubled_at: Shared<u32>,
+    pub copies: Shared<u32>,
 }
 
 /// A TCP segment that came before the walk could read it. Streams compete for the slots, so each

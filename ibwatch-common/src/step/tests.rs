@@ -1,14 +1,22 @@
-//! The step while another CPU holds a flow's lock.
+//! A rig that runs the step, and the step while another CPU holds a flow's lock.
+
+mod reordering;
+mod repeats;
+mod restarts;
 
 use alloc::{boxed::Box, collections::BTreeMap, rc::Rc, vec, vec::Vec};
 use core::{cell::RefCell, net::Ipv4Addr, ops::DerefMut};
 
 use bytemuck::Zeroable;
 
-use super::{Arrival, Env, Flows, Link, Lock, PARKING_SLOTS, Parked, Scratch, Step, Tables};
+use super::{
+    Arrival, BITMAPS, Bitmap, Env, Flows, Link, Lock, OPENING_BUCKETS, Openings, PARKING_SLOTS, Parked,
+    Scratch, Step, Tables,
+};
 use crate::{
     build::{Connection, Handshake, IwarpConnection, Path, TcpSender},
     layout::{Counter, Counters, Flow, FlowKey, FlowState, Record, Ring, Sent, Settings, TransportRecord},
+    sim::{Frame, SECOND, Scenario, Truth},
     wire::{Operation, Psn, iwarp::opcode, network::Tcp},
 };
 
@@ -40,6 +48,9 @@ struct Memory {
     settings: Settings,
     tables: Box<Tables>,
     parking: Vec<RefCell<Parked>>,
+    bitmaps: Vec<RefCell<Bitmap>>,
+    openings: Vec<RefCell<Openings>>,
+    now: u64,
     records: Vec<TransportRecord>,
 }
 
@@ -56,12 +67,20 @@ impl Env for &mut Memory {
         &self.parking[index]
     }
 
+    fn bitmap(&self, index: usize) -> &impl Lock<Bitmap> {
+        &self.bitmaps[index]
+    }
+
+    fn openings(&self, index: usize) -> &impl Lock<Openings> {
+        &self.openings[index]
+    }
+
     fn now(&self) -> u64 {
-        1
+        self.now
     }
 
     fn rough_now(&self) -> u64 {
-        1
+        self.now - self.now % self.settings.tick_ns.max(1)
     }
 
     fn repeat(limit: u32, mut body: impl FnMut() -> bool) -> bool {
@@ -78,6 +97,8 @@ impl Env for &mut Memory {
     }
 }
 
+const START: u64 = 1000 * SECOND;
+
 struct Rig {
     memory: Memory,
     scratch: Scratch,
@@ -88,16 +109,60 @@ impl Rig {
     fn new() -> Self {
         let parking = vec![RefCell::new(Parked::zeroed()); PARKING_SLOTS];
         let memory = Memory {
-            settings: Settings::default(),
+            settings: Settings { fine_clock: 1, ..Settings::default() },
             tables: Box::new(Tables::empty()),
             parking,
+            bitmaps: vec![RefCell::new(Bitmap::zeroed()); BITMAPS],
+            openings: vec![RefCell::new(Openings::zeroed()); OPENING_BUCKETS],
+            now: START,
             records: Vec::new(),
         };
         Self { memory, scratch: Scratch::zeroed(), flows: Table::new() }
     }
 
+    /// With the clock that the probe has without `--mirror`.
+    fn live() -> Self {
+        let mut rig = Self::new();
+        (rig.memory.settings.fine_clock, rig.memory.settings.tick_ns) = (0, 4_000_000);
+        rig
+    }
+
+    fn play(&mut self, frames: impl IntoIterator<Item = Frame>) -> Counters {
+        for frame in frames {
+            self.memory.now = START + frame.time;
+            self.run(&frame.bytes);
+        }
+        self.counts()
+    }
+
+    fn simulate(&mut self, scenario: &Scenario) -> (Counters, Truth) {
+        let mut simulator = scenario.run();
+        (self.play(&mut simulator), simulator.finish())
+    }
+
+    fn restarts(&self) -> usize {
+        self.memory.records.iter().filter(|record| record.has(TransportRecord::RESTART)).count()
+    }
+
+    /// Asserts that operations, resends and frames are counted as they happened, with nothing uncertain.
+    fn assert_exact(&mut self, scenario: &Scenario) {
+        let (counts, truth) = self.simulate(scenario);
+        let counted = Operation::ALL.map(|operation| counts[Counter::operations(operation)]);
+        let posted = Operation::ALL.map(|operation| truth.of(operation).posted);
+        assert_eq!(
+            (
+                counted,
+                counts[Counter::RETRANSMITTED],
+                counts[Counter::PACKETS],
+                self.scratch.totals.uncertain
+            ),
+            (posted, truth.retransmitted_seen_twice, truth.frames, 0),
+            "{scenario:?}"
+        );
+    }
+
     fn run(&mut self, frame: &[u8]) {
-        let arrival = Arrival { link: Link::ETHERNET, place: 0, cut: false };
+        let arrival = Arrival { link: Link::ETHERNET, place: 0, cut: true };
         Step { frame, env: &mut self.memory, scratch: &mut self.scratch }.run(arrival, &mut self.flows);
     }
 
@@ -129,6 +194,7 @@ fn send_segment(sender: &mut TcpSender) -> Vec<u8> {
     sender.segment(&fpdu)
 }
 
+const WRITES: Counter = Counter::operations(Operation::Write);
 const SENDS: Counter = Counter::operations(Operation::Send);
 
 #[test]

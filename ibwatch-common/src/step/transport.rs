@@ -4,7 +4,7 @@ use super::{
     context::{LockedStage, Stage, Step},
     env::{Env, Flows, NoFlows, add_to, is_tracked},
     lock::Lock,
-    reliable::{Admission, PsnTracker},
+    reliable::{PsnTracker, RESTART_DISTANCE},
     sampling::Sampler,
 };
 use crate::{
@@ -23,9 +23,19 @@ const PSN_BITS: u32 = 24;
 /// PSNs are sampled in blocks, so that a short message is mostly kept whole.
 const PSNS_PER_BLOCK: u32 = 8;
 /// A flow's first records are exempt from sampling, so that it is paired at once.
-const EARLY_RECORDS: u16 = 2;
+const EARLY_RECORDS: u8 = 2;
 /// One response in this many 2^24 ns is exempt too, so that sampling never looks like silence.
 const SIGN_OF_LIFE: u16 = 16;
+
+/// What a flow's hints keep above the PSN of its latest response.
+mod answered {
+    /// How many responses were exempt from sampling.
+    pub const EARLY: u8 = 3;
+    /// Counts the messages that were answered, up to two, since the responses last went back.
+    pub const ONCE: u8 = 1 << 2;
+    pub const TWICE: u8 = 2 * ONCE;
+    pub const WENT_BACK: u8 = 1 << 4;
+}
 
 impl<F: Frame, E: Env> Step<'_, F, E> {
     /// Returns whether the frame is RDMA.
@@ -110,7 +120,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         };
         let record = &self.scratch.record;
         let is_response = shape.role == Role::Response;
-        let identity = self.scratch.distinguisher << 32
+        let identity = (self.scratch.distinguisher ^ u64::from(record.source_port) << 16) << 32
             | u64::from(record.payload) << 16
             | u64::from(record.syndrome) << 8
             | u64::from(record.opcode);
@@ -157,11 +167,17 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             self.scratch.totals.contended += 1;
             return;
         };
-        if !psns(&mut state).admit_in_order(&self.scratch.record, shape.operation == Operation::Read) {
-            E::enter_locked(self, LockedStage::OutOfOrder, &flow.counters, &mut state);
-            if self.scratch.record.has(TransportRecord::RESTART) {
+        let (is_read, now) = (shape.operation == Operation::Read, self.scratch.sighting.now);
+        if !psns(&mut state).admit_in_order(&self.scratch.record, is_read, now) {
+            if !E::enter_locked(self, LockedStage::FirstRequest, &flow.counters, &mut state) {
+                E::enter_locked(self, LockedStage::OutOfOrder, &flow.counters, &mut state);
+            } else if self.scratch.record.has(TransportRecord::RESTART) {
                 E::store(&flow.hints.responses, 0);
             }
+        }
+        if shape.last && !self.scratch.record.has(TransportRecord::REPEAT) && psns(&mut state).count_message()
+        {
+            E::enter_locked(self, LockedStage::SecondMessage, &flow.counters, &mut state);
         }
         let (record, tracker) = (&self.scratch.record, psns(&mut state));
         if !shape.last {
@@ -177,10 +193,12 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
 
         if record.has(TransportRecord::REPEAT) {
             E::add(&flow.counters[Counter::RETRANSMITTED], 1);
+            self.may_cause_repeats();
         } else {
             self.count_operation(shape, &flow.counters);
         }
         if makes_record {
+            let record = &self.scratch.record;
             let sampler = Sampler::new(&self.env, &record.head.key);
             if is_exempt || !sampler.is_active() || sampler.keeps(record.psn.get() / PSNS_PER_BLOCK) {
                 self.record(sampler);
@@ -189,18 +207,8 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     }
 
     #[inline(always)]
-    pub(super) fn admit_out_of_order(&mut self, counters: &SharedCounters, psns: &mut PsnTracker) {
-        let is_read = Opcode(self.scratch.record.opcode).code() == Opcode::READ_REQUEST;
-        let Admission { flags, skipped, filled } = psns.admit(&self.scratch.record, is_read);
-        self.scratch.record.flags |= flags;
-        if skipped | filled != 0 {
-            E::add(&counters[Counter::SKIPPED], skipped.into());
-            E::add(&counters[Counter::FILLED], filled.into());
-        }
-    }
-
-    #[inline(always)]
     fn response<L>(&mut self, shape: &Shape, flow: &Flow<L>) {
+        self.may_cause_repeats();
         let record = &mut self.scratch.record;
         // If the capture cut off the AETH, an ACK cannot be told from a NAK.
         if shape.aeth == 0
@@ -221,9 +229,24 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         // No lock: two responses that race name the same predecessor, but then either one gives the
         // same latency.
         let before = E::load(&flow.hints.responses);
-        let early = (before >> PSN_BITS) as u16;
+        let (mut seen, progress) = ((before >> PSN_BITS) as u8, reach.since(Psn::new(before)));
+        let early = seen & answered::EARLY;
+        if early != 0 && progress as u32 > RESTART_DISTANCE {
+            seen = answered::WENT_BACK;
+        }
+        let is_answer = nak.is_none() && shape.last && (progress != 0 || early == 0);
+        let is_counted = is_answer && seen & answered::TWICE == 0;
+        seen += u8::from(is_counted) * answered::ONCE;
         let counted = if nak.is_some() { early.max(1) } else { (early + 1).min(EARLY_RECORDS) };
-        E::store(&flow.hints.responses, u32::from(counted) << PSN_BITS | reach.get());
+        E::store(
+            &flow.hints.responses,
+            u32::from(seen & !answered::EARLY | counted) << PSN_BITS | reach.get(),
+        );
+        if is_counted && seen & answered::TWICE != 0 {
+            self.scratch.sighting.went_back = seen & answered::WENT_BACK;
+            E::enter(self, Stage::SecondAnswer, &mut NoFlows);
+        }
+        let record = &mut self.scratch.record;
         record.previous = Psn::new(before);
         if early == 0 {
             record.flags |= TransportRecord::FIRST_RESPONSE;

@@ -6,7 +6,10 @@ use aya_ebpf::{
 };
 use ibwatch_common::{
     layout::{FlowState, Ring, Sent, Settings, Shared, SharedCounters},
-    step::{Env, Flows, Lock, LockedStage, PARKING_SLOTS, Parked, Scratch, Stage, Step, Tables},
+    step::{
+        BITMAPS, Bitmap, Env, Flows, Lock, LockedStage, OPENING_BUCKETS, Openings, PARKING_SLOTS, Parked,
+        Scratch, Stage, Step, Tables,
+    },
     wire::Frame,
 };
 
@@ -51,6 +54,16 @@ impl<C: Stages> Env for Kernel<C> {
     #[inline(always)]
     fn parking_slot(&self, index: usize) -> &impl Lock<Parked> {
         &maps::PARKING[opaque(index) % PARKING_SLOTS]
+    }
+
+    #[inline(always)]
+    fn bitmap(&self, index: usize) -> &impl Lock<Bitmap> {
+        &maps::POOL[opaque(index) % BITMAPS]
+    }
+
+    #[inline(always)]
+    fn openings(&self, index: usize) -> &impl Lock<Openings> {
+        &maps::OPENINGS[opaque(index) % OPENING_BUCKETS]
     }
 
     #[inline(always)]

@@ -9,7 +9,9 @@ use aya_ebpf::{
 };
 use ibwatch_common::{
     layout::{FLOW_SLOTS, Flow, FlowState, INTERFACE_LIMIT, Ring, Settings, Shared},
-    step::{PARKING_SLOTS, Parked, Scratch, Tables, sampling::CLASSES},
+    step::{
+        BITMAPS, Bitmap, OPENING_BUCKETS, Openings, PARKING_SLOTS, Parked, Scratch, Tables, sampling::CLASSES,
+    },
 };
 
 use super::{atomic, lock::SpinLock, verifier::opaque};
@@ -39,13 +41,20 @@ static SETTINGS: Settings = bytemuck::zeroed();
 #[map]
 static SCRATCH: PerCpuArray<Scratch> = PerCpuArray::with_max_entries(1, 0);
 
-/// This and the next two are global variables, whose address takes no look-up.
+/// This and the next four are global variables, whose address takes no look-up.
 #[unsafe(no_mangle)]
 pub static TABLES: AllCpus<Tables> = AllCpus(Tables::empty());
 
 #[unsafe(no_mangle)]
 pub static PARKING: [SpinLock<Parked>; PARKING_SLOTS] =
     [const { SpinLock::new(bytemuck::zeroed()) }; PARKING_SLOTS];
+
+#[unsafe(no_mangle)]
+pub static POOL: [SpinLock<Bitmap>; BITMAPS] = [const { SpinLock::new(bytemuck::zeroed()) }; BITMAPS];
+
+#[unsafe(no_mangle)]
+pub static OPENINGS: [SpinLock<Openings>; OPENING_BUCKETS] =
+    [const { SpinLock::new(bytemuck::zeroed()) }; OPENING_BUCKETS];
 
 /// In a section of its own, which makes it a map that user space can replace whole.
 #[unsafe(no_mangle)]

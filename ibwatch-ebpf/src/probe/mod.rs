@@ -65,7 +65,7 @@ fn classify(context: &TcContext, outgoing: u32) -> i32 {
 
 #[inline(always)]
 fn step(frame: Packet<impl Stages>, place: u32) -> Verdict {
-    let arrival = Arrival { link: Link::ETHERNET, place: place as u8, cut: false };
+    let arrival = Arrival { link: Link::ETHERNET, place, cut: false };
     // SAFETY: each entry point comes here once, and the stages are lent this reference.
     let Some(scratch) = (unsafe { maps::scratch() }) else { return Verdict::Other };
     step_for(frame, scratch).run(arrival, &mut FlowTable)

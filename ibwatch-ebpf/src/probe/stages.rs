@@ -95,12 +95,16 @@ fn keep<C>(context: *mut C) {
 
 stages!(xdp_md:
     Layer => xdp_layer, Identify => xdp_identify, Record => xdp_record, Headers => xdp_headers,
-    Management => xdp_management, Segment => xdp_segment, Walk => xdp_walk;
+    Management => xdp_management, Segment => xdp_segment, Walk => xdp_walk,
+    SecondSighting => xdp_second_sighting, Cause => xdp_cause, SecondAnswer => xdp_second_answer;
+    FirstRequest => xdp_first_request, MissingBlock => xdp_missing_block, SecondMessage => xdp_second_message,
     OutOfOrder => xdp_out_of_order, NextFpdu => xdp_next_fpdu, Message => xdp_message
 );
 
 stages!(__sk_buff:
     Layer => tc_layer, Identify => tc_identify, Record => tc_record, Headers => tc_headers,
-    Management => tc_management, Segment => tc_segment, Walk => tc_walk;
+    Management => tc_management, Segment => tc_segment, Walk => tc_walk,
+    SecondSighting => tc_second_sighting, Cause => tc_cause, SecondAnswer => tc_second_answer;
+    FirstRequest => tc_first_request, MissingBlock => tc_missing_block, SecondMessage => tc_second_message,
     OutOfOrder => tc_out_of_order, NextFpdu => tc_next_fpdu, Message => tc_message
 );

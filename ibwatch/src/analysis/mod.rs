@@ -373,6 +373,8 @@ impl Analysis {
         [in_the_step, self.roce.turned_away(), self.iwarp.turned_away()]
             .into_iter()
             .chain(self.flows.turned_away())
+            .chain([(Limit::Reordering, self.source.totals.uncertain)])
+            .chain([(Limit::AcknowledgedPeers, self.source.totals.forgotten_openings)])
             .chain(self.management.turned_away())
             .chain(self.host.turned_away())
             .chain(self.totals.turned_away())

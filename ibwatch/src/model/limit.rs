@@ -65,6 +65,10 @@ pub enum Limit {
     HostConnections,
     #[strum(message = "host event")]
     HostEvents,
+    #[strum(message = "late request")]
+    Reordering,
+    #[strum(message = "acknowledged peer")]
+    AcknowledgedPeers,
 }
 
 impl Limit {

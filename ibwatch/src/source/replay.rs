@@ -2,23 +2,44 @@
 
 use std::cell::{OnceCell, RefCell};
 
+use bytemuck::Zeroable;
 use ibwatch_common::{
     layout::{self, FLOW_SLOTS, FlowKey, FlowState, Ring, Sent, Settings, Totals},
-    step::{Arrival, Env, Flows, Lock, PARKING_SLOTS, Parked, Scratch, Step, Tables, Verdict},
+    step::{
+        Arrival, BITMAPS, Bitmap, Env, Flows, Lock, OPENING_BUCKETS, Openings, PARKING_SLOTS, Parked,
+        Scratch, Step, Tables, Verdict,
+    },
     wire::{Frame, iwarp::HEADERS_LIMIT},
 };
 
 use crate::model::{ChangeSet, Clock, Expiry, Input, Limit, Moment, Sink, Span, Table};
 
 type Flow = layout::Flow<RefCell<FlowState>>;
-/// Each is allocated when it is first used.
-type Parking = [OnceCell<Box<RefCell<Parked>>>; PARKING_SLOTS];
+
+/// Slots with a lock each, which are allocated when they are first used.
+struct Slots<T>(Box<[OnceCell<Box<RefCell<T>>>]>);
+
+impl<T: Zeroable> Slots<T> {
+    fn new(count: usize) -> Self {
+        Self(std::iter::repeat_with(OnceCell::new).take(count).collect())
+    }
+
+    fn get(&self, index: usize) -> &RefCell<T> {
+        self.0[index].get_or_init(|| Box::new(RefCell::new(T::zeroed())))
+    }
+}
+
+struct Locked {
+    parking: Slots<Parked>,
+    bitmaps: Slots<Bitmap>,
+    openings: Slots<Openings>,
+}
 
 pub struct Replay {
     settings: Settings,
     scratch: Box<Scratch>,
     tables: Box<Tables>,
-    parking: Box<Parking>,
+    locked: Locked,
     flows: FlowTable,
 }
 
@@ -28,7 +49,11 @@ impl Replay {
             settings: Settings { fine_clock: 1, keep_every_frame: 1, ..settings },
             scratch: bytemuck::zeroed_box(),
             tables: Box::new(Tables::empty()),
-            parking: Box::new([const { OnceCell::new() }; PARKING_SLOTS]),
+            locked: Locked {
+                parking: Slots::new(PARKING_SLOTS),
+                bitmaps: Slots::new(BITMAPS),
+                openings: Slots::new(OPENING_BUCKETS),
+            },
             flows: FlowTable {
                 slots: Table::new(Limit::Flows, FLOW_SLOTS),
                 untracked: Slot::new(layout::Flow::UNTRACKED, FlowKey::default()),
@@ -49,8 +74,8 @@ impl Replay {
         sink: Sink<'_>,
     ) -> Verdict {
         self.flows.now = clock.at(time);
-        let Self { settings, scratch, tables, parking, flows } = self;
-        let env = Surroundings { settings, tables, parking, time, clock, sink };
+        let Self { settings, scratch, tables, locked, flows } = self;
+        let env = Surroundings { settings, tables, locked, time, clock, sink };
         Step { frame, env, scratch }.run(arrival, flows)
     }
 
@@ -144,7 +169,7 @@ impl Flows for FlowTable {
 struct Surroundings<'a> {
     settings: &'a Settings,
     tables: &'a Tables,
-    parking: &'a Parking,
+    locked: &'a Locked,
     time: u64,
     clock: Clock,
     sink: Sink<'a>,
@@ -168,7 +193,15 @@ impl Env for Surroundings<'_> {
     }
 
     fn parking_slot(&self, index: usize) -> &impl Lock<Parked> {
-        &**self.parking[index].get_or_init(|| Box::new(RefCell::new(bytemuck::zeroed())))
+        self.locked.parking.get(index)
+    }
+
+    fn bitmap(&self, index: usize) -> &impl Lock<Bitmap> {
+        self.locked.bitmaps.get(index)
+    }
+
+    fn openings(&self, index: usize) -> &impl Lock<Openings> {
+        self.locked.openings.get(index)
     }
 
     fn repeat(limit: u32, mut body: impl FnMut() -> bool) -> bool {

@@ -3,6 +3,7 @@
 mod atomic_targets;
 mod clock;
 mod command_line;
+mod copies;
 mod counting;
 mod disconnects;
 mod display;
@@ -19,6 +20,7 @@ mod metric_labels;
 mod pairing;
 mod recorder;
 mod released;
+mod restarts;
 #[path = "../support/mod.rs"]
 mod support;
 mod text;

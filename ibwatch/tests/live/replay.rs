@@ -2,9 +2,15 @@
 
 use std::time::Duration;
 
+use ibwatch_common::{
+    sim::{Fault, Recovery, Scenario, Workload},
+    wire::Operation,
+};
+use serde_json::json;
+
 use crate::support::{
     Random, answers, counts, lab, public_folder,
-    tape::{MICROSECOND, Tape},
+    tape::{MICROSECOND, SECOND, Tape},
     timeless,
     wire::{NEAR, Wire, settle},
 };
@@ -108,4 +114,28 @@ fn mutated_frames_are_counted_alike_and_pass_unchanged() {
     passed.sort();
     sent.sort();
     assert!(passed == sent, "{} frames were sent, and {} passed", sent.len(), passed.len());
+}
+
+#[test]
+#[ignore = "needs root"]
+fn deep_reordering_and_a_restart_are_counted_exactly() {
+    let sprayed = Scenario {
+        recovery: Recovery::Spraying { depth: 2048 },
+        workload: Workload { steps: 1, messages: 3000, size: 8, in_flight: 3000, ..Workload::default() },
+        ..Scenario::pair()
+    };
+    let restarted = Scenario {
+        workload: Workload { size: 8, ..Workload::default() },
+        faults: vec![Fault::Restart { at: 9500 * MICROSECOND, pause: SECOND, mid_message: false }],
+        ..Scenario::pair()
+    };
+    for scenario in [sprayed, restarted] {
+        let (tape, truth) = Tape::simulated(&scenario);
+        let write = json!({ "count": truth.of(Operation::Write).posted });
+        answers::assert_has(
+            &Wire::new().replay(&tape, &[]).summary(),
+            &json!({ "retransmitted_frames": 0, "operations": { "write": write }, "turned_away": { "reordering": 0 } }),
+            "",
+        );
+    }
 }

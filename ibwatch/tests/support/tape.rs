@@ -2,7 +2,10 @@
 
 use std::{net::Ipv4Addr, path::Path as FilePath};
 
-use ibwatch_common::build::{Connection, Exchange, Path};
+use ibwatch_common::{
+    build::{Connection, Exchange, Path},
+    sim::{Scenario, Truth},
+};
 use pcap_parser::{
     LegacyPcapBlock, Linktype, PcapHeader, ToVec, parse_pcap_frame, parse_pcap_frame_be, parse_pcap_header,
 };
@@ -66,6 +69,17 @@ impl Tape {
             });
         }
         tape
+    }
+
+    /// What the simulator's point of capture sees.
+    pub fn simulated(scenario: &Scenario) -> (Self, Truth) {
+        let (mut tape, mut simulator) = (Self::new(), scenario.run());
+        let start = tape.now;
+        for frame in &mut simulator {
+            tape.now = start + frame.time;
+            tape.frames.push(Frame { time: tape.now, bytes: frame.bytes, length: frame.length });
+        }
+        (tape, simulator.finish())
     }
 
     pub fn wait(&mut self, nanoseconds: u64) -> &mut Self {

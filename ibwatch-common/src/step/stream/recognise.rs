@@ -98,7 +98,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     fn follows_same_stag(&self, stag: u32) -> bool {
         let (segment, fingerprint) = (&self.scratch.walk.segment, self.scratch.fingerprint);
         let mark = |sequence: u32| mix(fingerprint ^ (u64::from(stag) << 32 | u64::from(sequence)));
-        let entry = &self.env.tables().recent_frames[fingerprint as usize % RECENT_FRAMES];
+        let entry = self.env.tables().recent_frame(fingerprint as usize % RECENT_FRAMES);
         let follows = E::load(&entry.mark) == mark(segment.sequence);
         E::store(&entry.mark, mark(segment.sequence.wrapping_add(segment.length)));
         follows

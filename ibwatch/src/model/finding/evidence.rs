@@ -113,6 +113,9 @@ pub enum Evidence {
         limit: u64,
         untracked_frames: u64,
     },
+    DeepReordering {
+        frames: u64,
+    },
     OneDirection {
         packets: u64,
     },

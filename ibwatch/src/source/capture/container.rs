@@ -1,8 +1,9 @@
 //! pcap and pcapng: what each block means for the frames that follow.
 
 use pcap_parser::{
-    Block, PcapError, PcapHeader, nom, parse_block_be, parse_block_le, parse_pcap_frame, parse_pcap_frame_be,
-    parse_pcap_frame_modified, parse_pcap_header, traits::PcapNGPacketBlock,
+    Block, EnhancedPacketBlock, OptionCode, PcapError, PcapHeader, nom, parse_block_be, parse_block_le,
+    parse_pcap_frame, parse_pcap_frame_be, parse_pcap_frame_modified, parse_pcap_header,
+    traits::PcapNGPacketBlock,
 };
 
 use super::link::LinkType;
@@ -20,6 +21,7 @@ pub struct Record<'a> {
     /// None on an interface whose link type is not supported.
     pub link_type: Option<LinkType>,
     pub interface: u32,
+    pub is_outbound: bool,
     /// Nanoseconds since 1970.
     pub stamp: u64,
     pub is_cut: bool,
@@ -79,7 +81,7 @@ impl Container {
                 parse(input).map(|(rest, frame)| {
                     let stamp = u64::from(frame.ts_sec) * SECOND + u64::from(frame.ts_usec) * tick;
                     let is_cut = frame.caplen < frame.origlen;
-                    (rest, Some(Record { bytes: frame.data, link_type: Some(*link_type), interface: 0, stamp, is_cut }))
+                    (rest, Some(Record { bytes: frame.data, link_type: Some(*link_type), interface: 0, is_outbound: false, stamp, is_cut }))
                 })
             }
             Format::Unknown if !input.starts_with(&PCAPNG_MAGIC) => match parse_pcap_header(input) {
@@ -156,9 +158,19 @@ impl Container {
             bytes,
             link_type,
             interface,
+            is_outbound: matches!(block, Block::EnhancedPacket(packet) if self.is_outbound(packet)),
             stamp: self.latest_stamp,
             is_cut: bytes.len() < length as usize,
         })
+    }
+
+    /// By the two lowest bits of the `epb_flags` option.
+    fn is_outbound(&self, packet: &EnhancedPacketBlock<'_>) -> bool {
+        const EPB_FLAGS: OptionCode = OptionCode(2);
+        const OUTBOUND: u8 = 2;
+        let lowest = if matches!(self.format, Format::PcapNg { big_endian: true }) { 3 } else { 0 };
+        let flags = packet.options.iter().find(|option| option.code == EPB_FLAGS);
+        flags.and_then(|flags| flags.value().get(lowest)).is_some_and(|byte| byte & 3 == OUTBOUND)
     }
 }
 

@@ -200,7 +200,9 @@ fn split(container: &mut Container, batch: &mut Batch) -> Result<usize, String> 
     let mut used = 0;
     while let Parsed::Block(size, record) = container.parse(&batch.bytes[used..])? {
         used += size;
-        let Some(Record { bytes, link_type, interface, stamp, is_cut }) = record else { continue };
+        let Some(Record { bytes, link_type, interface, is_outbound, stamp, is_cut }) = record else {
+            continue;
+        };
         let Some(link_type) = link_type else {
             if container.has_usable_interface() {
                 batch.frames.push((stamp, Arrival { link: Link(0), place: 0, cut: false }, 0..0));
@@ -209,11 +211,9 @@ fn split(container: &mut Container, batch: &mut Batch) -> Result<usize, String> 
         };
         let frame = link_type.unwrap(bytes);
         let start = bytes.as_ptr().addr() - batch.bytes.as_ptr().addr();
-        let arrival = Arrival {
-            link: frame.link,
-            place: frame.place.wrapping_add(interface.wrapping_mul(37)) as u8,
-            cut: is_cut,
-        };
+        // An odd factor keeps all interfaces apart, and a large one clear of the link header's own places.
+        let tap = (interface << 1 | u32::from(is_outbound)).wrapping_mul(0x9e37_79b9);
+        let arrival = Arrival { link: frame.link, place: frame.place.wrapping_add(tap), cut: is_cut };
         batch.frames.push((frame.stamp.unwrap_or(stamp), arrival, start + frame.skip..start + bytes.len()));
     }
     Ok(used)

@@ -4,6 +4,7 @@ mod blind_spot;
 mod capture;
 mod connect;
 mod contention;
+mod deep_reordering;
 mod ports;
 mod read_depth;
 mod refusals;
@@ -81,6 +82,7 @@ pub fn all() -> Vec<Box<dyn Rule>> {
         Box::new(capture::CaptureLoss),
         Box::new(capture::Duplicates::default()),
         Box::new(capture::FullTable::default()),
+        Box::new(deep_reordering::DeepReordering::default()),
         Box::new(capture::OneDirection),
         Box::new(capture::ClockJumps::default()),
     ]

@@ -2,6 +2,7 @@
 
 mod capture;
 mod connect;
+mod deep_reordering;
 mod ports;
 mod refusals;
 mod setup;
@@ -87,6 +88,7 @@ pub fn finding(finding: &Finding) -> Words {
         &Evidence::CaptureLoss { missed, protocol, .. } => capture::loss(hosts, missed, protocol),
         &Evidence::DuplicatedCapture { copies, packets } => capture::duplicated(copies, packets),
         &Evidence::FlowTableFull { limit, untracked_frames } => capture::table_full(limit, untracked_frames),
+        &Evidence::DeepReordering { frames } => deep_reordering::words_for(frames),
         &Evidence::OneDirection { packets } => capture::one_direction(hosts, packets),
         &Evidence::ClockJump { untimed_operations, .. } => capture::clock_jump(untimed_operations),
     }

@@ -1,0 +1,55 @@
+//! Frames without an IP identification that come twice within microseconds, against the simulator's truth.
+
+use alloc::{vec, vec::Vec};
+
+use super::Rig;
+use crate::{
+    layout::Counter,
+    sim::{Frame, Loss, MICROSECOND, Place, Recovery, Scenario, Workload},
+    wire::Operation,
+};
+
+/// Lossy, with a round trip of 4 µs.
+fn scenarios() -> impl Iterator<Item = Scenario> {
+    use Operation::{FetchAdd, Read, Send, Write};
+    let kinds = [vec![Write], vec![Read], vec![Send, FetchAdd, Write]].into_iter();
+    let recoveries =
+        kinds.flat_map(|kind| [(kind.clone(), Recovery::GoBackN), (kind, Recovery::SelectiveRepeat)]);
+    (0..).zip(recoveries.cycle().take(18)).map(|(seed, (operations, recovery))| Scenario {
+        seed,
+        recovery,
+        ip_ids: false,
+        qps_per_link: 1 + seed as usize / 6,
+        requester_delay: MICROSECOND,
+        responder_delay: MICROSECOND,
+        workload: Workload {
+            operations,
+            messages: 20,
+            size: if seed < 6 { 64 } else { 4096 },
+            ..Workload::default()
+        },
+        losses: vec![Loss::new(Place::Behind, 0.02)],
+        ..Scenario::pair()
+    })
+}
+
+#[test]
+fn quick_resends_and_their_acks_are_no_copies() {
+    scenarios().for_each(|scenario| Rig::new().assert_exact(&scenario));
+}
+
+#[test]
+fn a_mirror_shows_each_of_them_again() {
+    for scenario in scenarios() {
+        for lags in [&[0, 700][..], &[0, 0], &[0, 200, 500]] {
+            let single = Rig::new().play(scenario.run());
+            let sightings =
+                |frame: Frame| lags.iter().map(move |lag| Frame { time: frame.time + lag, ..frame.clone() });
+            let mut frames: Vec<_> = scenario.run().flat_map(sightings).collect();
+            frames.sort_by_key(|frame| frame.time);
+            let mut expected = single;
+            expected[Counter::COPIES] = (lags.len() as u64 - 1) * single[Counter::PACKETS];
+            assert_eq!(Rig::new().play(frames), expected, "{lags:?} {scenario:?}");
+        }
+    }
+}
