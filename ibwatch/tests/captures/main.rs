@@ -20,6 +20,7 @@ mod metric_labels;
 mod pairing;
 mod recorder;
 mod released;
+mod reordering;
 mod restarts;
 #[path = "../support/mod.rs"]
 mod support;

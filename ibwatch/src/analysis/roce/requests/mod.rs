@@ -106,6 +106,14 @@ impl Requests {
             (crowded || self.queue.len() >= QUEUE_LIMIT) && request.has_first && self.pop().is_some();
 
         let index = self.after(request.first_psn);
+        // Where requests overtake each other, the ends of two messages may have been joined.
+        if let Some(around) = index.checked_sub(1).map(|index| &mut self.queue[index])
+            && around.last_psn.since(request.first_psn) > 0
+        {
+            let last = Request { first_psn: around.last_psn, has_first: false, ..*around };
+            (around.last_psn, around.has_last, around.is_timed) = (around.first_psn, false, false);
+            self.queue.insert(index, last);
+        }
         if index == self.queue.len() {
             let follows = |extent| request.has_first && request.first_psn.since(extent) <= 1;
             self.has_gaps |= self.extent.is_some_and(|extent| !follows(extent))

@@ -18,7 +18,7 @@ pub struct Request {
     pub first_psn: Psn,
     /// Of its last request frame; a read consumes further ones.
     pub last_psn: Psn,
-    /// When its latest frame was first seen.
+    /// When its last frame was first seen; until then, its first.
     pub sent: Moment,
     /// When that frame was last seen, on the steady clock.
     pub last_try: u64,
@@ -136,8 +136,8 @@ impl Request {
         (!first.has_last && !last.has_first && first.operation == last.operation && is_as_long).then_some(
             Self {
                 last_psn: last.last_psn,
-                sent: if last.sent.steady >= first.sent.steady { last.sent } else { first.sent },
-                last_try: first.last_try.max(last.last_try),
+                sent: last.sent,
+                last_try: last.last_try,
                 has_immediate: last.has_immediate,
                 has_last: true,
                 is_timed: last.is_timed,
