@@ -5,7 +5,7 @@
 groups:
   - name: ibwatch-fabric
     rules:
-      # No `for`: a finding stays active for only a minute after a single event.
+      # No `for`: a failed connect stays active for only a minute.
       - alert: RdmaError
         expr: max by (src, dst, kind) (ibwatch_findings_active{severity="error"}) > 0
         labels:

@@ -84,6 +84,10 @@ impl Row {
         self.ends.iter().all(|end| end.number == Number::Unknown)
     }
 
+    pub fn is_guessed(&self) -> bool {
+        self.paired_by == Some(PairedBy::Order)
+    }
+
     /// Both directions together, over the snapshot's span.
     pub fn sum(&self) -> TrafficStats {
         let mut sum = self.directions[0].clone();

@@ -45,6 +45,13 @@ pub fn write(out: &mut Vec<u8>, snapshot: &Snapshot, vantages: &[Vantage]) -> io
         }
     }
     super::host::summary(out, snapshot)?;
+    if let guessed @ 1.. = snapshot.connections.iter().filter(|row| row.is_guessed()).count() {
+        writeln!(
+            out,
+            "\nThe QPs of {} ran in lockstep, and were paired by a guess.",
+            count(guessed as u64, "connection")
+        )?;
+    }
     if snapshot.source.sampled {
         writeln!(out, "\nLatencies, atomics and failed swaps cover a sample; all other counts are exact.")?;
     }

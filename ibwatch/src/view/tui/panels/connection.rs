@@ -46,6 +46,7 @@ fn facts(row: &Row, owners: Option<String>) -> Vec<Line<'static>> {
         row.protocol.map(Protocol::name).map(str::to_owned),
         row.path_mtu.map(|mtu| format!("MTU {mtu}")),
         (row.dscp != [None; 2]).then(|| format!("DSCP {out}/{back}")),
+        row.is_guessed().then(|| "QPs paired by a guess".to_owned()),
         row.closed.then(|| "closed".to_owned()),
     ];
     let (bytes, packets) = (total.counters[Counter::BYTES], total.counters[Counter::PACKETS]);
