@@ -127,9 +127,9 @@ impl Analysis {
         }
         self.route_outcomes(now);
         self.host.release(deadline).into_iter().for_each(|event| self.emit(event));
+        self.roce.release_held(&mut self.flows, (!is_paused).then_some(now), &mut self.emissions);
         let active = self.flows.tick(now);
         self.pair_by_host(now);
-        self.roce.release_held(&mut self.flows, (!is_paused).then_some(now), &mut self.emissions);
         self.roce.tick(&self.flows, now, is_last, &mut self.emissions);
         self.iwarp.tick(&self.flows, &mut self.emissions);
         let booked = self.book(now);

@@ -1,5 +1,7 @@
 //! Simulated fabrics, against the simulator's truth. Every run has a fixed seed.
 
+use std::ops::Range;
+
 use ibwatch_common::{
     sim::{
         self, Acks, Fault, FirstPsn, Loss, MICROSECOND, MILLISECOND, Place, Recovery, Retry, SECOND,
@@ -14,6 +16,12 @@ use crate::support::{Random, fabric::Run};
 const NONE: [&str; 0] = [];
 const PORTS: [SourcePorts; 4] =
     [SourcePorts::Derived, SourcePorts::Random, SourcePorts::Single, SourcePorts::PerPacket];
+
+/// `count` seeds, which no other `series` has. `SEEDS=50` in the environment tries fifty times as many.
+fn seeds(series: u64, count: u64) -> Range<u64> {
+    let times = std::env::var("SEEDS").map_or(1, |times| times.parse().unwrap());
+    series << 32..(series << 32) + count * times
+}
 
 /// A small fabric with any mix of what NICs and jobs do, and nothing wrong.
 fn any_fabric(seed: u64) -> Scenario {
@@ -49,7 +57,7 @@ fn assert_only_guesses_are_wrong(run: &Run) {
 
 #[test]
 fn a_healthy_fabric_is_counted_paired_and_timed_exactly() {
-    for seed in 0..40 {
+    for seed in seeds(0, 40) {
         let run = Run::new(any_fabric(seed));
         run.assert_exact_counts();
         run.assert_no_latency_too_long();
@@ -73,7 +81,7 @@ fn coalesced_acks_time_every_message() {
 
 #[test]
 fn loss_raises_no_error_and_proves_no_wrong_pair() {
-    for (seed, place) in (100..160).zip([Place::Behind, Place::Before].into_iter().cycle()) {
+    for (seed, place) in seeds(1, 60).zip([Place::Behind, Place::Before].into_iter().cycle()) {
         let run = Run::new(Scenario { losses: vec![Loss::new(place, 0.01)], ..any_fabric(seed) });
         assert_only_guesses_are_wrong(&run);
         assert_eq!(run.kinds("error"), NONE, "{:?}", run.scenario);
@@ -85,7 +93,7 @@ fn loss_raises_no_error_and_proves_no_wrong_pair() {
 
 #[test]
 fn a_lossy_capture_raises_nothing_and_lengthens_no_latency() {
-    for (seed, probability) in (200..240).zip([0.02, 0.3].into_iter().cycle()) {
+    for (seed, probability) in seeds(2, 40).zip([0.02, 0.3].into_iter().cycle()) {
         let run =
             Run::new(Scenario { losses: vec![Loss::new(Place::Capture, probability)], ..any_fabric(seed) });
         assert_only_guesses_are_wrong(&run);
@@ -98,7 +106,7 @@ fn a_lossy_capture_raises_nothing_and_lengthens_no_latency() {
 
 #[test]
 fn lossy_qps_in_lockstep_are_paired_rightly() {
-    for (seed, qps_per_link) in (0..12).zip([4, 16, 100].into_iter().cycle()) {
+    for (seed, qps_per_link) in seeds(3, 12).zip([4, 16, 100].into_iter().cycle()) {
         let run = Run::new(Scenario {
             seed,
             qps_per_link,
@@ -115,7 +123,7 @@ fn lossy_qps_in_lockstep_are_paired_rightly() {
 
 #[test]
 fn only_the_dead_host_is_blamed() {
-    for seed in 300..330 {
+    for seed in seeds(4, 30) {
         let fabric =
             Scenario { faults: vec![Fault::Dead { host: 1, at: 5500 * MICROSECOND }], ..any_fabric(seed) };
         let run = Run::new(fabric);

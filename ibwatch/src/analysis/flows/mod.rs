@@ -143,6 +143,9 @@ impl Flows {
     pub fn pair(&mut self, one: FlowId, other: FlowId, by: PairedBy) {
         self.unpair(one);
         self.unpair(other);
+        // A connection that was brief is paired only after its last frame, and the rules have yet to see it.
+        self.active.mark(one);
+        self.active.mark(other);
         (self.table[one].partner, self.table[other].partner) = (Some((other, by)), Some((one, by)));
     }
 
