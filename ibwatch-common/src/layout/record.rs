@@ -94,6 +94,8 @@ impl TransportRecord {
     pub const CUT: u16 = 1 << 5;
     /// Neighbouring frames may have been sampled out.
     pub const SAMPLED: u16 = 1 << 6;
+    /// The request has jumped over some PSNs.
+    pub const AFTER_GAP: u16 = 1 << 7;
 
     #[inline(always)]
     pub fn has(&self, flag: u16) -> bool {

@@ -9,7 +9,7 @@ use super::{
     span::Span,
 };
 use crate::{
-    layout::{Counter, FlowState, SharedCounters},
+    layout::{Counter, FlowState, SharedCounters, TransportRecord},
     wire::{Address, Frame, Opcode},
 };
 
@@ -39,7 +39,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         let psns: &mut PsnTracker = bytemuck::must_cast_mut(state);
         let Admission { flags, skipped, filled, is_uncertain } =
             psns.admit(&scratch.record, is_read, &mut scratch.unmarked, &borrower);
-        scratch.record.flags |= flags;
+        scratch.record.flags |= flags | (u16::from(skipped != 0) * TransportRecord::AFTER_GAP);
         scratch.totals.uncertain += u64::from(is_uncertain);
         if skipped | filled != 0 {
             E::add(&counters[Counter::SKIPPED], skipped.into());

@@ -40,8 +40,7 @@ impl Roce {
             let is_counted = request.has_first || request.is_sampled;
             let is_timed = is_first_to_cover && is_counted && request.is_timed && !request.resent;
             if is_timed {
-                let is_named = !request.operation.is_acknowledged()
-                    || (response.nak.is_none() && response.psn == request.last_psn);
+                let is_named = response.nak.is_none() && response.psn == request.last_psn;
                 self.latencies.add(flow, request.operation, span, is_named, out);
             }
             if request.operation == Operation::Read {
@@ -55,6 +54,9 @@ impl Roce {
         });
         self.pending += requests.len();
         profile.note_pipeline(depth);
+        if response.nak.is_some() {
+            requests.expect_resend(response.psn);
+        }
         if let Some(begun) = requests.begun_by(response.reach()) {
             health.sizes.accepted(begun);
         }

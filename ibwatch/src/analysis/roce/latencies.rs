@@ -11,7 +11,10 @@ use ibwatch_common::{
 
 use crate::{
     analysis::flows::{Emission, FlowId, PerFlow},
-    model::{Moment, Span, time::SECOND},
+    model::{
+        Moment, Span,
+        time::{MILLISECOND, SECOND},
+    },
 };
 
 /// With this many waiting, they are judged at once.
@@ -19,7 +22,11 @@ const WAITING_LIMIT: usize = 1 << 16;
 /// A capture counts as lossy for this long after a gap.
 const LOSSY_TIME: u64 = 10 * SECOND;
 
-/// How a flow's requests have been completed.
+/// A responder is believed to delay its ACKs for longer than the first figure only after that many.
+const BRIEF_DELAY: u64 = MILLISECOND / 10;
+const HABIT: u32 = 8;
+
+/// How a flow's sends and writes have been completed.
 #[derive(Default)]
 struct Habit {
     named: u32,
@@ -48,7 +55,9 @@ impl Latencies {
         out: &mut Vec<Emission>,
     ) {
         let habit = &mut self.habits[flow];
-        if is_named {
+        if !operation.is_acknowledged() {
+            out.push(Emission::Completed { flow, operation, span });
+        } else if is_named {
             habit.named = habit.named.saturating_add(1);
             habit.longest_named = habit.longest_named.max(span.last.age_of(span.first));
             out.push(Emission::Completed { flow, operation, span });
@@ -82,8 +91,10 @@ impl Latencies {
         let is_lossy = self.latest_gap.is_some_and(|gap| now.age_of(gap) < LOSSY_TIME);
         let is_true = |&(flow, _, span): &(FlowId, Operation, Span)| {
             let habit = &self.habits[flow];
-            let coalesces = habit.covered >= habit.named / 2;
-            span.last.age_of(span.first) <= habit.longest_named || (coalesces && !is_lossy)
+            let excess = span.last.age_of(span.first).saturating_sub(habit.longest_named);
+            let coalesces =
+                habit.covered >= habit.named / 2 && (habit.covered >= HABIT || excess <= BRIEF_DELAY);
+            excess == 0 || (coalesces && !is_lossy)
         };
         let timed = self.waiting.drain(..).filter(is_true);
         out.extend(timed.map(|(flow, operation, span)| Emission::Completed { flow, operation, span }));

@@ -195,9 +195,13 @@ impl Roce {
         at: Moment,
         out: &mut Vec<Emission>,
     ) {
+        let is_late =
+            self.states[id].requests.latest_psn().is_some_and(|latest| record.psn.since(latest) < 0);
+        if is_late {
+            self.pairer.went_back(flows, &self.states, id, &Request::new(record, at));
+        }
         let state = &mut self.states[id];
         state.restart_expected = false;
-        let is_late = state.requests.latest_psn().is_some_and(|latest| record.psn.since(latest) < 0);
         state.health.requested(record.psn, at, is_late);
         if state.health.is_recovering() {
             self.recovering.mark(id);
@@ -216,9 +220,6 @@ impl Roce {
             state.profile.note_pipeline(state.requests.depth());
         }
         self.pairer.requested(flows, &self.states, id);
-        if is_late {
-            self.pairer.went_back(flows, id, record.psn, at);
-        }
     }
 
     fn resend(
@@ -241,7 +242,7 @@ impl Roce {
                 &mut context(flows, id, out),
             );
             self.recovering.mark(id);
-            self.pairer.went_back(flows, id, record.psn, at);
+            self.pairer.went_back(flows, &self.states, id, &Request::new(record, at));
         }
     }
 

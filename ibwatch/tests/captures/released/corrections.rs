@@ -109,6 +109,8 @@ pub const CORRECTIONS: &[Correction] = &[
         "0    -    -    -    -",
         MISSED_ACKS,
     ),
+    replace("mixed-sampled.txt", "OPS      P50      P99", "OPS  P50  P99", MISSED_ACKS),
+    replace("mixed-sampled.txt", "16  1.25 ms  3.45 ms", "16    -    -", MISSED_ACKS),
 ];
 
 const STALL_ACROSS_DISORDER: &str = "a frame that is stamped 2 ms out of order was taken for a jump of the clock, so a stall across it cost nothing";

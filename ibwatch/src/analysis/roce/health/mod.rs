@@ -206,6 +206,10 @@ impl Health {
         self.last_answer.is_some()
     }
 
+    pub fn last_request(&self) -> Moment {
+        self.last_request
+    }
+
     pub fn opened(&self) -> Option<Moment> {
         self.opening.map(|(_, at)| at)
     }

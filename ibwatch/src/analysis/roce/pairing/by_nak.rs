@@ -18,14 +18,18 @@ pub struct GoBack {
     pub requester: FlowId,
     pub psn: Psn,
     pub at: u64,
+    /// How long it had sent nothing new.
+    pub pause: u64,
+    /// A read or an atomic is also sent again, with no NAK, when a later response passes it by.
+    pub needs_a_nak: bool,
 }
 
 /// The flows that have to do with one PSN. Only one of each is evidence.
 #[derive(Default)]
 struct AtPsn {
-    /// With the times between which a NAK may be followed.
+    /// With the time of the NAK, and how soon it must be followed.
     responders: Vec<(FlowId, u64, u64)>,
-    requesters: Vec<(FlowId, u64)>,
+    requesters: Vec<GoBack>,
 }
 
 pub fn followed_naks(batch: &Batch<'_>, go_backs: &[GoBack]) -> Vec<Pair> {
@@ -37,13 +41,16 @@ pub fn followed_naks(batch: &Batch<'_>, go_backs: &[GoBack]) -> Vec<Pair> {
                 Some(Nak::Rnr) => 2000 * u64::from(rnr_wait_us(response.syndrome)),
                 _ => continue,
             };
-            let at = response.at.steady;
-            psns.entry(response.psn.get()).or_default().responders.push((id, at, at + wait + REACTION));
+            psns.entry(response.psn.get()).or_default().responders.push((
+                id,
+                response.at.steady,
+                wait + REACTION,
+            ));
         }
     }
     for go_back in go_backs.iter().filter(|go_back| batch.is_free(go_back.requester)) {
         if let Some(at_psn) = psns.get_mut(&go_back.psn.get()) {
-            at_psn.requesters.push((go_back.requester, go_back.at));
+            at_psn.requesters.push(*go_back);
         }
     }
     uncontested(psns.values().filter_map(AtPsn::pair).collect())
@@ -51,10 +58,14 @@ pub fn followed_naks(batch: &Batch<'_>, go_backs: &[GoBack]) -> Vec<Pair> {
 
 impl AtPsn {
     fn pair(&self) -> Option<Pair> {
-        let &(responder, from, to) = self.responders.first()?;
-        let mut following = self.requesters.iter().filter(|(_, at)| (from..=to).contains(at));
-        let &(requester, _) = following.next()?;
-        (self.responders.iter().all(|&(id, ..)| id == responder) && following.all(|&(id, _)| id == requester))
-            .then_some(Pair { responder, requester })
+        let &(responder, at, within) = self.responders.first()?;
+        let mut following = self.requesters.iter().filter(|go_back| (at..=at + within).contains(&go_back.at));
+        // The true partner is not seen to go back if its first try was lost before the capture, so a
+        // flow that may have had another reason proves nothing.
+        let &GoBack { requester, .. } =
+            following.next().filter(|first| first.needs_a_nak && first.pause <= within)?;
+        (self.responders.iter().all(|&(id, ..)| id == responder)
+            && following.all(|other| other.requester == requester))
+        .then_some(Pair { responder, requester })
     }
 }

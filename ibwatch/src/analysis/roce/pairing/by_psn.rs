@@ -9,8 +9,8 @@ pub fn sole_askers(batch: &Batch<'_>) -> Vec<Pair> {
 
 fn sole_asker(batch: &Batch<'_>, responder: FlowId) -> Option<Pair> {
     let (near, true) = batch.near(responder) else { return None };
-    // A capture that lacks one request may lack any, and then rules out no flow.
-    if near.len() > 1 && near.iter().any(|&id| batch.requests(id).has_gaps()) {
+    // Where one request is missing or repeated, any may be, and no flow is ruled out.
+    if near.len() > 1 && near.iter().any(|&id| batch.requests(id).is_irregular()) {
         return None;
     }
     let may_have_asked = |&&id: &&FlowId| {

@@ -20,9 +20,11 @@ use by_nak::GoBack;
 use by_port::{Score, Search, Sender};
 use foldhash::HashMap;
 use group::Group;
-use ibwatch_common::wire::Psn;
 
-use super::{requests::Response, state::FlowState};
+use super::{
+    requests::{Request, Response},
+    state::FlowState,
+};
 use crate::{
     analysis::flows::{FlowId, Flows, PerFlow},
     model::{Hosts, Moment, PairedBy, time::SECOND},
@@ -84,13 +86,16 @@ impl QpPairer {
         }
     }
 
-    pub fn went_back(&mut self, flows: &Flows, requester: FlowId, psn: Psn, at: Moment) {
+    pub fn went_back(&mut self, flows: &Flows, states: &States, requester: FlowId, request: &Request) {
         if self.pairings[requester].listed.is_some()
             && let Some(Group { go_backs: Some(go_backs), .. }) =
                 self.groups.get_mut(&hosts_of(flows, requester))
             && go_backs.len() < HOLD_LIMIT
         {
-            go_backs.push(GoBack { requester, psn, at: at.steady });
+            let (psn, at, needs_a_nak) =
+                (request.first_psn, request.sent, request.operation.is_acknowledged());
+            let pause = at.age_of(states[requester].health.last_request());
+            go_backs.push(GoBack { requester, psn, at: at.steady, pause, needs_a_nak });
         }
     }
 

@@ -36,7 +36,7 @@ pub struct Requests {
     /// The highest PSN that may have been consumed; none while that is open.
     extent: Option<Psn>,
     latest_psn: Option<Psn>,
-    has_gaps: bool,
+    is_irregular: bool,
 }
 
 impl Requests {
@@ -67,9 +67,9 @@ impl Requests {
         Some([self.queue.front().map_or(latest, |oldest| oldest.first_psn), self.extent.unwrap_or(latest)])
     }
 
-    /// Whether any request is known to have passed unseen.
-    pub fn has_gaps(&self) -> bool {
-        self.has_gaps
+    /// Whether any request is known to have passed unseen, or to have been resent.
+    pub fn is_irregular(&self) -> bool {
+        self.is_irregular
     }
 
     /// Whether the requester runs a timer for any of them.
@@ -116,8 +116,9 @@ impl Requests {
         }
         if index == self.queue.len() {
             let follows = |extent| request.has_first && request.first_psn.since(extent) <= 1;
-            self.has_gaps |= self.extent.is_some_and(|extent| !follows(extent))
-                || (request.has_first && self.extent.is_none() && self.latest_psn.is_some());
+            self.is_irregular |= self.extent.is_some_and(|extent| !follows(extent))
+                || (request.has_first && self.extent.is_none() && self.latest_psn.is_some())
+                || record.has(TransportRecord::AFTER_GAP);
             (self.extent, self.latest_psn) = (request.extent(), Some(request.last_psn));
         }
         let before = index
@@ -143,6 +144,7 @@ impl Requests {
     }
 
     pub fn mark_resent(&mut self, psn: Psn, at: Moment) -> Option<&Request> {
+        self.is_irregular = true;
         let queued = self.after(psn).checked_sub(1).map(|index| &mut self.queue[index]);
         let request =
             queued.into_iter().chain(self.skipped.iter_mut().rev()).find(|request| request.contains(psn))?;
@@ -151,6 +153,14 @@ impl Requests {
             request.last_try = at.steady;
         }
         Some(request)
+    }
+
+    /// The message that a NAK asks for will be resent, though perhaps only a frame of it that makes no record.
+    pub fn expect_resend(&mut self, psn: Psn) {
+        let after = self.after(psn);
+        let is_concerned = |request: &&mut Request| request.contains(psn) || !request.has_first;
+        let around = self.queue.range_mut(after.saturating_sub(1)..(after + 1).min(self.queue.len()));
+        around.filter(is_concerned).for_each(|request| request.resent = true);
     }
 
     /// When the request was sent that `response` would answer, if there is one.
