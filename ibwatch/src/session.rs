@@ -37,8 +37,8 @@ pub struct Session {
     pub controls: Controls,
 }
 
-/// A stream that has been silent this long gets one more tick, since its next may never come.
-const QUIET: u64 = TICK;
+/// A stream gets a tick when it has been silent for each of these times, since its next may never come.
+const QUIET_TICKS: [u64; 2] = [TICK, 5 * TICK];
 
 fn sink<'a>(analysis: &'a mut Analysis, recorder: &'a mut Option<Recorder>) -> impl FnMut(Input<'_>) + 'a {
     move |input| {
@@ -58,7 +58,7 @@ impl Session {
         let mut tick = Timer { due: start + TICK, period: TICK };
         let mut intervals = Intervals::new(start, scope.map(|_| schedule.interval));
 
-        let (mut frames, mut was_quiet) = (0, false);
+        let (mut frames, mut silent_before) = (0, 0);
         let failure = loop {
             let until = intervals.due().min(tick.due).min(end);
             let progress = self.sources.poll(until, &mut sink(&mut self.analysis, &mut self.recorder));
@@ -74,11 +74,11 @@ impl Session {
 
             let pause = self.sources.pause();
             let boundary = intervals.boundary(now.steady, pause.as_ref(), silence);
-            let has_fallen_quiet = !std::mem::replace(&mut was_quiet, silence >= QUIET) && was_quiet;
+            let passed = std::mem::replace(&mut silent_before, silence) + 1..=silence;
             if tick.has_expired(now.steady, pause.as_ref()) {
                 frames = self.collect(now, Some(Outlook::Flowing)).totals.frames;
-            } else if has_fallen_quiet {
-                frames = self.collect(now, Some(Outlook::Paused)).totals.frames;
+            } else if QUIET_TICKS.iter().any(|time| passed.contains(time)) {
+                frames = self.collect(now, Some(Outlook::Quiet(silence))).totals.frames;
             } else if boundary.is_some() || self.controls.is_scrape_waiting() {
                 frames = self.collect(now, None).totals.frames;
             }

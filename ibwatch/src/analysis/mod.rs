@@ -37,8 +37,9 @@ const LISTING_DELAY: u64 = 10 * SECOND;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outlook {
     Flowing,
-    /// A stream has fallen quiet. Its time stands still, so what waits for time would wait for ever.
-    Paused,
+    /// A stream has been quiet for so many nanoseconds. Its time stands still, so what waits for time
+    /// would wait for ever.
+    Quiet(u64),
     Ended,
 }
 
@@ -137,7 +138,7 @@ impl Analysis {
         self.findings.tick(&RuleContext {
             now,
             is_last,
-            is_paused,
+            quiet: if let Outlook::Quiet(time) = outlook { time } else { 0 },
             booked: &std::mem::take(&mut self.booked_in_tick),
             active: &active,
             flows: &self.flows,
@@ -250,6 +251,7 @@ impl Analysis {
                 Emission::Recovered { flow, cause, span } => self.totals.add_loss(flow, cause, span),
                 Emission::Retrying(flow, retries) => self.findings.note_retries(&self.flows, flow, retries),
                 Emission::Working { flow, opened, payload } => {
+                    self.totals.note_payload(flow, payload);
                     self.findings.note_working(self.flows.key(flow), opened, payload);
                 }
                 Emission::PsnReused(flow, reuse) => {
@@ -329,8 +331,8 @@ impl Analysis {
     }
 
     fn expire_flows(&mut self, now: Moment) {
-        let is_waiting = |flows: &Flows, id| self.roce.is_waiting(flows, id) || self.iwarp.is_waiting(id);
-        for id in self.flows.finished(now, self.source.totals.untracked, is_waiting) {
+        let waiting = |flows: &Flows, id| self.roce.waiting(flows, id).max(self.iwarp.waiting(id));
+        for id in self.flows.finished(now, self.source.totals.untracked, waiting) {
             self.expire(id);
         }
     }

@@ -117,6 +117,8 @@ pub struct Traffic {
     pub seen: Option<Span>,
     /// From the start of its first stall to the end of its last.
     pub stalled: Option<Span>,
+    /// The largest that has been found to get through.
+    pub largest_payload: u32,
 }
 
 impl AddAssign<&Self> for Traffic {
@@ -124,6 +126,7 @@ impl AddAssign<&Self> for Traffic {
         self.stats += &other.stats;
         Span::extend(&mut self.seen, other.seen);
         Span::extend(&mut self.stalled, other.stalled);
+        self.largest_payload = self.largest_payload.max(other.largest_payload);
     }
 }
 

@@ -11,7 +11,7 @@ use ibwatch_common::{
 };
 use serde_json::json;
 
-use crate::support::{Random, fabric::Run};
+use crate::support::{Random, fabric::Run, findings};
 
 const NONE: [&str; 0] = [];
 const PORTS: [SourcePorts; 4] =
@@ -179,9 +179,10 @@ fn long_timeouts_keep_their_length() {
 
 #[test]
 fn a_black_hole_is_named_for_the_first_message_and_from_either_side() {
-    for (operation, towards) in [(Write, 1), (Send, 1), (Read, 0)] {
+    for (operation, towards, qps_per_link) in [(Write, 1, 1), (Send, 1, 4), (Read, 0, 1), (Read, 0, 4)] {
         for (place, size) in [(Place::Behind, 12_288), (Place::Behind, 12_388), (Place::Before, 12_388)] {
             let run = Run::new(Scenario {
+                qps_per_link,
                 handshakes: true,
                 snap_length: 350,
                 first_psn: FirstPsn::Random,
@@ -206,13 +207,32 @@ fn a_black_hole_is_named_for_the_first_message_and_from_either_side() {
 
 #[test]
 fn a_request_whose_answers_never_arrive_has_not_recovered() {
+    for qps_per_link in [1, 4] {
+        let run = Run::new(Scenario {
+            qps_per_link,
+            source_ports: SourcePorts::Random,
+            losses: vec![Loss { traffic: Traffic::Responses, ..Loss::new(Place::Behind, 1.0) }],
+            workload: Workload { steps: 1, size: 64, ..Workload::default() },
+            ..Scenario::pair()
+        });
+        assert_eq!((run.truth.gave_up.len(), run.findings.len()), (qps_per_link, 1));
+        assert_eq!(
+            (run.kinds("error"), &run.findings[0]["count"]),
+            (vec!["responses_lost"], &json!(qps_per_link))
+        );
+    }
+}
+
+#[test]
+fn a_long_timeout_is_followed_from_the_first_request() {
     let run = Run::new(Scenario {
-        losses: vec![Loss { traffic: Traffic::Responses, ..Loss::new(Place::Behind, 1.0) }],
-        workload: Workload { steps: 1, size: 64, ..Workload::default() },
+        faults: vec![Fault::Dead { host: 1, at: 0 }],
+        retry: Retry { timeout: 4096 << 26, ..Retry::default() },
+        workload: Workload { steps: 1, size: 16_384, ..Workload::default() },
         ..Scenario::pair()
     });
-    assert_eq!((run.truth.gave_up.len(), run.findings.len()), (1, 1));
-    assert_eq!(run.kinds("error"), ["responses_lost"]);
+    run.assert_exact_counts();
+    assert_eq!(findings(&run.summary), ["never_answered:error"]);
 }
 
 /// A write of one frame, and its ACK, on each connection in each step.

@@ -13,6 +13,7 @@ use crate::support::{
 
 const MINUTE: u64 = 60 * SECOND;
 const SEQUENCE_NAK: u8 = 0x60;
+const RNR_NAK_OF_640_US: u8 = 0x2c;
 const ACCESS_NAK: u8 = 0x62;
 
 fn working(tape: &mut Tape, connection: &mut Connection, length: u32) {
@@ -156,4 +157,84 @@ fn a_second_class_that_was_chosen_stays_a_note_under_congestion() {
         working(&mut tape, &mut writer, 200);
         assert_eq!(findings(&tape.send([writer.cnp()]).summary()), ["congestion:note", expected]);
     }
+}
+
+#[test]
+fn a_dead_peer_is_no_small_mtu_where_the_sizes_speak_against_that() {
+    for (on_another_qp, on_this_qp, failing) in [(3000, 200, 3000), (8, 600, 700), (8, 1000, 1024)] {
+        let (mut tape, mut other, mut doomed) = (Tape::new(), connection(30, 31), connection(17, 18));
+        other.psn = Psn::new(90_000);
+        working(&mut tape, &mut other, on_another_qp);
+        working(&mut tape, &mut doomed, on_this_qp);
+        resend(&mut tape, &mut doomed, failing, 8);
+        assert_eq!(only_finding(&tape), json!(["went_silent", true]), "{failing}");
+    }
+}
+
+#[test]
+fn a_responder_that_naks_once_is_not_called_dead() {
+    for (rounds_that_work, expected_psn) in [(1, 3), (0, 9_000_000)] {
+        let (mut tape, mut writer) = (Tape::new(), connection(17, 18));
+        (0..rounds_that_work).for_each(|_| working(&mut tape, &mut writer, 200));
+        let psn = writer.psn;
+        tape.send(writer.write(0, 200).request)
+            .send([writer.acknowledge(Psn::new(expected_psn), SEQUENCE_NAK)]);
+        writer.psn = psn;
+        resend(&mut tape, &mut writer, 200, 7);
+        assert_eq!(only_finding(&tape), json!(["nak_loop", true]), "PSN {expected_psn}");
+    }
+}
+
+#[test]
+fn a_short_timer_that_hands_over_to_a_long_one_raises_no_error() {
+    let (mut tape, mut writer) = (Tape::new(), connection(17, 18));
+    working(&mut tape, &mut writer, 200);
+    for timeout in [8, 8, 8, 8, 8, 8, 8, 1074, 1074] {
+        tape.send(writer.write(0, 200).request).idle(timeout * MILLISECOND);
+        writer.psn = Psn::new(3);
+    }
+    let printed = tape.exchange(writer.write(0, 200)).read(&[]).events("finding");
+    assert_eq!(printed.iter().map(|finding| &finding["kind"]).collect::<Vec<_>>(), ["packet_loss"]);
+}
+
+#[test]
+fn a_loss_that_waits_for_a_long_timeout_has_its_cost() {
+    let (mut tape, mut writer) = (Tape::new(), connection(17, 18));
+    working(&mut tape, &mut writer, 200);
+    tape.send(writer.write(0, 200).request).idle(69 * SECOND);
+    writer.psn = Psn::new(3);
+    let summary = tape.exchange(writer.write(0, 200)).idle(5 * MINUTE).summary();
+    assert_eq!(findings(&summary), ["packet_loss:warning"]);
+    assert_eq!(summary["findings"][0]["evidence"]["stall_ns"], 69 * SECOND + 101 * MICROSECOND);
+}
+
+#[test]
+fn a_job_that_gave_up_and_runs_again_has_not_recovered() {
+    let (mut tape, mut writer) = (Tape::new(), connection(17, 18));
+    resend(&mut tape, &mut writer, 200, 8);
+    writer.psn = Psn::new(0);
+    working(tape.idle(30 * SECOND), &mut writer, 200);
+    assert_eq!(only_finding(tape.idle(MINUTE)), json!(["never_answered", false]));
+    assert_eq!(tape.summary()["stall_ns"], 7 * (500 * MILLISECOND + MICROSECOND));
+}
+
+#[test]
+fn a_connection_that_had_expired_is_not_called_never_answered() {
+    let (mut tape, mut writer) = (Tape::new(), connection(17, 18));
+    working(&mut tape, &mut writer, 200);
+    resend(tape.idle(10 * MINUTE), &mut writer, 200, 8);
+    assert_eq!(only_finding(&tape), json!(["went_silent", true]));
+}
+
+#[test]
+fn an_rnr_nak_that_the_capture_misses_is_no_loss() {
+    let (mut tape, mut sender) = (Tape::new(), connection(17, 18));
+    for round in 0..20 {
+        let psn = sender.psn;
+        tape.send(sender.send(8).request)
+            .send((round % 2 == 0).then(|| sender.acknowledge(psn, RNR_NAK_OF_640_US)));
+        sender.psn = psn;
+        tape.wait(700 * MICROSECOND).exchange(sender.send(8));
+    }
+    assert_eq!(only_finding(&tape), json!(["rnr_stall", true]));
 }

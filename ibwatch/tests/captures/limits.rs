@@ -18,8 +18,8 @@ use crate::support::{
 
 const PEERS: u32 = 32_768;
 const CLOSED_ROWS: u32 = 10_000;
-/// Flows and peers are idle after 120 s.
-const EXPIRY: u64 = 140 * SECOND;
+/// Flows and peers are idle after 120 s, and a flow that may yet resend after 300 s.
+const EXPIRY: u64 = 340 * SECOND;
 
 /// One unanswered write each, which makes a peer and an unpaired flow.
 fn lone_writes(tape: &mut Tape, pairs: Range<u32>) -> &mut Tape {

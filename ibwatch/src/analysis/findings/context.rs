@@ -13,8 +13,8 @@ pub struct RuleContext<'a> {
     pub now: Moment,
     /// No more will be seen.
     pub is_last: bool,
-    /// None may be for a long time: it is the last tick, or a stream has fallen quiet.
-    pub is_paused: bool,
+    /// How long a stream has been quiet, which its time does not show.
+    pub quiet: u64,
     /// What was booked since the last tick.
     pub booked: &'a PeerTotals,
     /// The flows that had traffic since then.

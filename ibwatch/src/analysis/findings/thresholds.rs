@@ -16,14 +16,18 @@ pub const ANSWERS_IN_VAIN: u32 = 5;
 pub const NAKS_IN_VAIN: u32 = 6;
 /// None of these is a failure before it has lasted this long, which outlasts seven retries of 67 ms.
 pub const FAILURE_TIME: u64 = 600 * MILLISECOND;
-/// A timer that starts short and backs off is there to bridge stalls, so it gets longer.
-pub const BACKING_OFF_FAILURE_TIME: u64 = 5 * SECOND;
-/// Where the input ends, a quarter of either is enough.
+/// A timer that backs off, or is shorter than the second figure, is there to bridge stalls, and gets longer.
+pub const BRIDGING_TIME: u64 = 5 * SECOND;
+pub const SHORT_TIMEOUT: u64 = 30 * MILLISECOND;
+/// Where the input ends, a quarter of either time is enough.
 pub const AT_THE_END: u64 = 4;
 /// A requester that has not resent for this many of its timeouts has given up. Adaptive timers can triple.
 pub const TIMEOUTS_TO_GIVE_UP: u64 = 4;
 /// A frame with no more payload than this is not lost for its size.
 pub const FITS_ANY_LINK: u32 = 512;
+/// Nor is one that is less than twice as large as what has got through, unless they differ in fitting
+/// the usual MTU of 1,500 bytes.
+pub const FITS_USUAL_LINK: u32 = 1440;
 
 /// Reads that leave as soon as the one before has completed, among those of a QP that never overlaps them.
 pub const BACK_TO_BACK_READS: Rate = Rate { least: 200, one_in: 2 };

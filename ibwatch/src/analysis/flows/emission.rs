@@ -107,9 +107,9 @@ pub struct Retries {
     pub resends: u32,
     /// Resends of what the responder had been seen to answer.
     pub answered_in_vain: u32,
-    /// Sequence NAKs for this PSN, and whether they still come.
+    /// Sequence NAKs for this PSN, and the resends since the last of them.
     pub naks: u32,
-    pub is_still_naked: bool,
+    pub resends_since_nak: u32,
     pub heard: Heard,
     /// The flow's first request.
     pub opened: Moment,

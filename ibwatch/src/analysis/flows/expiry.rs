@@ -21,6 +21,18 @@ const AFTER_REFUSALS: usize = FLOW_SLOTS / 8 * 5;
 /// A flow that was active in the latest tick is never evicted.
 const IN_USE: u64 = SECOND / 2;
 
+/// Outlasts an ACK timeout of 275 s, the longest for which a flow that may never be answered is kept.
+const FIRST_RESEND: u64 = 300 * SECOND;
+
+/// Whether an idle flow waits for an answer.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Waiting {
+    No,
+    /// Unless the answers only pass out of sight.
+    Perhaps,
+    Yes,
+}
+
 #[derive(Default)]
 pub struct Pressure {
     pub evicted: u64,
@@ -37,7 +49,7 @@ impl Flows {
         &mut self,
         now: Moment,
         untracked: u64,
-        is_waiting: impl Fn(&Self, FlowId) -> bool,
+        waiting: impl Fn(&Self, FlowId) -> Waiting,
     ) -> Vec<FlowId> {
         let (now, mut finished) = (now.steady, Finished::default());
         for id in self.closing.take() {
@@ -51,7 +63,7 @@ impl Flows {
         }
         let given_up = self.table.protected().take_while(|&id| self.table.idle(id, now) > TROUBLE_LIMIT);
         given_up.for_each(|id| finished.add(self, id));
-        self.take_idle(now, IDLE_LIMIT, 0, &is_waiting, &mut finished);
+        self.take_idle(now, IDLE_LIMIT, 0, &waiting, &mut finished);
 
         let refused = untracked + self.table.turned_away().1;
         let has_refused = refused != std::mem::replace(&mut self.pressure.refused, refused);
@@ -61,7 +73,7 @@ impl Flows {
         if self.pressure.is_evicting {
             let left =
                 most.saturating_sub(SIXTEENTH).min(if has_refused { AFTER_REFUSALS } else { FLOW_SLOTS });
-            self.take_idle(now, IN_USE, left, &is_waiting, &mut finished);
+            self.take_idle(now, IN_USE, left, &waiting, &mut finished);
         }
         for id in self.table.protected().take_while(|_| has_refused) {
             if self.table.len() - finished.ids.len() <= NEARLY_FULL {
@@ -84,20 +96,24 @@ impl Flows {
         now: u64,
         idle: u64,
         left: usize,
-        is_waiting: impl Fn(&Self, FlowId) -> bool,
+        waiting: impl Fn(&Self, FlowId) -> Waiting,
         finished: &mut Finished,
     ) {
-        let mut waiting = Vec::new();
+        let mut protected = Vec::new();
         for id in self.table.oldest_first().take_while(|&id| self.table.idle(id, now) > idle) {
             if self.table.len() - finished.ids.len() <= left {
                 break;
-            } else if self.with_partner(id).any(|id| is_waiting(self, id)) {
-                waiting.push(id);
-            } else if self.with_partner(id).all(|id| self.table.idle(id, now) > idle) {
-                finished.add(self, id);
+            }
+            match self.with_partner(id).map(|id| waiting(self, id)).max() {
+                Some(Waiting::Yes) => protected.push(id),
+                Some(Waiting::Perhaps) if idle == IDLE_LIMIT && self.table.idle(id, now) <= FIRST_RESEND => {}
+                _ if self.with_partner(id).all(|id| self.table.idle(id, now) > idle) => {
+                    finished.add(self, id);
+                }
+                _ => {}
             }
         }
-        for id in waiting {
+        for id in protected {
             self.table.protect(id);
         }
     }

@@ -6,6 +6,7 @@ mod expiry;
 mod per_flow;
 
 pub use emission::{Emission, Heard, Profile, PsnReuse, Retries, Stall, StallCause};
+pub use expiry::Waiting;
 use ibwatch_common::layout::{FLOW_SLOTS, FlowKey, Transport};
 pub use per_flow::PerFlow;
 

@@ -15,7 +15,7 @@ use ibwatch_common::{
 use reads::Reads;
 use silence::Silence;
 
-use super::flows::{Emission, FlowId, Flows, PerFlow, Profile};
+use super::flows::{Emission, FlowId, Flows, PerFlow, Profile, Waiting};
 use crate::model::{ChangeSet, Event, EventKind, Limit, Moment, PairedBy, Span, Terminate};
 
 /// How many reads, and how many atomics, a flow may have pending; the oldest gives way. A NIC serves
@@ -134,8 +134,11 @@ impl Iwarp {
         }
     }
 
-    pub fn is_waiting(&self, id: FlowId) -> bool {
-        self.states[id].as_ref().is_some_and(|state| state.silence.retries().is_some())
+    pub fn waiting(&self, id: FlowId) -> Waiting {
+        self.states[id]
+            .as_ref()
+            .and_then(|state| state.silence.retries())
+            .map_or(Waiting::No, |_| Waiting::Yes)
     }
 
     pub fn emit_profiles(&mut self, out: &mut Vec<Emission>) {

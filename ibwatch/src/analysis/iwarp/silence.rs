@@ -39,26 +39,32 @@ impl Silence {
     pub fn tick(&mut self, (last_answer, is_answering): (Option<Moment>, bool)) {
         let (packets, resent) = (std::mem::take(&mut self.packets), std::mem::take(&mut self.resent));
         // After a timeout TCP sends nothing new until it is answered.
-        let has_moved_on = is_answering || (packets > resent && self.retries.is_some());
-        match (self.seen.take(), last_answer) {
-            _ if has_moved_on => self.retries = None,
-            (Some(seen), Some(last_answer)) if resent != 0 => {
-                let retries = self.retries.get_or_insert_with(|| {
-                    let heard = Heard::Answer(last_answer);
-                    Box::new(Retries {
-                        span: seen,
-                        heard,
-                        backs_off: true,
-                        payload: Some(0),
-                        ..Retries::default()
-                    })
-                });
-                retries.span.last = seen.last;
-                // The waits double, so the latest is about half of them all.
-                retries.timeout = seen.last.age_of(last_answer) / 2;
-                retries.resends = retries.resends.saturating_add(resent.try_into().unwrap_or(u32::MAX));
-            }
-            _ => {}
+        let has_moved_on = packets > resent && self.retries.is_some();
+        if is_answering || has_moved_on {
+            self.retries = None;
+        }
+        // In the tick of the last answer, only the first two timeouts can have come after it.
+        let resent = if is_answering { resent.min(2) } else { resent };
+        if let (Some(seen), Some(last_answer)) = (self.seen.take(), last_answer)
+            && resent != 0
+            && !has_moved_on
+            && seen.last.steady > last_answer.steady
+        {
+            let retries = self.retries.get_or_insert_with(|| {
+                let heard = Heard::Answer(last_answer);
+                let seen = if is_answering { Span::at(last_answer) } else { seen };
+                Box::new(Retries {
+                    span: seen,
+                    heard,
+                    backs_off: true,
+                    payload: Some(0),
+                    ..Retries::default()
+                })
+            });
+            retries.span.last = seen.last;
+            // The waits double, so the latest is about half of them all.
+            retries.timeout = seen.last.age_of(last_answer) / 2;
+            retries.resends = retries.resends.saturating_add(resent.try_into().unwrap_or(u32::MAX));
         }
     }
 }

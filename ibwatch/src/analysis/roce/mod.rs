@@ -19,7 +19,7 @@ use pairing::{QpPairer, Released};
 use requests::{Request, Response};
 use state::FlowState;
 
-use super::flows::{Emission, FlowId, Flows, PerFlow, Profile};
+use super::flows::{Emission, FlowId, Flows, PerFlow, Profile, Waiting};
 use crate::model::{ChangeSet, Limit, Moment, PairedBy};
 
 /// How many requests may be pending on all flows together. Past it, each new one displaces its flow's oldest.
@@ -59,6 +59,10 @@ impl Roce {
         self.changed.mark(id);
         if shape.role == Role::Response {
             self.response(flows, id, Response::new(record, at), out);
+        } else if record.has(TransportRecord::REWIND) && self.states[id].health.had_given_up(at) {
+            // The job runs again. With no answer to its first run, the step cannot tell.
+            self.end_connection(flows, id, out);
+            self.request(flows, id, record, at, out);
         } else if record.has(TransportRecord::REPEAT) {
             self.resend(flows, id, record, at, out);
         } else {
@@ -104,10 +108,14 @@ impl Roce {
         self.pairer.holding_since()
     }
 
-    /// Whether the flow is resending, or may be about to.
-    pub fn is_waiting(&self, flows: &Flows, id: FlowId) -> bool {
+    pub fn waiting(&self, flows: &Flows, id: FlowId) -> Waiting {
         let FlowState { requests, health, .. } = &self.states[id];
-        health.is_recovering() || (flows.partner(id).is_some() && requests.awaits_response())
+        match flows.partner(id) {
+            _ if health.is_recovering() => Waiting::Yes,
+            _ if !requests.awaits_response() => Waiting::No,
+            Some(_) => Waiting::Yes,
+            None => Waiting::Perhaps,
+        }
     }
 
     pub fn emit_profiles(&mut self, out: &mut Vec<Emission>) {

@@ -94,6 +94,11 @@ impl Totals {
         Span::extend(stalled, Some(span));
     }
 
+    pub fn note_payload(&mut self, flow: FlowId, payload: u32) {
+        let traffic = self.connections.unbooked(flow);
+        traffic.largest_payload = traffic.largest_payload.max(payload);
+    }
+
     /// Returns what was booked.
     pub fn book(&mut self, flows: &Flows, qps: &[QpFilter], now: Moment) -> PeerTotals {
         let mut booked = self.connections.book(flows, qps);

@@ -7,9 +7,16 @@ const PAIR_LIMIT: usize = 32_768;
 
 pub struct PeerTable {
     /// By the direction from the lower address. Both are admitted or refused together.
-    pairs: Table<Hosts, [Direction; 2]>,
+    pairs: Table<Hosts, Pair>,
     changed: ChangeSet,
     expired: u64,
+}
+
+#[derive(Default)]
+struct Pair {
+    directions: [Direction; 2],
+    /// The largest that any of their connections is known to have carried.
+    largest_payload: u32,
 }
 
 /// The key of a pair, and which of its directions `hosts` is.
@@ -28,7 +35,11 @@ impl PeerTable {
 
     pub fn get(&self, hosts: Hosts) -> Option<&Direction> {
         let (key, side) = locate(hosts);
-        Some(&self.pairs.get(&key)?[side])
+        Some(&self.pairs.get(&key)?.directions[side])
+    }
+
+    pub fn largest_payload(&self, hosts: Hosts) -> u32 {
+        self.pairs.get(&locate(hosts).0).map_or(0, |pair| pair.largest_payload)
     }
 
     pub fn add(&mut self, hosts: Hosts, traffic: &Traffic, now: Moment) {
@@ -38,7 +49,9 @@ impl PeerTable {
         }
         if let Some(index) = self.pairs.find_or_add(&key, now.steady, Default::default) {
             self.pairs.touch(index, now.steady);
-            self.pairs[index][side].add(traffic);
+            let pair = &mut self.pairs[index];
+            pair.directions[side].add(traffic);
+            pair.largest_payload = pair.largest_payload.max(traffic.largest_payload);
             self.changed.mark(index);
         }
     }
@@ -55,7 +68,7 @@ impl PeerTable {
     pub fn close_interval(&mut self) {
         // A pair is removed only to give its index to another.
         for index in self.changed.take() {
-            self.pairs[index].iter_mut().for_each(Direction::close_interval);
+            self.pairs[index].directions.iter_mut().for_each(Direction::close_interval);
         }
     }
 
@@ -63,11 +76,12 @@ impl PeerTable {
         let mut listed = direction::in_scope(scope, self.changed.marked(), self.pairs.newest_first());
         listed.sort_unstable();
         listed.dedup();
-        let rank =
-            |index: usize| direction::rank(self.pairs[index].iter().filter_map(|side| side.over(scope)));
+        let rank = |index: usize| {
+            direction::rank(self.pairs[index].directions.iter().filter_map(|side| side.over(scope)))
+        };
         let ranked = listed.into_iter().map(|index| (rank(index), index)).collect();
         direction::sorted(direction::list(ranked, scope, |index| {
-            let (hosts, [out, back]) = (*self.pairs.key(index), &self.pairs[index]);
+            let (hosts, [out, back]) = (*self.pairs.key(index), &self.pairs[index].directions);
             if out.total.is_empty()
                 || (!back.total.is_empty() && direction::is_reversed(hosts.ends(), [out, back]))
             {

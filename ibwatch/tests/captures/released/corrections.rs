@@ -111,7 +111,12 @@ pub const CORRECTIONS: &[Correction] = &[
     ),
     replace("mixed-sampled.txt", "OPS      P50      P99", "OPS  P50  P99", MISSED_ACKS),
     replace("mixed-sampled.txt", "16  1.25 ms  3.45 ms", "16    -    -", MISSED_ACKS),
+    replace("never-answered.jsonl", GUESSES, UNSEEN_PAST, JOINED_LATE),
+    replace("never-answered.txt", GUESSES, UNSEEN_PAST, JOINED_LATE),
 ];
+
+const GUESSES: &str = "the frames or their answers do not arrive, or that QP is not ready to receive: check the route both ways, UDP port 4791 in firewalls, and the GID index and QP number at both ends";
+const UNSEEN_PAST: &str = "what came before was not seen: if this connection had worked, look at the logs on 192.0.2.2 first; if not, check the route both ways, UDP port 4791 in firewalls, and the GID index at both ends";
 
 const STALL_ACROSS_DISORDER: &str = "a frame that is stamped 2 ms out of order was taken for a jump of the clock, so a stall across it cost nothing";
 const DIRECTION: &str = "the sequence NAKs show that requests were lost";

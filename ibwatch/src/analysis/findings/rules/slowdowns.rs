@@ -144,7 +144,7 @@ impl Rule for Pauses {
         let totals = &tick.context.source.totals;
         let pause_frames = totals.pause_frames;
         let fresh = pause_frames.saturating_sub(self.before);
-        self.before = if tick.context.is_paused { self.before } else { pause_frames };
+        self.before = if tick.context.quiet == 0 { pause_frames } else { self.before };
         if pause_frames == std::mem::replace(&mut self.reported, pause_frames) {
             return Vec::new();
         }

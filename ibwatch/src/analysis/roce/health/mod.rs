@@ -14,7 +14,7 @@ use ibwatch_common::{
     layout::TransportRecord,
     wire::{
         Opcode, Operation, Psn,
-        transport::{LARGEST_MTU, Nak},
+        transport::{LARGEST_MTU, Nak, rnr_wait_us},
     },
 };
 use recovery::{Recovery, Rewind};
@@ -23,13 +23,25 @@ pub use sizes::Sizes;
 use super::requests::{Request, Requests, Response};
 use crate::{
     analysis::flows::{Emission, FlowId, Heard, Retries, Stall, StallCause},
-    model::{Moment, Span},
+    model::{
+        Moment, Span,
+        time::{MILLISECOND, SECOND},
+    },
 };
 
 /// How many rewinds may wait for the responses that are held for pairing.
 const REWIND_LIMIT: usize = 256;
 /// After this many answers in vain, silence may as well mean that the requester has given up.
 const DOUBTFUL_ANSWERS: u32 = 3;
+
+/// A success is reported after this long at the latest, while the rules still have the stall in mind.
+const LONGEST_DOUBT: u64 = 30 * SECOND;
+/// A requester that has resent this often in vain, and then not for this long, had given up.
+const ALL_RESENDS: u32 = 6;
+const GIVEN_UP: u64 = 20 * SECOND;
+
+/// The path MTU on an Ethernet link of 1,500 bytes.
+const USUAL_SMALLEST_MTU: u32 = 1024;
 
 /// The flow, how it is paired, and where its news goes.
 pub struct Context<'a> {
@@ -50,6 +62,8 @@ pub struct Health {
     reach: Option<Psn>,
     /// The latest request that came after a later one.
     late: Option<Psn>,
+    /// What the latest RNR NAK told it to wait, in microseconds.
+    rnr_wait: Option<u32>,
     trouble: Option<Box<Trouble>>,
     /// The end of the latest stall, so that overlapping ones count once.
     stalled_until: u64,
@@ -89,6 +103,7 @@ impl Health {
                 Operation::Read => resent.length.min(mtu.map_or(LARGEST_MTU, u32::from)),
                 _ => resent.payload.into(),
             },
+            assumes_mtu: resent.operation == Operation::Read && mtu.is_none(),
             is_tail: !Opcode(record.opcode).shape().first,
             partition_key: record.partition_key,
             was_late: self.late.take() == Some(record.psn),
@@ -158,6 +173,8 @@ impl Health {
         if is_over {
             self.finish(context);
             self.trouble = None;
+        } else if has_succeeded && now.is_some_and(|now| now.age_of(recovery.span.last) > LONGEST_DOUBT) {
+            self.report_success(context);
         }
         has_succeeded && !is_over
     }
@@ -178,6 +195,10 @@ impl Health {
             is_missing && (recovery.has_seen_tail || has_crossed || self.sizes.largest() != 0);
         let can_be_size =
             !matches!(heard, Heard::Never | Heard::Inferred) && is_missing == is_dropped_earlier;
+        let largest_answered = self.sizes.largest_before(recovery.psn).filter(|_| can_be_size);
+        // Single frames of a path MTU's size most likely fill it.
+        let filled = largest_answered
+            .filter(|size| recovery.assumes_mtu && size.is_power_of_two() && *size >= USUAL_SMALLEST_MTU);
         Some(Retries {
             psn: Some(recovery.psn),
             request: recovery.request,
@@ -188,18 +209,28 @@ impl Health {
             resends: recovery.resends,
             answered_in_vain: recovery.answered_in_vain,
             naks: if recovery.answered.is_some() { 0 } else { recovery.naks },
-            is_still_naked: recovery.naks != 0 && recovery.resends_since_nak <= 1,
+            resends_since_nak: recovery.resends_since_nak,
             heard,
             opened: opened.unwrap_or(recovery.span.first),
             opening_psn,
-            payload: (!is_dropped_earlier).then_some(recovery.payload),
-            largest_answered: self.sizes.largest_before(recovery.psn).filter(|_| can_be_size),
+            payload: (!is_dropped_earlier)
+                .then_some(filled.map_or(recovery.payload, |mtu| mtu.min(recovery.payload))),
+            largest_answered,
         })
     }
 
     /// Whether the requester has resent anything that it may still be waiting for.
     pub fn is_recovering(&self) -> bool {
         self.trouble.is_some()
+    }
+
+    /// Whether a whole series of resends had ended in vain, long before `now`.
+    pub fn had_given_up(&self, now: Moment) -> bool {
+        let trouble = self.trouble.as_ref().filter(|trouble| trouble.rewinds.is_empty());
+        trouble.and_then(|trouble| trouble.recovery.as_ref()).is_some_and(|recovery| {
+            recovery.resends >= ALL_RESENDS
+                && now.age_of(recovery.span.last) > GIVEN_UP.max(4 * recovery.timeout)
+        })
     }
 
     pub fn has_been_answered(&self) -> bool {
@@ -231,10 +262,14 @@ impl Health {
         if self.recovery().is_some_and(|recovery| rewind.psn.since(recovery.psn) > 0 && !is_stuck(recovery)) {
             self.finish(context);
         }
+        // A resend at the pace of the RNR timer follows an RNR NAK that the capture has missed.
+        let rnr_pace =
+            self.rnr_wait.map(|wait| 1000 * u64::from(wait)).map(|wait| wait..2 * wait + MILLISECOND);
+        let is_rnr = rnr_pace.is_some_and(|pace| pace.contains(&rewind.at.age_of(rewind.first_try)));
         let was_answered = self.reach.is_some_and(|reach| reach.since(rewind.psn) >= 0);
         let recovery = self.trouble.get_or_insert_default().recovery.get_or_insert_with(|| {
             let mut recovery = Recovery::new(rewind.psn, Span::at(rewind.first_try), None);
-            recovery.answered = last_answer.filter(|_| was_answered);
+            (recovery.answered, recovery.is_rnr) = (last_answer.filter(|_| was_answered), is_rnr);
             recovery
         });
         recovery.rewind(rewind);
@@ -245,6 +280,7 @@ impl Health {
         if self.recovery().is_some_and(|recovery| recovery.answered.is_some()) {
             self.finish(context);
         }
+        self.rnr_wait = (nak == Nak::Rnr).then(|| rnr_wait_us(response.syndrome));
         let (psn, at, request) = (response.psn, response.at, requests.containing(response.psn));
         let span = Span { first: request.map_or(at, |request| request.sent), last: at };
         let new = || Recovery::new(psn, span, request.map(Request::refused));
@@ -258,14 +294,22 @@ impl Health {
         }
     }
 
-    /// A recovery counts as one from loss if the requester is known to have got through.
     fn finish(&mut self, context: &mut Context<'_>) {
-        let Some(recovery) = self.trouble.as_mut().and_then(|trouble| trouble.recovery.take()) else {
-            return;
-        };
-        if !recovery.is_rnr && (recovery.answered.is_some() || !context.is_paired) {
+        self.report_success(context);
+        if let Some(trouble) = &mut self.trouble {
+            trouble.recovery = None;
+        }
+    }
+
+    /// A recovery counts, once, as one from loss if the requester is known to have got through.
+    fn report_success(&mut self, context: &mut Context<'_>) {
+        if let Some(recovery) = self.recovery().filter(|recovery| !recovery.is_rnr && !recovery.is_reported)
+            && (recovery.answered.is_some() || !context.is_paired)
+        {
+            recovery.is_reported = true;
             let span = Span { last: recovery.answered.unwrap_or(recovery.span.last), ..recovery.span };
-            context.out.push(Emission::Recovered { flow: context.flow, cause: recovery.cause(), span });
+            let cause = recovery.answered.and_then(|_| recovery.cause());
+            context.out.push(Emission::Recovered { flow: context.flow, cause, span });
         }
     }
 

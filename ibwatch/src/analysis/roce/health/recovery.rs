@@ -17,6 +17,8 @@ pub struct Rewind {
     pub request: RefusedRequest,
     /// The largest payload that has to get through, either way.
     pub payload: u32,
+    /// That is a read's, at the largest path MTU, since the true one is not known.
+    pub assumes_mtu: bool,
     /// The frame is the end or the middle of its message.
     pub is_tail: bool,
     pub partition_key: u16,
@@ -33,7 +35,9 @@ pub struct Recovery {
     pub request: Option<RefusedRequest>,
     pub partition_key: Option<u16>,
     pub payload: u32,
+    pub assumes_mtu: bool,
     pub is_rnr: bool,
+    pub is_reported: bool,
     /// Since the last acknowledgement, since the last NAK, and in all.
     pub resends: u32,
     pub resends_since_nak: u32,
@@ -75,6 +79,7 @@ impl Recovery {
         self.request = self.request.or(Some(rewind.request));
         (self.partition_key, self.payload) = (Some(rewind.partition_key), self.payload.max(rewind.payload));
         self.has_seen_frame |= rewind.psn.since(self.psn) <= 0;
+        self.assumes_mtu |= rewind.assumes_mtu;
         self.has_seen_tail |= rewind.is_tail;
         self.was_late |= rewind.was_late;
     }

@@ -3,6 +3,7 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use foldhash::HashMap;
+use ibwatch_common::wire::transport::Nak;
 
 use super::batch::{Batch, Pair};
 use crate::analysis::{flows::FlowId, roce::requests::ResponseKey};
@@ -40,11 +41,9 @@ pub fn earliest_asker(batch: &Batch<'_>, responder: FlowId) -> Option<Pair> {
     let pairs = batch.near(responder).0.into_iter().map(|requester| Pair { responder, requester });
     let earliest = pairs.filter_map(|pair| Some((batch.asked_at(pair)?, pair))).min();
     earliest.map(|(_, pair)| pair).or_else(|| {
-        // One that expects another PSN than its requester starts with NAKs all that it gets.
-        let mut requesters = batch.requesters();
-        let requester = requesters.next().filter(|_| requesters.next().is_none())?;
-        let is_refusing = batch.evidence(responder).all(|response| response.nak.is_some());
-        (is_refusing && batch.evidence(responder).count() > 1).then_some(Pair { responder, requester })
+        // One that expects another PSN than its requester starts with sends nothing but sequence NAKs.
+        let is_refusing = batch.evidence(responder).all(|response| response.nak == Some(Nak::Sequence));
+        batch.requesters().next().filter(|_| is_refusing).map(|requester| Pair { responder, requester })
     })
 }
 

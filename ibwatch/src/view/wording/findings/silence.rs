@@ -53,11 +53,19 @@ pub fn never_answered(
         (_, [Some(own), _]) => format!(
             "{one} sends with the limited P_Key {own:#06x}, which only a full member of that partition accepts: check the P_Key index at both ends first"
         ),
+        _ if evidence.joined_late => unseen_past(responder),
         _ => "the frames or their answers do not arrive, or that QP is not ready to receive: check the route both ways, UDP port 4791 in firewalls, and the GID index and QP number at both ends".into(),
     };
     let never =
         if evidence.joined_late { "has not answered since the watch began" } else { "has never answered" };
     words(format!("{responder} {never}: {}", resent(requester, connections, &evidence.unanswered)), hint)
+}
+
+fn unseen_past(responder: End) -> String {
+    format!(
+        "what came before was not seen: if this connection had worked, look at the logs on {} first; if not, check the route both ways, UDP port 4791 in firewalls, and the GID index at both ends",
+        responder.address
+    )
 }
 
 pub fn already_silent([requester, responder]: [End; 2], connections: u64, unanswered: &Unanswered) -> Words {
@@ -66,10 +74,7 @@ pub fn already_silent([requester, responder]: [End; 2], connections: u64, unansw
             "{responder} was already silent when this connection was first seen: {}",
             resent(requester, connections, unanswered)
         ),
-        format!(
-            "what came before was not seen; if this connection had worked, look at the logs on {} first, and otherwise at routes and GID indexes",
-            responder.address
-        ),
+        unseen_past(responder),
     )
 }
 
@@ -86,8 +91,9 @@ pub fn responses_lost([requester, responder]: [End; 2], connections: u64, unansw
 pub fn nak_loop([requester, responder]: [End; 2], unanswered: &Unanswered, naks: u32) -> Words {
     words(
         format!(
-            "{responder} has asked {requester} for PSN {} {naks} times in {}, and accepts nothing else",
+            "{responder} has asked {requester} for PSN {} with {}, and has accepted nothing for {}",
             unanswered.psn.unwrap_or(0),
+            count(naks.into(), "NAK"),
             duration(unanswered.silent_ns)
         ),
         "that one frame is dropped every time, or the two QPs disagree on the PSN; compare the requester's sq_psn with the responder's rq_psn",

@@ -30,7 +30,9 @@ pub fn packet_loss([source, destination]: [Address; 2], evidence: &Losses) -> Wo
         format!("took reordering on the way {way} {destination} for loss {}", count(losses, "time"))
     } else {
         let noun = if losses == 1 { "loss" } else { "losses" };
-        format!("recovered from {losses} {noun} on the way {way} {destination}")
+        // Whether TCP has recovered is not followed.
+        let verb = if stall_ns.is_some() { "recovered from" } else { "met" };
+        format!("{verb} {losses} {noun} on the way {way} {destination}")
     };
     let message = format!(
         "{source} {what} ({} of {}), resending {}{}",

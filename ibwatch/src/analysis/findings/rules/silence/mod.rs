@@ -70,7 +70,7 @@ impl Silences {
 
     pub fn tick(&mut self, context: &RuleContext<'_>, store: &mut FindingStore) {
         for id in std::mem::take(&mut self.undecided) {
-            match verdict::judge(&self.flows[&id].retries, context.flows.is_guessed(id), context) {
+            match verdict::judge(id, &self.flows[&id].retries, context) {
                 Verdict::Harmless => self.set_failure(id, None),
                 Verdict::Undecided => _ = self.undecided.insert(id),
                 Verdict::Failed(kind) => self.set_failure(id, Some(kind)),
@@ -89,6 +89,8 @@ impl Silences {
             let report = report::report(kind, id, retries, opposite, context);
             store.report(context.now, report.counting(self.failed[&failure].len() as u64));
 
+            // Before the first resend, an answer that never comes looks like one that the capture lacks.
+            store.withdraw(context.now, Kind::OneDirection, hosts);
             // TCP's resends count as loss, until they turn out to be in vain.
             let is_part_of_it =
                 |loss: &Entry| loss.seen.first.steady + COUNTING_LAG >= retries.span.first.steady;

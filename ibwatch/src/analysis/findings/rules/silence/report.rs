@@ -5,7 +5,7 @@ use ibwatch_common::{
     wire::Psn,
 };
 
-use super::verdict::is_seen_from_start;
+use super::verdict::{Start, start};
 use crate::{
     analysis::{
         findings::{context::RuleContext, store::Report},
@@ -88,7 +88,7 @@ fn never_answered(
         hop_limit: context.totals.connections.get(id).profile.hop_limit,
         partition_keys,
         roce_versions: roce_versions(context.flows.key(id), context),
-        joined_late: !is_seen_from_start(retries, context),
+        joined_late: start(id, retries, context) != Start::Seen,
     }
 }
 
