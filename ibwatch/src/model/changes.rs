@@ -8,13 +8,21 @@ pub struct ChangeSet {
 }
 
 impl ChangeSet {
+    /// It is called several times for each frame, and mostly finds the index marked.
+    #[inline]
     pub fn mark(&mut self, index: usize) {
+        if self.is_marked.get(index) != Some(&true) {
+            self.add(index);
+        }
+    }
+
+    #[inline(never)]
+    fn add(&mut self, index: usize) {
         if index >= self.is_marked.len() {
             self.is_marked.resize(index + 1, false);
         }
-        if !std::mem::replace(&mut self.is_marked[index], true) {
-            self.indices.push(index);
-        }
+        self.is_marked[index] = true;
+        self.indices.push(index);
     }
 
     /// Entries that have been removed since are still among them.

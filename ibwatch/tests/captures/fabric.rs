@@ -9,7 +9,7 @@ use ibwatch_common::{
     },
     wire::Operation::{FetchAdd, Read, Send, Write},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::{Random, fabric::Run, findings};
 
@@ -85,6 +85,8 @@ fn loss_raises_no_error_and_proves_no_wrong_pair() {
         let run = Run::new(Scenario { losses: vec![Loss::new(place, 0.01)], ..any_fabric(seed) });
         assert_only_guesses_are_wrong(&run);
         assert_eq!(run.kinds("error"), NONE, "{:?}", run.scenario);
+        let is_reordering = |finding: &&Value| !finding["evidence"]["reordered"].is_null();
+        assert_eq!(run.findings.iter().find(is_reordering), None, "{:?}", run.scenario);
         if place == Place::Behind {
             run.assert_exact_counts();
         }

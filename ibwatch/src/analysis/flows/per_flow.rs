@@ -15,6 +15,11 @@ impl<T: Default> PerFlow<T> {
     pub fn take(&mut self, id: FlowId) -> T {
         self.states.get_mut(id).map(std::mem::take).unwrap_or_default()
     }
+
+    #[cold]
+    fn grow(&mut self, id: FlowId) {
+        self.states.resize_with(id + 1, T::default);
+    }
 }
 
 impl<T> Index<FlowId> for PerFlow<T> {
@@ -26,9 +31,10 @@ impl<T> Index<FlowId> for PerFlow<T> {
 }
 
 impl<T: Default> IndexMut<FlowId> for PerFlow<T> {
+    #[inline]
     fn index_mut(&mut self, id: FlowId) -> &mut T {
         if id >= self.states.len() {
-            self.states.resize_with(id + 1, T::default);
+            self.grow(id);
         }
         &mut self.states[id]
     }

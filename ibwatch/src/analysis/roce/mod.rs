@@ -265,8 +265,11 @@ impl Roce {
 
     fn deliver(&mut self, flows: &Flows, mut released: Released, out: &mut Vec<Emission>) {
         released.sort_by_key(|(_, response)| response.at.steady);
-        for (id, response) in released {
-            self.answer(flows, id, &response, out);
+        for (id, response) in &released {
+            self.answer(flows, *id, response, out);
+        }
+        for requester in released.into_iter().filter_map(|(id, _)| flows.partner(id)) {
+            self.states[requester].requests.shrink();
         }
     }
 }

@@ -96,7 +96,7 @@ impl Recovery {
     pub fn cause(&self) -> Option<LossCause> {
         if self.was_late {
             Some(LossCause::RequestLate)
-        } else if self.responses > self.rewinds && self.first_timeout < SHORTEST_TIMEOUT {
+        } else if self.naks == 0 && self.responses > self.rewinds && self.first_timeout < SHORTEST_TIMEOUT {
             // Each resend accounts for one response. The first try's has come as well, after the requester
             // had seen a later frame and asked again.
             Some(LossCause::ResponseLate)

@@ -134,7 +134,7 @@ impl QpPairer {
         if response.nak.is_some() {
             group.go_backs.get_or_insert_default();
         }
-        let held = group.held.entry(id).or_default();
+        let held = group.held.entry(id).or_insert_with(|| Vec::with_capacity(1));
         held.push(response);
         self.pairings[id].is_holding = true;
         (group.held_count, self.held_count) = (group.held_count + 1, self.held_count + 1);

@@ -133,7 +133,11 @@ impl Requests {
                 // Most flows never have more than one pending.
                 self.queue.reserve_exact(1);
             }
-            self.queue.insert(index, request);
+            if index == self.queue.len() {
+                self.queue.push_back(request);
+            } else {
+                self.queue.insert(index, request);
+            }
         }
         gives_way.into()
     }
@@ -153,6 +157,11 @@ impl Requests {
             request.last_try = at.steady;
         }
         Some(request)
+    }
+
+    /// Frees the room that was needed only while the responses were held for pairing.
+    pub fn shrink(&mut self) {
+        self.queue.shrink_to(1);
     }
 
     /// The message that a NAK asks for will be resent, though perhaps only a frame of it that makes no record.
