@@ -1,5 +1,7 @@
 //! Every figure by which a rule decides. `docs/findings.md` states them for users.
 
+// The transport goes by these two as well, and may not use this file.
+pub use crate::analysis::flows::{ALL_RESENDS, TIMEOUTS_TO_GIVE_UP};
 use crate::model::time::{MILLISECOND, SECOND};
 
 /// A finding, unless it is of a connection that has failed, resolves when its cause has not been seen for
@@ -9,8 +11,6 @@ pub const LAPSE: u64 = 60 * SECOND;
 /// A request resent this often with no answer is silence. It takes more where the capture shows no
 /// responses although there must have been some.
 pub const SILENT_RESENDS: u32 = 3;
-/// The resends that are seen of a requester with the usual retry count, at the least.
-pub const ALL_RESENDS: u32 = 6;
 /// A request that is resent this often after an answer, or gets this many NAKs, does not get through.
 pub const ANSWERS_IN_VAIN: u32 = 5;
 pub const NAKS_IN_VAIN: u32 = 6;
@@ -21,8 +21,6 @@ pub const BRIDGING_TIME: u64 = 5 * SECOND;
 pub const SHORT_TIMEOUT: u64 = 30 * MILLISECOND;
 /// Where the input ends, a quarter of either time is enough.
 pub const AT_THE_END: u64 = 4;
-/// A requester that has not resent for this many of its timeouts has given up. Adaptive timers can triple.
-pub const TIMEOUTS_TO_GIVE_UP: u64 = 4;
 /// A frame with no more payload than this is not lost for its size.
 pub const FITS_ANY_LINK: u32 = 512;
 /// Nor is one that is less than twice as large as what has got through, unless they differ in fitting

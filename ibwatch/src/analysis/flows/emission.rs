@@ -91,6 +91,11 @@ pub enum StallCause {
     Rnr,
 }
 
+/// The resends that are seen of a requester with the usual retry count, at the least.
+pub const ALL_RESENDS: u32 = 6;
+/// A requester that has not resent for this many of its timeouts has given up. Adaptive timers can triple.
+pub const TIMEOUTS_TO_GIVE_UP: u64 = 4;
+
 /// A requester's tries to get one request through. The rules decide whether they amount to a failure.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Retries {

@@ -5,7 +5,9 @@ mod emission;
 mod expiry;
 mod per_flow;
 
-pub use emission::{Emission, Heard, Profile, PsnReuse, Retries, Stall, StallCause};
+pub use emission::{
+    ALL_RESENDS, Emission, Heard, Profile, PsnReuse, Retries, Stall, StallCause, TIMEOUTS_TO_GIVE_UP,
+};
 pub use expiry::Waiting;
 use ibwatch_common::layout::{FLOW_SLOTS, FlowKey, Transport};
 pub use per_flow::PerFlow;

@@ -22,7 +22,9 @@ pub use sizes::Sizes;
 
 use super::requests::{Request, Requests, Response};
 use crate::{
-    analysis::flows::{Emission, FlowId, Heard, Retries, Stall, StallCause},
+    analysis::flows::{
+        ALL_RESENDS, Emission, FlowId, Heard, Retries, Stall, StallCause, TIMEOUTS_TO_GIVE_UP,
+    },
     model::{
         Moment, Span,
         time::{MILLISECOND, SECOND},
@@ -36,8 +38,7 @@ const DOUBTFUL_ANSWERS: u32 = 3;
 
 /// A success is reported after this long at the latest, while the rules still have the stall in mind.
 const LONGEST_DOUBT: u64 = 30 * SECOND;
-/// A requester that has resent this often in vain, and then not for this long, had given up.
-const ALL_RESENDS: u32 = 6;
+/// A requester that has made all its resends in vain, and then none for this long, had given up.
 const GIVEN_UP: u64 = 20 * SECOND;
 
 /// The path MTU on an Ethernet link of 1,500 bytes.
@@ -104,7 +105,7 @@ impl Health {
                 _ => resent.payload.into(),
             },
             assumes_mtu: resent.operation == Operation::Read && mtu.is_none(),
-            is_tail: !Opcode(record.opcode).shape().first,
+            is_tail: !resent.has_first,
             partition_key: record.partition_key,
             was_late: self.late.take() == Some(record.psn),
         };
@@ -229,7 +230,7 @@ impl Health {
         let trouble = self.trouble.as_ref().filter(|trouble| trouble.rewinds.is_empty());
         trouble.and_then(|trouble| trouble.recovery.as_ref()).is_some_and(|recovery| {
             recovery.resends >= ALL_RESENDS
-                && now.age_of(recovery.span.last) > GIVEN_UP.max(4 * recovery.timeout)
+                && now.age_of(recovery.span.last) > GIVEN_UP.max(TIMEOUTS_TO_GIVE_UP * recovery.timeout)
         })
     }
 
