@@ -67,11 +67,7 @@ impl Fabric {
     }
 
     fn with_driver(driver: &str) -> Self {
-        static TURN: Mutex<()> = Mutex::new(());
-        static PREPARED: Once = Once::new();
-        let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-        PREPARED.call_once(prepare_guest);
-        let fabric = Self { _turn: turn };
+        let fabric = Self { _turn: take_turn() };
 
         run(&format!("ip link add {} up type veth peer name {}", CLIENT.interface, SERVER.interface));
         run(&format!("ip link set {} up", SERVER.interface));
@@ -134,6 +130,15 @@ impl Host {
         let counters = format!("/sys/class/net/{}/statistics", self.interface);
         read_number(&format!("{counters}/tx_bytes")) / read_number(&format!("{counters}/tx_packets"))
     }
+}
+
+/// The right to rewire the guest's network.
+pub fn take_turn() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    static PREPARED: Once = Once::new();
+    let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    PREPARED.call_once(prepare_guest);
+    turn
 }
 
 fn prepare_guest() {

@@ -5,6 +5,7 @@
 
 mod applications;
 mod atomics;
+mod cluster;
 mod connections;
 mod fabric;
 mod faults;
@@ -13,6 +14,7 @@ mod host_devices;
 mod iwarp;
 mod latency;
 mod metrics;
+mod ranks;
 mod shell;
 #[path = "../support/watcher.rs"]
 mod watcher;
