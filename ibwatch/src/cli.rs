@@ -14,8 +14,8 @@ use ibwatch_common::{
 use ipnet::IpNet;
 
 use crate::{
-    model::{EventType, QpFilter, finding::Kind},
-    source::live::Hook,
+    model::{EventType, QpFilter, finding::Kind, names::Names},
+    source::{live::Hook, names_file},
 };
 
 const EXAMPLES: &str = "\
@@ -119,8 +119,16 @@ pub struct Watch {
 #[derive(Debug, Args)]
 pub struct Filter {
     /// Keep only traffic to or from there; may be repeated
-    #[arg(long, value_name = "ADDR[/PREFIX]", value_parser = peer)]
+    #[arg(long = "peer", value_name = "ADDR[/PREFIX]|NAME")]
+    peer_words: Vec<String>,
+
+    /// What those stand for, once the names have been read.
+    #[arg(skip)]
     pub peer: Vec<Prefix>,
+
+    /// Names for addresses, in the format of /etc/hosts
+    #[arg(long, value_name = "FILE")]
+    names: Option<PathBuf>,
 
     /// Show only connections with this QP (decimal or 0x hex; on iWARP, the port) at either end; may be repeated
     #[arg(long, value_name = "[ADDR:]N", value_parser = qp)]
@@ -130,6 +138,22 @@ pub struct Filter {
 impl Filter {
     pub fn is_empty(&self) -> bool {
         self.peer.is_empty() && self.qp.is_empty()
+    }
+
+    /// Reads the names, and looks the peers up in them.
+    fn resolve(&mut self) -> anyhow::Result<()> {
+        if let Some(path) = &self.names {
+            names_file::read(path)?.install();
+        }
+        for word in &self.peer_words {
+            match peers(word, Names::installed()) {
+                Ok(prefixes) => self.peer.extend(prefixes),
+                Err(cause) => Cli::command()
+                    .error(ErrorKind::InvalidValue, format!("invalid value '{word}' for '--peer': {cause}"))
+                    .exit(),
+            }
+        }
+        Ok(())
     }
 }
 
@@ -164,13 +188,14 @@ pub enum DecodeOutput {
 }
 
 /// Exits with status 2 on bad usage.
-pub fn parse() -> Cli {
-    let cli = Cli::parse();
-    let filter = match &cli.command {
-        Some(Command::Demo(watch)) => &watch.filter,
-        Some(Command::Decode(decode)) => &decode.filter,
-        _ => &cli.watch.filter,
+pub fn parse() -> anyhow::Result<Cli> {
+    let mut cli = Cli::parse();
+    let filter = match &mut cli.command {
+        Some(Command::Demo(watch)) => &mut watch.filter,
+        Some(Command::Decode(decode)) => &mut decode.filter,
+        _ => &mut cli.watch.filter,
     };
+    filter.resolve()?;
     for (flag, given, limit) in
         [("--peer", filter.peer.len(), PEER_LIMIT), ("--iface", cli.iface.len(), INTERFACE_LIMIT)]
     {
@@ -180,7 +205,7 @@ pub fn parse() -> Cli {
                 .exit();
         }
     }
-    cli
+    Ok(cli)
 }
 
 /// A bare number is in seconds.
@@ -217,6 +242,25 @@ fn address(text: &str) -> Result<Address, String> {
     }
     let address = text.trim_start_matches('[').trim_end_matches(']').parse::<IpAddr>();
     address.map(Address::from).map_err(|_| "expected an IP address, a GID, or lid:N".to_owned())
+}
+
+/// A name stands for all its addresses.
+fn peers(text: &str, names: Option<&Names>) -> Result<Vec<Prefix>, String> {
+    match (peer(text), names.map(|names| names.addresses(text))) {
+        (Ok(prefix), _) => Ok(vec![prefix]),
+        (Err(cause), _) if text.contains('/') => Err(cause),
+        (Err(cause), None) => {
+            Err(format!("{cause}; a name needs --names FILE, since ibwatch does not ask DNS"))
+        }
+        (Err(_), Some(found)) if found.is_empty() => {
+            Err("it is no address, and no name in the file of --names".into())
+        }
+        (Err(_), Some(found)) if found.len() > PEER_LIMIT => Err(format!(
+            "it has {} addresses, and at most {PEER_LIMIT} can be kept; give a prefix",
+            found.len()
+        )),
+        (Err(_), Some(found)) => Ok(found.into_iter().map(|address| Prefix::new(address, 0)).collect()),
+    }
 }
 
 fn peer(text: &str) -> Result<Prefix, String> {

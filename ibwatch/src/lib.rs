@@ -27,7 +27,7 @@ use std::{io, process::ExitCode};
 #[must_use]
 pub fn main() -> ExitCode {
     diagnostics::install();
-    match commands::run(cli::parse()) {
+    match cli::parse().and_then(commands::run) {
         Ok(()) => ExitCode::SUCCESS,
         // Whoever read the output has all that they wanted.
         Err(error)

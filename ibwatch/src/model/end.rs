@@ -9,6 +9,8 @@ use ibwatch_common::{
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
+use super::{Name, names::Names};
+
 /// One end of a connection, as far as it is known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(from = "EndKeys", into = "EndKeys")]
@@ -67,16 +69,27 @@ impl fmt::Display for End {
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 enum EndKeys {
-    Port { address: Address, port: u16 },
-    Qp { address: Address, qp: Option<u32> },
+    Port {
+        address: Address,
+        port: u16,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        name: Option<Name>,
+    },
+    Qp {
+        address: Address,
+        qp: Option<u32>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        name: Option<Name>,
+    },
 }
 
 impl From<End> for EndKeys {
     fn from(End { address, number }: End) -> Self {
+        let name = Names::installed().and_then(|names| names.name(address)).map(Name::from);
         match number {
-            Number::Unknown => Self::Qp { address, qp: None },
-            Number::Qp(qp) => Self::Qp { address, qp: Some(qp) },
-            Number::Port(port) => Self::Port { address, port },
+            Number::Unknown => Self::Qp { address, qp: None, name },
+            Number::Qp(qp) => Self::Qp { address, qp: Some(qp), name },
+            Number::Port(port) => Self::Port { address, port, name },
         }
     }
 }
@@ -84,8 +97,10 @@ impl From<End> for EndKeys {
 impl From<EndKeys> for End {
     fn from(keys: EndKeys) -> Self {
         match keys {
-            EndKeys::Port { address, port } => Self { address, number: Number::Port(port) },
-            EndKeys::Qp { address, qp } => Self { address, number: qp.map_or(Number::Unknown, Number::Qp) },
+            EndKeys::Port { address, port, .. } => Self { address, number: Number::Port(port) },
+            EndKeys::Qp { address, qp, .. } => {
+                Self { address, number: qp.map_or(Number::Unknown, Number::Qp) }
+            }
         }
     }
 }

@@ -11,6 +11,7 @@ mod input;
 mod limit;
 pub mod log;
 pub mod management;
+pub mod names;
 mod snapshot;
 mod table;
 mod terminate;

@@ -6,6 +6,7 @@ pub mod demo;
 pub mod host;
 pub mod live;
 mod merge;
+pub mod names_file;
 pub mod netlink;
 pub mod replay;
 pub mod sysfs;

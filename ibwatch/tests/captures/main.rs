@@ -17,6 +17,7 @@ mod lab;
 mod limits;
 mod management;
 mod metric_labels;
+mod names;
 mod pairing;
 mod recorder;
 mod released;

@@ -16,7 +16,7 @@ use ibwatch_common::{
 pub use mad::Ended;
 use serde::Serialize;
 
-use super::{json::write_line, text::time_of_day};
+use super::{json::write_line, text::time_of_day, wording::named};
 use crate::model::{End, Moment};
 
 /// What the step made of a frame.
@@ -87,11 +87,10 @@ impl Decoded {
     pub fn write_text(&self, out: &mut Vec<u8>) -> io::Result<()> {
         writeln!(
             out,
-            "{:>6}  {}  {} → {}  {}",
+            "{:>6}  {}  {}  {}",
             self.number,
             time_of_day(self.at.timestamp()),
-            self.from,
-            self.to,
+            named(format!("{} → {}", self.from, self.to)),
             self.summary
         )?;
         self.headers.iter().try_for_each(|header| write!(out, "{header}"))

@@ -35,6 +35,7 @@ pub fn describe(event: &EventKind) -> Description {
             (wording::label(finding), format!("{}: {}", finding.kind(), words.message))
         }
     };
+    let text = if matches!(event, EventKind::Finding(_)) { text } else { wording::named(text) };
     Description { label, text, hint }
 }
 

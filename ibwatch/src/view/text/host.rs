@@ -9,7 +9,7 @@ use crate::{
         host::{PortCounter, PortFigures, QueuePair},
     },
     units,
-    view::wording::known,
+    view::wording::{known, named},
 };
 
 const PORT_ROWS: usize = 16;
@@ -84,7 +84,7 @@ fn queue_pair_row(qp: &QueuePair) -> Vec<String> {
     vec![
         format!("{} qp {}", qp.device, qp.qp),
         known(qp.owner.as_ref()),
-        qp.peer.to_string(),
+        named(qp.peer.to_string()),
         known(if qp.closed { Some("closed") } else { qp.state.map(<&str>::from) }),
         known(qp.gid_index),
         known(qp.traffic_class),

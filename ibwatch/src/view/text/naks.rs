@@ -7,6 +7,7 @@ use ibwatch_common::wire::{Address, transport::Nak};
 use crate::{
     model::{End, Moment, NakEvent, Span, time::SECOND},
     units::{count, duration},
+    view::wording::named,
 };
 
 /// For each kind of NAK, while it keeps coming: how many pairs of hosts are told apart, how many
@@ -99,7 +100,8 @@ fn describe(kind: Nak, hosts: Hosts, number: u64, span: Span) -> String {
         Nak::Access => "more access NAK",
         Nak::Operational => "more operational NAK",
     };
-    let hosts = hosts.map_or("between other hosts".to_owned(), |[from, to]| format!("from {from} to {to}"));
+    let hosts =
+        hosts.map_or("between other hosts".to_owned(), |[from, to]| named(format!("from {from} to {to}")));
     let length = span.last.age_of(span.first);
     let within = if length == 0 { String::new() } else { format!(" in {}", duration(length)) };
     format!("{} {hosts}{within}", count(number, noun))

@@ -10,7 +10,7 @@ use ibwatch_common::{
 use crate::{
     model::{End, Number, Row, Snapshot, TrafficStats},
     units::{self, per_second},
-    view::wording::{UNKNOWN, atomic_target, latencies, latency},
+    view::wording::{UNKNOWN, atomic_target, host, latencies, latency},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,7 +74,7 @@ pub fn traffic(snapshot: &Snapshot, amounts: Amounts, limits: (usize, usize)) ->
     let is_mixed = peers.iter().any(|peer| peer.protocol != peers[0].protocol);
     let mut rows = Vec::new();
     for peer in peers.iter().take(limits.0) {
-        let mut names = peer.ends.map(|end| end.address.to_string());
+        let mut names = peer.ends.map(|end| host(end.address));
         if let Some(protocol) = peer.protocol.filter(|_| is_mixed) {
             names[1] = format!("{} ({})", names[1], protocol.name());
         }
@@ -136,7 +136,7 @@ pub fn hot_addresses(snapshot: &Snapshot, limit: usize) -> Option<String> {
             if hot.cmp_swaps == 0 { UNKNOWN.to_owned() } else { units::percent(hot.failed, hot.cmp_swaps) };
         let mut row = vec![
             atomic_target(hot, &snapshot.hot_addresses),
-            hot.responder.to_string(),
+            host(hot.responder),
             hot.count.to_string(),
             failed,
             hot.requesters.len().to_string(),

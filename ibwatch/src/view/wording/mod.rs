@@ -2,6 +2,7 @@
 
 mod display;
 mod findings;
+mod names;
 
 use crate::{
     model::{
@@ -10,7 +11,13 @@ use crate::{
     },
     units,
 };
-pub use findings::{Words, finding};
+pub use findings::Words;
+pub use names::{host, introduced, named};
+
+pub fn finding(finding: &Finding) -> Words {
+    let Words { message, hint } = findings::finding(finding);
+    Words { message: introduced(message), hint: named(hint) }
+}
 
 /// What stands for a figure that is not known.
 pub const UNKNOWN: &str = "-";

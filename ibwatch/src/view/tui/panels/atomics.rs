@@ -18,7 +18,7 @@ use crate::{
             state::{Scope, State},
             theme,
         },
-        wording::{UNKNOWN, atomic_target, latencies},
+        wording::{self, UNKNOWN, atomic_target, latencies},
     },
 };
 
@@ -46,11 +46,12 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, figures: Figures<'_>, state: &mut
     let Some(hot) = listing.draw(frame, top, state.cursor()) else { return };
     state.selected = Some(Scope([hot.responder; 2]));
 
-    let title = format!("{} on {}, key {:#x}", Hex(hot.remote_address), hot.responder, hot.rkey);
+    let title =
+        format!("{} on {}, key {:#x}", Hex(hot.remote_address), wording::host(hot.responder), hot.rkey);
     let panel = theme::padded(theme::panel_with(&title, "since the start"));
     let [left, right] = Layout::horizontal([Fill(1); 2]).spacing(2).areas(panel.inner(bottom));
     frame.render_widget(panel, bottom);
-    let requesters = hot.requesters.iter().map(|end| Line::from(end.to_string()));
+    let requesters = hot.requesters.iter().map(|end| Line::from(wording::named(end.to_string())));
     let lines: Vec<_> = std::iter::once(Line::styled("REQUESTERS", theme::FAINT)).chain(requesters).collect();
     frame.render_widget(Paragraph::new(lines), left);
     histogram::draw(frame, right, &hot.latency);
@@ -61,7 +62,7 @@ fn item<'a>(hot: &'a HotAddress, figures: Figures<'_>) -> Item<&'a HotAddress> {
     let count = if figures.are_totals { hot.count } else { hot.interval_count };
     let cells = [
         atomic_target(hot, &figures.snapshot.hot_addresses),
-        hot.responder.to_string(),
+        wording::host(hot.responder),
         figures.count(count),
         units::number(hot.count as f64),
         if hot.cmp_swaps == 0 { UNKNOWN.to_owned() } else { units::percent(hot.failed, hot.cmp_swaps) },

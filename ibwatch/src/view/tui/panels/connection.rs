@@ -17,13 +17,13 @@ use crate::{
     units,
     view::{
         tui::{figures::troubles, theme},
-        wording::UNKNOWN,
+        wording::{UNKNOWN, introduced},
     },
 };
 
 pub fn draw(frame: &mut Frame<'_>, area: Rect, row: &Row, owners: Option<String>) {
     let (total, [host, peer]) = (&row.total, row.ends);
-    let panel = theme::padded(theme::panel_with(&format!("{host} → {peer}"), "since the start"));
+    let panel = theme::padded(theme::panel_with(&introduced(format!("{host} → {peer}")), "since the start"));
     let columns = Layout::horizontal([Length(operations::WIDTH - 2), Fill(1)]).spacing(2);
     let [left, right] = columns.areas(panel.inner(area));
     let kinds = operations::seen(total).count() as u16;

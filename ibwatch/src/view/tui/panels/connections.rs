@@ -11,7 +11,7 @@ use crate::{
             listing::{Column, Item, Listing},
             state::{Scope, State},
         },
-        wording::{UNKNOWN, latencies},
+        wording::{self, UNKNOWN, latencies},
     },
 };
 
@@ -42,7 +42,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, figures: Figures<'_>, state: &mut
         Column::prose("TROUBLE"),
     ];
     let listing = Listing {
-        title: &title,
+        title: &wording::named(title),
         order: &format!("by {}", state.order),
         columns: &columns,
         items: rows.iter().map(|traffic| item(traffic, figures, &owners)).collect(),
@@ -67,9 +67,9 @@ fn item<'a>(traffic: &Traffic<'a>, figures: Figures<'_>, owners: &Owners<'_>) ->
     let Traffic { row, sum, finding } = traffic;
     let ([host, peer], [p50, p99]) = (row.ends, latencies(sum.overall_latency().percentiles()));
     let cells = [
-        host.address.to_string(),
+        wording::host(host.address),
         number(host),
-        peer.address.to_string(),
+        wording::host(peer.address),
         number(peer),
         owners.of(row).unwrap_or(UNKNOWN.to_owned()),
         figures.bytes(sum),

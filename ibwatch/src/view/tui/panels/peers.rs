@@ -11,7 +11,7 @@ use crate::{
             listing::{Column, Item, Listing},
             state::{Scope, State},
         },
-        wording::{UNKNOWN, latencies},
+        wording::{UNKNOWN, host, latencies},
     },
 };
 
@@ -59,8 +59,8 @@ fn item(peer: &Traffic<'_>, figures: Figures<'_>) -> Item<Scope> {
     let (hosts, [p50, p99]) =
         (row.ends.map(|end| end.address), latencies(sum.overall_latency().percentiles()));
     let cells = [
-        hosts[0].to_string(),
-        hosts[1].to_string(),
+        host(hosts[0]),
+        host(hosts[1]),
         row.protocol.map_or(UNKNOWN, Protocol::name).to_owned(),
         figures.bytes(sum),
         figures.bytes(&row.directions[0]),

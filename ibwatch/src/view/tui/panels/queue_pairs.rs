@@ -59,7 +59,7 @@ fn item(qp: &QueuePair) -> Item<&QueuePair> {
         qp.qp.to_string().into(),
         state,
         known(qp.owner.as_ref().map(super::owners::brief)),
-        known(qp.peer.address),
+        known(qp.peer.address.map(wording::host)),
         known(qp.peer.qp),
         known(qp.gid_index),
         known(qp.traffic_class),
