@@ -44,6 +44,16 @@ pub enum Fault {
     Stopped { host: usize, at: u64 },
     /// The application posts `delay` later in each step.
     Slow { host: usize, at: u64, delay: u64 },
+    /// The rank of a job computes for `percent` of its usual time.
+    Straggler { host: usize, at: u64, percent: u64 },
+    /// Frames to the host take `delay` longer, behind the point of capture.
+    SlowPath { host: usize, at: u64, delay: u64 },
+    /// The host's link loses frames to it, and with `both_ways` also those from it.
+    Lossy { host: usize, at: u64, per_mille: u32, both_ways: bool },
+    /// The switch port before the host queues `buffer` bytes, and drops what does not fit.
+    Incast { host: usize, at: u64, buffer: u64 },
+    /// Frames between the host and those outside its /24 are seen, but not delivered.
+    Partitioned { host: usize, at: u64 },
     /// Frames longer than `above` bytes are dropped: all, or those to one host.
     BlackHole { above: usize, place: Place, towards: Option<usize> },
     /// The job ends, and `pause` later runs again from its first step, on the same QP numbers and
@@ -52,12 +62,46 @@ pub enum Fault {
     Restart { at: u64, pause: u64, mid_message: bool },
 }
 
+/// What an operator would call a fault of one host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FaultKind {
+    Dead,
+    Stopped,
+    Straggler,
+    SlowPath,
+    Lossy,
+    /// One outage or more.
+    Flapping,
+    Incast,
+    Partitioned,
+}
+
 impl Fault {
+    /// Its kind and when it begins, if it is a fault of one host.
+    pub(super) fn onset(self) -> Option<(FaultKind, u64)> {
+        Some(match self {
+            Self::Dead { at, .. } => (FaultKind::Dead, at),
+            Self::Stopped { at, .. } => (FaultKind::Stopped, at),
+            Self::Slow { at, .. } | Self::Straggler { at, .. } => (FaultKind::Straggler, at),
+            Self::SlowPath { at, .. } => (FaultKind::SlowPath, at),
+            Self::Lossy { at, .. } => (FaultKind::Lossy, at),
+            Self::Outage { at, .. } => (FaultKind::Flapping, at),
+            Self::Incast { at, .. } => (FaultKind::Incast, at),
+            Self::Partitioned { at, .. } => (FaultKind::Partitioned, at),
+            Self::BlackHole { .. } | Self::Restart { .. } => return None,
+        })
+    }
+
     pub(super) fn culprit(self) -> Option<usize> {
         match self {
             Self::Dead { host, .. }
             | Self::Outage { host, .. }
             | Self::Stopped { host, .. }
+            | Self::Straggler { host, .. }
+            | Self::SlowPath { host, .. }
+            | Self::Lossy { host, .. }
+            | Self::Incast { host, .. }
+            | Self::Partitioned { host, .. }
             | Self::Slow { host, .. } => Some(host),
             Self::BlackHole { place, towards, .. } => towards.filter(|_| place != Place::Capture),
             Self::Restart { .. } => None,
@@ -85,6 +129,13 @@ impl Fault {
         match self {
             Self::Slow { host, at, delay } if host == victim && at <= now => delay,
             _ => 0,
+        }
+    }
+
+    pub(super) fn compute_time(self, victim: usize, now: u64, usual: u64) -> u64 {
+        match self {
+            Self::Straggler { host, at, percent } if host == victim && at <= now => usual * percent / 100,
+            _ => usual,
         }
     }
 

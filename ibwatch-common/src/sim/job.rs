@@ -1,43 +1,83 @@
-//! A host's part in the job: when it may begin its next step.
+//! Jobs that compute and communicate in turn, as plain data.
 
 use alloc::vec::Vec;
+use core::ops::Range;
 
-use super::scenario::Workload;
-
-#[derive(Default)]
-pub struct Rank {
-    /// Connections.
-    pub outgoing: Vec<usize>,
-    pub incoming: Vec<usize>,
-    /// Whether a period has passed since it began its last step.
-    pub due: bool,
-    /// Steps begun.
-    steps: u64,
-    /// Connections that have yet to post, or to deliver, the messages of its last step.
-    awaited: usize,
+/// One rank runs on each of its hosts. A rank goes on only when the data that it needs has arrived.
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub hosts: Range<usize>,
+    pub pattern: Pattern,
+    pub steps: u64,
+    /// The least time that a rank computes in a step.
+    pub compute: u64,
+    /// Each rank takes up to this much longer in all its steps, and up to as much again in each one.
+    pub noise: u64,
+    /// In about one of this many steps, a rank takes two to four times as long.
+    pub hiccup_every: Option<u64>,
+    /// Bytes in a message of data.
+    pub size: u32,
+    pub ramp_up: RampUp,
+    pub checkpoints: Vec<Checkpoint>,
 }
 
-impl Rank {
-    /// Begins a step if it can. `delivered` counts the messages that have arrived on a connection.
-    pub fn begin_step(&mut self, workload: &Workload, delivered: impl Fn(usize) -> u64) -> bool {
-        if !self.due || self.steps == workload.steps || self.awaited > 0 {
-            return false;
+impl Job {
+    /// With no noise, ramp-up or checkpoint.
+    pub fn new(hosts: Range<usize>, pattern: Pattern, steps: u64, compute: u64) -> Self {
+        Self {
+            hosts,
+            pattern,
+            steps,
+            compute,
+            noise: 0,
+            hiccup_every: None,
+            size: 1024,
+            ramp_up: RampUp::default(),
+            checkpoints: Vec::new(),
         }
-        (self.steps, self.due) = (self.steps + 1, false);
-        if workload.collective {
-            let behind = self.incoming.iter().filter(|&&id| delivered(id) < self.steps * workload.messages);
-            self.awaited = self.outgoing.len() + behind.count();
-        }
-        true
     }
+}
 
-    pub fn posted(&mut self, workload: &Workload) {
-        self.awaited -= usize::from(workload.collective);
-    }
+/// What the ranks exchange in a step. Where requests go both ways, they share a pair of QPs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pattern {
+    /// As NCCL does it. In each round a rank writes a clear-to-send to the rank before it, and
+    /// writes its data to the rank after it once it has that rank's clear-to-send.
+    Ring { rounds: u64 },
+    /// Each rank writes to all others at once.
+    AllToAll,
+    /// In round `k`, ranks whose numbers differ in bit `k` swap sends. Needs a power of two of them.
+    RecursiveDoubling,
+    /// The others write to the first host. When it has heard from all, it computes for `update`,
+    /// and writes to each.
+    ParameterServer { update: u64 },
+    /// The first hosts are servers. The others wait for nobody: each thinks for a random time, of
+    /// about `compute`, and then writes to a server or reads from it. The last `idle` clients make
+    /// one request only, and the `leaving` before those end at a random step.
+    Storage { servers: usize, idle: usize, leaving: usize },
+}
 
-    /// The count of messages that have arrived on a connection went from `before` to `after`.
-    pub fn delivered(&mut self, workload: &Workload, before: u64, after: u64) {
-        let needed = self.steps * workload.messages;
-        self.awaited -= usize::from(workload.collective && before < needed && needed <= after);
-    }
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RampUp {
+    /// Each rank starts at a random time up to this. Two ranks connect once both have started.
+    pub joining: u64,
+    /// In so many first steps, each rank takes two to four times as long.
+    pub slow_steps: u64,
+}
+
+/// All ranks pause together, between barriers that do not use RDMA.
+#[derive(Clone, Copy, Debug)]
+pub struct Checkpoint {
+    /// How many steps come before it.
+    pub after: u64,
+    pub pause: u64,
+    pub writers: Writers,
+}
+
+/// Who writes during a checkpoint, to a host outside the job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Writers {
+    Nobody,
+    FirstRank { storage: usize },
+    All { storage: usize },
 }

@@ -3,7 +3,6 @@
 
 use alloc::vec::Vec;
 
-use super::scenario::Workload;
 use crate::wire::Operation;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,6 +16,7 @@ pub struct Message {
     pub end: u64,
 }
 
+#[derive(Clone)]
 pub struct Messages {
     cycle: Vec<Message>,
     psns_per_cycle: u64,
@@ -24,21 +24,21 @@ pub struct Messages {
 }
 
 impl Messages {
-    pub fn new(workload: &Workload) -> Self {
-        assert!(!workload.operations.is_empty(), "the workload needs an operation");
+    pub fn new(operations: &[Operation], size: u32, mtu: u32) -> Self {
+        assert!(!operations.is_empty(), "the workload needs an operation");
         let mut end = 0;
         let message = |(index, &operation)| {
             let size = match operation {
-                Operation::Write | Operation::Send | Operation::Read => workload.size,
+                Operation::Write | Operation::Send | Operation::Read => size,
                 Operation::FetchAdd => 8,
                 _ => panic!("{operation:?} is not simulated"),
             };
             let start = end;
-            end += u64::from(size.div_ceil(workload.mtu).max(1));
+            end += u64::from(size.div_ceil(mtu).max(1));
             Message { index, operation, size, start, end }
         };
-        let cycle = (0..).zip(&workload.operations).map(message).collect();
-        Self { cycle, psns_per_cycle: end, mtu: workload.mtu }
+        let cycle = (0..).zip(operations).map(message).collect();
+        Self { cycle, psns_per_cycle: end, mtu }
     }
 
     pub fn at(&self, psn: u64) -> Message {
@@ -50,6 +50,11 @@ impl Messages {
             end: message.end + psn - offset,
             ..message
         }
+    }
+
+    /// Of the message that `index` others came before.
+    pub fn operation(&self, index: u64) -> Operation {
+        self.cycle[(index % self.cycle.len() as u64) as usize].operation
     }
 
     /// The bytes of a message that come before a PSN of it.

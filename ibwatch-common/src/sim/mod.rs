@@ -14,10 +14,13 @@ mod network;
 mod observer;
 mod packet;
 mod ports;
+mod program;
 mod queue;
+mod rank;
 mod requester;
 mod responder;
 mod scenario;
+mod seeded;
 mod simulator;
 #[cfg(test)]
 mod tests;
@@ -25,11 +28,13 @@ mod topology;
 mod truth;
 
 pub use encode::Frame;
-pub use fault::{Fault, Loss, Place, Traffic};
+pub use fault::{Fault, FaultKind, Loss, Place, Traffic};
+pub use job::{Checkpoint, Job, Pattern, RampUp, Writers};
 pub use scenario::{
     Acks, FirstPsn, MICROSECOND, MILLISECOND, Recovery, Retry, SECOND, Scenario, SourcePorts, Topology,
     Workload,
 };
+pub use seeded::SeededJob;
 pub use simulator::Simulator;
 pub use topology::{Endpoint, Pair, address};
-pub use truth::{GaveUp, Latencies, Operations, Truth};
+pub use truth::{Cause, GaveUp, Latencies, Operations, Step, Truth};

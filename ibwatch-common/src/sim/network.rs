@@ -42,12 +42,61 @@ pub fn drops(scenario: &Scenario, at: Place, packet: &Packet, pair: &Pair, now: 
         (Fault::BlackHole { above, place, towards }, _) => {
             applies(place, towards) && usize::from(packet.length) > above
         }
+        (Fault::Lossy { host, at: since, per_mille, both_ways }, _) => {
+            let on_link =
+                applies(Place::Behind, Some(host)) || both_ways && at == Place::Before && from.host == host;
+            on_link && since <= now && rng.u32(..1000) < per_mille
+        }
+        (Fault::Partitioned { host, at: since }, Place::Behind) => {
+            let routed = from.address.octets()[..3] != to.address.octets()[..3];
+            routed && since <= now && (from.host == host || to.host == host)
+        }
         (_, Place::Before) => fault.disconnects(from.host, now),
         (_, Place::Behind) => fault.disconnects(to.host, now),
         (_, Place::Capture) => false,
     });
     let mut losses = scenario.losses.iter().filter(|loss| applies(loss.place, loss.towards));
     by_fault || losses.any(|loss| loss.traffic != spared && rng.f64() < loss.probability)
+}
+
+/// The last stretch of the way to one host.
+#[derive(Default)]
+pub struct Downlink {
+    /// No later packet arrives before this.
+    busy_until: u64,
+}
+
+impl Downlink {
+    /// When a packet arrives that an idle path would deliver at `time`, unless the queue is full.
+    pub fn arrival(
+        &mut self,
+        scenario: &Scenario,
+        to: usize,
+        packet: &Packet,
+        time: u64,
+        rng: &mut Rng,
+    ) -> Option<u64> {
+        let (mut arrival, mut capacity) = (time, None);
+        for &fault in &scenario.faults {
+            match fault {
+                Fault::SlowPath { host, at, delay } if host == to && at <= time => arrival += delay,
+                Fault::Incast { host, at, buffer } if host == to && at <= time => capacity = Some(buffer),
+                _ => {}
+            }
+        }
+        if let Some(capacity) = capacity {
+            let queued = self.busy_until.saturating_sub(arrival) * scenario.gigabits_per_second / 8;
+            if queued > capacity && !matches!(packet.body, Body::Cm { .. }) {
+                return None;
+            }
+            arrival = arrival.max(self.busy_until) + serialisation_time(scenario, packet.length);
+        } else if scenario.delay_noise > 0 {
+            let most = scenario.delay_noise * if rng.u8(..200) == 0 { 20 } else { 1 };
+            arrival = (arrival + rng.u64(..=most)).max(self.busy_until);
+        }
+        self.busy_until = arrival;
+        Some(arrival)
+    }
 }
 
 /// Keeps the reordering of one connection's requests within a depth.

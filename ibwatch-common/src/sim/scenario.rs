@@ -3,7 +3,10 @@
 use alloc::{vec, vec::Vec};
 use core::net::Ipv4Addr;
 
-use super::fault::{Fault, Loss};
+use super::{
+    fault::{Fault, Loss},
+    job::Job,
+};
 use crate::wire::Operation;
 
 pub const MICROSECOND: u64 = 1_000;
@@ -26,6 +29,9 @@ pub struct Scenario {
     /// Whether each QP counts its packets in the IP identification, or leaves it 0.
     pub ip_ids: bool,
     pub workload: Workload,
+    /// On disjoint hosts. If there are any, they take the place of the topology, and of the workload
+    /// but for its `mtu` and `in_flight`.
+    pub jobs: Vec<Job>,
     pub recovery: Recovery,
     pub acks: Acks,
     pub retry: Retry,
@@ -33,7 +39,10 @@ pub struct Scenario {
     pub requester_delay: u64,
     /// One way. The round trip seen at the point is twice this, plus the time to send the response.
     pub responder_delay: u64,
-    /// The rate at which each host sends. The fabric itself never queues.
+    /// Behind the point of capture a frame takes up to this much longer, and one in 200 up to
+    /// twenty times as much. None overtakes another.
+    pub delay_noise: u64,
+    /// The rate at which each host sends. The fabric queues only for a [`Fault::Incast`].
     pub gigabits_per_second: u64,
     pub losses: Vec<Loss>,
     pub faults: Vec<Fault>,
@@ -53,11 +62,13 @@ impl Default for Scenario {
             source_ports: SourcePorts::Derived,
             ip_ids: true,
             workload: Workload::default(),
+            jobs: Vec::new(),
             recovery: Recovery::GoBackN,
             acks: Acks::EveryMessage,
             retry: Retry::default(),
             requester_delay: MICROSECOND,
             responder_delay: 5 * MICROSECOND,
+            delay_noise: 0,
             gigabits_per_second: 100,
             losses: Vec::new(),
             faults: Vec::new(),

@@ -1,20 +1,24 @@
 //! The event loop, which joins applications, NICs and the network.
 
+mod process;
+
 use alloc::{collections::VecDeque, vec::Vec};
 use core::mem;
 
 use fastrand::Rng;
 
+use self::process::Process;
 use super::{
     encode::{self, Frame},
     fault::{Fault, Place},
-    job::Rank,
     message::Messages,
-    network::{self, Spray},
+    network::{self, Downlink, Spray},
     observer::Observer,
     packet::{Body, Cm, Packet, Request, Response},
     ports::Labeller,
+    program::Programs,
     queue::Queue,
+    rank::Rank,
     requester::Requester,
     responder::Responder,
     scenario::{Recovery, Scenario, SourcePorts},
@@ -26,7 +30,6 @@ use crate::wire::transport::{LARGEST_MTU, SMALLEST_MTU};
 /// The frames at the point of capture, in order of time.
 pub struct Simulator {
     scenario: Scenario,
-    messages: Messages,
     rng: Rng,
     now: u64,
     events: Queue<Event>,
@@ -43,6 +46,8 @@ pub struct Simulator {
 enum Event {
     StepDue { host: usize },
     Post { connection: usize },
+    Resume { host: usize },
+    Established { host: usize },
     LinkFree { host: usize },
     AtCapture(Packet),
     AtReceiver(Packet),
@@ -54,6 +59,8 @@ enum Event {
 #[derive(Default)]
 struct Host {
     rank: Rank,
+    process: Process,
+    downlink: Downlink,
     /// Connections that may have a request to send. They take turns, a packet at a time.
     ready: VecDeque<usize>,
     /// When the link will have sent all that it was given.
@@ -63,6 +70,13 @@ struct Host {
 
 struct Connection {
     pair: Pair,
+    /// The connection that uses the same QPs the other way round.
+    reverse: Option<usize>,
+    messages: Messages,
+    /// Whether a job may post on it.
+    established: bool,
+    /// Messages that a job has taken from the responder.
+    received: u64,
     requester: Requester,
     responder: Responder,
     forward: Labeller,
@@ -84,14 +98,16 @@ impl Scenario {
         assert!(mtu.is_power_of_two() && (SMALLEST_MTU..=LARGEST_MTU).contains(&mtu), "{mtu} is not an MTU");
         assert!(self.workload.in_flight > 0 && self.gigabits_per_second > 0, "nothing could be sent");
         let mut rng = Rng::with_seed(self.seed);
-        let truth = Truth::new(self, topology::connect(self, &mut rng));
+        let programs = (!self.jobs.is_empty()).then(|| Programs::new(self));
+        let links =
+            programs.as_ref().map_or_else(|| topology::links(self), |programs| programs.links.clone());
+        let truth = Truth::new(self, topology::connect(self, &links, &mut rng));
         assert!(
             truth.culprits.iter().all(|&host| host < self.hosts),
             "a fault names a host that does not exist"
         );
         let mut simulator = Simulator {
             scenario: self.clone(),
-            messages: Messages::new(&self.workload),
             rng,
             now: 0,
             events: Queue::new(),
@@ -102,7 +118,10 @@ impl Scenario {
             responses: Vec::new(),
             truth,
         };
-        simulator.launch();
+        match programs {
+            Some(programs) => simulator.launch_jobs(programs),
+            None => simulator.launch(),
+        }
         simulator
     }
 }
@@ -120,6 +139,8 @@ impl Iterator for Simulator {
                     self.try_step(host);
                 }
                 Event::Post { connection } => self.post(connection),
+                Event::Resume { host } => self.resume(host),
+                Event::Established { host } => self.advance(host),
                 Event::LinkFree { host } => self.send_request(host),
                 Event::AtCapture(packet) => {
                     if let Some(frame) = self.capture(packet) {
@@ -156,8 +177,8 @@ impl Simulator {
         self.truth
     }
 
-    /// Starts the job, with nothing left of an earlier run.
-    fn launch(&mut self) {
+    /// Makes the hosts and connections, with nothing left of an earlier run.
+    fn reset(&mut self, messages: impl Fn(usize) -> Messages) {
         self.events = Queue::new();
         self.hosts = (0..self.scenario.hosts).map(|_| Host::default()).collect();
         self.connections.clear();
@@ -166,6 +187,10 @@ impl Simulator {
             self.hosts[pair.responder.host].rank.incoming.push(id);
             self.connections.push(Connection {
                 pair,
+                reverse: None,
+                messages: messages(id),
+                established: false,
+                received: 0,
                 requester: Requester::default(),
                 responder: Responder::default(),
                 forward: Labeller::new(&self.scenario, &pair, &mut self.rng),
@@ -176,6 +201,29 @@ impl Simulator {
                 timer: None,
             });
         }
+    }
+
+    fn launch_jobs(&mut self, Programs { links, cycles, actions }: Programs) {
+        let restarts = self.scenario.faults.iter().any(|fault| matches!(fault, Fault::Restart { .. }));
+        assert!(!restarts, "only a uniform workload restarts");
+        let mtu = self.scenario.workload.mtu;
+        self.reset(|id| Messages::new(cycles[id].operations, cycles[id].size, mtu));
+        for (id, link) in links.iter().enumerate() {
+            if let Some(reverse) = link.reverse_of {
+                self.connections[id].reverse = Some(reverse);
+                self.connections[reverse].reverse = Some(id);
+            }
+        }
+        for (host, actions) in actions.into_iter().enumerate() {
+            self.spawn(host, actions);
+        }
+    }
+
+    /// Starts the uniform workload.
+    fn launch(&mut self) {
+        let workload = &self.scenario.workload;
+        let messages = Messages::new(&workload.operations, workload.size, workload.mtu);
+        self.reset(|_| messages.clone());
         for fault in &self.scenario.faults {
             if let Fault::Restart { at, pause, .. } = *fault
                 && at + pause > self.now
@@ -208,19 +256,21 @@ impl Simulator {
     }
 
     fn post(&mut self, id: usize) {
-        let Connection { pair, requester, .. } = &mut self.connections[id];
-        let (host, workload) = (pair.requester.host, &self.scenario.workload);
+        let Connection { pair, requester, .. } = &self.connections[id];
+        let host = pair.requester.host;
         if requester.stopped || self.scenario.faults.iter().any(|fault| fault.stops_posting(host, self.now)) {
             return;
         }
-        for _ in 0..workload.messages {
-            let operation = workload.operations[requester.posted as usize % workload.operations.len()];
-            self.truth.of_mut(operation).posted += 1;
-            requester.posted += 1;
-        }
-        self.hosts[host].rank.posted(workload);
+        (0..self.scenario.workload.messages).for_each(|_| self.post_message(id));
+        self.hosts[host].rank.posted(&self.scenario.workload);
         self.wake(id);
         self.try_step(host);
+    }
+
+    fn post_message(&mut self, id: usize) {
+        let Connection { requester, messages, .. } = &mut self.connections[id];
+        self.truth.of_mut(messages.operation(requester.posted)).posted += 1;
+        requester.posted += 1;
     }
 
     /// Gives a connection a turn on its host's link.
@@ -243,14 +293,14 @@ impl Simulator {
         // Responses go first, and may have taken the link since this was scheduled.
         while self.hosts[host].busy_until <= self.now {
             let Some(id) = self.hosts[host].ready.pop_front() else { return };
-            let Connection { requester, observer, ready, .. } = &mut self.connections[id];
-            let Some(request) = requester.send(self.now, &self.scenario, &self.messages) else {
+            let Connection { requester, observer, ready, messages, .. } = &mut self.connections[id];
+            let Some(request) = requester.send(self.now, &self.scenario, messages) else {
                 *ready = false;
                 continue;
             };
-            observer.sent(&request, &self.messages, &mut self.truth);
+            observer.sent(&request, messages, &mut self.truth);
             if self.scenario.faults.iter().any(|fault| fault.cuts_messages(self.now)) {
-                requester.stopped = !request.resent && request.psn == self.messages.at(request.psn).start;
+                requester.stopped = !request.resent && request.psn == messages.at(request.psn).start;
             }
             self.hosts[host].ready.push_back(id);
             self.transmit(id, Body::Request(request));
@@ -267,10 +317,10 @@ impl Simulator {
     }
 
     fn transmit(&mut self, id: usize, body: Body) {
-        let Connection { pair, forward, backward, spray, .. } = &mut self.connections[id];
-        let labeller = if body.is_from_requester() { forward } else { backward };
+        let labeller = labeller(&mut self.connections, id, body.is_from_requester());
         let (source_port, ip_id) = labeller.label(&self.scenario, &mut self.rng);
-        let length = encode::length(&body, &self.messages);
+        let Connection { pair, spray, messages, .. } = &mut self.connections[id];
+        let length = encode::length(&body, messages);
         let packet = Packet { connection: id, body, source_port, ip_id, length };
 
         let host = &mut self.hosts[network::ends(pair, &body).0.host];
@@ -290,9 +340,13 @@ impl Simulator {
     }
 
     fn capture(&mut self, packet: Packet) -> Option<Frame> {
-        let Connection { pair, observer, .. } = &mut self.connections[packet.connection];
+        let Connection { pair, observer, messages, .. } = &mut self.connections[packet.connection];
+        let to = network::ends(pair, &packet.body).1.host;
         let arrival = self.now + network::delays(&self.scenario, &packet.body).1;
-        if !network::drops(&self.scenario, Place::Behind, &packet, pair, arrival, &mut self.rng) {
+        if !network::drops(&self.scenario, Place::Behind, &packet, pair, arrival, &mut self.rng)
+            && let Some(arrival) =
+                self.hosts[to].downlink.arrival(&self.scenario, to, &packet, arrival, &mut self.rng)
+        {
             self.events.push(arrival, Event::AtReceiver(packet));
         }
         if network::drops(&self.scenario, Place::Capture, &packet, pair, self.now, &mut self.rng) {
@@ -305,7 +359,7 @@ impl Simulator {
             Body::Response(response) => observer.saw_response(response, self.now, &mut self.truth),
             Body::Cm { .. } => {}
         }
-        Some(encode::frame(&packet, self.now, pair, self.restarts, &self.scenario, &self.messages))
+        Some(encode::frame(&packet, self.now, pair, self.restarts, &self.scenario, messages))
     }
 
     fn deliver(&mut self, packet: &Packet) {
@@ -313,14 +367,17 @@ impl Simulator {
         match &packet.body {
             Body::Request(request) => self.deliver_request(id, request),
             Body::Response(response) => {
-                let Connection { requester, observer, .. } = &mut self.connections[id];
-                requester.receive(response, self.now, &self.scenario, &self.messages);
+                let Connection { pair, requester, observer, messages, .. } = &mut self.connections[id];
+                let host = pair.requester.host;
+                requester.receive(response, self.now, &self.scenario, messages);
                 observer.completed(requester.oldest, &mut self.truth);
                 self.schedule_retry_timer(id);
                 self.wake(id);
+                self.advance(host);
             }
             Body::Cm { message: Cm::Req, .. } => self.send_cm(id, Cm::Rep),
             Body::Cm { message: Cm::Rep, .. } => self.send_cm(id, Cm::Rtu),
+            Body::Cm { message: Cm::Rtu, .. } if !self.scenario.jobs.is_empty() => self.establish(id),
             Body::Cm { message: Cm::Rtu, .. } => {
                 self.handshakes_left -= 1;
                 if self.handshakes_left == 0 {
@@ -331,10 +388,14 @@ impl Simulator {
     }
 
     fn deliver_request(&mut self, id: usize, request: &Request) {
-        let Connection { pair, responder, .. } = &mut self.connections[id];
+        // A QP that has given up no longer answers either.
+        if self.connections[id].reverse.is_some_and(|reverse| self.connections[reverse].requester.stopped) {
+            return;
+        }
+        let Connection { pair, responder, messages, .. } = &mut self.connections[id];
         let (host, executed, deadline) = (pair.responder.host, responder.executed, responder.deadline);
         let mut responses = mem::take(&mut self.responses);
-        responder.receive(request, self.now, &self.scenario, &self.messages, &mut responses);
+        responder.receive(request, self.now, &self.scenario, messages, &mut responses);
         if let Some(time) = responder.deadline.filter(|&time| Some(time) != deadline) {
             self.events.push(time, Event::AckTimer { connection: id });
         }
@@ -344,6 +405,7 @@ impl Simulator {
         }
         self.responses = responses;
         self.try_step(host);
+        self.advance(host);
     }
 
     fn schedule_retry_timer(&mut self, id: usize) {
@@ -358,7 +420,7 @@ impl Simulator {
 
     fn retry_timer(&mut self, id: usize) {
         let dead = self.is_dead(self.connections[id].pair.requester.host);
-        let Connection { pair, requester, forward, timer, .. } = &mut self.connections[id];
+        let Connection { pair, requester, messages, timer, .. } = &mut self.connections[id];
         if dead || requester.stopped || *timer != Some(self.now) {
             return;
         }
@@ -367,12 +429,12 @@ impl Simulator {
             return self.schedule_retry_timer(id);
         }
         self.truth.timeouts += 1;
-        requester.time_out(&self.scenario, &self.messages);
+        requester.time_out(&self.scenario, messages);
         if requester.stopped {
             return self.truth.gave_up.push(GaveUp { pair: *pair, at: self.now });
         }
         if self.scenario.source_ports == SourcePorts::Repathing {
-            forward.change_port(&mut self.rng);
+            labeller(&mut self.connections, id, true).change_port(&mut self.rng);
         }
         self.wake(id);
     }
@@ -380,4 +442,11 @@ impl Simulator {
     fn is_dead(&self, host: usize) -> bool {
         self.scenario.faults.iter().any(|fault| fault.kills(host, self.now))
     }
+}
+
+/// A QP labels its requests and its responses alike, so two connections on the same QPs share these.
+fn labeller(connections: &mut [Connection], id: usize, from_requester: bool) -> &mut Labeller {
+    let first = connections[id].reverse.map_or(id, |reverse| reverse.min(id));
+    let Connection { forward, backward, .. } = &mut connections[first];
+    if from_requester == (first == id) { forward } else { backward }
 }

@@ -1,3 +1,5 @@
+mod jobs;
+
 use alloc::{collections::BTreeSet, vec, vec::Vec};
 
 use super::*;

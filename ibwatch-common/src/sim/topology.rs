@@ -28,32 +28,51 @@ pub struct Pair {
     pub first_psn: Psn,
 }
 
-pub fn connect(scenario: &Scenario, rng: &mut Rng) -> Vec<Pair> {
-    let links = links(scenario.topology, scenario.hosts);
+/// A connection that is yet to get its QPs.
+#[derive(Clone, Copy)]
+pub struct Link {
+    pub from: usize,
+    pub to: usize,
+    /// The earlier connection whose QPs it uses, the other way round.
+    pub reverse_of: Option<usize>,
+}
+
+/// Those of the scenario's topology.
+pub fn links(scenario: &Scenario) -> Vec<Link> {
+    let parallel = |(from, to)| iter::repeat_n(Link { from, to, reverse_of: None }, scenario.qps_per_link);
+    host_pairs(scenario.topology, scenario.hosts).into_iter().flat_map(parallel).collect()
+}
+
+pub fn connect(scenario: &Scenario, links: &[Link], rng: &mut Rng) -> Vec<Pair> {
     let mut qp_counts = vec![0; scenario.hosts];
-    for &(from, to) in &links {
-        qp_counts[from] += scenario.qps_per_link;
-        qp_counts[to] += scenario.qps_per_link;
+    for link in links.iter().filter(|link| link.reverse_of.is_none()) {
+        qp_counts[link.from] += 1;
+        qp_counts[link.to] += 1;
     }
     let mut unused: Vec<_> = qp_counts.into_iter().map(|count| qp_numbers(count, rng)).collect();
     let mut endpoint = |host: usize| {
         let qp = unused[host].pop().expect("each end was counted");
         Endpoint { host, address: scenario.addresses.get(host).copied().unwrap_or(address(host)), qp }
     };
-    let connections = links.into_iter().flat_map(|link| iter::repeat_n(link, scenario.qps_per_link));
-    let pair = |(from, to)| Pair {
-        requester: endpoint(from),
-        responder: endpoint(to),
-        first_psn: match scenario.first_psn {
-            FirstPsn::Zero => Psn::new(0),
-            FirstPsn::Random => Psn::new(rng.u32(..)),
-            FirstPsn::NearWrap => Psn::new(0).plus(-rng.i32(1..=32)),
-        },
-    };
-    connections.map(pair).collect()
+    let mut pairs: Vec<Pair> = Vec::with_capacity(links.len());
+    for link in links {
+        pairs.push(match link.reverse_of.map(|id| pairs[id]) {
+            Some(pair) => Pair { requester: pair.responder, responder: pair.requester, ..pair },
+            None => Pair {
+                requester: endpoint(link.from),
+                responder: endpoint(link.to),
+                first_psn: match scenario.first_psn {
+                    FirstPsn::Zero => Psn::new(0),
+                    FirstPsn::Random => Psn::new(rng.u32(..)),
+                    FirstPsn::NearWrap => Psn::new(0).plus(-rng.i32(1..=32)),
+                },
+            },
+        });
+    }
+    pairs
 }
 
-fn links(topology: Topology, hosts: usize) -> Vec<(usize, usize)> {
+fn host_pairs(topology: Topology, hosts: usize) -> Vec<(usize, usize)> {
     match topology {
         Topology::Pair => vec![(0, 1)],
         Topology::Ring => (0..hosts).map(|from| (from, (from + 1) % hosts)).collect(),

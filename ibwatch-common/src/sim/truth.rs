@@ -1,8 +1,12 @@
 //! What really happened.
 
-use alloc::{collections::BTreeSet, vec::Vec};
+use alloc::{collections::BTreeSet, vec, vec::Vec};
 
-use super::{fault::Place, scenario::Scenario, topology::Pair};
+use super::{
+    fault::{FaultKind, Place},
+    scenario::Scenario,
+    topology::Pair,
+};
 use crate::wire::Operation;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -25,6 +29,12 @@ pub struct Truth {
     pub gave_up: Vec<GaveUp>,
     /// The hosts that the scenario's faults and losses single out.
     pub culprits: BTreeSet<usize>,
+    /// The earliest fault of one host.
+    pub cause: Option<Cause>,
+    /// With jobs, the steps that each host has begun.
+    pub steps: Vec<Vec<Step>>,
+    /// With jobs, how many hosts have done all that they had to do.
+    pub finished: usize,
     operations: [Operations; Operation::ALL.len()],
 }
 
@@ -33,7 +43,12 @@ impl Truth {
         let faulty = scenario.faults.iter().filter_map(|fault| fault.culprit());
         let lossy = scenario.losses.iter().filter(|loss| loss.place != Place::Capture);
         let culprits = faulty.chain(lossy.filter_map(|loss| loss.towards)).collect();
-        Self { pairs, culprits, ..Self::default() }
+        let causes = scenario.faults.iter().filter_map(|fault| {
+            let (kind, since) = fault.onset()?;
+            Some(Cause { kind, host: fault.culprit()?, since })
+        });
+        let cause = causes.min_by_key(|cause| cause.since);
+        Self { pairs, culprits, cause, steps: vec![Vec::new(); scenario.hosts], ..Self::default() }
     }
 
     pub fn of(&self, operation: Operation) -> &Operations {
@@ -43,6 +58,20 @@ impl Truth {
     pub(super) fn of_mut(&mut self, operation: Operation) -> &mut Operations {
         &mut self.operations[operation as usize]
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cause {
+    pub kind: FaultKind,
+    pub host: usize,
+    pub since: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Step {
+    pub began: u64,
+    /// When the rank was due to start communicating.
+    pub computed: u64,
 }
 
 /// The operations of one kind.
