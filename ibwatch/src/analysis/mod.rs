@@ -4,6 +4,7 @@
 //! This file only wires the parts together. Each uses those before it: [`flows`]; the transports
 //! [`roce`], [`iwarp`] and [`management`], and the [`host`]; [`totals`]; [`findings`].
 
+pub mod fabric;
 mod findings;
 mod flows;
 mod host;
@@ -362,6 +363,8 @@ impl Analysis {
             hot_addresses: totals.hot_addresses.rows(scope),
             findings: self.findings.list(scope),
             host: self.host.snapshot(scope, qps),
+            digests: Vec::new(),
+            hosts: Vec::new(),
             source: self.source,
             rdma_frames: totals.overall.packets(),
             rejects: self.rejects + self.source.totals.lost_rejects,

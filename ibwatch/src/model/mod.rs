@@ -4,6 +4,7 @@
 mod changes;
 mod end;
 mod event;
+pub mod fabric;
 pub mod finding;
 mod histogram;
 pub mod host;

@@ -8,7 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     End, Histogram, Number, Overflow, PairedBy, Percentiles, SourceStats, Timestamp, TrafficStats,
-    finding::Finding, host::HostSnapshot, management::ManagementSummary,
+    fabric::{Digest, HostFigures},
+    finding::Finding,
+    host::HostSnapshot,
+    management::ManagementSummary,
 };
 
 /// What a snapshot covers.
@@ -50,6 +53,10 @@ pub struct Snapshot {
     /// The gravest first.
     pub findings: Vec<Finding>,
     pub host: HostSnapshot,
+    /// Those of the ticks since the last interval.
+    pub digests: Vec<Digest>,
+    /// Since the start, the troubled first and then the busiest. Only in `Present` and `Run`.
+    pub hosts: Vec<HostFigures>,
     // The rest is since the start.
     pub source: SourceStats,
     pub rdma_frames: u64,

@@ -134,6 +134,7 @@ impl View for Json {
             connection_events: management.connections.events.clone(),
             setup_latency_ns: management.connections.setup_latency.percentiles(),
             rmpp_transfers: management.rmpp_transfers.clone(),
+            hosts: snapshot.hosts.clone(),
             turned_away: snapshot.overflow.clone(),
             findings: snapshot.findings.iter().cloned().map(worded).collect(),
         };
@@ -161,6 +162,7 @@ fn traffic(snapshot: &Snapshot, is_summary: bool) -> Interval<Rows<'_>> {
             .map(|hot| HotFigures::new(hot, per_second(uses(hot), elapsed)))
             .collect(),
         ports: snapshot.host.ports.clone(),
+        digests: snapshot.digests.clone(),
     }
 }
 

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Atomic, Hex, NakEvent, Name, Overflow, Percentiles, Terminate, Timestamp, Vantage,
+    fabric::{Digest, HostFigures},
     finding::Finding,
     host::{PortFigures, QueuePair},
     management::{ConnectionChange, Reject, State, Transfer, TransferOutcome},
@@ -76,6 +77,9 @@ pub struct Interval<Rows> {
     pub unpaired_flows: Rows,
     pub hot_addresses: Vec<HotFigures>,
     pub ports: Vec<PortFigures>,
+    /// For `explain`: the ticks that no earlier line has covered.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub digests: Vec<Digest>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -103,6 +107,8 @@ pub struct Summary<Rows> {
     pub connection_events: BTreeMap<State, u64>,
     pub setup_latency_ns: Option<Percentiles>,
     pub rmpp_transfers: BTreeMap<TransferOutcome, u64>,
+    #[serde(default)]
+    pub hosts: Vec<HostFigures>,
     pub turned_away: Overflow,
     pub findings: Vec<WordedFinding>,
 }
