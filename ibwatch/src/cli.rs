@@ -99,6 +99,10 @@ pub struct Watch {
     #[arg(long, value_name = "TYPE,...", value_delimiter = ',', num_args = 1)]
     pub events: Option<Vec<EventType>>,
 
+    /// In text, cut no table and fold no finding or event
+    #[arg(long)]
+    pub all: bool,
+
     /// Findings to leave out
     #[arg(long, value_name = "KIND,...", value_delimiter = ',', num_args = 1)]
     pub mute: Vec<Kind>,

@@ -17,7 +17,7 @@ use crate::{
     services::{self, Services},
     session::{Schedule, Session},
     source::{self, Merge, capture, demo, live},
-    view::{Json, Showing, Text, Tui, View, metrics::Metrics, recorder::Recorder, stdout::Stdout},
+    view::{Detail, Json, Showing, Text, Tui, View, metrics::Metrics, recorder::Recorder, stdout::Stdout},
 };
 
 /// How long the demo runs unless told otherwise. In the terminal view it runs until the user quits.
@@ -89,10 +89,11 @@ fn session(
     let output = watch.output.unwrap_or(usual);
     let default_duration = default_duration.filter(|_| output != Output::Tui);
     let stdout = || Stdout::new(sources.is_live());
+    let detail = if watch.all { Detail::All } else { Detail::Brief };
     let view: Box<dyn View> = match output {
-        Output::Tui => Box::new(Tui::new(&vantages, showing(&sources), controls.stop.clone())?),
+        Output::Tui => Box::new(Tui::new(&vantages, showing(&sources), detail, controls.stop.clone())?),
         Output::Text => {
-            Box::new(Text::new(stdout(), &vantages, sources.is_stream() || watch.interval.is_some()))
+            Box::new(Text::new(stdout(), &vantages, sources.is_stream() || watch.interval.is_some(), detail))
         }
         Output::Json => Box::new(Json::new(stdout(), &vantages, sources.is_stream())),
     };

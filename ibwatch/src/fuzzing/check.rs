@@ -89,7 +89,8 @@ impl Observer {
             self.printed.extend(line.bytes());
         }
         let summary = self.analysis.summary(now);
-        text::summary::write(&mut self.printed, &summary, &[]).expect("memory takes any text");
+        text::summary::write(&mut self.printed, &summary, &[], text::Detail::Brief)
+            .expect("memory takes any text");
         summary
     }
 }

@@ -7,12 +7,13 @@ pub mod recorder;
 pub mod stdout;
 pub mod text;
 mod tui;
+mod verdicts;
 mod wording;
 
 use std::io;
 
 pub use json::Json;
-pub use text::Text;
+pub use text::{Detail, Text};
 pub use tui::{Showing, Tui};
 
 use crate::model::{Event, Moment, Scope, Snapshot};

@@ -1,34 +1,44 @@
 //! Text for a person: a line for each event, a table for each interval, and a closing summary.
 
 pub mod events;
+mod findings;
 mod host;
 mod naks;
+pub mod stream;
 pub mod summary;
 mod tables;
 
 use std::io::{self, Write};
 
 use ibwatch_common::{layout::Counter, wire::Operation};
-use naks::NakSums;
+use stream::{Line, Stream};
 
 use super::{
     View,
     stdout::{Priority, Stdout},
 };
 use crate::{
-    model::{Event, EventKind, Moment, Scope, Snapshot, Timestamp, Vantage},
+    model::{Event, Moment, Scope, Snapshot, Timestamp, Vantage},
     units::{self, per_second},
 };
 
-/// How many peers an interval shows, and how many connections of each.
-const INTERVAL_ROWS: (usize, usize) = (8, 4);
+const INTERVAL_ROWS: tables::Rows = tables::Rows { peers: 8, connections: 4, lines: 24 };
+
+/// Whether long tables are cut, and findings and floods of events folded.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Detail {
+    #[default]
+    Brief,
+    All,
+}
 
 pub struct Text {
     stdout: Stdout,
     vantages: Vec<Vantage>,
     shows_intervals: bool,
     frames: u64,
-    naks: NakSums,
+    detail: Detail,
+    stream: Stream,
     /// The last interval was idle.
     is_idle: bool,
 }
@@ -40,40 +50,43 @@ pub fn time_of_day(at: Timestamp) -> String {
 }
 
 impl Text {
-    pub fn new(stdout: Stdout, vantages: &[Vantage], shows_intervals: bool) -> Self {
+    pub fn new(stdout: Stdout, vantages: &[Vantage], shows_intervals: bool, detail: Detail) -> Self {
         Self {
             stdout,
             vantages: vantages.to_vec(),
             shows_intervals,
             frames: 0,
-            naks: NakSums::default(),
+            detail,
+            stream: Stream::new(detail),
             is_idle: false,
         }
     }
 
-    /// Prints the sums of NAKs that are due by `now`, or all.
-    fn sum_naks(&mut self, now: Option<Moment>, time: Timestamp) {
-        for sum in self.naks.take(now) {
-            self.stdout
-                .entry(Priority::Notable, |out| writeln!(out, "{}  {:<10}  {sum}", time_of_day(time), "nak"));
+    fn print(&mut self) {
+        for line in self.stream.take() {
+            let (at, priority, events::Description { label, text, hint }) = match line {
+                Line::Event(event) => (event.at, Priority::of(&event), events::describe(&event.kind)),
+                Line::Sum { at, label, text } => {
+                    (at, Priority::Notable, events::Description { label, text, hint: None })
+                }
+            };
+            self.stdout.entry(priority, |out| {
+                writeln!(out, "{}  {label:<10}  {text}", time_of_day(at.timestamp()))?;
+                hint.map_or(Ok(()), |hint| writeln!(out, "{:29}{hint}", ""))
+            });
         }
     }
 }
 
 impl View for Text {
     fn event(&mut self, event: Event) {
-        if matches!(&event.kind, EventKind::Nak(nak) if !self.naks.shows(nak, event.at)) {
-            return;
-        }
-        self.stdout.entry(Priority::of(&event), |out| {
-            let events::Description { label, text, hint } = events::describe(&event.kind);
-            writeln!(out, "{}  {label:<10}  {text}", time_of_day(event.at.timestamp()))?;
-            hint.map_or(Ok(()), |hint| writeln!(out, "{:29}{hint}", ""))
-        });
+        self.stream.push(event);
+        self.print();
     }
 
     fn advance(&mut self, now: Moment) {
-        self.sum_naks(Some(now), now.timestamp());
+        self.stream.advance(Some(now));
+        self.print();
     }
 
     fn interval_scope(&self) -> Option<Scope> {
@@ -81,6 +94,8 @@ impl View for Text {
     }
 
     fn interval(&mut self, snapshot: &Snapshot) {
+        self.stream.release();
+        self.print();
         let total = snapshot.source.totals.frames;
         let frames = total - std::mem::replace(&mut self.frames, total);
         let is_idle = snapshot.overall.counters[Counter::PACKETS] == 0
@@ -97,7 +112,7 @@ impl View for Text {
                     units::count(frames, "other frame")
                 )?;
             }
-            traffic(out, &time, snapshot)
+            traffic(out, &time, snapshot, self.detail)
         });
     }
 
@@ -114,13 +129,15 @@ impl View for Text {
     }
 
     fn summary(&mut self, snapshot: &Snapshot) -> io::Result<()> {
-        self.sum_naks(None, snapshot.at);
-        self.stdout.entry(Priority::Notable, |out| summary::write(out, snapshot, &self.vantages));
+        self.stream.advance(None);
+        self.print();
+        self.stdout
+            .entry(Priority::Notable, |out| summary::write(out, snapshot, &self.vantages, self.detail));
         self.stdout.close()
     }
 }
 
-fn traffic(out: &mut Vec<u8>, time: &str, snapshot: &Snapshot) -> io::Result<()> {
+fn traffic(out: &mut Vec<u8>, time: &str, snapshot: &Snapshot, detail: Detail) -> io::Result<()> {
     let (counters, rate) = (&snapshot.overall.counters, |count| per_second(count, snapshot.elapsed));
     if counters[Counter::PACKETS] == 0 {
         return Ok(());
@@ -139,5 +156,9 @@ fn traffic(out: &mut Vec<u8>, time: &str, snapshot: &Snapshot) -> io::Result<()>
     if let lost @ 1.. = snapshot.source.lost_events() {
         write!(out, "; {} lost so far", units::count(lost, "event"))?;
     }
-    writeln!(out, "\n{}\n", tables::traffic(snapshot, tables::Amounts::Rates, INTERVAL_ROWS))
+    writeln!(
+        out,
+        "\n{}\n",
+        tables::traffic(snapshot, tables::Amounts::Rates, INTERVAL_ROWS.unless_all(detail))
+    )
 }

@@ -4,17 +4,17 @@ use std::io::{self, Write};
 
 use ibwatch_common::layout::Trouble;
 
-use super::tables;
+use super::{Detail, findings, tables};
 use crate::{
     model::{Snapshot, Vantage},
     units::{count, duration},
-    view::wording,
+    view::verdicts::{self, Group},
 };
 
-const PEER_ROWS: (usize, usize) = (20, 8);
+const PEER_ROWS: tables::Rows = tables::Rows { peers: 16, connections: 8, lines: 36 };
 const HOT_ADDRESS_ROWS: usize = 5;
 
-pub fn write(out: &mut Vec<u8>, snapshot: &Snapshot, vantages: &[Vantage]) -> io::Result<()> {
+pub fn write(out: &mut Vec<u8>, snapshot: &Snapshot, vantages: &[Vantage], detail: Detail) -> io::Result<()> {
     let sources: Vec<_> =
         vantages.iter().map(|source| format!("{} ({})", source.interface, source.kind)).collect();
     writeln!(
@@ -26,9 +26,19 @@ pub fn write(out: &mut Vec<u8>, snapshot: &Snapshot, vantages: &[Vantage]) -> io
         snapshot.rdma_frames,
     )?;
 
-    let traffic =
-        (snapshot.rdma_frames != 0).then(|| tables::traffic(snapshot, tables::Amounts::Totals, PEER_ROWS));
-    for table in [tables::operations(snapshot), traffic, tables::hot_addresses(snapshot, HOT_ADDRESS_ROWS)]
+    // Between two hosts the tables are short, and the findings read best as their conclusion.
+    let mut groups = verdicts::group(&snapshot.findings);
+    let mut leading = 0;
+    if snapshot.peers.len() > 1 || groups.len() < snapshot.findings.len() {
+        verdicts::sort(&mut groups);
+        leading = groups.partition_point(Group::is_verdict);
+    }
+    findings::write(out, &groups[..leading], detail)?;
+
+    let hot_rows = if detail == Detail::All { usize::MAX } else { HOT_ADDRESS_ROWS };
+    let traffic = (snapshot.rdma_frames != 0)
+        .then(|| tables::traffic(snapshot, tables::Amounts::Totals, PEER_ROWS.unless_all(detail)));
+    for table in [tables::operations(snapshot), traffic, tables::hot_addresses(snapshot, hot_rows)]
         .into_iter()
         .flatten()
     {
@@ -59,17 +69,7 @@ pub fn write(out: &mut Vec<u8>, snapshot: &Snapshot, vantages: &[Vantage]) -> io
     if snapshot.findings.is_empty() {
         return if snapshot.rdma_frames == 0 { Ok(()) } else { writeln!(out, "\nNo findings.") };
     }
-    for finding in &snapshot.findings {
-        let resolved = if finding.active { "" } else { " (resolved)" };
-        let wording::Words { message, hint } = wording::finding(finding);
-        writeln!(
-            out,
-            "\n{} {}{resolved}\n  {message}\n  {hint}",
-            wording::severity(finding.severity),
-            finding.kind()
-        )?;
-    }
-    Ok(())
+    findings::write(out, &groups[leading..], detail)
 }
 
 fn counted<'a>(items: impl IntoIterator<Item = (u64, &'a str)>) -> Vec<String> {

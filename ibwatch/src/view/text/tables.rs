@@ -7,6 +7,7 @@ use ibwatch_common::{
     wire::Operation,
 };
 
+use super::Detail;
 use crate::{
     model::{End, Number, Row, Snapshot, TrafficStats},
     units::{self, per_second},
@@ -17,6 +18,23 @@ use crate::{
 pub enum Amounts {
     Rates,
     Totals,
+}
+
+/// How many peers a table shows, and how many connections of each while the whole stays within so many lines.
+#[derive(Clone, Copy)]
+pub struct Rows {
+    pub peers: usize,
+    pub connections: usize,
+    pub lines: usize,
+}
+
+impl Rows {
+    pub fn unless_all(self, detail: Detail) -> Self {
+        match detail {
+            Detail::Brief => self,
+            Detail::All => Self { peers: usize::MAX, connections: usize::MAX, lines: usize::MAX },
+        }
+    }
 }
 
 /// The first `names` columns are aligned left, and the figures after them right.
@@ -58,7 +76,7 @@ pub fn operations(snapshot: &Snapshot) -> Option<String> {
 }
 
 /// Each peer with its connections beneath it, up to `limits` of each.
-pub fn traffic(snapshot: &Snapshot, amounts: Amounts, limits: (usize, usize)) -> String {
+pub fn traffic(snapshot: &Snapshot, amounts: Amounts, limits: Rows) -> String {
     let is_active = |row: &&Row| !row.directions.iter().all(TrafficStats::is_empty);
     let hosts = |row: &Row| {
         let [one, other] = row.ends.map(|end| end.address);
@@ -73,14 +91,19 @@ pub fn traffic(snapshot: &Snapshot, amounts: Amounts, limits: (usize, usize)) ->
     let peers: Vec<_> = snapshot.peers.iter().filter(is_active).collect();
     let is_mixed = peers.iter().any(|peer| peer.protocol != peers[0].protocol);
     let mut rows = Vec::new();
-    for peer in peers.iter().take(limits.0) {
+    // The troubled peers come first, and so have the first claim to the spare lines.
+    let mut spare = limits.lines.saturating_sub(peers.len().min(limits.peers));
+    for peer in peers.iter().take(limits.peers) {
         let mut names = peer.ends.map(|end| host(end.address));
         if let Some(protocol) = peer.protocol.filter(|_| is_mixed) {
             names[1] = format!("{} ({})", names[1], protocol.name());
         }
         rows.push(traffic_row(names, peer.directions.each_ref(), amounts, snapshot.elapsed));
         let own = connections.get(&hosts(peer)).map_or(&[][..], Vec::as_slice);
-        for connection in own.iter().take(limits.1) {
+        let shown = own.len().min(limits.connections);
+        let Some(left) = spare.checked_sub(shown + usize::from(own.len() > shown)) else { continue };
+        spare = left;
+        for connection in &own[..shown] {
             let (mut ends, mut directions) = (connection.ends, connection.directions.each_ref());
             if ends[0].address != peer.ends[0].address {
                 ends.reverse();
@@ -88,9 +111,9 @@ pub fn traffic(snapshot: &Snapshot, amounts: Amounts, limits: (usize, usize)) ->
             }
             rows.push(traffic_row(ends.map(number), directions, amounts, snapshot.elapsed));
         }
-        rows.extend((own.len() > limits.1).then(|| more(own.len() - limits.1, "other")));
+        rows.extend((own.len() > shown).then(|| more(own.len() - shown, "other")));
     }
-    rows.extend((peers.len() > limits.0).then(|| more(peers.len() - limits.0, "other peer")));
+    rows.extend((peers.len() > limits.peers).then(|| more(peers.len() - limits.peers, "other peer")));
 
     let (packets, operations) =
         if amounts == Amounts::Rates { ("PKT/S", "OPS/S") } else { ("PACKETS", "OPS") };

@@ -11,16 +11,17 @@ use ratatui::style::Style;
 
 use super::{
     figures::{Figures, port_rate},
+    history::{History, Point},
     theme,
 };
 use crate::{
     model::{Event, EventKind, Snapshot, Timestamp, Vantage},
-    view::text::{events, time_of_day},
+    view::text::{events, stream::Line, time_of_day},
 };
 
-/// How many intervals the chart remembers, and how many events the log.
-const HISTORY_LIMIT: usize = 3600;
+/// How many entries the log remembers, and how many findings among them outlast that.
 const LOG_LIMIT: usize = 1000;
+const KEPT_FINDING_LIMIT: usize = 200;
 
 #[derive(Clone, Default)]
 pub struct Feed {
@@ -28,21 +29,12 @@ pub struct Feed {
     /// Of the latest interval; once the input has ended, of the whole run.
     pub snapshot: Option<Arc<Snapshot>>,
     pub has_ended: bool,
-    /// The oldest first.
-    pub history: VecDeque<Point>,
+    pub history: History,
     /// The newest first.
     pub log: VecDeque<Arc<Entry>>,
     /// How many entries there have been, those that the log has forgotten included.
     pub logged: u64,
     revision: u64,
-}
-
-/// An interval, for the chart.
-#[derive(Clone, Copy, Default)]
-pub struct Point {
-    pub elapsed: u64,
-    pub bytes: u64,
-    pub is_troubled: bool,
 }
 
 pub struct Entry {
@@ -60,27 +52,36 @@ impl Feed {
     }
 
     pub fn add_interval(&mut self, snapshot: &Snapshot) {
-        if self.history.len() == HISTORY_LIMIT {
-            self.history.pop_front();
-        }
         let bytes = if (Figures { snapshot, are_totals: false }).is_from_ports() {
             (port_rate(snapshot).unwrap_or(0.0) * snapshot.elapsed as f64 / 1e9) as u64
         } else {
             snapshot.overall.counters[Counter::BYTES]
         };
-        self.history.push_back(Point {
+        self.history.add(Point {
             elapsed: snapshot.elapsed,
             bytes,
             is_troubled: snapshot.overall.troubles() != 0,
         });
-        self.snapshot = Some(Arc::new(snapshot.clone()));
+        let mut snapshot = snapshot.clone();
+        self.history.restore_verdicts(&mut snapshot.findings);
+        self.snapshot = Some(Arc::new(snapshot));
     }
 
     pub fn finish(&mut self, summary: &Snapshot) {
         (self.snapshot, self.has_ended) = (Some(Arc::new(summary.clone())), true);
     }
 
-    pub fn add_event(&mut self, event: &Event) {
+    pub fn add_line(&mut self, line: Line) {
+        match line {
+            Line::Event(event) => self.add_event(&event),
+            Line::Sum { at, label, text } => {
+                let time = time_of_day(at.timestamp());
+                self.add(Entry { number: self.logged, time, label, style: theme::FAINT, text, hint: None });
+            }
+        }
+    }
+
+    fn add_event(&mut self, event: &Event) {
         let style = match &event.kind {
             EventKind::Finding(finding) => theme::finding(finding),
             EventKind::Reject(_) | EventKind::Nak(_) | EventKind::Terminate(_) => theme::TROUBLE,
@@ -112,7 +113,12 @@ impl Feed {
     }
 
     fn add(&mut self, entry: Entry) {
-        self.log.truncate(LOG_LIMIT - 1);
+        if self.log.len() == LOG_LIMIT {
+            // Only a finding that was raised has a hint.
+            let oldest =
+                self.log.range(LOG_LIMIT - KEPT_FINDING_LIMIT..).rposition(|entry| entry.hint.is_none());
+            self.log.remove(oldest.map_or(LOG_LIMIT - 1, |place| LOG_LIMIT - KEPT_FINDING_LIMIT + place));
+        }
         self.log.push_front(Arc::new(entry));
         self.logged += 1;
     }

@@ -64,7 +64,10 @@ impl<'a> Figures<'a> {
                 Order::Latency => (None, 0, sum.overall_latency().percentiles().map_or(0, |all| all.p99)),
                 Order::Address => (None, 0, 0),
             };
-            (Reverse(weight), row.ends)
+            // Among the idle, a connection that has stopped matters more than a flow of datagrams.
+            let past = (order != Order::Address)
+                .then(|| (is_open_connection(row), row.total.counters[Counter::BYTES]));
+            (Reverse((weight, past)), row.ends)
         });
         rows
     }
@@ -75,13 +78,22 @@ impl<'a> Figures<'a> {
     }
 
     /// A peer has every finding between its hosts, and a connection those that name one of its QPs.
+    /// Both have the verdicts on one of their hosts.
     fn finding(self, row: &Row) -> Option<&'a Finding> {
         self.findings().find(|finding| {
+            if finding.ends.len() < 2 && row.ends.iter().any(|end| finding.culprits.contains(&end.address)) {
+                return row.is_peer() || is_open_connection(row);
+            }
             Scope::of(&finding.ends).is_some_and(|scope| scope.covers(&row.ends))
                 && (row.is_peer()
                     || finding.ends.iter().any(|end| end.number != Number::Unknown && row.ends.contains(end)))
         })
     }
+}
+
+/// QPs 0 and 1 carry management datagrams.
+fn is_open_connection(row: &Row) -> bool {
+    !row.closed && row.ends.iter().all(|end| !matches!(end.number, Number::Unknown | Number::Qp(0 | 1)))
 }
 
 impl Traffic<'_> {

@@ -18,8 +18,9 @@ use ratatui::{
 
 use super::theme;
 
-/// The least room for prose: the name of a finding.
-const PROSE_WIDTH: u16 = 20;
+/// The least room for prose, which is the name of most findings; and the least that a name is cut to.
+const PROSE_WIDTH: u16 = 16;
+const NAME_WIDTH: u16 = 10;
 
 #[derive(Clone, Copy)]
 pub struct Column {
@@ -200,6 +201,12 @@ impl<T> Listing<'_, T> {
             && let Some(highest @ 1..) = shown.iter().map(|(_, column, _)| column.rank).max()
         {
             shown.retain(|(_, column, _)| column.rank != highest);
+        }
+        while taken(&shown) > screen_width
+            && let names = shown.iter_mut().filter(|(_, column, _)| matches!(column.kind, Kind::Name))
+            && let Some(widest) = names.map(|(.., width)| width).filter(|width| **width > NAME_WIDTH).max()
+        {
+            *widest -= 1;
         }
         let taken = taken(&shown);
         if let Some((_, Column { kind: Kind::Prose, .. }, width)) = shown.last_mut() {

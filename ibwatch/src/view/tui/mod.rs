@@ -3,6 +3,7 @@
 
 mod feed;
 mod figures;
+mod history;
 mod listing;
 mod panels;
 mod screen;
@@ -16,9 +17,9 @@ use std::io::{self, IsTerminal};
 use feed::{Feed, SharedFeed};
 use screen::Screen;
 
-use super::{Text, View, stdout::Stdout};
+use super::{Detail, Text, View, stdout::Stdout, text::stream::Stream};
 use crate::{
-    model::{Event, Scope, Snapshot, Vantage},
+    model::{Event, Moment, Scope, Snapshot, Vantage},
     stop::Stop,
 };
 
@@ -37,6 +38,9 @@ pub struct Tui {
     feed: SharedFeed,
     screen: Option<Screen>,
     showing: Showing,
+    detail: Detail,
+    /// Keeps floods from pushing all else out of the log.
+    stream: Stream,
     stop: Stop,
 }
 
@@ -46,16 +50,28 @@ impl Tui {
         io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|terminal| terminal != "dumb")
     }
 
-    pub fn new(vantages: &[Vantage], showing: Showing, stop: Stop) -> io::Result<Self> {
+    pub fn new(vantages: &[Vantage], showing: Showing, detail: Detail, stop: Stop) -> io::Result<Self> {
         let feed = SharedFeed::new(Feed::new(vantages));
         let screen = (showing != Showing::File).then(|| Screen::open(&feed, &stop)).transpose()?;
-        Ok(Self { feed, screen, showing, stop })
+        Ok(Self { feed, screen, showing, detail, stream: Stream::new(detail), stop })
+    }
+
+    fn log(&mut self) {
+        for line in self.stream.take() {
+            self.feed.change(|feed| feed.add_line(line));
+        }
     }
 }
 
 impl View for Tui {
     fn event(&mut self, event: Event) {
-        self.feed.change(|feed| feed.add_event(&event));
+        self.stream.push(event);
+        self.log();
+    }
+
+    fn advance(&mut self, now: Moment) {
+        self.stream.advance(Some(now));
+        self.log();
     }
 
     fn interval_scope(&self) -> Option<Scope> {
@@ -80,12 +96,16 @@ impl View for Tui {
         if self.showing == Showing::Live {
             self.stop.request();
         }
+        self.stream.advance(None);
+        self.log();
         self.feed.change(|feed| feed.finish(snapshot));
         let shown = match self.screen.take() {
             Some(screen) => screen.wait(),
             None if self.stop.is_requested() => Ok(()),
             None => Screen::open(&self.feed, &self.stop).and_then(Screen::wait),
         };
-        Text::new(Stdout::new(false), &self.feed.copy().vantages, false).summary(snapshot).and(shown)
+        Text::new(Stdout::new(false), &self.feed.copy().vantages, false, self.detail)
+            .summary(snapshot)
+            .and(shown)
     }
 }

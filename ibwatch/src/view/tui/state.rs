@@ -64,6 +64,8 @@ pub struct State {
     pub mode: Mode,
     pub order: Order,
     pub is_frozen: bool,
+    /// Whether the findings that a verdict explains are listed.
+    pub is_unfolded: bool,
     /// Each page has its own.
     cursors: [Cursor; Page::COUNT],
     /// The hosts to which the connections are narrowed, and the page on which they were chosen.
@@ -115,6 +117,7 @@ impl State {
             KeyCode::Char('?') | KeyCode::F(1) => self.mode = Mode::Help,
             KeyCode::Char('/') => self.mode = Mode::Filtering,
             KeyCode::Char('f' | ' ') => self.is_frozen = !self.is_frozen,
+            KeyCode::Char('a') => self.is_unfolded = !self.is_unfolded,
             KeyCode::Char('s') => {
                 self.order = Order::VARIANTS[(self.order as usize + 1) % Order::VARIANTS.len()];
                 self.cursor().press(KeyCode::Home);

@@ -113,7 +113,7 @@ fn sampling_and_loss_are_shown() {
 #[test]
 fn long_addresses_keep_their_ends_and_the_selection_keeps_its_row() {
     let mut state = State::default();
-    assert_eq!(selected(&feed(5), &mut state), "…22:3333:4444:5555:5 …3333:4444:5555:ffff 5.00 Mb/s");
+    assert_eq!(selected(&feed(5), &mut state), "…22:3333:4444:5555:5 …333:4444:5555:ffff 5.00 Mb/s");
     assert!(selected(&feed(6), &mut state).ends_with("6.00 Mb/s"), "until it is moved, it stays at the top");
     state.press(KeyCode::Down.into());
     assert!(selected(&feed(6), &mut state).ends_with("5.00 Mb/s"));
@@ -163,7 +163,7 @@ fn without_frames_the_ports_and_their_qps_are_shown() {
 }
 
 #[test]
-fn a_resolved_finding_is_listed_and_no_verdict() {
+fn a_resolved_finding_is_told_apart_from_an_active_one() {
     let (mut analysis, at) =
         (Analysis::new(Options::default()), |second| Clock::default().at(second * SECOND));
     let pages = |analysis: &mut Analysis, peer, seconds: std::ops::Range<u64>| {
@@ -184,7 +184,10 @@ fn a_resolved_finding_is_listed_and_no_verdict() {
         })
     };
     let [overview, connections, findings] = pages(&mut analysis, 1, 1..300);
-    assert!(overview.contains("None now") && !overview.contains("congestion"), "{overview}");
+    assert!(
+        overview.contains("None now") && overview.contains("resolved 00:00:01 congestion: "),
+        "{overview}"
+    );
     assert!(connections.contains("None is in use now"), "{connections}");
     assert!(findings.contains("resolved") && findings.contains("congestion"), "{findings}");
 

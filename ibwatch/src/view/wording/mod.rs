@@ -1,16 +1,18 @@
 //! Sentences and figures, as all views word them.
 
 mod display;
+mod evidence;
 mod findings;
 mod names;
 
 use crate::{
     model::{
-        Hex, HotAddress, Percentiles,
+        Hex, HotAddress, Percentiles, Timestamp,
         finding::{Finding, Severity},
     },
     units,
 };
+pub use evidence::evidence;
 pub use findings::Words;
 pub use names::{host, introduced, named};
 
@@ -24,6 +26,16 @@ pub const UNKNOWN: &str = "-";
 
 pub fn known(figure: Option<impl ToString>) -> String {
     figure.map_or(UNKNOWN.to_owned(), |figure| figure.to_string())
+}
+
+/// The time of day in UTC, to the millisecond.
+pub fn clock(at: Timestamp) -> String {
+    at.in_milliseconds().to_string().split(['T', 'Z']).nth(1).unwrap_or_default().to_owned()
+}
+
+/// The same, to the second.
+pub fn second(at: Timestamp) -> String {
+    clock(at).split('.').take(1).collect()
 }
 
 /// The median and the 99th percentile.

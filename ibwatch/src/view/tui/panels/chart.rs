@@ -11,8 +11,9 @@ use ratatui::{
 use crate::{
     units::{self, per_second},
     view::tui::{
-        feed::{Feed, Point},
+        feed::Feed,
         figures::{Figures, port_rate},
+        history::{Point, SPAN},
         theme,
     },
 };
@@ -26,10 +27,10 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, feed: &Feed, figures: Figures<'_>
         return frame
             .render_widget(Paragraph::new(advice).style(theme::FAINT).wrap(Wrap { trim: true }), inner);
     }
-    let history: Vec<_> = feed.history.iter().copied().collect();
+    let history: Vec<_> = feed.history.points.iter().copied().collect();
     let width = usize::from(inner.width);
-    let shown = if feed.has_ended { &history } else { &history[history.len().saturating_sub(width)..] };
-    let columns = if feed.has_ended { fitted(shown, width) } else { shown.to_vec() };
+    let shown = if feed.has_ended { &history } else { recent(&history, width) };
+    let columns = if feed.has_ended || shown.len() > width { fitted(shown, width) } else { shown.to_vec() };
     let rate = |point: &Point| per_second(point.bytes, point.elapsed);
     let peak = columns.iter().map(rate).fold(0.0, f64::max);
     let span = units::duration(shown.iter().map(|point| point.elapsed).sum());
@@ -52,12 +53,18 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, feed: &Feed, figures: Figures<'_>
     frame.render_widget(Sparkline::default().data(bars), area.intersection(inner));
 }
 
+/// Those of the last quarter of an hour, or as many as there are columns.
+fn recent(points: &[Point], width: usize) -> &[Point] {
+    let ages = points.iter().rev().scan(0, |age, point| Some(std::mem::replace(age, *age + point.elapsed)));
+    &points[points.len().saturating_sub(ages.take_while(|&age| age < SPAN).count().max(width))..]
+}
+
 /// Why there is no chart.
 fn excuse(feed: &Feed, figures: Figures<'_>) -> Option<&'static str> {
     if figures.is_from_ports() && port_rate(figures.snapshot).is_none() {
         return Some("These ports count no bytes.");
     }
-    (feed.has_ended && feed.history.len() < 2)
+    (feed.has_ended && feed.history.points.len() < 2)
         .then_some("It all fits in one interval. A shorter --interval draws a chart.")
 }
 
@@ -82,11 +89,7 @@ fn title(figures: Figures<'_>) -> String {
 fn fitted(points: &[Point], width: usize) -> Vec<Point> {
     let column = |column: usize| {
         let [start, end] = [column, column + 1].map(|edge| edge * points.len() / width);
-        points.iter().take(end.max(start + 1)).skip(start).fold(Point::default(), |sum, point| Point {
-            elapsed: sum.elapsed + point.elapsed,
-            bytes: sum.bytes + point.bytes,
-            is_troubled: sum.is_troubled || point.is_troubled,
-        })
+        points.iter().take(end.max(start + 1)).skip(start).fold(Point::default(), Point::join)
     };
     (0..width).map(column).collect()
 }

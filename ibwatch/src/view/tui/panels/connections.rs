@@ -33,12 +33,12 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, figures: Figures<'_>, state: &mut
         Column::name("HOST").optional(hosts),
         Column::name("QP"),
         Column::name("PEER").optional(hosts),
-        Column::name("PEER QP"),
-        Column::name("OWNER").optional(if has_owners { 2 } else { 6 }),
+        Column::name("PEER QP").optional(2),
+        Column::name("OWNER").optional(if has_owners { 0 } else { 6 }),
         Column::figure("TRAFFIC", 9).optional(1),
         Column::figure("OPS", 8).optional(4),
         Column::figure("P50", 8).optional(4),
-        Column::figure("P99", 8).optional(3),
+        Column::figure("P99", 8),
         Column::prose("TROUBLE"),
     ];
     let listing = Listing {

@@ -19,6 +19,7 @@ const KEYS: &[(&str, &str)] = &[
     ("esc", "clear the filter, or go back"),
     ("s", "sort by trouble, traffic, operations, latency or address"),
     ("/", "keep the rows that have every word you type"),
+    ("a", "list or fold the findings that a verdict explains"),
     ("f space", "freeze the screen; the capture goes on"),
     ("q ctrl-c", "quit, and print the summary"),
 ];

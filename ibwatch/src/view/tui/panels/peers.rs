@@ -25,7 +25,7 @@ const COLUMNS: &[Column] = &[
     Column::figure("PACKETS", 8).optional(5),
     Column::figure("OPS", 8).optional(2),
     Column::figure("P50", 8).optional(3),
-    Column::figure("P99", 8).optional(1),
+    Column::figure("P99", 8),
     Column::prose("TROUBLE"),
 ];
 

@@ -2,50 +2,63 @@
 
 use ratatui::text::{Line, Span};
 
-use crate::{
-    model::finding::Finding,
-    view::{
-        tui::{figures::Figures, theme},
-        wording,
-    },
+use crate::view::{
+    tui::{figures::Figures, theme},
+    verdicts::{self, Group},
+    wording,
 };
 
 /// The margin and the label before a message.
 const INDENT: usize = 11;
 
-/// The gravest findings, in at most `limit` lines.
+/// The verdicts and then the notes, in at most `limit` lines.
 pub fn lines(figures: Figures<'_>, width: u16, limit: usize) -> Vec<Line<'static>> {
-    let (snapshot, mut findings) = (figures.snapshot, figures.findings().collect::<Vec<_>>());
-    findings.sort_by_key(|finding| !finding.active);
-    if findings.is_empty() {
-        return vec![match snapshot.rdma_frames {
-            _ if !snapshot.findings.is_empty() => {
-                Line::styled("None now. Those that have been resolved are on page 3.", theme::GOOD)
-            }
-            0 if !snapshot.host.ports.is_empty() => {
-                Line::styled("None, as far as the host's kernel can tell.", theme::GOOD)
-            }
-            0 => Line::styled("None, but no RDMA frame has been seen.", theme::TROUBLE),
-            _ => Line::styled("None: nothing looks wrong.", theme::GOOD),
-        }];
-    }
-    let shown = if findings.len() > limit { limit.saturating_sub(1) } else { findings.len() };
+    let mut groups = verdicts::group(figures.findings());
+    verdicts::sort(&mut groups);
+    let shown = if groups.len() > limit { limit.saturating_sub(1) } else { groups.len() };
     // Each has one line, and the gravest get those that are spare.
-    let mut spare = limit.saturating_sub(findings.len());
-    let mut lines = Vec::new();
-    for finding in &findings[..shown] {
-        let own = wrapped(finding, usize::from(width).saturating_sub(INDENT), 1 + spare);
+    let (mut spare, width) =
+        (limit.saturating_sub(groups.len().max(1)), usize::from(width).saturating_sub(INDENT));
+    let mut lines = Vec::from_iter(groups.is_empty().then(|| none(figures)));
+    for group in &groups[..shown] {
+        let own = wrapped(group, "", width, 1 + spare);
         spare -= own.len().saturating_sub(1);
         lines.extend(own);
     }
-    if shown < findings.len() {
-        lines.push(Line::styled(format!("and {} more, on page 3", findings.len() - shown), theme::FAINT));
+    if shown < groups.len() {
+        lines.push(Line::styled(format!("and {} more, on page 3", groups.len() - shown), theme::FAINT));
+    }
+    if !figures.are_totals && !groups.iter().any(Group::is_verdict) {
+        // Someone who comes late must not take a quiet screen for a healthy job.
+        let mut past = verdicts::group(&figures.snapshot.findings);
+        past.retain(Group::is_verdict);
+        past.sort_by_key(|group| std::cmp::Reverse(group.lead.last_seen));
+        for group in past.iter().take(spare.min(2)) {
+            let when = wording::known(group.lead.last_seen.map(wording::second));
+            lines.extend(wrapped(group, &format!("{when} {}: ", group.lead.kind()), width, 1));
+        }
     }
     lines
 }
 
-fn wrapped(finding: &Finding, width: usize, limit: usize) -> Vec<Line<'static>> {
-    let message = wording::finding(finding).message;
+fn none(figures: Figures<'_>) -> Line<'static> {
+    let snapshot = figures.snapshot;
+    match snapshot.rdma_frames {
+        _ if !snapshot.findings.is_empty() => {
+            Line::styled("None now. Those that have been resolved are on page 3.", theme::GOOD)
+        }
+        0 if !snapshot.host.ports.is_empty() => {
+            Line::styled("None, as far as the host's kernel can tell.", theme::GOOD)
+        }
+        0 => Line::styled("None, but no RDMA frame has been seen.", theme::TROUBLE),
+        _ => Line::styled("None: nothing looks wrong.", theme::GOOD),
+    }
+}
+
+fn wrapped(group: &Group<'_>, before: &str, width: usize, limit: usize) -> Vec<Line<'static>> {
+    let explains = group.explains().map_or(String::new(), |explains| format!(". It explains {explains}"));
+    let (finding, message) =
+        (group.lead, format!("{before}{}{explains}", wording::finding(group.lead).message));
     let mut parts = textwrap::wrap(&message, width.saturating_sub(1).max(1));
     if parts.len() > limit {
         parts.truncate(limit);
