@@ -1,5 +1,7 @@
 //! The command line.
 
+mod explain;
+
 use std::{
     net::{IpAddr, SocketAddr},
     path::PathBuf,
@@ -7,6 +9,7 @@ use std::{
 };
 
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, error::ErrorKind};
+pub use explain::{Explain, ExplainOutput};
 use ibwatch_common::{
     layout::{INTERFACE_LIMIT, PEER_LIMIT, Prefix},
     wire::Address,
@@ -24,6 +27,7 @@ Examples:
   ibwatch doctor                               see what this host can show
   sudo ibwatch --iface eth0                    watch live
   sudo ibwatch --iface eth1 --mirror --listen  watch a mirror port, and serve metrics
+  ibwatch explain logs/*.jsonl                 find the culprit, from the logs of many hosts
   ibwatch --read job.pcap                      analyse a capture
   tcpdump -i mlx5_0 -w - | ibwatch --read -    watch through a NIC's sniffer";
 
@@ -58,6 +62,8 @@ pub enum Command {
     Decode(Decode),
     /// Say what this host lets ibwatch see, and how to see more
     Doctor,
+    /// Give one verdict over the logs or URLs of several instances
+    Explain(Explain),
     /// Write the man pages, the completions for bash, fish and zsh, and the JSON Schema
     Generate {
         /// Where to put them
@@ -83,6 +89,10 @@ pub struct Watch {
     /// Serve Prometheus metrics at /metrics [default address: 127.0.0.1:9791]
     #[arg(long, value_name = "ADDR", num_args = 0..=1, default_missing_value = "127.0.0.1:9791", value_parser = listen_address)]
     pub listen: Option<SocketAddr>,
+
+    /// With --listen, also serve /summary, for `ibwatch explain`
+    #[arg(long, requires = "listen")]
+    pub share: bool,
 
     /// How many pairs of hosts get metrics of their own; the rest are summed under "other"
     #[arg(long, value_name = "N", default_value_t = 100)]

@@ -14,7 +14,7 @@ use crate::{
     model::{EventKind, EventType, Expiry, Input, Moment, Scope, Snapshot, SourceStats, finding::Kind},
     services::Controls,
     source::{Merge, Progress},
-    view::{View, metrics::Metrics, recorder::Recorder},
+    view::{View, metrics::Metrics, recorder::Recorder, share::Share},
 };
 
 /// In nanoseconds of the sources' time.
@@ -33,6 +33,7 @@ pub struct Session {
     /// The findings that no output gets. The analysis knows nothing of this.
     pub muted: Vec<Kind>,
     pub metrics: Option<Metrics>,
+    pub share: Option<Share>,
     pub recorder: Option<Recorder>,
     pub controls: Controls,
 }
@@ -134,6 +135,9 @@ impl Session {
             let present = without(&self.muted, self.analysis.status(now));
             metrics.advance(now.steady, &booked, &present.findings);
             metrics.add_traffic(&booked);
+            if let Some(share) = self.share.as_mut().filter(|_| tick.is_some()) {
+                self.controls.share(share.tick(&present, &present.digests));
+            }
             self.controls.publish(metrics.exposition(&present));
         }
         stats
@@ -151,6 +155,9 @@ impl Session {
             }
             if let Some(metrics) = &mut self.metrics {
                 metrics.event(&event);
+            }
+            if let Some(share) = &mut self.share {
+                share.event(&event);
             }
             if let Some(recorder) = &mut self.recorder {
                 recorder.event(&event);

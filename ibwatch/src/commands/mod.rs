@@ -2,6 +2,7 @@
 
 pub mod decode;
 mod doctor;
+mod explain;
 mod generate;
 
 use anyhow::{Result, ensure};
@@ -17,7 +18,10 @@ use crate::{
     services::{self, Services},
     session::{Schedule, Session},
     source::{self, Merge, capture, demo, live},
-    view::{Detail, Json, Showing, Text, Tui, View, metrics::Metrics, recorder::Recorder, stdout::Stdout},
+    view::{
+        Detail, Json, Showing, Text, Tui, View, metrics::Metrics, recorder::Recorder, share::Share,
+        stdout::Stdout,
+    },
 };
 
 /// How long the demo runs unless told otherwise. In the terminal view it runs until the user quits.
@@ -27,6 +31,7 @@ pub fn run(cli: Cli) -> Result<()> {
     match (cli.command, cli.read) {
         (Some(Command::Decode(arguments)), _) => decode::run(&arguments),
         (Some(Command::Doctor), _) => doctor::run(),
+        (Some(Command::Explain(arguments)), _) => explain::run(&arguments),
         (Some(Command::Generate { folder }), _) => generate::run(&folder),
         (Some(Command::Demo(watch)), _) => session(&watch, Some(DEMO_DURATION), |settings| {
             Ok(demo::start(&live_options(&watch, false, settings)))
@@ -72,12 +77,13 @@ fn session(
     );
     let listener = watch.listen.map(services::listen).transpose()?;
     let mut recorder = watch.record.as_deref().map(Recorder::create).transpose()?;
-    let services = Services::prepare(listener)?;
+    let services = Services::prepare(listener, watch.share)?;
     let sources = open(Settings { keep_headers: recorder.is_some().into(), ..settings(&watch.filter) })?;
     if let Some(recorder) = &mut recorder {
         recorder.is_live = sources.is_live();
     }
     let vantages = sources.vantages.clone();
+    let instance = source::own_host::instance(&vantages, sources.is_stream());
     privileges::keep_only(Needs {
         probe: sources.is_live(),
         mirror: vantages.iter().any(|vantage| vantage.kind == VantageKind::Mirror),
@@ -95,7 +101,7 @@ fn session(
         Output::Text => {
             Box::new(Text::new(stdout(), &vantages, sources.is_stream() || watch.interval.is_some(), detail))
         }
-        Output::Json => Box::new(Json::new(stdout(), &vantages, sources.is_stream())),
+        Output::Json => Box::new(Json::new(stdout(), &vantages, sources.is_stream(), instance.clone())),
     };
     let events = watch.events.clone().unwrap_or_else(|| {
         let all = EventType::value_variants().iter().copied();
@@ -111,6 +117,7 @@ fn session(
             watches_host: vantages.iter().any(|vantage| vantage.device.is_some()),
         }),
         metrics: watch.listen.map(|_| Metrics::new(&vantages, watch.metric_pairs.into(), metric_idle)),
+        share: watch.share.then(|| Share::new(instance)),
         sources,
         muted: watch.mute.clone(),
         view,

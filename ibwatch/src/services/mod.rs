@@ -20,7 +20,10 @@ use tokio::{
     sync::watch,
 };
 
-use crate::{stop::Stop, view::metrics::Exposition};
+use crate::{
+    stop::Stop,
+    view::{metrics::Exposition, share::Summary},
+};
 
 /// However many scrape, the capture stops to collect for them no more often than this.
 const REFRESH_GAP: Duration = Duration::from_millis(200);
@@ -54,6 +57,7 @@ pub struct Controls {
     pub stop: Stop,
     flags: Arc<Flags>,
     expositions: watch::Sender<Arc<Exposition>>,
+    summaries: watch::Sender<Arc<Summary>>,
     published: Instant,
 }
 
@@ -61,12 +65,16 @@ impl Controls {
     /// With neither signals nor a server behind them.
     #[cfg(test)]
     pub fn detached() -> Self {
-        let (stop, flags, expositions) = Default::default();
-        Self { stop, flags, expositions, published: Instant::now() }
+        let (stop, flags, expositions, summaries) = Default::default();
+        Self { stop, flags, expositions, summaries, published: Instant::now() }
     }
 
     pub fn is_scrape_waiting(&self) -> bool {
         self.flags.scrape_waiting.load(Ordering::Relaxed) && self.published.elapsed() >= REFRESH_GAP
+    }
+
+    pub fn share(&self, summary: Summary) {
+        self.summaries.send_replace(Arc::new(summary));
     }
 
     pub fn publish(&mut self, exposition: Exposition) {
@@ -90,10 +98,11 @@ pub struct Services {
     runtime: Runtime,
     signals: [Signal; 3],
     listener: Option<TcpListener>,
+    shares: bool,
 }
 
 impl Services {
-    pub fn prepare(listener: Option<TcpListener>) -> Result<Self> {
+    pub fn prepare(listener: Option<TcpListener>, shares: bool) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()
@@ -102,12 +111,13 @@ impl Services {
             let _entered = runtime.enter();
             [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal)
         };
-        Ok(Self { runtime, signals: [interrupt?, terminate?, hangup?], listener })
+        Ok(Self { runtime, signals: [interrupt?, terminate?, hangup?], listener, shares })
     }
 
     pub fn start(self) -> Result<Controls> {
         let (stop, flags) = (Stop::default(), Arc::new(Flags::default()));
         let (sender, expositions) = watch::channel(Arc::default());
+        let summaries = watch::Sender::default();
         for mut signal in self.signals {
             let stop = stop.clone();
             self.runtime.spawn(async move {
@@ -125,12 +135,17 @@ impl Services {
             log::info!("serving metrics at http://{}/metrics", listener.local_addr()?);
             let _entered = self.runtime.enter();
             let listener = tokio::net::TcpListener::from_std(listener)?;
-            self.runtime.spawn(server::serve(listener, Scraper { flags: flags.clone(), expositions }));
+            let shared = self.shares.then(|| summaries.subscribe());
+            self.runtime.spawn(server::serve(
+                listener,
+                Scraper { flags: flags.clone(), expositions },
+                shared,
+            ));
         }
         let runtime = self.runtime;
         std::thread::Builder::new()
             .name("services".into())
             .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
-        Ok(Controls { stop, flags, expositions: sender, published: Instant::now() })
+        Ok(Controls { stop, flags, expositions: sender, summaries, published: Instant::now() })
     }
 }

@@ -19,7 +19,7 @@ use hyper_util::{rt::TokioIo, service::TowerToHyperService};
 use tokio::{net::TcpListener, sync::watch, task::JoinHandle, time::timeout};
 
 use super::Flags;
-use crate::view::metrics::Exposition;
+use crate::view::{metrics::Exposition, share::Summary};
 
 /// One more pushes the oldest out, so that idle clients cannot lock a scraper out.
 const CLIENT_LIMIT: usize = 128;
@@ -49,9 +49,16 @@ impl Scraper {
     }
 }
 
-pub(super) async fn serve(listener: TcpListener, scraper: Scraper) {
+pub(super) async fn serve(
+    listener: TcpListener,
+    scraper: Scraper,
+    summaries: Option<watch::Receiver<Arc<Summary>>>,
+) {
     let flags = scraper.flags.clone();
-    let routes = Router::new().route("/metrics", get(metrics)).route("/healthz", get(health));
+    let mut routes = Router::new().route("/metrics", get(metrics)).route("/healthz", get(health));
+    if let Some(summaries) = summaries {
+        routes = routes.route("/summary", get(summary).with_state(summaries));
+    }
     let service = TowerToHyperService::new(routes.with_state(scraper));
     let mut http = http1::Builder::new();
     http.keep_alive(false).half_close(true).max_buf_size(REQUEST_LIMIT);
@@ -81,18 +88,27 @@ pub(super) async fn serve(listener: TcpListener, scraper: Scraper) {
 }
 
 /// Lets any number of responses share one text.
-struct Shared(Arc<Exposition>);
+struct Shared<T>(Arc<T>, fn(&T) -> &str);
 
-impl AsRef<[u8]> for Shared {
+impl<T> AsRef<[u8]> for Shared<T> {
     fn as_ref(&self) -> &[u8] {
-        self.0.text().as_bytes()
+        self.1(&self.0).as_bytes()
     }
+}
+
+/// As of the latest tick.
+async fn summary(State(summaries): State<watch::Receiver<Arc<Summary>>>) -> impl IntoResponse {
+    let summary = summaries.borrow().clone();
+    ([(header::CONTENT_TYPE, "application/json")], Bytes::from_owner(Shared(summary, Summary::text)))
 }
 
 async fn metrics(State(mut scraper): State<Scraper>) -> impl IntoResponse {
     scraper.refresh(REFRESH_PATIENCE).await;
     let exposition = scraper.expositions.borrow().clone();
-    ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], Bytes::from_owner(Shared(exposition)))
+    (
+        [(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)],
+        Bytes::from_owner(Shared(exposition, Exposition::text)),
+    )
 }
 
 async fn health(State(mut scraper): State<Scraper>) -> impl IntoResponse {

@@ -95,6 +95,7 @@ fn watch(frames: &Frames, cut: usize, stall: u64, duration: Option<u64>) -> Show
         printed: events,
         muted: Vec::new(),
         metrics: None,
+        share: None,
         recorder: None,
         controls: Controls::detached(),
     };

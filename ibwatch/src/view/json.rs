@@ -15,9 +15,10 @@ use crate::{
         Event, EventKind, Hex, HotAddress, Moment, Row, Scope, Snapshot, Timestamp, TrafficStats, Vantage,
         finding::Finding,
         log::{
-            Figures, HotFigures, Interval, Line, MadFigures, OtherGre, RowFigures, SCHEMA, Summary, Timed,
-            WordedFinding,
+            Figures, HotFigures, Instance, Interval, Line, MadFigures, OtherGre, RowFigures, SCHEMA, Summary,
+            Timed, WordedFinding,
         },
+        time::SECOND,
     },
     units::per_second,
 };
@@ -32,6 +33,9 @@ pub struct Json {
     frames: u64,
     /// A capture's idle intervals are left out.
     reports_idle: bool,
+    instance: Option<Instance>,
+    /// What a line has last said of it, and when.
+    introduced: Option<(Instance, Timestamp)>,
 }
 
 /// Writes `body`'s keys after `type` and `time`, as one line of `decode`.
@@ -45,7 +49,7 @@ pub fn write_line(out: &mut Vec<u8>, kind: &str, at: Moment, body: impl Serializ
     write(out, &Typed { r#type: kind, timed: Timed { time: at.timestamp(), body } })
 }
 
-fn write(out: &mut Vec<u8>, line: &impl Serialize) -> io::Result<()> {
+pub fn write(out: &mut Vec<u8>, line: &impl Serialize) -> io::Result<()> {
     serde_json::to_writer(&mut *out, line)?;
     out.push(b'\n');
     Ok(())
@@ -68,14 +72,23 @@ fn boxed<T>(time: Timestamp, body: T) -> Timed<Box<T>> {
     Timed { time, body: Box::new(body) }
 }
 
-fn worded(finding: Finding) -> WordedFinding {
+pub fn worded(finding: Finding) -> WordedFinding {
     let wording::Words { message, hint } = wording::finding(&finding);
     WordedFinding { finding, message, hint }
 }
 
 impl Json {
-    pub fn new(stdout: Stdout, vantages: &[Vantage], reports_idle: bool) -> Self {
-        Self { stdout, vantages: vantages.to_vec(), frames: 0, reports_idle }
+    pub fn new(stdout: Stdout, vantages: &[Vantage], reports_idle: bool, instance: Option<Instance>) -> Self {
+        Self { stdout, vantages: vantages.to_vec(), frames: 0, reports_idle, instance, introduced: None }
+    }
+
+    /// Repeated, since a log may lose its start to rotation and its summary to a crash.
+    fn introduction(&mut self, snapshot: &Snapshot) -> Option<Instance> {
+        let instance = self.instance.as_ref()?.with_ports(&snapshot.host.ports);
+        let is_known =
+            |(known, at): &(_, Timestamp)| *known == instance && snapshot.at.0.abs_diff(at.0) < 60 * SECOND;
+        (!self.introduced.as_ref().is_some_and(is_known))
+            .then(|| self.introduced.insert((instance, snapshot.at)).0.clone())
     }
 }
 
@@ -92,7 +105,8 @@ impl View for Json {
         let total = snapshot.source.totals.frames;
         let frames = total - std::mem::replace(&mut self.frames, total);
         if frames != 0 || self.reports_idle {
-            let interval = Interval { frames, sampled: snapshot.source.sampling, ..traffic(snapshot, false) };
+            let (sampled, instance) = (snapshot.source.sampling, self.introduction(snapshot));
+            let interval = Interval { frames, sampled, instance, ..traffic(snapshot, false) };
             self.stdout
                 .entry(Priority::Bulk, |out| write(out, &Line::Interval(boxed(snapshot.at, interval))));
         }
@@ -115,7 +129,10 @@ impl View for Json {
         let summary = Summary {
             schema: SCHEMA,
             sources: self.vantages.clone(),
-            run: traffic(snapshot, true),
+            run: Interval {
+                instance: self.instance.as_ref().map(|instance| instance.with_ports(&snapshot.host.ports)),
+                ..traffic(snapshot, true)
+            },
             malformed_frames: totals.malformed,
             cut_frames: totals.cut,
             duplicate_frames: snapshot.overall.counters[Counter::COPIES],
@@ -154,6 +171,7 @@ fn traffic(snapshot: &Snapshot, is_summary: bool) -> Interval<Rows<'_>> {
         rdma_frames: snapshot.overall.counters[Counter::PACKETS],
         lost_events: snapshot.source.lost_events(),
         sampled: snapshot.source.sampled,
+        instance: None,
         overall: Figures::new(&snapshot.overall, elapsed, |operation| snapshot.latencies[operation as usize]),
         peers: rows(&snapshot.peers),
         connections: rows(&snapshot.connections),

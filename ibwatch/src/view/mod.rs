@@ -1,9 +1,11 @@
 //! What ibwatch shows. Views read events and snapshots, and know nothing of where they came from.
 
 pub mod decode;
+pub mod explain;
 pub mod json;
 pub mod metrics;
 pub mod recorder;
+pub mod share;
 pub mod stdout;
 pub mod text;
 mod tui;

@@ -25,12 +25,16 @@ impl Group<'_> {
 
     /// Such as "63 findings: 62 `went_silent`, 1 `packet_loss`".
     pub fn explains(&self) -> Option<String> {
-        let mut kinds = BTreeMap::new();
-        for finding in &self.explained {
-            *kinds.entry(finding.kind()).or_default() += 1;
-        }
-        (!kinds.is_empty()).then(|| by_kind(&kinds))
+        kinds(self.explained.iter().copied())
     }
+}
+
+pub fn kinds<'a>(findings: impl Iterator<Item = &'a Finding>) -> Option<String> {
+    let mut kinds = BTreeMap::new();
+    for finding in findings {
+        *kinds.entry(finding.kind()).or_default() += 1;
+    }
+    (!kinds.is_empty()).then(|| by_kind(&kinds))
 }
 
 pub fn by_kind(kinds: &BTreeMap<Kind, u64>) -> String {

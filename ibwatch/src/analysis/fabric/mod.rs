@@ -15,7 +15,6 @@
 
 use crate::model::fabric::{Explanation, History};
 
-#[expect(dead_code, reason = "for `explain`")]
 pub fn replay(histories: Vec<History>) -> Explanation {
     let clock_offsets = vec![0; histories.len()];
     let end = histories.iter().map(|history| history.end).max().unwrap_or_default();

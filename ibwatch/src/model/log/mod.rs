@@ -3,12 +3,14 @@
 //! be optional, since stored logs lack it.
 
 mod figures;
+mod instances;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 
 pub use figures::{Figures, HotFigures, MadFigures, RowFigures};
+pub use instances::{ExplainLine, Instance, SourceReport, SourceState};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -41,7 +43,13 @@ pub enum Line<Rows = Vec<RowFigures>> {
 
 /// The JSON Schema of a line.
 pub fn schema() -> String {
-    format!("{:#}\n", schemars::schema_for!(Line).as_value())
+    let mut generator = schemars::SchemaGenerator::default();
+    let of_explain = generator.subschema_for::<ExplainLine>().to_value();
+    let mut schema = generator.into_root_schema_for::<Line>().to_value();
+    if let Some(lines) = schema["oneOf"].as_array_mut() {
+        lines.push(of_explain["oneOf"][0].clone());
+    }
+    format!("{schema:#}\n")
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -70,6 +78,9 @@ pub struct Interval<Rows> {
     pub rdma_frames: u64,
     pub lost_events: u64,
     pub sampled: bool,
+    /// In the summary, and in an interval once a minute or when it has changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instance: Option<Instance>,
     #[serde(flatten)]
     pub overall: Figures,
     pub peers: Rows,

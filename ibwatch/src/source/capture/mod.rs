@@ -10,7 +10,7 @@ use std::{ops::Range, path::Path, time::Duration};
 use anyhow::Result;
 pub use clock::CaptureClock;
 use ibwatch_common::layout::Settings;
-pub use reader::{Batch, Next, Reader};
+pub use reader::{Batch, Next, Reader, decompressed};
 
 use super::{Merge, Source, replay::Replay};
 use crate::model::{Expiry, Moment, Sink, SourceStats, Vantage, VantageKind};

@@ -140,7 +140,7 @@ impl Reader {
     }
 }
 
-fn decompressed(mut input: impl Read + 'static) -> Result<Box<dyn Read>, String> {
+pub fn decompressed(mut input: impl Read + 'static) -> Result<Box<dyn Read>, String> {
     let mut magic = Vec::new();
     input.by_ref().take(4).read_to_end(&mut magic).map_err(|error| error.to_string())?;
     let whole = Cursor::new(magic.clone()).chain(input);

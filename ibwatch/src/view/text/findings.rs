@@ -45,7 +45,7 @@ pub fn write(out: &mut Vec<u8>, groups: &[Group<'_>], detail: Detail) -> io::Res
     Ok(())
 }
 
-fn title(finding: &Finding) -> String {
+pub fn title(finding: &Finding) -> String {
     let resolved = if finding.active { "" } else { " (resolved)" };
     format!("{} {}{resolved}", wording::severity(finding.severity), finding.kind())
 }

@@ -1,8 +1,9 @@
 //! Text for a person: a line for each event, a table for each interval, and a closing summary.
 
 pub mod events;
-mod findings;
+pub mod findings;
 mod host;
+pub mod host_table;
 mod naks;
 pub mod stream;
 pub mod summary;
@@ -30,6 +31,12 @@ pub enum Detail {
     #[default]
     Brief,
     All,
+}
+
+impl Detail {
+    pub fn limit(self, brief: usize) -> usize {
+        if self == Self::All { usize::MAX } else { brief }
+    }
 }
 
 pub struct Text {

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use ibwatch_common::layout::Trouble;
 
-use super::{Detail, findings, tables};
+use super::{Detail, findings, host_table, tables};
 use crate::{
     model::{Snapshot, Vantage},
     units::{count, duration},
@@ -35,12 +35,19 @@ pub fn write(out: &mut Vec<u8>, snapshot: &Snapshot, vantages: &[Vantage], detai
     }
     findings::write(out, &groups[..leading], detail)?;
 
-    let hot_rows = if detail == Detail::All { usize::MAX } else { HOT_ADDRESS_ROWS };
+    // Two hosts are one row of the peers.
+    let hosts =
+        (snapshot.hosts.len() > 2).then(|| host_table::table(&snapshot.hosts, &snapshot.findings, detail));
     let traffic = (snapshot.rdma_frames != 0)
         .then(|| tables::traffic(snapshot, tables::Amounts::Totals, PEER_ROWS.unless_all(detail)));
-    for table in [tables::operations(snapshot), traffic, tables::hot_addresses(snapshot, hot_rows)]
-        .into_iter()
-        .flatten()
+    for table in [
+        tables::operations(snapshot),
+        hosts,
+        traffic,
+        tables::hot_addresses(snapshot, detail.limit(HOT_ADDRESS_ROWS)),
+    ]
+    .into_iter()
+    .flatten()
     {
         writeln!(out, "\n{table}")?;
     }

@@ -3,12 +3,14 @@
 mod display;
 mod evidence;
 mod findings;
+pub mod hosts;
 mod names;
 
 use crate::{
     model::{
         Hex, HotAddress, Percentiles, Timestamp,
         finding::{Finding, Severity},
+        names::printable,
     },
     units,
 };
@@ -16,9 +18,10 @@ pub use evidence::evidence;
 pub use findings::Words;
 pub use names::{host, introduced, named};
 
+/// The evidence may come from a log, and hold anything.
 pub fn finding(finding: &Finding) -> Words {
     let Words { message, hint } = findings::finding(finding);
-    Words { message: introduced(message), hint: named(hint) }
+    Words { message: introduced(printable(&message)), hint: named(printable(&hint)) }
 }
 
 /// What stands for a figure that is not known.

@@ -23,11 +23,14 @@ use crate::{
     },
 };
 
+/// From this width, the tabs fit in full beside the time.
+const ROOMY: u16 = 92;
+
 pub fn draw(frame: &mut Frame<'_>, area: Rect, feed: &Feed, state: &State) {
     let [first, second] = Layout::vertical([Length(1); 2]).areas(area);
     let completeness = feed.snapshot.as_deref().map(|snapshot| completeness(snapshot, feed.has_ended));
     both_ends(frame, first, vantages(&feed.vantages), completeness.unwrap_or_default());
-    both_ends(frame, second, tabs(state.page), time(feed, state).into());
+    both_ends(frame, second, tabs(state.page, area.width), time(feed, state).into());
 }
 
 /// The right one has the first claim to the room.
@@ -74,9 +77,11 @@ fn completeness(snapshot: &Snapshot, has_ended: bool) -> Line<'static> {
     [sampling, lost].into_iter().chain(unanalysed).collect()
 }
 
-fn tabs(current: Page) -> Line<'static> {
+fn tabs(current: Page, width: u16) -> Line<'static> {
     let tab = |&page: &Page| {
-        let label = Span::raw(format!(" {} {page} ", page as usize + 1));
+        let label = format!(" {} {page} ", page as usize + 1);
+        let label =
+            Span::raw(if width < ROOMY { label.trim_end().replace("Connections", "Conns") } else { label });
         if page == current { label.style(theme::ACCENT.patch(theme::SELECTED)) } else { label }
     };
     Page::VARIANTS.iter().map(tab).collect()

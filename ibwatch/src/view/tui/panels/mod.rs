@@ -10,6 +10,7 @@ mod footer;
 mod header;
 mod help;
 mod histogram;
+mod hosts;
 mod operations;
 mod owners;
 mod peers;
@@ -48,6 +49,7 @@ pub fn draw(frame: &mut Frame<'_>, feed: &Feed, state: &mut State) {
         (Page::Connections, Some(figures)) => connections::draw(frame, body, figures, state),
         (Page::Findings, Some(figures)) => findings::draw(frame, body, figures, state),
         (Page::Host, Some(figures)) => host(frame, body, figures, state),
+        (Page::Fabric, Some(figures)) => hosts::draw(frame, body, figures, state),
         (Page::Atomics, Some(figures)) => atomics::draw(frame, body, figures, state),
     }
     header::draw(frame, top, feed, state);

@@ -1,0 +1,196 @@
+//! Keeps of a log's lines what the rules across hosts read, within a bound.
+
+use std::{borrow::Cow, collections::VecDeque, ops::RangeInclusive};
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::released;
+use crate::model::{
+    Timestamp,
+    fabric::{Digest, History},
+    finding::Finding,
+    log::{Instance, SourceReport, SourceState},
+    names::printable,
+};
+
+/// Among all sources: how many rows of digests are kept, and how many lines of findings.
+const ROW_LIMIT: usize = 1 << 21;
+const FINDING_LIMIT: usize = 1 << 18;
+
+/// What each source may keep.
+pub struct Quota {
+    rows: usize,
+    findings: usize,
+    window: RangeInclusive<Timestamp>,
+}
+
+impl Quota {
+    pub fn among(sources: usize, window: RangeInclusive<Timestamp>) -> Self {
+        Self { rows: ROW_LIMIT / sources.max(1), findings: FINDING_LIMIT / sources.max(1), window }
+    }
+}
+
+pub struct Record {
+    pub report: SourceReport,
+    pub history: History,
+}
+
+/// The keys that are read, of all types of line. Unlike `model::log::Line` it skips the others without
+/// building them, which is most of the time that reading would take.
+#[derive(Deserialize)]
+struct Keys<'a> {
+    #[serde(borrow)]
+    r#type: Cow<'a, str>,
+    time: Timestamp,
+    duration_ns: Option<u64>,
+    instance: Option<Instance>,
+    #[serde(default)]
+    digests: Vec<Digest>,
+    #[serde(borrow)]
+    peers: Option<&'a RawValue>,
+    #[serde(default, borrow)]
+    findings: Vec<&'a RawValue>,
+    /// Of `/summary`: earlier lines.
+    #[serde(default, borrow)]
+    history: Vec<&'a RawValue>,
+}
+
+/// The latest digests, up to a number of rows.
+#[derive(Default)]
+struct Digests {
+    kept: VecDeque<Digest>,
+    rows: usize,
+    is_cut: bool,
+}
+
+impl Digests {
+    fn push(&mut self, mut digest: Digest, quota: &Quota) {
+        if digest.rows() == 0 || !quota.window.contains(&digest.time) {
+            return;
+        }
+        digest.paths.shrink_to_fit();
+        digest.hosts.shrink_to_fit();
+        self.rows += digest.rows();
+        self.kept.push_back(digest);
+        while self.rows > quota.rows
+            && let Some(oldest) = self.kept.pop_front()
+        {
+            (self.rows, self.is_cut) = (self.rows - oldest.rows(), true);
+        }
+    }
+}
+
+pub struct Builder<'a> {
+    quota: &'a Quota,
+    report: SourceReport,
+    notes: Vec<String>,
+    digests: Digests,
+    /// Until it has shown a digest, they are made of its intervals.
+    has_digests: bool,
+    findings: VecDeque<(Timestamp, Finding)>,
+    unknown_findings: u64,
+    dropped_findings: u64,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(source: &str, quota: &'a Quota) -> Self {
+        Self {
+            quota,
+            report: SourceReport { source: printable(source), ..SourceReport::default() },
+            notes: Vec::new(),
+            digests: Digests::default(),
+            has_digests: false,
+            findings: VecDeque::new(),
+            unknown_findings: 0,
+            dropped_findings: 0,
+        }
+    }
+
+    pub fn add(&mut self, line: &str) -> serde_json::Result<()> {
+        let mut keys: Keys<'_> = serde_json::from_str(line)?;
+        for earlier in std::mem::take(&mut keys.history) {
+            self.take(serde_json::from_str(earlier.get())?, earlier.get())?;
+        }
+        self.take(keys, line)
+    }
+
+    fn take(&mut self, keys: Keys<'_>, line: &str) -> serde_json::Result<()> {
+        let (time, window) = (keys.time, &self.quota.window);
+        if let Some(instance) = keys.instance {
+            // A port that goes down loses its addresses.
+            let Instance { host_name, addresses } = instance.with(std::mem::take(&mut self.report.addresses));
+            (self.report.host_name, self.report.addresses) = (Some(printable(&host_name)), addresses);
+        }
+        let start = Timestamp(time.0.saturating_sub(keys.duration_ns.unwrap_or(0))).max(*window.start());
+        if time >= *window.start() && start <= *window.end() {
+            self.report.first_seen = Some(self.report.first_seen.map_or(start, |first| first.min(start)));
+            self.report.last_seen = self.report.last_seen.max(Some(time.min(*window.end())));
+        }
+        if !keys.digests.is_empty() && !std::mem::replace(&mut self.has_digests, true) {
+            self.digests = Digests::default();
+        }
+        for digest in keys.digests {
+            self.digests.push(digest, self.quota);
+        }
+        match (&*keys.r#type, keys.peers) {
+            ("interval", Some(peers)) if !self.has_digests => {
+                self.digests.push(released::digest(time, peers)?, self.quota);
+            }
+            ("finding", _) => self.add_finding(time, line),
+            ("summary", _) => keys.findings.iter().for_each(|finding| self.add_finding(time, finding.get())),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn add_finding(&mut self, time: Timestamp, text: &str) {
+        let Ok(finding) = serde_json::from_str::<Finding>(text) else {
+            self.unknown_findings += 1;
+            return;
+        };
+        let window = &self.quota.window;
+        if window.contains(&time)
+            && (finding.active || finding.last_seen.is_none_or(|last| last >= *window.start()))
+        {
+            if self.findings.len() >= self.quota.findings {
+                self.findings.pop_front();
+                self.dropped_findings += 1;
+            }
+            self.findings.push_back((time, finding));
+        }
+    }
+
+    /// Something of it is missing.
+    pub fn note(&mut self, cause: &str) {
+        self.notes.push(printable(cause));
+    }
+
+    pub fn fail(self, state: SourceState, problem: &str) -> Record {
+        let report = SourceReport { state, problem: Some(printable(problem)), ..self.report };
+        Record { report, history: History::default() }
+    }
+
+    pub fn finish(mut self) -> Record {
+        let Some(end) = self.report.last_seen else {
+            return self
+                .fail(SourceState::Unusable, "it holds nothing between --since and --until; widen them");
+        };
+        if self.unknown_findings != 0 {
+            let findings = crate::units::count(self.unknown_findings, "finding");
+            self.note(&format!("{findings} damaged, or of a later release of ibwatch"));
+        }
+        let is_cut = self.digests.is_cut || self.dropped_findings != 0;
+        if is_cut {
+            self.note("there is no room for its start, which --until would reach");
+        }
+        if !self.notes.is_empty() {
+            self.report.state = SourceState::Partial;
+            self.report.problem = Some(self.notes.join("; ") + "; the rest is used");
+        }
+        let (mut digests, mut findings) = (Vec::from(self.digests.kept), Vec::from(self.findings));
+        digests.sort_by_key(|digest| digest.time);
+        findings.sort_by_key(|&(time, _)| time);
+        Record { report: self.report, history: History { digests, findings, end } }
+    }
+}

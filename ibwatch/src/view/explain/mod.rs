@@ -1,0 +1,54 @@
+//! What `ibwatch explain` prints.
+
+mod text;
+mod timeline;
+
+use std::io;
+
+pub use text::write as write_text;
+
+use super::json::{worded, write};
+use crate::model::{
+    Timestamp,
+    fabric::Explanation,
+    log::{ExplainLine, Line, RowFigures, SCHEMA, SourceReport, Timed},
+    names::Names,
+};
+
+pub struct Report {
+    pub explanation: Explanation,
+    pub sources: Vec<SourceReport>,
+}
+
+impl Report {
+    /// On the common clock.
+    fn start(&self) -> Timestamp {
+        let starts = self.sources.iter().filter_map(|source| Some(aligned(source.first_seen?, source)));
+        starts.min().unwrap_or(self.explanation.end)
+    }
+}
+
+fn aligned(time: Timestamp, source: &SourceReport) -> Timestamp {
+    Timestamp(time.0.saturating_add_signed(source.clock_offset_ns))
+}
+
+pub fn write_json(out: &mut Vec<u8>, report: Report) -> io::Result<()> {
+    let start = report.start();
+    let Explanation { changes, findings, hosts, end, .. } = report.explanation;
+    for (time, finding) in changes {
+        write(out, &Line::<Vec<RowFigures>>::Finding(Timed { time, body: Box::new(worded(finding)) }))?;
+    }
+    let name = |address| Some((ToString::to_string(&address), Names::installed()?.name(address)?.to_owned()));
+    let summary = ExplainLine::Summary {
+        time: end,
+        schema: SCHEMA,
+        duration_ns: end.0.saturating_sub(start.0),
+        packets: hosts.iter().map(|host| host.sent.packets).fold(0, u64::saturating_add),
+        bytes: hosts.iter().map(|host| host.sent.bytes).fold(0, u64::saturating_add),
+        instances: report.sources,
+        names: hosts.iter().filter_map(|host| name(host.address)).collect(),
+        hosts,
+        findings: findings.into_iter().map(worded).collect(),
+    };
+    write(out, &summary)
+}

@@ -1,0 +1,139 @@
+//! A report to paste into a ticket: each verdict, who suffers and what to do; then the time line and the hosts.
+
+use std::{
+    collections::BTreeSet,
+    io::{self, Write},
+};
+
+use ibwatch_common::wire::Address;
+
+use super::{Report, timeline};
+use crate::{
+    model::{
+        Timestamp,
+        log::{SourceReport, SourceState},
+        time::MILLISECOND,
+    },
+    units::{count, duration},
+    view::{
+        Detail,
+        text::{findings, host_table},
+        verdicts::{self, Group},
+        wording,
+    },
+};
+
+/// Without `--all`: how many verdicts are written out, and how many hosts and sources are named in a list.
+const VERDICT_LIMIT: usize = 5;
+const NAME_LIMIT: usize = 8;
+const WIDTH: usize = 100;
+/// Clocks that differ by less are not worth a remark.
+const NOTABLE_OFFSET: u64 = 10 * MILLISECOND;
+
+pub fn write(out: &mut Vec<u8>, report: &Report, detail: Detail) -> io::Result<()> {
+    let explanation = &report.explanation;
+    let read = report.sources.iter().filter(|source| source.last_seen.is_some()).count();
+    let asked = if read == report.sources.len() { String::new() } else { format!("{read} of ") };
+    writeln!(
+        out,
+        "{asked}{} saw {}, from {} to {} UTC",
+        count(report.sources.len() as u64, "instance"),
+        count(explanation.hosts.len() as u64, "host"),
+        date(report.start()),
+        date(explanation.end),
+    )?;
+
+    let mut groups = verdicts::group(&explanation.findings);
+    verdicts::sort(&mut groups);
+    let (all, notes) = groups.split_at(groups.partition_point(Group::is_verdict));
+    let (shown, rest) = all.split_at(all.len().min(detail.limit(VERDICT_LIMIT)));
+    match (all, &explanation.hosts[..]) {
+        ([], []) => writeln!(out, "\nNo verdict: no RDMA traffic was seen.")?,
+        ([], _) => writeln!(out, "\nNo verdict: nothing that was seen looks wrong.")?,
+        _ => shown.iter().try_for_each(|group| verdict(out, group, detail))?,
+    }
+    if let Some(kinds) = verdicts::kinds(rest.iter().map(|group| group.lead)) {
+        writeln!(out, "\nFurther verdicts are {kinds}; --all lists them.")?;
+    }
+    timeline::write(out, report, shown, detail)?;
+    if !explanation.hosts.is_empty() {
+        writeln!(out, "\nHosts\n{}", host_table::table(&explanation.hosts, &explanation.findings, detail))?;
+    }
+    sources(out, &report.sources, detail)?;
+    match (detail, verdicts::kinds(notes.iter().map(|group| group.lead))) {
+        (Detail::Brief, Some(kinds)) => writeln!(out, "\nThe notes are {kinds}; --all lists them."),
+        _ => findings::write(out, notes, detail),
+    }
+}
+
+fn date(at: Timestamp) -> String {
+    humantime::format_rfc3339_seconds(at.system_time()).to_string().replace('T', " ").replace('Z', "")
+}
+
+fn verdict(out: &mut Vec<u8>, group: &Group<'_>, detail: Detail) -> io::Result<()> {
+    let (finding, words) = (group.lead, wording::finding(group.lead));
+    let since =
+        finding.first_seen.map_or(String::new(), |first| format!(", since {}", wording::clock(first)));
+    writeln!(out, "\n{}{since}", findings::title(finding))?;
+    field(out, "Verdict", &words.message)?;
+    let culprits: BTreeSet<_> = finding.culprits.iter().copied().collect();
+    let ends =
+        group.explained.iter().chain([&finding]).flat_map(|finding| &finding.ends).map(|end| end.address);
+    let affected =
+        ends.filter(|address| !culprits.contains(address) && *address != Address::default()).collect();
+    for (label, hosts) in [("Culprit", &culprits), ("Affected", &affected)] {
+        if !hosts.is_empty() {
+            let named = hosts.iter().map(|&host| wording::introduced(host.to_string()));
+            field(out, label, &list(named.collect(), detail))?;
+        }
+    }
+    if let Some(explains) = group.explains() {
+        field(out, "Explains", &explains)?;
+    }
+    for finding in group.explained.iter().filter(|_| detail == Detail::All) {
+        field(out, "", &format!("{}: {}", findings::title(finding), wording::finding(finding).message))?;
+    }
+    // A command must stay on one line, to be copied.
+    writeln!(out, "  {:<10}{}", "Next", words.hint)
+}
+
+fn field(out: &mut Vec<u8>, label: &str, text: &str) -> io::Result<()> {
+    let label = format!("  {label:<10}");
+    let layout = textwrap::Options::new(WIDTH).initial_indent(&label).subsequent_indent("            ");
+    writeln!(
+        out,
+        "{}",
+        textwrap::fill(text, layout.word_splitter(textwrap::WordSplitter::NoHyphenation).break_words(false))
+    )
+}
+
+fn list(mut items: Vec<String>, detail: Detail) -> String {
+    let more = items.split_off(items.len().min(detail.limit(NAME_LIMIT))).len();
+    items.join(", ") + &if more == 0 { String::new() } else { format!(" and {more} more") }
+}
+
+/// What the verdicts lack, and what was done about the clocks.
+fn sources(out: &mut Vec<u8>, sources: &[SourceReport], detail: Detail) -> io::Result<()> {
+    let mut troubled: Vec<_> =
+        sources.iter().filter_map(|source| Some((source, source.problem.as_ref()?))).collect();
+    troubled.sort_by_key(|(source, _)| source.state != SourceState::Unreachable);
+    let more = troubled.split_off(troubled.len().min(detail.limit(NAME_LIMIT))).len();
+    let offsets =
+        sources.iter().filter(|source| source.last_seen.is_some()).map(|source| source.clock_offset_ns);
+    let spread = offsets.clone().max().unwrap_or(0).abs_diff(offsets.min().unwrap_or(0));
+    if !troubled.is_empty() || spread >= NOTABLE_OFFSET {
+        writeln!(out, "\nSources")?;
+    }
+    for (source, problem) in troubled {
+        let host = source.addresses.first().filter(|_| source.state == SourceState::Unreachable);
+        let host = host.map_or(String::new(), |host| wording::introduced(format!(", on {host}")));
+        writeln!(out, "  {}{host}: {problem}", source.source)?;
+    }
+    if more != 0 {
+        writeln!(out, "  and {more} more; --all lists them")?;
+    }
+    if spread >= NOTABLE_OFFSET {
+        writeln!(out, "  Their clocks differ by up to {}, which has been allowed for.", duration(spread))?;
+    }
+    Ok(())
+}

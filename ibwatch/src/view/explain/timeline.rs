@@ -1,0 +1,87 @@
+//! What happened when, in a few lines.
+
+use std::{
+    collections::BTreeMap,
+    io::{self, Write},
+};
+
+use super::{Report, aligned};
+use crate::{
+    model::{Timestamp, finding::Finding, time::SECOND},
+    units::count,
+    view::{Detail, verdicts::Group, wording},
+};
+
+/// Without `--all`: how many lines there are, and how many of them may be about logs that end.
+const LINE_LIMIT: usize = 12;
+const ENDING_LIMIT: usize = 3;
+/// A log that ends this long before the last one is worth a line.
+const EARLY: u64 = 10 * SECOND;
+
+pub fn write(out: &mut Vec<u8>, report: &Report, verdicts: &[Group<'_>], detail: Detail) -> io::Result<()> {
+    if verdicts.is_empty() {
+        return Ok(());
+    }
+    let mut lines: Vec<_> = verdicts.iter().flat_map(|group| of_verdict(report, group)).collect();
+    lines.extend(endings(report).into_iter().take(detail.limit(ENDING_LIMIT)));
+    lines.sort_by_key(|&(time, _)| time);
+    // The cause is among the first.
+    let more = lines.split_off(lines.len().min(detail.limit(LINE_LIMIT))).len();
+    writeln!(out, "\nTime line")?;
+    for (time, text) in lines {
+        writeln!(out, "  {}  {text}", wording::clock(time))?;
+    }
+    if more == 0 { Ok(()) } else { writeln!(out, "  and {more} more; --all lists them") }
+}
+
+fn of_verdict(report: &Report, group: &Group<'_>) -> Vec<(Timestamp, String)> {
+    let changes = |id| report.explanation.changes.iter().filter(move |(_, finding)| finding.id == id);
+    // A released log has only the time at which a finding was raised.
+    let began = |finding: &Finding| finding.first_seen.or_else(|| Some(changes(finding.id).next()?.0));
+    let (lead, kind) = (group.lead, group.lead.kind());
+    let mut lines =
+        Vec::from_iter(lead.first_seen.map(|first| (first, format!("{kind} begins{}", subject(lead)))));
+    lines.extend(
+        changes(lead.id).next().map(|&(time, _)| (time, format!("the evidence for {kind} is complete"))),
+    );
+    let last =
+        if lead.active { "is last seen, and is not resolved" } else { "is last seen, and later resolves" };
+    lines.extend(
+        lead.last_seen
+            .filter(|_| lead.last_seen != lead.first_seen)
+            .map(|time| (time, format!("{kind} {last}"))),
+    );
+
+    let mut kinds = BTreeMap::<_, Vec<_>>::new();
+    for &finding in &group.explained {
+        kinds.entry(finding.kind()).or_default().extend(began(finding).map(|time| (time, finding)));
+    }
+    for (kind, findings) in kinds {
+        if let Some(&(time, first)) = findings.iter().min_by_key(|&&(time, _)| time) {
+            let more = match findings.len() as u64 - 1 {
+                0 => String::new(),
+                more => format!(", and then {}", count(more, "more time")),
+            };
+            lines.push((time, format!("{kind}{}{more}", subject(first))));
+        }
+    }
+    lines
+}
+
+fn subject(finding: &Finding) -> String {
+    wording::named(match (&finding.ends[..], &finding.culprits[..]) {
+        ([from, to, ..], _) => format!(" from {} to {}", from.address, to.address),
+        (_, [host]) => format!(" on {host}"),
+        ([end], _) => format!(" on {}", end.address),
+        _ => String::new(),
+    })
+}
+
+/// A host that dies takes its log with it.
+fn endings(report: &Report) -> Vec<(Timestamp, String)> {
+    let ends = report.sources.iter().filter_map(|source| Some((aligned(source.last_seen?, source), source)));
+    let mut early: Vec<_> =
+        ends.filter(|(end, _)| report.explanation.end.0.saturating_sub(end.0) >= EARLY).collect();
+    early.sort_by_key(|&(end, _)| end);
+    early.into_iter().map(|(end, source)| (end, format!("{} ends", source.source))).collect()
+}
