@@ -38,7 +38,7 @@ enum Task {
     },
     /// Measure the cost, as root; not part of the tests
     Bench {
-        /// Which parts: probe, atomics, memory, veth, files, sparse, fabric (by default these), and soak
+        /// Which parts: probe, atomics, memory, veth, files, sparse, fabric, explain (by default these), and soak
         parts: Vec<String>,
     },
     /// Fuzz the parsers and the analysis; not part of the tests

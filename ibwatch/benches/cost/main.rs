@@ -3,6 +3,7 @@
 
 #![expect(clippy::print_stdout, reason = "the figures are the result")]
 
+mod explain;
 mod fabric;
 mod files;
 mod probe;
@@ -13,7 +14,7 @@ mod veth;
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let parts: [(&str, fn()); 7] = [
+    let parts: [(&str, fn()); 8] = [
         ("probe", probe::per_frame),
         ("atomics", probe::atomics),
         ("memory", probe::memory),
@@ -21,6 +22,7 @@ fn main() {
         ("files", files::read),
         ("sparse", files::read_sparse),
         ("fabric", fabric::read),
+        ("explain", explain::logs),
     ];
     for (_, run) in
         parts.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|part| part == name))

@@ -5,6 +5,7 @@
 pub mod answers;
 pub mod fabric;
 pub mod instance;
+pub mod logs;
 pub mod tape;
 pub mod watcher;
 pub mod wire;

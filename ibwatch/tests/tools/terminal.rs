@@ -106,7 +106,7 @@ fn the_demo_leads_from_what_is_wrong_to_the_details() {
     terminal.press(&["Escape"]).shows(&["› 192.0.2.1 192.0.2.20"]);
     terminal.press(&["s"]).shows(&["by traffic", "› 192.0.2.1 192.0.2.2 "]);
     terminal.press(&["/", "iwarp", "Enter"]).shows(&["1 of 1", "› 192.0.2.1 192.0.2.30"]);
-    terminal.press(&["3"]).shows(&["connect_rejected", "look at its log", "reason_code=28"]);
+    terminal.press(&["3"]).shows(&["connect_rejected", "look at its log", "reason code 28"]);
     terminal.press(&["4"]).shows(&["› 0x7f3a00001000 192.0.2.20", "192.0.2.1 qp 124"]);
     terminal.press(&["5"]).shows(&["reject 192.0.2.1 qp 130"]);
     terminal.press(&["?"]).shows(&["freeze the screen", "not analysed"]);
@@ -118,7 +118,7 @@ fn the_demo_leads_from_what_is_wrong_to_the_details() {
     terminal.tmux(&["resize-window", "-x", "150", "-y", "40"]);
     terminal.shows(&["FROZEN", "RECEIVED"]);
     terminal.tmux(&["resize-window", "-x", "80", "-y", "24"]);
-    terminal.press(&["f"]).shows(&["UTC", "TRAFFIC OPS P99 TROUBLE", "q quit"]);
+    terminal.press(&["f"]).shows(&["UTC", "TRAFFIC OPS P50 P99 TROUBLE", "q quit"]);
     assert!(terminal.press(&["q"]).has_ended_with(0).contains("Summary of demo"));
 }
 

@@ -11,7 +11,8 @@ use ratatui::{Terminal, backend::TestBackend, crossterm::event::KeyCode};
 use super::{feed::Feed, panels, state::State};
 use crate::analysis::{Analysis, Options, Outlook};
 use crate::model::{
-    Clock, Input, Scope, Span, Vantage, VantageKind,
+    Clock, End, Input, Scope, Snapshot, Span, Timestamp, Vantage, VantageKind,
+    finding::{Evidence, Finding, Severity},
     host::{Count, Observation, Owner, PortCounter, PortInfo, PortReading, QueuePair},
     time::SECOND,
 };
@@ -194,4 +195,65 @@ fn a_resolved_finding_is_told_apart_from_an_active_one() {
     let [overview, _, findings] = pages(&mut analysis, 2, 300..301);
     assert!(overview.contains("WARNING") && !overview.contains("resolved"), "{overview}");
     assert!(findings.split_once("WARNING").unwrap().1.contains("resolved"), "{findings}");
+}
+
+fn page(feed: &Feed, keys: &str) -> String {
+    let mut state = State::default();
+    keys.chars().for_each(|key| _ = state.press(KeyCode::Char(key).into()));
+    screen(feed, &mut state, (80, 24)).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn latency_and_owner_stay_at_80_columns_beside_long_addresses() {
+    let connections = page(&with_host(1), "2");
+    assert!(connections.contains("OWNER P99 TROUBLE") && connections.contains("3[172] - "), "{connections}");
+}
+
+#[test]
+fn a_stopped_connection_comes_before_idle_datagrams() {
+    let mut feed = feed(2);
+    let snapshot = Arc::make_mut(feed.snapshot.as_mut().unwrap());
+    snapshot.unpaired.iter_mut().for_each(|row| row.directions = Default::default());
+    // It has the higher address, and has carried less.
+    let mut stopped = snapshot.unpaired.pop().unwrap();
+    stopped.ends[0] = End::qp(host(7), 17);
+    snapshot.connections.push(stopped);
+    let mut state = State::default();
+    state.press(KeyCode::Char('2').into());
+    assert!(selected(&feed, &mut state).contains("5555:7 17 "));
+}
+
+#[test]
+fn a_verdict_folds_what_it_explains_and_outlasts_it() {
+    let finding = |id: u64, evidence| Finding {
+        id,
+        active: true,
+        evidence,
+        severity: Severity::Error,
+        ends: Vec::new(),
+        count: 1,
+        first_seen: Some(Timestamp(SECOND)),
+        last_seen: Some(Timestamp(2 * SECOND)),
+        culprits: Vec::new(),
+        explained_by: (id != 0).then_some(0),
+    };
+    let mut feed = feed(1);
+    let quiet = Snapshot::clone(feed.snapshot.as_ref().unwrap());
+    let explained = (1..=63).map(|id| finding(id, Evidence::DeepReordering { frames: id }));
+    let findings =
+        explained.chain([finding(0, Evidence::SlowDisconnect { waited_ns: 2 * SECOND })]).collect();
+    feed.add_interval(&Snapshot { findings, ..quiet.clone() });
+    assert_eq!(page(&feed, "1").matches("ERROR").count(), 1);
+    let folded = page(&feed, "3");
+    for text in ["1 of 1,", "slow_disconnect +63", "63 findings: 63 deep_reordering", "waited 2.00 s"] {
+        assert!(folded.contains(text), "no {text} in {folded}");
+    }
+    assert!(page(&feed, "3a").contains("1 of 64,"));
+
+    (0..600).for_each(|_| feed.add_interval(&quiet));
+    let overview = page(&feed, "1");
+    assert!(
+        overview.contains("resolved 00:00:02 slow_disconnect") && overview.contains("in 602 s"),
+        "{overview}"
+    );
 }
