@@ -25,7 +25,8 @@ const EXAMPLES: &str = "\
 Examples:
   ibwatch demo                                 see it work, on a simulated fabric
   ibwatch doctor                               see what this host can show
-  sudo ibwatch --iface eth0                    watch live
+  sudo ibwatch --inspect                       watch every RDMA device, its QPs and their owners
+  sudo ibwatch --iface eth0                    watch one interface
   sudo ibwatch --iface eth1 --mirror --listen  watch a mirror port, and serve metrics
   ibwatch explain logs/*.jsonl                 find the culprit, from the logs of many hosts
   ibwatch --read job.pcap                      analyse a capture
@@ -38,17 +39,21 @@ pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
 
-    /// Watch this interface or RDMA device; may be repeated
-    #[arg(short, long, value_name = "DEV", required_unless_present = "read")]
+    /// Watch this interface or RDMA device; may be repeated [default: every RDMA device, later ones too]
+    #[arg(short, long, value_name = "DEV")]
     pub iface: Vec<String>,
 
     /// Analyse a pcap or pcapng file, plain, gzip or zstd; - is standard input
-    #[arg(short, long, value_name = "FILE", conflicts_with_all = ["iface", "mirror", "hook"])]
+    #[arg(short, long, value_name = "FILE", conflicts_with_all = ["iface", "mirror", "hook", "inspect"])]
     pub read: Option<PathBuf>,
 
     /// The interface is a mirror port: make it promiscuous, and drop the RDMA copies once analysed
-    #[arg(long)]
+    #[arg(long, requires = "iface")]
     pub mirror: bool,
+
+    /// Look into the processes that own QPs, for their failed completions, rank, job and pod; it only reads
+    #[arg(long)]
+    pub inspect: bool,
 
     #[command(flatten)]
     pub watch: Watch,

@@ -1,20 +1,44 @@
 //! What the running kernel offers, what this process may ask of it, and how it says no.
 
-use std::{error::Error, io};
+use std::{error::Error, fs, io};
 
-use aya::util::KernelVersion;
-use rustix::thread::{CapabilitySet, capabilities};
+use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
+
+/// Of all that the packet probe calls.
+pub const NEWEST_HELPER: &str = "bpf_xdp_load_bytes";
 
 pub fn release() -> String {
     rustix::system::uname().release().to_string_lossy().into_owned()
 }
 
-pub fn is_at_least(major: u8, minor: u8) -> bool {
-    KernelVersion::current().is_ok_and(|running| running >= KernelVersion::new(major, minor, 0))
+/// Which of these functions it has. Distributions backport so much that its version says little.
+pub fn has_functions<const N: usize>(names: [&str; N]) -> io::Result<[bool; N]> {
+    let symbols = fs::read_to_string("/proc/kallsyms")?;
+    Ok(names.map(|name| symbols.contains(&format!(" {name}\n")) || symbols.contains(&format!(" {name}\t"))))
 }
 
-pub fn has_tcx() -> bool {
-    is_at_least(6, 6)
+/// Whether even a map that is already open can be read only with `CAP_BPF`, as before Linux 5.19.
+#[expect(unsafe_code, reason = "a system call")]
+pub fn guards_open_maps() -> bool {
+    const MAP_LOOKUP_ELEM: libc::c_int = 1;
+    let Ok(held) = capabilities(None) else { return true };
+    let no_map = -1_i32;
+    if set_capabilities(None, CapabilitySets { effective: CapabilitySet::empty(), ..held }).is_err() {
+        return true;
+    }
+    // SAFETY: the kernel reads the four bytes of the descriptor, and writes nothing.
+    unsafe { libc::syscall(libc::SYS_bpf, MAP_LOOKUP_ELEM, &raw const no_map, size_of_val(&no_map)) };
+    let is_refused = io::Error::last_os_error().raw_os_error() == Some(libc::EPERM);
+    set_capabilities(None, held).is_err() || is_refused
+}
+
+/// Above 2, Debian and Ubuntu keep kprobes for `CAP_SYS_ADMIN`.
+pub fn perf_event_paranoid() -> Option<i32> {
+    fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").ok()?.trim().parse().ok()
+}
+
+pub fn holds(capability: CapabilitySet) -> bool {
+    capabilities(None).is_ok_and(|held| held.effective.contains(capability))
 }
 
 /// Those that attaching the probes takes, and this process does not hold.

@@ -7,6 +7,7 @@ use crate::kernel;
 
 /// What a run still does once its source is open.
 #[derive(Clone, Copy, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is independent of the others")]
 pub struct Needs {
     /// It reads the probe's maps, and attaches again to an interface that comes back.
     pub probe: bool,
@@ -14,15 +15,18 @@ pub struct Needs {
     pub mirror: bool,
     /// It writes into a folder that, under sudo, is likely the user's.
     pub recording: bool,
+    /// It reads the memory of the processes that own QPs.
+    pub inspection: bool,
+    /// It adds and removes TC filters over netlink, or restores an interface's features.
+    pub network_settings: bool,
 }
 
 impl Needs {
     fn capabilities(self) -> CapabilitySet {
         let needs = [
-            // Until then, even reading a map that is already open may be refused without it.
-            (CapabilitySet::BPF, self.probe && !kernel::is_at_least(5, 19)),
-            // Until TCX, filters are added and removed over netlink.
-            (CapabilitySet::NET_ADMIN, self.probe && !kernel::has_tcx()),
+            (CapabilitySet::BPF, self.probe && kernel::guards_open_maps()),
+            (CapabilitySet::NET_ADMIN, self.network_settings),
+            (CapabilitySet::SYS_PTRACE, self.inspection),
             (CapabilitySet::NET_RAW, self.mirror),
             (CapabilitySet::DAC_OVERRIDE, self.recording),
         ];
@@ -34,6 +38,11 @@ impl Needs {
 pub fn keep_only(needs: Needs) -> Result<()> {
     let shed = || {
         let kept = capabilities(None)?.effective & needs.capabilities();
+        if needs.inspection && !kept.contains(CapabilitySet::SYS_PTRACE) {
+            log::warn!(
+                "--inspect will miss ranks and failed completions: it lacks CAP_SYS_PTRACE; run it with sudo, or grant that"
+            );
+        }
         set_capabilities(
             None,
             CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() },

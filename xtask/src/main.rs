@@ -130,6 +130,9 @@ fn bench(sh: &Shell, parts: &[String]) -> Result<()> {
 fn test(sh: &Shell) -> Result<()> {
     lint(sh)?;
     suite::cargo_test(sh).run()?;
+    // The unit tests that plain `cargo test` leaves out compile C against rdma-core's headers.
+    setup::packages(sh, &["libibverbs-dev"])?;
+    suite::cargo_test(sh).args(["--lib", "--", "--ignored"]).run()?;
     let mut plan = ON_HOST.to_vec();
     plan.extend(in_guests(&[Suite::Live, Suite::Vm], &[Series::Linux6_1, Series::Linux6_12]));
     suite::run_all(sh, &plan, None)

@@ -7,7 +7,6 @@ use aya_ebpf::{
     helpers::generated::{bpf_ktime_get_ns, bpf_probe_read_kernel},
     macros::map,
     maps::{Array, RingBuf},
-    programs::ProbeContext,
 };
 use bytemuck::Pod;
 use ibwatch_common::host::{Offsets, Path, RING_SIZE};
@@ -27,6 +26,13 @@ static RECORDS: RingBuf = RingBuf::with_byte_size(RING_SIZE, 0);
 #[map]
 static LOST: Array<u64> = Array::with_max_entries(1, 0);
 
+/// The value of one of the [`OFFSETS`].
+#[inline(always)]
+pub fn setting(offset: &'static u32) -> u32 {
+    // SAFETY: it is a reference. The read is volatile since the loader replaces what the compiler saw.
+    unsafe { core::ptr::read_volatile(offset) }
+}
+
 /// The address of something in the kernel. Reading through a null or stale one gives zeros.
 #[derive(Clone, Copy)]
 pub struct Pointer(pub u64);
@@ -34,15 +40,20 @@ pub struct Pointer(pub u64);
 impl Pointer {
     /// Argument `index` of the function that a kprobe is on.
     #[inline(always)]
-    pub fn argument(context: &ProbeContext, index: usize) -> Self {
+    pub fn argument(context: &impl EbpfContext, index: usize) -> Self {
         Self(context.as_ptr() as u64).at(&OFFSETS.arguments[index]).follow()
+    }
+
+    /// What the function that a return probe is on has returned.
+    #[inline(always)]
+    pub fn result(context: &impl EbpfContext) -> i32 {
+        Self(context.as_ptr() as u64).at(&OFFSETS.result).follow().0 as i32
     }
 
     /// The field at one of the [`OFFSETS`].
     #[inline(always)]
     pub fn at(self, offset: &'static u32) -> Self {
-        // SAFETY: it is a reference. The read is volatile since the loader replaces what the compiler saw.
-        Self(self.0.wrapping_add(unsafe { core::ptr::read_volatile(offset) }.into()))
+        Self(self.0.wrapping_add(setting(offset).into()))
     }
 
     #[inline(always)]
@@ -80,15 +91,15 @@ pub fn read_path(ah: Pointer, path: &mut Path) {
     ah.at(&OFFSETS.ah_flags).copy_to(&mut path.flags);
 }
 
-/// Has `fill` complete a zeroed record, given the time, and passes it on.
+/// Has `fill` complete a zeroed record, given the time, and passes it on. False if the ring is full.
 #[inline(always)]
-pub fn emit<T: Pod>(fill: impl FnOnce(&mut T, u64)) {
+pub fn emit<T: Pod>(fill: impl FnOnce(&mut T, u64)) -> bool {
     let Some(mut entry) = RECORDS.reserve::<T>(0) else {
         if let Some(lost) = LOST.get_ptr_mut(0) {
             // SAFETY: an array's entry lives as long as the program.
             unsafe { atomic_xadd::<_, _, { AtomicOrdering::Relaxed }>(lost, 1_u64) };
         }
-        return;
+        return false;
     };
     // SAFETY: the entry has room for one `T`, for which all zeros are valid. The clock has no conditions.
     unsafe {
@@ -96,6 +107,7 @@ pub fn emit<T: Pod>(fill: impl FnOnce(&mut T, u64)) {
         fill(entry.assume_init_mut(), bpf_ktime_get_ns());
     }
     entry.submit(0);
+    true
 }
 
 /// Never reached: the verifier refuses a program with a path into this loop.

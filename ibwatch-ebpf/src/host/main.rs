@@ -14,11 +14,23 @@
 )]
 
 #[cfg(target_arch = "bpf")]
+mod calls;
+#[cfg(target_arch = "bpf")]
 mod connections;
 #[cfg(target_arch = "bpf")]
 mod kernel;
 #[cfg(target_arch = "bpf")]
+mod mlx5;
+#[cfg(target_arch = "bpf")]
+mod owners;
+#[cfg(target_arch = "bpf")]
 mod queue_pairs;
+#[cfg(target_arch = "bpf")]
+mod queues;
+#[cfg(target_arch = "bpf")]
+mod records;
+#[cfg(target_arch = "bpf")]
+mod traced;
 
 #[cfg(not(target_arch = "bpf"))]
 fn main() {}

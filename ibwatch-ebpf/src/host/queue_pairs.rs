@@ -1,53 +1,111 @@
-//! QPs as they are set up and destroyed. Nothing else tells whom a QP talks to if it used no connection manager.
+//! QPs as they are set up, queried, hit by errors and destroyed. Nothing else tells whom a QP talks to
+//! if it used no connection manager.
 
-use aya_ebpf::{macros::kprobe, programs::ProbeContext};
-use ibwatch_common::host::QpRecord;
+use aya_ebpf::{
+    macros::{kprobe, kretprobe},
+    programs::{ProbeContext, RetProbeContext},
+};
+use bytemuck::Zeroable;
+use ibwatch_common::host::{Completion, QpRecord, Queues, SEARCH_LIMIT, driver, mask, occasion};
 
-use crate::kernel::{OFFSETS, Pointer, emit, read_path};
+use crate::{
+    calls::Function,
+    kernel::{OFFSETS, Pointer, emit, setting},
+    owners::{self, QUEUE_PAIRS},
+    queues,
+    records::{self, read_attributes, read_qp},
+};
+
+/// Stands for the state of a QP that has not been queried since it last changed.
+const UNQUERIED: u32 = u32::MAX;
 
 /// Serves `ib_modify_qp_with_udata` too, whose first arguments are the same.
 #[kprobe]
 pub fn ib_modify_qp(context: ProbeContext) -> u32 {
-    let argument = |index| Pointer::argument(&context, index);
+    let argument = |index| Pointer::argument(&context, index).0;
+    let arguments = [argument(0), argument(1), argument(2)];
+    Function::Modify.enter(arguments);
+    owners::remember(Pointer(arguments[0]), UNQUERIED);
+    report_modify(arguments, occasion::MODIFY, 0);
+    0
+}
+
+#[kretprobe]
+pub fn ib_modify_qp_return(context: RetProbeContext) -> u32 {
+    let result = Pointer::result(&context);
+    if let Some(arguments) = Function::Modify.leave().filter(|_| result != 0) {
+        report_modify(arguments, occasion::MODIFY_FAILED, result);
+    }
+    0
+}
+
+#[inline(always)]
+fn report_modify([qp, attributes, mask]: [u64; 3], occasion: u8, result: i32) {
     emit(|record: &mut QpRecord, time| {
-        let attributes = argument(1);
-        record.mask = argument(2).0 as u32;
-        attributes.at(&OFFSETS.attr_state).copy_to(&mut record.state);
-        attributes.at(&OFFSETS.attr_mtu).copy_to(&mut record.mtu);
-        attributes.at(&OFFSETS.attr_remote_qp).copy_to(&mut record.remote_qp);
-        attributes.at(&OFFSETS.attr_timeout).copy_to(&mut record.timeout);
-        attributes.at(&OFFSETS.attr_retries).copy_to(&mut record.retries);
-        read_path(attributes.at(&OFFSETS.attr_ah), &mut record.path);
-        read_qp(argument(0), time, record);
+        (record.mask, record.code) = (mask as u32, result);
+        read_attributes(Pointer(attributes), record);
+        read_qp(Pointer(qp), occasion, time, record);
+    });
+}
+
+/// The listing over netlink makes this call for each QP, but passes on little of the answer. Only these
+/// two drivers are known to fill all of it in.
+#[kprobe]
+pub fn ib_query_qp(context: ProbeContext) -> u32 {
+    let qp = Pointer::argument(&context, 0);
+    if matches!(records::driver(qp), driver::MLX5 | driver::RXE) {
+        Function::Query.enter([qp.0, Pointer::argument(&context, 1).0, 0]);
+    }
+    0
+}
+
+#[kretprobe]
+pub fn ib_query_qp_return(context: RetProbeContext) -> u32 {
+    let Some([qp, attributes, _]) = Function::Query.leave() else { return 0 };
+    let (qp, attributes) = (Pointer(qp), Pointer(attributes));
+    let state = attributes.at(&OFFSETS.attr_state).get();
+    // SAFETY: the entry is read at once, and a stale state costs only a record.
+    let is_known = unsafe { QUEUE_PAIRS.get(qp.0) }.is_some_and(|known| known.state == state);
+    if is_known || Pointer::result(&context) != 0 {
+        return 0;
+    }
+    let is_reported = emit(|record: &mut QpRecord, time| {
+        read_attributes(attributes, record);
+        queues::locate(qp, &mut record.queues);
+        read_qp(qp, occasion::QUERY, time, record);
+    });
+    if is_reported {
+        owners::remember(qp, state);
+    }
+    0
+}
+
+#[kprobe]
+pub fn ib_uverbs_qp_event_handler(context: ProbeContext) -> u32 {
+    let event = Pointer::argument(&context, 0);
+    emit(|record: &mut QpRecord, time| {
+        event.at(&OFFSETS.async_kind).copy_to(&mut record.code);
+        read_qp(event.at(&OFFSETS.async_qp).follow(), occasion::ASYNC_EVENT, time, record);
     });
     0
 }
 
 #[kprobe]
 pub fn ib_destroy_qp_user(context: ProbeContext) -> u32 {
+    let qp = Pointer::argument(&context, 0);
+    let _ = QUEUE_PAIRS.remove(qp.0);
+    let (mut queues, mut completion) = (Queues::zeroed(), Completion::zeroed());
+    queues::locate(qp, &mut queues);
+    queues::search(&queues, SEARCH_LIMIT, &mut completion);
     emit(|record: &mut QpRecord, time| {
-        record.is_destroyed = 1;
-        read_qp(Pointer::argument(&context, 0), time, record);
+        record.completion = completion;
+        // Hardware keeps its PSNs to itself, so there the last listing has the last word.
+        if records::driver(qp) == driver::RXE && setting(&OFFSETS.rxe.is_known) != 0 {
+            record.mask = mask::SEND_PSN | mask::RECEIVE_PSN;
+            qp.at(&OFFSETS.rxe.send_psn).copy_to(&mut record.send_psn);
+            qp.at(&OFFSETS.rxe.receive_psn).copy_to(&mut record.receive_psn);
+        }
+        read_qp(qp, occasion::DESTROY, time, record);
     });
     0
-}
-
-#[inline(always)]
-fn read_qp(qp: Pointer, time: u64, record: &mut QpRecord) {
-    record.time = time;
-    qp.at(&OFFSETS.qp_device).follow().at(&OFFSETS.device_name).copy_to(&mut record.device);
-    qp.at(&OFFSETS.qp_number).copy_to(&mut record.qp);
-    qp.at(&OFFSETS.qp_type).copy_to(&mut record.qp_type);
-    qp.at(&OFFSETS.qp_port).copy_to(&mut record.port);
-    qp.at(&OFFSETS.qp_local_gid).follow().at(&OFFSETS.gid_value).copy_to(&mut record.path.local_gid);
-
-    // The caller may be a worker thread, or the kernel cleaning up after the owner.
-    let module = qp.at(&OFFSETS.qp_module).follow();
-    if module.0 == 0 {
-        let process = qp.at(&OFFSETS.qp_task).follow().at(&OFFSETS.task_leader).follow();
-        process.at(&OFFSETS.task_pid).copy_to(&mut record.pid);
-        process.at(&OFFSETS.task_name).copy_to(&mut record.owner);
-    } else {
-        module.copy_to(&mut record.owner);
-    }
 }

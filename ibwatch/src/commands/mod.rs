@@ -33,12 +33,12 @@ pub fn run(cli: Cli) -> Result<()> {
         (Some(Command::Doctor), _) => doctor::run(),
         (Some(Command::Explain(arguments)), _) => explain::run(&arguments),
         (Some(Command::Generate { folder }), _) => generate::run(&folder),
-        (Some(Command::Demo(watch)), _) => session(&watch, Some(DEMO_DURATION), |settings| {
+        (Some(Command::Demo(watch)), _) => session(&watch, Some(DEMO_DURATION), false, |settings| {
             Ok(demo::start(&live_options(&watch, false, settings)))
         }),
-        (None, Some(path)) => session(&cli.watch, None, |settings| capture::open(&path, settings)),
-        (None, None) => session(&cli.watch, None, |settings| {
-            source::watch::attach(&cli.iface, &live_options(&cli.watch, cli.mirror, settings))
+        (None, Some(path)) => session(&cli.watch, None, false, |settings| capture::open(&path, settings)),
+        (None, None) => session(&cli.watch, None, cli.inspect, |settings| {
+            source::watch::attach(&cli.iface, &live_options(&cli.watch, cli.mirror, settings), cli.inspect)
         }),
     }
 }
@@ -68,6 +68,7 @@ fn showing(sources: &Merge) -> Showing {
 fn session(
     watch: &Watch,
     default_duration: Option<u64>,
+    inspects: bool,
     open: impl FnOnce(Settings) -> Result<Merge>,
 ) -> Result<()> {
     // What can fail without a trace comes first, and signals are caught before anything is attached.
@@ -88,6 +89,8 @@ fn session(
         probe: sources.is_live(),
         mirror: vantages.iter().any(|vantage| vantage.kind == VantageKind::Mirror),
         recording: recorder.is_some(),
+        inspection: inspects,
+        network_settings: sources.changes_network_settings(),
     })?;
     let controls = services.start()?;
 
@@ -108,13 +111,19 @@ fn session(
         all.filter(|&event| output == Output::Json || event != EventType::Atomic).collect()
     });
     // The metrics and the recorder need their events whether or not those are printed.
-    let needed = events.iter().copied().chain([EventType::Reject, EventType::Finding]).collect();
+    let needed = events
+        .iter()
+        .copied()
+        .chain([EventType::Reject, EventType::CompletionError, EventType::Finding])
+        .collect();
     let metric_idle = watch.metric_idle.map(|idle| idle.as_nanos() as u64);
     let session = Session {
         analysis: Analysis::new(Options {
             qps: watch.filter.qp.clone(),
             events: needed,
-            watches_host: vantages.iter().any(|vantage| vantage.device.is_some()),
+            watches_host: vantages
+                .iter()
+                .any(|vantage| vantage.device.is_some() || vantage.kind == VantageKind::Host),
         }),
         metrics: watch.listen.map(|_| Metrics::new(&vantages, watch.metric_pairs.into(), metric_idle)),
         share: watch.share.then(|| Share::new(instance)),
@@ -130,7 +139,12 @@ fn session(
         duration: watch.duration.map(|duration| duration.as_nanos() as u64).or(default_duration),
     })?;
     // Where the host has had its say, the finding `blind_spot` explains it better.
-    if summary.rdma_frames == 0 && !summary.findings.iter().any(|finding| finding.kind() == Kind::BlindSpot) {
+    let has_looked =
+        vantages.iter().any(|vantage| vantage.kind != VantageKind::Host || vantage.hook.is_some());
+    if has_looked
+        && summary.rdma_frames == 0
+        && !summary.findings.iter().any(|finding| finding.kind() == Kind::BlindSpot)
+    {
         let names: Vec<_> = vantages.iter().map(|vantage| vantage.interface.as_str()).collect();
         diagnostics::explain_no_rdma(&summary.source.totals, &names.join(" and "), !watch.filter.is_empty());
     } else if summary.source.totals.cut != 0 {

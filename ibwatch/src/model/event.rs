@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     End, Hex, Moment, RefusedRequest, Terminate,
     finding::Finding,
+    host::{CompletionError, OwnerChange, QpError},
     management::{ConnectionChange, Reject, Transfer},
 };
 
@@ -25,9 +26,13 @@ pub enum EventKind {
     Terminate(Terminate),
     Rmpp(Box<Transfer>),
     Finding(Box<Finding>),
+    CompletionError(Box<CompletionError>),
+    QpError(Box<QpError>),
+    Owner(Box<OwnerChange>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[clap(rename_all = "snake_case")]
 pub enum EventType {
     Atomic,
     Reject,
@@ -36,6 +41,9 @@ pub enum EventType {
     Terminate,
     Rmpp,
     Finding,
+    CompletionError,
+    QpError,
+    Owner,
 }
 
 impl EventKind {
@@ -48,10 +56,13 @@ impl EventKind {
             Self::Terminate(_) => EventType::Terminate,
             Self::Rmpp(_) => EventType::Rmpp,
             Self::Finding(_) => EventType::Finding,
+            Self::CompletionError(_) => EventType::CompletionError,
+            Self::QpError(_) => EventType::QpError,
+            Self::Owner(_) => EventType::Owner,
         }
     }
 
-    /// None for a finding, whose evidence has already passed the QP filter.
+    /// None for a finding, whose evidence has already passed the QP filter, and for an owner.
     pub fn ends(&self) -> Option<[End; 2]> {
         Some(match self {
             Self::Atomic(atomic) => [atomic.requester, atomic.responder],
@@ -60,7 +71,9 @@ impl EventKind {
             Self::Nak(nak) => [nak.from, nak.to],
             Self::Terminate(terminate) => [terminate.from, terminate.to],
             Self::Rmpp(transfer) => [transfer.from, transfer.to],
-            Self::Finding(_) => return None,
+            Self::CompletionError(error) => error.qp.ends(),
+            Self::QpError(error) => error.qp.ends(),
+            Self::Finding(_) | Self::Owner(_) => return None,
         })
     }
 }

@@ -65,6 +65,10 @@ pub enum Limit {
     HostConnections,
     #[strum(message = "host event")]
     HostEvents,
+    #[strum(message = "peer of this host")]
+    HostPeers,
+    #[strum(message = "process")]
+    Processes,
     #[strum(message = "late request")]
     Reordering,
     #[strum(message = "acknowledged peer")]

@@ -17,7 +17,7 @@ use super::{
 /// What a snapshot covers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
-    /// The current interval: the rows that had traffic in it, and no findings or QPs.
+    /// The current interval: the rows that had traffic in it, and no findings.
     Changes,
     /// The same with the latest of the idle rows, the QPs, the active findings and the latest resolved.
     Present,

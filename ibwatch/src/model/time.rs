@@ -64,6 +64,15 @@ impl Moment {
         Self { steady: self.steady + nanoseconds, wall: self.wall.wrapping_add(nanoseconds), ..self }
     }
 
+    #[must_use]
+    pub fn before(self, nanoseconds: u64) -> Self {
+        Self {
+            steady: self.steady.saturating_sub(nanoseconds),
+            wall: self.wall.wrapping_sub(nanoseconds),
+            ..self
+        }
+    }
+
     /// For timers: how long ago `earlier` was, roughly.
     pub fn age_of(self, earlier: Self) -> u64 {
         self.steady.saturating_sub(earlier.steady)

@@ -14,6 +14,11 @@ pub fn steady() -> u64 {
     read(ClockId::Monotonic)
 }
 
+/// The CPU time that the calling thread has used.
+pub fn of_this_thread() -> u64 {
+    read(ClockId::ThreadCPUTime)
+}
+
 pub fn wall() -> Clock {
     Clock { offset: read(ClockId::Realtime).wrapping_sub(steady()), epoch: 0 }
 }

@@ -30,6 +30,10 @@ impl Merge {
         self.poll_period().is_some()
     }
 
+    pub fn changes_network_settings(&self) -> bool {
+        self.running.iter().any(|source| source.changes_network_settings())
+    }
+
     pub fn is_stream(&self) -> bool {
         self.running.iter().any(|source| source.is_stream())
     }

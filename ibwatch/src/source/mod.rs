@@ -3,6 +3,7 @@
 pub mod capture;
 mod clock;
 pub mod demo;
+pub mod ethtool;
 pub mod host;
 pub mod instances;
 pub mod live;
@@ -57,6 +58,11 @@ pub trait Source {
 
     /// Frees the flows that the analysis has let go. It is called once a tick, after [`Self::collect`].
     fn expire(&mut self, _expiry: Expiry<'_>) {}
+
+    /// Whether it has changed an interface in a way that takes `CAP_NET_ADMIN` to undo.
+    fn changes_network_settings(&self) -> bool {
+        false
+    }
 
     /// Stops looking. What it has seen until then is still handed on.
     fn stop(&mut self) {}

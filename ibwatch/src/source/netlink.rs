@@ -11,7 +11,7 @@ use netlink_packet_route::{
     RouteNetlinkMessage,
     link::{LinkAttribute, LinkMessage, LinkMessageBuffer},
 };
-use netlink_sys::{Socket, protocols::NETLINK_ROUTE};
+use netlink_sys::{Socket, SocketAddr, protocols::NETLINK_ROUTE};
 
 /// Sends a request, and returns the payloads of its replies.
 pub fn request(message: RouteNetlinkMessage, flags: u16) -> io::Result<Vec<Vec<u8>>> {
@@ -49,6 +49,36 @@ pub fn attribute(attributes: &[u8], kind: u16) -> Option<Vec<u8>> {
         .map_while(Result::ok)
         .find(|found| found.kind() == kind)
         .map(|found| found.value().to_vec())
+}
+
+/// Hears of interfaces that are deleted, or leave the namespace. Their index does not tell: the next may get it.
+pub struct Deletions(Socket);
+
+impl Deletions {
+    pub fn subscribe() -> io::Result<Self> {
+        let mut socket = Socket::new(NETLINK_ROUTE)?;
+        socket.bind(&SocketAddr::new(0, libc::RTMGRP_LINK as u32))?;
+        socket.set_non_blocking(true)?;
+        Ok(Self(socket))
+    }
+
+    /// Since the last call.
+    pub fn include(&self, index: u32) -> bool {
+        let mut is_deleted = false;
+        loop {
+            let datagram = match self.0.recv_from_full() {
+                Ok((datagram, _)) => datagram,
+                // Some news was lost, and the rest follows.
+                Err(error) if error.raw_os_error() == Some(libc::ENOBUFS) => continue,
+                Err(_) => return is_deleted,
+            };
+            let Ok(message) = NetlinkBuffer::new_checked(&datagram) else { continue };
+            // A bridge announces a port that leaves it in the same way, under its own family.
+            is_deleted |= message.message_type() == libc::RTM_DELLINK
+                && LinkMessageBuffer::new_checked(message.payload())
+                    .is_ok_and(|link| link.interface_family() == 0 && link.link_index() == index);
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -10,7 +10,7 @@ use std::{
 
 use ibwatch_common::wire::Address;
 
-use crate::model::host::PortInfo;
+use crate::model::host::{Capability, LinkLayer, PortInfo};
 
 /// A GID table has up to thousands of slots, which the kernel fills from the start.
 const EMPTY_GID_RUN: usize = 16;
@@ -67,7 +67,7 @@ pub(super) fn text(name: &[u8]) -> String {
 }
 
 /// A file's one line. Many fail to read, depending on the driver and the port's state.
-pub(super) fn read(path: impl AsRef<Path>) -> Option<String> {
+pub fn read(path: impl AsRef<Path>) -> Option<String> {
     fs::read(path).ok().map(|bytes| text(bytes.trim_ascii()))
 }
 
@@ -88,11 +88,27 @@ impl Default for Sysfs {
 
 impl Sysfs {
     pub fn devices(&self) -> Vec<Device> {
-        entries(self.0.join("class/infiniband")).iter().filter_map(|name| self.device(name)).collect()
+        self.device_names().iter().filter_map(|name| self.device(name)).collect()
+    }
+
+    pub(super) fn device_names(&self) -> BTreeSet<String> {
+        entries(self.0.join("class/infiniband"))
+    }
+
+    pub(super) fn device_folder(&self, name: &str) -> PathBuf {
+        self.0.join("class/infiniband").join(name)
+    }
+
+    /// The name of the file under /dev/infiniband through which processes use a device.
+    pub(super) fn verbs_file(&self, device: &str) -> Option<String> {
+        let folder = self.0.join("class/infiniband_verbs");
+        entries(&folder)
+            .into_iter()
+            .find(|file| read(folder.join(file).join("ibdev")).is_some_and(|name| name == device))
     }
 
     pub fn device(&self, name: &str) -> Option<Device> {
-        let path = self.0.join("class/infiniband").join(name);
+        let path = self.device_folder(name);
         let is_iwarp = read(path.join("node_type"))?.ends_with("RNIC");
         // A software device has no card, or borrows that of its interface.
         let driver = if read(path.join("node_desc")).is_some_and(|words| words.starts_with("Software iWARP"))
@@ -114,7 +130,7 @@ impl Sysfs {
         entries(self.0.join("class/net"))
     }
 
-    pub(super) fn interface(&self, name: &str) -> PathBuf {
+    pub fn interface(&self, name: &str) -> PathBuf {
         self.0.join("class/net").join(name)
     }
 
@@ -148,7 +164,7 @@ impl Sysfs {
     }
 
     /// The interfaces at the bottom of a stack of VLANs, bonds and bridges.
-    pub(super) fn cards_under(&self, interface: &str) -> BTreeSet<String> {
+    pub fn cards_under(&self, interface: &str) -> BTreeSet<String> {
         let (mut cards, mut seen, mut open) = (BTreeSet::new(), BTreeSet::new(), vec![interface.to_owned()]);
         while let Some(name) = open.pop() {
             let links = entries(self.interface(&name));
@@ -224,6 +240,32 @@ impl Device {
         !matches!(self.driver.as_deref(), Some("rxe" | "siw"))
     }
 
+    pub fn is_mlx5(&self) -> bool {
+        self.driver.as_deref().is_some_and(|driver| driver.starts_with("mlx5"))
+    }
+
+    pub fn is_rxe(&self) -> bool {
+        self.driver.as_deref() == Some("rxe")
+    }
+
+    /// The first, unless a number is given.
+    pub fn port(&self, number: Option<u32>) -> Option<&Port> {
+        self.ports.iter().find(|port| number.is_none_or(|number| number == port.number))
+    }
+
+    pub fn gid(&self, port: Option<u32>, index: u8) -> Option<Address> {
+        Some(self.port(port)?.gids.iter().find(|gid| gid.index == usize::from(index))?.address)
+    }
+
+    pub fn link_layer(&self, port: &Port) -> LinkLayer {
+        match self.driver.as_deref() {
+            Some("efa") => LinkLayer::Efa,
+            _ if self.is_iwarp => LinkLayer::Iwarp,
+            _ if port.is_ethernet => LinkLayer::Roce,
+            _ => LinkLayer::InfiniBand,
+        }
+    }
+
     /// The command that brings a port's packets to ibwatch. libpcap's RDMA sniffer needs a kind of
     /// flow steering that only the ConnectX drivers have.
     pub fn sniffer(&self, port: &Port) -> Option<String> {
@@ -245,7 +287,14 @@ impl Device {
             interface: port.interfaces.first().cloned(),
             state: port.state.clone(),
             link_bits_per_second: port.bits_per_second,
-            addresses: port.gids.iter().map(|gid| gid.address).collect(),
+            link_layer: Some(self.link_layer(port)),
+            capability: Capability::default(),
+            addresses: port
+                .gids
+                .iter()
+                .map(|gid| gid.address)
+                .chain(port.lid.map(Address::from_lid))
+                .collect(),
             sniffer: self.sniffer(port),
         }
     }

@@ -1,38 +1,70 @@
 //! Chooses the sources for the interfaces and RDMA devices that are to be watched.
 
 use anyhow::Result;
+use ibwatch_common::layout::INTERFACE_LIMIT;
 
 use super::{
     Merge, Source,
-    host::HostSource,
+    host::{HostSource, Selection},
     live::{Hook, LiveSource, Options},
     sysfs::{Device, Sysfs, Target},
 };
 use crate::model::{Vantage, VantageKind};
 
-/// Watches each of them by every means that works for it.
-pub fn attach(names: &[String], options: &Options) -> Result<Merge> {
-    let sysfs = Sysfs::default();
+/// Watches each of them by every means that works for it; without names, every RDMA device. It looks
+/// into the owners of QPs only if it `inspects`.
+pub fn attach(names: &[String], options: &Options, inspects: bool) -> Result<Merge> {
+    let (sysfs, takes_all) = (Sysfs::default(), names.is_empty());
     let all = sysfs.devices();
-    let targets: Vec<_> = names.iter().map(|name| sysfs.target(name, &all)).collect();
+    let targets: Vec<_> = if takes_all {
+        every_device(&sysfs, &all)
+    } else {
+        names.iter().map(|name| sysfs.target(name, &all)).collect()
+    };
     let is_watched = |device: &Device| targets.iter().any(|target| target.devices.contains(device));
     let devices: Vec<_> = all.into_iter().filter(is_watched).collect();
-    if devices.is_empty() {
+    if devices.is_empty() && !takes_all {
         let packets = LiveSource::attach(names, options)?;
         log::info!("watching {packets}");
+        if inspects {
+            log::warn!(
+                "--inspect does nothing here, since no RDMA device is behind {}",
+                names.join(" or ").escape_debug()
+            );
+        }
         let vantages = packets.vantages();
         return Ok(Merge::new(vec![Box::new(packets)], vantages));
     }
 
     let packets = attach_packets(&targets, options)?;
-    let host = HostSource::attach(sysfs, &devices, &options.settings);
-    let names: Vec<_> = devices.iter().map(|device| device.name.as_str()).collect();
-    let on_the_wire = packets.as_ref().map_or(String::new(), |packets| format!("{packets} and "));
-    log::info!("watching {on_the_wire}{} through the host's kernel", names.join(", "));
-    let vantages = vantages(&targets, &packets.as_ref().map(LiveSource::vantages).unwrap_or_default());
+    let names = devices.iter().map(|device| device.name.as_str()).collect::<Vec<_>>().join(", ");
+    let host = HostSource::attach(Selection { sysfs, devices, takes_all }, &options.settings, inspects);
+    let mut vantages = vantages(&targets, &packets.as_ref().map(LiveSource::vantages).unwrap_or_default());
+    if names.is_empty() {
+        log::info!(
+            "watching for RDMA devices: this host has none yet; --iface watches an interface, and --help has more"
+        );
+        vantages.push(Vantage::new(VantageKind::Host, "all".to_owned()));
+    } else {
+        let on_the_wire = packets.as_ref().map_or(String::new(), |packets| format!("{packets} and "));
+        log::info!("watching {on_the_wire}{names} through the host's kernel");
+    }
     let mut sources: Vec<Box<dyn Source>> = vec![Box::new(host)];
     sources.extend(packets.map(|packets| Box::new(packets) as _));
     Ok(Merge::new(sources, vantages))
+}
+
+/// The packet probe goes only where frames pass: on the interfaces of software devices.
+fn every_device(sysfs: &Sysfs, all: &[Device]) -> Vec<Target> {
+    let mut room = INTERFACE_LIMIT;
+    let target = |device: &Device| {
+        let interfaces = device.ports.iter().filter_map(|port| port.interfaces.first());
+        let is_useful = |name: &&String| !device.offloads() && sysfs.interface(name).exists();
+        let interfaces: Vec<_> = interfaces.filter(is_useful).take(room).cloned().collect();
+        room -= interfaces.len();
+        Target { name: device.name.clone(), interfaces, devices: vec![device.clone()] }
+    };
+    all.iter().map(target).collect()
 }
 
 /// A failure is borne where the host can stand in, unless a hook or a mirror was asked for.

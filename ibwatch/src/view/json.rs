@@ -23,7 +23,7 @@ use crate::{
     units::per_second,
 };
 
-/// How many peers, connections and unpaired flows an interval lists.
+/// How many peers, connections, unpaired flows and QPs an interval lists.
 const INTERVAL_ROWS: usize = 100;
 
 pub struct Json {
@@ -64,6 +64,9 @@ pub fn event_line(Event { at, kind }: Event) -> Line {
         EventKind::Nak(body) => Line::Nak(Timed { time, body }),
         EventKind::Terminate(body) => Line::Terminate(Timed { time, body }),
         EventKind::Rmpp(body) => Line::Rmpp(Timed { time, body }),
+        EventKind::CompletionError(body) => Line::CompletionError(Timed { time, body }),
+        EventKind::QpError(body) => Line::QpError(Timed { time, body }),
+        EventKind::Owner(body) => Line::Owner(Timed { time, body }),
         EventKind::Finding(finding) => Line::Finding(boxed(time, worded(*finding))),
     }
 }
@@ -145,7 +148,6 @@ impl View for Json {
             lost_events_by_ring: snapshot.source.lost().map(|(ring, lost)| (ring.into(), lost)).collect(),
             rejects: snapshot.rejects,
             reject_frames: totals.reject_frames,
-            queue_pairs: snapshot.host.queue_pairs.clone(),
             mads: management.mads.iter().map(MadFigures::from).collect(),
             cm_messages: management.cm_messages.clone(),
             connection_events: management.connections.events.clone(),
@@ -181,6 +183,15 @@ fn traffic(snapshot: &Snapshot, is_summary: bool) -> Interval<Rows<'_>> {
             .collect(),
         ports: snapshot.host.ports.clone(),
         digests: snapshot.digests.clone(),
+        queue_pairs: snapshot
+            .host
+            .queue_pairs
+            .iter()
+            .take(if is_summary { usize::MAX } else { INTERVAL_ROWS })
+            .cloned()
+            .collect(),
+        host_peers: snapshot.host.peers.clone(),
+        processes: snapshot.host.processes.clone(),
     }
 }
 

@@ -12,7 +12,8 @@ use crate::support::{
 #[test]
 fn bad_usage_exits_with_2() {
     for args in [
-        &[][..],
+        &["--mirror"][..],
+        &["-r", "x", "--inspect"],
         &["-r", "x", "-i", "y"],
         &["-r", "x", "--peer", "nobody"],
         &["-r", "x", "--interval", "0s"],

@@ -42,6 +42,24 @@ fn the_interface_goes_down_changes_its_mtu_is_deleted_and_comes_back() {
 
 #[test]
 #[ignore = "needs root"]
+fn an_interface_that_is_recreated_under_its_index_is_watched_again() {
+    let wire = Wire::new();
+    let mut watcher = wire.watch(&[]);
+    // Stopped, it cannot see the moment in which there is none.
+    watcher.signal(Signal::STOP);
+    wire.sh("index=$(cat /sys/class/net/near/ifindex); ip link delete near
+        ip link add near index $index address 02:00:c0:00:02:01 mtu 9000 up type veth peer name far index 99 mtu 9000
+        ip link set far up");
+    wire.wait_until_up([NEAR, FAR]);
+    watcher.signal(Signal::CONT);
+    wait_for_remark(&mut watcher, ") again");
+    wire.play(&traffic(&mut connection(17, 18)));
+    settle();
+    assert_saw_traffic(&watcher.stop().summary(), 1);
+}
+
+#[test]
+#[ignore = "needs root"]
 fn a_restart_cleans_up_after_sigkill() {
     let (wire, mut connection) = (Wire::new(), connection(17, 18));
     let killed = wire.watch(&["--mirror", "--hook", "tc"]);

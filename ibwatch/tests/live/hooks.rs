@@ -137,3 +137,31 @@ fn every_option_at_once() {
         assert_saw_traffic(&wire.replay(&tape, &args).summary(), 1);
     }
 }
+
+/// Cilium's filter has priority 1, and ends what it handles. This one is classic BPF, and drops all.
+const DROP_ALL: &str =
+    "tc filter add dev near ingress prio 1 protocol all bpf bytecode '1,6 0 0 4294967295' action drop";
+
+#[test]
+#[ignore = "needs root"]
+fn it_runs_ahead_of_a_filter_of_priority_1_whichever_came_first() {
+    let (wire, mut connection) = (Wire::new(), connection(17, 18));
+    wire.sh(&format!("tc qdisc add dev near clsact; {DROP_ALL}"));
+    let mut watcher = wire.watch(&["--hook", "tc"]);
+    wire.play(&traffic(&mut connection));
+    wire.sh(DROP_ALL);
+    // It looks at its filters once a tick. With TCX it has none.
+    crate::support::instance::eventually("it is first again", || {
+        let filters = wire.sh("tc filter show dev near ingress");
+        filters
+            .lines()
+            .find(|line| line.contains("handle"))
+            .filter(|first| first.contains("ibwatch") || !filters.contains("ibwatch"))
+            .map(drop)
+    });
+    watcher.wait_for("interval");
+    wire.play(&traffic(&mut connection));
+    settle();
+    assert_saw_traffic(&watcher.stop().summary(), 2);
+    assert_eq!(wire.sh("tc filter show dev near ingress").matches("handle").count(), 2);
+}

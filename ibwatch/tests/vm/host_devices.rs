@@ -78,6 +78,10 @@ fn the_doctor_needs_no_root() {
         "link-local",
         "GID 1 is 192.0.2.1 on client0: RoCEv2\n",
         "will see connections and rejects",
+        "MTU of client0 is",
+        "kernel.perf_event_paranoid is",
+        "will see these counters of port 1: sent_packets, received_packets",
+        "will see failed completions",
     ] {
         assert!(report.contains(expected), "no `{expected}` in:\n{report}");
     }

@@ -14,6 +14,7 @@ mod host_devices;
 mod iwarp;
 mod latency;
 mod metrics;
+mod offloaded_jobs;
 mod ranks;
 mod shell;
 #[path = "../support/watcher.rs"]

@@ -148,9 +148,13 @@ static void connect_qp(struct ibv_qp *qp, union ibv_gid gid, uint32_t remote_qp)
 			     .grh = { .dgid = gid, .sgid_index = gid_index, .hop_limit = 255,
 				      .traffic_class = traffic_class } },
 	};
+	int error = ibv_modify_qp(qp, &terms, IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+				  IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
 
-	MUST(!ibv_modify_qp(qp, &terms, IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
-			    IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER));
+	if (error) {
+		printf("{\"event\":\"unconnected\",\"errno\":%d}\n", error);
+		exit(1);
+	}
 	terms.qp_state = IBV_QPS_RTS;
 	MUST(!ibv_modify_qp(qp, &terms, IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
 			    IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC));

@@ -5,6 +5,7 @@
 use std::{
     fs,
     io::{BufRead, BufReader, Write},
+    os::unix::fs::PermissionsExt,
     process::{Child, Command, ExitStatus, Stdio},
     sync::{
         LazyLock,
@@ -61,7 +62,22 @@ impl Job {
 
     /// As `start`. `adjust` gets each rank's number and command, to add to its environment or flags.
     pub fn start_with(nodes: &[&Node], flags: &str, adjust: impl Fn(usize, &mut Command)) -> Self {
+        let mut job = Self::spawn(nodes, flags, adjust);
+        for rank in &mut job.ranks {
+            rank.connected = rank.wait_for("connected");
+        }
+        job
+    }
+
+    /// Returns what `ibv_modify_qp` has told the first rank.
+    pub fn fail_to_connect(nodes: &[&Node], flags: &str) -> u64 {
+        Self::spawn(nodes, flags, |_, _| ()).ranks[0].wait_for("unconnected")["errno"].as_u64().unwrap()
+    }
+
+    fn spawn(nodes: &[&Node], flags: &str, adjust: impl Fn(usize, &mut Command)) -> Self {
         let folder = tempfile::tempdir_in("/run").unwrap();
+        // A rank may run as another user.
+        fs::set_permissions(&folder, fs::Permissions::from_mode(0o777)).unwrap();
         let start = |(rank, node): (usize, &&Node)| {
             let mut command = Command::new(*PROGRAM);
             command.args(flags.split_whitespace());
@@ -69,11 +85,7 @@ impl Job {
             command.arg(node.device).arg(folder.path()).args([rank, nodes.len()].map(|n| n.to_string()));
             Rank::start(&mut command)
         };
-        let mut ranks: Vec<_> = nodes.iter().enumerate().map(start).collect();
-        for rank in &mut ranks {
-            rank.connected = rank.wait_for("connected");
-        }
-        Self { ranks, steps: 0, _folder: folder }
+        Self { ranks: nodes.iter().enumerate().map(start).collect(), steps: 0, _folder: folder }
     }
 
     /// Does so many steps and holds, with the QPs open. Returns each rank's counts since it connected.

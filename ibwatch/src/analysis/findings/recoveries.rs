@@ -11,7 +11,7 @@ use super::{
 };
 use crate::model::{
     End, Moment,
-    finding::{Evidence, Finding, evidence::MtuMismatch},
+    finding::{Evidence, Finding, Kind, evidence::MtuMismatch},
 };
 
 /// Since the last tick. The flow table bounds both.
@@ -45,14 +45,18 @@ impl Recoveries {
                 let needed = payload_at_fault(&finding.evidence);
                 let mut working = self.working.get(&sorted(*hosts)).into_iter().flatten();
                 working.any(|(&payload, &opened)| payload >= needed && opened > seen.last.steady)
+                    || (finding.port().is_some()
+                        && context.host.last_received(*hosts) > Some(seen.last.steady + PORT_RECOVERY))
                     || (self.is_closed(finding) && !silences.has_flows(*hosts, finding.kind()))
             }
+            // These are reported for as long as they last.
+            Subject::Port(..) if matches!(finding.kind(), Kind::LinkDown | Kind::LinkFlapping) => true,
             Subject::Port(name, _) => {
                 let mut ports = context.host.ports();
                 context.now.age_of(seen.last) >= PORT_RECOVERY
                     && ports.any(|port| port.fresh.counts.packets() != 0 && port.info.name() == *name)
             }
-            Subject::Source | Subject::Service(..) | Subject::Memory(..) => true,
+            Subject::Source | Subject::Service(..) | Subject::Memory(..) | Subject::Process(_) => true,
         }
     }
 

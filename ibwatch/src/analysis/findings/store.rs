@@ -26,6 +26,8 @@ pub enum Subject {
     Memory(Address, u64, u32),
     /// A port of this host, and one of its counters.
     Port(String, Option<PortCounter>),
+    /// A process of this host, by its PID.
+    Process(u32),
 }
 
 /// One sighting of a fault.

@@ -84,3 +84,20 @@ pub const CANDIDATE_WAIT: u64 = 2 * SECOND;
 pub const TIMEOUT_TO_FAILURE: u64 = 30 * SECOND;
 /// A port that carries traffic this long after an error has got over it.
 pub const PORT_RECOVERY: u64 = 5 * SECOND;
+
+/// A port's CRC and symbol errors, and its ACK timeouts, in [`LAPSE`]. A sound link has next to none of
+/// the first, and each of the second stalls a QP for as long as its timeout.
+pub const LINK_ERRORS: u64 = 10;
+pub const ACK_TIMEOUTS: u64 = 3;
+/// So many drops of a link within the time are a warning, and an error.
+pub const FLAPS: [u64; 2] = [2, 3];
+pub const FLAP_TIME: u64 = 600 * SECOND;
+/// A link that is back sooner than this has flapped, and is not down.
+pub const DOWN_TIME: u64 = 2 * SECOND;
+/// Being paused for half of this time is a storm.
+pub const STORM_TIME: u64 = 5 * SECOND;
+/// Ticks without credit on InfiniBand, for each packet sent and in one second. Every busy port has some.
+pub const WAITS_PER_PACKET: u64 = 10;
+pub const WAITS: u64 = 1_000_000;
+/// A QP is stuck once nothing has been acknowledged for this long, and its port has counted a timeout.
+pub const STUCK_TIME: u64 = 2 * SECOND;

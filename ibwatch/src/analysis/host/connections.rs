@@ -14,7 +14,9 @@ const CONNECTION_LIMIT: usize = 65_536;
 struct Progress {
     /// Unknown if the handshake is older than ibwatch.
     side: Option<Side>,
+    qp: Option<u32>,
     remote_qp: Option<u32>,
+    has_reply: bool,
     started: Option<Moment>,
     established: Option<Moment>,
 }
@@ -40,7 +42,9 @@ impl Connections {
             progress = Progress { side: Some(side), started: Some(at), ..Progress::default() };
         }
         progress.remote_qp = progress.remote_qp.or(event.remote_qp);
-        event.remote_qp = progress.remote_qp;
+        progress.qp = event.qp.or(progress.qp);
+        progress.has_reply |= event.step == CmStep::ReplyReceived;
+        (event.qp, event.remote_qp) = (progress.qp, progress.remote_qp);
         let usual = if let CmStep::RejectSent { .. } = event.step { Side::Server } else { Side::Client };
         let side = event.side.or(progress.side).unwrap_or(usual);
         let since = |earlier: Option<Moment>| earlier.and_then(|earlier| at.since(earlier));
@@ -50,7 +54,9 @@ impl Connections {
             // A client in the kernel confirms before it is told the server's QP.
             CmStep::Confirmed | CmStep::Established
                 if progress.established.is_none()
-                    && (event.step == CmStep::Established || progress.remote_qp.is_some()) =>
+                    && (event.step == CmStep::Established
+                        || progress.has_reply
+                        || progress.remote_qp.is_some()) =>
             {
                 (progress.side, progress.established) = (Some(side), Some(at));
                 let change =
@@ -118,7 +124,7 @@ fn reject(event: &CmEvent, side: Side, reason: u16, private_data: &[u8]) -> Reje
     };
     let reason = (event.transport == Transport::Bth).then_some(reason);
     let mut reject = Reject::from_host(reason, client, server, by, service_port, private_data);
-    reject.comm_ids = reason.map(|_| comm_ids);
+    reject.comm_ids = reason.map(|_| comm_ids).filter(|&ids| ids != [0; 2]);
     reject.service_id = event.service_id.map(Hex);
     reject
 }

@@ -1,25 +1,39 @@
-//! What this host's kernel knows of its RDMA devices: their [`ports`], their [`queue_pairs`], and the
-//! [`connections`] made through them. It is all there is to see where the NIC offloads RDMA.
+//! What this host's kernel knows of its RDMA devices: their [`ports`], their [`queue_pairs`] with the
+//! [`peers`] and [`processes`] of those, and the [`connections`] made through them. It is all there is to
+//! see where the NIC offloads RDMA.
 //!
 //! These figures are never added to those from the wire. An event that both show is reported once ([`dedup`]).
 
 mod connections;
 mod dedup;
+mod meter;
+mod peers;
 mod ports;
+mod processes;
+mod psns;
 mod queue_pairs;
+mod report;
 #[cfg(test)]
 mod tests;
 
 use connections::Connections;
 use dedup::{EventDedup, Observer};
+use foldhash::HashMap;
 use ibwatch_common::layout::{FlowKey, Transport};
+pub use meter::Cover;
+use meter::Paces;
+use peers::Peers;
 pub use ports::Port;
 use ports::Ports;
+use processes::Processes;
 use queue_pairs::QueuePairs;
 
 use crate::model::{
-    Event, EventKind, Limit, Moment, QpFilter, Queue, Scope,
-    host::{HostSnapshot, Observation, PortInfo, QueuePair},
+    Event, EventKind, Limit, Moment, Queue,
+    host::{
+        CompletionError, LinkLayer, Listing, Observation, OwnerChange, ProcessNews, QpError, QpErrorCause,
+        QpReading, QueuePair,
+    },
     management::ConnectionTotals,
     time::MILLISECOND,
 };
@@ -32,11 +46,15 @@ pub struct Host {
     is_watched: bool,
     ports: Ports,
     queue_pairs: QueuePairs,
+    paces: Paces,
+    peers: Peers,
+    processes: Processes,
     connections: Connections,
     /// Of the connections that the wire did not show.
     totals: ConnectionTotals,
     dedup: EventDedup,
-    waiting: Queue<(Observer, Event)>,
+    /// With no observer for what only the host can show.
+    waiting: Queue<(Option<Observer>, Event)>,
 }
 
 impl Host {
@@ -45,6 +63,9 @@ impl Host {
             is_watched,
             ports: Ports::new(),
             queue_pairs: QueuePairs::new(),
+            paces: Paces::default(),
+            peers: Peers::new(),
+            processes: Processes::new(),
             connections: Connections::new(),
             totals: ConnectionTotals::default(),
             dedup: EventDedup::new(),
@@ -55,18 +76,38 @@ impl Host {
     pub fn observe(&mut self, observation: Observation, at: Moment) {
         match observation {
             Observation::Port(reading) => self.ports.update(reading, at),
-            Observation::Listing { device, queue_pairs } => self.queue_pairs.list(&device, queue_pairs, at),
-            Observation::Modified(change) => self.queue_pairs.modify(change, at),
-            Observation::Destroyed(last) => self.queue_pairs.destroy(last, at),
+            Observation::Listing(listing) => self.list(listing, at),
+            Observation::Modified(change) => {
+                change.facts.owner.iter().for_each(|owner| self.processes.note_alive(owner, at));
+                self.queue_pairs.modify(change, at);
+            }
+            Observation::Described(facts) => drop(self.queue_pairs.describe(facts, at)),
+            Observation::Destroyed(last) => self.destroy(last, at),
+            Observation::Failed(facts, cause) => {
+                let known =
+                    self.queue_pairs.describe(facts.clone(), at).map_or(facts, |entry| entry.facts.clone());
+                self.fail(&known, cause, at);
+            }
+            Observation::Completion { qp, failure, entry } => {
+                let sighting = Some((failure.status, entry));
+                if let Some(known) = self.queue_pairs.describe(qp, at)
+                    && std::mem::replace(&mut known.failure, sighting) != sighting
+                {
+                    let facts = known.facts.clone();
+                    let error = CompletionError { qp: self.name(&facts), failure };
+                    self.waiting.push((None, Event { at, kind: EventKind::CompletionError(error.into()) }));
+                }
+            }
+            Observation::Process { pid, news } => self.follow_process(pid, &news, at),
             Observation::Vanished { device } => {
                 self.ports.mark_gone(&device);
                 self.queue_pairs.close_all(&device, at);
             }
             Observation::Connection(mut step) => {
                 let known = step.qp.and_then(|qp| self.queue_pairs.find(&step.device, qp));
-                step.remote_qp = step.remote_qp.or(known.and_then(|known| known.peer.qp));
+                step.remote_qp = step.remote_qp.or(known.and_then(|known| known.facts.peer.qp));
                 if let Some((side, kind)) = self.connections.follow(step, at) {
-                    self.waiting.push((Observer::Host(side), Event { at, kind }));
+                    self.waiting.push((Some(Observer::Host(side)), Event { at, kind }));
                 }
             }
         }
@@ -83,7 +124,7 @@ impl Host {
         while let Some((observer, event)) =
             self.waiting.pop_if(|(_, event)| now.is_none_or(|now| now.age_of(event.at) >= HEAD_START))
         {
-            if self.dedup.is_first(observer, &event) {
+            if observer.is_none_or(|observer| self.dedup.is_first(observer, &event)) {
                 if let EventKind::Connection(change) = &event.kind {
                     self.totals.add(change);
                 }
@@ -96,59 +137,91 @@ impl Host {
     /// The flow that answers one which ends at a QP of this host.
     pub fn opposite_of(&self, key: &FlowKey) -> Option<FlowKey> {
         let port = self.ports.iter().find(|port| port.info.addresses.contains(&key.destination))?;
-        let peer = self.queue_pairs.find(&port.info.device, key.id)?.peer;
+        let peer = self.queue_pairs.find(&port.info.device, key.id)?.facts.peer;
         let is_its_peer = key.transport() == Some(Transport::Bth)
             && peer.address.is_none_or(|address| address == key.source);
         Some(key.opposite(peer.qp.filter(|_| is_its_peer)?))
     }
 
-    pub fn ports(&self) -> impl Iterator<Item = &Port> {
-        self.ports.iter()
-    }
-
-    fn open_queue_pairs(&self, port: &PortInfo) -> u64 {
-        self.queue_pairs.open().filter(|qp| qp.is_on(port)).count() as u64
-    }
-
-    /// The reliable QPs of a port that have failed or closed since steady time `since`, the likeliest culprit first.
-    pub fn failed_or_closed(&self, port: &PortInfo, since: u64) -> Vec<&QueuePair> {
-        self.queue_pairs.failed_or_closed(port, since)
-    }
-
     /// The rules have seen what is fresh.
     pub fn end_tick(&mut self, now: Moment) {
-        self.ports.end_tick();
+        self.ports.end_tick(now);
         self.dedup.expire(now);
         self.queue_pairs.expire(now);
     }
 
     pub fn close_interval(&mut self) {
         self.ports.close_interval();
-    }
-
-    pub fn snapshot(&self, scope: Scope, qps: &[QpFilter]) -> HostSnapshot {
-        let listed = |limit| {
-            let selected = self.queue_pairs.all().filter(|qp| QpFilter::selects(qps, &qp.ends()));
-            selected.take(limit).cloned().collect()
-        };
-        HostSnapshot {
-            ports: self.ports().map(|port| port.figures(scope, self.open_queue_pairs(&port.info))).collect(),
-            queue_pairs: match scope {
-                Scope::Changes | Scope::Status => Vec::new(),
-                Scope::Present => listed(Scope::INTERVAL_ROWS),
-                Scope::Run => listed(usize::MAX),
-            },
-            connections: self.totals.clone(),
-        }
+        self.queue_pairs.close_interval();
+        self.paces.close_interval();
+        self.peers.close_interval();
+        self.processes.close_interval();
     }
 
     pub fn turned_away(&self) -> impl Iterator<Item = (Limit, u64)> {
         let own = [
             self.ports.turned_away(),
+            self.peers.turned_away(),
+            self.processes.turned_away(),
             self.connections.turned_away(),
             self.dedup.turned_away(),
             self.waiting.turned_away(),
         ];
         own.into_iter().chain(self.queue_pairs.turned_away())
+    }
+
+    fn list(&mut self, listing: Listing, at: Moment) {
+        let (sees_calls, pace) = (listing.sees_calls, self.paces.of_mut(&listing.device));
+        pace.note_listing(listing.began, at);
+        pace.is_live |= listing.has_live_psns;
+        let port_packets: HashMap<_, _> = self.ports.take_unlisted_packets(&listing.device).collect();
+        let mut failed = Vec::new();
+        for news in self.queue_pairs.list(listing, &port_packets, at) {
+            let has_moved = news.step.packets != [0; 2];
+            pace.is_live |= has_moved;
+            if has_moved || news.has_changed {
+                self.peers.add(news.qp, self.ports.address_of(news.qp), news.step, at);
+                self.processes.add(news.qp, news.step, at);
+            }
+            // An application or the connection manager may have put it there, and iWARP closes that way.
+            let is_iwarp =
+                || self.ports.of(news.qp).is_some_and(|port| port.info.link_layer == Some(LinkLayer::Iwarp));
+            if news.has_failed && sees_calls && !is_iwarp() {
+                failed.push(news.qp.clone());
+            }
+        }
+        for qp in &failed {
+            self.fail(qp, QpErrorCause::ErrorState, at);
+        }
+    }
+
+    fn destroy(&mut self, last: QpReading, at: Moment) {
+        if let Some((qp, step)) = self.queue_pairs.destroy(last, at) {
+            self.peers.add(qp, self.ports.address_of(qp), step, at);
+            self.processes.add(qp, step, at);
+        }
+    }
+
+    fn fail(&mut self, qp: &QueuePair, cause: QpErrorCause, at: Moment) {
+        let error = QpError { qp: self.name(qp), cause };
+        self.waiting.push((None, Event { at, kind: EventKind::QpError(error.into()) }));
+    }
+
+    fn follow_process(&mut self, pid: u32, news: &ProcessNews, at: Moment) {
+        let Some((change, at)) = self.processes.learn(pid, news, at) else { return };
+        let (exit_code, signal) = match *news {
+            ProcessNews::Exited(code) => (Some(code), None),
+            ProcessNews::Killed(signal) => (None, Some(signal)),
+            _ => (None, None),
+        };
+        if let Some(change) = self.owner_change(pid, change) {
+            let change = OwnerChange {
+                exit_code,
+                signal,
+                signal_name: signal.and_then(OwnerChange::signal_name),
+                ..change
+            };
+            self.waiting.push((None, Event { at, kind: EventKind::Owner(change.into()) }));
+        }
     }
 }

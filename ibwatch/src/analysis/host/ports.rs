@@ -1,16 +1,22 @@
 //! Each port's counters, as differences from the first reading.
 
+use std::collections::VecDeque;
+
 use foldhash::HashMap;
+use ibwatch_common::wire::Address;
 
 use crate::{
     model::{
         Limit, Moment, Scope, Table,
-        host::{Count, Counts, PortCounter, PortFigures, PortInfo, PortReading},
+        host::{Count, Counts, PortCounter, PortFigures, PortInfo, PortReading, QueuePair},
+        time::SECOND,
     },
     units::per_second,
 };
 
 const PORT_LIMIT: usize = 256;
+/// How far back [`Port::since`] can look.
+const HISTORY: u64 = 600 * SECOND;
 
 /// What was counted between two readings.
 #[derive(Clone, Debug, Default)]
@@ -18,7 +24,7 @@ pub struct Period {
     pub counts: Counts,
     /// Steady time.
     pub start: u64,
-    duration: u64,
+    pub duration: u64,
 }
 
 impl Period {
@@ -37,17 +43,29 @@ pub struct Port {
     /// Since the last tick.
     pub fresh: Period,
     pub total: Period,
+    /// The counters that have stopped at their maximum.
+    pub saturated: Vec<String>,
+    pub was_active: bool,
+    /// Since when it has not been active.
+    pub down_since: Option<Moment>,
+    /// The ticks in which anything but traffic was counted, by their ends.
+    history: VecDeque<(u64, Counts)>,
     interval: Period,
     latest: Period,
     values: HashMap<String, u64>,
     read_at: Option<u64>,
+    /// Its packets since its device's QPs were last listed, if it counts any.
+    unlisted_packets: Option<u64>,
 }
 
 impl Port {
-    fn update(&mut self, reading: PortReading, now: u64) {
+    fn update(&mut self, reading: PortReading, at: Moment) {
+        let now = at.steady;
         let start = self.read_at.replace(now).unwrap_or(now);
         self.latest = Period { counts: Counts::default(), start, duration: now.saturating_sub(start) };
-        for Count { counter, origin, value } in reading.counts {
+        self.saturated.clear();
+        for Count { counter, origin, value, is_saturated } in reading.counts {
+            self.saturated.extend(is_saturated.then(|| origin.clone()));
             let before = self.values.insert(origin, value).unwrap_or(value);
             // One that has fallen was reset or has wrapped.
             self.latest.counts.add(counter, value.checked_sub(before).unwrap_or(value));
@@ -55,7 +73,19 @@ impl Port {
         for period in [&mut self.fresh, &mut self.interval, &mut self.total] {
             period.extend(&self.latest);
         }
+        if self.latest.counts.get(PortCounter::SentPackets).is_some() {
+            self.unlisted_packets =
+                Some(self.unlisted_packets.unwrap_or(0).saturating_add(self.latest.counts.packets()));
+        }
         self.info = reading.info;
+        self.was_active |= self.info.is_active();
+        self.down_since = (!self.info.is_active()).then(|| self.down_since.unwrap_or(at));
+    }
+
+    /// How much these counters, none of which is traffic, have risen in the ticks after steady time `start`.
+    pub fn since(&self, start: u64, counters: &[PortCounter]) -> u64 {
+        let earlier = self.history.iter().rev().take_while(|(end, _)| *end > start).map(|(_, counts)| counts);
+        earlier.chain([&self.fresh.counts]).map(|counts| counts.sum(counters)).fold(0, u64::saturating_add)
     }
 
     pub(super) fn figures(&self, scope: Scope, open_queue_pairs: u64) -> PortFigures {
@@ -96,23 +126,47 @@ impl Ports {
         self.ports.oldest_first().map(|index| &self.ports[index])
     }
 
+    pub fn of(&self, qp: &QueuePair) -> Option<&Port> {
+        self.iter().find(|port| qp.is_on(&port.info))
+    }
+
+    /// The address by which a QP's peer knows it.
+    pub fn address_of(&self, qp: &QueuePair) -> Option<Address> {
+        if qp.peer.address.and_then(Address::lid).is_none() {
+            return qp.gid;
+        }
+        self.of(qp)?.info.addresses.iter().copied().find(|address| address.lid().is_some())
+    }
+
     pub fn update(&mut self, reading: PortReading, at: Moment) {
         let key = (reading.info.device.clone(), reading.info.port);
         if let Some(index) = self.ports.find_or_add(&key, at.steady, Port::default) {
-            self.ports[index].update(reading, at.steady);
+            self.ports[index].update(reading, at);
         }
+    }
+
+    /// By port number, since the last call.
+    pub fn take_unlisted_packets(&mut self, device: &str) -> impl Iterator<Item = (u32, u64)> {
+        let own = self.ports.values_mut().filter(move |port| port.info.device == device);
+        own.filter_map(|port| Some((port.info.port, port.unlisted_packets.take()?)))
     }
 
     /// Its totals stay. Should it come back, its counters start anew.
     pub fn mark_gone(&mut self, device: &str) {
         for port in self.ports.values_mut().filter(|port| port.info.device == device) {
             "gone".clone_into(&mut port.info.state);
-            (port.latest, port.values, port.read_at) = Default::default();
+            (port.latest, port.values, port.read_at, port.down_since, port.saturated) = Default::default();
         }
     }
 
-    pub fn end_tick(&mut self) {
-        self.ports.values_mut().for_each(|port| port.fresh = Period::default());
+    pub fn end_tick(&mut self, now: Moment) {
+        for port in self.ports.values_mut() {
+            let counts = std::mem::take(&mut port.fresh).counts;
+            if counts.troubles().next().is_some() {
+                port.history.push_back((now.steady, counts));
+            }
+            while port.history.pop_front_if(|(end, _)| *end + HISTORY < now.steady).is_some() {}
+        }
     }
 
     pub fn close_interval(&mut self) {

@@ -1,12 +1,17 @@
-//! This host's QPs: who owns each and whom it talks to, kept after it has gone.
+//! This host's QPs: who owns each, whom it talks to and how far it has come, kept after it has gone.
 
 use std::cmp::Reverse;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
+use ibwatch_common::wire::Psn;
 
+use super::{
+    meter::{Meter, Step},
+    psns::{HighWater, allow_for_wraps},
+};
 use crate::model::{
-    Limit, Moment, Queue, Table,
-    host::{Peer, PortInfo, QpState, QpType, QueuePair},
+    Limit, Moment, Queue, Span, Table,
+    host::{Listing, Peer, PortInfo, QpReading, QpState, QpType, QueuePair},
     time::SECOND,
 };
 
@@ -18,14 +23,30 @@ const LINGER: u64 = 2 * SECOND;
 
 /// Times are steady.
 #[derive(Default)]
-struct Entry {
-    facts: QueuePair,
+pub struct Entry {
+    pub facts: QueuePair,
+    pub meter: Meter,
+    /// The last PSN that its peer has acknowledged, and for how long, while later ones wait.
+    pub unacknowledged: Option<(Psn, Span)>,
+    /// The status of its failed completion, and that one's place in the CQ.
+    pub failure: Option<(u32, u32)>,
+    psns: [HighWater; 2],
     /// When the probe last saw it change. An older listing is out of date.
     modified: u64,
-    is_listed: bool,
+    /// How many listings in a row have lacked it, once one has had it.
+    missed: Option<u8>,
     /// When a listing found it in the error state, where no call had put it.
     failed: Option<u64>,
     closed: Option<u64>,
+}
+
+/// What a listing has shown of one QP.
+pub struct News<'a> {
+    pub qp: &'a QueuePair,
+    pub step: Step,
+    /// It is new or gone, or its peer or its PSNs have become known.
+    pub has_changed: bool,
+    pub has_failed: bool,
 }
 
 pub struct QueuePairs {
@@ -46,77 +67,109 @@ impl QueuePairs {
         [self.current.turned_away(), self.closed.turned_away()]
     }
 
-    pub fn find(&self, device: &str, qp: u32) -> Option<&QueuePair> {
-        Some(&self.current.get(&(device.to_owned(), qp))?.facts)
+    pub fn find(&self, device: &str, qp: u32) -> Option<&Entry> {
+        self.current.get(&(device.to_owned(), qp))
     }
 
-    pub fn open(&self) -> impl Iterator<Item = &QueuePair> {
-        self.current.values().map(|entry| &entry.facts).filter(|qp| !qp.closed)
+    pub fn open(&self) -> impl Iterator<Item = &Entry> {
+        self.current.values().filter(|entry| !entry.facts.closed)
     }
 
     /// The open ones by number, then the closed ones, the latest first.
-    pub fn all(&self) -> impl Iterator<Item = &QueuePair> {
+    pub fn all(&self) -> Vec<&Entry> {
         let mut entries: Vec<_> = self.entries().collect();
         entries.sort_by_key(|entry| (entry.closed.map(Reverse), &entry.facts.device, entry.facts.qp));
-        entries.into_iter().map(|entry| &entry.facts)
+        entries
     }
 
-    pub fn modify(&mut self, change: QueuePair, at: Moment) {
+    pub fn modify(&mut self, change: QpReading, at: Moment) {
         // Numbers are reused, and so is a QP that has been reset.
         let is_new = |known: &Entry| {
             known.facts.closed
                 || (known.facts.state == Some(QpState::Reset) && known.facts.peer != Peer::default())
         };
-        let key = (change.device.clone(), change.qp);
+        let key = (change.facts.device.clone(), change.facts.qp);
         if self.current.get(&key).is_some_and(is_new)
             && let Some(mut old) = self.current.remove(&key)
         {
             old.close(at);
             self.closed.push(old);
         }
-        if let Some(entry) = self.entry(&change, at) {
+        if let Some(entry) = self.entry(&change.facts, at) {
             entry.modified = at.steady;
-            entry.facts.learn(change);
+            entry.facts.learn(change.facts);
+            for (high, psn) in entry.psns.iter_mut().zip(change.psns) {
+                if let Some(psn) = psn {
+                    high.restart(psn);
+                }
+            }
         }
     }
 
-    pub fn destroy(&mut self, last: QueuePair, at: Moment) {
-        if let Some(entry) = self.entry(&last, at) {
-            entry.facts.learn(last);
-            entry.close(at);
-        }
+    /// Adds to what is known of a QP, whether or not it is still open.
+    pub fn describe(&mut self, facts: QueuePair, at: Moment) -> Option<&mut Entry> {
+        let entry = self.entry(&facts, at)?;
+        let QueuePair { closed, unacknowledged_packets, .. } = entry.facts;
+        entry.facts.learn(QueuePair { closed, unacknowledged_packets, ..facts });
+        Some(entry)
     }
 
-    /// Takes a listing that was begun `at`.
-    pub fn list(&mut self, device: &str, listed: Vec<QueuePair>, at: Moment) {
-        let numbers: HashSet<_> = listed.iter().map(|listed| listed.qp).collect();
-        for entry in self.of_device(device) {
-            if entry.is_listed && !numbers.contains(&entry.facts.qp) {
-                entry.close(at);
+    /// Returns it with its packets since the last listing.
+    pub fn destroy(&mut self, last: QpReading, at: Moment) -> Option<(&QueuePair, Step)> {
+        let entry = self.entry(&last.facts, at)?;
+        entry.facts.learn(last.facts);
+        let psns = [0, 1].map(|way| last.psns[way].filter(|_| entry.psns[way].is_known()));
+        let step = entry.advance(psns, None);
+        entry.meter.add(step, at);
+        entry.close(at);
+        Some((&entry.facts, step))
+    }
+
+    /// `port_packets` has what each port has counted since the listing before.
+    pub fn list(&mut self, listing: Listing, port_packets: &HashMap<u32, u64>, at: Moment) -> Vec<News<'_>> {
+        let numbers: HashSet<_> = listing.queue_pairs.iter().map(|listed| listed.facts.qp).collect();
+        let gone = self.close_unlisted(&listing, &numbers, at);
+        let mut found = Vec::new();
+        for listed in listing.queue_pairs {
+            let key = (listed.facts.device.clone(), listed.facts.qp);
+            let Some(index) = self.current.find_or_add(&key, at.steady, Entry::default) else { continue };
+            let entry = &mut self.current[index];
+            if !entry.facts.closed && entry.modified <= listing.began {
+                let port = listed.facts.port.unwrap_or(1);
+                found.push((index, port, entry.update(listed, port_packets.get(&port).copied(), at)));
             }
         }
-        for mut listed in listed {
-            let Some(entry) = self.entry(&listed, at) else { continue };
-            if entry.facts.closed || entry.modified > at.steady {
-                continue;
+        for (port, &packets) in port_packets {
+            let mut steps: Vec<_> =
+                found.iter_mut().filter(|(_, own, _)| own == port).map(|(.., (step, ..))| step).collect();
+            if allow_for_wraps(steps.iter_mut().flat_map(|step| &mut step.packets), packets) {
+                for step in steps {
+                    step.may_have_wrapped = step.packets != [0; 2];
+                }
             }
-            if listed.state == Some(QpState::Error)
-                && entry.facts.state.is_some_and(|state| state != QpState::Error)
-            {
-                entry.failed = Some(at.steady);
-            }
-            // On InfiniBand the probe's address is the one on the wire, and the listing's that of IPoIB.
-            listed.peer.address = entry.facts.peer.address.or(listed.peer.address);
-            entry.is_listed = true;
-            entry.facts.learn(listed);
         }
+        for &(index, _, (step, ..)) in &found {
+            self.current[index].meter.add(step, at);
+        }
+        let gone = gone.into_iter().map(|index| (index, 0, (Step::default(), true, false)));
+        let news = |(index, _, (step, has_changed, has_failed)): (usize, u32, _)| News {
+            qp: &self.current[index].facts,
+            step,
+            has_changed,
+            has_failed,
+        };
+        found.into_iter().chain(gone).map(news).collect()
     }
 
     pub fn close_all(&mut self, device: &str, at: Moment) {
-        self.of_device(device).for_each(|entry| entry.close(at));
+        self.current
+            .values_mut()
+            .filter(|entry| entry.facts.device == device)
+            .for_each(|entry| entry.close(at));
     }
 
-    pub fn failed_or_closed(&self, port: &PortInfo, since: u64) -> Vec<&QueuePair> {
+    /// The reliable ones of a port, the likeliest culprit first.
+    pub fn failed_or_closed(&self, port: &PortInfo, since: u64) -> Vec<&Entry> {
         let is_candidate = |entry: &&Entry| {
             let is_reliable = matches!(entry.facts.kind, QpType::Rc | QpType::XrcSend | QpType::Other);
             is_reliable
@@ -125,7 +178,7 @@ impl QueuePairs {
         };
         let mut candidates: Vec<_> = self.entries().filter(is_candidate).collect();
         candidates.sort_by_key(|entry| (entry.failed.is_none(), Reverse(entry.closed), entry.facts.qp));
-        candidates.into_iter().map(|entry| &entry.facts).collect()
+        candidates
     }
 
     pub fn expire(&mut self, now: Moment) {
@@ -133,17 +186,38 @@ impl QueuePairs {
             .current
             .expire_if(now.steady, |entry, _| entry.closed.is_some_and(|time| time + LINGER < now.steady));
         over.sort_by_key(|(_, entry)| entry.closed);
-        for (_, entry) in over {
+        for (_, mut entry) in over {
+            entry.meter.close_interval();
             self.closed.push(entry);
         }
     }
 
-    fn entries(&self) -> impl Iterator<Item = &Entry> {
-        self.current.values().chain(self.closed.iter())
+    pub fn close_interval(&mut self) {
+        self.current.values_mut().for_each(|entry| entry.meter.close_interval());
     }
 
-    fn of_device(&mut self, device: &str) -> impl Iterator<Item = &mut Entry> {
-        self.current.values_mut().filter(move |entry| entry.facts.device == device)
+    /// The kernel resumes a long listing by position, so it skips a QP when an earlier one is destroyed
+    /// meanwhile. Where the probe would have told of its end, one absence therefore proves nothing.
+    fn close_unlisted(&mut self, listing: &Listing, numbers: &HashSet<u32>, at: Moment) -> Vec<usize> {
+        let mut unlisted: Vec<_> = self.current.oldest_first().collect();
+        unlisted.retain(|&index| {
+            let entry = &mut self.current[index];
+            let is_absent = entry.facts.device == listing.device && !numbers.contains(&entry.facts.qp);
+            let Some(missed) = entry.missed.as_mut().filter(|_| is_absent && !entry.facts.closed) else {
+                return false;
+            };
+            *missed += 1;
+            let is_gone = *missed > listing.sees_calls.into();
+            if is_gone {
+                entry.close(at);
+            }
+            is_gone
+        });
+        unlisted
+    }
+
+    fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.current.values().chain(self.closed.iter())
     }
 
     fn entry(&mut self, of: &QueuePair, at: Moment) -> Option<&mut Entry> {
@@ -152,8 +226,55 @@ impl QueuePairs {
 }
 
 impl Entry {
+    /// Returns what [`News`] has.
+    fn update(&mut self, mut listed: QpReading, port_packets: Option<u64>, at: Moment) -> (Step, bool, bool) {
+        let state = listed.facts.state;
+        let has_failed =
+            state == Some(QpState::Error) && self.facts.state.is_some_and(|state| state != QpState::Error);
+        if has_failed {
+            self.failed = Some(at.steady);
+        }
+        let known = |entry: &Self| (entry.facts.peer.address, entry.psns.map(HighWater::is_known));
+        let before = self.missed.replace(0).map(|_| known(self));
+        // On InfiniBand the probe's address is the one on the wire, and the listing's that of IPoIB.
+        listed.facts.peer.address = self.facts.peer.address.or(listed.facts.peer.address);
+        self.facts.learn(listed.facts);
+
+        // A PSN means nothing before the state in which it is set.
+        let is_set = match state {
+            Some(QpState::Reset | QpState::Init) | None => [false; 2],
+            Some(QpState::Rtr) => [false, true],
+            Some(_) => [true; 2],
+        };
+        if state == Some(QpState::Reset) {
+            self.psns = Default::default();
+        }
+        let psns = [0, 1].map(|way| listed.psns[way].filter(|_| is_set[way]));
+        self.follow_acknowledgements(
+            psns[0].zip(listed.acknowledged).filter(|_| state == Some(QpState::Rts)),
+            at,
+        );
+        let step = self.advance(psns, port_packets);
+        (step, before != Some(known(self)), has_failed)
+    }
+
+    fn advance(&mut self, psns: [Option<Psn>; 2], port_packets: Option<u64>) -> Step {
+        let packets = [0, 1].map(|way| psns[way].map_or(0, |psn| self.psns[way].advance(psn, port_packets)));
+        Step { packets, is_known: self.psns.map(HighWater::is_known), may_have_wrapped: false }
+    }
+
+    /// Takes the next PSN to be sent, and the last that was acknowledged.
+    fn follow_acknowledgements(&mut self, psns: Option<(Psn, Psn)>, at: Moment) {
+        let waiting = psns.map(|(next, acknowledged)| (next.since(acknowledged) - 1).max(0) as u32);
+        self.facts.unacknowledged_packets = waiting;
+        self.unacknowledged = psns.filter(|_| waiting != Some(0)).map(|(_, acknowledged)| {
+            let unchanged = self.unacknowledged.filter(|&(before, _)| before == acknowledged);
+            (acknowledged, Span { first: unchanged.map_or(at, |(_, seen)| seen.first), last: at })
+        });
+    }
+
     fn close(&mut self, at: Moment) {
         self.closed.get_or_insert(at.steady);
-        self.facts.closed = true;
+        (self.facts.closed, self.facts.unacknowledged_packets, self.unacknowledged) = (true, None, None);
     }
 }

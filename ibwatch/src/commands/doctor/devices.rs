@@ -1,8 +1,20 @@
 //! Each RDMA device: how it is set up, and what ibwatch will and will not see of it.
 
-use super::{Check, Mark, kernel::Features};
+use std::process::{Command, Stdio};
+
+use super::{
+    check::{Check, Mark},
+    kernel::Features,
+};
 use crate::{
-    source::sysfs::{Device, Gid, Port},
+    model::host::{LinkLayer, PortCounter},
+    source::{
+        host::{
+            counters::{self, CounterReader},
+            resources,
+        },
+        sysfs::{Device, Gid, Port, Sysfs, read},
+    },
     units,
 };
 
@@ -20,33 +32,27 @@ pub fn none() -> Vec<Check> {
     ]
 }
 
-pub fn checks(device: &Device, kernel: &Features) -> Vec<Check> {
+pub fn checks(sysfs: &Sysfs, device: &Device, kernel: &Features) -> Vec<Check> {
     let mut checks = Vec::new();
     for port in &device.ports {
         checks.push(state(device, port));
-        checks.extend(port.gids.iter().map(|gid| describe_gid(gid, port.is_ethernet && !device.is_iwarp)));
+        checks.extend(mtus(sysfs, device, port));
+        checks.extend(
+            port.gids.iter().map(|gid| describe_gid(gid, device.link_layer(port) == LinkLayer::Roce)),
+        );
     }
-    let has_counters =
-        |port: &Port| ["counters", "hw_counters"].iter().any(|folder| port.path.join(folder).exists());
-    let sees = |is_seen: bool, what: &str| {
-        if is_seen {
-            Mark::Ok.says(format!("will see {what}"))
-        } else {
-            Mark::No.says(format!("will not see {what}"))
-        }
-    };
-    checks.extend([
-        Mark::None.says(format!("`sudo ibwatch --iface {}`", device.name)),
-        sees(true, "each QP and its owner"),
-        sees(kernel.peers.is_ok(), "the peer and GID of each QP that is set up while it runs"),
-        sees(kernel.connections.is_ok(), "connections and rejects"),
-        sees(device.ports.iter().any(has_counters), "port rates and error counters"),
-    ]);
+    checks.push(Mark::None.says(format!("`sudo ibwatch --iface {}`", device.name)));
+    checks.extend(queue_pairs(device, kernel));
+    checks.push(match (&kernel.connections, &kernel.traced_connections) {
+        (Err(_), Ok(())) => Mark::Note
+            .says("will see connections, and the rejects that it receives, without their private data"),
+        (connections, _) => sees(connections.is_ok(), "connections and rejects"),
+    });
+    checks.extend(device.ports.iter().map(|port| known_counters(sysfs, port)));
     if device.offloads() {
         checks
             .push(sees(false, "packets, operations or latencies, which the NIC keeps to itself; for those:"));
-        let sniffers = device.ports.iter().filter_map(|port| device.sniffer(port));
-        checks.extend(sniffers.map(|pipe| Mark::None.says(format!("  run `{pipe}`"))));
+        checks.extend(device.ports.iter().filter_map(|port| sniffer(device, port)));
         checks.push(Mark::None.says("  have the switch mirror the port, and watch the copy with --mirror"));
     } else {
         checks.push(sees(
@@ -57,11 +63,106 @@ pub fn checks(device: &Device, kernel: &Features) -> Vec<Check> {
     checks
 }
 
+fn sees(is_seen: bool, what: &str) -> Check {
+    if is_seen {
+        Mark::Ok.says(format!("will see {what}"))
+    } else {
+        Mark::No.says(format!("will not see {what}"))
+    }
+}
+
+fn queue_pairs(device: &Device, kernel: &Features) -> Vec<Check> {
+    let listed = match resources::queue_pairs(&device.name) {
+        Ok(listed) => listed.len() as u64,
+        Err(error) => {
+            return vec![sees(false, &format!("its QPs, which cannot be listed over netlink: {error}"))];
+        }
+    };
+    let (has_calls, is_known) = (kernel.queue_pairs.is_ok(), device.is_mlx5() || device.is_rxe());
+    let has_contexts = device.is_mlx5() && kernel.mlx5_contexts.is_ok();
+    let mut checks = vec![
+        sees(true, &format!("each QP and its owner; it lists {} now", units::count(listed, "QP"))),
+        if is_known {
+            sees(true, "the packets of each QP")
+        } else {
+            Mark::Note
+                .says("will see the packets of each QP only if this driver's PSNs move, which is not known")
+        },
+        if has_calls && !is_known {
+            Mark::Note.says("will see the peer and GID only of QPs that are set up while it runs")
+        } else {
+            sees(has_calls || has_contexts, "the peer and GID of each QP, older ones too")
+        },
+        sees(has_calls, "QPs that fail, or cannot be set up"),
+        sees(kernel.exits.is_ok(), "owners that exit or are killed"),
+        sees(kernel.reads_queues_of(device), "failed completions, with --inspect"),
+    ];
+    if device.is_mlx5() {
+        checks.extend([
+            sees(has_contexts, "each QP's unacknowledged packets and UDP source port"),
+            sees(
+                false,
+                "QPs made through DEVX, as by UCX and so by most MPI; UCX_IB_MLX5_DEVX=n turns that off",
+            ),
+            sees(
+                false,
+                "GPU-initiated QPs (NCCL's, NVSHMEM's IBGDA), whose failures not even the port counts",
+            ),
+        ]);
+    }
+    checks
+}
+
+fn known_counters(sysfs: &Sysfs, port: &Port) -> Check {
+    let counts = CounterReader::default().read(&port.path, &counters::cards(sysfs, port));
+    let mut names: Vec<_> = counts.iter().map(|count| <&str>::from(count.counter)).collect();
+    names.dedup();
+    let known = format!("these counters of port {}: {}", port.number, names.join(", "));
+    match names[..] {
+        [] => sees(false, &format!("counters of port {}: it has none that ibwatch knows", port.number)),
+        _ if counts.iter().any(|count| count.counter == PortCounter::SentPackets) => sees(true, &known),
+        _ => Mark::Note.says(format!("will see no rates, and only {known}")),
+    }
+}
+
+/// libpcap lists an RDMA device only if it was built with its sniffer.
+fn sniffer(device: &Device, port: &Port) -> Option<Check> {
+    let pipe = device.sniffer(port)?;
+    let sources = Command::new("tcpdump").arg("-D").stdin(Stdio::null()).output();
+    let advice = match sources
+        .map(|output| String::from_utf8_lossy(&output.stdout).contains(&format!(".{}", device.name)))
+    {
+        Ok(true) => format!("run `{pipe}`"),
+        Ok(false) => format!(
+            "get a tcpdump whose `-D` lists {}, which this one's does not, and run `{pipe}`",
+            device.name
+        ),
+        Err(_) => format!("install a tcpdump whose `-D` lists {}, and run `{pipe}`", device.name),
+    };
+    let other = if port.is_ethernet { "" } else { "; or capture with ibdump" };
+    Some(Mark::None.says(format!("  {advice}{other}")))
+}
+
+/// The MTU of each interface of a RoCE port, and the largest path MTU that fits into it.
+fn mtus(sysfs: &Sysfs, device: &Device, port: &Port) -> Vec<Check> {
+    // IPv6, UDP, BTH, XRC, atomic and the ICRC, as the kernel's `iboe_get_mtu` has it.
+    const HEADERS: u32 = 96;
+    let check = |name: &String| {
+        let mtu: u32 = read(sysfs.interface(name).join("mtu"))?.parse().ok()?;
+        let path = [4096, 2048, 1024, 512, 256].into_iter().find(|path| path + HEADERS <= mtu);
+        let path = path.filter(|_| device.link_layer(port) == LinkLayer::Roce);
+        let fits = path.map_or(String::new(), |path| format!(", so the path MTU is at most {path}"));
+        Some(Mark::None.says(format!("MTU of {name} is {mtu}{fits}")))
+    };
+    port.interfaces.iter().filter_map(check).collect()
+}
+
 fn state(device: &Device, port: &Port) -> Check {
-    let link = match (device.is_iwarp, port.is_ethernet) {
-        (true, _) => "iWARP",
-        (false, true) => "RoCE",
-        (false, false) => "InfiniBand",
+    let link = match device.link_layer(port) {
+        LinkLayer::Iwarp => "iWARP",
+        LinkLayer::Roce => "RoCE",
+        LinkLayer::InfiniBand => "InfiniBand",
+        LinkLayer::Efa => "EFA",
     };
     let mut facts = vec![link.to_owned()];
     facts.extend(port.bits_per_second.map(|bits| units::bit_rate(bits as f64 / 8.0)));

@@ -1,47 +1,30 @@
 //! `ibwatch doctor`: what this host lets ibwatch see, and how to see more. It changes and attaches nothing.
 
+mod check;
 mod devices;
+mod interfaces;
 mod kernel;
 
 use std::io::{self, Write};
 
 use anyhow::Result;
+use check::Check;
 
-use crate::source::{netlink::Link, sysfs::Sysfs};
-
-/// One line of the report.
-struct Check {
-    mark: Mark,
-    text: String,
-}
-
-#[derive(Clone, Copy, strum::Display)]
-#[strum(serialize_all = "snake_case")]
-enum Mark {
-    Ok,
-    No,
-    Note,
-    /// A plain fact.
-    #[strum(to_string = "")]
-    None,
-}
-
-impl Mark {
-    fn says(self, text: impl Into<String>) -> Check {
-        Check { mark: self, text: text.into() }
-    }
-}
+use crate::source::sysfs::Sysfs;
 
 pub fn run() -> Result<()> {
     let sysfs = Sysfs::default();
     let devices = sysfs.devices();
-    let kernel = kernel::Features::of_this_host(!devices.is_empty());
+    let kernel = kernel::Features::of_this_host();
     let mut sections = vec![
         (format!("Kernel: Linux {}", kernel.release), kernel.checks()),
-        ("Privileges".to_owned(), vec![kernel::privileges()]),
-        ("XDP programs".to_owned(), xdp_programs(&sysfs)),
+        ("Privileges".to_owned(), kernel::privileges()),
+        ("XDP programs".to_owned(), interfaces::xdp_programs(&sysfs)),
+        ("Interrupt moderation".to_owned(), interfaces::moderation(&sysfs)),
     ];
-    sections.extend(devices.iter().map(|device| (devices::title(device), devices::checks(device, &kernel))));
+    sections.extend(
+        devices.iter().map(|device| (devices::title(device), devices::checks(&sysfs, device, &kernel))),
+    );
     if devices.is_empty() {
         sections.push(("RDMA devices".to_owned(), devices::none()));
     }
@@ -54,17 +37,4 @@ pub fn run() -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn xdp_programs(sysfs: &Sysfs) -> Vec<Check> {
-    let taken =
-        sysfs.interfaces().into_iter().filter(|name| Link::named(name).is_ok_and(|link| link.has_xdp));
-    let checks: Vec<_> = taken
-        .map(|name| {
-            Mark::Note.says(format!(
-                "{name} has one, so ibwatch will use TC there and miss what that program drops or redirects"
-            ))
-        })
-        .collect();
-    if checks.is_empty() { vec![Mark::Ok.says("none is attached in this network namespace")] } else { checks }
 }

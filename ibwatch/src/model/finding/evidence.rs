@@ -9,10 +9,12 @@ use ibwatch_common::{layout::Protocol, wire::transport::Nak};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
+pub use super::host::PortName;
+use super::host::{CounterSaturated, LinkDown, QpStuck, SlowLink};
 use crate::model::{
     Hex, Name, RefusedRequest, Timestamp,
-    host::{PortCounter, QueuePair},
-    management::{Requested, Side, Source, TransferOutcome},
+    host::{CompletionError, OwnerChange, PortCounter, QpError, QueuePair},
+    management::{Requested, Side, TransferOutcome},
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, strum::EnumDiscriminants)]
@@ -130,6 +132,20 @@ pub enum Evidence {
         sniffer: Option<String>,
         offloads: Option<bool>,
     },
+    LocalError(CompletionError),
+    QpError(QpError),
+    QpSetupFailed(QpError),
+    QpStuck(QpStuck),
+    OwnerKilled(OwnerChange),
+    OwnerStopped(OwnerChange),
+    LinkDown(LinkDown),
+    LinkFlapping(PortCounts),
+    LinkErrors(PortCounts),
+    PauseStorm(PortCounts),
+    PortDiscards(PortCounts),
+    AckTimeouts(PortCounts),
+    SlowLink(SlowLink),
+    CounterSaturated(CounterSaturated),
 }
 
 /// A request that is resent in vain.
@@ -166,7 +182,7 @@ pub enum MtuMismatch {
     Segmented { path_mtu: [u16; 2] },
 }
 
-/// A NAK or Terminate that ends a connection.
+/// A NAK or Terminate that ends a connection, or the completion that the requester got for it.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Refusal {
@@ -186,6 +202,7 @@ pub enum Refusal {
         error_code: u8,
         reason: Option<String>,
     },
+    Completion(Box<CompletionError>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -252,17 +269,13 @@ pub enum Congestion {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct PortName {
-    pub source: Source,
-    pub device: String,
-    pub port: u32,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PortCounts {
     #[serde(flatten)]
     pub port: PortName,
     pub packets: u64,
+    /// The counters cover only so many of the last nanoseconds, and not the whole run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub window_ns: Option<u64>,
     /// None for a counter that the driver lacks.
     #[serde(flatten)]
     pub counters: BTreeMap<PortCounter, Option<u64>>,
@@ -278,6 +291,8 @@ pub struct RetryExceeded {
     /// The QPs that failed or closed at that moment: the likeliest of them, and how many in all.
     pub candidates: Vec<QueuePair>,
     pub candidate_count: Option<usize>,
+    /// With this, the one candidate is certain.
+    pub completion: Option<Box<CompletionError>>,
 }
 
 #[expect(clippy::ref_option, reason = "serde fixes the signature")]

@@ -1,6 +1,8 @@
 //! A finding: what is wrong, since when, and the figures that show it. The views put it into words.
 
 pub mod evidence;
+pub mod host;
+mod port;
 
 pub use evidence::{Evidence, Kind};
 use ibwatch_common::wire::Address;

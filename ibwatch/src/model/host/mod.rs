@@ -1,12 +1,20 @@
 //! What a host's kernel tells of its RDMA devices.
 
+mod activity;
 mod connections;
+mod events;
 mod ports;
 mod queue_pairs;
 
+pub use activity::{Activity, OwnerState, PeerActivity, ProcessActivity};
 pub use connections::{CmEvent, CmStep, Socket};
-pub use ports::{Count, Counts, PortCounter, PortFigures, PortInfo, PortReading};
-pub use queue_pairs::{Owner, Peer, QpState, QpType, QueuePair};
+pub use events::{
+    CompletionError, FailedCompletion, OwnerChange, OwnerChangeKind, QpError, QpErrorCause, QpName,
+};
+pub use ports::{
+    Capability, Count, Counts, LinkLayer, PcieLink, PortCounter, PortFigures, PortInfo, PortReading,
+};
+pub use queue_pairs::{Listing, Owner, Peer, Placement, QpReading, QpState, QpType, QueuePair};
 use serde::{Deserialize, Serialize};
 
 use super::management::ConnectionTotals;
@@ -15,25 +23,47 @@ use super::management::ConnectionTotals;
 #[derive(Clone, Debug)]
 pub enum Observation {
     Port(PortReading),
-    /// All the QPs that a device has.
-    Listing {
-        device: String,
-        queue_pairs: Vec<QueuePair>,
-    },
+    Listing(Listing),
     /// What a call is about to change.
-    Modified(QueuePair),
-    Destroyed(QueuePair),
+    Modified(QpReading),
+    /// What its driver has said of a QP, beyond what a listing has.
+    Described(QueuePair),
+    Destroyed(QpReading),
+    Failed(QueuePair, QpErrorCause),
+    /// It may be found more than once, and is then in the same `entry` of its CQ.
+    Completion {
+        qp: QueuePair,
+        failure: FailedCompletion,
+        entry: u32,
+    },
+    Process {
+        pid: u32,
+        news: ProcessNews,
+    },
     Connection(CmEvent),
     Vanished {
         device: String,
     },
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ProcessNews {
+    Placed(Placement),
+    /// It was first found stopped this many nanoseconds ago, and has been since.
+    Stopped(u64),
+    Continued,
+    Exited(u8),
+    Killed(u8),
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct HostSnapshot {
     pub ports: Vec<PortFigures>,
-    /// Open ones come first.
+    /// Open ones come first; in an interval, the failed and the busiest among those.
     pub queue_pairs: Vec<QueuePair>,
+    /// The oldest first. Only the summary keeps those whose QPs closed long ago.
+    pub peers: Vec<PeerActivity>,
+    pub processes: Vec<ProcessActivity>,
     /// Those that the wire did not show.
     pub connections: ConnectionTotals,
 }

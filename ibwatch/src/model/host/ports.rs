@@ -51,6 +51,15 @@ pub enum PortCounter {
     Discards,
     CrcErrors,
     LinkFlaps,
+    SymbolErrors,
+    /// Resends on a timer shorter than the ACK timeout.
+    AdaptiveRetransmissions,
+    /// Resent packets, where the driver does not say why.
+    Retransmissions,
+    UnresponsivePeers,
+    /// How long the switch has paused this port, and this port the switch, summed over the priorities.
+    PausedMicroseconds,
+    PausingMicroseconds,
 }
 
 impl PortCounter {
@@ -108,6 +117,10 @@ pub struct PortInfo {
     /// `active`, `down`, `init` and so on; `gone` once the device has.
     pub state: String,
     pub link_bits_per_second: Option<u64>,
+    pub link_layer: Option<LinkLayer>,
+    #[serde(skip)]
+    pub capability: Capability,
+    /// Its GIDs, and on InfiniBand its LID.
     #[serde(skip)]
     pub addresses: Vec<Address>,
     /// The command that feeds this port's packets to ibwatch, if it has one.
@@ -115,7 +128,44 @@ pub struct PortInfo {
     pub sniffer: Option<String>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum LinkLayer {
+    InfiniBand,
+    Roce,
+    Iwarp,
+    Efa,
+}
+
+/// What the card could do.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Capability {
+    /// Its PCI vendor and device.
+    pub model: Option<String>,
+    pub bits_per_second: Option<u64>,
+    /// As it is, and at best.
+    pub pcie: Option<[PcieLink; 2]>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PcieLink {
+    pub gigatransfers_per_second: f64,
+    pub lanes: u8,
+}
+
+impl PcieLink {
+    /// Each way. The first two generations send ten bits for eight, and later ones 130 for 128.
+    pub fn bits_per_second(self) -> u64 {
+        let payload = if self.gigatransfers_per_second < 8.0 { 0.8 } else { 128.0 / 130.0 };
+        (self.gigatransfers_per_second * 1e9 * payload * f64::from(self.lanes)) as u64
+    }
+}
+
 impl PortInfo {
+    pub fn is_active(&self) -> bool {
+        self.state == "active"
+    }
+
     /// As the `rdma` tool writes it.
     pub fn name(&self) -> String {
         format!("{}/{}", self.device, self.port)
@@ -129,6 +179,8 @@ pub struct Count {
     /// Several may add up to one [`PortCounter`]. Each is followed on its own, since any may fail to read.
     pub origin: String,
     pub value: u64,
+    /// It is at the most that it can hold, where it stays.
+    pub is_saturated: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -1,10 +1,10 @@
 //! A QP of this host, its owner and its peer.
 
-use ibwatch_common::wire::Address;
+use ibwatch_common::wire::{Address, Psn};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::PortInfo;
+use super::{Activity, PortInfo};
 use crate::model::End;
 
 /// Numbered as the verbs are.
@@ -54,11 +54,31 @@ impl QpType {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Owner {
     /// Of the process, or of the kernel module.
     pub name: String,
     pub pid: Option<u32>,
+    #[serde(flatten)]
+    pub placement: Placement,
+}
+
+impl Owner {
+    pub fn new(name: String, pid: Option<u32>) -> Self {
+        Self { name, pid, placement: Placement::default() }
+    }
+}
+
+/// A process's place in a job, as its launcher has told it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Placement {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rank: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<String>,
+    /// Its name, or failing that its UID.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pod: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -67,8 +87,16 @@ pub struct Peer {
     pub qp: Option<u32>,
 }
 
+impl Peer {
+    /// An unknown address is `::`.
+    pub fn end(self) -> End {
+        let address = self.address.unwrap_or_default();
+        self.qp.map_or(End::host(address), |qp| End::qp(address, qp))
+    }
+}
+
 /// As much as is known of a QP.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct QueuePair {
     pub device: String,
     pub port: Option<u32>,
@@ -86,16 +114,39 @@ pub struct QueuePair {
     /// None also where it waits for ever.
     pub ack_timeout_ns: Option<u64>,
     pub retry_count: Option<u8>,
+    /// These two are known on mlx5 only.
+    pub udp_source_port: Option<u16>,
+    pub unacknowledged_packets: Option<u32>,
+    #[serde(flatten)]
+    pub activity: Activity,
+}
+
+/// A QP at one moment.
+#[derive(Clone, Debug, Default)]
+pub struct QpReading {
+    pub facts: QueuePair,
+    /// The next that it will send, and the next that it expects.
+    pub psns: [Option<Psn>; 2],
+    pub acknowledged: Option<Psn>,
+}
+
+/// All the QPs that a device has. It is observed at its end.
+#[derive(Clone, Debug, Default)]
+pub struct Listing {
+    pub device: String,
+    /// Steady time.
+    pub began: u64,
+    pub queue_pairs: Vec<QpReading>,
+    /// Its driver is known to give the present PSNs, and not those that a QP was set up with.
+    pub has_live_psns: bool,
+    /// The probe reports each call that changes or destroys a QP.
+    pub sees_calls: bool,
 }
 
 impl QueuePair {
     /// Its own and its peer's. An unknown address is `::`.
     pub fn ends(&self) -> [End; 2] {
-        let peer = self.peer.address.unwrap_or_default();
-        [
-            End::qp(self.gid.unwrap_or_default(), self.qp),
-            self.peer.qp.map_or(End::host(peer), |qp| End::qp(peer, qp)),
-        ]
+        [End::qp(self.gid.unwrap_or_default(), self.qp), self.peer.end()]
     }
 
     pub fn is_on(&self, port: &PortInfo) -> bool {
@@ -118,6 +169,7 @@ impl QueuePair {
             path_mtu: news.path_mtu.or(self.path_mtu),
             ack_timeout_ns: news.ack_timeout_ns.or(self.ack_timeout_ns),
             retry_count: news.retry_count.or(self.retry_count),
+            udp_source_port: news.udp_source_port.or(self.udp_source_port),
             ..news
         };
     }

@@ -18,7 +18,7 @@ use super::{
     Atomic, Hex, NakEvent, Name, Overflow, Percentiles, Terminate, Timestamp, Vantage,
     fabric::{Digest, HostFigures},
     finding::Finding,
-    host::{PortFigures, QueuePair},
+    host::{CompletionError, OwnerChange, PeerActivity, PortFigures, ProcessActivity, QpError, QueuePair},
     management::{ConnectionChange, Reject, State, Transfer, TransferOutcome},
 };
 
@@ -36,6 +36,9 @@ pub enum Line<Rows = Vec<RowFigures>> {
     Nak(Timed<NakEvent>),
     Terminate(Timed<Terminate>),
     Rmpp(Timed<Box<Transfer>>),
+    CompletionError(Timed<Box<CompletionError>>),
+    QpError(Timed<Box<QpError>>),
+    Owner(Timed<Box<OwnerChange>>),
     Finding(Timed<Box<WordedFinding>>),
     Interval(Timed<Box<Interval<Rows>>>),
     Summary(Timed<Box<Summary<Rows>>>),
@@ -91,6 +94,12 @@ pub struct Interval<Rows> {
     /// For `explain`: the ticks that no earlier line has covered.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub digests: Vec<Digest>,
+    #[serde(default)]
+    pub queue_pairs: Vec<QueuePair>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub host_peers: Vec<PeerActivity>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub processes: Vec<ProcessActivity>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -112,7 +121,6 @@ pub struct Summary<Rows> {
     pub lost_events_by_ring: BTreeMap<Name, u64>,
     pub rejects: u64,
     pub reject_frames: u64,
-    pub queue_pairs: Vec<QueuePair>,
     pub mads: Vec<MadFigures>,
     pub cm_messages: BTreeMap<Name, u64>,
     pub connection_events: BTreeMap<State, u64>,

@@ -1,10 +1,13 @@
 //! The host as a source: what its kernel knows of its RDMA devices.
 
-mod counters;
-mod ethtool;
+mod capability;
+pub mod counters;
+mod device;
 mod poller;
 pub mod probe;
-mod resources;
+mod processes;
+pub mod resources;
+mod selection;
 mod sockaddr;
 #[cfg(test)]
 mod tests;
@@ -12,15 +15,18 @@ mod tests;
 use std::{collections::VecDeque, time::Duration};
 
 use anyhow::Result;
+use foldhash::HashSet;
 use ibwatch_common::layout::Settings;
 use poller::Poller;
 use probe::HostProbe;
+use processes::{ProcessWatcher, Request};
+pub use selection::Selection;
 
-use super::{
-    Source, clock,
-    sysfs::{Device, Sysfs},
+use super::{Source, clock};
+use crate::model::{
+    Clock, Input, Moment, Sink, SourceStats,
+    host::{Observation, QueuePair},
 };
-use crate::model::{Clock, Input, Moment, Sink, SourceStats, host::Observation};
 
 const POLL_PERIOD: Duration = Duration::from_millis(20);
 
@@ -30,6 +36,7 @@ type Timed = (u64, Observation);
 pub struct HostSource {
     probe: Option<HostProbe>,
     poller: Poller,
+    processes: ProcessWatcher,
     /// By time. A reading that firmware has held up comes late, rather than hold up all other sources.
     observations: VecDeque<Timed>,
     clock: Clock,
@@ -38,11 +45,60 @@ pub struct HostSource {
 }
 
 impl HostSource {
-    pub fn attach(sysfs: Sysfs, devices: &[Device], settings: &Settings) -> Self {
-        let (probe, started) = (HostProbe::attach(devices, settings), clock::steady());
-        let poller = Poller::new(sysfs, devices);
-        Self { probe, poller, observations: VecDeque::new(), clock: clock::wall(), started, now: started }
+    /// It looks into the owners of QPs only if it `inspects`.
+    pub fn attach(selection: Selection, settings: &Settings, inspects: bool) -> Self {
+        let probe =
+            probe::is_loaded("ib_core").then(|| HostProbe::attach(&selection, settings, inspects)).flatten();
+        let (processes, started) = (ProcessWatcher::new(selection.sysfs.clone(), inspects), clock::steady());
+        let (poller, observations) = (Poller::new(selection), VecDeque::new());
+        Self { probe, poller, processes, observations, clock: clock::wall(), started, now: started }
     }
+
+    /// Takes what the probe and the threads have found.
+    fn gather(&mut self) {
+        // Readings first: then the ring has all that happened before the latest of them.
+        let mut news = self.poller.take();
+        let readings = news.len();
+        if let Some(probe) = &mut self.probe {
+            probe.drain(&mut news, self.observations.len());
+            for (_, observation) in &mut news[..readings] {
+                if let Observation::Listing(listing) = observation {
+                    probe.complete(listing);
+                }
+            }
+        }
+        let owners: HashSet<_> = news
+            .iter()
+            .flat_map(|(_, found)| queue_pairs(found))
+            .filter_map(|qp| qp.owner.as_ref()?.pid)
+            .collect();
+        for pid in owners {
+            self.processes.ask(Request::Watch(pid));
+        }
+        for failed in self.probe.iter_mut().flat_map(|probe| probe.to_search.drain(..)) {
+            self.processes.ask(Request::Search(failed.into()));
+        }
+        news.extend(self.processes.take());
+        self.add(news);
+    }
+
+    fn add(&mut self, news: Vec<Timed>) {
+        if !news.is_empty() {
+            self.observations.extend(news);
+            self.observations.make_contiguous().sort_by_key(|&(time, _)| time);
+        }
+    }
+}
+
+/// Those that it shows to be open.
+fn queue_pairs(observation: &Observation) -> impl Iterator<Item = &QueuePair> {
+    let (readings, described) = match observation {
+        Observation::Listing(listing) => (&listing.queue_pairs[..], None),
+        Observation::Modified(reading) => (std::slice::from_ref(reading), None),
+        Observation::Described(facts) => (&[][..], Some(facts)),
+        _ => Default::default(),
+    };
+    readings.iter().map(|reading| &reading.facts).chain(described)
 }
 
 impl Source for HostSource {
@@ -56,15 +112,8 @@ impl Source for HostSource {
 
     fn next_time(&mut self) -> Result<Option<u64>> {
         self.poller.start()?;
-        // Readings first: then the ring has all that happened before the latest of them.
-        let mut news = self.poller.take();
-        if let Some(probe) = &mut self.probe {
-            probe.drain(&mut news, self.observations.len());
-        }
-        if !news.is_empty() {
-            self.observations.extend(news);
-            self.observations.make_contiguous().sort_by_key(|&(time, _)| time);
-        }
+        self.processes.start()?;
+        self.gather();
         Ok(Some(self.observations.front().map_or(u64::MAX, |&(time, _)| time)))
     }
 
@@ -77,11 +126,14 @@ impl Source for HostSource {
     }
 
     fn collect(&mut self, _: Sink<'_>) -> SourceStats {
-        let host_lost = self.probe.as_ref().map(HostProbe::lost);
+        let host_lost = self.probe.as_ref().map(|probe| probe.lost() + self.processes.lost);
         SourceStats { duration: self.now - self.started, host_lost, ..SourceStats::default() }
     }
 
     fn stop(&mut self) {
         self.poller.finish();
+        self.gather();
+        let last = self.processes.finish().collect();
+        self.add(last);
     }
 }

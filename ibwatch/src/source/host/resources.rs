@@ -3,13 +3,13 @@
 use std::{fs, io};
 
 use foldhash::HashMap;
-use ibwatch_common::wire::Address;
+use ibwatch_common::wire::{Address, Psn};
 use netlink_packet_core::{NLM_F_DUMP, NLM_F_REQUEST, NetlinkBuffer, NlasIterator};
 use netlink_sys::protocols::NETLINK_RDMA;
 
 use super::sockaddr::socket;
 use crate::{
-    model::host::{Owner, Peer, QpState, QpType, QueuePair},
+    model::host::{Owner, Peer, QpReading, QpState, QpType, QueuePair},
     source::{
         netlink::{attribute, exchange},
         sysfs::{read, text},
@@ -27,6 +27,8 @@ const PORT: u16 = 3;
 const QPS: u16 = 19;
 const LOCAL_QP: u16 = 21;
 const REMOTE_QP: u16 = 22;
+const RECEIVE_PSN: u16 = 23;
+const SEND_PSN: u16 = 24;
 const TYPE: u16 = 26;
 const STATE: u16 = 27;
 const PID: u16 = 28;
@@ -34,7 +36,7 @@ const MODULE: u16 = 29;
 const CM_IDS: u16 = 30;
 const DESTINATION: u16 = 34;
 
-pub fn queue_pairs(device: &str) -> io::Result<Vec<QueuePair>> {
+pub fn queue_pairs(device: &str) -> io::Result<Vec<QpReading>> {
     let is_named = |reply: &&Vec<u8>| attribute(reply, DEVICE_NAME).is_some_and(|name| text(&name) == device);
     let index = dump(GET_DEVICES, None)?.iter().find(is_named).and_then(|reply| number(reply, DEVICE_INDEX));
     let index = index.ok_or(io::ErrorKind::NotFound)?;
@@ -49,9 +51,9 @@ pub fn queue_pairs(device: &str) -> io::Result<Vec<QueuePair>> {
         let qp = number(entry, LOCAL_QP)?;
         let owner = match number(entry, PID) {
             Some(thread) => owners.entry(thread).or_insert_with(|| process_of(thread)).clone(),
-            None => attribute(entry, MODULE).map(|name| Owner { name: text(&name), pid: None }),
+            None => attribute(entry, MODULE).map(|name| Owner::new(text(&name), None)),
         };
-        Some(QueuePair {
+        let facts = QueuePair {
             device: device.to_owned(),
             port: number(entry, PORT),
             qp,
@@ -63,7 +65,9 @@ pub fn queue_pairs(device: &str) -> io::Result<Vec<QueuePair>> {
                 qp: number(entry, REMOTE_QP).filter(|&qp| qp != 0),
             },
             ..QueuePair::default()
-        })
+        };
+        let psns = [SEND_PSN, RECEIVE_PSN].map(|kind| number(entry, kind).map(Psn::new));
+        Some(QpReading { facts, psns, acknowledged: None })
     };
     Ok(table(GET_QPS, index, QPS)?.iter().filter_map(&mut queue_pair).collect())
 }
@@ -73,7 +77,7 @@ fn process_of(thread: u32) -> Option<Owner> {
     let status = fs::read(format!("/proc/{thread}/status")).ok()?;
     let status = String::from_utf8_lossy(&status);
     let pid = status.lines().find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok())?;
-    Some(Owner { name: read(format!("/proc/{pid}/comm"))?, pid: Some(pid) })
+    Some(Owner::new(read(format!("/proc/{pid}/comm"))?, Some(pid)))
 }
 
 fn number(attributes: &[u8], kind: u16) -> Option<u32> {

@@ -6,7 +6,7 @@ use tempfile::TempDir;
 
 use super::{
     counters::{Cards, CounterReader},
-    poller::DeviceReader,
+    device::DeviceReader,
 };
 use crate::{
     model::host::{Count, Observation, PortCounter as C},
@@ -131,6 +131,7 @@ fn mlx5_counts_words_and_pauses_by_priority() {
             (C::RetryExceeded, 1),
             (C::CnpsReceived, 30),
             (C::PfcReceived, 11),
+            (C::PausedMicroseconds, 999),
             (C::CrcErrors, 2),
             (C::LinkFlaps, 3),
         ]
@@ -185,6 +186,72 @@ fn bnxt_re_is_counted_once_though_it_has_both_folders() {
             (C::PfcReceived, 5)
         ]
     );
+}
+
+#[test]
+fn ionic_and_efa_have_names_of_their_own() {
+    let tree = Tree::new();
+    let ionic = [
+        ("tx_rdma_ucast_bytes", "4000"),
+        ("rx_rdma_ucast_pkts", "9"),
+        ("resp_rx_outouf_seq", "2"),
+        ("req_tx_retry_excd_err", "1"),
+    ];
+    tree.roce("ionic_0", "ionic", "eth0").in_port("ionic_0", "hw_counters", &ionic);
+    assert_eq!(
+        tree.figures("ionic_0", &[]),
+        [(C::SentBytes, 4000), (C::ReceivedPackets, 9), (C::SequenceErrors, 2), (C::RetryExceeded, 1)]
+    );
+
+    let efa = [
+        ("tx_pkts", "7"),
+        ("retrans_timeout_events", "3"),
+        ("retrans_pkts", "5"),
+        ("unresponsive_remote_events", "1"),
+        ("rx_drops", "4"),
+    ];
+    tree.device("efa_0", "efa", "Unknown").in_port("efa_0", "hw_counters", &efa);
+    assert_eq!(
+        tree.figures("efa_0", &[]),
+        [
+            (C::SentPackets, 7),
+            (C::AckTimeouts, 3),
+            (C::Retransmissions, 5),
+            (C::UnresponsivePeers, 1),
+            (C::Discards, 4)
+        ]
+    );
+}
+
+#[test]
+fn a_degraded_infiniband_card_shows_its_lanes_and_its_stuck_counters() {
+    let tree = Tree::new();
+    let pcie = [
+        ("current_link_speed", "8.0 GT/s PCIe"),
+        ("current_link_width", "8"),
+        ("max_link_speed", "16.0 GT/s PCIe"),
+        ("max_link_width", "16"),
+    ];
+    tree.device("mlx5_0", "mlx5_core", "InfiniBand").write("infiniband/mlx5_0/device", &pcie).in_port(
+        "mlx5_0",
+        "",
+        &[
+            ("rate", "50 Gb/sec (1X HDR)"),
+            ("counters/symbol_error", "65535"),
+            ("counters/link_downed", "254"),
+        ],
+    );
+    let (_, Observation::Port(port)) = DeviceReader::new(tree.sysfs(), "mlx5_0").read(1, false).remove(0)
+    else {
+        panic!()
+    };
+    let capability = port.info.capability;
+    assert_eq!(capability.bits_per_second, Some(200_000_000_000));
+    // 7.88 and 31.5 GB/s, as the PCIe specification has them.
+    assert_eq!(capability.pcie.unwrap().map(|link| link.bits_per_second() / 80_000_000), [787, 3150]);
+    let saturated: Vec<_> =
+        port.counts.iter().filter(|count| count.is_saturated).map(|count| count.counter).collect();
+    assert_eq!(saturated, [C::SymbolErrors]);
 }
 
 #[test]
@@ -244,8 +311,8 @@ fn a_device_that_vanishes_is_reported_once() {
     let tree = Tree::new();
     tree.device("mlx5_0", "mlx5_core", "InfiniBand");
     let mut reader = DeviceReader::new(tree.sysfs(), "mlx5_0");
-    assert!(matches!(reader.read_ports()[..], [(_, Observation::Port(_))]));
+    assert!(matches!(reader.read(1, false)[..], [(_, Observation::Port(_)), ..]));
     fs::remove_dir_all(tree.root.path().join("class")).unwrap();
-    assert!(matches!(reader.read_ports()[..], [(_, Observation::Vanished { .. })]));
-    assert!(reader.read_ports().is_empty());
+    assert!(matches!(reader.read(1, false)[..], [(_, Observation::Vanished { .. })]));
+    assert!(reader.read(1, false).is_empty());
 }

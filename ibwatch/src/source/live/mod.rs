@@ -16,7 +16,6 @@ pub use hooks::Hook;
 use hooks::Watched;
 use ibwatch_common::layout::{Ring, Settings};
 use probe::Probe;
-pub use probe::check_kernel;
 use rings::Rings;
 use rustix::time::{ClockId, clock_getres};
 use sampling::Sampling;
@@ -137,6 +136,10 @@ impl Source for LiveSource {
 
     fn expire(&mut self, expiry: Expiry<'_>) {
         self.flows.expire(self.now, expiry);
+    }
+
+    fn changes_network_settings(&self) -> bool {
+        self.watched.iter().any(Watched::changes_settings)
     }
 
     fn stop(&mut self) {

@@ -2,7 +2,7 @@
 
 use std::error::Error;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use aya::{
     Ebpf, EbpfLoader,
     maps::{HashMap, Map, MapData, PerCpuArray},
@@ -19,8 +19,6 @@ use crate::kernel::{self, errno, release};
 /// Built by `cargo xtask ebpf` and committed, so that building ibwatch needs no eBPF tools.
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../probe/ibwatch-ebpf.bpf.o");
 
-/// The first with XDP on fragments, and the helpers that go with it.
-const OLDEST_KERNEL: (u8, u8) = (5, 18);
 /// How much of the verifier's log an error quotes.
 const LOG_LINES: usize = 3;
 
@@ -40,7 +38,10 @@ pub struct Probe {
 
 impl Probe {
     pub fn load(settings: Settings) -> Result<Self> {
-        check_kernel()?;
+        // Asked first, since without `CAP_PERFMON` the verifier would refuse the probe in obscure words.
+        if !kernel::lacking_capabilities().is_empty() {
+            return Err(explain_cause(Some(libc::EPERM), "", ""));
+        }
         let mut ebpf = EbpfLoader::new()
             .override_global("SETTINGS", &Plain(settings), true)
             .load(OBJECT)
@@ -89,33 +90,17 @@ impl Probe {
     }
 }
 
-pub fn check_kernel() -> Result<()> {
-    let (major, minor) = OLDEST_KERNEL;
-    if is_too_old(&release()) {
-        bail!(
-            "cannot load the probe: it needs Linux {major}.{minor}, and this is {}; upgrade, or use `tcpdump -i DEV -w - | ibwatch --read -`",
-            release()
-        );
-    }
-    // Asked first, since without `CAP_PERFMON` the verifier would refuse the probe in obscure words.
-    if !kernel::lacking_capabilities().is_empty() {
-        return Err(explain_cause(Some(libc::EPERM), "", ""));
-    }
-    Ok(())
-}
-
-/// Enterprise Linux 9 calls its kernel 5.14, but has the BPF of a far later one.
-fn is_too_old(release: &str) -> bool {
-    let mut numbers = release.split(['.', '-']).map(str::parse);
-    let version = numbers.next().and_then(Result::ok).zip(numbers.next().and_then(Result::ok));
-    version.is_some_and(|version| version < OLDEST_KERNEL) && !release.contains(".el9")
-}
-
 fn explain(error: &(dyn Error + 'static)) -> anyhow::Error {
     let log = match error.downcast_ref() {
         Some(ProgramError::LoadError { verifier_log, .. }) => verifier_log.to_string(),
         _ => String::new(),
     };
+    if matches!(kernel::has_functions([kernel::NEWEST_HELPER]), Ok([false])) {
+        return anyhow!(
+            "cannot load the probe: Linux {} lacks XDP on fragments, which came with 5.18; upgrade, or use `tcpdump -i DEV -w - | ibwatch --read -`",
+            release()
+        );
+    }
     explain_cause(errno(error), &log, &error.to_string())
 }
 

@@ -30,6 +30,15 @@ families! {
     RMPP_TRANSFERS = "rmpp_transfers_total" ["outcome"] "RMPP transfers that have ended.";
     MANAGEMENT_TURNED_AWAY = "management_turned_away_total" ["table"] "Entries for which a table of the management analysis had no room.";
     FINDINGS = "findings_active" ["src", "dst", "kind", "severity"] "Findings that are active now.";
+    VERDICTS = "verdicts_active" ["culprit", "src", "dst", "device", "port", "kind", "severity"] "Active warnings and errors that no other finding explains.";
+    PEER_PACKETS = "host_peer_packets_total" ["device", "address", "peer", "direction"] "How far the PSNs of this host's QPs to a peer have moved.";
+    PEER_LAST_PACKET = "host_peer_last_packet_timestamp_seconds" ["device", "address", "peer", "direction"] "When they were last seen to move.";
+    PROCESS_PACKETS = "process_packets_total" ["process", "pid", "rank", "job_id", "owner_pod", "direction"] "How far the PSNs of a process's QPs have moved.";
+    PROCESS_LAST_PACKET = "process_last_packet_timestamp_seconds" ["process", "pid", "rank", "job_id", "owner_pod", "direction"] "When they were last seen to move.";
+    PROCESS_QUEUE_PAIRS = "process_queue_pairs" ["process", "pid", "rank", "job_id", "owner_pod"] "QPs that a process has open.";
+    PROCESS_STOPPED = "process_stopped" ["process", "pid", "rank", "job_id", "owner_pod"] "1 while a process that owns QPs is stopped.";
+    COMPLETION_ERRORS = "completion_errors_total" ["device", "status"] "Failed completions, flushes aside.";
+    UNLABELLED = "unlabelled_rows" ["table"] "Peers and processes that have no series, for want of room.";
     PORT_BYTES = "port_bytes_total" ["device", "port", "direction"] "Bytes that an RDMA port has counted.";
     PORT_PACKETS = "port_packets_total" ["device", "port", "direction"] "Packets that an RDMA port has counted.";
     PORT_EVENTS = "port_events_total" ["device", "port", "counter"] "Errors and signs of congestion that an RDMA port has counted.";

@@ -1,4 +1,4 @@
-//! The metrics of what the host's kernel tells. They take under 500 series on any host.
+//! The metrics of what the host's kernel tells. They take under 600 series on any host, its peers and processes aside.
 
 use strum::EnumCount;
 
@@ -11,14 +11,14 @@ use crate::model::{
 /// How many ports have labels of their own. Later ones are summed under `other`.
 const PORT_LIMIT: usize = 16;
 /// Each port's counters and two gauges, and those of connections with their histogram.
-const _: () = assert!((PORT_LIMIT + 1) * (PortCounter::COUNT + 2) + State::ALL.len() + 23 < 500);
+const _: () = assert!((PORT_LIMIT + 1) * (PortCounter::COUNT + 2) + State::ALL.len() + 23 < 600);
 
 pub fn add(series: &mut Series, host: &HostSnapshot) {
     for (index, port) in host.ports.iter().enumerate() {
         let number = port.info.port.to_string();
         let [device, number] =
             if index < PORT_LIMIT { [port.info.device.as_str(), &number] } else { [OTHER; 2] };
-        series.add(&families::PORT_ACTIVE, &[device, number], u8::from(port.info.state == "active").into());
+        series.add(&families::PORT_ACTIVE, &[device, number], u8::from(port.info.is_active()).into());
         series.add(&families::PORT_QUEUE_PAIRS, &[device, number], port.open_queue_pairs as f64);
         for (counter, count) in port.counters.iter() {
             let (family, label) = match counter {

@@ -6,8 +6,10 @@
 mod families;
 mod host;
 mod management;
+mod owners;
 mod pairs;
 mod series;
+mod verdicts;
 
 use foldhash::HashMap;
 use ibwatch_common::{
@@ -59,6 +61,12 @@ impl Metrics {
         if let EventKind::Reject(reject) = &event.kind {
             let hosts = self.labels(reject.client().address, reject.server().address, true);
             self.count(&families::REJECTS, &hosts, Some(&reject.reason), 1.0);
+        } else if let EventKind::CompletionError(error) = &event.kind {
+            self.counters.add(
+                &families::COMPLETION_ERRORS,
+                &[&error.qp.device, &error.failure.status_name],
+                1.0,
+            );
         }
     }
 
@@ -87,7 +95,9 @@ impl Metrics {
         series.extend(&self.histograms);
         self.add_findings(&mut series, &status.findings);
         management::add(&mut series, &status.management, &status.overflow);
+        verdicts::add(&mut series, &status.findings);
         host::add(&mut series, &status.host);
+        owners::add(&mut series, &status.host, self.pair_limit);
         self.add_own(&mut series, &status.source);
         for (limit, count) in status.overflow.iter() {
             series.add(&families::TURNED_AWAY, &[limit.into()], count as f64);

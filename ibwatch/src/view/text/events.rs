@@ -29,6 +29,9 @@ pub fn describe(event: &EventKind) -> Description {
             ("terminate", format!("{from} ends its connection with {to}{request}: {reason}"))
         }
         EventKind::Rmpp(transfer) => ("rmpp", transfer.to_string()),
+        EventKind::CompletionError(error) => ("completion", error.to_string()),
+        EventKind::QpError(error) => ("qp", error.to_string()),
+        EventKind::Owner(change) => ("owner", change.to_string()),
         EventKind::Finding(finding) => {
             let words = wording::finding(finding);
             hint = finding.active.then_some(words.hint);

@@ -1,26 +1,41 @@
 //! What the host's kernel tells, apart from what was seen on the wire.
 
-use std::io::{self, Write};
+use std::{
+    cmp::Reverse,
+    fmt::Display,
+    io::{self, Write},
+};
 
-use super::tables::table;
+use super::{Detail, tables::table, time_of_day};
 use crate::{
     model::{
-        Snapshot,
-        host::{PortCounter, PortFigures, QueuePair},
+        Snapshot, Timestamp,
+        host::{Activity, PeerActivity, PortCounter, PortFigures, ProcessActivity, QueuePair},
     },
     units,
-    view::wording::{known, named},
+    view::wording::{self, known, named},
 };
 
 const PORT_ROWS: usize = 16;
-const QUEUE_PAIR_ROWS: usize = 20;
+/// Of owners, of peers and of QPs.
+const INTERVAL_ROWS: usize = 8;
+const SUMMARY_ROWS: usize = 20;
+
+const RATES: [&str; 3] = ["PKT/S SENT", "RECEIVED", "LAST MOVED"];
+const TOTALS: [&str; 4] = ["PACKETS SENT", "RECEIVED", "LAST SENT", "LAST RECEIVED"];
+
+pub fn is_idle(snapshot: &Snapshot) -> bool {
+    snapshot.host.ports.iter().all(|port| port.counters.packets() == 0)
+        && snapshot.host.processes.iter().all(|process| process.activity.rate() == 0.0)
+        && snapshot.host.queue_pairs.iter().all(|qp| qp.activity.rate() == 0.0)
+}
 
 fn troubles(port: &PortFigures) -> Vec<String> {
     port.counters.troubles().map(|(counter, count)| format!("{} {count}", <&str>::from(counter))).collect()
 }
 
-/// A line for each port that did anything.
-pub fn interval(out: &mut Vec<u8>, time: &str, snapshot: &Snapshot) -> io::Result<()> {
+/// A line for each port that did anything and, where no frames are seen, the busiest owners, peers and QPs.
+pub fn interval(out: &mut Vec<u8>, time: &str, snapshot: &Snapshot, detail: Detail) -> io::Result<()> {
     let active = snapshot.host.ports.iter().filter(|port| port.counters.iter().any(|(_, count)| count != 0));
     for port in active.take(PORT_ROWS) {
         let flow = |bytes: Option<f64>, packets: Option<f64>| {
@@ -40,33 +55,122 @@ pub fn interval(out: &mut Vec<u8>, time: &str, snapshot: &Snapshot) -> io::Resul
         figures.extend(troubles(port));
         writeln!(out, "{time}  {:<10}  {} {}", "port", port.info.name(), figures.join(", "))?;
     }
-    Ok(())
+    let host = &snapshot.host;
+    if host.queue_pairs.is_empty() || !snapshot.overall.is_empty() {
+        return Ok(());
+    }
+    let rate = units::number(host.processes.iter().map(|process| process.activity.rate()).sum());
+    writeln!(out, "{time}  {:<10}  {rate} packets/s, by the PSNs of this host's QPs", "qps")?;
+    let rows = if detail == Detail::All { usize::MAX } else { INTERVAL_ROWS };
+    let mut processes: Vec<_> =
+        host.processes.iter().filter(|process| process.open_queue_pairs != 0).collect();
+    let mut peers: Vec<_> = host.peers.iter().filter(|peer| peer.open_queue_pairs != 0).collect();
+    processes.sort_by_key(|process| Reverse(process.activity.rate() as u64));
+    peers.sort_by_key(|peer| Reverse(peer.activity.rate() as u64));
+
+    let header = [&["OWNER", "STATE", "QPS"][..], &RATES].concat();
+    cut_table(out, &header, 2, rows, &processes, |process| {
+        [process_cells(process), rates(&process.activity)].concat()
+    })?;
+    let header = [&["PEER", "DEVICE", "QPS"][..], &RATES].concat();
+    cut_table(out, &header, 2, rows, &peers, |peer| [peer_cells(peer), rates(&peer.activity)].concat())?;
+    let header = [&["QP", "OWNER", "PEER"][..], &RATES].concat();
+    cut_table(out, &header, 3, rows, &host.queue_pairs, |qp| {
+        [&queue_pair_row(qp)[..3], &rates(&qp.activity)].concat()
+    })?;
+    writeln!(out)
 }
 
-pub fn summary(out: &mut Vec<u8>, snapshot: &Snapshot) -> io::Result<()> {
-    let (ports, queue_pairs) = (&snapshot.host.ports, &snapshot.host.queue_pairs);
-    if ports.is_empty() {
+pub fn summary(out: &mut Vec<u8>, snapshot: &Snapshot, detail: Detail) -> io::Result<()> {
+    let host = &snapshot.host;
+    if host.ports.is_empty() {
         return Ok(());
     }
     let header = ["PORT", "STATE", "SENT", "RECEIVED", "PACKETS SENT", "PACKETS RECEIVED"];
-    writeln!(out, "\nFrom the host's kernel:\n\n{}", table(&header, 2, ports.iter().map(port_row)))?;
+    writeln!(out, "\nFrom the host's kernel:\n\n{}", table(&header, 2, host.ports.iter().map(port_row)))?;
     for (port, troubles) in
-        ports.iter().map(|port| (port, troubles(port))).filter(|(_, troubles)| !troubles.is_empty())
+        host.ports.iter().map(|port| (port, troubles(port))).filter(|(_, troubles)| !troubles.is_empty())
     {
         writeln!(out, "  {} counted {}", port.info.name(), troubles.join(", "))?;
     }
-    if !queue_pairs.is_empty() {
-        let header = ["QP", "OWNER", "PEER", "STATE", "GID", "CLASS", "MTU", "TIMEOUT"];
+    let rows = if detail == Detail::All { usize::MAX } else { SUMMARY_ROWS };
+    let moved =
+        |activity: &Activity| activity.sent_packets.unwrap_or(0) + activity.received_packets.unwrap_or(0);
+    let (mut processes, mut peers) = (Vec::from_iter(&host.processes), Vec::from_iter(&host.peers));
+    processes.sort_by_key(|process| Reverse(moved(&process.activity)));
+    peers.sort_by_key(|peer| Reverse(moved(&peer.activity)));
+
+    let header = [&["OWNER", "STATE", "QPS"][..], &TOTALS].concat();
+    cut_table(out, &header, 2, rows, &processes, |process| {
+        [process_cells(process), totals(&process.activity)].concat()
+    })?;
+    let header = [&["PEER", "DEVICE", "QPS"][..], &TOTALS].concat();
+    cut_table(out, &header, 2, rows, &peers, |peer| [peer_cells(peer), totals(&peer.activity)].concat())?;
+    let header = [&["QP", "OWNER", "PEER", "STATE", "GID", "CLASS", "MTU", "TIMEOUT"][..], &TOTALS].concat();
+    cut_table(out, &header, 4, rows, &host.queue_pairs, |qp| {
+        [queue_pair_row(qp), totals(&qp.activity)].concat()
+    })?;
+    if host.processes.iter().any(|process| process.activity.may_have_wrapped) {
         writeln!(
             out,
-            "\n{}",
-            table(&header, 4, queue_pairs.iter().take(QUEUE_PAIR_ROWS).map(queue_pair_row))
+            "\nA count with ~ may be off by multiples of 2^24: its PSN can have wrapped between two listings."
         )?;
     }
-    match queue_pairs.len().saturating_sub(QUEUE_PAIR_ROWS) {
-        0 => Ok(()),
-        more => writeln!(out, "  and {}; --output json lists all", units::count(more as u64, "other")),
+    Ok(())
+}
+
+/// The first `names` columns are aligned left. It writes nothing for no items.
+fn cut_table<T>(
+    out: &mut Vec<u8>,
+    header: &[&str],
+    names: usize,
+    limit: usize,
+    items: &[T],
+    row: impl Fn(&T) -> Vec<String>,
+) -> io::Result<()> {
+    if !items.is_empty() {
+        writeln!(out, "\n{}", table(header, names, items.iter().take(limit).map(row)))?;
     }
+    match items.len().saturating_sub(limit) {
+        0 => Ok(()),
+        more => writeln!(out, "  and {}; --all lists them", units::count(more as u64, "other")),
+    }
+}
+
+fn process_cells(process: &ProcessActivity) -> Vec<String> {
+    vec![
+        process.owner.to_string(),
+        <&str>::from(process.state).to_owned(),
+        process.open_queue_pairs.to_string(),
+    ]
+}
+
+fn peer_cells(peer: &PeerActivity) -> Vec<String> {
+    vec![wording::host(peer.peer), peer.device.clone(), peer.open_queue_pairs.to_string()]
+}
+
+fn totals(activity: &Activity) -> Vec<String> {
+    let mut cells =
+        Vec::from([activity.sent_packets, activity.received_packets].map(|count| packets(activity, count)));
+    cells.extend([activity.last_sent, activity.last_received].map(last_moved));
+    cells
+}
+
+fn rates(activity: &Activity) -> Vec<String> {
+    let rates = [activity.sent_packets_per_second, activity.received_packets_per_second];
+    let mut cells = Vec::from(rates.map(|rate| packets(activity, rate.map(units::number))));
+    cells.push(last_moved(activity.last_moved()));
+    cells
+}
+
+/// A count or a rate, marked if it is in doubt.
+pub fn packets(activity: &Activity, figure: Option<impl Display>) -> String {
+    known(figure.map(|figure| format!("{}{figure}", if activity.may_have_wrapped { "~" } else { "" })))
+}
+
+/// To the second, since listings are no finer.
+pub fn last_moved(time: Option<Timestamp>) -> String {
+    known(time.map(|time| time_of_day(time).split('.').take(1).collect::<String>()))
 }
 
 fn port_row(port: &PortFigures) -> Vec<String> {

@@ -2,7 +2,7 @@
 
 pub mod events;
 pub mod findings;
-mod host;
+pub mod host;
 pub mod host_table;
 mod naks;
 pub mod stream;
@@ -105,12 +105,11 @@ impl View for Text {
         self.print();
         let total = snapshot.source.totals.frames;
         let frames = total - std::mem::replace(&mut self.frames, total);
-        let is_idle = snapshot.overall.counters[Counter::PACKETS] == 0
-            && snapshot.host.ports.iter().all(|port| port.counters.packets() == 0);
+        let is_idle = snapshot.overall.counters[Counter::PACKETS] == 0 && host::is_idle(snapshot);
         let was_idle = std::mem::replace(&mut self.is_idle, is_idle);
         self.stdout.entry(Priority::Bulk, |out| {
             let time = time_of_day(snapshot.at);
-            host::interval(out, &time, snapshot)?;
+            host::interval(out, &time, snapshot, self.detail)?;
             if is_idle && !was_idle {
                 writeln!(
                     out,

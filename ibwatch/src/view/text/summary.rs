@@ -61,7 +61,7 @@ pub fn write(out: &mut Vec<u8>, snapshot: &Snapshot, vantages: &[Vantage], detai
             writeln!(out, "\n{title}: {}", items.join(", "))?;
         }
     }
-    super::host::summary(out, snapshot)?;
+    super::host::summary(out, snapshot, detail)?;
     if let guessed @ 1.. = snapshot.connections.iter().filter(|row| row.is_guessed()).count() {
         writeln!(
             out,

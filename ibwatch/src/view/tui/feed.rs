@@ -84,7 +84,11 @@ impl Feed {
     fn add_event(&mut self, event: &Event) {
         let style = match &event.kind {
             EventKind::Finding(finding) => theme::finding(finding),
-            EventKind::Reject(_) | EventKind::Nak(_) | EventKind::Terminate(_) => theme::TROUBLE,
+            EventKind::Reject(_)
+            | EventKind::Nak(_)
+            | EventKind::Terminate(_)
+            | EventKind::CompletionError(_)
+            | EventKind::QpError(_) => theme::TROUBLE,
             _ => Style::new(),
         };
         let events::Description { label, text, hint } = events::describe(&event.kind);

@@ -106,9 +106,15 @@ pub struct Cursor {
     identity: Option<u64>,
     first_shown: usize,
     height: usize,
+    is_hidden: bool,
 }
 
 impl Cursor {
+    /// For a listing that shares its page with the one that has the keys.
+    pub fn without_selection() -> Self {
+        Self { is_hidden: true, ..Self::default() }
+    }
+
     pub fn press(&mut self, code: KeyCode) {
         self.index = match code {
             KeyCode::Up | KeyCode::Char('k') => self.index.saturating_sub(1),
@@ -157,8 +163,9 @@ impl<T> Listing<'_, T> {
         }
 
         let shown = self.items.iter().enumerate().skip(cursor.first_shown).take(cursor.height);
-        let rows = shown.map(|(index, item)| (item, index == cursor.index));
-        let remark = format!("{} of {}, {}", cursor.index + 1, self.items.len(), self.order);
+        let rows = shown.map(|(index, item)| (item, index == cursor.index && !cursor.is_hidden));
+        let place = if cursor.is_hidden { cursor.height.min(self.items.len()) } else { cursor.index + 1 };
+        let remark = format!("{place} of {}, {}", self.items.len(), self.order);
         let table = self.table(rows, area.width);
         frame.render_widget(table.block(theme::panel_with(self.title, &remark)), area);
         Some(self.items.swap_remove(cursor.index).subject)

@@ -13,7 +13,7 @@ use crate::analysis::{Analysis, Options, Outlook};
 use crate::model::{
     Clock, End, Input, Scope, Snapshot, Span, Timestamp, Vantage, VantageKind,
     finding::{Evidence, Finding, Severity},
-    host::{Count, Observation, Owner, PortCounter, PortInfo, PortReading, QueuePair},
+    host::{Count, Listing, Observation, Owner, PortCounter, PortInfo, PortReading, QpReading, QueuePair},
     time::SECOND,
 };
 
@@ -32,14 +32,25 @@ fn with_host(peers: u16) -> Feed {
         ..PortInfo::default()
     };
     let reading = |value| {
-        let counts =
-            vec![Count { counter: PortCounter::SentBytes, origin: "port_xmit_data".to_owned(), value }];
+        let counts = vec![Count {
+            counter: PortCounter::SentBytes,
+            origin: "port_xmit_data".to_owned(),
+            value,
+            is_saturated: false,
+        }];
         Observation::Port(PortReading { info: info.clone(), counts })
     };
-    let owner = Some(Owner { name: "python3".to_owned(), pid: Some(172) });
+    let owner = Some(Owner::new("python3".to_owned(), Some(172)));
     let queue_pairs =
         vec![QueuePair { device: info.device.clone(), qp: 0xff_ffff, owner, ..QueuePair::default() }];
-    let listing = Observation::Listing { device: info.device.clone(), queue_pairs };
+    let listing = Observation::Listing(Listing {
+        device: info.device.clone(),
+        queue_pairs: queue_pairs
+            .into_iter()
+            .map(|facts| QpReading { facts, ..QpReading::default() })
+            .collect(),
+        ..Listing::default()
+    });
     observed(peers, vec![(0, reading(0)), (SECOND, reading(25_000_000)), (SECOND, listing)])
 }
 

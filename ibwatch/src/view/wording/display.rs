@@ -5,7 +5,7 @@ use std::fmt;
 use crate::{
     model::{
         End, Number, RefusedRequest,
-        host::{Owner, Peer, QueuePair},
+        host::{Owner, Peer, Placement, QueuePair},
         management::{
             ConnectionChange, MpaTerms, Party, Reject, Side, State, Terms, Transfer,
             names::{self, words},
@@ -149,10 +149,13 @@ impl fmt::Display for Transfer {
 
 impl fmt::Display for Owner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.pid {
-            Some(pid) => write!(f, "{} (pid {pid})", self.name),
-            None => write!(f, "{} (kernel)", self.name),
+        let Some(pid) = self.pid else { return write!(f, "{} (kernel)", self.name) };
+        write!(f, "{} (pid {pid}", self.name)?;
+        let Placement { rank, job, pod } = &self.placement;
+        for (what, value) in [("rank", &rank.map(|rank| rank.to_string())), ("job", job), ("pod", pod)] {
+            value.iter().try_for_each(|value| write!(f, ", {what} {value}"))?;
         }
+        f.write_str(")")
     }
 }
 

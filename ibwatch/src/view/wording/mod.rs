@@ -3,6 +3,7 @@
 mod display;
 mod evidence;
 mod findings;
+mod host_events;
 pub mod hosts;
 mod names;
 

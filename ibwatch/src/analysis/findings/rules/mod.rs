@@ -5,6 +5,9 @@ mod capture;
 mod connect;
 mod contention;
 mod deep_reordering;
+mod failed_qps;
+mod links;
+mod owners;
 mod ports;
 mod read_depth;
 mod refusals;
@@ -77,6 +80,9 @@ pub fn all() -> Vec<Box<dyn Rule>> {
         Box::new(read_depth::SerialReads),
         Box::new(setup::Mismatches),
         Box::new(retry_exceeded::RetriesRunOut::default()),
+        Box::new(failed_qps::FailedQps::new()),
+        Box::new(owners::Owners),
+        Box::new(links::Links),
         Box::new(ports::PortSymptoms),
         Box::new(blind_spot::BlindSpots::default()),
         Box::new(capture::CaptureLoss),

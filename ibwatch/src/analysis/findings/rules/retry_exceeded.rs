@@ -1,4 +1,5 @@
 //! A QP that gave up on its peer. The port counts that, but does not say which QP it was.
+//! Where its failed completion was read, that makes the finding instead.
 
 use foldhash::HashMap;
 
@@ -14,7 +15,7 @@ use crate::{
     model::{
         Moment, Span,
         finding::{Evidence, Severity, evidence::RetryExceeded},
-        host::{PortCounter, QueuePair},
+        host::{FailedCompletion, PortCounter, QueuePair},
     },
 };
 
@@ -45,8 +46,13 @@ impl Rule for RetriesRunOut {
                 history.pending.get_or_insert((port.fresh.start.saturating_sub(COUNTER_LAG), context.now));
             }
             let Some((since, noticed)) = history.pending else { continue };
-            let candidates = context.host.failed_or_closed(&port.info, since);
-            if !candidates.is_empty() || context.is_last || context.now.age_of(noticed) >= CANDIDATE_WAIT {
+            let (candidates, statuses): (Vec<_>, Vec<_>) =
+                context.host.failed_or_closed(&port.info, since).into_iter().unzip();
+            // The queues are read a moment after the listing that shows the failure.
+            let is_known = !candidates.is_empty() && context.now.age_of(noticed) > 0;
+            if statuses.contains(&Some(FailedCompletion::RETRY_EXCEEDED)) {
+                history.pending = None;
+            } else if is_known || context.is_last || context.now.age_of(noticed) >= CANDIDATE_WAIT {
                 history.pending = None;
                 reports.push(report(port, history.count, &candidates, noticed));
             }
@@ -75,12 +81,13 @@ fn is_counted(port: &Port) -> bool {
     port.total.counts.get(PortCounter::RetryExceeded).is_some()
 }
 
-fn report(port: &Port, times: u64, candidates: &[&QueuePair], noticed: Moment) -> Report {
+fn report(port: &Port, times: u64, candidates: &[QueuePair], noticed: Moment) -> Report {
     let evidence = Evidence::RetryExceeded(RetryExceeded {
         port: port_name(&port.info),
         counted: is_counted(port).then_some(times),
-        candidates: candidates.iter().take(CANDIDATE_LIMIT).copied().cloned().collect(),
+        candidates: candidates.iter().take(CANDIDATE_LIMIT).cloned().collect(),
         candidate_count: Some(candidates.len()),
+        completion: None,
     });
     let first = candidates.first().filter(|first| first.gid.is_some() && first.peer.address.is_some());
     let report =

@@ -4,7 +4,7 @@
 
 use std::{fs, io, path::Path};
 
-const FOLDER: &str = "/sys/kernel/btf";
+pub const FOLDER: &str = "/sys/kernel/btf";
 const MAGIC: u16 = 0xeb9f;
 
 const STRUCT: u32 = 4;

@@ -1,23 +1,36 @@
 //! Loads the host probe, as much of it as this kernel allows, and reads its ring.
 
+mod attach;
 mod btf;
+mod connections;
+mod contexts;
 mod offsets;
-mod records;
+mod queue_pairs;
+mod support;
+mod trace_events;
 
 use anyhow::{Context, Result, anyhow};
+use attach::{Points, attach};
 use aya::{
     Ebpf, EbpfLoader,
     maps::{Array, MapData, RingBuf},
-    programs::{Program, ProgramError},
 };
-use ibwatch_common::{host::Offsets, layout::Settings};
-use offsets::Kernel;
-use records::Decoder;
+use bytemuck::try_pod_read_unaligned as read_as;
+use connections::ConnectionDecoder;
+use contexts::Contexts;
+use ibwatch_common::{
+    host::{CmRecord, ContextRecord, ExitRecord, QpRecord, Queues, occasion},
+    layout::Settings,
+};
+use indexmap::IndexMap;
+pub use offsets::is_loaded;
+pub use queue_pairs::completion;
+pub use support::Support;
 
-use super::Timed;
+use super::{Timed, selection::Selection};
 use crate::{
-    kernel::{self, errno},
-    source::sysfs::Device,
+    model::host::{Listing, Observation, ProcessNews, QpState, QueuePair},
+    source::sysfs::{Device, text},
 };
 
 /// Built by `cargo xtask ebpf` and committed, so that building ibwatch needs no eBPF tools.
@@ -26,98 +39,98 @@ static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../../probe/ibwatch-ho
 /// How many records may wait for the analysis. Further ones stay in the ring.
 const WAITING_LIMIT: usize = 65_536;
 
-/// Each program, and the tracepoint or function that it goes on.
-type Points = &'static [(&'static str, &'static str)];
-
-/// The end of a life comes before its start, so that none is seen to start that could not be seen to end.
-const QUEUE_PAIR_POINTS: Points = &[
-    ("ib_destroy_qp_user", "ib_destroy_qp_user"),
-    ("ib_modify_qp", "ib_modify_qp"),
-    ("ib_modify_qp", "ib_modify_qp_with_udata"),
-];
-/// Likewise. The kprobes come last, since the tracepoints are of use without them.
-const CONNECTION_POINTS: Points = &[
-    ("cm_id_destroy", "cm_id_destroy"),
-    ("cm_event_handler", "cm_event_handler"),
-    ("cm_send_rtu", "cm_send_rtu"),
-    ("cm_send_req", "cm_send_req"),
-    ("icm_send_rej", "icm_send_rej"),
-    ("icm_no_listener_err", "icm_no_listener_err"),
-    ("rdma_reject", "rdma_reject"),
-    ("ib_post_send_mad", "ib_post_send_mad"),
-];
+// Records are told apart by their size.
+const _: () = assert!(
+    size_of::<ExitRecord>() < size_of::<ContextRecord>()
+        && size_of::<ContextRecord>() < size_of::<QpRecord>()
+        && size_of::<QpRecord>() < size_of::<CmRecord>()
+);
 
 pub struct HostProbe {
-    ebpf: Ebpf,
+    _ebpf: Ebpf,
     ring: RingBuf<MapData>,
     lost: Array<MapData, u64>,
-    decoder: Decoder,
+    sees_calls: bool,
+    selection: Selection,
+    connections: ConnectionDecoder,
+    contexts: Contexts,
+    /// The QPs that have been found in the error state, whose owners still have their queues.
+    pub to_search: Vec<(QueuePair, Queues)>,
 }
 
-/// What the running kernel's types allow. Finding that out takes no privilege.
-pub struct Support {
-    offsets: Offsets,
-    pub connections: Result<()>,
-}
+/// What the host will not tell of, by the cause.
+#[derive(Default)]
+struct Gaps(IndexMap<String, Vec<&'static str>>);
 
-impl Support {
-    /// An error if they allow nothing.
-    pub fn of_kernel() -> Result<Self> {
-        let (kernel, mut offsets) = (Kernel::running()?, Offsets::default());
-        kernel.find_core(&mut offsets)?;
-        let connections = kernel.find_connections(&mut offsets);
-        Ok(Self { offsets, connections })
+impl Gaps {
+    fn note(&mut self, what: &'static str, result: Result<()>) -> bool {
+        result.map_err(|error| self.0.entry(format!("{error:#}")).or_default().push(what)).is_ok()
     }
 }
 
 impl HostProbe {
-    /// Whatever fails costs one notice in all.
-    pub fn attach(devices: &[Device], settings: &Settings) -> Option<Self> {
-        let (probe, connections, queue_pairs) = match Self::load(Decoder::new(devices, settings)) {
-            Ok((mut probe, support)) => {
-                let connections = support.and_then(|()| probe.attach_to(CONNECTION_POINTS));
-                let queue_pairs = probe.attach_to(QUEUE_PAIR_POINTS);
-                (Some(probe), connections, queue_pairs)
-            }
-            Err(error) => (None, Err(error), Ok(())),
-        };
-        let lacking = match (&connections, probe.is_some() && queue_pairs.is_ok()) {
-            (Ok(()), _) => "the addresses of QPs' peers",
-            (Err(_), true) => "connection events",
-            (Err(_), false) => "connection events and the addresses of QPs' peers",
-        };
-        if let Err(error) = connections.and(queue_pairs) {
-            log::warn!("the host will not tell of {lacking}: {error:#}");
+    /// Whatever fails costs one warning for each cause.
+    pub fn attach(selection: &Selection, settings: &Settings, inspects: bool) -> Option<Self> {
+        let mut gaps = Gaps::default();
+        let probe = Self::load(selection, settings, inspects, &mut gaps);
+        let probe = probe.map_err(|error| {
+            gaps.note("connection events, the addresses of QPs' peers, or how QPs fail", Err(error))
+        });
+        for (cause, lacking) in gaps.0 {
+            log::warn!("the host will not tell of {}: {cause}", lacking.join(", or "));
         }
-        probe
+        probe.ok()
     }
 
-    fn load(decoder: Decoder) -> Result<(Self, Result<()>)> {
-        let Support { offsets, connections } = Support::of_kernel()?;
+    fn load(selection: &Selection, settings: &Settings, inspects: bool, gaps: &mut Gaps) -> Result<Self> {
+        let support = Support::of_kernel(inspects)?;
         let mut ebpf = EbpfLoader::new()
-            .override_global("OFFSETS", bytemuck::bytes_of(&offsets), true)
+            .override_global("OFFSETS", bytemuck::bytes_of(&support.offsets), true)
             .load(OBJECT)
-            .map_err(|error| explain("cannot load the host probe", &error))?;
+            .map_err(|error| attach::explain("cannot load the host probe", &error))?;
         let mut map = |name| ebpf.take_map(name).with_context(|| format!("the host probe has no map {name}"));
         let (ring, lost) = (map("RECORDS")?.try_into()?, map("LOST")?.try_into()?);
-        Ok((Self { ebpf, ring, lost, decoder }, connections))
-    }
-
-    fn attach_to(&mut self, points: Points) -> Result<()> {
-        for &(name, point) in points {
-            let program = self
-                .ebpf
-                .program_mut(name)
-                .with_context(|| format!("the host probe has no program {name}"))?;
-            attach(program, point).map_err(|error| explain(&format!("cannot attach to {point}"), &error))?;
-        }
-        Ok(())
+        let sees_calls = attach_all(&mut ebpf, support, &selection.devices, inspects, gaps);
+        Ok(Self {
+            _ebpf: ebpf,
+            ring,
+            lost,
+            sees_calls,
+            selection: selection.clone(),
+            connections: ConnectionDecoder::new(settings),
+            contexts: Contexts::new(),
+            to_search: Vec::new(),
+        })
     }
 
     pub fn drain(&mut self, out: &mut Vec<Timed>, waiting: usize) {
+        let mut bytes = Vec::new();
         for _ in waiting..WAITING_LIMIT {
-            let Some(record) = self.ring.next() else { break };
-            out.extend(self.decoder.decode(&record));
+            let Some(()) = self.ring.next().map(|record| record[..].clone_into(&mut bytes)) else { break };
+            if let Ok(record) = read_as::<CmRecord>(&bytes) {
+                let event = self.connections.decode(&record, &mut self.selection);
+                out.extend(event.map(|event| (record.time, Observation::Connection(event))));
+            } else if let Ok(record) = read_as::<QpRecord>(&bytes) {
+                out.extend(self.of_queue_pair(&record).into_iter().map(|found| (record.time, found)));
+            } else if let Ok(record) = read_as::<ContextRecord>(&bytes) {
+                self.contexts.add(&record);
+            } else if let Ok(ExitRecord { time, pid, status }) = read_as(&bytes) {
+                let news = match libc::WTERMSIG(status) {
+                    0 => ProcessNews::Exited(libc::WEXITSTATUS(status) as u8),
+                    signal => ProcessNews::Killed(signal as u8),
+                };
+                out.push((time, Observation::Process { pid, news }));
+            }
+        }
+    }
+
+    /// Adds what the probe has seen of a listing's queries. The ring must have been drained since.
+    pub fn complete(&mut self, listing: &mut Listing) {
+        listing.sees_calls = self.sees_calls;
+        if self.selection.find(&listing.device).is_some_and(Device::is_mlx5)
+            && let Some(device) = self.selection.refresh(&listing.device)
+        {
+            listing.queue_pairs.iter_mut().for_each(|listed| self.contexts.complete(listed, device));
         }
     }
 
@@ -125,41 +138,75 @@ impl HostProbe {
     pub fn lost(&self) -> u64 {
         self.lost.get(&0, 0).unwrap_or(0)
     }
-}
 
-fn attach(program: &mut Program, point: &str) -> Result<(), ProgramError> {
-    match program {
-        Program::RawTracePoint(program) => {
-            program.load()?;
-            program.attach(point).map(drop)
+    fn of_queue_pair(&mut self, record: &QpRecord) -> Vec<Observation> {
+        let name = text(&record.device);
+        // Such a record has only the index of its GID, and a wrong GID is the likeliest cause.
+        let device = if record.occasion == occasion::MODIFY_FAILED {
+            self.selection.refresh(&name)
+        } else {
+            self.selection.find(&name)
+        };
+        let found = device.map(|device| queue_pairs::observations(record, device)).unwrap_or_default();
+        if let [Observation::Described(qp)] = &found[..]
+            && record.queues.driver != 0
+            && record.state == QpState::Error as u32
+        {
+            self.to_search.push((qp.clone(), record.queues));
         }
-        Program::KProbe(program) => {
-            if program.fd().is_err() {
-                program.load()?;
-            }
-            program.attach(point, 0).map(drop)
-        }
-        _ => Err(ProgramError::UnexpectedProgramType),
+        found
     }
 }
 
-fn explain(what: &str, error: &(dyn std::error::Error + 'static)) -> anyhow::Error {
-    let refusal = match error.downcast_ref() {
-        Some(ProgramError::LoadError { verifier_log, .. }) => {
-            kernel::verifier_lines(&verifier_log.to_string()).pop().map(str::to_owned)
-        }
-        _ => None,
-    };
-    match (refusal, errno(error)) {
-        (Some(line), _) => anyhow!(
-            "{what}: the verifier said `{line}`; if the kernel is not locked down, please report this"
-        ),
-        (_, Some(libc::EPERM | libc::EACCES)) => {
-            anyhow!(
-                "{what}: permission denied; run it with sudo, or grant CAP_BPF and CAP_PERFMON and set kernel.perf_event_paranoid to 2"
-            )
-        }
-        (_, Some(libc::ENOENT)) => anyhow!("{what}: this kernel lacks it; see `ibwatch doctor`"),
-        _ => anyhow!("{what}: {error}; see `ibwatch doctor`"),
+/// Returns whether the calls that change QPs are seen.
+fn attach_all(
+    ebpf: &mut Ebpf,
+    support: Support,
+    devices: &[Device],
+    inspects: bool,
+    gaps: &mut Gaps,
+) -> bool {
+    const PEERS: &str = "the addresses of QPs' peers";
+    const FAILURES: &str = "how QPs fail";
+    let mut put = |points: Points| attach(ebpf, points);
+    let copy = |result: &Result<()>| result.as_ref().map(drop).map_err(|error| anyhow!("{error:#}"));
+
+    if support.connections.is_err() {
+        gaps.note(
+            "connection events",
+            support.traced_connections.and_then(|()| put(attach::TRACED_CONNECTIONS)),
+        )
+        .then(|| gaps.note("the private data of rejects, or those that it sends", support.connections));
+    } else if gaps.note("connection events", put(attach::CONNECTIONS)) {
+        gaps.note("the rejects that it sends", put(attach::REJECTS_SENT));
     }
+    gaps.note("owners that exit", put(attach::EXITS));
+    let has_contexts =
+        is_loaded("mlx5_ib") && gaps.note("unacknowledged packets", put(attach::MLX5_CONTEXTS));
+
+    let calls = support.queue_pairs.and_then(|()| put(attach::QUEUE_PAIRS));
+    if !(has_contexts && devices.iter().all(Device::is_mlx5)) {
+        gaps.note(PEERS, copy(&calls));
+    }
+    let sees_calls = gaps.note(FAILURES, calls);
+    if sees_calls && is_loaded("ib_uverbs") {
+        gaps.note("asynchronous errors", put(attach::ASYNC_EVENTS));
+    }
+    if sees_calls && inspects {
+        gaps.note("the failed completions of a process that exits at once", put(attach::QUEUES_AT_EXIT));
+        let unknown = || Err(anyhow!("ibwatch knows the queues of mlx5 and rxe only"));
+        let drivers = [
+            (devices.iter().any(Device::is_rxe), "failed completions on rxe", support.rxe_queues),
+            (is_loaded("mlx5_ib"), "failed completions on mlx5", support.mlx5_queues),
+            (
+                devices.iter().any(|device| !device.is_rxe() && !device.is_mlx5()),
+                "failed completions on other drivers",
+                unknown(),
+            ),
+        ];
+        for (_, what, result) in drivers.into_iter().filter(|(is_present, ..)| *is_present) {
+            gaps.note(what, result);
+        }
+    }
+    sees_calls
 }

@@ -2,6 +2,8 @@
 //!
 //! Other programs on the interface keep running, and dropping a [`Watched`] leaves nothing behind.
 
+mod filters;
+mod offloads;
 mod promiscuous;
 mod tc;
 
@@ -9,20 +11,21 @@ use std::{fmt, os::fd::OwnedFd};
 
 use anyhow::{Context, Result, anyhow, bail};
 use aya::programs::{TcAttachType, Xdp, XdpMode, links::FdLink};
+use offloads::{Offloads, Restore};
 use tc::TcHooks;
 
 use super::{Options, probe::Probe};
 use crate::{
     kernel::errno,
     model::{Vantage, VantageKind},
-    source::netlink::Link,
+    source::netlink::{Deletions, Link},
     source::sysfs::Sysfs,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, strum::IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Hook {
-    /// Native XDP if the driver has it, else generic; TC beside another XDP program, and on an RDMA NIC
+    /// Native XDP if the driver has it, else generic; TC beside another XDP program, on an RDMA NIC, and where generic would switch LRO off
     Auto,
     /// XDP in the driver
     Xdp,
@@ -63,7 +66,10 @@ pub struct Watched {
 
 struct Attachment {
     _xdp: Option<FdLink>,
-    _tc: TcHooks,
+    /// After XDP, which keeps those offloads off.
+    restore: Option<Restore>,
+    tc: TcHooks,
+    deletions: Deletions,
     _promiscuous: Option<OwnedFd>,
 }
 
@@ -78,11 +84,16 @@ impl Watched {
             anyhow!("cannot make {name} promiscuous: {error}; run it with sudo, or grant CAP_NET_RAW")
         })?;
 
+        let deletions =
+            Deletions::subscribe().with_context(|| format!("cannot follow {name} over netlink"))?;
+        let offloads = Offloads::of(&link.name);
+
         // Each program is verified before any is attached, so that both directions start together.
         let modes: &[_] = match options.hook {
             Hook::Auto if link.has_xdp => &[],
             // Native XDP would reset such a NIC's queues, and still see none of its RDMA.
             Hook::Auto if !options.mirror && Sysfs::default().is_offloaded(&link.name) => &[],
+            Hook::Auto if offloads.are_on() => &[Hook::Xdp],
             Hook::Auto => &[Hook::Xdp, Hook::XdpGeneric],
             Hook::Tc => &[],
             _ if link.has_xdp => bail!(
@@ -106,17 +117,18 @@ impl Watched {
             }
         }
         let hook = xdp.as_ref().map_or(Hook::Tc, |&(mode, _)| mode);
+        let restore = (hook == Hook::XdpGeneric && offloads.are_on()).then(|| Restore(offloads));
+        let mut xdp = xdp.map(|(_, attached)| attached);
         let directions: &[_] = if xdp.is_some() {
             &[TcAttachType::Egress]
         } else {
             &[TcAttachType::Ingress, TcAttachType::Egress]
         };
-        let tc = TcHooks::attach(probe, &link, directions)?;
+        let tc = TcHooks::attach(probe, &link, directions).inspect_err(|_| xdp = None)?;
         if options.mirror && xdp.is_none() {
             log::warn!("without XDP on {name}, the mirror's copies go on to the network stack");
         }
-        let attachment =
-            Attachment { _xdp: xdp.map(|(_, attached)| attached), _tc: tc, _promiscuous: promiscuous };
+        let attachment = Attachment { _xdp: xdp, restore, tc, deletions, _promiscuous: promiscuous };
         Ok(Self { link, options: *options, hook, attachment: Some(attachment) })
     }
 
@@ -130,20 +142,34 @@ impl Watched {
         }
     }
 
-    /// Notices that the interface has been deleted, come back, or changed its address.
+    /// Whether detaching takes `CAP_NET_ADMIN`.
+    pub fn changes_settings(&self) -> bool {
+        self.attachment
+            .as_ref()
+            .is_some_and(|attachment| attachment.tc.are_filters() || attachment.restore.is_some())
+    }
+
+    /// Notices that the interface has been deleted, come back, or changed its address or its filters.
     pub fn follow(&mut self, probe: &mut Probe) {
         let name = self.link.name.escape_debug().to_string();
+        let was_deleted =
+            self.attachment.as_ref().is_some_and(|attachment| attachment.deletions.include(self.link.index));
         let current = match Link::named(&self.link.name) {
             Ok(current) => Some(current),
             Err(error) if error.raw_os_error() == Some(libc::ENODEV) => None,
+            Err(_) if was_deleted => None,
             Err(_) => return,
         };
-        let is_same = current.as_ref().is_some_and(|current| current.index == self.link.index);
+        let is_same =
+            !was_deleted && current.as_ref().is_some_and(|current| current.index == self.link.index);
         if !is_same && self.attachment.take().is_some() {
             log::warn!("{name} has gone; it will be watched again if it comes back");
             self.link.index = 0;
         }
         let Some(current) = current else { return };
+        if let Some(attachment) = &mut self.attachment {
+            attachment.tc.stay_first(probe, &current);
+        }
         if !is_same {
             self.link.index = current.index;
             // The privileges to load another program are gone by now.

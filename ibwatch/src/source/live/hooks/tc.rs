@@ -1,38 +1,18 @@
-//! The TC hooks: TCX links from Linux 6.6 on, and before that filters on a `clsact` qdisc.
+//! The TC hooks: TCX links where the kernel has those, and otherwise [`filters`](super::filters).
 //!
-//! A filter outlives a process that is killed. So each instance marks its filters with a number that
-//! it holds through an abstract socket, which the kernel frees however the process ends. A filter
-//! whose number nobody holds is stale, and the next instance removes it.
+//! The programs go first, so that they see frames that a later one drops or redirects.
 
-use std::os::{
-    linux::net::SocketAddrExt,
-    unix::net::{SocketAddr, UnixDatagram},
-};
-
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use aya::programs::{
     LinkOrder, SchedClassifier, TcAttachType,
-    tc::{NlOptions, SchedClassifierLink, TcAttachOptions},
-};
-use netlink_packet_core::{NLM_F_CREATE, NLM_F_DUMP, NLM_F_EXCL, Parseable};
-use netlink_packet_route::{
-    RouteNetlinkMessage,
-    tc::{TcAttribute, TcHandle, TcHeader, TcMessage, TcMessageBuffer},
+    tc::{SchedClassifierLink, TcAttachOptions},
 };
 
-use crate::source::{
-    live::probe::Probe,
-    netlink::{Link, attribute, request},
+use super::filters::Qdisc;
+use crate::{
+    kernel::errno,
+    source::{live::probe::Probe, netlink::Link},
 };
-
-/// The upper half of our filters' handles; the lower is the instance's number.
-const HANDLE_MAJOR: u16 = 0x1b3a;
-const INSTANCE_LIMIT: u16 = 16;
-
-const QDISC_HANDLE: TcHandle = TcHandle { major: 0xffff, minor: 0 };
-const QDISC_PARENT: TcHandle = TcHandle { major: 0xffff, minor: 0xfff1 };
-const FILTER_PARENTS: [TcHandle; 2] =
-    [TcHandle { major: 0xffff, minor: 0xfff2 }, TcHandle { major: 0xffff, minor: 0xfff3 }];
 
 pub fn load(probe: &mut Probe, direction: TcAttachType) -> Result<&mut SchedClassifier> {
     probe.program(if direction == TcAttachType::Ingress { "ibwatch_in" } else { "ibwatch_out" })
@@ -40,117 +20,80 @@ pub fn load(probe: &mut Probe, direction: TcAttachType) -> Result<&mut SchedClas
 
 pub struct TcHooks {
     // First, so that the filters go before their qdisc.
-    _links: Vec<SchedClassifierLink>,
-    _qdisc: Option<Qdisc>,
+    hooks: Vec<TcHook>,
+    qdisc: Option<Qdisc>,
+}
+
+struct TcHook {
+    direction: TcAttachType,
+    _link: SchedClassifierLink,
+    /// There is a filter that it cannot get ahead of.
+    is_behind: bool,
 }
 
 impl TcHooks {
-    /// The programs go first, so that they see frames that a later one drops or redirects.
     pub fn attach(probe: &mut Probe, link: &Link, directions: &[TcAttachType]) -> Result<Self> {
-        let failed =
-            |error: anyhow::Error| anyhow!("cannot attach TC to {}: {error:#}", link.name.escape_debug());
         for &direction in directions {
             load(probe, direction)?;
         }
-        let has_tcx = crate::kernel::has_tcx();
-        let qdisc = if has_tcx { None } else { Some(Qdisc::prepare(link.index as i32).map_err(failed)?) };
-        let attach = |&direction: &TcAttachType| {
-            let options = qdisc.as_ref().map_or(TcAttachOptions::TcxOrder(LinkOrder::first()), |qdisc| {
-                let handle = aya::programs::tc::TcHandle::new(HANDLE_MAJOR, qdisc.instance);
-                TcAttachOptions::Netlink(NlOptions { handle, ..NlOptions::default() })
-            });
-            let program = load(probe, direction)?;
-            let id = program
-                .attach_with_options(&link.name, direction, options)
-                .context("check that the kernel has CONFIG_NET_CLS_BPF, and that the interface still exists");
-            Ok(program.take_link(id.map_err(failed)?)?)
+        let mut hooks = Self { hooks: Vec::new(), qdisc: None };
+        for &direction in directions {
+            hooks
+                .add(probe, link, direction)
+                .map_err(|error| anyhow!("cannot attach TC to {}: {error:#}", link.name.escape_debug()))?;
+        }
+        Ok(hooks)
+    }
+
+    pub fn are_filters(&self) -> bool {
+        self.qdisc.is_some()
+    }
+
+    /// Attaches anew where a filter has since been put ahead of ours, or ours has been removed.
+    pub fn stay_first(&mut self, probe: &mut Probe, link: &Link) {
+        let Some(qdisc) = &self.qdisc else { return };
+        let is_overtaken = |hook: &mut TcHook| !hook.is_behind && !qdisc.is_first(hook.direction);
+        for direction in
+            self.hooks.extract_if(.., is_overtaken).map(|hook| hook.direction).collect::<Vec<_>>()
+        {
+            if let Err(error) = self.add(probe, link, direction) {
+                log::warn!(
+                    "the TC filter on {} is gone: {error:#}; restart ibwatch",
+                    link.name.escape_debug()
+                );
+            }
+        }
+    }
+
+    fn add(&mut self, probe: &mut Probe, link: &Link, direction: TcAttachType) -> Result<()> {
+        const REMEDY: &str =
+            "check that the kernel has CONFIG_NET_CLS_BPF, and that the interface still exists";
+        let (program, mut is_behind) = (load(probe, direction)?, false);
+        let mut attach = |options| program.attach_with_options(&link.name, direction, options);
+        let id = match self.qdisc.is_none().then(|| attach(TcAttachOptions::TcxOrder(LinkOrder::first()))) {
+            // A kernel without TCX calls its attach type invalid.
+            Some(result) if result.as_ref().err().is_none_or(|error| errno(error) != Some(libc::EINVAL)) => {
+                result
+            }
+            _ => {
+                let qdisc = match self.qdisc.take() {
+                    Some(qdisc) => self.qdisc.insert(qdisc),
+                    None => self.qdisc.insert(Qdisc::prepare(link.index as i32)?),
+                };
+                attach(qdisc.ahead_of_all(direction)).or_else(|_| {
+                    is_behind = true;
+                    attach(qdisc.anywhere())
+                })
+            }
         };
-        Ok(Self { _links: directions.iter().map(attach).collect::<Result<_>>()?, _qdisc: qdisc })
-    }
-}
-
-struct Qdisc {
-    interface: i32,
-    instance: u16,
-    _claim: UnixDatagram,
-    /// An instance of ibwatch added it, so the last one to leave removes it.
-    is_ours: bool,
-}
-
-impl Qdisc {
-    fn prepare(interface: i32) -> Result<Self> {
-        let mut is_ours = false;
-        for filter in filters(interface).into_iter().filter(|filter| filter.handle.major == HANDLE_MAJOR) {
-            is_ours = true;
-            if claim(interface, filter.handle.minor).is_some() {
-                let mut message = TcMessage::default();
-                message.header = filter;
-                request(RouteNetlinkMessage::DelTrafficFilter(message), 0)
-                    .context("cannot remove the filter of a killed ibwatch")?;
-            }
+        let attached = program.take_link(id.context(REMEDY)?)?;
+        if is_behind {
+            log::warn!(
+                "{} has a TC filter of priority 1 that is not BPF, so ibwatch will miss the frames which that one ends; give it a later priority",
+                link.name.escape_debug()
+            );
         }
-        let (instance, claim) = (1..=INSTANCE_LIMIT)
-            .find_map(|instance| Some((instance, claim(interface, instance)?)))
-            .with_context(|| format!("{INSTANCE_LIMIT} instances of ibwatch watch it already; stop one"))?;
-
-        match request(RouteNetlinkMessage::NewQueueDiscipline(clsact(interface)), NLM_F_CREATE | NLM_F_EXCL) {
-            Ok(_) => is_ours = true,
-            Err(error) if error.raw_os_error() != Some(libc::EEXIST) => {
-                bail!("cannot add a clsact qdisc: {error}; it takes CAP_NET_ADMIN and the module sch_ingress")
-            }
-            Err(_) if has_ingress_qdisc(interface) => {
-                bail!(
-                    "its ingress qdisc has no hook for outgoing frames; replace it with a clsact qdisc, which takes the same filters"
-                )
-            }
-            Err(_) => {}
-        }
-        Ok(Self { interface, instance, _claim: claim, is_ours })
+        self.hooks.push(TcHook { direction, _link: attached, is_behind });
+        Ok(())
     }
-}
-
-impl Drop for Qdisc {
-    fn drop(&mut self) {
-        if self.is_ours && filters(self.interface).is_empty() {
-            // It fails if the interface has gone, and the qdisc with it.
-            let _ = request(RouteNetlinkMessage::DelQueueDiscipline(clsact(self.interface)), 0);
-        }
-    }
-}
-
-/// Abstract sockets belong to the network namespace, as interface indexes do.
-fn claim(interface: i32, instance: u16) -> Option<UnixDatagram> {
-    UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(format!("ibwatch/{interface}/{instance}")).ok()?)
-        .ok()
-}
-
-fn clsact(interface: i32) -> TcMessage {
-    let mut message = TcMessage::with_index(interface);
-    (message.header.handle, message.header.parent) = (QDISC_HANDLE, QDISC_PARENT);
-    message.attributes.push(TcAttribute::Kind("clsact".to_owned()));
-    message
-}
-
-/// The headers and attributes of a dump's entries.
-fn dump(message: RouteNetlinkMessage) -> impl Iterator<Item = (TcHeader, Vec<u8>)> {
-    request(message, NLM_F_DUMP).unwrap_or_default().into_iter().filter_map(|reply| {
-        let entry = TcMessageBuffer::new_checked(&reply).ok()?;
-        Some((TcHeader::parse(&entry).ok()?, entry.payload().to_vec()))
-    })
-}
-
-fn filters(interface: i32) -> Vec<TcHeader> {
-    let of_parent = |parent| {
-        let mut message = TcMessage::with_index(interface);
-        message.header.parent = parent;
-        dump(RouteNetlinkMessage::GetTrafficFilter(message)).map(|(header, _)| header)
-    };
-    FILTER_PARENTS.into_iter().flat_map(of_parent).collect()
-}
-
-fn has_ingress_qdisc(interface: i32) -> bool {
-    dump(RouteNetlinkMessage::GetQueueDiscipline(TcMessage::default())).any(|(header, attributes)| {
-        header.index == interface
-            && attribute(&attributes, libc::TCA_KIND).is_some_and(|kind| kind.starts_with(b"ingress"))
-    })
 }

@@ -1,5 +1,6 @@
 //! Lays the panels out. Each has a file of its own.
 
+mod activity;
 mod atomics;
 mod chart;
 mod connection;
@@ -73,15 +74,21 @@ fn overview(frame: &mut Frame<'_>, area: Rect, feed: &Feed, figures: Figures<'_>
         operations::draw(frame, right, figures);
     }
     ports::draw(frame, own, ports);
-    peers::draw(frame, bottom, figures, state);
+    if figures.is_from_ports() && !figures.snapshot.host.peers.is_empty() {
+        activity::draw_peers(frame, bottom, figures, state);
+    } else {
+        peers::draw(frame, bottom, figures, state);
+    }
 }
 
 fn host(frame: &mut Frame<'_>, area: Rect, figures: Figures<'_>, state: &mut State) {
     let host = &figures.snapshot.host;
-    let heights = [Length(ports::height(&host.ports, area.height / 2)), Fill(1)];
-    let [top, bottom] = Layout::vertical(heights).areas(area);
+    let owners = activity::processes_height(figures, area.height / 3);
+    let heights = [Length(ports::height(&host.ports, area.height / 3)), Length(owners), Fill(1)];
+    let [top, middle, bottom] = Layout::vertical(heights).areas(area);
     ports::draw(frame, top, &host.ports);
-    queue_pairs::draw(frame, bottom, host, state);
+    activity::draw_processes(frame, middle, figures);
+    queue_pairs::draw(frame, bottom, figures, state);
 }
 
 /// A listing above, and the details of its selected row below.

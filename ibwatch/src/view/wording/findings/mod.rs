@@ -3,7 +3,9 @@
 mod capture;
 mod connect;
 mod deep_reordering;
+mod links;
 mod ports;
+mod queue_pairs;
 mod refusals;
 mod setup;
 mod silence;
@@ -71,8 +73,22 @@ pub fn finding(finding: &Finding) -> Words {
         &Evidence::SerialReads { reads, back_to_back } => slowdowns::serial_reads(ends, reads, back_to_back),
         Evidence::PacketLoss(Port(counts))
         | Evidence::RnrStall(Port(counts))
-        | Evidence::Congestion(Port(counts)) => ports::counted(count, counts),
+        | Evidence::Congestion(Port(counts))
+        | Evidence::LinkErrors(counts)
+        | Evidence::PortDiscards(counts)
+        | Evidence::AckTimeouts(counts) => ports::counted(count, counts),
         Evidence::RetryExceeded(evidence) => ports::retry_exceeded(count, evidence),
+        Evidence::LocalError(error) => queue_pairs::local_error(count, error),
+        Evidence::QpError(error) => queue_pairs::error(error),
+        Evidence::QpSetupFailed(error) => queue_pairs::setup_failed(error),
+        Evidence::QpStuck(stuck) => queue_pairs::stuck(stuck),
+        Evidence::OwnerKilled(change) => queue_pairs::owner_killed(change),
+        Evidence::OwnerStopped(change) => queue_pairs::owner_stopped(change),
+        Evidence::LinkDown(down) => links::down(down),
+        Evidence::LinkFlapping(counts) => links::flapping(count, counts),
+        Evidence::PauseStorm(counts) => links::pause_storm(counts),
+        Evidence::SlowLink(slow) => links::slow(slow),
+        Evidence::CounterSaturated(saturated) => links::saturated(saturated),
         Evidence::BlindSpot { port, packets, sniffer, offloads } => {
             ports::blind_spot(port, *packets, sniffer.as_deref(), *offloads)
         }

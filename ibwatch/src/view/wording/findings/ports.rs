@@ -1,10 +1,15 @@
 //! What a port's own counters say.
 
-use super::{Words, words};
+use super::{
+    Words,
+    links::{name, physical_hint},
+    queue_pairs::{NO_ANSWER, NO_ANSWER_ON_INFINIBAND, retries_run_out},
+    words,
+};
 use crate::{
     model::{
         finding::evidence::{PortCounts, PortName, RetryExceeded},
-        host::PortCounter as C,
+        host::{LinkLayer, PortCounter as C},
     },
     units::count,
 };
@@ -12,15 +17,47 @@ use crate::{
 /// How many candidates a message names.
 const NAMED: usize = 3;
 
-fn name(port: &PortName) -> String {
-    format!("{}/{}", port.device, port.port)
-}
-
 pub fn counted(events: u64, counts: &PortCounts) -> Words {
+    let of = |counters: &[C]| {
+        counters.iter().filter_map(|counter| *counts.counters.get(counter)?).fold(0, u64::saturating_add)
+    };
+    let lost = match counts.port.link_layer {
+        Some(LinkLayer::InfiniBand) => {
+            "packets are lost on the way, which InfiniBand's credits leave only to a faulty link or a switch that gives up on a blocked queue; `ibqueryerrors` finds those"
+        }
+        Some(LinkLayer::Efa) => {
+            "packets are lost or late on the way; if it lasts, see that the instances share a placement group, and that the peer is alive"
+        }
+        Some(LinkLayer::Iwarp) => {
+            "TCP segments are dropped on the way; look for discards and CRC errors here and on the switch ports"
+        }
+        _ => {
+            "frames are dropped or reordered on the way; look for discards and CRC errors here and on the switch ports, and check that PFC or ECN covers this traffic class"
+        }
+    };
     let (counted, hint) = match counts.counters.keys().next() {
-        Some(C::SequenceErrors) => (
-            count(events, "sequence error"),
-            "frames are dropped or reordered on the way; look for discards and CRC errors here and on the switch ports, and check that PFC or ECN covers this traffic class",
+        Some(C::SequenceErrors) => (count(events, "sequence error"), lost),
+        Some(C::AckTimeouts) => (count(events, "ACK timeout"), lost),
+        Some(C::AdaptiveRetransmissions) => (count(events, "early retransmission"), lost),
+        Some(C::CrcErrors) => (
+            format!(
+                "{} and {}",
+                count(of(&[C::CrcErrors]), "CRC error"),
+                count(of(&[C::SymbolErrors]), "symbol error")
+            ),
+            physical_hint(&counts.port),
+        ),
+        Some(C::Discards) if counts.port.link_layer == Some(LinkLayer::InfiniBand) => (
+            count(events, "discard"),
+            "the port dropped what it could not send in time, because its link was down or it got no credit; look at the switch port behind it",
+        ),
+        Some(C::Discards) => (
+            count(events, "discard"),
+            "the NIC had no room for frames that arrived: look for a slow PCIe link or many senders at once, and on RoCE see that PFC covers this traffic class",
+        ),
+        Some(C::TransmitWait) => (
+            count(events, "tick") + " without credit",
+            "the switch holds this port back, as it does under incast; if the job suffers, follow PortXmitWait from switch to switch to the port that is slow",
         ),
         Some(C::RnrNaksSent) => (
             count(events, "RNR NAK") + " sent",
@@ -35,7 +72,11 @@ pub fn counted(events: u64, counts: &PortCounts) -> Words {
             "congestion control is slowing this port's traffic, which is its job under incast; if the job suffers, look for a hot link or uneven ECMP",
         ),
         _ => (
-            count(events, "pause frame"),
+            format!(
+                "{}, {} of them sent by it",
+                count(events, "pause frame"),
+                of(&[C::PausesSent, C::PfcSent])
+            ),
             "pauses received mean that the switch cannot keep up, and pauses sent that this host cannot; either holds back all traffic of that priority",
         ),
     };
@@ -46,6 +87,14 @@ pub fn counted(events: u64, counts: &PortCounts) -> Words {
 }
 
 pub fn retry_exceeded(times: u64, evidence: &RetryExceeded) -> Words {
+    let no_answer = if evidence.port.link_layer == Some(LinkLayer::InfiniBand) {
+        NO_ANSWER_ON_INFINIBAND
+    } else {
+        NO_ANSWER
+    };
+    if let Some(error) = &evidence.completion {
+        return retries_run_out(times, error, no_answer);
+    }
     let mut named: Vec<_> = evidence.candidates.iter().take(NAMED).map(ToString::to_string).collect();
     let all = evidence.candidate_count.unwrap_or(evidence.candidates.len());
     named.extend((all > NAMED).then(|| format!("and {} more", all - NAMED)));
@@ -61,7 +110,9 @@ pub fn retry_exceeded(times: u64, evidence: &RetryExceeded) -> Words {
             name(&evidence.port),
             count(times, "time")
         ),
-        "the peer did not answer, which applications report as completion status 12 (NCCL's \"vendor err 129\"); see whether its process died first, then that both GIDs are RoCEv2 and routable (`ibwatch doctor`), that the MTUs agree, and that the traffic class is not dropped on the way",
+        format!(
+            "the peer did not answer, which applications report as completion status 12 (NCCL's \"vendor err 129\"); {no_answer}"
+        ),
     )
 }
 

@@ -3,7 +3,7 @@
 use ibwatch_common::wire::transport::Nak;
 
 use super::{Words, words};
-use crate::model::{End, RefusedRequest, finding::evidence::Refusal};
+use crate::model::{End, RefusedRequest, finding::evidence::Refusal, host::FailedCompletion};
 
 fn refused([requester, responder]: [End; 2], request: Option<RefusedRequest>, reason: &str) -> String {
     let request = request.map_or("a request".to_owned(), |request| request.to_string());
@@ -16,6 +16,7 @@ fn message(ends: [End; 2], refusal: &Refusal, of_nak: &str) -> String {
         Refusal::Terminate { request, reason, .. } => {
             refused(ends, *request, reason.as_deref().unwrap_or("Terminate"))
         }
+        Refusal::Completion(error) => error.to_string(),
     }
 }
 
@@ -35,7 +36,11 @@ pub fn remote_error(ends: [End; 2], refusal: &Refusal) -> Words {
             "remote operational error",
             "the responder failed on its own side, often over a bad receive buffer; look at its completion errors and kernel log",
         ),
-        Refusal::Nak { .. } => (
+        Refusal::Completion(error) if error.failure.status != FailedCompletion::REMOTE_INVALID_REQUEST => (
+            "",
+            "the peer failed on its own side, often over a bad receive buffer; look at its completion errors and kernel log",
+        ),
+        Refusal::Nak { .. } | Refusal::Completion(_) => (
             "invalid request",
             "a send may be longer than its receive buffer, an atomic misaligned, more reads outstanding than max_dest_rd_atomic, or the operation not enabled on that QP",
         ),

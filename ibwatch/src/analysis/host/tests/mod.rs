@@ -1,5 +1,9 @@
 //! A port that is read once a second, under a virtual clock.
 
+mod failures;
+mod links;
+mod packets;
+
 use ibwatch_common::{
     layout::{Counter, Counters, FlowKey, Protocol, Transport},
     wire::Address,
@@ -12,8 +16,8 @@ use crate::{
         Clock, End, Event, EventKind, EventType, Input, Moment, Snapshot, Span,
         finding::{Evidence, Finding, Kind, Severity},
         host::{
-            CmEvent, CmStep, Count, Observation, Peer, PortCounter as C, PortInfo, PortReading, QpState,
-            QpType, QueuePair, Socket,
+            CmEvent, CmStep, Count, Listing, Observation, Owner, Peer, PortCounter as C, PortInfo,
+            PortReading, QpReading, QpState, QpType, QueuePair, Socket,
         },
         management::{Reject, Side},
         time::SECOND,
@@ -27,6 +31,7 @@ const THERE: Address = Address::from_ipv4(0xc000_0202);
 struct Bench {
     analysis: Analysis,
     now: Moment,
+    info: PortInfo,
 }
 
 impl Bench {
@@ -36,7 +41,15 @@ impl Bench {
             watches_host: true,
             ..Options::default()
         });
-        let mut bench = Self { analysis, now: Moment::default() };
+        let info = PortInfo {
+            device: DEVICE.into(),
+            port: 1,
+            offloads: true,
+            state: "active".into(),
+            addresses: vec![HERE],
+            ..PortInfo::default()
+        };
+        let mut bench = Self { analysis, now: Moment::default(), info };
         bench.read(first_reading);
         bench
     }
@@ -49,22 +62,51 @@ impl Bench {
     /// A second passes, the port is read, and the rules run.
     fn read(&mut self, values: &[(C, u64)]) -> &mut Self {
         self.now = Clock::default().at(self.now.steady + SECOND);
-        let info = PortInfo {
-            device: DEVICE.into(),
-            port: 1,
-            offloads: true,
-            addresses: vec![HERE],
-            ..PortInfo::default()
-        };
-        let counts =
-            values.iter().map(|&(counter, value)| Count { counter, origin: format!("{counter:?}"), value });
+        let info = self.info.clone();
+        let counts = values.iter().map(|&(counter, value)| Count {
+            counter,
+            origin: format!("{counter:?}"),
+            value,
+            is_saturated: false,
+        });
         self.observe(Observation::Port(PortReading { info, counts: counts.collect() }));
         self.analysis.tick(self.now, Outlook::Flowing);
         self
     }
 
+    fn wait(&mut self, seconds: u64) -> &mut Self {
+        (0..seconds).fold(self, |bench, _| bench.read(&[]))
+    }
+
+    /// As without the probe.
     fn list(&mut self, queue_pairs: &[QueuePair]) -> &mut Self {
-        self.observe(Observation::Listing { device: DEVICE.into(), queue_pairs: queue_pairs.into() })
+        let (began, queue_pairs) = (self.now.steady, queue_pairs.iter().cloned().map(reading).collect());
+        self.observe(Observation::Listing(Listing {
+            device: DEVICE.into(),
+            began,
+            queue_pairs,
+            ..Listing::default()
+        }))
+    }
+
+    fn list_readings(&mut self, queue_pairs: Vec<QpReading>) -> &mut Self {
+        let (device, began) = (DEVICE.into(), self.now.steady);
+        self.observe(Observation::Listing(Listing {
+            device,
+            began,
+            queue_pairs,
+            has_live_psns: true,
+            sees_calls: true,
+        }))
+    }
+
+    /// Of the whole run.
+    fn verdicts(&mut self) -> Vec<(Kind, Severity)> {
+        let findings = self.summary().findings.into_iter();
+        findings
+            .map(|finding| (finding.kind(), finding.severity))
+            .filter(|&(_, severity)| severity != Severity::Note)
+            .collect()
     }
 
     fn summary(&mut self) -> Snapshot {
@@ -76,7 +118,7 @@ impl Bench {
     }
 
     fn candidates(&mut self) -> Vec<u32> {
-        let [finding] = &self.findings(Kind::RetryExceeded)[..] else { panic!("not one finding") };
+        let [finding] = &self.wait(1).findings(Kind::RetryExceeded)[..] else { panic!("not one finding") };
         let Evidence::RetryExceeded(evidence) = &finding.evidence else { unreachable!() };
         evidence.candidates.iter().map(|candidate| candidate.qp).collect()
     }
@@ -92,6 +134,16 @@ fn qp(qp: u32, remote: u32, state: QpState) -> QueuePair {
         peer,
         ..QueuePair::default()
     }
+}
+
+fn connected(number: u32, pid: u32) -> QueuePair {
+    let (owner, peer) =
+        (Some(Owner::new("python3".into(), Some(pid))), Peer { address: Some(THERE), qp: Some(9) });
+    QueuePair { owner, peer, gid: Some(HERE), ..qp(number, 9, QpState::Rts) }
+}
+
+fn reading(facts: QueuePair) -> QpReading {
+    QpReading { facts, ..QpReading::default() }
 }
 
 fn client(step: CmStep) -> CmEvent {
@@ -148,18 +200,21 @@ fn candidates_are_the_qps_that_failed_or_closed_at_that_moment() {
     let calm = [(C::RetryExceeded, 0)];
     let mut bench = Bench::new(&calm);
     bench.list(&[1, 2, 3, 4].map(|number| qp(number, 9, QpState::Rts)));
-    bench.observe(Observation::Destroyed(qp(1, 9, QpState::Rts))).read(&calm).read(&calm);
+    bench.observe(Observation::Destroyed(reading(qp(1, 9, QpState::Rts)))).read(&calm).read(&calm);
     bench.list(&[qp(3, 9, QpState::Error), qp(4, 9, QpState::Rts)]).read(&[(C::RetryExceeded, 1)]);
     assert_eq!(bench.candidates(), [3, 2]);
 }
 
 #[test]
 fn without_the_counter_failures_after_timeouts_stand_in() {
-    let reading = |timeouts, failures| [(C::AckTimeouts, timeouts), (C::FailedRequests, failures)];
-    let mut bench = Bench::new(&reading(0, 0));
-    bench.observe(Observation::Destroyed(qp(1, 9, QpState::Rts))).read(&reading(0, 1)).read(&reading(7, 1));
+    let counters = |timeouts, failures| [(C::AckTimeouts, timeouts), (C::FailedRequests, failures)];
+    let mut bench = Bench::new(&counters(0, 0));
+    bench
+        .observe(Observation::Destroyed(reading(qp(1, 9, QpState::Rts))))
+        .read(&counters(0, 1))
+        .read(&counters(7, 1));
     assert!(bench.findings(Kind::RetryExceeded).is_empty());
-    bench.observe(Observation::Destroyed(qp(2, 9, QpState::Rts))).read(&reading(7, 2));
+    bench.observe(Observation::Destroyed(reading(qp(2, 9, QpState::Rts)))).read(&counters(7, 2));
     assert_eq!(bench.candidates(), [2]);
 }
 
@@ -168,9 +223,9 @@ fn a_reused_number_is_a_new_qp_and_a_late_listing_revives_none() {
     let mut bench = Bench::new(&[]);
     let [first, second] = [8, 9].map(|remote| qp(1, remote, QpState::Rts));
     bench
-        .observe(Observation::Destroyed(first.clone()))
+        .observe(Observation::Destroyed(reading(first.clone())))
         .list(&[first])
-        .observe(Observation::Modified(second));
+        .observe(Observation::Modified(reading(second)));
     let listed: Vec<_> = bench.summary().host.queue_pairs.iter().map(|qp| (qp.peer.qp, qp.closed)).collect();
     assert_eq!(listed, [(Some(9), false), (Some(8), true)]);
 }

@@ -1,65 +1,8 @@
-//! What the host probe and user space share: the kernel's field offsets going in, records coming out.
-//!
-//! The probe only copies. What the kernel's numbers mean is left to user space.
+//! What the host probe reports. Each kind of record has a size of its own, by which it is told apart.
 
 use bytemuck::{Pod, Zeroable};
 
-/// Room for some 10,000 records.
-pub const RING_SIZE: u32 = 4 << 20;
-
-/// Byte offsets into the running kernel's structures, fixed when the probe is loaded.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-pub struct Offsets {
-    /// Of a function's first arguments in `pt_regs`. With these, one object serves every architecture.
-    pub arguments: [u32; 4],
-    pub device_name: u32,
-    pub gid_value: u32,
-
-    pub ah_local_gid: u32,
-    pub ah_remote_gid: u32,
-    pub ah_remote_lid: u32,
-    pub ah_gid_index: u32,
-    pub ah_traffic_class: u32,
-    pub ah_flags: u32,
-
-    pub qp_device: u32,
-    pub qp_number: u32,
-    pub qp_type: u32,
-    pub qp_port: u32,
-    pub qp_local_gid: u32,
-    pub qp_task: u32,
-    pub qp_module: u32,
-    pub task_leader: u32,
-    pub task_pid: u32,
-    pub task_name: u32,
-
-    pub attr_state: u32,
-    pub attr_mtu: u32,
-    pub attr_remote_qp: u32,
-    pub attr_ah: u32,
-    pub attr_timeout: u32,
-    pub attr_retries: u32,
-
-    pub id_device: u32,
-    pub id_local: u32,
-    pub id_remote: u32,
-    pub id_qp: u32,
-    pub id_cm: u32,
-    pub event_kind: u32,
-    pub event_status: u32,
-    pub event_data: u32,
-    pub event_data_length: u32,
-    pub event_remote_qp: u32,
-
-    pub cm_device: u32,
-    pub cm_service_id: u32,
-    pub cm_state: u32,
-    pub cm_local_id: u32,
-    pub cm_remote_id: u32,
-    pub cm_ah: u32,
-    pub send_buffer_mad: u32,
-}
+use super::{Completion, Queues};
 
 /// Where in the kernel a [`CmRecord`] was made.
 pub mod point {
@@ -112,7 +55,9 @@ pub struct CmRecord {
     pub remote_qp: u32,
     pub local_id: [u8; 4],
     pub remote_id: [u8; 4],
-    pub data_length: u32,
+    pub data_length: u16,
+    /// It comes from a trace event's fields, which name no device. `id` is then unique only on that device.
+    pub is_traced: u16,
     pub local: SocketAddress,
     pub remote: SocketAddress,
     pub path: Path,
@@ -120,7 +65,31 @@ pub struct CmRecord {
     pub data: [u8; 256],
 }
 
-/// A QP is about to be modified or destroyed.
+/// Why a [`QpRecord`] was made.
+pub mod occasion {
+    /// It is about to be modified, or destroyed.
+    pub const MODIFY: u8 = 1;
+    pub const DESTROY: u8 = 2;
+    pub const MODIFY_FAILED: u8 = 3;
+    /// Its driver has been asked about it, for the first time or in a new state.
+    pub const QUERY: u8 = 4;
+    pub const ASYNC_EVENT: u8 = 5;
+    /// Its owner is exiting, and it has a failed completion.
+    pub const EXIT: u8 = 6;
+}
+
+/// `enum ib_qp_attr_mask`.
+pub mod mask {
+    pub const STATE: u32 = 1 << 0;
+    pub const PATH: u32 = 1 << 7;
+    pub const MTU: u32 = 1 << 8;
+    pub const TIMEOUT: u32 = 1 << 9;
+    pub const RETRIES: u32 = 1 << 10;
+    pub const RECEIVE_PSN: u32 = 1 << 12;
+    pub const SEND_PSN: u32 = 1 << 16;
+    pub const REMOTE_QP: u32 = 1 << 20;
+}
+
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct QpRecord {
@@ -130,17 +99,43 @@ pub struct QpRecord {
     pub port: u32,
     /// Zero if the kernel owns it; `owner` then names the module.
     pub pid: u32,
-    /// Which of the attributes below are being set.
+    /// Which of the attributes below are given.
     pub mask: u32,
     pub state: u32,
     pub mtu: u32,
     pub remote_qp: u32,
+    pub send_psn: u32,
+    pub receive_psn: u32,
+    /// What the call returned, or the asynchronous event.
+    pub code: i32,
     pub timeout: u8,
     pub retries: u8,
-    pub is_destroyed: u8,
-    _padding: [u8; 5],
+    pub occasion: u8,
+    _padding: u8,
     /// Its `local_gid` is the one in use before this call.
     pub path: Path,
+    /// Only where the owner is to be inspected.
+    pub queues: Queues,
+    pub completion: Completion,
     pub owner: [u8; 16],
     pub device: DeviceName,
+}
+
+/// The last thread of a process is exiting.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct ExitRecord {
+    pub time: u64,
+    pub pid: u32,
+    /// As `wait` gives it.
+    pub status: i32,
+}
+
+/// What mlx5's firmware has answered to a query of a QP.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct ContextRecord {
+    pub qp: u32,
+    /// The start of `mlx5_ifc_qpc_bits`, as far as the receive PSN.
+    pub context: [u8; 152],
 }

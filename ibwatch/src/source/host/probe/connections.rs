@@ -1,19 +1,25 @@
-//! Reads the kernel's numbers in the host probe's records.
+//! Reads the kernel's numbers in the host probe's records of connections.
 
-use ibwatch_common::{
-    host::{CmRecord, Path, QpRecord, point},
-    layout::{Settings, Transport},
-    wire::{Address, cm},
+use std::{
+    collections::VecDeque,
+    hash::{BuildHasher, RandomState},
 };
 
+use ibwatch_common::{
+    host::{CmRecord, point},
+    layout::{Settings, Transport},
+    wire::Address,
+};
+
+use super::queue_pairs::{HAS_GRH, destination};
 use crate::{
     model::{
-        host::{CmEvent, CmStep, Observation, Owner, Peer, QpState, QpType, QueuePair, Socket},
+        host::{CmEvent, CmStep, Socket},
         management::Side,
     },
     source::{
         host::{
-            Timed,
+            selection::Selection,
             sockaddr::{gid, socket},
         },
         sysfs::{Device, text},
@@ -32,59 +38,33 @@ mod event {
     pub const DISCONNECTED: u32 = 10;
 }
 
-/// `enum ib_qp_attr_mask`.
-mod mask {
-    pub const STATE: u32 = 1 << 0;
-    pub const PATH: u32 = 1 << 7;
-    pub const MTU: u32 = 1 << 8;
-    pub const TIMEOUT: u32 = 1 << 9;
-    pub const RETRIES: u32 = 1 << 10;
-    pub const REMOTE_QP: u32 = 1 << 20;
-}
-
 /// The values of `enum ib_cm_state` in which each side can send a REJ.
 const CLIENT_STATES: [u32; 4] = [2, 5, 7, 8];
 const SERVER_STATES: [u32; 4] = [3, 4, 6, 9];
-const HAS_GRH: u8 = 1;
 /// How many posted REJs are remembered. Each is asked for at once, by the thread that posted it.
 const POSTED_LIMIT: usize = 256;
 
-pub struct Decoder {
-    devices: Vec<Device>,
+pub struct ConnectionDecoder {
     settings: Settings,
     /// The latest REJs: whose request each answered, and the reason.
-    posted: std::collections::VecDeque<([u8; 4], u16)>,
+    posted: VecDeque<([u8; 4], u16)>,
+    hasher: RandomState,
 }
 
-impl Decoder {
-    pub fn new(devices: &[Device], settings: &Settings) -> Self {
-        Self { devices: devices.to_vec(), settings: *settings, posted: std::collections::VecDeque::new() }
+impl ConnectionDecoder {
+    pub fn new(settings: &Settings) -> Self {
+        Self { settings: *settings, posted: VecDeque::new(), hasher: RandomState::new() }
     }
 
     /// None for what is of no interest, or on a device that is not being watched.
-    pub fn decode(&mut self, bytes: &[u8]) -> Option<Timed> {
-        if let Ok(record) = bytemuck::try_pod_read_unaligned::<CmRecord>(bytes) {
-            return Some((record.time, Observation::Connection(self.connection(&record)?)));
-        }
-        let record = bytemuck::try_pod_read_unaligned::<QpRecord>(bytes).ok()?;
-        let qp = queue_pair(&record, self.device(&record.device)?)?;
-        Some((
-            record.time,
-            if record.is_destroyed == 0 { Observation::Modified(qp) } else { Observation::Destroyed(qp) },
-        ))
-    }
-
-    fn device(&self, name: &[u8]) -> Option<&Device> {
-        let name = text(name);
-        self.devices.iter().find(|device| device.name == name)
-    }
-
-    fn connection(&mut self, record: &CmRecord) -> Option<CmEvent> {
+    pub fn decode(&mut self, record: &CmRecord, selection: &mut Selection) -> Option<CmEvent> {
         let (step, side) = self.step(record)?;
-        // An address that does not resolve has led to no device.
-        let is_unbound = step == CmStep::Unreachable && record.device[0] == 0;
-        let device = if is_unbound { self.devices.first() } else { self.device(&record.device) }?;
-        let (local, remote) = if record.id == 0 {
+        let device = device(record, &step, selection)?;
+        let id = match record.is_traced {
+            0 => Some(record.id).filter(|&id| id != 0),
+            _ => Some(self.hasher.hash_one((&device.name, record.id))),
+        };
+        let (local, remote) = if id.is_none() {
             let own_lid = device.ports.iter().find_map(|port| port.lid).map(Address::from_lid);
             let local = gid(record.path.local_gid).filter(|_| record.path.flags & HAS_GRH != 0).or(own_lid);
             let [local, remote] = [local, destination(&record.path)]
@@ -97,7 +77,7 @@ impl Decoder {
         let of_cm = |bytes: [u8; 4]| if device.is_iwarp { 0 } else { u32::from_be_bytes(bytes) };
         let names_qp = matches!(step, CmStep::RequestReceived | CmStep::ReplyReceived | CmStep::Established);
         self.settings.admits(local.address, remote.address).then(|| CmEvent {
-            id: Some(record.id).filter(|&id| id != 0),
+            id,
             side,
             device: device.name.clone(),
             transport: if device.is_iwarp { Transport::Tcp } else { Transport::Bth },
@@ -113,7 +93,7 @@ impl Decoder {
 
     fn step(&mut self, record: &CmRecord) -> Option<(CmStep, Option<Side>)> {
         let reason = record.status as u16;
-        let private_data = record.data.get(..record.data_length as usize).unwrap_or_default().to_vec();
+        let private_data = record.data.get(..record.data_length.into()).unwrap_or_default().to_vec();
         let step = match (record.point, record.event) {
             (point::SEND_REQ, _) => CmStep::RequestSent,
             (point::SEND_RTU, _) => CmStep::Confirmed,
@@ -150,37 +130,20 @@ impl Decoder {
     }
 }
 
-fn queue_pair(record: &QpRecord, device: &Device) -> Option<QueuePair> {
-    let sets = |attribute| record.mask & attribute != 0;
-    let path = Some(&record.path).filter(|_| sets(mask::PATH));
-    let routed = path.filter(|path| path.flags & HAS_GRH != 0);
-    let owner = Owner { name: text(&record.owner), pid: Some(record.pid).filter(|&pid| pid != 0) };
-    Some(QueuePair {
-        device: device.name.clone(),
-        port: Some(record.port).filter(|&port| port != 0),
-        qp: record.qp,
-        kind: QpType::from_number(record.qp_type)?,
-        state: QpState::from_repr(record.state as usize).filter(|_| sets(mask::STATE)),
-        closed: false,
-        owner: Some(owner).filter(|owner| !owner.name.is_empty()),
-        peer: Peer {
-            address: path.and_then(destination),
-            qp: sets(mask::REMOTE_QP).then_some(record.remote_qp),
-        },
-        gid: gid(record.path.local_gid),
-        gid_index: routed.map(|path| path.gid_index),
-        traffic_class: routed.map(|path| path.traffic_class),
-        path_mtu: cm::path_mtu(record.mtu as u8).filter(|_| sets(mask::MTU)),
-        ack_timeout_ns: (sets(mask::TIMEOUT) && (1..32).contains(&record.timeout))
-            .then(|| cm::timeout(record.timeout)),
-        retry_count: sets(mask::RETRIES).then_some(record.retries),
-    })
-}
-
-fn destination(path: &Path) -> Option<Address> {
-    if path.flags & HAS_GRH == 0 {
-        (path.remote_lid != 0).then(|| Address::from_lid(path.remote_lid))
-    } else {
-        gid(path.remote_gid)
+fn device<'a>(record: &CmRecord, step: &CmStep, selection: &'a mut Selection) -> Option<&'a Device> {
+    if record.device[0] != 0 {
+        return selection.find(&text(&record.device));
     }
+    // A trace event names no device. On RoCE its address does; elsewhere that is IPoIB's, or the interface's.
+    let local = socket(&record.local).filter(|_| record.is_traced != 0).map(|local| local.address);
+    let has_address = |device: &&Device| {
+        device.ports.iter().flat_map(|port| &port.gids).any(|gid| Some(gid.address) == local)
+    };
+    let is_roce = |device: &Device| !device.is_iwarp && device.ports.iter().all(|port| port.is_ethernet);
+    let devices = || selection.devices.iter();
+    let traced = devices()
+        .find(has_address)
+        .or(devices().find(|device| local.is_some() && (selection.takes_all || !is_roce(device))));
+    // An address that does not resolve has led to no device.
+    traced.or(devices().next().filter(|_| *step == CmStep::Unreachable))
 }

@@ -1,0 +1,23 @@
+//! One line of the report.
+
+pub struct Check {
+    pub mark: Mark,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+pub enum Mark {
+    Ok,
+    No,
+    Note,
+    /// A plain fact.
+    #[strum(to_string = "")]
+    None,
+}
+
+impl Mark {
+    pub fn says(self, text: impl Into<String>) -> Check {
+        Check { mark: self, text: text.into() }
+    }
+}

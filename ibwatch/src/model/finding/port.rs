@@ -1,0 +1,38 @@
+//! Which port of this host a finding is about.
+
+use super::{
+    Evidence, Finding,
+    evidence::{PortCounts, Refusal, RetryExceeded, WireOrPort::Port},
+    host::{CounterSaturated, LinkDown, QpStuck, SlowLink},
+};
+use crate::model::host::{CompletionError, QpError};
+
+impl Finding {
+    /// The device and its port, if the host's kernel is the witness.
+    pub fn port(&self) -> Option<(&str, u32)> {
+        let (device, port) = match &self.evidence {
+            Evidence::PacketLoss(Port(PortCounts { port, .. }))
+            | Evidence::RnrStall(Port(PortCounts { port, .. }))
+            | Evidence::Congestion(Port(PortCounts { port, .. }))
+            | Evidence::LinkFlapping(PortCounts { port, .. })
+            | Evidence::LinkErrors(PortCounts { port, .. })
+            | Evidence::PauseStorm(PortCounts { port, .. })
+            | Evidence::PortDiscards(PortCounts { port, .. })
+            | Evidence::AckTimeouts(PortCounts { port, .. })
+            | Evidence::RetryExceeded(RetryExceeded { port, .. })
+            | Evidence::LinkDown(LinkDown { port, .. })
+            | Evidence::SlowLink(SlowLink { port, .. })
+            | Evidence::CounterSaturated(CounterSaturated { port, .. })
+            | Evidence::BlindSpot { port, .. } => (&port.device, Some(port.port)),
+            Evidence::LocalError(CompletionError { qp, .. })
+            | Evidence::QpError(QpError { qp, .. })
+            | Evidence::QpSetupFailed(QpError { qp, .. })
+            | Evidence::QpStuck(QpStuck { qp, .. }) => (&qp.device, qp.port),
+            Evidence::AccessError(Refusal::Completion(error))
+            | Evidence::RemoteError(Refusal::Completion(error)) => (&error.qp.device, error.qp.port),
+            Evidence::OwnerKilled(change) | Evidence::OwnerStopped(change) => (&change.device, change.port),
+            _ => return None,
+        };
+        Some((device, port.unwrap_or(1)))
+    }
+}

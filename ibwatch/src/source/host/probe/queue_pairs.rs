@@ -1,0 +1,133 @@
+//! Reads the kernel's numbers in the host probe's records of QPs.
+
+use std::io;
+
+use ibwatch_common::{
+    host::{Completion, Path, QpRecord, mask, occasion},
+    wire::{Address, Operation, Psn, cm},
+};
+
+use crate::{
+    model::{
+        Hex, RefusedRequest,
+        host::{
+            FailedCompletion, Observation, Owner, Peer, QpErrorCause, QpReading, QpState, QpType, QueuePair,
+        },
+    },
+    source::{
+        host::sockaddr::gid,
+        sysfs::{Device, text},
+    },
+};
+
+pub const HAS_GRH: u8 = 1;
+
+/// Those of `enum ibv_event_type` that mean harm to a QP.
+const ASYNC_ERRORS: [(i32, &str); 4] =
+    [(1, "qp_fatal"), (2, "qp_req_err"), (3, "qp_access_err"), (7, "path_mig_err")];
+
+/// What a record has to tell, in order.
+pub fn observations(record: &QpRecord, device: &Device) -> Vec<Observation> {
+    let Some(reading) = reading(record, device) else { return Vec::new() };
+    let failed = completion(reading.facts.clone(), &record.completion);
+    let news = match record.occasion {
+        occasion::MODIFY => Some(Observation::Modified(reading)),
+        occasion::DESTROY => Some(Observation::Destroyed(reading)),
+        occasion::QUERY => Some(Observation::Described(reading.facts)),
+        occasion::MODIFY_FAILED => {
+            let errno = record.code.saturating_neg();
+            let error = io::Error::from_raw_os_error(errno).to_string();
+            let error = error.split(" (os error").next().unwrap_or_default().to_lowercase();
+            let cause = QpErrorCause::ModifyFailed { errno, error, state: reading.facts.state };
+            Some(Observation::Failed(QueuePair { state: None, ..reading.facts }, cause))
+        }
+        occasion::ASYNC_EVENT => {
+            ASYNC_ERRORS.iter().find(|(event, _)| *event == record.code).map(|&(event, name)| {
+                Observation::Failed(
+                    reading.facts,
+                    QpErrorCause::AsyncEvent { event: event as u32, event_name: name.into() },
+                )
+            })
+        }
+        _ => None,
+    };
+    failed.into_iter().chain(news).collect()
+}
+
+/// None unless it has failed.
+pub fn completion(qp: QueuePair, found: &Completion) -> Option<Observation> {
+    // Other transports put their own headers before those of the request.
+    let op = found.operation().filter(|_| matches!(qp.kind, QpType::Rc | QpType::Uc));
+    let request = op.map(|op| RefusedRequest {
+        op,
+        rkey: (op != Operation::Send).then_some(found.rkey),
+        remote_address: (op != Operation::Send).then_some(Hex(found.remote_address)),
+        length: Some(found.length),
+    });
+    let failure = FailedCompletion {
+        status: found.status,
+        status_name: FailedCompletion::name_of(found.status),
+        vendor_error: found.vendor_error,
+        receive: found.is_receive != 0,
+        request,
+    };
+    (found.status != 0).then_some(Observation::Completion { qp, failure, entry: found.entry })
+}
+
+fn reading(record: &QpRecord, device: &Device) -> Option<QpReading> {
+    let kind = QpType::from_number(record.qp_type)?;
+    let given = if record.occasion == occasion::QUERY { set_by_now(kind, record.state) } else { record.mask };
+    let has = |attribute| given & attribute != 0;
+    let path = Some(&record.path).filter(|_| has(mask::PATH));
+    let routed = path.filter(|path| path.flags & HAS_GRH != 0);
+    let port = Some(record.port).filter(|&port| port != 0);
+    let owner = Owner::new(text(&record.owner), Some(record.pid).filter(|&pid| pid != 0));
+    let facts = QueuePair {
+        device: device.name.clone(),
+        port,
+        qp: record.qp,
+        kind,
+        state: QpState::from_repr(record.state as usize).filter(|_| has(mask::STATE)),
+        owner: Some(owner).filter(|owner| !owner.name.is_empty()),
+        peer: Peer {
+            address: path.and_then(destination),
+            qp: has(mask::REMOTE_QP).then_some(record.remote_qp),
+        },
+        gid: gid(record.path.local_gid).or_else(|| device.gid(port, routed?.gid_index)),
+        gid_index: routed.map(|path| path.gid_index),
+        traffic_class: routed.map(|path| path.traffic_class),
+        path_mtu: cm::path_mtu(record.mtu as u8).filter(|_| has(mask::MTU)),
+        ack_timeout_ns: ack_timeout(record.timeout).filter(|_| has(mask::TIMEOUT)),
+        retry_count: has(mask::RETRIES).then_some(record.retries),
+        ..QueuePair::default()
+    };
+    let psns = [(mask::SEND_PSN, record.send_psn), (mask::RECEIVE_PSN, record.receive_psn)];
+    let mut psns = psns.map(|(attribute, psn)| has(attribute).then_some(Psn::new(psn)));
+    psns[1] = psns[1].filter(|_| matches!(kind, QpType::Rc | QpType::Uc));
+    Some(QpReading { facts, psns, acknowledged: None })
+}
+
+/// A query answers with every attribute, also those that have yet to be set. The state and the PSNs are
+/// left to the listing.
+fn set_by_now(kind: QpType, state: u32) -> u32 {
+    const FOR_RECEIVING: u32 = mask::PATH | mask::MTU | mask::REMOTE_QP;
+    match (kind, QpState::from_repr(state as usize)) {
+        (QpType::Ud | QpType::RawPacket | QpType::Other, _)
+        | (_, None | Some(QpState::Reset | QpState::Init)) => 0,
+        (QpType::Uc, _) | (_, Some(QpState::Rtr)) => FOR_RECEIVING,
+        _ => FOR_RECEIVING | mask::TIMEOUT | mask::RETRIES,
+    }
+}
+
+/// None where it waits for ever.
+pub fn ack_timeout(exponent: u8) -> Option<u64> {
+    (1..32).contains(&exponent).then(|| cm::timeout(exponent))
+}
+
+pub fn destination(path: &Path) -> Option<Address> {
+    if path.flags & HAS_GRH == 0 {
+        (path.remote_lid != 0).then(|| Address::from_lid(path.remote_lid))
+    } else {
+        gid(path.remote_gid)
+    }
+}

@@ -1,0 +1,166 @@
+//! Watches the processes that own QPs: whether they are stopped, and with `--inspect` their place in a
+//! job and their queues. It has a thread of its own, since a process that hangs can hold up its readers.
+
+mod memory;
+mod placement;
+mod queues;
+mod stat;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use foldhash::HashMap;
+use ibwatch_common::host::Queues;
+use stat::Stat;
+
+use super::{Timed, probe::completion};
+use crate::{
+    model::{
+        host::{Observation, ProcessNews, QueuePair},
+        time::{MILLISECOND, SECOND},
+    },
+    source::{clock, sysfs::Sysfs},
+};
+
+const PERIOD: u64 = 500 * MILLISECOND;
+/// A debugger or a profiler stops a process again and again, but briefly.
+const SHORTEST_STOP: u64 = SECOND;
+/// How long the summary waits for what is still being read.
+const LAST_READING: Duration = Duration::from_secs(2);
+const PROCESS_LIMIT: usize = 4096;
+/// Of requests, and of answers.
+const BACKLOG: usize = 4096;
+
+pub enum Request {
+    Watch(u32),
+    /// The QP is in the error state.
+    Search(Box<(QueuePair, Queues)>),
+}
+
+pub struct ProcessWatcher {
+    /// Until it is started.
+    worker: Option<Worker>,
+    requests: Option<SyncSender<Request>>,
+    answers: Receiver<Timed>,
+    /// How many requests found the queue full.
+    pub lost: u64,
+}
+
+struct Worker {
+    sysfs: Sysfs,
+    inspects: bool,
+    processes: HashMap<u32, Watched>,
+    requests: Receiver<Request>,
+    answers: SyncSender<Timed>,
+}
+
+struct Watched {
+    /// Tells it from a later process with its PID.
+    start_time: u64,
+    stopped_since: Option<u64>,
+    is_reported: bool,
+}
+
+impl ProcessWatcher {
+    pub fn new(sysfs: Sysfs, inspects: bool) -> Self {
+        let ((requests, asked), (answered, answers)) =
+            (mpsc::sync_channel(BACKLOG), mpsc::sync_channel(BACKLOG));
+        let worker =
+            Worker { sysfs, inspects, processes: HashMap::default(), requests: asked, answers: answered };
+        Self { worker: Some(worker), requests: Some(requests), answers, lost: 0 }
+    }
+
+    /// Apart from `new`, so that the thread starts without the privileges that attaching took.
+    pub fn start(&mut self) -> Result<()> {
+        if let Some(worker) = self.worker.take() {
+            let thread = std::thread::Builder::new().name("owners".into());
+            thread
+                .spawn(|| worker.run())
+                .context("cannot start the thread that watches the owners of QPs")?;
+        }
+        Ok(())
+    }
+
+    /// It never waits.
+    pub fn ask(&mut self, request: Request) {
+        self.lost +=
+            u64::from(self.requests.as_ref().is_some_and(|requests| requests.try_send(request).is_err()));
+    }
+
+    /// What has been found since the last call.
+    pub fn take(&mut self) -> impl Iterator<Item = Timed> {
+        self.answers.try_iter()
+    }
+
+    pub fn finish(&mut self) -> impl Iterator<Item = Timed> {
+        (self.worker, self.requests) = (None, None);
+        std::iter::from_fn(|| self.answers.recv_timeout(LAST_READING).ok())
+    }
+}
+
+impl Worker {
+    fn run(mut self) {
+        let mut due = 0_u64;
+        loop {
+            let found =
+                match self.requests.recv_timeout(Duration::from_nanos(due.saturating_sub(clock::steady()))) {
+                    Ok(Request::Watch(pid)) => self.watch(pid),
+                    Ok(Request::Search(wanted)) => self.search(wanted.0, wanted.1),
+                    Err(RecvTimeoutError::Timeout) => None,
+                    Err(RecvTimeoutError::Disconnected) => return,
+                };
+            let mut found = Vec::from_iter(found);
+            if clock::steady() >= due {
+                found.extend(self.poll(clock::steady()));
+                due = clock::steady() + PERIOD;
+            }
+            if found.into_iter().any(|found| self.answers.send((clock::steady(), found)).is_err()) {
+                return;
+            }
+        }
+    }
+
+    fn watch(&mut self, pid: u32) -> Option<Observation> {
+        if self.processes.contains_key(&pid) || self.processes.len() >= PROCESS_LIMIT {
+            return None;
+        }
+        let stat = Stat::of(pid)?;
+        self.processes
+            .insert(pid, Watched { start_time: stat.start_time, stopped_since: None, is_reported: false });
+        let placement = self.inspects.then(|| placement::of(pid, stat.environment))?;
+        Some(Observation::Process { pid, news: ProcessNews::Placed(placement) })
+    }
+
+    fn search(&self, qp: QueuePair, queues: Queues) -> Option<Observation> {
+        let pid = qp.owner.as_ref()?.pid?;
+        let found = queues::search(pid, queues, || self.sysfs.verbs_file(&qp.device))?;
+        completion(qp, &found)
+    }
+
+    fn poll(&mut self, now: u64) -> Vec<Observation> {
+        let mut found = Vec::new();
+        self.processes.retain(|&pid, watched| {
+            let Some(stat) = Stat::of(pid).filter(|stat| stat.start_time == watched.start_time) else {
+                return false;
+            };
+            watched.stopped_since = stat.is_stopped.then(|| watched.stopped_since.unwrap_or(now));
+            let stopped =
+                watched.stopped_since.map(|since| now - since).filter(|&time| time >= SHORTEST_STOP);
+            if std::mem::replace(&mut watched.is_reported, stopped.is_some()) != stopped.is_some()
+                && !stat.is_dead
+            {
+                found.push(Observation::Process {
+                    pid,
+                    news: stopped.map_or(ProcessNews::Continued, ProcessNews::Stopped),
+                });
+            }
+            true
+        });
+        found
+    }
+}
