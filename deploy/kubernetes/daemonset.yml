@@ -1,4 +1,4 @@
-# Set the image and the interface, then: kubectl apply --filename deploy/kubernetes/daemonset.yml
+# Set the image, then: kubectl apply --filename deploy/kubernetes/daemonset.yml
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -41,7 +41,6 @@ spec:
           # Built from deploy/Containerfile; none is published.
           image: registry.example.com/ibwatch:0.1.0
           args:
-            - --iface=eth0
             # On nodes whose address is IPv6, write [$(NODE_IP)]:9791.
             - --listen=$(NODE_IP):9791
             - --output=json
@@ -76,5 +75,6 @@ spec:
               type: RuntimeDefault
             capabilities:
               drop: [ALL]
-              # Add NET_RAW for --mirror.
-              add: [BPF, PERFMON, NET_ADMIN]
+              # It gives these up once it is attached. Debian and Ubuntu keep kprobes for SYS_ADMIN.
+              # Add NET_RAW for --mirror, and SYS_PTRACE for --inspect.
+              add: [BPF, PERFMON, NET_ADMIN, SYS_ADMIN]

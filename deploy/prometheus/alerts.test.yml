@@ -41,6 +41,59 @@ tests:
               summary: atomic_contention to 192.0.2.2
               description: RDMA traffic has been losing time for five minutes. ibwatch's log has the evidence and what to try.
 
+  - name: two offloading hosts with the same faults get an alert each, which names the machine, device and port
+    interval: 1m
+    input_series:
+      - series: ibwatch_verdicts_active{instance="gpu1", device="mlx5_0", port="1", culprit="192.0.2.1", kind="link_errors", severity="warning"}
+        values: 1x10
+      - series: ibwatch_verdicts_active{instance="gpu2", device="mlx5_3", port="2", culprit="192.0.2.2", kind="link_errors", severity="warning"}
+        values: 1x10
+      - series: ibwatch_verdicts_active{instance="gpu1", device="mlx5_0", port="1", kind="retry_exceeded", severity="error"}
+        values: 1x10
+      - series: ibwatch_findings_active{instance="gpu1", kind="retry_exceeded", severity="error"}
+        values: 1x10
+      - series: ibwatch_verdicts_active{instance="gpu2", device="mlx5_0", port="1", src="192.0.2.2", dst="192.0.2.9", culprit="192.0.2.9", kind="retry_exceeded", severity="error"}
+        values: 1x10
+    alert_rule_test:
+      - alertname: RdmaError
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: gpu1, device: mlx5_0, port: 1, kind: retry_exceeded}
+            exp_annotations:
+              summary: retry_exceeded on gpu1, mlx5_0 port 1
+              description: An RDMA connection has failed, or could not be made. ibwatch's log has the evidence and what to try.
+          - exp_labels: {severity: critical, instance: gpu2, device: mlx5_0, port: 1, src: 192.0.2.2, dst: 192.0.2.9, kind: retry_exceeded}
+            exp_annotations:
+              summary: retry_exceeded on gpu2, mlx5_0 port 1 from 192.0.2.2 to 192.0.2.9
+              description: An RDMA connection has failed, or could not be made. ibwatch's log has the evidence and what to try.
+      - alertname: RdmaSlowdown
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: gpu1, device: mlx5_0, port: 1, kind: link_errors}
+            exp_annotations:
+              summary: link_errors on gpu1, mlx5_0 port 1
+              description: RDMA traffic has been losing time for five minutes. ibwatch's log has the evidence and what to try.
+          - exp_labels: {severity: warning, instance: gpu2, device: mlx5_3, port: 2, kind: link_errors}
+            exp_annotations:
+              summary: link_errors on gpu2, mlx5_3 port 2
+              description: RDMA traffic has been losing time for five minutes. ibwatch's log has the evidence and what to try.
+
+  - name: a cause that two instances have explained is one alert
+    interval: 1m
+    input_series:
+      - {series: 'ibwatch_verdicts_active{instance="a", culprit="192.0.2.6", kind="host_down", severity="error"}', values: 1x3}
+      - {series: 'ibwatch_verdicts_active{instance="b", culprit="192.0.2.6", kind="host_down", severity="error"}', values: 1x3}
+      - {series: 'ibwatch_findings_active{instance="a", src="192.0.2.1", dst="192.0.2.6", kind="went_silent", severity="error"}', values: 1x3}
+      - {series: 'ibwatch_findings_active{instance="b", src="192.0.2.2", dst="192.0.2.6", kind="went_silent", severity="error"}', values: 1x3}
+    alert_rule_test:
+      - alertname: RdmaError
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, culprit: 192.0.2.6, kind: host_down}
+            exp_annotations:
+              summary: host_down at 192.0.2.6
+              description: An RDMA connection has failed, or could not be made. ibwatch's log has the evidence and what to try.
+
   - name: a restart is not an outage
     interval: 1m
     input_series:

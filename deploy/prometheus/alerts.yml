@@ -1,26 +1,46 @@
 # Alerts for instances of ibwatch that are scraped as the job `ibwatch`.
 #
-# Faults alert through ibwatch_findings_active, since increase() misses a counter that is born at 1,
-# as that of a pair's first reject is. `max by` makes one alert of a fault that both its hosts see.
+# Faults alert through a gauge, since increase() misses a counter that is born at 1, as that of a pair's
+# first reject is.
 groups:
   - name: ibwatch-fabric
     rules:
+      # An instance of an earlier release has no verdicts, so its findings stand in for them.
+      - record: instance:ibwatch_verdicts:active
+        expr: |
+          ibwatch_verdicts_active
+          or (ibwatch_findings_active{severity!="note"} unless on (instance) ibwatch_verdicts_active)
+
+      # One series for a fault that several instances see on the wire, and one for each machine and port
+      # where a host's kernel is the witness.
+      - record: fault:ibwatch_verdicts:active
+        expr: |
+          max by (src, dst, kind, severity) (instance:ibwatch_verdicts:active{device="", dst!=""})
+          or max by (culprit, kind, severity) (instance:ibwatch_verdicts:active{device="", dst="", culprit!=""})
+          or max by (instance, device, port, src, dst, kind, severity) (
+            instance:ibwatch_verdicts:active{device!=""} or instance:ibwatch_verdicts:active{dst="", culprit=""}
+          )
+
       # No `for`: a failed connect stays active for only a minute.
       - alert: RdmaError
-        expr: max by (src, dst, kind) (ibwatch_findings_active{severity="error"}) > 0
+        expr: fault:ibwatch_verdicts:active{severity="error"} > 0
         labels:
           severity: critical
         annotations:
-          summary: '{{ $labels.kind }}{{ with $labels.src }} from {{ . }}{{ end }}{{ with $labels.dst }} to {{ . }}{{ end }}'
+          summary: &fault >-
+            {{ $labels.kind }}{{ with $labels.culprit }} at {{ . }}{{ end
+            }}{{ with $labels.instance }} on {{ . }}{{ end
+            }}{{ with $labels.device }}, {{ . }} port {{ $labels.port }}{{ end
+            }}{{ with $labels.src }} from {{ . }}{{ end }}{{ with $labels.dst }} to {{ . }}{{ end }}
           description: An RDMA connection has failed, or could not be made. ibwatch's log has the evidence and what to try.
 
       - alert: RdmaSlowdown
-        expr: max by (src, dst, kind) (ibwatch_findings_active{severity="warning"}) > 0
+        expr: fault:ibwatch_verdicts:active{severity="warning"} > 0
         for: 5m
         labels:
           severity: warning
         annotations:
-          summary: '{{ $labels.kind }}{{ with $labels.src }} from {{ . }}{{ end }}{{ with $labels.dst }} to {{ . }}{{ end }}'
+          summary: *fault
           description: RDMA traffic has been losing time for five minutes. ibwatch's log has the evidence and what to try.
 
   - name: ibwatch-itself

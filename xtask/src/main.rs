@@ -38,7 +38,7 @@ enum Task {
     },
     /// Measure the cost, as root; not part of the tests
     Bench {
-        /// Which parts: probe, atomics, memory, veth, files, sparse, fabric, explain (by default these), and soak
+        /// Which parts: probe, atomics, memory, veth, files, sparse, fabric, explain (by default these), soak and polling
         parts: Vec<String>,
     },
     /// Fuzz the parsers and the analysis; not part of the tests
@@ -124,7 +124,17 @@ fn bench(sh: &Shell, parts: &[String]) -> Result<()> {
     setup::packages(sh, &["iproute2", "tcpdump", "time", "tshark"])?;
     let built = cargo::executables(cmd!(sh, "cargo bench --locked --package ibwatch --bench cost --no-run"))?;
     let bench = built.iter().find(|built| built.name == "cost").context("cargo built no benchmark")?;
-    Ok(sh.cmd(setup::sudo(sh)?.unwrap_or("env")).arg(&bench.path).args(parts).run()?)
+    let (in_guest, here): (Vec<_>, Vec<_>) = parts.iter().cloned().partition(|part| part == "polling");
+    if in_guest.is_empty() || !here.is_empty() {
+        sh.cmd(setup::sudo(sh)?.unwrap_or("env")).arg(&bench.path).args(here).run()?;
+    }
+    if !in_guest.is_empty() {
+        let words = &[vec![bench.path.to_string_lossy().into_owned()], in_guest].concat();
+        let job =
+            Job { words, folder: &sh.current_dir(), timeout: Duration::from_hours(1), interactive: false };
+        Guest::install(sh, Series::Linux6_12)?.run(&job)?;
+    }
+    Ok(())
 }
 
 fn test(sh: &Shell) -> Result<()> {

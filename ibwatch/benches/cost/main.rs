@@ -6,6 +6,7 @@
 mod explain;
 mod fabric;
 mod files;
+mod polling;
 mod probe;
 mod process;
 #[path = "../../tests/support/mod.rs"]
@@ -31,6 +32,9 @@ fn main() {
     }
     if wanted.iter().any(|part| part == "soak") {
         probe::soak();
+    }
+    if wanted.iter().any(|part| part == "polling") {
+        polling::queue_pairs();
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    io::{BufRead, BufReader, Write},
     net::{Ipv4Addr, TcpListener},
     process::{Command, Stdio},
 };
@@ -25,6 +26,19 @@ fn deployed(file: &str) -> String {
     format!("{}/../deploy/{file}", env!("CARGO_MANIFEST_DIR"))
 }
 
+/// Stands in for an instance on an RDMA NIC. The VM tests hold these series against a real one's.
+fn serve(metrics: &'static str) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            BufReader::new(&client).lines().map_while(Result::ok).find(String::is_empty);
+            let _ = write!(client, "HTTP/1.0 200 OK\r\nContent-Type: text/plain\r\n\r\n{metrics}");
+        }
+    });
+    address
+}
+
 struct Prometheus {
     _process: Process,
     url: String,
@@ -37,10 +51,11 @@ impl Prometheus {
         let targets = targets.map(
             |(instance, host)| json!({ "targets": [instance.address], "labels": { "rdma_address": host } }),
         );
+        let offloading = json!([{ "targets": [serve(include_str!("offloading_host.prom"))] }]);
         let configuration = json!({
             "global": { "scrape_interval": "1s", "evaluation_interval": "1s" },
             "rule_files": [deployed("prometheus/alerts.yml")],
-            "scrape_configs": [{ "job_name": "ibwatch", "static_configs": targets }],
+            "scrape_configs": [{ "job_name": "ibwatch", "static_configs": targets }, { "job_name": "offloading", "static_configs": offloading }],
         });
         let folder = TempDir::new().unwrap();
         fs::write(folder.path().join("prometheus.yml"), configuration.to_string()).unwrap();

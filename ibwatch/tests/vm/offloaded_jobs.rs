@@ -1,6 +1,6 @@
 //! A job of several ranks as a host sees it whose NIC keeps the frames. The ranks themselves tell the truth.
 
-use std::fs;
+use std::{collections::BTreeSet, fs};
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -31,6 +31,14 @@ fn troubles(output: &Output) -> Vec<String> {
 
 fn row(rows: &Value, wanted: impl Fn(&Value) -> bool) -> &Value {
     rows.as_array().unwrap().iter().find(|row| wanted(row)).unwrap_or_else(|| panic!("not among {rows}"))
+}
+
+/// Each series' name, followed by the names of its labels.
+fn families(scrape: &str) -> BTreeSet<Vec<String>> {
+    let names = |line: &str| {
+        line.split(['{', ',']).map(|part| part.split(['=', ' ']).next().unwrap().to_owned()).collect()
+    };
+    scrape.lines().map(names).collect()
 }
 
 fn packets(row: &Value) -> [u64; 2] {
@@ -70,6 +78,13 @@ fn an_older_job_has_its_peers_ranks_and_exact_packets_and_ends_in_silence() {
             .sum("ibwatch_host_peer_packets_total", &[("address", NODES[0].address), ("direction", "sent")]);
         ([of_rank, of_peers] == [Some(sent as f64); 2]).then_some(()).ok_or(metrics.text)
     });
+    let live = families(&Metrics::scrape(&address).text);
+    // Soft-RoCE counts no bytes, and nothing has failed.
+    let mocked = families(include_str!("../tools/offloading_host.prom"));
+    assert_eq!(
+        mocked.difference(&live).map(|family| &family[0]).collect::<Vec<_>>(),
+        ["ibwatch_completion_errors_total", "ibwatch_port_bytes_total"]
+    );
     // The last steps come too shortly before the end for a listing.
     let held = job.step(3);
     job.exit();
@@ -234,7 +249,7 @@ fn the_probes_attach_to_the_real_mlx5_module() {
     let doctor = run(&format!("{} doctor", env!("CARGO_BIN_EXE_ibwatch")));
     run("modprobe --remove mlx5_ib");
     assert!(
-        probes.lines().any(|probe| probe.contains("mlx5_core_qp_query") && probe.contains("[mlx5_ib]")),
+        probes.lines().any(|probe| probe.contains("mlx5_core_qp_query") && probe.contains(" mlx5_ib ")),
         "{probes}"
     );
     assert!(!output.stderr.concat().contains("the host will not tell"), "{:?}", output.stderr);
