@@ -39,23 +39,38 @@ fn serve(metrics: &'static str) -> String {
     address
 }
 
-struct Prometheus {
+pub struct Prometheus {
     _process: Process,
-    url: String,
+    pub url: String,
     _folder: TempDir,
 }
 
 impl Prometheus {
     /// Each target comes with the RDMA address of its host.
     fn start(targets: [(&Instance, &str); 2]) -> Self {
-        let targets = targets.map(
-            |(instance, host)| json!({ "targets": [instance.address], "labels": { "rdma_address": host } }),
-        );
         let offloading = json!([{ "targets": [serve(include_str!("offloading_host.prom"))] }]);
+        Self::run(&json!([
+            Self::job("ibwatch", &targets),
+            { "job_name": "offloading", "static_configs": offloading },
+        ]))
+    }
+
+    pub fn scraping(job: &str, targets: &[(&Instance, &str)]) -> Self {
+        Self::run(&json!([Self::job(job, targets)]))
+    }
+
+    fn job(name: &str, targets: &[(&Instance, &str)]) -> Value {
+        let target = |(instance, host): &(&Instance, &str)| {
+            json!({ "targets": [instance.address], "labels": { "rdma_address": host } })
+        };
+        json!({ "job_name": name, "static_configs": targets.iter().map(target).collect::<Vec<_>>() })
+    }
+
+    fn run(jobs: &Value) -> Self {
         let configuration = json!({
             "global": { "scrape_interval": "1s", "evaluation_interval": "1s" },
             "rule_files": [deployed("prometheus/alerts.yml")],
-            "scrape_configs": [{ "job_name": "ibwatch", "static_configs": targets }, { "job_name": "offloading", "static_configs": offloading }],
+            "scrape_configs": jobs,
         });
         let folder = TempDir::new().unwrap();
         fs::write(folder.path().join("prometheus.yml"), configuration.to_string()).unwrap();
@@ -84,7 +99,7 @@ impl Prometheus {
         series.iter().map(|series| series["value"][1].as_str().unwrap().parse().unwrap()).collect()
     }
 
-    fn wait_for(&self, query: &str, expected: f64) {
+    pub fn wait_for(&self, query: &str, expected: f64) {
         eventually(&format!("{query} is {expected}"), || (self.values(query) == [expected]).then_some(()));
     }
 }

@@ -1,6 +1,7 @@
 //! ibwatch against other programs: tshark, editcap, Prometheus, systemd and tmux.
 
 mod conversions;
+mod explain;
 mod fleet;
 mod management;
 mod public;
