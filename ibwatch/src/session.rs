@@ -136,7 +136,7 @@ impl Session {
             metrics.advance(now.steady, &booked, &present.findings);
             metrics.add_traffic(&booked);
             if let Some(share) = self.share.as_mut().filter(|_| tick.is_some()) {
-                self.controls.share(share.tick(&present, &present.digests));
+                self.controls.share(share.tick(&present));
             }
             self.controls.publish(metrics.exposition(&present));
         }

@@ -89,7 +89,12 @@ fn warn(records: &[Record]) -> Result<()> {
 
 /// The names of `--names` are there first, and so prevail.
 fn learn_names(names: &mut Names, records: &[Record]) {
-    for SourceReport { host_name, addresses, .. } in records.iter().map(|record| &record.report) {
+    for SourceReport { host_name, addresses, ranks, job, .. } in records.iter().map(|record| &record.report) {
+        if let Some(ranks) = explain::ranks(ranks, job.as_deref()) {
+            for &address in addresses {
+                names.add_rank(address, &ranks);
+            }
+        }
         // A URL may hold an address in place of a name.
         if let Some(name) =
             host_name.as_ref().filter(|name| name.parse::<Address>().is_err() && *name != "localhost")

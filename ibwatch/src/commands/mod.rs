@@ -110,7 +110,7 @@ fn session(
         let all = EventType::value_variants().iter().copied();
         all.filter(|&event| output == Output::Json || event != EventType::Atomic).collect()
     });
-    // The metrics and the recorder need their events whether or not those are printed.
+    // The metrics, `--share` and the recorder need their events whether or not those are printed.
     let needed = events
         .iter()
         .copied()

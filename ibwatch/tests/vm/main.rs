@@ -7,6 +7,7 @@ mod applications;
 mod atomics;
 mod cluster;
 mod connections;
+mod explain;
 mod fabric;
 mod faults;
 mod host;

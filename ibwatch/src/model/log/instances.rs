@@ -1,13 +1,17 @@
 //! What an instance says of itself, and what `explain` says of several. Field names are JSON keys.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use ibwatch_common::wire::Address;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::WordedFinding;
-use crate::model::{Timestamp, fabric::HostFigures, host::PortFigures};
+use crate::model::{
+    Timestamp,
+    fabric::HostFigures,
+    host::{OwnerChange, PortFigures},
+};
 
 /// The host on which ibwatch runs.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -45,6 +49,12 @@ pub struct SourceReport {
     pub problem: Option<String>,
     pub host_name: Option<String>,
     pub addresses: Vec<Address>,
+    /// Of the job that it saw last.
+    pub ranks: BTreeSet<u32>,
+    pub job: Option<String>,
+    /// What became of the owners of its QPs, on its own clock.
+    #[serde(skip)]
+    pub owners: VecDeque<(Timestamp, OwnerChange)>,
     /// The span of what was read, on its own clock.
     pub first_seen: Option<Timestamp>,
     pub last_seen: Option<Timestamp>,

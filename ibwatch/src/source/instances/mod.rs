@@ -2,6 +2,7 @@
 
 mod http;
 mod lines;
+mod offloaded;
 mod prometheus;
 mod record;
 mod released;

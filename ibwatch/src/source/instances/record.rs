@@ -5,11 +5,12 @@ use std::{borrow::Cow, collections::VecDeque, ops::RangeInclusive};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::released;
+use super::{offloaded, released};
 use crate::model::{
     Timestamp,
     fabric::{Digest, History},
     finding::Finding,
+    host::{Owner, OwnerChange, PeerActivity},
     log::{Instance, SourceReport, SourceState},
     names::printable,
 };
@@ -17,6 +18,8 @@ use crate::model::{
 /// Among all sources: how many rows of digests are kept, and how many lines of findings.
 const ROW_LIMIT: usize = 1 << 21;
 const FINDING_LIMIT: usize = 1 << 18;
+/// For each source, how many changes of owners are kept for the time line.
+const OWNER_LIMIT: usize = 32;
 
 /// What each source may keep.
 pub struct Quota {
@@ -51,9 +54,18 @@ struct Keys<'a> {
     peers: Option<&'a RawValue>,
     #[serde(default, borrow)]
     findings: Vec<&'a RawValue>,
+    #[serde(default)]
+    host_peers: Vec<PeerActivity>,
+    #[serde(default)]
+    processes: Vec<Process>,
     /// Of `/summary`: earlier lines.
     #[serde(default, borrow)]
     history: Vec<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Process {
+    owner: Owner,
 }
 
 /// The latest digests, up to a number of rows.
@@ -86,8 +98,9 @@ pub struct Builder<'a> {
     report: SourceReport,
     notes: Vec<String>,
     digests: Digests,
-    /// Until it has shown a digest, they are made of its intervals.
-    has_digests: bool,
+    /// Made of its intervals, until it has shown a digest of its own.
+    substitutes: Option<Digests>,
+    host_peers: offloaded::Peers,
     findings: VecDeque<(Timestamp, Finding)>,
     unknown_findings: u64,
     dropped_findings: u64,
@@ -100,7 +113,8 @@ impl<'a> Builder<'a> {
             report: SourceReport { source: printable(source), ..SourceReport::default() },
             notes: Vec::new(),
             digests: Digests::default(),
-            has_digests: false,
+            substitutes: Some(Digests::default()),
+            host_peers: offloaded::Peers::default(),
             findings: VecDeque::new(),
             unknown_findings: 0,
             dropped_findings: 0,
@@ -127,21 +141,36 @@ impl<'a> Builder<'a> {
             self.report.first_seen = Some(self.report.first_seen.map_or(start, |first| first.min(start)));
             self.report.last_seen = self.report.last_seen.max(Some(time.min(*window.end())));
         }
-        if !keys.digests.is_empty() && !std::mem::replace(&mut self.has_digests, true) {
-            self.digests = Digests::default();
-        }
         for digest in keys.digests {
+            self.substitutes = None;
+            self.host_peers.note_frames(&digest);
             self.digests.push(digest, self.quota);
         }
+        self.digests.push(self.host_peers.digest(time, keys.host_peers), self.quota);
+        for process in keys.processes.iter().filter(|_| window.contains(&time)) {
+            offloaded::add_rank(&mut self.report, &process.owner);
+        }
         match (&*keys.r#type, keys.peers) {
-            ("interval", Some(peers)) if !self.has_digests => {
-                self.digests.push(released::digest(time, peers)?, self.quota);
+            ("interval", Some(peers)) if let Some(substitutes) = &mut self.substitutes => {
+                substitutes.push(released::digest(time, peers)?, self.quota);
             }
+            ("owner", _) => self.add_owner(time, serde_json::from_str(line)?),
             ("finding", _) => self.add_finding(time, line),
             ("summary", _) => keys.findings.iter().for_each(|finding| self.add_finding(time, finding.get())),
             _ => {}
         }
         Ok(())
+    }
+
+    fn add_owner(&mut self, time: Timestamp, change: OwnerChange) {
+        if self.quota.window.contains(&time) {
+            self.digests.push(offloaded::facts(time, &change), self.quota);
+            offloaded::add_rank(&mut self.report, &change.owner);
+            if self.report.owners.len() == OWNER_LIMIT {
+                self.report.owners.pop_front();
+            }
+            self.report.owners.push_back((time, change));
+        }
     }
 
     fn add_finding(&mut self, time: Timestamp, text: &str) {
@@ -180,8 +209,8 @@ impl<'a> Builder<'a> {
             let findings = crate::units::count(self.unknown_findings, "finding");
             self.note(&format!("{findings} damaged, or of a later release of ibwatch"));
         }
-        let is_cut = self.digests.is_cut || self.dropped_findings != 0;
-        if is_cut {
+        let substitutes = self.substitutes.take().unwrap_or_default();
+        if self.digests.is_cut || substitutes.is_cut || self.dropped_findings != 0 {
             self.note("there is no room for its start, which --until would reach");
         }
         if !self.notes.is_empty() {
@@ -189,6 +218,7 @@ impl<'a> Builder<'a> {
             self.report.problem = Some(self.notes.join("; ") + "; the rest is used");
         }
         let (mut digests, mut findings) = (Vec::from(self.digests.kept), Vec::from(self.findings));
+        digests.extend(substitutes.kept);
         digests.sort_by_key(|digest| digest.time);
         findings.sort_by_key(|&(time, _)| time);
         Record { report: self.report, history: History { digests, findings, end } }

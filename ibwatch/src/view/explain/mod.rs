@@ -3,7 +3,7 @@
 mod text;
 mod timeline;
 
-use std::io;
+use std::{collections::BTreeSet, io};
 
 pub use text::write as write_text;
 
@@ -30,6 +30,18 @@ impl Report {
 
 fn aligned(time: Timestamp, source: &SourceReport) -> Timestamp {
     Timestamp(time.0.saturating_add_signed(source.clock_offset_ns))
+}
+
+/// Such as "rank 2" or "ranks 16 to 23 of job 77".
+pub fn ranks(ranks: &BTreeSet<u32>, job: Option<&str>) -> Option<String> {
+    let (first, last) = (ranks.first()?, ranks.last()?);
+    let ranks = match ranks.len() {
+        1 => format!("rank {first}"),
+        2 => format!("ranks {first} and {last}"),
+        number if (last - first) as usize + 1 == number => format!("ranks {first} to {last}"),
+        number => format!("{number} ranks from {first} to {last}"),
+    };
+    Some(job.map_or(ranks.clone(), |job| format!("{ranks} of job {job}")))
 }
 
 pub fn write_json(out: &mut Vec<u8>, report: Report) -> io::Result<()> {

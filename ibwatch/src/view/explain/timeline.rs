@@ -7,15 +7,21 @@ use std::{
 
 use super::{Report, aligned};
 use crate::{
-    model::{Timestamp, finding::Finding, time::SECOND},
+    model::{
+        Timestamp,
+        finding::{Finding, Kind},
+        names::printable,
+        time::SECOND,
+    },
     units::count,
     view::{Detail, verdicts::Group, wording},
 };
 
-/// Without `--all`: how many lines there are, and how many of them may be about logs that end.
+/// Without `--all`: how many lines there are, and how many of them may be about processes and about logs that end.
 const LINE_LIMIT: usize = 12;
+const OWNER_LIMIT: usize = 4;
 const ENDING_LIMIT: usize = 3;
-/// A log that ends this long before the last one is worth a line.
+/// A log that ends this long before the last one is worth a line, and so is a process that ends this long before a verdict.
 const EARLY: u64 = 10 * SECOND;
 
 pub fn write(out: &mut Vec<u8>, report: &Report, verdicts: &[Group<'_>], detail: Detail) -> io::Result<()> {
@@ -23,6 +29,7 @@ pub fn write(out: &mut Vec<u8>, report: &Report, verdicts: &[Group<'_>], detail:
         return Ok(());
     }
     let mut lines: Vec<_> = verdicts.iter().flat_map(|group| of_verdict(report, group)).collect();
+    lines.extend(owners(report, verdicts).into_iter().take(detail.limit(OWNER_LIMIT)));
     lines.extend(endings(report).into_iter().take(detail.limit(ENDING_LIMIT)));
     lines.sort_by_key(|&(time, _)| time);
     // The cause is among the first.
@@ -53,7 +60,9 @@ fn of_verdict(report: &Report, group: &Group<'_>) -> Vec<(Timestamp, String)> {
     );
 
     let mut kinds = BTreeMap::<_, Vec<_>>::new();
-    for &finding in &group.explained {
+    // The owners have lines of their own.
+    let is_of_owner = |finding: &Finding| matches!(finding.kind(), Kind::OwnerKilled | Kind::OwnerStopped);
+    for &finding in group.explained.iter().filter(|finding| !is_of_owner(finding)) {
         kinds.entry(finding.kind()).or_default().extend(began(finding).map(|time| (time, finding)));
     }
     for (kind, findings) in kinds {
@@ -75,6 +84,22 @@ fn subject(finding: &Finding) -> String {
         ([end], _) => format!(" on {}", end.address),
         _ => String::new(),
     })
+}
+
+/// What became of processes since shortly before the first verdict began.
+fn owners(report: &Report, verdicts: &[Group<'_>]) -> Vec<(Timestamp, String)> {
+    let began = verdicts.iter().filter_map(|group| group.lead.first_seen).min().unwrap_or_default();
+    let mut lines = Vec::new();
+    for source in &report.sources {
+        for (time, change) in &source.owners {
+            let host =
+                change.addresses.first().map_or(source.source.clone(), |&address| wording::host(address));
+            lines.push((aligned(*time, source), printable(&format!("on {host}, {change}"))));
+        }
+    }
+    lines.retain(|(time, _)| time.0.saturating_add(EARLY) >= began.0);
+    lines.sort_by_key(|&(time, _)| time);
+    lines
 }
 
 /// A host that dies takes its log with it.

@@ -7,6 +7,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+use ibwatch_common::wire::Address;
 use serde::Serialize;
 use serde_json::{Value, value::RawValue};
 
@@ -14,6 +15,7 @@ use crate::model::{
     Event, EventKind, Snapshot, Timestamp,
     fabric::Digest,
     finding::Finding,
+    host::{PeerActivity, ProcessActivity},
     log::{Instance, SCHEMA, Timed},
 };
 
@@ -21,6 +23,7 @@ use crate::model::{
 const TICKS_LIMIT: usize = 2 << 20;
 const EVENTS_LIMIT: usize = 1 << 20;
 const FINDINGS_LIMIT: usize = 768 << 10;
+const PROCESS_LIMIT: usize = 128;
 
 /// The latest lines that fit.
 #[derive(Clone, Default)]
@@ -55,12 +58,24 @@ pub struct Share {
     instance: Option<Instance>,
     ticks: Lines,
     events: Lines,
+    /// Those of this host's peers at the last tick. Only what has moved since is told again.
+    counts: foldhash::HashSet<Counts>,
+    /// The latest that had ranks. They may have ended long before anyone asks.
+    processes: Arc<[ProcessActivity]>,
+}
+
+type Counts = (Option<Address>, Address, [Option<u64>; 2]);
+
+fn counts(peer: &PeerActivity) -> Counts {
+    (peer.address, peer.peer, [peer.activity.sent_packets, peer.activity.received_packets])
 }
 
 #[derive(Serialize)]
 struct Tick<'a> {
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     digests: &'a [Digest],
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    host_peers: Vec<&'a PeerActivity>,
 }
 
 impl Share {
@@ -69,22 +84,34 @@ impl Share {
     }
 
     pub fn event(&mut self, Event { at, kind }: &Event) {
-        if let EventKind::Finding(finding) = kind
-            && let Some(finding) = redaction::finding(finding)
-        {
-            self.events.push("finding", at.timestamp(), finding, EVENTS_LIMIT);
+        match kind {
+            EventKind::Finding(finding) if let Some(finding) = redaction::finding(finding) => {
+                self.events.push("finding", at.timestamp(), finding, EVENTS_LIMIT);
+            }
+            EventKind::Owner(change) => self.events.push("owner", at.timestamp(), change, EVENTS_LIMIT),
+            _ => {}
         }
     }
 
-    /// Call it after each tick, with the status and what the tick has added.
-    pub fn tick(&mut self, status: &Snapshot, digests: &[Digest]) -> Summary {
-        if digests.iter().any(|digest| digest.rows() != 0) {
-            self.ticks.push("interval", status.at, Tick { digests }, TICKS_LIMIT);
+    /// Call it after each tick.
+    pub fn tick(&mut self, status: &Snapshot) -> Summary {
+        let (host, digests) = (&status.host, &status.digests[..]);
+        let host_peers = host.peers.iter().filter(|peer| !self.counts.contains(&counts(peer))).collect();
+        let tick = Tick { digests, host_peers };
+        if !tick.host_peers.is_empty() || digests.iter().any(|digest| digest.rows() != 0) {
+            self.ticks.push("interval", status.at, tick, TICKS_LIMIT);
+        }
+        self.counts = host.peers.iter().map(counts).collect();
+        let mut ranks =
+            host.processes.iter().filter(|process| process.owner.placement.rank.is_some()).peekable();
+        if ranks.peek().is_some() {
+            self.processes = ranks.take(PROCESS_LIMIT).cloned().collect();
         }
         Summary {
             time: status.at,
             instance: self.instance.as_ref().map(|instance| instance.with_ports(&status.host.ports)),
             history: self.ticks.kept.iter().chain(&self.events.kept).cloned().collect(),
+            processes: self.processes.clone(),
             findings: status.findings.clone(),
             text: OnceLock::new(),
         }
@@ -97,6 +124,7 @@ pub struct Summary {
     time: Timestamp,
     instance: Option<Instance>,
     history: Vec<Arc<RawValue>>,
+    processes: Arc<[ProcessActivity]>,
     findings: Vec<Finding>,
     text: OnceLock<String>,
 }
@@ -109,6 +137,7 @@ impl Summary {
             time: Timestamp,
             schema: u32,
             instance: Option<&'a Instance>,
+            processes: &'a [ProcessActivity],
             findings: Vec<Value>,
             history: Vec<&'a RawValue>,
         }
@@ -122,6 +151,7 @@ impl Summary {
                 time: self.time,
                 schema: SCHEMA,
                 instance: self.instance.as_ref(),
+                processes: &self.processes,
                 findings: findings.collect(),
                 history: self.history.iter().map(|line| &**line).collect(),
             };

@@ -1,0 +1,95 @@
+//! `explain` over four instances that see no frames, each on the device of one rank.
+
+use std::fs;
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::{
+    applications::unused_port,
+    cluster::{Cluster, NODES},
+    ranks::Job,
+    shell::eventually,
+    watcher::{Output, PATIENCE, Watcher},
+};
+
+/// How many intervals with traffic each instance sees before the fault.
+const BUSY_INTERVALS: usize = 4;
+
+fn explain(sources: &[String], format: &str) -> Output {
+    let args = ["explain", "--output", format].into_iter().chain(sources.iter().map(String::as_str));
+    let (status, output) = Watcher::spawn(&[], &args.collect::<Vec<_>>()).wait();
+    assert!(status.success() && output.stderr.is_empty(), "{status}: {:?}", output.stderr);
+    output
+}
+
+fn verdicts(sources: &[String]) -> Value {
+    let summary = explain(sources, "json").summary();
+    let findings = summary["findings"].as_array().unwrap().iter();
+    let verdicts = findings.filter(|finding| finding["severity"] != "note" && finding["explained_by"].is_null());
+    verdicts.map(|verdict| json!([verdict["kind"], verdict["culprits"]])).collect()
+}
+
+/// Runs a job until `end` has ended it. The URLs and then the logs must give `expected`. Returns the text.
+fn watch_a_job(cluster: &Cluster, flags: &str, end: impl FnOnce(Job) -> Option<Job>, expected: &Value) -> String {
+    let urls = NODES.each_ref().map(|_| format!("127.0.0.1:{}", unused_port()));
+    let watch = |node: usize| NODES[node].watch_without_frames(&["--inspect", "--share", "--listen", &urls[node]]);
+    let mut watchers = [0, 1, 2, 3].map(watch);
+    let job = Job::start_with(&cluster.nodes, flags, |rank, command| {
+        command.env("RANK", rank.to_string()).env("SLURM_JOB_ID", "4711");
+    });
+    job.run();
+    let rate = |line: &Value| line["host_peers"][0]["sent_packets_per_second"].as_f64().unwrap_or(0.0);
+    for watcher in &mut watchers {
+        (0..BUSY_INTERVALS).for_each(|_| _ = watcher.wait_for_match(PATIENCE, |line| rate(line) > 0.0));
+    }
+    let _job = end(job);
+    // Long enough for the other ranks to give up, and for whatever that raises.
+    for watcher in &mut watchers {
+        (0..8).for_each(|_| _ = watcher.wait_for_match(PATIENCE, |line| line["type"] == "interval" && rate(line) == 0.0));
+    }
+    eventually(|| {
+        let found = verdicts(&urls);
+        (found == *expected).then_some(()).ok_or_else(|| format!("{found}\n{}", explain(&urls, "text").stdout.join("\n")))
+    });
+
+    let save = |(index, watcher): (usize, Watcher)| {
+        let (path, output) = (format!("/run/node{index}.jsonl"), watcher.stop());
+        assert_eq!(output.summary()["rdma_frames"], 0);
+        fs::write(&path, output.stdout.join("\n")).unwrap();
+        path
+    };
+    let logs: Vec<_> = watchers.into_iter().enumerate().map(save).collect();
+    let text = explain(&logs, "text").stdout.join("\n");
+    assert_eq!(verdicts(&logs), *expected, "{text}");
+    text
+}
+
+#[test]
+#[ignore = "needs the VM"]
+fn explain_names_a_rank_that_was_killed_and_one_that_was_stopped() {
+    let cluster = Cluster::of(4);
+    let host_name = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    for (rank, signal, flags, kind, told) in [
+        // Its neighbours give up and exit, and then theirs.
+        (2, Signal::KILL, "-t 17 -r 3 -x", "host_down", "was killed by SIGKILL"),
+        (1, Signal::STOP, "", "host_stalled", "is stopped"),
+    ] {
+        let fault = |job: Job| {
+            job.ranks[rank].signal(signal);
+            Some(job)
+        };
+        let address = NODES[rank].address;
+        let text = watch_a_job(&cluster, flags, fault, &json!([[kind, [address]]]));
+        let culprit = format!("Culprit   {host_name} ({address}, rank {rank} of job 4711)");
+        assert!(text.contains(&culprit) && text.contains(told), "{text}");
+        println!("{text}");
+    }
+
+    let end_well = |mut job: Job| {
+        job.hold();
+        job.exit();
+        None
+    };
+    watch_a_job(&cluster, "", end_well, &json!([]));
+}
