@@ -103,16 +103,17 @@ impl Session {
         {
             return Err(error);
         }
-        if let Some(last) = self.close_interval(scope, intervals.close(Boundary::Due, now, frames))
-            && !last.overall.is_empty()
-            && last.elapsed != 0
-        {
-            self.view.interval(&last);
+        let mut unlogged = Vec::new();
+        match self.close_interval(scope, intervals.close(Boundary::Due, now, frames)) {
+            Some(last) if !last.overall.is_empty() && last.elapsed != 0 => self.view.interval(&last),
+            Some(last) => unlogged = last.digests,
+            None => {}
         }
         if let Some(recorder) = &mut self.recorder {
             recorder.finish();
         }
-        let summary = without(&self.muted, self.analysis.summary(now));
+        let mut summary = without(&self.muted, self.analysis.summary(now));
+        summary.digests.splice(..0, unlogged);
         self.view.summary(&summary)?;
         failure.map_or(Ok(summary), Err)
     }

@@ -12,8 +12,8 @@ pub use counters::{Counter, Counters, Trouble};
 pub(crate) use flow::mix;
 pub use flow::{FLOW_SLOTS, FlowKey, Protocol, Transport, tag};
 pub use record::{
-    FpduRecord, HEADERS_RECORD_LIMIT, Head, HeadersRecord, MadRecord, MpaRecord, Record, Ring, Sent,
-    TransportRecord,
+    FpduRecord, HEADERS_RECORD_LIMIT, Head, HeadersRecord, MadRecord, MpaRecord, PauseRecord, Record, Ring,
+    Sent, TransportRecord,
 };
 pub use settings::{INTERFACE_LIMIT, PEER_LIMIT, Prefix, Settings};
 pub use shared::Shared;

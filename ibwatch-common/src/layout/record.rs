@@ -7,6 +7,7 @@ use crate::wire::{
     Link, Psn,
     iwarp::{HEADERS_LIMIT, MPA_PRIVATE_DATA_LIMIT, Mpa},
     mad::MAD_SIZE,
+    network::MacControl,
 };
 
 /// Two rings, so that a flood of atomics cannot crowd out a reject.
@@ -77,7 +78,8 @@ pub struct TransportRecord {
     pub syndrome: u8,
     pub flags: u16,
     pub partition_key: u16,
-    pub padding: [u16; 3],
+    /// Zeros where the frame has no Ethernet header.
+    pub source_mac: [u8; 6],
 }
 
 impl TransportRecord {
@@ -100,6 +102,29 @@ impl TransportRecord {
     #[inline(always)]
     pub fn has(&self, flag: u16) -> bool {
         self.flags & flag != 0
+    }
+}
+
+/// A pause or PFC frame. Its head has only a time.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct PauseRecord {
+    pub head: Head,
+    pub source_mac: [u8; 6],
+    pub(crate) opcode: u16,
+    pub(crate) argument: u64,
+    /// PFC's time for each priority, as on the wire.
+    pub(crate) times: [u8; 16],
+}
+
+impl PauseRecord {
+    /// Each priority that the frame addresses, or None for the whole link, and its pause time.
+    pub fn quanta(&self) -> impl Iterator<Item = (Option<u8>, u16)> {
+        let is_pfc = self.opcode == MacControl::PRIORITY_PAUSE;
+        let times = (0..8).zip(self.times.as_chunks().0);
+        let enabled = times.filter(move |(priority, _)| is_pfc && self.argument >> priority & 1 == 1);
+        let whole_link = (!is_pfc).then_some((None, self.argument as u16));
+        enabled.map(|(priority, &time)| (Some(priority), u16::from_be_bytes(time))).chain(whole_link)
     }
 }
 
@@ -231,4 +256,5 @@ records! {
     Mpa(MpaRecord) = 3,
     Fpdu(FpduRecord) = 4,
     Headers(HeadersRecord) = 5,
+    Pause(PauseRecord) = 6,
 }

@@ -94,7 +94,7 @@ impl Builder {
             Pattern::Storage { servers, .. } if rank < servers => 0,
             Pattern::Storage { idle, .. } if rank + idle >= ranks => 1,
             Pattern::Storage { idle, leaving, .. } if rank + idle + leaving >= ranks => {
-                self.rng.u64(1..=job.steps)
+                self.rng.u64(1..job.steps.max(2))
             }
             _ => job.steps,
         };

@@ -5,7 +5,7 @@ use super::{
     env::{Env, Flows},
 };
 use crate::{
-    layout::{Protocol, Transport},
+    layout::{Head, PauseRecord, Protocol, Ring, Transport},
     wire::{
         Frame, Header, Link,
         network::{
@@ -133,6 +133,16 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         Some(self.found(Protocol::InfiniBand, at + headers, length))
     }
 
+    /// Zeros where the innermost frame has no Ethernet header.
+    #[inline(always)]
+    pub(super) fn source_mac(&self) -> [u8; 6] {
+        let offsets = &self.scratch.offsets;
+        if offsets.link != Link::ETHERNET {
+            return [0; 6];
+        }
+        self.frame.bytes(offsets.link_at + 6).unwrap_or_default()
+    }
+
     #[inline(always)]
     fn pause(&mut self, at: u32) -> Option<Found> {
         let control = MacControl::read(self.frame, at)?;
@@ -143,6 +153,12 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             _ => return None,
         }
         totals.pause_frames += 1;
+        let (source_mac, times) = (self.source_mac(), self.frame.bytes(at + MacControl::SIZE));
+        self.scratch.record.head = Head::default();
+        self.send(Ring::Timing, |record: &mut PauseRecord, _| {
+            (record.source_mac, record.times) = (source_mac, times.unwrap_or_default());
+            (record.opcode, record.argument) = (control.opcode, control.argument.into());
+        });
         Some(Found::Nothing)
     }
 

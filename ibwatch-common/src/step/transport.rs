@@ -280,6 +280,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             Ring::Timing
         };
         self.keep_headers(true);
+        self.scratch.record.source_mac = self.source_mac();
         self.send(ring, |record: &mut TransportRecord, scratch| *record = scratch.record)
     }
 

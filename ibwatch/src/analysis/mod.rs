@@ -2,7 +2,7 @@
 //! probe, a file and a test all take the same path.
 //!
 //! This file only wires the parts together. Each uses those before it: [`flows`]; the transports
-//! [`roce`], [`iwarp`] and [`management`], and the [`host`]; [`totals`]; [`findings`].
+//! [`roce`], [`iwarp`] and [`management`], and the [`host`]; [`totals`]; [`findings`]; [`fabric`].
 
 pub mod fabric;
 mod findings;
@@ -14,6 +14,7 @@ mod outbox;
 mod roce;
 mod totals;
 
+use fabric::Fabric;
 use findings::{Findings, RuleContext};
 use flows::{Emission, FlowId, Flows};
 use host::Host;
@@ -26,7 +27,7 @@ use totals::Totals;
 
 use crate::model::{
     End, Event, EventKind, EventType, Input, Limit, Moment, Overflow, PeerTotals, QpFilter, Scope, Snapshot,
-    SourceStats, Span, time::SECOND,
+    SourceStats, Span, fabric::Digest, time::SECOND,
 };
 
 /// Timers and rules run this often, whatever the views ask for.
@@ -62,6 +63,7 @@ pub struct Analysis {
     host: Host,
     totals: Totals,
     findings: Findings,
+    fabric: Fabric,
     outbox: Outbox,
     source: SourceStats,
     rejects: u64,
@@ -82,6 +84,7 @@ impl Analysis {
             host: Host::new(options.watches_host),
             totals: Totals::new(),
             findings: Findings::new(),
+            fabric: Fabric::new(),
             outbox: Outbox::default(),
             source: SourceStats::default(),
             rejects: 0,
@@ -136,11 +139,12 @@ impl Analysis {
         self.iwarp.tick(&self.flows, &mut self.emissions);
         let booked = self.book(now);
 
+        let booked_in_tick = std::mem::take(&mut self.booked_in_tick);
         self.findings.tick(&RuleContext {
             now,
             is_last,
             quiet: if let Outlook::Quiet(time) = outlook { time } else { 0 },
-            booked: &std::mem::take(&mut self.booked_in_tick),
+            booked: &booked_in_tick,
             active: &active,
             flows: &self.flows,
             totals: &self.totals,
@@ -148,7 +152,9 @@ impl Analysis {
             source: &self.source,
             qps: &self.options.qps,
         });
-        self.publish_findings();
+        let digest = self.totals.digests.end_tick(&booked_in_tick, now);
+        self.judge_across_hosts(&digest, now, is_last);
+        self.totals.digests.keep(digest);
         self.host.end_tick(now);
         self.totals.hot_addresses.end_tick();
         self.expire_flows(now);
@@ -180,7 +186,8 @@ impl Analysis {
 
     /// The figures since the last call. `elapsed` is how long ago that was.
     pub fn close_interval(&mut self, scope: Scope, now: Moment, elapsed: u64) -> Snapshot {
-        let snapshot = self.snapshot(scope, now, elapsed);
+        let snapshot =
+            Snapshot { digests: self.totals.digests.take_waiting(), ..self.snapshot(scope, now, elapsed) };
         self.totals.close_interval();
         self.host.close_interval();
         snapshot
@@ -193,12 +200,17 @@ impl Analysis {
     /// The figures of the whole run.
     pub fn summary(&mut self, now: Moment) -> Snapshot {
         self.totals.close_interval();
-        self.snapshot(Scope::Run, now, self.source.duration)
+        let digests = self.totals.digests.take_waiting();
+        Snapshot { digests, ..self.snapshot(Scope::Run, now, self.source.duration) }
     }
 
     fn record(&mut self, record: Record<'_>, at: Moment) {
         match record {
-            Record::Transport(record) => self.roce.record(&mut self.flows, record, at, &mut self.emissions),
+            Record::Transport(record) => {
+                self.totals.digests.pauses.note_frame(record, at);
+                self.roce.record(&mut self.flows, record, at, &mut self.emissions);
+            }
+            Record::Pause(record) => self.totals.digests.pauses.add(record, at),
             Record::Fpdu(record) => self.iwarp.fpdu(&mut self.flows, record, at, &mut self.emissions),
             Record::Mad(record) => self.management.datagram(record, at, &mut self.outcomes),
             Record::Mpa(record) => {
@@ -237,6 +249,7 @@ impl Analysis {
         for emission in emissions.drain(..) {
             match emission {
                 Emission::Completed { flow, .. }
+                | Emission::Requested { flow, .. }
                 | Emission::Atomic { flow, .. }
                 | Emission::Retrying(flow, Some(_))
                 | Emission::PsnReused(flow, _)
@@ -249,7 +262,17 @@ impl Analysis {
                     self.give_out(Event { at, kind: EventKind::Atomic(atomic) });
                 }
                 Emission::Stalled(flow, stall) => self.totals.add_stall(flow, &stall),
-                Emission::Recovered { flow, cause, span } => self.totals.add_loss(flow, cause, span),
+                Emission::Requested { flow, at, dscp, is_sampled } => {
+                    self.totals.digests.add_request(self.flows.key(flow), at, dscp, is_sampled);
+                }
+                Emission::Recovered { flow, cause, span, unanswered_resends } => {
+                    self.totals.add_loss(flow, cause, span);
+                    if let Some(resends) =
+                        unanswered_resends.filter(|_| self.flows.is_selected(flow, &self.options.qps))
+                    {
+                        self.totals.digests.add_silence(self.flows.key(flow), span, resends);
+                    }
+                }
                 Emission::Retrying(flow, retries) => self.findings.note_retries(&self.flows, flow, retries),
                 Emission::Working { flow, opened, payload } => {
                     self.totals.note_payload(flow, payload);
@@ -312,6 +335,22 @@ impl Analysis {
     }
 
     fn publish_findings(&mut self) {
+        for event in self.findings.take_changes() {
+            if let EventKind::Finding(finding) = &event.kind {
+                self.fabric.observe(finding, event.at.timestamp());
+            }
+            self.give_out(event);
+        }
+    }
+
+    /// A finding that this tick has raised goes out after its verdict, and already explained.
+    fn judge_across_hosts(&mut self, digest: &Digest, now: Moment, is_last: bool) {
+        self.findings.changes().for_each(|finding| self.fabric.observe(finding, digest.time));
+        let judgement = self.fabric.tick(digest, is_last, &mut || self.findings.take_id());
+        self.findings.explain(now, &judgement.explained);
+        for verdict in judgement.verdicts {
+            self.give_out(Event { at: now, kind: EventKind::Finding(Box::new(verdict)) });
+        }
         self.findings.take_changes().into_iter().for_each(|event| self.give_out(event));
     }
 
@@ -361,10 +400,14 @@ impl Analysis {
             connections,
             unpaired,
             hot_addresses: totals.hot_addresses.rows(scope),
-            findings: self.findings.list(scope),
-            digests: Vec::new(),
-            hosts: Vec::new(),
+            findings: self.findings.list(scope, self.fabric.verdicts()),
             host: self.host.snapshot(host::Cover { scope, now, elapsed }, qps),
+            digests: Vec::new(),
+            hosts: if matches!(scope, Scope::Present | Scope::Run) {
+                self.fabric.hosts()
+            } else {
+                Vec::new()
+            },
             source: self.source,
             rdma_frames: totals.overall.packets(),
             rejects: self.rejects + self.source.totals.lost_rejects,
@@ -384,6 +427,7 @@ impl Analysis {
             .chain(self.host.turned_away())
             .chain(self.totals.turned_away())
             .chain(self.findings.turned_away())
+            .chain(self.fabric.turned_away())
             .collect()
     }
 }

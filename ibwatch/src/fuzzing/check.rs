@@ -68,6 +68,7 @@ impl Observer {
             Input::Record(Record::Mpa(record), _) => bytemuck::bytes_of(record),
             Input::Record(Record::Fpdu(record), _) => bytemuck::bytes_of(record),
             Input::Record(Record::Headers(record), _) => bytemuck::bytes_of(record),
+            Input::Record(Record::Pause(record), _) => bytemuck::bytes_of(record),
             _ => &[],
         });
         self.analysis.take(input);

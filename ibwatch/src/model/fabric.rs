@@ -4,11 +4,17 @@
 //! can apply the same rules to the digests of many. Only addresses and packets are required: hosts that
 //! offload, and older logs, tell no more.
 
+use std::ops::AddAssign;
+
 use ibwatch_common::wire::Address;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Timestamp, finding::Finding};
+
+/// How many hosts, and pairs of them, are followed.
+pub const HOST_LIMIT: usize = 8192;
+pub const PAIR_LIMIT: usize = 16_384;
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -60,6 +66,7 @@ pub struct PathDigest {
     /// An ECN mark or a CNP was seen.
     #[serde(default, skip_serializing_if = "is_default")]
     pub marked: bool,
+    /// Only beside a loss.
     #[serde(default, skip_serializing_if = "is_default")]
     pub dscp: Option<u8>,
 }
@@ -94,21 +101,40 @@ pub struct RoundTrip {
     pub samples: u64,
     pub min_ns: u64,
     pub median_ns: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub of_reads: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Loss {
-    /// Recoveries. The next three are among them; the cause of the others is not known.
+    /// Recoveries. The next four are among them; the cause of the others is not known.
     pub count: u64,
     pub requests_lost: u64,
     pub responses_lost: u64,
-    pub reordered: u64,
+    /// Only overtaken.
+    pub requests_late: u64,
+    pub responses_late: u64,
     /// Time without progress, whether or not the requester has recovered.
     pub stall_ns: u64,
     /// The longest of the recoveries in which nothing came back.
     #[serde(skip_serializing_if = "is_default")]
     pub silence: Option<Silence>,
+}
+
+impl AddAssign for Loss {
+    fn add_assign(&mut self, other: Self) {
+        for (sum, count) in [
+            (&mut self.count, other.count),
+            (&mut self.requests_lost, other.requests_lost),
+            (&mut self.responses_lost, other.responses_lost),
+            (&mut self.requests_late, other.requests_late),
+            (&mut self.responses_late, other.responses_late),
+            (&mut self.stall_ns, other.stall_ns),
+        ] {
+            *sum = sum.saturating_add(count);
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -141,6 +167,20 @@ pub struct Steps {
     pub thinking: u64,
     /// The sum of the longest such wait in each.
     pub think_ns: u64,
+}
+
+impl AddAssign for Steps {
+    fn add_assign(&mut self, other: Self) {
+        for (sum, count) in [
+            (&mut self.count, other.count),
+            (&mut self.total_ns, other.total_ns),
+            (&mut self.requests, other.requests),
+            (&mut self.thinking, other.thinking),
+            (&mut self.think_ns, other.think_ns),
+        ] {
+            *sum = sum.saturating_add(count);
+        }
+    }
 }
 
 /// The pause frames of one port.

@@ -73,6 +73,12 @@ pub enum Limit {
     Reordering,
     #[strum(message = "acknowledged peer")]
     AcknowledgedPeers,
+    #[strum(message = "host update")]
+    FabricHosts,
+    #[strum(message = "path update")]
+    FabricPaths,
+    #[strum(message = "unlogged digest row")]
+    Digests,
 }
 
 impl Limit {

@@ -265,6 +265,10 @@ impl<T> Queue<T> {
         self.items.pop_front_if(|oldest| is_due(oldest))
     }
 
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.items.iter_mut()
+    }
+
     /// The oldest first.
     pub fn iter(&self) -> impl Iterator<Item = &T> {
         self.items.iter()

@@ -13,6 +13,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 pub const MILLISECOND: u64 = 1_000_000;
 pub const SECOND: u64 = 1000 * MILLISECOND;
 
+/// A finding, unless it is of a connection that has failed, resolves when its cause has not been seen for
+/// this long: long enough for a scrape every 30 s to catch even a single event.
+pub const LAPSE: u64 = 60 * SECOND;
 /// What has been idle this long, and waits for nothing, is forgotten. It outlasts the retries of the
 /// connection manager, which commonly waits 4.3 s fifteen times.
 pub const IDLE_LIMIT: u64 = 120 * SECOND;
@@ -137,6 +140,16 @@ pub struct Timestamp(pub u64);
 impl Timestamp {
     pub fn system_time(self) -> SystemTime {
         SystemTime::UNIX_EPOCH + Duration::from_nanos(self.0)
+    }
+
+    /// The nanoseconds since `earlier`; 0 if that is later.
+    pub fn age_of(self, earlier: Self) -> u64 {
+        self.0.saturating_sub(earlier.0)
+    }
+
+    #[must_use]
+    pub fn after(self, nanoseconds: u64) -> Self {
+        Self(self.0.saturating_add(nanoseconds))
     }
 
     /// RFC 3339, to the millisecond.

@@ -107,7 +107,7 @@ impl View for Json {
     fn interval(&mut self, snapshot: &Snapshot) {
         let total = snapshot.source.totals.frames;
         let frames = total - std::mem::replace(&mut self.frames, total);
-        if frames != 0 || self.reports_idle {
+        if frames != 0 || self.reports_idle || !snapshot.digests.is_empty() {
             let (sampled, instance) = (snapshot.source.sampling, self.introduction(snapshot));
             let interval = Interval { frames, sampled, instance, ..traffic(snapshot, false) };
             self.stdout

@@ -10,6 +10,8 @@ mod rules;
 mod store;
 mod thresholds;
 
+use std::collections::BTreeMap;
+
 pub use context::RuleContext;
 use episodes::Episodes;
 use ibwatch_common::layout::FlowKey;
@@ -96,19 +98,36 @@ impl Findings {
     }
 
     /// The gravest first. While the input runs, the latest of the resolved ones follow the active.
-    pub fn list(&self, scope: Scope) -> Vec<Finding> {
-        let mut findings: Vec<_> = match scope {
-            Scope::Changes => Vec::new(),
-            Scope::Present | Scope::Status => self.store.active().cloned().collect(),
-            Scope::Run => self.store.active().chain(self.store.resolved()).cloned().collect(),
+    pub fn list<'a>(&'a self, scope: Scope, verdicts: impl Iterator<Item = &'a Finding>) -> Vec<Finding> {
+        let all = self.store.active().chain(self.store.resolved()).chain(verdicts);
+        let (mut listed, resolved): (Vec<_>, Vec<_>) = match scope {
+            Scope::Changes => return Vec::new(),
+            Scope::Present | Scope::Status | Scope::Run => {
+                all.partition(|finding| finding.active || scope == Scope::Run)
+            }
         };
-        findings.sort_by_key(|finding| (finding.severity, finding.id));
+        listed.sort_by_key(|finding| (finding.severity, finding.id));
         if scope == Scope::Present {
-            let (active, resolved) = (findings.len(), self.store.resolved().count());
-            findings.extend(self.store.resolved().skip(resolved.saturating_sub(RESOLVED_ROWS)).cloned());
-            findings[active..].reverse();
+            listed.extend(resolved.into_iter().rev().take(RESOLVED_ROWS));
         }
-        findings
+        listed.into_iter().cloned().collect()
+    }
+
+    /// For a finding that is kept elsewhere.
+    pub fn take_id(&mut self) -> u64 {
+        self.store.take_id()
+    }
+
+    /// Sets `explained_by` of the findings with these IDs.
+    pub fn explain(&mut self, at: Moment, explained: &BTreeMap<u64, Option<u64>>) {
+        if !explained.is_empty() {
+            self.store.explain(at, explained);
+        }
+    }
+
+    /// What [`Self::take_changes`] would give.
+    pub fn changes(&self) -> impl Iterator<Item = &Finding> {
+        self.store.changes()
     }
 
     /// Those that were raised, became graver or resolved since the last call.

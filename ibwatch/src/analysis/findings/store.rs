@@ -1,5 +1,7 @@
 //! The findings of a run: raises them, merges repeats, and resolves them.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use ibwatch_common::wire::Address;
 
 use super::thresholds::LAPSE;
@@ -110,6 +112,7 @@ impl FindingStore {
         if earlier.is_none() && self.active.len() >= room && !self.make_room(at, severity) {
             return self.active.refuse();
         }
+        let explained_by = earlier.as_ref().and_then(|earlier| earlier.finding.explained_by);
         let (id, earlier_count, seen, worst) = earlier.map_or((self.next_id, 0, seen, None), |earlier| {
             (earlier.finding.id, earlier.finding.count, earlier.seen.join(seen), Some(earlier.worst))
         });
@@ -125,7 +128,7 @@ impl FindingStore {
             first_seen,
             last_seen,
             culprits,
-            explained_by: None,
+            explained_by,
         };
         self.next_id = self.next_id.max(id + 1);
         if worst.is_none_or(|worst| severity < worst) {
@@ -185,6 +188,39 @@ impl FindingStore {
 
     pub fn resolved(&self) -> impl Iterator<Item = &Finding> {
         self.resolved.iter()
+    }
+
+    pub fn take_id(&mut self) -> u64 {
+        self.next_id += 1;
+        self.next_id - 1
+    }
+
+    /// An active finding is given out again, unless it is about to be anyway.
+    pub fn explain(&mut self, at: Moment, explained: &BTreeMap<u64, Option<u64>>) {
+        let set =
+            |finding: &mut Finding| explained.get(&finding.id).map(|&by| finding.explained_by = by).is_some();
+        let mut pending = BTreeSet::new();
+        for event in &mut self.changes {
+            if let EventKind::Finding(finding) = &mut event.kind
+                && set(finding)
+            {
+                pending.insert(finding.id);
+            }
+        }
+        self.resolved.iter_mut().for_each(|finding| _ = set(finding));
+        for index in self.active.oldest_first().collect::<Vec<_>>() {
+            let finding = &mut self.active[index].finding;
+            if set(finding) && !pending.contains(&finding.id) {
+                self.changes.push(change(at, finding.clone()));
+            }
+        }
+    }
+
+    pub fn changes(&self) -> impl Iterator<Item = &Finding> {
+        self.changes.iter().filter_map(|event| match &event.kind {
+            EventKind::Finding(finding) => Some(&**finding),
+            _ => None,
+        })
     }
 
     pub fn take_changes(&mut self) -> Vec<Event> {

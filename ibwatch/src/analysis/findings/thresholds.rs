@@ -2,11 +2,8 @@
 
 // The transport goes by these two as well, and may not use this file.
 pub use crate::analysis::flows::{ALL_RESENDS, TIMEOUTS_TO_GIVE_UP};
+pub use crate::model::time::LAPSE;
 use crate::model::time::{MILLISECOND, SECOND};
-
-/// A finding, unless it is of a connection that has failed, resolves when its cause has not been seen for
-/// this long: long enough for a scrape every 30 s to catch even a single event.
-pub const LAPSE: u64 = 60 * SECOND;
 
 /// A request resent this often with no answer is silence. It takes more where the capture shows no
 /// responses although there must have been some.

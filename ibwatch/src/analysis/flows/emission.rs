@@ -11,6 +11,13 @@ use crate::model::{Atomic, Event, LossCause, Moment, RefusedRequest, Span};
 /// Each `FlowId` is the requester's flow.
 #[derive(Debug)]
 pub enum Emission {
+    /// The last frame of a new message, other than an empty write.
+    Requested {
+        flow: FlowId,
+        at: Moment,
+        dscp: u8,
+        is_sampled: bool,
+    },
     /// A request has been answered at its first try.
     Completed {
         flow: FlowId,
@@ -28,6 +35,8 @@ pub enum Emission {
         flow: FlowId,
         cause: Option<LossCause>,
         span: Span,
+        /// How often it resent, if neither an answer nor a NAK came in between.
+        unanswered_resends: Option<u32>,
     },
     /// At a tick, if they have changed. None once the requester has got past them.
     Retrying(FlowId, Option<Retries>),

@@ -12,7 +12,7 @@ mod testing;
 
 use ibwatch_common::{
     layout::{Counters, FlowKey, TransportRecord},
-    wire::{Opcode, Role},
+    wire::{Opcode, Operation, Role},
 };
 use latencies::Latencies;
 use pairing::{QpPairer, Released};
@@ -207,6 +207,14 @@ impl Roce {
             self.states[id].requests.latest_psn().is_some_and(|latest| record.psn.since(latest) < 0);
         if is_late {
             self.pairer.went_back(flows, &self.states, id, &Request::new(record, at));
+        }
+        // UCX and others keep idle connections alive with empty writes.
+        let shape = Opcode(record.opcode).shape();
+        let is_keep_alive =
+            shape.operation == Operation::Write && shape.first && record.payload == 0 && shape.immediate == 0;
+        if shape.last && !is_keep_alive {
+            let (dscp, is_sampled) = (record.head.traffic_class >> 2, record.has(TransportRecord::SAMPLED));
+            out.push(Emission::Requested { flow: id, at, dscp, is_sampled });
         }
         let state = &mut self.states[id];
         state.restart_expected = false;

@@ -4,11 +4,13 @@
 //! as a view wants fresh figures. The rules see only the sum of a tick's bookings.
 
 mod connections;
+mod digest;
 mod direction;
 mod hot_addresses;
 mod peers;
 
 use connections::ConnectionTable;
+use digest::Digests;
 use direction::Direction;
 use hot_addresses::HotAddresses;
 use ibwatch_common::{layout::Counters, wire::Operation};
@@ -24,6 +26,7 @@ pub struct Totals {
     pub connections: ConnectionTable,
     pub peers: PeerTable,
     pub hot_addresses: HotAddresses,
+    pub digests: Digests,
     pub overall: Direction,
     /// Operations that have no latency because the clock jumped while they were under way.
     pub untimed: u64,
@@ -45,6 +48,7 @@ impl Totals {
             connections: ConnectionTable::new(),
             peers: PeerTable::new(),
             hot_addresses: HotAddresses::new(),
+            digests: Digests::new(),
             overall: Direction::default(),
             untimed: 0,
             latencies: Default::default(),
@@ -136,6 +140,7 @@ impl Totals {
             .turned_away()
             .into_iter()
             .chain(self.peers.turned_away())
+            .chain(self.digests.turned_away())
             .chain([self.hot_addresses.turned_away()])
     }
 }

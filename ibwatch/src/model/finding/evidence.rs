@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 pub use super::host::PortName;
 use super::host::{CounterSaturated, LinkDown, QpStuck, SlowLink};
+use super::verdicts;
 use crate::model::{
     Hex, Name, RefusedRequest, Timestamp,
     host::{CompletionError, OwnerChange, PortCounter, QpError, QueuePair},
@@ -102,6 +103,17 @@ pub enum Evidence {
         segments: u64,
         outcome: Option<TransferOutcome>,
     },
+    HostDown(verdicts::HostDown),
+    Partitioned(verdicts::Partitioned),
+    ReceiverStuck(verdicts::ReceiverStuck),
+    HostStalled(verdicts::HostStalled),
+    LinkFlapping(WireOrPort<verdicts::Outages>),
+    LinkErrors(WireOrPort<verdicts::SharedLoss>),
+    Reordering(verdicts::SharedLoss),
+    Incast(verdicts::Incast),
+    PauseStorm(WireOrPort<verdicts::PauseStorm>),
+    SlowPath(verdicts::SlowPath),
+    Straggler(verdicts::Straggler),
     CaptureLoss {
         missed: u64,
         packets: u64,
@@ -139,9 +151,6 @@ pub enum Evidence {
     OwnerKilled(OwnerChange),
     OwnerStopped(OwnerChange),
     LinkDown(LinkDown),
-    LinkFlapping(PortCounts),
-    LinkErrors(PortCounts),
-    PauseStorm(PortCounts),
     PortDiscards(PortCounts),
     AckTimeouts(PortCounts),
     SlowLink(SlowLink),

@@ -3,6 +3,7 @@
 pub mod evidence;
 pub mod host;
 mod port;
+pub mod verdicts;
 
 pub use evidence::{Evidence, Kind};
 use ibwatch_common::wire::Address;

@@ -107,7 +107,7 @@ impl History {
                 record.has(TransportRecord::REWIND) || Nak::from_syndrome(record.syndrome).is_some()
             }
             Record::Mad(_) | Record::Mpa(_) => true,
-            Record::Fpdu(_) | Record::Headers(_) => false,
+            Record::Fpdu(_) | Record::Headers(_) | Record::Pause(_) => false,
         };
         if is_trouble && let Some(pair) = self.pairs.get_mut(&pair_of(record.head())) {
             pair.note_trouble();

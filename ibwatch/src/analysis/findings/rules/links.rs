@@ -70,12 +70,12 @@ fn flapping(port: &Port, tick: &Tick<'_>) -> Option<Report> {
         _ if port.fresh.counts.sum(&[C::LinkFlaps]) != 0 => Severity::Note,
         _ => return None,
     };
-    Some(blaming_port(report(port, Evidence::LinkFlapping(counts), severity, tick).counting(drops), port))
+    Some(blaming_port(report(port, Evidence::LinkFlapping(WireOrPort::Port(counts)), severity, tick).counting(drops), port))
 }
 
 fn storm(port: &Port, way: C, tick: &Tick<'_>) -> Option<Report> {
     let (microseconds, counts) = lately(port, way, STORM_TIME, tick);
-    let report = report(port, Evidence::PauseStorm(counts), Severity::Warning, tick);
+    let report = report(port, Evidence::PauseStorm(WireOrPort::Port(counts)), Severity::Warning, tick);
     let report = Report { subject: Subject::Port(port.info.name(), Some(way)), ..report };
     // A port that is paused is a victim.
     (microseconds.saturating_mul(1000) >= STORM_TIME / 2)

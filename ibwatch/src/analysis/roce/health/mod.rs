@@ -310,7 +310,9 @@ impl Health {
             recovery.is_reported = true;
             let span = Span { last: recovery.answered.unwrap_or(recovery.span.last), ..recovery.span };
             let cause = recovery.answered.and_then(|_| recovery.cause());
-            context.out.push(Emission::Recovered { flow: context.flow, cause, span });
+            let unanswered_resends =
+                recovery.answered.and(Some(recovery.rewinds)).filter(|_| cause.is_none());
+            context.out.push(Emission::Recovered { flow: context.flow, cause, span, unanswered_resends });
         }
     }
 

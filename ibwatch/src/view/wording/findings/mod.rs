@@ -10,6 +10,7 @@ mod refusals;
 mod setup;
 mod silence;
 mod slowdowns;
+mod verdicts;
 
 use ibwatch_common::wire::Address;
 
@@ -74,9 +75,20 @@ pub fn finding(finding: &Finding) -> Words {
         Evidence::PacketLoss(Port(counts))
         | Evidence::RnrStall(Port(counts))
         | Evidence::Congestion(Port(counts))
-        | Evidence::LinkErrors(counts)
+        | Evidence::LinkErrors(Port(counts))
         | Evidence::PortDiscards(counts)
         | Evidence::AckTimeouts(counts) => ports::counted(count, counts),
+        Evidence::HostDown(evidence) => verdicts::host_down(hosts[0], evidence),
+        Evidence::Partitioned(evidence) => verdicts::partitioned(finding.culprits.first(), evidence),
+        Evidence::ReceiverStuck(evidence) => verdicts::receiver_stuck(hosts[0], evidence),
+        Evidence::HostStalled(evidence) => verdicts::host_stalled(hosts[0], evidence),
+        Evidence::LinkFlapping(Wire(evidence)) => verdicts::link_flapping(hosts[0], evidence),
+        Evidence::LinkErrors(Wire(evidence)) => verdicts::link_errors(hosts[0], evidence),
+        Evidence::Reordering(evidence) => verdicts::reordering(hosts[0], evidence),
+        Evidence::Incast(evidence) => verdicts::incast(hosts[0], evidence),
+        Evidence::PauseStorm(Wire(evidence)) => verdicts::pause_storm(finding.culprits.first(), evidence),
+        Evidence::SlowPath(evidence) => verdicts::slow_path(&finding.ends, evidence),
+        Evidence::Straggler(evidence) => verdicts::straggler(hosts[0], evidence),
         Evidence::RetryExceeded(evidence) => ports::retry_exceeded(count, evidence),
         Evidence::LocalError(error) => queue_pairs::local_error(count, error),
         Evidence::QpError(error) => queue_pairs::error(error),
@@ -85,8 +97,8 @@ pub fn finding(finding: &Finding) -> Words {
         Evidence::OwnerKilled(change) => queue_pairs::owner_killed(change),
         Evidence::OwnerStopped(change) => queue_pairs::owner_stopped(change),
         Evidence::LinkDown(down) => links::down(down),
-        Evidence::LinkFlapping(counts) => links::flapping(count, counts),
-        Evidence::PauseStorm(counts) => links::pause_storm(counts),
+        Evidence::LinkFlapping(Port(counts)) => links::flapping(count, counts),
+        Evidence::PauseStorm(Port(counts)) => links::pause_storm(counts),
         Evidence::SlowLink(slow) => links::slow(slow),
         Evidence::CounterSaturated(saturated) => links::saturated(saturated),
         Evidence::BlindSpot { port, packets, sniffer, offloads } => {

@@ -1,0 +1,175 @@
+//! The findings of the other rules, and what accounts for each.
+
+use std::collections::BTreeMap;
+
+use ibwatch_common::wire::Address;
+
+use super::{
+    thresholds::CASCADE,
+    verdicts::{KINDS, SILENCES, Verdicts, accounts_for},
+};
+use crate::model::{
+    Limit, Table, Timestamp,
+    finding::{Evidence, Finding, Kind, Severity},
+    time::LAPSE,
+};
+
+const SYMPTOM_LIMIT: usize = 8192;
+
+pub struct Symptom {
+    pub id: u64,
+    pub kind: Kind,
+    pub severity: Severity,
+    /// The requester first.
+    pub hosts: Vec<Address>,
+    pub since: Timestamp,
+    /// How long a request had gone unanswered when it was raised.
+    pub silent_ns: u64,
+    /// Its own evidence names its cause.
+    pub has_cause: bool,
+    resolved: Option<Timestamp>,
+    explained_by: Option<u64>,
+}
+
+impl Symptom {
+    pub fn pair(&self) -> Option<[Address; 2]> {
+        self.hosts[..].try_into().ok()
+    }
+}
+
+pub struct Symptoms {
+    by_id: Table<u64, Symptom>,
+    has_changed: bool,
+    /// A verdict that has resolved goes on accounting for its symptoms until they have had time to lapse.
+    review: Option<Timestamp>,
+}
+
+impl Symptoms {
+    pub fn new() -> Self {
+        Self { by_id: Table::new(Limit::Findings, SYMPTOM_LIMIT), has_changed: false, review: None }
+    }
+
+    pub fn turned_away(&self) -> (Limit, u64) {
+        self.by_id.turned_away()
+    }
+
+    pub fn has_changed(&self) -> bool {
+        self.has_changed
+    }
+
+    pub fn observe(&mut self, finding: &Finding, at: Timestamp) {
+        let kind = finding.kind();
+        if !KINDS.iter().any(|&cause| accounts_for(cause, kind)) {
+            return;
+        }
+        let (silent_ns, has_cause) = match &finding.evidence {
+            Evidence::WentSilent { unanswered, .. } => (unanswered.silent_ns, false),
+            Evidence::NeverAnswered(evidence) => {
+                (evidence.unanswered.silent_ns, !finding.culprits.is_empty())
+            }
+            _ => (0, false),
+        };
+        let earlier = self.by_id.remove(&finding.id);
+        let symptom = Symptom {
+            id: finding.id,
+            kind,
+            severity: finding.severity,
+            hosts: finding.ends.iter().map(|end| end.address).collect(),
+            since: finding.first_seen.unwrap_or(Timestamp(at.0.saturating_sub(silent_ns))),
+            silent_ns,
+            has_cause,
+            resolved: (!finding.active).then_some(at),
+            explained_by: earlier.and_then(|earlier| earlier.explained_by),
+        };
+        self.by_id.insert(finding.id, symptom, at.0);
+        if let Some(index) = self.by_id.find(&finding.id).filter(|_| finding.active) {
+            self.by_id.protect(index);
+        }
+        self.has_changed = true;
+    }
+
+    pub fn active(&self) -> impl Iterator<Item = &Symptom> {
+        self.by_id.protected().map(|index| &self.by_id[index])
+    }
+
+    /// The requests that go unanswered just now, the earliest first.
+    pub fn silences(&self) -> Vec<(&Symptom, [Address; 2])> {
+        let silent = self.active().filter(|symptom| SILENCES.contains(&symptom.kind));
+        let mut silences: Vec<_> = silent.filter_map(|symptom| Some((symptom, symptom.pair()?))).collect();
+        silences.sort_by_key(|&(symptom, pair)| (symptom.since, pair));
+        silences
+    }
+
+    /// Returns the findings whose `explained_by` has changed.
+    pub fn explain(&mut self, now: Timestamp, verdicts: &Verdicts) -> BTreeMap<u64, Option<u64>> {
+        self.by_id.expire(now.0, super::thresholds::FLAPPING_TIME);
+        let is_due = self.review.take_if(|review| now >= *review).is_some();
+        if !std::mem::take(&mut self.has_changed) && !verdicts.has_changed() && !is_due {
+            return BTreeMap::new();
+        }
+        let mut causes = BTreeMap::new();
+        for symptom in self.by_id.values() {
+            let seen = [symptom.since, symptom.resolved.unwrap_or(now)];
+            let Some(cause) = verdicts.cause_of(symptom.kind, &symptom.hosts, seen) else { continue };
+            let until = cause.reported.after(2 * LAPSE);
+            if !cause.finding.active && symptom.resolved.is_none() {
+                if now >= until {
+                    continue;
+                }
+                self.review = Some(self.review.map_or(until, |review| review.min(until)));
+            }
+            causes.insert(symptom.id, cause.finding.explained_by.unwrap_or(cause.finding.id));
+        }
+        self.add_cascades(&mut causes);
+        self.add_opposites(&mut causes);
+
+        let mut changes = BTreeMap::new();
+        for symptom in self.by_id.values_mut() {
+            let cause = causes.get(&symptom.id).copied().or(symptom.resolved.and(symptom.explained_by));
+            if std::mem::replace(&mut symptom.explained_by, cause) != cause {
+                changes.insert(symptom.id, cause);
+            }
+        }
+        changes
+    }
+
+    /// A rank that has lost a peer gives up and exits, and then its own peers lose it.
+    fn add_cascades(&self, causes: &mut BTreeMap<u64, u64>) {
+        let mut victims: BTreeMap<Address, &Symptom> = BTreeMap::new();
+        for (symptom, [requester, responder]) in self.silences() {
+            if let Some(first) = victims.get(&responder).filter(|first| follows(symptom, first)) {
+                let root = causes.get(&first.id).copied().unwrap_or(first.id);
+                causes.entry(symptom.id).or_insert(root);
+            }
+            victims.entry(requester).or_insert(symptom);
+        }
+    }
+
+    /// A path that loses frames fails the requests of both its ends.
+    fn add_opposites(&self, causes: &mut BTreeMap<u64, u64>) {
+        let is_mutual = |symptom: &&Symptom| {
+            matches!(symptom.kind, Kind::PacketLoss | Kind::NeverAnswered)
+                && symptom.severity != Severity::Note
+                && !causes.contains_key(&symptom.id)
+        };
+        let by_pair = self
+            .active()
+            .filter(is_mutual)
+            .filter_map(|symptom| Some(((symptom.kind, symptom.pair()?), symptom)));
+        let by_pair: BTreeMap<_, _> = by_pair.collect();
+        for (&(kind, [one, other]), symptom) in &by_pair {
+            let order = |symptom: &Symptom| (symptom.explained_by.is_some(), symptom.id);
+            if let Some(first) =
+                by_pair.get(&(kind, [other, one])).filter(|first| order(first) < order(symptom))
+            {
+                causes.insert(symptom.id, first.id);
+            }
+        }
+    }
+}
+
+/// Whether a silence began only once the requester of an earlier one could have given up.
+pub fn follows(later: &Symptom, first: &Symptom) -> bool {
+    (first.silent_ns.max(1)..=first.silent_ns.saturating_add(CASCADE))
+        .contains(&later.since.age_of(first.since))
+}

@@ -1,0 +1,71 @@
+//! Every figure by which a rule across hosts decides. `docs/verdicts.md` states them for users.
+
+use crate::model::time::{MILLISECOND, SECOND};
+
+/// So many peers that lose one host, or are refused by it, set it apart.
+pub const SEVERAL_PEERS: usize = 2;
+/// A connection that fails this soon after its responder lost a peer fails because the job is ending.
+pub const CASCADE: u64 = 120 * SECOND;
+/// A partition with no host in common needs so many pairs that fail, and half as many that work.
+pub const PARTITIONED_PAIRS: usize = 4;
+/// A receiver that has accepted nothing for this long is not merely slow.
+pub const REFUSING_TIME: u64 = 5 * SECOND;
+/// RNR NAKs come at least every 655 ms.
+pub const RNR_GAP: u64 = 2 * SECOND;
+
+/// So many outages within this time are flapping.
+pub const OUTAGES: usize = 3;
+pub const FLAPPING_TIME: u64 = 600 * SECOND;
+/// Anything shorter is a lost burst. No link comes back so soon.
+pub const SHORTEST_OUTAGE: u64 = 50 * MILLISECOND;
+
+/// The losses on a host's paths: at least so many, and one in so many packets.
+pub const SHARED_LOSSES: u64 = 5;
+pub const LOSS_RATE: u64 = 1000;
+/// The peers other than the worst have at least one in so many of them.
+pub const SPREAD: u64 = 10;
+/// The odds against even loss falling on one host's paths as much as it has.
+pub const ODDS: f64 = 100.0;
+/// Incast takes so many senders, and this percentage of the losses on their way in.
+pub const INCAST_SENDERS: usize = 3;
+pub const INCAST_INBOUND_PERCENT: u64 = 90;
+
+/// A port that holds its link paused for this percentage of the time, for so long, makes a storm.
+pub const PAUSED_PERCENT: u64 = 30;
+pub const PAUSE_TIME: u64 = 2 * SECOND;
+
+/// A path is judged by the quickest of its last round trips: at least so many, of at least two ticks.
+pub const ROUND_TRIPS: u64 = 6;
+/// That must be so many times what is usual, and exceed it by so much. Load alone moves a path's own figure.
+pub const ABOVE_OWN_PAST: (u64, u64) = (10, MILLISECOND / 2);
+pub const ABOVE_OTHER_PATHS: (u64, u64) = (4, MILLISECOND / 20);
+pub const OTHER_PATHS: usize = 3;
+/// Messages within this factor in size are alike.
+pub const LIKE_SIZE: u64 = 4;
+
+/// A job has a rhythm after so many steps, or ticks with traffic.
+pub const RHYTHM: u64 = 6;
+/// It has gone quiet after this long and so many steps. Where the input ends, the last figure is enough.
+pub const QUIET_TIME: u64 = 10 * SECOND;
+pub const QUIET_STEPS: u64 = 6;
+pub const QUIET_AT_THE_END: u64 = 3 * SECOND;
+/// Without counts to go by, a host stopped first if the next did so this percentage of a step later.
+pub const LEAD_PERCENT: u64 = 60;
+/// Processes that stop or end closer together than this did so together.
+pub const TOGETHER: u64 = SECOND / 2;
+/// How long to wait for the traffic to stop, and for the news of the other processes.
+pub const FACT_WAIT: u64 = 3 * SECOND;
+
+/// A straggler is judged over so many steps, and must be late in this percentage of them.
+pub const STRAGGLER_STEPS: u64 = 8;
+pub const LATE_STEPS_PERCENT: u64 = 85;
+/// Its think time, as a percentage of a step and of the longest of the others.
+pub const THINK_OF_STEP_PERCENT: u64 = 45;
+pub const THINK_OF_OTHERS_PERCENT: u64 = 130;
+/// Hosts in lockstep make their requests at rates within this percentage.
+pub const LOCKSTEP_PERCENT: u64 = 25;
+
+/// Whether `part` is at least `percent` of `whole`.
+pub fn reaches(part: u64, percent: u64, whole: u64) -> bool {
+    u128::from(part) * 100 >= u128::from(whole) * u128::from(percent)
+}

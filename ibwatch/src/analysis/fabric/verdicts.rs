@@ -1,0 +1,238 @@
+//! The verdicts: raises them, lets one account for another, and resolves them.
+
+use std::collections::BTreeSet;
+
+use ibwatch_common::wire::Address;
+
+use super::thresholds::FLAPPING_TIME;
+use crate::model::{
+    End, Limit, Queue, Table, Timestamp,
+    finding::{Evidence, Finding, Kind, Severity},
+    time::LAPSE,
+};
+
+const ACTIVE_LIMIT: usize = 256;
+const RESOLVED_LIMIT: usize = 256;
+
+/// The kinds of verdict, each before those that its cause can also bring about.
+pub const KINDS: [Kind; 11] = [
+    Kind::PauseStorm,
+    Kind::LinkFlapping,
+    Kind::Partitioned,
+    Kind::HostDown,
+    Kind::ReceiverStuck,
+    Kind::Incast,
+    Kind::Reordering,
+    Kind::LinkErrors,
+    Kind::SlowPath,
+    Kind::HostStalled,
+    Kind::Straggler,
+];
+
+/// Requests that are never answered.
+pub const SILENCES: [Kind; 2] = [Kind::WentSilent, Kind::NeverAnswered];
+
+/// Whether a verdict of one kind accounts for a finding of another about the same host.
+pub fn accounts_for(cause: Kind, effect: Kind) -> bool {
+    use Kind as K;
+    let is_loss = matches!(effect, K::PacketLoss | K::Incast | K::Reordering | K::LinkErrors);
+    let is_delay = matches!(effect, K::SlowPath | K::Straggler);
+    let is_failure = SILENCES.contains(&effect)
+        || matches!(effect, K::RetryExceeded | K::ConnectTimeout | K::ResponsesLost | K::HostStalled);
+    cause != effect
+        && match cause {
+            K::PauseStorm => is_delay || matches!(effect, K::Congestion | K::PacketLoss),
+            K::LinkFlapping => {
+                is_loss || is_delay || is_failure || matches!(effect, K::HostDown | K::ConnectionFlapping)
+            }
+            K::Partitioned => is_failure || matches!(effect, K::HostDown | K::PacketLoss),
+            K::HostDown => is_failure || effect == K::PacketLoss,
+            K::ReceiverStuck => matches!(effect, K::RnrStall | K::HostStalled),
+            K::Incast => is_loss || is_delay || effect == K::Congestion,
+            K::Reordering | K::LinkErrors => is_loss || is_delay,
+            K::SlowPath => is_delay,
+            K::HostStalled => effect == K::RnrStall,
+            _ => false,
+        }
+}
+
+/// What a rule sees in one tick.
+#[derive(Clone)]
+pub struct Report {
+    pub evidence: Evidence,
+    /// One host; two for a path; none for the whole fabric.
+    pub subject: Vec<Address>,
+    pub culprits: Vec<Address>,
+    /// The hosts whose findings it accounts for.
+    pub scope: BTreeSet<Address>,
+    pub seen: [Timestamp; 2],
+    /// How many peers or events it stands for.
+    pub count: usize,
+}
+
+impl Report {
+    pub fn blaming(host: Address, evidence: Evidence, seen: [Timestamp; 2], count: usize) -> Self {
+        Self { evidence, subject: vec![host], culprits: vec![host], scope: [host].into(), seen, count }
+    }
+}
+
+pub struct Verdict {
+    pub finding: Finding,
+    pub scope: BTreeSet<Address>,
+    /// When its cause was first seen, and when it was last reported.
+    pub since: Timestamp,
+    pub reported: Timestamp,
+}
+
+impl Verdict {
+    /// A rule about a state reports it in every tick. One about events does so only when they happen.
+    fn has_ended(&self, now: Timestamp) -> bool {
+        let unreported = now.0.abs_diff(self.reported.0);
+        match self.finding.kind() {
+            Kind::HostDown | Kind::Partitioned | Kind::ReceiverStuck | Kind::HostStalled => unreported != 0,
+            Kind::LinkFlapping => unreported >= FLAPPING_TIME / 2,
+            _ => unreported >= LAPSE,
+        }
+    }
+
+    /// Whether its cause was there while something else was seen.
+    pub fn overlaps(&self, [first, last]: [Timestamp; 2]) -> bool {
+        last >= self.since && (self.finding.active || first <= self.reported)
+    }
+}
+
+pub struct Verdicts {
+    active: Table<(Kind, Vec<Address>), Verdict>,
+    resolved: Queue<Verdict>,
+    changed: BTreeSet<u64>,
+}
+
+impl Verdicts {
+    pub fn new() -> Self {
+        Self {
+            active: Table::new(Limit::Findings, ACTIVE_LIMIT),
+            resolved: Queue::new(Limit::Findings, RESOLVED_LIMIT),
+            changed: BTreeSet::new(),
+        }
+    }
+
+    pub fn turned_away(&self) -> [(Limit, u64); 2] {
+        [self.active.turned_away(), self.resolved.turned_away()]
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Verdict> {
+        self.resolved.iter().chain(self.active.values())
+    }
+
+    pub fn active(&self) -> impl Iterator<Item = &Verdict> {
+        self.active.values()
+    }
+
+    pub fn has_changed(&self) -> bool {
+        !self.changed.is_empty()
+    }
+
+    pub fn update(&mut self, now: Timestamp, mut reports: Vec<Report>, new_id: &mut dyn FnMut() -> u64) {
+        reports.sort_by_key(|report| rank((&report.evidence).into()));
+        for report in reports {
+            self.report(now, report, new_id);
+        }
+        let is_over = |verdict: &Verdict, _| verdict.has_ended(now);
+        let mut ended = self.active.expire_if(now.0, is_over);
+        ended.sort_by_key(|(_, verdict)| verdict.finding.id);
+        for (_, mut verdict) in ended {
+            verdict.finding.active = false;
+            self.changed.insert(verdict.finding.id);
+            self.resolved.push(verdict);
+        }
+        if self.has_changed() {
+            self.explain_each_other();
+        }
+    }
+
+    fn report(&mut self, now: Timestamp, report: Report, new_id: &mut dyn FnMut() -> u64) {
+        let Report { evidence, subject, culprits, scope, seen: [since, last_seen], count } = report;
+        let key = (Kind::from(&evidence), subject);
+        let earlier = self.active.remove(&key);
+        if earlier.is_none() {
+            let adds_nothing = |cause: &Verdict| {
+                accounts_for(cause.finding.kind(), key.0)
+                    && !cause.scope.is_disjoint(&scope)
+                    && rank(cause.finding.kind()) < rank(key.0)
+            };
+            if self.active.values().any(adds_nothing) {
+                return;
+            } else if self.active.is_full() {
+                return self.active.refuse();
+            }
+        }
+        let is_fatal =
+            matches!(key.0, Kind::HostDown | Kind::Partitioned | Kind::ReceiverStuck | Kind::HostStalled);
+        let since = earlier.as_ref().map_or(since, |earlier| earlier.since.min(since));
+        let finding = Finding {
+            id: earlier.as_ref().map_or_else(new_id, |earlier| earlier.finding.id),
+            active: true,
+            evidence,
+            severity: if is_fatal { Severity::Error } else { Severity::Warning },
+            ends: key.1.iter().copied().map(End::host).collect(),
+            count: count as u64,
+            first_seen: Some(since),
+            last_seen: Some(last_seen.max(since)),
+            culprits,
+            explained_by: earlier.as_ref().and_then(|earlier| earlier.finding.explained_by),
+        };
+        if earlier.is_none_or(|earlier| earlier.finding.culprits != finding.culprits) {
+            self.changed.insert(finding.id);
+        }
+        self.active.insert(key, Verdict { finding, scope, since, reported: now }, now.0);
+    }
+
+    /// The best active or resolved verdict that accounts for a finding about these hosts.
+    pub fn cause_of(&self, kind: Kind, hosts: &[Address], seen: [Timestamp; 2]) -> Option<&Verdict> {
+        let fits = |cause: &&Verdict| {
+            let is_about_them = |host| cause.scope.contains(host);
+            accounts_for(cause.finding.kind(), kind)
+                && rank(cause.finding.kind()) < rank(kind)
+                && cause.overlaps(seen)
+                && (hosts.iter().any(is_about_them)
+                    || hosts.is_empty() && cause.finding.kind() == Kind::PauseStorm)
+        };
+        self.all()
+            .filter(fits)
+            .min_by_key(|cause| (rank(cause.finding.kind()), !cause.finding.active, cause.finding.id))
+    }
+
+    fn explain_each_other(&mut self) {
+        let cause = |Verdict { finding, scope, since, reported }: &Verdict| {
+            let hosts: Vec<_> = scope.iter().copied().collect();
+            let cause =
+                self.cause_of(finding.kind(), &hosts, [*since, *reported]).filter(|_| !hosts.is_empty());
+            // One that outlasts its cause stands for itself again.
+            cause.filter(|cause| cause.finding.active || !finding.active).map(|cause| cause.finding.id)
+        };
+        let causes: Vec<_> = self.all().map(|verdict| (verdict.finding.id, cause(verdict))).collect();
+        for verdict in self.resolved.iter_mut().chain(self.active.values_mut()) {
+            let finding = &mut verdict.finding;
+            let cause = causes.iter().find(|(id, _)| *id == finding.id).and_then(|&(_, cause)| cause);
+            if std::mem::replace(&mut finding.explained_by, cause) != cause && finding.active {
+                self.changed.insert(finding.id);
+            }
+        }
+    }
+
+    pub fn take_changes(&mut self) -> Vec<Finding> {
+        let changed = std::mem::take(&mut self.changed);
+        if changed.is_empty() {
+            return Vec::new();
+        }
+        let findings = self.all().map(|verdict| &verdict.finding);
+        let mut changes: Vec<_> = findings.filter(|finding| changed.contains(&finding.id)).cloned().collect();
+        changes.sort_by_key(|finding| (finding.explained_by.is_some(), finding.id));
+        changes
+    }
+}
+
+/// The kinds of other rules come last.
+fn rank(kind: Kind) -> usize {
+    KINDS.iter().position(|&other| other == kind).unwrap_or(KINDS.len())
+}

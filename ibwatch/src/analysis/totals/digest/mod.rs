@@ -1,0 +1,245 @@
+//! Sums up each tick for the rules across hosts, and keeps the digests until an interval logs them.
+
+mod bursts;
+mod exchange;
+mod pauses;
+mod timing;
+
+use std::collections::{BTreeMap, VecDeque};
+
+use exchange::Exchange;
+use ibwatch_common::{
+    layout::{Counter, FlowKey, Protocol, Transport},
+    wire::{Address, Operation, transport::Nak},
+};
+pub use pauses::Pauses;
+use timing::Timing;
+
+use crate::model::{
+    ChangeSet, Histogram, Limit, LossCause, Moment, PeerTotals, Span, Table, Timestamp, Traffic,
+    TrafficStats,
+    fabric::{Digest, HOST_LIMIT, Loss, PAIR_LIMIT, PathDigest, Requests, RoundTrip, Silence},
+    time::IDLE_LIMIT,
+};
+
+/// How many rows of digests may wait for the next interval.
+const WAITING_ROWS: usize = 32_768;
+
+pub struct Digests {
+    pub pauses: Pauses,
+    /// By their addresses, the lower first.
+    pairs: Table<[Address; 2], Pair>,
+    hosts: Table<Address, Timing>,
+    changed: ChangeSet,
+    waiting: VecDeque<Digest>,
+    waiting_rows: usize,
+    unlogged_rows: u64,
+}
+
+struct Pair {
+    /// Indices into `hosts`. A host is touched whenever its pair is, so it outlives the pair.
+    hosts: [Option<usize>; 2],
+    exchange: Exchange,
+    directions: [Direction; 2],
+}
+
+#[derive(Default)]
+struct Direction {
+    /// In this tick.
+    requests: u64,
+    silence: Option<Silence>,
+    last_request: Option<Moment>,
+    last_packet: Option<Moment>,
+    last_answer: Option<Timestamp>,
+    dscp: Option<u8>,
+}
+
+impl Digests {
+    pub fn new() -> Self {
+        Self {
+            pauses: Pauses::new(),
+            pairs: Table::new(Limit::FabricPaths, PAIR_LIMIT),
+            hosts: Table::new(Limit::FabricHosts, HOST_LIMIT),
+            changed: ChangeSet::default(),
+            waiting: VecDeque::new(),
+            waiting_rows: 0,
+            unlogged_rows: 0,
+        }
+    }
+
+    pub fn turned_away(&self) -> [(Limit, u64); 4] {
+        let unlogged = (Limit::Digests, self.unlogged_rows);
+        [self.pairs.turned_away(), self.hosts.turned_away(), self.pauses.turned_away(), unlogged]
+    }
+
+    /// The index of a pair, and which of its directions this is.
+    #[inline]
+    fn locate(&mut self, source: Address, destination: Address, now: u64) -> Option<(usize, usize)> {
+        let side = usize::from(source > destination);
+        let key = if side == 0 { [source, destination] } else { [destination, source] };
+        let new = || Pair {
+            hosts: key.map(|address| self.hosts.find_or_add(&address, now, Timing::default)),
+            exchange: Exchange::default(),
+            directions: Default::default(),
+        };
+        let index = self.pairs.find_or_add(&key, now, new)?;
+        self.changed.mark(index);
+        Some((index, side))
+    }
+
+    /// Where requests are sampled, their counts and gaps mean nothing.
+    #[inline]
+    pub fn add_request(&mut self, key: &FlowKey, at: Moment, dscp: u8, is_sampled: bool) {
+        let Some((index, side)) = self.locate(key.source, key.destination, at.steady) else { return };
+        let Pair { hosts, exchange, directions } = &mut self.pairs[index];
+        let direction = &mut directions[side];
+        (direction.last_request, direction.dscp) = (Some(at), Some(dscp));
+        direction.requests += 1;
+        if is_sampled {
+            *exchange = Exchange::default();
+            return hosts.iter().flatten().for_each(|&host| self.hosts[host] = Timing::default());
+        }
+        exchange.add(side, at.steady);
+        if let Some(sender) = hosts[side] {
+            self.hosts[sender].sent(at.steady);
+        }
+        if let Some(receiver) = hosts[1 - side] {
+            self.hosts[receiver].received(key.source, at.steady);
+        }
+    }
+
+    /// A requester has got through after `resends` in which nothing came back.
+    pub fn add_silence(&mut self, key: &FlowKey, span: Span, resends: u32) {
+        if let Some((index, side)) = self.locate(key.source, key.destination, span.last.steady) {
+            let ([from, until], silence) =
+                (span.timestamps(), &mut self.pairs[index].directions[side].silence);
+            if silence.is_none_or(|longest| longest.resends < resends) {
+                *silence = Some(Silence { from, until, resends });
+            }
+        }
+    }
+
+    /// `booked` is the whole tick's.
+    pub fn end_tick(&mut self, booked: &PeerTotals, now: Moment) -> Digest {
+        let mut paths = BTreeMap::new();
+        for (hosts, traffic) in booked.iter() {
+            let Some(protocol) = hosts.protocol else { continue };
+            if let Some(key @ (index, side)) = self.locate(hosts.source, hosts.destination, now.steady) {
+                let direction = &mut self.pairs[index].directions[side];
+                let seen = direction.last_packet.into_iter().chain(traffic.seen.map(|seen| seen.last));
+                direction.last_packet = seen.max_by_key(|at| at.steady);
+                add_traffic(paths.entry(key).or_default(), protocol, traffic);
+            }
+        }
+        let mut digest = Digest { time: now.timestamp(), pauses: self.pauses.take(now), ..Digest::default() };
+        for index in self.changed.take() {
+            self.pairs.touch(index, now.steady);
+            let addresses = *self.pairs.key(index);
+            for side in 0..2 {
+                let (pair, counted) = (&mut self.pairs[index], paths.remove(&(index, side)));
+                let (source, destination) = (addresses[side], addresses[1 - side]);
+                digest.paths.extend(pair.complete(side, counted).map(|path| PathDigest {
+                    source,
+                    destination,
+                    ..path
+                }));
+                if let Some(host) = pair.hosts[side] {
+                    self.hosts.touch(host, now.steady);
+                    digest.hosts.extend(self.hosts[host].take(source));
+                }
+            }
+        }
+        digest.paths.sort_unstable_by_key(|path| (path.source, path.destination));
+        digest.hosts.sort_unstable_by_key(|host| host.address);
+        self.pairs.expire(now.steady, IDLE_LIMIT);
+        self.hosts.expire(now.steady, IDLE_LIMIT);
+        digest
+    }
+
+    /// Keeps a digest for the log. The oldest give way.
+    pub fn keep(&mut self, digest: Digest) {
+        if digest.rows() != 0 {
+            self.waiting_rows += digest.rows();
+            self.waiting.push_back(digest);
+        }
+        while let Some(oldest) = self.waiting.pop_front_if(|_| self.waiting_rows > WAITING_ROWS) {
+            self.waiting_rows -= oldest.rows();
+            self.unlogged_rows += oldest.rows() as u64;
+        }
+    }
+
+    pub fn take_waiting(&mut self) -> Vec<Digest> {
+        self.waiting_rows = 0;
+        std::mem::take(&mut self.waiting).into()
+    }
+}
+
+impl Pair {
+    /// Adds to a direction's counts what its single frames have shown. None if there is nothing to tell.
+    fn complete(&mut self, side: usize, counted: Option<PathDigest>) -> Option<PathDigest> {
+        let heard = self.directions[1 - side].last_packet;
+        let direction = &mut self.directions[side];
+        let mut path = counted.or_else(|| direction.last_request.map(|_| PathDigest::default()))?;
+        if let Some(silence) = direction.silence.take() {
+            path.loss.get_or_insert_default().silence = Some(silence);
+        }
+        if path.round_trip.is_some() || path.loss.is_some_and(|loss| loss.count != 0) {
+            direction.last_answer = heard.map(Moment::timestamp);
+        }
+        path.requests = direction.last_request.map(|last| Requests {
+            count: std::mem::take(&mut direction.requests),
+            last: last.timestamp(),
+            unacknowledged: heard.is_none_or(|heard| heard.steady < last.steady),
+            balance: self.exchange.balance(side),
+        });
+        let dscp = path.loss.and(direction.dscp);
+        Some(PathDigest { last_answer: direction.last_answer, dscp, ..path })
+    }
+}
+
+fn add_traffic(path: &mut PathDigest, protocol: Protocol, Traffic { stats, seen, .. }: &Traffic) {
+    let counters = &stats.counters;
+    path.packets += counters[Counter::PACKETS];
+    path.bytes += counters[Counter::BYTES];
+    path.last_packet = path.last_packet.max(seen.map(|seen| seen.last.timestamp()));
+    path.round_trip = [path.round_trip, round_trip(stats)]
+        .into_iter()
+        .flatten()
+        .max_by_key(|trip| (trip.samples, trip.min_ns));
+    path.rnr_naks += counters[Counter::naks(Nak::Rnr)];
+    path.marked |= counters.ecn_marked() + counters[Counter::CNPS] != 0;
+    let count = match protocol.transport() {
+        Transport::Bth => stats.losses,
+        // TCP also resends to a dead host, and whether it recovers is not followed.
+        Transport::Tcp => 0,
+    };
+    if count + stats.loss_ns != 0 {
+        *path.loss.get_or_insert_default() += Loss {
+            count,
+            requests_lost: stats.losses_by(LossCause::RequestLost),
+            responses_lost: stats.losses_by(LossCause::ResponseLost),
+            requests_late: stats.losses_by(LossCause::RequestLate),
+            responses_late: stats.losses_by(LossCause::ResponseLate),
+            stall_ns: stats.loss_ns,
+            silence: None,
+        };
+    }
+}
+
+/// A read's latency grows with its size, so reads count only where nothing else does.
+fn round_trip(stats: &TrafficStats) -> Option<RoundTrip> {
+    let of = |is_acknowledged| {
+        let mut sum = Histogram::default();
+        let operations =
+            Operation::ALL.into_iter().filter(|operation| operation.is_acknowledged() == is_acknowledged);
+        operations.filter_map(|operation| stats.latency(operation)).for_each(|latency| sum += latency);
+        let all = sum.percentiles()?;
+        Some(RoundTrip {
+            samples: all.samples,
+            min_ns: all.min,
+            median_ns: all.p50,
+            of_reads: !is_acknowledged,
+        })
+    };
+    of(true).or_else(|| of(false))
+}

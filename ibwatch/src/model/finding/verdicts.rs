@@ -1,0 +1,125 @@
+//! The evidence of the rules across hosts. The host that a verdict is about is the finding's only end.
+
+use ibwatch_common::wire::Address;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::model::{
+    Timestamp,
+    fabric::{HostFact, Silence},
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct HostDown {
+    pub since: Timestamp,
+    /// The peers that get no answer from it, and those from which it gets none.
+    pub losing_peers: usize,
+    pub lost_peers: usize,
+    /// The peers with which it has exchanged answers since.
+    pub working_peers: usize,
+    pub fact: Option<HostFact>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Partitioned {
+    pub since: Timestamp,
+    /// Hosts answer each other if they share a prefix of this length, and else do not.
+    pub prefix_length: u32,
+    pub failing_pairs: usize,
+    pub working_pairs: usize,
+    /// One of the pairs that fail.
+    pub example: [Address; 2],
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ReceiverStuck {
+    pub since: Timestamp,
+    pub senders: usize,
+    pub rnr_naks: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct HostStalled {
+    /// The last request of the job, and of this host.
+    pub quiet_since: Timestamp,
+    pub last_request: Timestamp,
+    pub hosts: usize,
+    pub step_ns: Option<u64>,
+    /// Those that have sent their part of the last step, and wait for its part.
+    pub waiting_peers: usize,
+    /// Every request was seen to be acknowledged.
+    pub all_acknowledged: bool,
+    pub fact: Option<HostFact>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Outages {
+    pub outages: usize,
+    pub peers: usize,
+    pub unreachable_ns: u64,
+    pub latest: Silence,
+}
+
+/// In the last one to two minutes.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct SharedLoss {
+    /// On the paths to and from the host, and with how many of its peers.
+    pub losses: u64,
+    pub packets: u64,
+    pub peers: usize,
+    pub stall_ns: u64,
+    /// Where the frames show it, how many were lost or late on their way to the host, and from it.
+    pub inbound: u64,
+    pub outbound: u64,
+    /// On all other paths in sight.
+    pub other_losses: u64,
+    pub other_packets: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Incast {
+    #[serde(flatten)]
+    pub loss: SharedLoss,
+    pub dscp: Option<u8>,
+    /// Whether ECN marks or CNPs were seen on these paths, and pause frames anywhere.
+    pub marked: bool,
+    pub paused: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct PauseStorm {
+    pub mac: String,
+    /// Empty for the whole link.
+    pub priorities: Vec<u8>,
+    pub pause_frames: u64,
+    /// For how much of `during_ns` they held the link paused, if it has that speed.
+    pub paused_ns: u64,
+    pub during_ns: u64,
+    pub gigabits_per_second: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct SlowPath {
+    pub round_trip_ns: u64,
+    pub usual_ns: u64,
+    pub compared_with: Reference,
+    pub peers: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Reference {
+    OwnPast,
+    OtherPaths,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Straggler {
+    /// How many were looked at, and their mean length.
+    pub steps: u64,
+    pub step_ns: u64,
+    /// From the last request that it received to its own next one: what it adds to a step.
+    pub added_ns: u64,
+    /// The longest such time of the hosts around it.
+    pub others_ns: u64,
+}
