@@ -53,7 +53,7 @@ pub struct Snapshot {
     /// The gravest first.
     pub findings: Vec<Finding>,
     pub host: HostSnapshot,
-    /// Those of the ticks since the last interval.
+    /// Those of the ticks since the last interval. In `Status`, that of the latest tick.
     pub digests: Vec<Digest>,
     /// Since the start, the troubled first and then the busiest. Only in `Present` and `Run`.
     pub hosts: Vec<HostFigures>,

@@ -30,3 +30,4 @@ mod share;
 mod support;
 mod text;
 mod times;
+mod verdicts;

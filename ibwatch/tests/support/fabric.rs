@@ -18,6 +18,11 @@ use super::{
 const CHUNK: usize = 10_000;
 
 pub fn capture(scenario: &Scenario) -> (NamedTempFile, Truth) {
+    capture_with_quiet(scenario, 0)
+}
+
+/// It goes on for `quiet` nanoseconds after the last RDMA frame. Its clock starts where a new tape's does.
+pub fn capture_with_quiet(scenario: &Scenario, quiet: u64) -> (NamedTempFile, Truth) {
     let (mut file, mut tape, mut simulator) = (NamedTempFile::new().unwrap(), Tape::new(), scenario.run());
     let (header, start) = (tape.bytes(), tape.now);
     file.write_all(&header).unwrap();
@@ -26,10 +31,13 @@ pub fn capture(scenario: &Scenario) -> (NamedTempFile, Truth) {
         tape.frames = chunk
             .map(|frame| Frame { time: start + frame.time, bytes: frame.bytes, length: frame.length })
             .collect();
-        if tape.frames.is_empty() {
-            return (file, simulator.finish());
+        let last = tape.frames.last().map(|frame| frame.time);
+        if last.is_none() && quiet != 0 {
+            tape.idle(quiet);
         }
         file.write_all(&tape.bytes()[header.len()..]).unwrap();
+        let Some(last) = last else { return (file, simulator.finish()) };
+        tape.now = last;
     }
 }
 

@@ -17,7 +17,7 @@ use crate::{
         Span,
         finding::{
             Evidence, Severity,
-            evidence::PortCounts,
+            evidence::{PortCounts, WireOrPort},
             host::{CounterSaturated, LinkDown, SlowLink},
         },
         host::PortCounter as C,

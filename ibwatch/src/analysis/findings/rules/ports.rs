@@ -60,7 +60,7 @@ const SYMPTOMS: [Symptom; 9] = {
         Symptom {
             counters: &[C::CrcErrors, C::SymbolErrors],
             threshold: Count(LINK_ERRORS),
-            evidence: |counts| Evidence::LinkErrors(Port(counts)),
+            evidence: |counts| Evidence::LinkErrors(WireOrPort::Port(counts)),
         },
         Symptom { counters: &[C::Discards], threshold: Share(LOSSES), evidence: Evidence::PortDiscards },
         Symptom {

@@ -65,13 +65,13 @@ impl Exchange {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::time::{MICROSECOND, SECOND};
+    use crate::model::time::SECOND;
 
     /// Each word is a burst, and each digit the direction of a request.
     fn balance(bursts: &str) -> Option<Balance> {
         let (mut exchange, mut now) = (Exchange::default(), 0);
         for symbol in bursts.bytes() {
-            now += if symbol == b' ' { SECOND } else { MICROSECOND };
+            now += if symbol == b' ' { SECOND } else { 1000 };
             if symbol != b' ' {
                 exchange.add(usize::from(symbol - b'0'), now);
             }

@@ -31,6 +31,7 @@ pub struct Digests {
     pairs: Table<[Address; 2], Pair>,
     hosts: Table<Address, Timing>,
     changed: ChangeSet,
+    pub latest: Digest,
     waiting: VecDeque<Digest>,
     waiting_rows: usize,
     unlogged_rows: u64,
@@ -61,6 +62,7 @@ impl Digests {
             pairs: Table::new(Limit::FabricPaths, PAIR_LIMIT),
             hosts: Table::new(Limit::FabricHosts, HOST_LIMIT),
             changed: ChangeSet::default(),
+            latest: Digest::default(),
             waiting: VecDeque::new(),
             waiting_rows: 0,
             unlogged_rows: 0,
@@ -160,8 +162,9 @@ impl Digests {
     pub fn keep(&mut self, digest: Digest) {
         if digest.rows() != 0 {
             self.waiting_rows += digest.rows();
-            self.waiting.push_back(digest);
+            self.waiting.push_back(digest.clone());
         }
+        self.latest = digest;
         while let Some(oldest) = self.waiting.pop_front_if(|_| self.waiting_rows > WAITING_ROWS) {
             self.waiting_rows -= oldest.rows();
             self.unlogged_rows += oldest.rows() as u64;
@@ -228,7 +231,7 @@ fn add_traffic(path: &mut PathDigest, protocol: Protocol, Traffic { stats, seen,
 
 /// A read's latency grows with its size, so reads count only where nothing else does.
 fn round_trip(stats: &TrafficStats) -> Option<RoundTrip> {
-    let of = |is_acknowledged| {
+    let of = |is_acknowledged: bool| {
         let mut sum = Histogram::default();
         let operations =
             Operation::ALL.into_iter().filter(|operation| operation.is_acknowledged() == is_acknowledged);
