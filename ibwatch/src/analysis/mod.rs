@@ -194,7 +194,8 @@ impl Analysis {
     }
 
     pub fn status(&self, now: Moment) -> Snapshot {
-        let digests = Vec::from_iter(Some(&self.totals.digests.latest).filter(|digest| digest.rows() != 0).cloned());
+        let digests =
+            Vec::from_iter(Some(&self.totals.digests.latest).filter(|digest| digest.rows() != 0).cloned());
         Snapshot { digests, ..self.snapshot(Scope::Status, now, self.source.duration) }
     }
 

@@ -60,9 +60,7 @@ impl Prometheus {
     }
 
     fn job(name: &str, targets: &[(&Instance, &str)]) -> Value {
-        let target = |(instance, host): &(&Instance, &str)| {
-            json!({ "targets": [instance.address], "labels": { "rdma_address": host } })
-        };
+        let target = |(instance, host): &(&Instance, &str)| json!({ "targets": [instance.address], "labels": { "rdma_address": host } });
         json!({ "job_name": name, "static_configs": targets.iter().map(target).collect::<Vec<_>>() })
     }
 

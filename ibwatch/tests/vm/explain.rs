@@ -26,14 +26,21 @@ fn explain(sources: &[String], format: &str) -> Output {
 fn verdicts(sources: &[String]) -> Value {
     let summary = explain(sources, "json").summary();
     let findings = summary["findings"].as_array().unwrap().iter();
-    let verdicts = findings.filter(|finding| finding["severity"] != "note" && finding["explained_by"].is_null());
+    let verdicts =
+        findings.filter(|finding| finding["severity"] != "note" && finding["explained_by"].is_null());
     verdicts.map(|verdict| json!([verdict["kind"], verdict["culprits"]])).collect()
 }
 
 /// Runs a job until `end` has ended it. The URLs and then the logs must give `expected`. Returns the text.
-fn watch_a_job(cluster: &Cluster, flags: &str, end: impl FnOnce(Job) -> Option<Job>, expected: &Value) -> String {
+fn watch_a_job(
+    cluster: &Cluster,
+    flags: &str,
+    end: impl FnOnce(Job) -> Option<Job>,
+    expected: &Value,
+) -> String {
     let urls = NODES.each_ref().map(|_| format!("127.0.0.1:{}", unused_port()));
-    let watch = |node: usize| NODES[node].watch_without_frames(&["--inspect", "--share", "--listen", &urls[node]]);
+    let watch =
+        |node: usize| NODES[node].watch_without_frames(&["--inspect", "--share", "--listen", &urls[node]]);
     let mut watchers = [0, 1, 2, 3].map(watch);
     let job = Job::start_with(&cluster.nodes, flags, |rank, command| {
         command.env("RANK", rank.to_string()).env("SLURM_JOB_ID", "4711");
@@ -46,11 +53,15 @@ fn watch_a_job(cluster: &Cluster, flags: &str, end: impl FnOnce(Job) -> Option<J
     let _job = end(job);
     // Long enough for the other ranks to give up, and for whatever that raises.
     for watcher in &mut watchers {
-        (0..8).for_each(|_| _ = watcher.wait_for_match(PATIENCE, |line| line["type"] == "interval" && rate(line) == 0.0));
+        (0..8).for_each(|_| {
+            _ = watcher.wait_for_match(PATIENCE, |line| line["type"] == "interval" && rate(line) == 0.0)
+        });
     }
     eventually(|| {
         let found = verdicts(&urls);
-        (found == *expected).then_some(()).ok_or_else(|| format!("{found}\n{}", explain(&urls, "text").stdout.join("\n")))
+        (found == *expected)
+            .then_some(())
+            .ok_or_else(|| format!("{found}\n{}", explain(&urls, "text").stdout.join("\n")))
     });
 
     let save = |(index, watcher): (usize, Watcher)| {

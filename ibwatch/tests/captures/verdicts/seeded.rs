@@ -49,11 +49,11 @@ fn nanoseconds(time: &Value) -> u64 {
 fn score(seed: u64) -> Score {
     let SeededJob { scenario, description } = SeededJob::new(seed);
     let (file, truth) = capture_with_quiet(&scenario, QUIET);
-    if let Ok(dir) = std::env::var("KEEP") { std::fs::copy(file.path(), format!("{dir}/{seed}.pcap")).unwrap(); } // SCRATCH
     let output = read(file.path(), &["--events", "finding", "--interval", "1h"]);
     let (summary, mut raised) = (output.summary(), output.events("finding"));
     raised.retain(|finding| is_verdict(finding) && finding["active"] == true);
-    let (standing, culprit) = (verdicts(&summary), truth.cause.map(|cause| scenario.addresses[cause.host].to_string()));
+    let (standing, culprit) =
+        (verdicts(&summary), truth.cause.map(|cause| scenario.addresses[cause.host].to_string()));
     let is_culprit = |host: &str| Some(host) == culprit.as_deref();
     let first = raised.iter().find(|finding| culprits(finding).into_iter().any(is_culprit));
     let names: Vec<_> = standing.iter().take(6).map(|verdict| name(verdict)).collect();
@@ -62,13 +62,22 @@ fn score(seed: u64) -> Score {
     Score {
         fault: truth.cause.map(|cause| cause.kind),
         is_right: match (truth.cause, &culprit, &names[..]) {
-            (Some(cause), Some(culprit), [name]) => kinds(cause.kind).iter().any(|kind| *name == format!("{kind} {culprit}")),
+            (Some(cause), Some(culprit), [name]) => {
+                kinds(cause.kind).iter().any(|kind| *name == format!("{kind} {culprit}"))
+            }
             (cause, ..) => cause.is_none() && raised.is_empty(),
         },
         is_wrong: blamed.is_some() || truth.cause.is_none() && !raised.is_empty(),
-        delay: named.zip(truth.cause).map(|(named, cause)| named.saturating_sub(Tape::new().now + cause.since)),
-        delay_from_request: named.zip(first).map(|(named, first)| named.saturating_sub(nanoseconds(&first["first_seen"]))),
-        description: format!("seed {seed}: {description}: {names:?} for {culprit:?}, blaming {:?}", blamed.map(name)),
+        delay: named
+            .zip(truth.cause)
+            .map(|(named, cause)| named.saturating_sub(Tape::new().now + cause.since)),
+        delay_from_request: named
+            .zip(first)
+            .map(|(named, first)| named.saturating_sub(nanoseconds(&first["first_seen"]))),
+        description: format!(
+            "seed {seed}: {description}: {names:?} for {culprit:?}, blaming {:?}",
+            blamed.map(name)
+        ),
     }
 }
 
@@ -102,15 +111,23 @@ fn print(scores: &[Score]) {
 #[test]
 fn seeded_jobs_get_the_right_verdict_in_time() {
     let scores: Vec<_> = thread::scope(|scope| {
-        let share = |thread| scope.spawn(move || seeds().skip(thread).step_by(THREADS).map(score).collect::<Vec<_>>());
+        let share = |thread| {
+            scope.spawn(move || seeds().skip(thread).step_by(THREADS).map(score).collect::<Vec<_>>())
+        };
         let threads: Vec<_> = (0..THREADS).map(share).collect();
         threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
     });
     print(&scores);
     let (faulty, healthy): (Vec<_>, Vec<_>) = scores.iter().partition(|score| score.fault.is_some());
     assert!(healthy.iter().all(|score| score.is_right), "a healthy job has a verdict");
-    assert!(100 * faulty.iter().filter(|score| score.is_right).count() >= 95 * faulty.len(), "too few are right");
-    assert!(100 * faulty.iter().filter(|score| score.is_wrong).count() < faulty.len().max(1), "too many are wrong");
+    assert!(
+        100 * faulty.iter().filter(|score| score.is_right).count() >= 95 * faulty.len(),
+        "too few are right"
+    );
+    assert!(
+        100 * faulty.iter().filter(|score| score.is_wrong).count() < faulty.len().max(1),
+        "too many are wrong"
+    );
     for score in faulty {
         let is_in_time = match score.fault {
             Some(FaultKind::Dead) => score.delay_from_request.is_none_or(|delay| delay <= 15 * SECOND),

@@ -70,7 +70,10 @@ fn flapping(port: &Port, tick: &Tick<'_>) -> Option<Report> {
         _ if port.fresh.counts.sum(&[C::LinkFlaps]) != 0 => Severity::Note,
         _ => return None,
     };
-    Some(blaming_port(report(port, Evidence::LinkFlapping(WireOrPort::Port(counts)), severity, tick).counting(drops), port))
+    Some(blaming_port(
+        report(port, Evidence::LinkFlapping(WireOrPort::Port(counts)), severity, tick).counting(drops),
+        port,
+    ))
 }
 
 fn storm(port: &Port, way: C, tick: &Tick<'_>) -> Option<Report> {
