@@ -20,6 +20,11 @@ pub fn lab(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/data/{name}.pcap"))
 }
 
+/// A capture of `tests/faults`, likewise.
+pub fn fault(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/faults/{name}.pcap.gz"))
+}
+
 /// Other people's captures, which are not part of the repository.
 pub fn public_folder() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/captures/public")

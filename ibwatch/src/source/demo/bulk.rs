@@ -15,7 +15,7 @@ pub struct Bulk {
 
 impl Bulk {
     /// Two QPs that each write 32 KiB.
-    pub fn training(hosts: [Ipv4Addr; 2]) -> Self {
+    pub fn replication(hosts: [Ipv4Addr; 2]) -> Self {
         let workload = Workload { size: 32 << 10, jitter: 20 * MICROSECOND, ..Workload::default() };
         Self::new(hosts, Scenario { qps_per_link: 2, workload, ..Scenario::pair() })
     }

@@ -1,17 +1,18 @@
-//! The simulated traffic, as one host sees it: it writes to a training peer, reads from storage over
+//! The simulated traffic. Beside a training job, one host writes to a replica, reads from storage over
 //! RoCE and over iWARP, fights over a lock, and has a connect rejected now and then.
 
-use std::{collections::VecDeque, net::Ipv4Addr};
+use std::{collections::VecDeque, iter::Peekable, net::Ipv4Addr};
 
 use ibwatch_common::{
     build::{Connection, Exchange, Handshake, IwarpConnection, Path},
+    sim::Simulator,
     wire::{
         Psn,
         iwarp::{ReadRequest, opcode},
     },
 };
 
-use super::bulk::Bulk;
+use super::{bulk::Bulk, job};
 use crate::model::time::MILLISECOND;
 
 const MICROSECOND: u64 = 1000;
@@ -28,7 +29,8 @@ pub struct Frame {
 }
 
 pub struct Fabric {
-    training: Bulk,
+    job: Peekable<Simulator>,
+    replication: Bulk,
     storage: Bulk,
     lockers: [Connection; 4],
     iwarp: IwarpConnection,
@@ -49,7 +51,8 @@ fn path_to(peer: u8) -> Path {
 impl Fabric {
     pub fn new() -> Self {
         Self {
-            training: Bulk::training(hosts_with(2)),
+            job: job::training().peekable(),
+            replication: Bulk::replication(hosts_with(2)),
             storage: Bulk::storage(hosts_with(10)),
             lockers: [0, 1, 2, 3].map(|index| Connection::new(path_to(20), 121 + index, 421 + index)),
             iwarp: IwarpConnection::new(path_to(30), 40_001, 4420),
@@ -61,9 +64,9 @@ impl Fabric {
 
     fn play_round(&mut self) {
         self.timeline.time = self.timeline.time.max(self.round * ROUND);
-        // The load swells and ebbs, as a training job's does.
+        // The load swells and ebbs.
         let bursts = 1 + (self.round / 100 % 6).abs_diff(3);
-        (0..bursts).for_each(|_| self.timeline.step(&mut self.training));
+        (0..bursts).for_each(|_| self.timeline.step(&mut self.replication));
         self.timeline.step(&mut self.storage);
         self.fight_over_the_lock();
         self.use_iwarp();
@@ -125,7 +128,11 @@ impl Iterator for Fabric {
         if self.timeline.frames.is_empty() {
             self.play_round();
         }
-        self.timeline.frames.pop_front()
+        let next = self.timeline.frames.front()?.time;
+        match self.job.next_if(|frame| frame.time < next) {
+            Some(frame) => Some(Frame { time: frame.time, is_outgoing: false, bytes: frame.bytes }),
+            None => self.timeline.frames.pop_front(),
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod bulk;
 mod fabric;
+mod job;
 mod veth;
 
 use std::{iter::Peekable, time::Duration};

@@ -1,5 +1,6 @@
 //! The rules across hosts: one verdict for one cause, and none for a healthy job.
 
+mod captures;
 mod seeded;
 
 use serde_json::Value;
