@@ -5,7 +5,9 @@ use std::{io::Read, process::Command, time::Duration};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::{
-    findings, lab, logs::verdicts, read, run,
+    findings, lab,
+    logs::verdicts,
+    read, run,
     tape::{Tape, connection},
 };
 
@@ -82,7 +84,10 @@ fn the_demo_shows_its_fabric_and_says_that_it_is_simulated() {
     let (status, output) = run(&["demo", "--duration", "3s", "--output", "json"]);
     let summary = output.summary();
     assert_eq!((status, &summary["sources"][0]["vantage"]), (0, &"simulated".into()));
-    assert_eq!(findings(&summary), ["atomic_contention:warning", "connect_rejected:error", "straggler:warning"]);
+    assert_eq!(
+        findings(&summary),
+        ["atomic_contention:warning", "connect_rejected:error", "straggler:warning"]
+    );
     assert!(verdicts(&summary).contains(&"straggler 192.0.2.104".into()));
     assert!(
         summary["connections"].as_array().unwrap().iter().any(|connection| connection["protocol"] == "iwarp")

@@ -21,7 +21,13 @@ fn check(name: &str, expected: &[&str]) -> String {
     assert_eq!(Logs::of_capture(&capture, hosts).verdicts(), expected, "explain over {name}");
 
     let words = |finding: &Value| format!("{} {}", finding["message"], finding["hint"]);
-    summary["findings"].as_array().unwrap().iter().filter(|finding| super::is_verdict(finding)).map(words).collect()
+    summary["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|finding| super::is_verdict(finding))
+        .map(words)
+        .collect()
 }
 
 #[test]
@@ -61,7 +67,10 @@ fn losses_are_traced_to_what_their_paths_share() {
     assert!(check("mpi-lossy-link", &["link_errors 192.0.2.3"]).contains("on the way to 192.0.2.3"));
     assert!(check("mpi-reorder", &["reordering 192.0.2.3"]).contains("on the way from 192.0.2.3"));
     let words = check("incast-without-class", &["incast 192.0.2.127"]);
-    assert!(["6 senders", "DSCP 0", "no ECN mark or pause"].iter().all(|part| words.contains(part)), "{words}");
+    assert!(
+        ["6 senders", "DSCP 0", "no ECN mark or pause"].iter().all(|part| words.contains(part)),
+        "{words}"
+    );
     let words = check("link-flap", &["link_flapping 192.0.2.196"]);
     assert!(words.contains("3 times") && !words.contains("PFC"), "{words}");
 }
