@@ -10,6 +10,7 @@ use ibwatch_common::wire::Address;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use super::host_fact::{HostFact, HostState};
 use super::{Timestamp, finding::Finding};
 
 /// How many hosts, and pairs of them, are followed.
@@ -167,6 +168,8 @@ pub struct Steps {
     pub thinking: u64,
     /// The sum of the longest such wait in each.
     pub think_ns: u64,
+    /// Those in which it began with a request that came well after the host's own last one: a peer was waiting.
+    pub awaited: u64,
 }
 
 impl AddAssign for Steps {
@@ -177,6 +180,7 @@ impl AddAssign for Steps {
             (&mut self.requests, other.requests),
             (&mut self.thinking, other.thinking),
             (&mut self.think_ns, other.think_ns),
+            (&mut self.awaited, other.awaited),
         ] {
             *sum = sum.saturating_add(count);
         }
@@ -195,26 +199,6 @@ pub struct PauseDigest {
     /// What their quanta come to at that speed.
     pub paused_ns: u64,
     pub gigabits_per_second: u64,
-}
-
-/// What is known of a host other than from its traffic.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct HostFact {
-    pub address: Address,
-    pub time: Timestamp,
-    pub state: HostState,
-}
-
-/// Of the process that owns the host's QPs, but for the last.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum HostState {
-    Stopped,
-    Continued,
-    Killed,
-    Exited,
-    /// Its instance of ibwatch does not answer.
-    Unreachable,
 }
 
 /// A host's traffic since the start.

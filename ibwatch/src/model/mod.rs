@@ -8,6 +8,7 @@ pub mod fabric;
 pub mod finding;
 mod histogram;
 pub mod host;
+mod host_fact;
 mod input;
 mod limit;
 pub mod log;

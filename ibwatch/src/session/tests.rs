@@ -58,7 +58,8 @@ impl View for Rc<RefCell<Shown>> {
     fn stop_dropping(&mut self) {}
 
     fn summary(&mut self, snapshot: &Snapshot) -> io::Result<()> {
-        self.borrow_mut().summary = json!(snapshot);
+        // Which line gets the last digest depends on when the intervals fall.
+        self.borrow_mut().summary = json!(Snapshot { digests: Vec::new(), ..snapshot.clone() });
         Ok(())
     }
 }

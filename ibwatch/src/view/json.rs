@@ -18,6 +18,7 @@ use crate::{
             Figures, HotFigures, Instance, Interval, Line, MadFigures, OtherGre, RowFigures, SCHEMA, Summary,
             Timed, WordedFinding,
         },
+        fabric::Digest,
         time::SECOND,
     },
     units::per_second,
@@ -33,6 +34,8 @@ pub struct Json {
     frames: u64,
     /// A capture's idle intervals are left out.
     reports_idle: bool,
+    /// Those that ended in such an interval wait for the next line.
+    digests: Vec<Digest>,
     instance: Option<Instance>,
     /// What a line has last said of it, and when.
     introduced: Option<(Instance, Timestamp)>,
@@ -82,7 +85,7 @@ pub fn worded(finding: Finding) -> WordedFinding {
 
 impl Json {
     pub fn new(stdout: Stdout, vantages: &[Vantage], reports_idle: bool, instance: Option<Instance>) -> Self {
-        Self { stdout, vantages: vantages.to_vec(), frames: 0, reports_idle, instance, introduced: None }
+        Self { stdout, vantages: vantages.to_vec(), frames: 0, reports_idle, digests: Vec::new(), instance, introduced: None }
     }
 
     /// Repeated, since a log may lose its start to rotation and its summary to a crash.
@@ -107,9 +110,11 @@ impl View for Json {
     fn interval(&mut self, snapshot: &Snapshot) {
         let total = snapshot.source.totals.frames;
         let frames = total - std::mem::replace(&mut self.frames, total);
-        if frames != 0 || self.reports_idle || !snapshot.digests.is_empty() {
+        self.digests.extend_from_slice(&snapshot.digests);
+        if frames != 0 || self.reports_idle {
             let (sampled, instance) = (snapshot.source.sampling, self.introduction(snapshot));
-            let interval = Interval { frames, sampled, instance, ..traffic(snapshot, false) };
+            let digests = std::mem::take(&mut self.digests);
+            let interval = Interval { frames, sampled, instance, digests, ..traffic(snapshot, false) };
             self.stdout
                 .entry(Priority::Bulk, |out| write(out, &Line::Interval(boxed(snapshot.at, interval))));
         }
@@ -134,6 +139,7 @@ impl View for Json {
             sources: self.vantages.clone(),
             run: Interval {
                 instance: self.instance.as_ref().map(|instance| instance.with_ports(&snapshot.host.ports)),
+                digests: [&self.digests[..], &snapshot.digests].concat(),
                 ..traffic(snapshot, true)
             },
             malformed_frames: totals.malformed,
@@ -182,7 +188,7 @@ fn traffic(snapshot: &Snapshot, is_summary: bool) -> Interval<Rows<'_>> {
             .map(|hot| HotFigures::new(hot, per_second(uses(hot), elapsed)))
             .collect(),
         ports: snapshot.host.ports.clone(),
-        digests: snapshot.digests.clone(),
+        digests: Vec::new(),
         queue_pairs: snapshot
             .host
             .queue_pairs

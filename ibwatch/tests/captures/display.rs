@@ -33,7 +33,7 @@ fn assert_same(actual: &[Value], expected: &[Value], context: &str) {
 fn pauses(tape: &mut Tape, per_second: u64, span: u64) {
     let header = [0x01, 0x80, 0xc2, 0, 0, 1, 2, 0, 0, 0, 0, 1, 0x88, 0x08, 0x01, 0x01, 0, 0b1000];
     for _ in 0..per_second * span / SECOND {
-        tape.add([&header[..], &[0xff; 42]].concat()).wait(SECOND / per_second);
+        tape.add([&header[..], &[0, 1].repeat(21)].concat()).wait(SECOND / per_second);
     }
 }
 

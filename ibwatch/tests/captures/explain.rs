@@ -2,22 +2,27 @@
 
 use std::{fs, io::Write, path::Path};
 
-use ibwatch_common::sim::Fault;
+use ibwatch_common::sim::{Fault, Pattern};
 use serde_json::Value;
 
 use crate::support::{
     Random, lab,
-    logs::{Logs, by_host, explain, ring, verdicts},
+    logs::{Logs, by_host, explain, job, ring, verdicts},
     run,
-    tape::{MILLISECOND, SECOND, file_of},
+    tape::{MILLISECOND, SECOND, Tape, file_of},
 };
 
 const DEAD: Fault = Fault::Dead { host: 2, at: 9 * SECOND };
 const STOPPED: Fault = Fault::Stopped { host: 2, at: 9 * SECOND };
 const SLOW: Fault = Fault::Straggler { host: 2, at: 9 * SECOND, percent: 400 };
 
+/// In a ring, only one peer has a request in flight to a host that dies.
+fn tape(fault: Option<Fault>) -> Tape {
+    if fault == Some(DEAD) { job(Pattern::AllToAll, 6, 60, fault) } else { ring(6, 60, fault) }
+}
+
 fn logs(fault: Option<Fault>) -> Logs {
-    Logs::of_tapes(&by_host(&ring(6, 60, fault)))
+    Logs::of_tapes(&by_host(&tape(fault)))
 }
 
 #[test]
@@ -30,7 +35,7 @@ fn the_culprit_is_named_whatever_the_clocks_say() {
     ] {
         // The culprit's clock is the furthest ahead, so by its own account it stops last.
         for offsets in [[0; 6], [0, 30, 200, 5, 90, 60], [0, 1700, 4300, 250, 2900, 600]] {
-            let mut tapes = by_host(&ring(6, 60, fault));
+            let mut tapes = by_host(&tape(fault));
             for (tape, offset) in tapes.values_mut().zip(offsets) {
                 tape.frames.iter_mut().for_each(|frame| frame.time += offset * MILLISECOND);
             }
@@ -142,7 +147,7 @@ fn no_value_in_a_log_ends_or_stalls_it() {
 fn text_in_a_log_never_steers_the_terminal() {
     let released = fs::read_to_string(released("reject-private-data")).unwrap();
     let instance = r#"{"type": "interval", "time": "2027-01-15T08:00:00Z", "instance": {"host_name": "a\u001b[2J\nb", "addresses": ["192.0.2.2"]}}"#;
-    let log = file_of(format!("{}{instance}", released.replace("too many", r"\u001b]0;\u009b")).as_bytes());
+    let log = file_of(format!("{}{instance}", released.replace(r#""evidence":{"#, r#""evidence":{"detail":"\u001b]0;\u009b","#)).as_bytes());
     let text = explain(&[log.path().to_str().unwrap()]).stdout.concat();
     assert!(
         text.contains("b (192.0.2.2)") && text.contains("]0;") && !text.contains(char::is_control),

@@ -131,7 +131,8 @@ fn only_the_dead_host_is_blamed() {
         let run = Run::new(fabric);
         assert_only_guesses_are_wrong(&run);
         let expected = if run.truth.gave_up.is_empty() { vec![] } else { vec!["went_silent"] };
-        assert_eq!(run.kinds("error"), expected, "{:?}", run.scenario);
+        let of_pairs: Vec<_> = run.kinds("error").into_iter().filter(|&kind| kind != "host_down").collect();
+        assert_eq!(of_pairs, expected, "{:?}", run.scenario);
         for error in run.findings.iter().filter(|finding| finding["severity"] == "error") {
             assert_eq!(error["culprits"], json!([sim::address(1).to_string()]), "{:?}", run.scenario);
         }

@@ -20,7 +20,11 @@ use super::{
 
 /// A ring in NCCL's manner with steps of 300 ms, and then a minute of other traffic.
 pub fn ring(hosts: usize, steps: u64, fault: Option<Fault>) -> Tape {
-    let job = Job::new(0..hosts, Pattern::Ring { rounds: 2 }, steps, 300 * MILLISECOND);
+    job(Pattern::Ring { rounds: 2 }, hosts, steps, fault)
+}
+
+pub fn job(pattern: Pattern, hosts: usize, steps: u64, fault: Option<Fault>) -> Tape {
+    let job = Job::new(0..hosts, pattern, steps, 300 * MILLISECOND);
     let jobs = vec![Job { noise: 5 * MILLISECOND, ..job }];
     let (mut tape, _) = Tape::simulated(&Scenario {
         hosts,

@@ -19,6 +19,11 @@ pub const FLAPPING_TIME: u64 = 600 * SECOND;
 /// Anything shorter is a lost burst. No link comes back so soon.
 pub const SHORTEST_OUTAGE: u64 = 50 * MILLISECOND;
 
+/// Where each was resent only once, it must have cut off this percentage of the host's peers.
+pub const CUT_OFF_PERCENT: u64 = 75;
+/// Tries this close together meet the same state of the link.
+pub const SAME_INSTANT: u64 = MILLISECOND;
+
 /// The losses on a host's paths: at least so many, and one in so many packets.
 pub const SHARED_LOSSES: u64 = 5;
 pub const LOSS_RATE: u64 = 1000;
@@ -61,7 +66,12 @@ pub const STRAGGLER_STEPS: u64 = 8;
 pub const LATE_STEPS_PERCENT: u64 = 85;
 /// Its think time, as a percentage of a step and of the longest of the others.
 pub const THINK_OF_STEP_PERCENT: u64 = 45;
-pub const THINK_OF_OTHERS_PERCENT: u64 = 130;
+pub const THINK_OF_OTHERS_PERCENT: u64 = 108;
+/// The think time of a worker with one peer is all its work, in which healthy ones differ too.
+pub const THINK_OF_WORKERS_PERCENT: u64 = 130;
+/// Below this percentage of the others', it must stay late for so many further steps, and so long.
+pub const PLAINLY_LATE_PERCENT: u64 = 170;
+pub const LASTING: (u64, u64) = (12, 3 * SECOND);
 /// Hosts in lockstep make their requests at rates within this percentage.
 pub const LOCKSTEP_PERCENT: u64 = 25;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use ibwatch_common::wire::Address;
 
-use super::thresholds::FLAPPING_TIME;
+use super::thresholds::{FLAPPING_TIME, STRAGGLER_STEPS};
 use crate::model::{
     End, Limit, Queue, Table, Timestamp,
     finding::{Evidence, Finding, Kind, Severity},
@@ -91,8 +91,13 @@ impl Verdict {
         match self.finding.kind() {
             Kind::HostDown | Kind::Partitioned | Kind::ReceiverStuck | Kind::HostStalled => unreported != 0,
             Kind::LinkFlapping => unreported >= FLAPPING_TIME / 2,
-            _ => unreported >= LAPSE,
+            _ => unreported >= LAPSE.max(self.step().saturating_mul(2 * STRAGGLER_STEPS)),
         }
+    }
+
+    /// A straggler is judged only when a step ends.
+    fn step(&self) -> u64 {
+        if let Evidence::Straggler(straggler) = &self.finding.evidence { straggler.step_ns } else { 0 }
     }
 
     /// Whether its cause was there while something else was seen.

@@ -3,6 +3,7 @@
 mod activity;
 mod connections;
 mod events;
+mod owner;
 mod ports;
 mod queue_pairs;
 
@@ -11,10 +12,11 @@ pub use connections::{CmEvent, CmStep, Socket};
 pub use events::{
     CompletionError, FailedCompletion, OwnerChange, OwnerChangeKind, QpError, QpErrorCause, QpName,
 };
+pub use owner::{Owner, Placement};
 pub use ports::{
     Capability, Count, Counts, LinkLayer, PcieLink, PortCounter, PortFigures, PortInfo, PortReading,
 };
-pub use queue_pairs::{Listing, Owner, Peer, Placement, QpReading, QpState, QpType, QueuePair};
+pub use queue_pairs::{Listing, Peer, QpReading, QpState, QpType, QueuePair};
 use serde::{Deserialize, Serialize};
 
 use super::management::ConnectionTotals;

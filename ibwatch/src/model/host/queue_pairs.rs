@@ -4,7 +4,7 @@ use ibwatch_common::wire::{Address, Psn};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Activity, PortInfo};
+use super::{Activity, Owner, PortInfo};
 use crate::model::End;
 
 /// Numbered as the verbs are.
@@ -52,33 +52,6 @@ impl QpType {
     pub fn from_number(number: u32) -> Option<Self> {
         (number >= Self::Rc as u32).then(|| Self::from_repr(number as usize).unwrap_or_default())
     }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Owner {
-    /// Of the process, or of the kernel module.
-    pub name: String,
-    pub pid: Option<u32>,
-    #[serde(flatten)]
-    pub placement: Placement,
-}
-
-impl Owner {
-    pub fn new(name: String, pid: Option<u32>) -> Self {
-        Self { name, pid, placement: Placement::default() }
-    }
-}
-
-/// A process's place in a job, as its launcher has told it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Placement {
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub rank: Option<u32>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub job: Option<String>,
-    /// Its name, or failing that its UID.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub pod: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -27,8 +27,10 @@ struct Score {
     description: String,
 }
 
-fn kinds(fault: FaultKind) -> &'static [&'static str] {
+fn kinds(fault: FaultKind, has_timed_out: bool) -> &'static [&'static str] {
     match fault {
+        // With nothing in flight to it, the wire shows a dead host as it does a stopped one.
+        FaultKind::Dead if !has_timed_out => &["host_stalled"],
         // A single peer may have had a request in flight.
         FaultKind::Dead => &["host_down", "went_silent"],
         FaultKind::Stopped => &["host_stalled"],
@@ -49,6 +51,7 @@ fn nanoseconds(time: &Value) -> u64 {
 fn score(seed: u64) -> Score {
     let SeededJob { scenario, description } = SeededJob::new(seed);
     let (file, truth) = capture_with_quiet(&scenario, QUIET);
+    if let Ok(dir) = std::env::var("KEEP") { std::fs::copy(file.path(), format!("{dir}/{seed}.pcap")).unwrap(); } // SCRATCH
     let output = read(file.path(), &["--events", "finding", "--interval", "1h"]);
     let (summary, mut raised) = (output.summary(), output.events("finding"));
     raised.retain(|finding| is_verdict(finding) && finding["active"] == true);
@@ -63,7 +66,7 @@ fn score(seed: u64) -> Score {
         fault: truth.cause.map(|cause| cause.kind),
         is_right: match (truth.cause, &culprit, &names[..]) {
             (Some(cause), Some(culprit), [name]) => {
-                kinds(cause.kind).iter().any(|kind| *name == format!("{kind} {culprit}"))
+                kinds(cause.kind, !truth.gave_up.is_empty()).iter().any(|kind| *name == format!("{kind} {culprit}"))
             }
             (cause, ..) => cause.is_none() && raised.is_empty(),
         },

@@ -7,7 +7,8 @@ use ibwatch_common::wire::Address;
 use super::Context;
 use crate::{
     analysis::fabric::{
-        thresholds::{FLAPPING_TIME, OUTAGES, SEVERAL_PEERS, SHORTEST_OUTAGE},
+        graph::Graph,
+        thresholds::{CUT_OFF_PERCENT, FLAPPING_TIME, OUTAGES, SAME_INSTANT, SEVERAL_PEERS, SHORTEST_OUTAGE, reaches},
         verdicts::Report,
     },
     model::{
@@ -29,12 +30,39 @@ struct Outage {
     losses: u64,
     /// It was the responder.
     is_inbound: bool,
+    /// How many paths fell silent, and how many of them for more than one resend.
+    paths: usize,
+    repeated: usize,
+    /// The first time that one of them got through again, and the last that one tried in vain.
+    first_success: Timestamp,
+    last_failure: Timestamp,
 }
 
 impl Outage {
-    /// A single lost frame costs one peer one resend.
-    fn is_certain(&self) -> bool {
-        self.peers >= SEVERAL_PEERS || self.silence.resends >= 2 && self.is_inbound
+    fn new(silence: Silence, peer: Address, is_inbound: bool) -> Self {
+        let (first_success, last_failure) = (silence.until, silence.from);
+        Self { silence, peer, peers: 1, losses: 0, is_inbound, paths: 0, repeated: 0, first_success, last_failure }
+    }
+
+    fn add(&mut self, silence: Silence, losses: u64, peer: Address, is_inbound: bool) {
+        self.silence = Silence {
+            from: self.silence.from.min(silence.from),
+            until: self.silence.until.max(silence.until),
+            resends: self.silence.resends.max(silence.resends),
+        };
+        self.peers += usize::from(peer != self.peer && (is_inbound == self.is_inbound || self.peers == 1));
+        self.losses = self.losses.saturating_add(losses);
+        (self.paths, self.repeated) = (self.paths + 1, self.repeated + usize::from(silence.resends > 1));
+        // At the earliest: a timer that backs off takes half of the time for its last wait.
+        let (length, resends) = (silence.until.age_of(silence.from), u64::from(silence.resends.max(1)));
+        self.first_success = self.first_success.min(silence.until);
+        self.last_failure = self.last_failure.max(silence.from.after((length - length / resends).min(length / 2)));
+    }
+
+    /// A lost frame costs one peer one resend, and a full queue lets some through while it drops others.
+    fn is_certain(&self, regular_peers: usize) -> bool {
+        let has_hit_most = self.peers >= SEVERAL_PEERS && reaches(self.peers as u64, CUT_OFF_PERCENT, regular_peers as u64);
+        self.first_success > self.last_failure.after(SAME_INSTANT) && (has_hit_most || 2 * self.repeated >= self.paths)
     }
 }
 
@@ -55,10 +83,11 @@ impl Flapping {
     }
 
     /// Whether a host's losses come from times in which nothing got through, and not from single frames.
-    pub fn has_only_outages(&self, host: Address) -> bool {
+    pub fn has_only_outages(&self, host: Address, graph: &Graph) -> bool {
+        let regular_peers = graph.partners(host, Timestamp::default()).count();
         self.hosts.get(&host).is_some_and(|Record { outages, other_losses }| {
             let (certain, doubtful): (Vec<_>, Vec<_>) =
-                outages.iter().partition(|outage| outage.is_certain());
+                outages.iter().partition(|outage| outage.is_certain(regular_peers));
             let others = other_losses.iter().fold(0, |sum, &(_, count)| count.saturating_add(sum));
             let in_outages = certain.iter().fold(0, |sum, outage| outage.losses.saturating_add(sum));
             certain.len() > doubtful.len() && others <= in_outages / 4
@@ -94,7 +123,7 @@ impl Flapping {
                     |other: &Outage| overlap(other.silence, outage.silence) && other.peers > outage.peers;
                 self.hosts.get(&outage.peer).is_none_or(|peer| !peer.outages.iter().any(is_wider))
             });
-        if outages.len() < OUTAGES || !is_set_apart || !self.has_only_outages(host) {
+        if outages.len() < OUTAGES || !is_set_apart || !self.has_only_outages(host, context.graph) {
             return None;
         }
         let lengths = outages.iter().map(|outage| outage.silence.until.age_of(outage.silence.from));
@@ -129,17 +158,12 @@ impl Record {
         self.outages.retain(|outage| now.age_of(outage.silence.until) < FLAPPING_TIME);
         self.other_losses.retain(|&(at, _)| now.age_of(at) < FLAPPING_TIME);
         let Some(silence) = silence else { return push(&mut self.other_losses, (now, losses)) };
-        let Some(outage) = self.outages.iter_mut().find(|outage| overlap(outage.silence, silence)) else {
-            return push(&mut self.outages, Outage { silence, peer, peers: 1, losses, is_inbound });
-        };
-        outage.silence = Silence {
-            from: outage.silence.from.min(silence.from),
-            until: outage.silence.until.max(silence.until),
-            resends: outage.silence.resends.max(silence.resends),
-        };
-        outage.peers +=
-            usize::from(peer != outage.peer && (is_inbound == outage.is_inbound || outage.peers == 1));
-        outage.losses = outage.losses.saturating_add(losses);
+        if !self.outages.iter().any(|outage| overlap(outage.silence, silence)) {
+            push(&mut self.outages, Outage::new(silence, peer, is_inbound));
+        }
+        if let Some(outage) = self.outages.iter_mut().find(|outage| overlap(outage.silence, silence)) {
+            outage.add(silence, losses, peer, is_inbound);
+        }
     }
 }
 

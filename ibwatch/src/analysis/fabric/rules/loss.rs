@@ -12,12 +12,12 @@ use crate::{
             INCAST_INBOUND_PERCENT, INCAST_SENDERS, LOSS_RATE, ODDS, SEVERAL_PEERS, SHARED_LOSSES, SPREAD,
             reaches,
         },
-        verdicts::Report,
+        verdicts::{Report, accounts_for},
     },
     model::{
         Timestamp,
         finding::{
-            Evidence,
+            Evidence, Kind,
             evidence::WireOrPort::Wire,
             verdicts::{Incast, SharedLoss},
         },
@@ -76,14 +76,14 @@ pub fn tick(context: &Context<'_>, flapping: &Flapping) -> Vec<Report> {
     suspects.sort_by_key(|&(losses, host)| (std::cmp::Reverse(losses), host));
 
     // What a culprit accounts for is no evidence against its peers.
-    let mut culprits: Vec<_> =
-        context.verdicts.active().flat_map(|verdict| verdict.finding.culprits.clone()).collect();
+    let causes = context.verdicts.active().filter(|verdict| accounts_for(verdict.finding.kind(), Kind::PacketLoss));
+    let mut culprits: Vec<_> = causes.flat_map(|verdict| verdict.finding.culprits.clone()).collect();
     let mut reports = Vec::new();
     for (_, host) in suspects {
         let others: Vec<_> = culprits.iter().copied().filter(|&culprit| culprit != host).collect();
         if let Some(report) = judge(host, &Paths::of(host, &others, context), context) {
             culprits.push(host);
-            reports.extend(Some(report).filter(|_| !flapping.has_only_outages(host)));
+            reports.extend(Some(report).filter(|_| !flapping.has_only_outages(host, context.graph)));
         }
     }
     reports

@@ -39,6 +39,7 @@ pub struct Rules {
     flapping: flapping::Flapping,
     pauses: pauses::Storms,
     stalls: stall::Stalls,
+    stragglers: straggler::Stragglers,
 }
 
 impl Rules {
@@ -49,6 +50,7 @@ impl Rules {
             flapping: flapping::Flapping::new(),
             pauses: pauses::Storms::new(),
             stalls: stall::Stalls::new(),
+            stragglers: straggler::Stragglers::new(),
         }
     }
 
@@ -60,7 +62,7 @@ impl Rules {
         reports.extend(loss::tick(context, &self.flapping));
         reports.extend(slow_path::tick(context));
         reports.extend(self.stalls.tick(context));
-        reports.extend(straggler::tick(context));
+        reports.extend(self.stragglers.tick(context));
         reports
     }
 }

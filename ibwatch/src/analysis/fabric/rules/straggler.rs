@@ -1,6 +1,6 @@
 //! `straggler`: step after step, one host takes longer than those around it to act on what it has received.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ibwatch_common::wire::Address;
 
@@ -9,14 +9,15 @@ use crate::{
     analysis::fabric::{
         graph::Host,
         thresholds::{
-            LATE_STEPS_PERCENT, LOCKSTEP_PERCENT, STRAGGLER_STEPS, THINK_OF_OTHERS_PERCENT,
-            THINK_OF_STEP_PERCENT, reaches,
+            LASTING, LATE_STEPS_PERCENT, LOCKSTEP_PERCENT, PLAINLY_LATE_PERCENT, STRAGGLER_STEPS, THINK_OF_OTHERS_PERCENT,
+            THINK_OF_STEP_PERCENT, THINK_OF_WORKERS_PERCENT, reaches,
         },
         verdicts::Report,
     },
     model::{
-        Timestamp,
-        fabric::Steps,
+        Limit, Table, Timestamp,
+        fabric::{HOST_LIMIT, Steps},
+        time::IDLE_LIMIT,
         finding::{Evidence, verdicts::Straggler},
     },
 };
@@ -30,7 +31,35 @@ fn think(steps: Steps) -> u64 {
     steps.think_ns / steps.thinking.max(1)
 }
 
-pub fn tick(context: &Context<'_>) -> Vec<Report> {
+/// The suspects that have been late in every judgement: since when, and for how many steps since.
+pub struct Stragglers(Table<Address, (Timestamp, u64)>);
+
+impl Stragglers {
+    pub fn new() -> Self {
+        Self(Table::new(Limit::FabricHosts, HOST_LIMIT))
+    }
+
+    pub fn tick(&mut self, context: &Context<'_>) -> Vec<Report> {
+        let (now, mut late) = (context.now, late_hosts(context));
+        self.0.expire(now.0, IDLE_LIMIT);
+        let mut reports = Vec::new();
+        for news in context.digest.hosts.iter().filter(|news| news.steps.count != 0) {
+            let Some((report, is_plain)) = late.remove(&news.address) else {
+                self.0.remove(&news.address);
+                continue;
+            };
+            let streak = self.0.get(&news.address).map_or((now, 0), |&(since, steps)| (since, steps.saturating_add(news.steps.count)));
+            self.0.insert(news.address, streak, now.0);
+            if is_plain || streak.1 >= LASTING.0 && now.age_of(streak.0) >= LASTING.1 {
+                reports.push(report);
+            }
+        }
+        reports
+    }
+}
+
+/// With each, whether it is late beyond doubt.
+fn late_hosts(context: &Context<'_>) -> BTreeMap<Address, (Report, bool)> {
     let suspect = |address: Address| {
         let host = context.graph.host(address).filter(|host| host.latest_steps.has(STRAGGLER_STEPS))?;
         let steps = host.steps();
@@ -49,7 +78,7 @@ pub fn tick(context: &Context<'_>) -> Vec<Report> {
     suspects
         .into_iter()
         .take(SUSPECT_LIMIT)
-        .filter_map(|(_, address, host)| judge(address, host, context))
+        .filter_map(|(_, address, host)| Some((address, judge(address, host, context)?)))
         .collect()
 }
 
@@ -65,7 +94,7 @@ fn usual_think(host: &Host) -> u64 {
     thinks.get(thinks.len().saturating_sub(1) / 2).copied().unwrap_or(0)
 }
 
-fn judge(address: Address, host: &Host, &Context { graph, now, .. }: &Context<'_>) -> Option<Report> {
+fn judge(address: Address, host: &Host, &Context { graph, now, .. }: &Context<'_>) -> Option<(Report, bool)> {
     let (steps, added, step_ns) = (host.steps(), usual_think(host), host.step_length()?);
     let [first, _] = host.latest_steps.span()?;
     let since = Timestamp(now.0.saturating_sub(steps.total_ns)).min(first);
@@ -105,12 +134,16 @@ fn judge(address: Address, host: &Host, &Context { graph, now, .. }: &Context<'_
         .unwrap_or(0);
     let share_thinking: f64 =
         alike.iter().map(|other| other.steps().thinking as f64 / other.steps().count.max(1) as f64).sum();
+    if peers.len() == 1 && !reaches(added, THINK_OF_WORKERS_PERCENT, others_ns) {
+        return None;
+    }
     let others_compute = if peers.len() == 1 {
         // Of a host with one peer in sight, most requests may be out of sight.
         alike.len() >= 2 && alike.iter().all(|other| thinks_often(&other, LATE_STEPS_PERCENT))
     } else {
-        share_thinking * 100.0 >= LATE_STEPS_PERCENT as f64
-            || host.quickest_step.is_some_and(|quickest| step_ns / 3 >= quickest)
+        reaches(steps.awaited, LATE_STEPS_PERCENT, steps.count)
+            && (share_thinking * 100.0 >= LATE_STEPS_PERCENT as f64
+            || host.quickest_step.is_some_and(|quickest| step_ns / 3 >= quickest))
     };
     if !others_compute
         || !reaches(added, THINK_OF_OTHERS_PERCENT, others_ns)
@@ -121,5 +154,6 @@ fn judge(address: Address, host: &Host, &Context { graph, now, .. }: &Context<'_
     // A worker's think time is all its work, of which the others' is usual.
     let added_ns = if peers.len() == 1 { added - others_ns } else { added };
     let evidence = Evidence::Straggler(Straggler { steps: steps.count, step_ns, added_ns, others_ns });
-    Some(Report::blaming(address, evidence, [since, now], peers.len()))
+    let is_plain = reaches(added, PLAINLY_LATE_PERCENT, others_ns);
+    Some((Report::blaming(address, evidence, [since, now], peers.len()), is_plain))
 }

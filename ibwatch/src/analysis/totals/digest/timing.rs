@@ -12,6 +12,8 @@ use crate::model::{
 const TOGETHER: u64 = MILLISECOND / 10;
 /// A shorter share of a step is the ranks' noise, and no think time.
 const THINKING_PERCENT: u64 = 15;
+/// A request that comes this share of a step after the host's own belongs to the next step.
+const NEXT_STEP_PERCENT: u64 = 8;
 
 #[derive(Default)]
 pub struct Timing {
@@ -26,7 +28,8 @@ pub struct Timing {
 struct Step {
     began: u64,
     requests: u64,
-    longest_think: u64,
+    /// And how long after the host's own last request that began.
+    longest_think: (u64, u64),
 }
 
 impl Timing {
@@ -35,18 +38,21 @@ impl Timing {
         let think =
             at.saturating_sub(self.bursts.latest().max(self.received.map(|(at, _)| at)).unwrap_or(at));
         if let Some(step) = &mut self.step {
-            (step.requests, step.longest_think) = (step.requests + 1, step.longest_think.max(think));
+            let lead = at.saturating_sub(self.bursts.latest().unwrap_or(at)).saturating_sub(think);
+            (step.requests, step.longest_think) = (step.requests + 1, step.longest_think.max((think, lead)));
         }
         if self.bursts.add(at)
-            && let Some(step) = self.step.replace(Step { began: at, requests: 0, longest_think: 0 })
+            && let Some(step) = self.step.replace(Step { began: at, requests: 0, longest_think: (0, 0) })
         {
             let (steps, length) = (&mut self.steps, at.saturating_sub(step.began));
             steps.count += 1;
             steps.total_ns += length;
             steps.requests += step.requests;
-            if step.longest_think >= length / 100 * THINKING_PERCENT {
+            let (think, lead) = step.longest_think;
+            if think >= length / 100 * THINKING_PERCENT {
                 steps.thinking += 1;
-                steps.think_ns += step.longest_think;
+                steps.think_ns += think;
+                steps.awaited += u64::from(lead >= length / 100 * NEXT_STEP_PERCENT);
             }
         }
     }
