@@ -13,14 +13,14 @@ pub const REFUSING_TIME: u64 = 5 * SECOND;
 /// RNR NAKs come at least every 655 ms.
 pub const RNR_GAP: u64 = 2 * SECOND;
 
-/// So many outages within this time are flapping.
-pub const OUTAGES: usize = 3;
+/// A link drops if its outages within this time have cost so many resends, summed over the peers.
+pub const OUTAGE_RESENDS: u64 = 6;
 pub const FLAPPING_TIME: u64 = 600 * SECOND;
 /// Anything shorter is a lost burst. No link comes back so soon.
 pub const SHORTEST_OUTAGE: u64 = 50 * MILLISECOND;
 
-/// Where each was resent only once, it must have cut off this percentage of the host's peers.
-pub const CUT_OFF_PERCENT: u64 = 75;
+/// Where loss could do the same, an outage must have cut off this percentage of the host's peers.
+pub const CUT_OFF_PERCENT: u64 = 90;
 /// Tries this close together meet the same state of the link.
 pub const SAME_INSTANT: u64 = MILLISECOND;
 
@@ -56,6 +56,8 @@ pub const QUIET_STEPS: u64 = 6;
 pub const QUIET_AT_THE_END: u64 = 3 * SECOND;
 /// Without counts to go by, a host stopped first if the next did so this percentage of a step later.
 pub const LEAD_PERCENT: u64 = 60;
+/// That takes steps of which the shorter are at least this percentage of the longer.
+pub const EVEN_STEPS_PERCENT: u64 = 75;
 /// Processes that stop or end closer together than this did so together.
 pub const TOGETHER: u64 = SECOND / 2;
 /// How long to wait for the traffic to stop, and for the news of the other processes.

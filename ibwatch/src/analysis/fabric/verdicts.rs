@@ -48,8 +48,9 @@ pub fn accounts_for(cause: Kind, effect: Kind) -> bool {
             K::Partitioned => is_failure || matches!(effect, K::HostDown | K::PacketLoss),
             K::HostDown => is_failure || effect == K::PacketLoss,
             K::ReceiverStuck => matches!(effect, K::RnrStall | K::HostStalled),
-            K::Incast => is_loss || is_delay || effect == K::Congestion,
-            K::Reordering | K::LinkErrors => is_loss || is_delay,
+            K::Incast => is_loss || is_delay || matches!(effect, K::Congestion | K::WentSilent),
+            K::LinkErrors => is_loss || is_delay || effect == K::WentSilent,
+            K::Reordering => is_loss || is_delay,
             K::SlowPath => is_delay,
             K::HostStalled => effect == K::RnrStall,
             _ => false,
@@ -133,6 +134,11 @@ impl Verdicts {
         self.active.values()
     }
 
+    /// Whether the host's paths are known to lose single frames, which can also silence one for a while.
+    pub fn blame_for_loss(&self, host: Address) -> bool {
+        [Kind::Incast, Kind::LinkErrors].iter().any(|&kind| self.active.get(&(kind, vec![host])).is_some())
+    }
+
     pub fn has_changed(&self) -> bool {
         !self.changed.is_empty()
     }
@@ -204,7 +210,7 @@ impl Verdicts {
         };
         self.all()
             .filter(fits)
-            .min_by_key(|cause| (rank(cause.finding.kind()), !cause.finding.active, cause.finding.id))
+            .min_by_key(|cause| (!cause.finding.active, rank(cause.finding.kind()), cause.finding.id))
     }
 
     fn explain_each_other(&mut self) {

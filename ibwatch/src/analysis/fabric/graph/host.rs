@@ -9,7 +9,7 @@ use super::{
     recent::{Latest, Recent},
 };
 use crate::{
-    analysis::fabric::thresholds::{FACT_WAIT, RHYTHM, STRAGGLER_STEPS},
+    analysis::fabric::thresholds::{EVEN_STEPS_PERCENT, FACT_WAIT, RHYTHM, STRAGGLER_STEPS, reaches},
     model::{
         Histogram, Timestamp,
         fabric::{HostDigest, HostFact, HostFigures, HostState, HostTraffic, PathDigest, Steps},
@@ -113,6 +113,13 @@ impl Host {
     pub fn period(&self) -> Option<u64> {
         self.step_length()
             .or_else(|| median(self.gaps.values().collect()).filter(|_| self.gaps.has(RHYTHM - 1)))
+    }
+
+    /// Whether its latest steps were of much the same length, but for one.
+    pub fn has_even_steps(&self) -> bool {
+        let lengths = || self.latest_steps.values().map(|steps| steps.total_ns / steps.count);
+        let usual = self.step_length().unwrap_or(0);
+        lengths().filter(|&length| !reaches(length.min(usual), EVEN_STEPS_PERCENT, length.max(usual))).count() <= 1
     }
 
     pub fn figures(&self, address: Address) -> HostFigures {

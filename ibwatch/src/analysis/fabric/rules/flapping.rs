@@ -8,7 +8,7 @@ use super::Context;
 use crate::{
     analysis::fabric::{
         graph::Graph,
-        thresholds::{CUT_OFF_PERCENT, FLAPPING_TIME, OUTAGES, SAME_INSTANT, SEVERAL_PEERS, SHORTEST_OUTAGE, reaches},
+        thresholds::{CUT_OFF_PERCENT, FLAPPING_TIME, OUTAGE_RESENDS, SAME_INSTANT, SEVERAL_PEERS, SHORTEST_OUTAGE, reaches},
         verdicts::Report,
     },
     model::{
@@ -63,6 +63,8 @@ impl Outage {
     fn is_certain(&self, regular_peers: usize) -> bool {
         let has_hit_most = self.peers >= SEVERAL_PEERS && reaches(self.peers as u64, CUT_OFF_PERCENT, regular_peers as u64);
         self.first_success > self.last_failure.after(SAME_INSTANT) && (has_hit_most || 2 * self.repeated >= self.paths)
+            // A point of capture sees nothing of a requester whose own link is down.
+            && (self.is_inbound || self.peers >= SEVERAL_PEERS)
     }
 }
 
@@ -123,7 +125,12 @@ impl Flapping {
                     |other: &Outage| overlap(other.silence, outage.silence) && other.peers > outage.peers;
                 self.hosts.get(&outage.peer).is_none_or(|peer| !peer.outages.iter().any(is_wider))
             });
-        if outages.len() < OUTAGES || !is_set_apart || !self.has_only_outages(host, context.graph) {
+        let regular_peers = context.graph.partners(host, Timestamp::default()).count();
+        let certain = outages.iter().filter(|outage| outage.is_certain(regular_peers));
+        let resends: u64 = certain.map(|outage| u64::from(outage.silence.resends) * outage.peers as u64).sum();
+        // One peer that gets nothing through, once, is a fault of that pair.
+        let is_repeated = outages.len() > 1 || peers >= SEVERAL_PEERS;
+        if resends < OUTAGE_RESENDS || !is_repeated || context.verdicts.blame_for_loss(host) || !is_set_apart || !self.has_only_outages(host, context.graph) {
             return None;
         }
         let lengths = outages.iter().map(|outage| outage.silence.until.age_of(outage.silence.from));

@@ -8,7 +8,7 @@ use super::Context;
 use crate::{
     analysis::fabric::{
         symptoms::{Symptom, follows},
-        thresholds::{PARTITIONED_PAIRS, SEVERAL_PEERS},
+        thresholds::{CUT_OFF_PERCENT, PARTITIONED_PAIRS, SEVERAL_PEERS, reaches},
         verdicts::Report,
     },
     model::{
@@ -82,7 +82,9 @@ fn judge(context: &Context<'_>) -> Vec<Report> {
             .host(host)
             .and_then(|host| host.fact)
             .filter(|fact| fact.state != HostState::Stopped);
-        if pairs(&own).len() < SEVERAL_PEERS && fact.is_none() {
+        let regular_peers = || context.graph.partners(host, Timestamp::default()).count() as u64;
+        let may_be_loss = context.verdicts.blame_for_loss(host) && !reaches(pairs(&own).len() as u64, CUT_OFF_PERCENT, regular_peers());
+        if (pairs(&own).len() < SEVERAL_PEERS || may_be_loss) && fact.is_none() {
             continue;
         }
         reports.push(partition(Some(host), &own, context).unwrap_or_else(|| {

@@ -14,6 +14,8 @@ pub struct Bursts {
     streaks: [u8; OCTAVES],
     /// The gap between two steps, once it is known.
     usual_gap: Option<u64>,
+    /// When the latest burst began.
+    began: u64,
 }
 
 impl Bursts {
@@ -32,7 +34,9 @@ impl Bursts {
         if gap >> SHORTEST_OCTAVE != 0 {
             self.learn(previous, gap);
         }
-        self.usual_gap.is_some_and(|usual| gap >= usual / 2)
+        let begins = self.usual_gap.is_some_and(|usual| gap >= usual / 2);
+        self.began = if begins { at } else { self.began };
+        begins
     }
 
     /// Takes the longest kind of gap that recurs, so that neither a checkpoint nor a gap within a step counts.
@@ -49,9 +53,8 @@ impl Bursts {
         if let Some(length) = (0..OCTAVES).rev().find(is_current).map(length).filter(|&length| length <= gap)
         {
             // A shorter gap takes over only once the usual one has stayed away.
-            let usual_octave = self.usual_gap.map_or(0, |usual| (usual.ilog2() - SHORTEST_OCTAVE) as usize);
-            let absence = start.saturating_sub(self.ended[usual_octave.saturating_sub(1)]);
-            if self.usual_gap.is_none_or(|usual| gap >= usual / 2 || absence > 3 * usual) {
+            let absence = start.saturating_sub(self.began);
+            if self.usual_gap.is_none_or(|usual| gap >= usual / 2 || absence > 2 * usual) {
                 self.usual_gap = Some(gap.min(2 * length - 1));
             }
         }
@@ -86,7 +89,9 @@ mod tests {
 
     #[test]
     fn it_follows_a_job_that_speeds_up() {
-        let gaps = [[SECOND; 5].as_slice(), &[100 * MILLISECOND; 50]].concat();
-        assert_eq!(bursts_per_step(&gaps)[40..], [1; 15]);
+        for slow in [220 * MILLISECOND, SECOND] {
+            let gaps = [[slow; 5].as_slice(), &[100 * MILLISECOND; 50]].concat();
+            assert_eq!(bursts_per_step(&gaps)[40..], [1; 15], "{slow}");
+        }
     }
 }

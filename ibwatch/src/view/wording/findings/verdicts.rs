@@ -137,7 +137,8 @@ pub fn link_flapping(
     let whom = if cut_off > 1 { format!(" for {cut_off} peers at once") } else { String::new() };
     words(
         format!(
-            "{host} was unreachable{whom}, {outages} times and for {} in all, last at {}",
+            "{host} was unreachable{whom}, {} and for {} in all, last at {}",
+            count(outages as u64, "time"),
             duration(unreachable_ns),
             latest.from.in_milliseconds()
         ),

@@ -7,7 +7,7 @@ use ibwatch_common::wire::Address;
 use crate::{
     analysis::fabric::{
         graph::{Graph, Host, Path},
-        thresholds::{LEAD_PERCENT, QUIET_STEPS, QUIET_TIME, SEVERAL_PEERS, TOGETHER, reaches},
+        thresholds::{EVEN_STEPS_PERCENT, LEAD_PERCENT, QUIET_STEPS, QUIET_TIME, SEVERAL_PEERS, TOGETHER, reaches},
     },
     model::{
         Timestamp,
@@ -170,7 +170,13 @@ impl<'a> Job<'a> {
         let mut stops: Vec<_> = stops.collect::<Option<_>>()?;
         stops.sort_unstable();
         let &[(first, address, period), (second, ..), _, ..] = &stops[..] else { return None };
-        let is_in_step = stops.iter().all(|&(.., other)| reaches(other.min(period), 75, other.max(period)));
+        let is_in_step = stops.iter().all(|&(.., other)| reaches(other.min(period), EVEN_STEPS_PERCENT, other.max(period)))
+            && self.members().all(|(_, host)| host.has_even_steps());
+        // Those that wait for a rank do not exit.
+        let has_exited = |host: &Host| host.fact.is_some_and(|fact| fact.state == HostState::Exited);
+        if self.members().any(|(other, host)| other != address && has_exited(host)) {
+            return None;
+        }
         let is_inside = self.hosts.get(&address)?.len() >= SEVERAL_PEERS;
         (is_in_step && is_inside && reaches(second.age_of(first), LEAD_PERCENT, period)).then_some(address)
     }
