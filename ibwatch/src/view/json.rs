@@ -13,12 +13,12 @@ use super::{
 use crate::{
     model::{
         Event, EventKind, Hex, HotAddress, Moment, Row, Scope, Snapshot, Timestamp, TrafficStats, Vantage,
+        fabric::Digest,
         finding::Finding,
         log::{
             Figures, HotFigures, Instance, Interval, Line, MadFigures, OtherGre, RowFigures, SCHEMA, Summary,
             Timed, WordedFinding,
         },
-        fabric::Digest,
         time::SECOND,
     },
     units::per_second,
@@ -85,7 +85,15 @@ pub fn worded(finding: Finding) -> WordedFinding {
 
 impl Json {
     pub fn new(stdout: Stdout, vantages: &[Vantage], reports_idle: bool, instance: Option<Instance>) -> Self {
-        Self { stdout, vantages: vantages.to_vec(), frames: 0, reports_idle, digests: Vec::new(), instance, introduced: None }
+        Self {
+            stdout,
+            vantages: vantages.to_vec(),
+            frames: 0,
+            reports_idle,
+            digests: Vec::new(),
+            instance,
+            introduced: None,
+        }
     }
 
     /// Repeated, since a log may lose its start to rotation and its summary to a crash.

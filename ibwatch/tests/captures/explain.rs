@@ -147,7 +147,13 @@ fn no_value_in_a_log_ends_or_stalls_it() {
 fn text_in_a_log_never_steers_the_terminal() {
     let released = fs::read_to_string(released("reject-private-data")).unwrap();
     let instance = r#"{"type": "interval", "time": "2027-01-15T08:00:00Z", "instance": {"host_name": "a\u001b[2J\nb", "addresses": ["192.0.2.2"]}}"#;
-    let log = file_of(format!("{}{instance}", released.replace(r#""evidence":{"#, r#""evidence":{"detail":"\u001b]0;\u009b","#)).as_bytes());
+    let log = file_of(
+        format!(
+            "{}{instance}",
+            released.replace(r#""evidence":{"#, r#""evidence":{"detail":"\u001b]0;\u009b","#)
+        )
+        .as_bytes(),
+    );
     let text = explain(&[log.path().to_str().unwrap()]).stdout.concat();
     assert!(
         text.contains("b (192.0.2.2)") && text.contains("]0;") && !text.contains(char::is_control),

@@ -219,7 +219,18 @@ impl Verdicts {
             let cause =
                 self.cause_of(finding.kind(), &hosts, [*since, *reported]).filter(|_| !hosts.is_empty());
             // One that outlasts its cause stands for itself again.
-            cause.filter(|cause| cause.finding.active || !finding.active).map(|cause| cause.finding.id)
+            let cause = cause.filter(|cause| cause.finding.active || !finding.active);
+            // The first signs of a lossy link may have been taken for something else.
+            let supersedes = |later: &&Verdict| {
+                later.finding.id > finding.id
+                    && later.finding.ends == finding.ends
+                    && later.since <= *reported
+                    && matches!(later.finding.kind(), Kind::Incast | Kind::LinkErrors)
+                    && later.finding.explained_by != Some(finding.id)
+            };
+            cause
+                .or_else(|| self.all().find(supersedes).filter(|_| !finding.active))
+                .map(|cause| cause.finding.id)
         };
         let causes: Vec<_> = self.all().map(|verdict| (verdict.finding.id, cause(verdict))).collect();
         for verdict in self.resolved.iter_mut().chain(self.active.values_mut()) {

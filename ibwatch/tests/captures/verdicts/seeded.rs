@@ -51,7 +51,6 @@ fn nanoseconds(time: &Value) -> u64 {
 fn score(seed: u64) -> Score {
     let SeededJob { scenario, description } = SeededJob::new(seed);
     let (file, truth) = capture_with_quiet(&scenario, QUIET);
-    if let Ok(dir) = std::env::var("KEEP") { std::fs::copy(file.path(), format!("{dir}/{seed}.pcap")).unwrap(); } // SCRATCH
     let output = read(file.path(), &["--events", "finding", "--interval", "1h"]);
     let (summary, mut raised) = (output.summary(), output.events("finding"));
     raised.retain(|finding| is_verdict(finding) && finding["active"] == true);
@@ -65,9 +64,9 @@ fn score(seed: u64) -> Score {
     Score {
         fault: truth.cause.map(|cause| cause.kind),
         is_right: match (truth.cause, &culprit, &names[..]) {
-            (Some(cause), Some(culprit), [name]) => {
-                kinds(cause.kind, !truth.gave_up.is_empty()).iter().any(|kind| *name == format!("{kind} {culprit}"))
-            }
+            (Some(cause), Some(culprit), [name]) => kinds(cause.kind, !truth.gave_up.is_empty())
+                .iter()
+                .any(|kind| *name == format!("{kind} {culprit}")),
             (cause, ..) => cause.is_none() && raised.is_empty(),
         },
         is_wrong: blamed.is_some() || truth.cause.is_none() && !raised.is_empty(),

@@ -119,7 +119,8 @@ impl Host {
     pub fn has_even_steps(&self) -> bool {
         let lengths = || self.latest_steps.values().map(|steps| steps.total_ns / steps.count);
         let usual = self.step_length().unwrap_or(0);
-        lengths().filter(|&length| !reaches(length.min(usual), EVEN_STEPS_PERCENT, length.max(usual))).count() <= 1
+        lengths().filter(|&length| !reaches(length.min(usual), EVEN_STEPS_PERCENT, length.max(usual))).count()
+            <= 1
     }
 
     pub fn figures(&self, address: Address) -> HostFigures {

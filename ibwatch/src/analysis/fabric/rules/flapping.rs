@@ -8,7 +8,10 @@ use super::Context;
 use crate::{
     analysis::fabric::{
         graph::Graph,
-        thresholds::{CUT_OFF_PERCENT, FLAPPING_TIME, OUTAGE_RESENDS, SAME_INSTANT, SEVERAL_PEERS, SHORTEST_OUTAGE, reaches},
+        thresholds::{
+            CUT_OFF_PERCENT, FLAPPING_TIME, OUTAGE_RESENDS, SAME_INSTANT, SEVERAL_PEERS, SHORTEST_OUTAGE,
+            reaches,
+        },
         verdicts::Report,
     },
     model::{
@@ -41,7 +44,17 @@ struct Outage {
 impl Outage {
     fn new(silence: Silence, peer: Address, is_inbound: bool) -> Self {
         let (first_success, last_failure) = (silence.until, silence.from);
-        Self { silence, peer, peers: 1, losses: 0, is_inbound, paths: 0, repeated: 0, first_success, last_failure }
+        Self {
+            silence,
+            peer,
+            peers: 1,
+            losses: 0,
+            is_inbound,
+            paths: 0,
+            repeated: 0,
+            first_success,
+            last_failure,
+        }
     }
 
     fn add(&mut self, silence: Silence, losses: u64, peer: Address, is_inbound: bool) {
@@ -56,12 +69,14 @@ impl Outage {
         // At the earliest: a timer that backs off takes half of the time for its last wait.
         let (length, resends) = (silence.until.age_of(silence.from), u64::from(silence.resends.max(1)));
         self.first_success = self.first_success.min(silence.until);
-        self.last_failure = self.last_failure.max(silence.from.after((length - length / resends).min(length / 2)));
+        self.last_failure =
+            self.last_failure.max(silence.from.after((length - length / resends).min(length / 2)));
     }
 
     /// A lost frame costs one peer one resend, and a full queue lets some through while it drops others.
     fn is_certain(&self, regular_peers: usize) -> bool {
-        let has_hit_most = self.peers >= SEVERAL_PEERS && reaches(self.peers as u64, CUT_OFF_PERCENT, regular_peers as u64);
+        let has_hit_most =
+            self.peers >= SEVERAL_PEERS && reaches(self.peers as u64, CUT_OFF_PERCENT, regular_peers as u64);
         self.first_success > self.last_failure.after(SAME_INSTANT) && (has_hit_most || 2 * self.repeated >= self.paths)
             // A point of capture sees nothing of a requester whose own link is down.
             && (self.is_inbound || self.peers >= SEVERAL_PEERS)
@@ -127,10 +142,16 @@ impl Flapping {
             });
         let regular_peers = context.graph.partners(host, Timestamp::default()).count();
         let certain = outages.iter().filter(|outage| outage.is_certain(regular_peers));
-        let resends: u64 = certain.map(|outage| u64::from(outage.silence.resends) * outage.peers as u64).sum();
+        let resends: u64 =
+            certain.map(|outage| u64::from(outage.silence.resends) * outage.peers as u64).sum();
         // One peer that gets nothing through, once, is a fault of that pair.
         let is_repeated = outages.len() > 1 || peers >= SEVERAL_PEERS;
-        if resends < OUTAGE_RESENDS || !is_repeated || context.verdicts.blame_for_loss(host) || !is_set_apart || !self.has_only_outages(host, context.graph) {
+        if resends < OUTAGE_RESENDS
+            || !is_repeated
+            || context.verdicts.blame_for_loss(host)
+            || !is_set_apart
+            || !self.has_only_outages(host, context.graph)
+        {
             return None;
         }
         let lengths = outages.iter().map(|outage| outage.silence.until.age_of(outage.silence.from));

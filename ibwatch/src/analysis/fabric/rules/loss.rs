@@ -76,7 +76,8 @@ pub fn tick(context: &Context<'_>, flapping: &Flapping) -> Vec<Report> {
     suspects.sort_by_key(|&(losses, host)| (std::cmp::Reverse(losses), host));
 
     // What a culprit accounts for is no evidence against its peers.
-    let causes = context.verdicts.active().filter(|verdict| accounts_for(verdict.finding.kind(), Kind::PacketLoss));
+    let causes =
+        context.verdicts.active().filter(|verdict| accounts_for(verdict.finding.kind(), Kind::PacketLoss));
     let mut culprits: Vec<_> = causes.flat_map(|verdict| verdict.finding.culprits.clone()).collect();
     let mut reports = Vec::new();
     for (_, host) in suspects {

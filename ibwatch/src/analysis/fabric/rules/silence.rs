@@ -83,7 +83,8 @@ fn judge(context: &Context<'_>) -> Vec<Report> {
             .and_then(|host| host.fact)
             .filter(|fact| fact.state != HostState::Stopped);
         let regular_peers = || context.graph.partners(host, Timestamp::default()).count() as u64;
-        let may_be_loss = context.verdicts.blame_for_loss(host) && !reaches(pairs(&own).len() as u64, CUT_OFF_PERCENT, regular_peers());
+        let may_be_loss = context.verdicts.blame_for_loss(host)
+            && !reaches(pairs(&own).len() as u64, CUT_OFF_PERCENT, regular_peers());
         if (pairs(&own).len() < SEVERAL_PEERS || may_be_loss) && fact.is_none() {
             continue;
         }

@@ -9,16 +9,16 @@ use crate::{
     analysis::fabric::{
         graph::Host,
         thresholds::{
-            LASTING, LATE_STEPS_PERCENT, LOCKSTEP_PERCENT, PLAINLY_LATE_PERCENT, STRAGGLER_STEPS, THINK_OF_OTHERS_PERCENT,
-            THINK_OF_STEP_PERCENT, THINK_OF_WORKERS_PERCENT, reaches,
+            LASTING, LATE_STEPS_PERCENT, LOCKSTEP_PERCENT, PLAINLY_LATE_PERCENT, STRAGGLER_STEPS,
+            THINK_OF_OTHERS_PERCENT, THINK_OF_STEP_PERCENT, THINK_OF_WORKERS_PERCENT, reaches,
         },
         verdicts::Report,
     },
     model::{
         Limit, Table, Timestamp,
         fabric::{HOST_LIMIT, Steps},
-        time::IDLE_LIMIT,
         finding::{Evidence, verdicts::Straggler},
+        time::IDLE_LIMIT,
     },
 };
 
@@ -48,7 +48,10 @@ impl Stragglers {
                 self.0.remove(&news.address);
                 continue;
             };
-            let streak = self.0.get(&news.address).map_or((now, 0), |&(since, steps)| (since, steps.saturating_add(news.steps.count)));
+            let streak = self
+                .0
+                .get(&news.address)
+                .map_or((now, 0), |&(since, steps)| (since, steps.saturating_add(news.steps.count)));
             self.0.insert(news.address, streak, now.0);
             if is_plain || streak.1 >= LASTING.0 && now.age_of(streak.0) >= LASTING.1 {
                 reports.push(report);
@@ -132,8 +135,11 @@ fn judge(address: Address, host: &Host, &Context { graph, now, .. }: &Context<'_
         .map(|other| usual_think(other))
         .max()
         .unwrap_or(0);
-    let share_thinking: f64 =
-        alike.iter().map(|other| other.steps().thinking as f64 / other.steps().count.max(1) as f64).sum();
+    // By time, since the wait for a straggler may cut another host's step in two.
+    let share_thinking: f64 = alike
+        .iter()
+        .map(|other| other.steps().thinking as f64 * step_ns as f64 / other.steps().total_ns.max(1) as f64)
+        .sum();
     if peers.len() == 1 && !reaches(added, THINK_OF_WORKERS_PERCENT, others_ns) {
         return None;
     }
@@ -143,7 +149,7 @@ fn judge(address: Address, host: &Host, &Context { graph, now, .. }: &Context<'_
     } else {
         reaches(steps.awaited, LATE_STEPS_PERCENT, steps.count)
             && (share_thinking * 100.0 >= LATE_STEPS_PERCENT as f64
-            || host.quickest_step.is_some_and(|quickest| step_ns / 3 >= quickest))
+                || host.quickest_step.is_some_and(|quickest| step_ns / 3 >= quickest))
     };
     if !others_compute
         || !reaches(added, THINK_OF_OTHERS_PERCENT, others_ns)

@@ -54,7 +54,7 @@ impl Bursts {
         {
             // A shorter gap takes over only once the usual one has stayed away.
             let absence = start.saturating_sub(self.began);
-            if self.usual_gap.is_none_or(|usual| gap >= usual / 2 || absence > 2 * usual) {
+            if self.usual_gap.is_none_or(|usual| gap >= usual / 2 || absence > usual) {
                 self.usual_gap = Some(gap.min(2 * length - 1));
             }
         }

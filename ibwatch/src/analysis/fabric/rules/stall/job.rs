@@ -7,7 +7,9 @@ use ibwatch_common::wire::Address;
 use crate::{
     analysis::fabric::{
         graph::{Graph, Host, Path},
-        thresholds::{EVEN_STEPS_PERCENT, LEAD_PERCENT, QUIET_STEPS, QUIET_TIME, SEVERAL_PEERS, TOGETHER, reaches},
+        thresholds::{
+            EVEN_STEPS_PERCENT, LEAD_PERCENT, QUIET_STEPS, QUIET_TIME, SEVERAL_PEERS, TOGETHER, reaches,
+        },
     },
     model::{
         Timestamp,
@@ -136,30 +138,41 @@ impl<'a> Job<'a> {
         let is_awaited = |&(&host, _): &(&Address, _)| {
             self.waiting_for(host) != 0 && self.count(host, Some(Balance::Ahead)) == 0
         };
-        let mut awaited = self.hosts.iter().filter(is_awaited);
-        let (&host, peers) = awaited.next().filter(|_| awaited.next().is_none())?;
-        // It may itself wait for a host that is out of sight, or whose count is not known.
+        let awaited: Vec<_> = self.hosts.iter().filter(is_awaited).collect();
+        let &(&host, peers) = awaited.iter().min_by_key(|(host, _)| self.last_step(**host))?;
+        // Others may seem to wait for nobody only because a count of theirs is not known.
+        if awaited.iter().any(|&(&other, _)| other != host && self.count(other, None) == 0) {
+            return None;
+        }
+        // It may itself wait for a host that is out of sight.
         if peers.len() < SEVERAL_PEERS {
             return None;
         }
         let (waiting, stopped) = (self.waiting_for(host), self.last_step(host)?);
         // A server holds its answers back until it has heard from every worker.
-        let mut others =
-            peers.iter().copied().filter(|&peer| self.balance(host, peer) != Some(Balance::Behind));
         let is_server = peers.iter().all(|peer| self.hosts.get(peer).is_some_and(|peers| peers.len() == 1));
         let is_earlier = |&peer: &Address| {
             self.graph.path(peer, host).is_some_and(|path| path.last_active <= Some(stopped))
         };
-        if is_server && peers.len() > SEVERAL_PEERS {
-            let mut missing = peers.iter().copied().filter(is_earlier);
+        let since = self.graph.host(host)?.period().map_or(stopped, |period| {
+            Timestamp(stopped.0.saturating_sub(QUIET_STEPS.saturating_mul(period)))
+        });
+        let workers: Vec<_> = self.graph.partners(host, since).collect();
+        if is_server && workers.len() > SEVERAL_PEERS {
+            let mut missing = workers.iter().copied().filter(is_earlier);
             return match (missing.next(), missing.next()) {
                 (Some(worker), None) => Some((worker, 1)),
                 (None, _) => Some((host, waiting)),
                 _ => None,
             };
         }
-        let is_known = !others.any(|peer| self.balance(host, peer).is_none())
-            || reaches(waiting as u64, 60, peers.len() as u64);
+        // It does not wait for a peer that went on into a step which it never began itself.
+        let lead = self.graph.host(host)?.period().map_or(u64::MAX, |period| period / 100 * LEAD_PERCENT);
+        let is_cleared = |&peer: &Address| {
+            self.balance(host, peer).is_some() || self.last_step(peer) > Some(stopped.after(lead))
+        };
+        let is_known = peers.iter().all(is_cleared)
+            || awaited.len() == 1 && reaches(waiting as u64, 60, peers.len() as u64);
         (is_known && peers.iter().any(|&peer| self.last_step(peer) > Some(stopped)))
             .then_some((host, waiting))
     }
@@ -170,7 +183,9 @@ impl<'a> Job<'a> {
         let mut stops: Vec<_> = stops.collect::<Option<_>>()?;
         stops.sort_unstable();
         let &[(first, address, period), (second, ..), _, ..] = &stops[..] else { return None };
-        let is_in_step = stops.iter().all(|&(.., other)| reaches(other.min(period), EVEN_STEPS_PERCENT, other.max(period)))
+        let is_in_step = stops
+            .iter()
+            .all(|&(.., other)| reaches(other.min(period), EVEN_STEPS_PERCENT, other.max(period)))
             && self.members().all(|(_, host)| host.has_even_steps());
         // Those that wait for a rank do not exit.
         let has_exited = |host: &Host| host.fact.is_some_and(|fact| fact.state == HostState::Exited);
