@@ -153,10 +153,11 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             _ => return None,
         }
         totals.pause_frames += 1;
-        let (source_mac, times) = (self.source_mac(), self.frame.bytes(at + MacControl::SIZE));
+        let (frame, source_mac) = (self.frame, self.source_mac());
         self.scratch.record.head = Head::default();
         self.send(Ring::Timing, |record: &mut PauseRecord, _| {
-            (record.source_mac, record.times) = (source_mac, times.unwrap_or_default());
+            (record.source_mac, record.times) = (source_mac, [0; 16]);
+            frame.copy(at + MacControl::SIZE, 16, &mut record.times);
             (record.opcode, record.argument) = (control.opcode, control.argument.into());
         });
         Some(Found::Nothing)
