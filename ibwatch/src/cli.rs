@@ -1,20 +1,25 @@
 //! The command line.
 
 mod explain;
+mod spelling;
 
 use std::{
     net::{IpAddr, SocketAddr},
-    path::PathBuf,
+    path::{Path, PathBuf},
     time::Duration,
 };
 
-use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, error::ErrorKind};
+use clap::{
+    Args, CommandFactory, Parser, Subcommand, ValueEnum,
+    error::{ContextKind, ErrorKind},
+};
 pub use explain::{Explain, ExplainOutput};
 use ibwatch_common::{
     layout::{INTERFACE_LIMIT, PEER_LIMIT, Prefix},
     wire::Address,
 };
 use ipnet::IpNet;
+use spelling::any_spelling;
 
 use crate::{
     model::{EventType, QpFilter, finding::Kind, names::Names},
@@ -30,6 +35,7 @@ Examples:
   sudo ibwatch --iface eth1 --mirror --listen  watch a mirror port, and serve metrics
   ibwatch explain logs/*.jsonl                 find the culprit, from the logs of many hosts
   ibwatch --read job.pcap                      analyse a capture
+  ibwatch --read *.pcap.gz --html job.html     merge captures, and write a page to send
   tcpdump -i mlx5_0 -w - | ibwatch --read -    watch through a NIC's sniffer";
 
 /// A passive monitor for RDMA networks: rates, latencies, and what is wrong.
@@ -40,12 +46,12 @@ pub struct Cli {
     pub command: Option<Command>,
 
     /// Watch this interface or RDMA device; may be repeated [default: every RDMA device, later ones too]
-    #[arg(short, long, value_name = "DEV")]
+    #[arg(short, long, value_name = "DEV", value_delimiter = ',')]
     pub iface: Vec<String>,
 
-    /// Analyse a pcap or pcapng file, plain, gzip or zstd; - is standard input
-    #[arg(short, long, value_name = "FILE", conflicts_with_all = ["iface", "mirror", "hook", "inspect"])]
-    pub read: Option<PathBuf>,
+    /// Analyse pcap or pcapng files, plain or compressed, or a folder of them, as one capture; - is standard input
+    #[arg(short, long, value_name = "FILE", num_args = 1.., conflicts_with_all = ["iface", "mirror", "hook", "inspect"])]
+    pub read: Vec<PathBuf>,
 
     /// The interface is a mirror port: make it promiscuous, and drop the RDMA copies once analysed
     #[arg(long, requires = "iface")]
@@ -80,7 +86,7 @@ pub enum Command {
 #[derive(Debug, Args)]
 pub struct Watch {
     /// What to show [default: tui when live on a terminal, else text]
-    #[arg(short, long, value_name = "FORMAT")]
+    #[arg(short, long, value_name = "FORMAT", value_parser = any_spelling::<Output>())]
     pub output: Option<Output>,
 
     /// How often to report rates [default: 1s]
@@ -111,7 +117,7 @@ pub struct Watch {
     pub filter: Filter,
 
     /// Which events to print [default: all; in text, all but atomic]
-    #[arg(long, value_name = "TYPE,...", value_delimiter = ',', num_args = 1)]
+    #[arg(long, value_name = "TYPE,...", value_delimiter = ',', num_args = 1, value_parser = any_spelling::<EventType>())]
     pub events: Option<Vec<EventType>>,
 
     /// In text, cut no table and fold no finding or event
@@ -119,26 +125,34 @@ pub struct Watch {
     pub all: bool,
 
     /// Findings to leave out
-    #[arg(long, value_name = "KIND,...", value_delimiter = ',', num_args = 1)]
+    #[arg(long, value_name = "KIND,...", value_delimiter = ',', num_args = 1, value_parser = any_spelling::<Kind>())]
     pub mute: Vec<Kind>,
 
     /// Save the headers around each finding as pcapng, in this folder
     #[arg(long, value_name = "DIR")]
     pub record: Option<PathBuf>,
 
+    /// Also write a report, as one self-contained page
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+
+    /// Also write the operations and commands as a trace for Perfetto
+    #[arg(long, value_name = "FILE")]
+    pub trace: Option<PathBuf>,
+
     /// Time only a sample of operations above this many records a second; 0 for never
     #[arg(long, value_name = "N", default_value_t = 100_000)]
     pub sample_above: u64,
 
     /// How to see incoming frames
-    #[arg(long, value_name = "HOOK", default_value = "auto")]
+    #[arg(long, value_name = "HOOK", default_value = "auto", value_parser = any_spelling::<Hook>())]
     pub hook: Hook,
 }
 
 #[derive(Debug, Args)]
 pub struct Filter {
     /// Keep only traffic to or from there; may be repeated
-    #[arg(long = "peer", value_name = "ADDR[/PREFIX]|NAME")]
+    #[arg(long = "peer", value_name = "ADDR[/PREFIX]|NAME", value_delimiter = ',')]
     peer_words: Vec<String>,
 
     /// What those stand for, once the names have been read.
@@ -150,7 +164,7 @@ pub struct Filter {
     names: Option<PathBuf>,
 
     /// Show only connections with this QP (decimal or 0x hex; on iWARP, the port) at either end; may be repeated
-    #[arg(long, value_name = "[ADDR:]N", value_parser = qp)]
+    #[arg(long, value_name = "[ADDR:]N", value_delimiter = ',', value_parser = qp)]
     pub qp: Vec<QpFilter>,
 }
 
@@ -164,7 +178,7 @@ impl Filter {
         if let Some(path) = &self.names {
             names_file::read(path)?.install();
         }
-        for word in &self.peer_words {
+        for word in self.peer_words.iter().map(|word| word.trim()) {
             match peers(word, Names::installed()) {
                 Ok(prefixes) => self.peer.extend(prefixes),
                 Err(cause) => Cli::command()
@@ -178,7 +192,7 @@ impl Filter {
 
 #[derive(Debug, Args)]
 pub struct Decode {
-    /// A pcap or pcapng file, plain, gzip or zstd; - is standard input
+    /// A pcap or pcapng file, plain or compressed; - is standard input
     pub file: PathBuf,
 
     /// Print every header field, by name and with its meaning
@@ -186,7 +200,7 @@ pub struct Decode {
     pub all: bool,
 
     /// What to print
-    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    #[arg(short, long, value_name = "FORMAT", default_value = "text", value_parser = any_spelling::<DecodeOutput>())]
     pub output: DecodeOutput,
 
     #[command(flatten)]
@@ -208,7 +222,8 @@ pub enum DecodeOutput {
 
 /// Exits with status 2 on bad usage.
 pub fn parse() -> anyhow::Result<Cli> {
-    let mut cli = Cli::parse();
+    let arguments = spelling::respelled(&Cli::command(), std::env::args_os());
+    let mut cli = Cli::try_parse_from(arguments).unwrap_or_else(|error| with_advice(error).exit());
     let filter = match &mut cli.command {
         Some(Command::Demo(watch)) => &mut watch.filter,
         Some(Command::Decode(decode)) => &mut decode.filter,
@@ -227,11 +242,43 @@ pub fn parse() -> anyhow::Result<Cli> {
     Ok(cli)
 }
 
+/// A file or an interface without a flag gets the command that was meant.
+fn with_advice(error: clap::Error) -> clap::Error {
+    let word = [ContextKind::InvalidSubcommand, ContextKind::InvalidArg]
+        .into_iter()
+        .find_map(|kind| error.get(kind));
+    let is_stray = matches!(
+        error.kind(),
+        ErrorKind::InvalidSubcommand | ErrorKind::UnknownArgument | ErrorKind::ArgumentConflict
+    );
+    let Some(word) = word.map(ToString::to_string).filter(|word| is_stray && !word.starts_with('-')) else {
+        return error;
+    };
+    let meant = if word.contains(".json") || word.starts_with("http") {
+        "ibwatch explain"
+    } else if word.contains(['.', '/']) || Path::new(&word).exists() {
+        "ibwatch --read"
+    } else if Path::new("/sys/class/net").join(&word).exists()
+        || Path::new("/sys/class/infiniband").join(&word).exists()
+    {
+        "sudo ibwatch --iface"
+    } else {
+        return error;
+    };
+    let word = word.escape_debug();
+    Cli::command().error(
+        ErrorKind::UnknownArgument,
+        format!("'{word}' needs a flag or a command; type `{meant} {word}`"),
+    )
+}
+
 /// A bare number is in seconds.
 fn time(text: &str) -> Result<Duration, String> {
     let seconds = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let time =
-        seconds.map_or_else(|| humantime::parse_duration(text).map_err(|error| error.to_string()), Ok)?;
+    let time = seconds.map_or_else(
+        || humantime::parse_duration(&text.to_lowercase()).map_err(|error| error.to_string()),
+        Ok,
+    )?;
     Ok(time.min(Duration::from_secs(u32::MAX.into())))
 }
 
@@ -253,7 +300,7 @@ fn listen_address(text: &str) -> Result<SocketAddr, String> {
 }
 
 fn address(text: &str) -> Result<Address, String> {
-    if let Some(lid) = text.strip_prefix("lid:") {
+    if let Some(lid) = text.to_ascii_lowercase().strip_prefix("lid:") {
         return number(lid)
             .and_then(|lid| lid.try_into().ok())
             .map(Address::from_lid)
@@ -291,6 +338,7 @@ fn peer(text: &str) -> Result<Prefix, String> {
 }
 
 fn qp(text: &str) -> Result<QpFilter, String> {
+    let text = text.trim();
     let (host, qp) = text.rsplit_once(':').map_or((None, text), |(host, qp)| (Some(host), qp));
     let qp = number(qp).filter(|qp| *qp < 1 << 24).ok_or("a QP is a 24-bit number, such as 17 or 0x11")?;
     Ok(QpFilter { address: host.map(address).transpose()?, qp })

@@ -5,7 +5,6 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use ibwatch_common::layout::Totals;
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
 /// How many messages are remembered for a [`Hold`].
@@ -90,24 +89,14 @@ impl Log for StandardError {
     fn flush(&self) {}
 }
 
-/// Says why `source` has shown nothing.
-pub fn explain_no_rdma(totals: &Totals, source: &str, is_filtered: bool) {
-    let advice = if totals.other_gre != 0 {
-        format!(
-            "{} are GRE of type {:#06x}, which ibwatch does not unwrap; have the switch mirror as ERSPAN, or as GRE type 0x6558",
-            totals.other_gre, totals.other_gre_type
-        )
-    } else if is_filtered {
-        "or none that --peer and --qp let through".to_owned()
-    } else if totals.cut != 0 {
-        "or none whose headers are whole; capture with a snap length of 128 or more".to_owned()
-    } else {
-        "an RDMA NIC keeps its traffic from the interface, so try its sniffer (`tcpdump -i mlx5_0 -w - | ibwatch --read -`) or a mirror port".to_owned()
-    };
-    log::warn!(
-        "no RDMA frames among the {} of {source}; {advice}",
-        crate::units::count(totals.frames, "frame")
-    );
+/// Those given so far.
+pub fn warnings() -> Vec<String> {
+    said()
+        .messages
+        .iter()
+        .filter_map(|message| message.strip_prefix("warning: "))
+        .map(str::to_owned)
+        .collect()
 }
 
 pub fn install() {

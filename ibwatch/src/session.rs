@@ -14,7 +14,7 @@ use crate::{
     model::{EventKind, EventType, Expiry, Input, Moment, Scope, Snapshot, SourceStats, finding::Kind},
     services::Controls,
     source::{Merge, Progress},
-    view::{View, metrics::Metrics, recorder::Recorder, share::Share},
+    view::{View, export::Exports, metrics::Metrics, recorder::Recorder, share::Share},
 };
 
 /// In nanoseconds of the sources' time.
@@ -35,6 +35,7 @@ pub struct Session {
     pub metrics: Option<Metrics>,
     pub share: Option<Share>,
     pub recorder: Option<Recorder>,
+    pub exports: Exports,
     pub controls: Controls,
 }
 
@@ -58,10 +59,12 @@ impl Session {
         let end = schedule.duration.map_or(u64::MAX, |duration| start.saturating_add(duration));
         let mut tick = Timer { due: start + TICK, period: TICK };
         let mut intervals = Intervals::new(start, scope.map(|_| schedule.interval));
+        self.exports.start(self.sources.now(), is_live);
 
         let (mut frames, mut silent_before) = (0, 0);
         let failure = loop {
-            let until = intervals.due().min(tick.due).min(end);
+            let charted = self.exports.activity().map_or(u64::MAX, |activity| activity.timeline.due());
+            let until = intervals.due().min(tick.due).min(charted).min(end);
             let progress = self.sources.poll(until, &mut sink(&mut self.analysis, &mut self.recorder));
             let (now, silence) = (self.sources.now(), self.sources.silence());
             match progress {
@@ -80,7 +83,7 @@ impl Session {
                 frames = self.collect(now, Some(Outlook::Flowing)).totals.frames;
             } else if QUIET_TICKS.iter().any(|time| passed.contains(time)) {
                 frames = self.collect(now, Some(Outlook::Quiet(silence))).totals.frames;
-            } else if boundary.is_some() || self.controls.is_scrape_waiting() {
+            } else if boundary.is_some() || now.steady >= charted || self.controls.is_scrape_waiting() {
                 frames = self.collect(now, None).totals.frames;
             }
             self.pass_on_events();
@@ -114,7 +117,10 @@ impl Session {
         }
         let mut summary = without(&self.muted, self.analysis.summary(now));
         summary.digests.splice(..0, unlogged);
-        self.view.summary(&summary)?;
+        let exported = self.exports.write(&summary, &self.sources.vantages);
+        let printed = self.view.summary(&summary);
+        exported?;
+        printed?;
         failure.map_or(Ok(summary), Err)
     }
 
@@ -132,6 +138,12 @@ impl Session {
             self.analysis.book(now)
         };
         self.pass_on_events();
+        if let Some(activity) = self.exports.activity() {
+            activity.add_traffic(now.steady, &booked);
+            if tick.is_some() {
+                activity.add_digest(self.analysis.digest());
+            }
+        }
         if let Some(metrics) = &mut self.metrics {
             let present = without(&self.muted, self.analysis.status(now));
             metrics.advance(now.steady, &booked, &present.findings);
@@ -150,6 +162,7 @@ impl Session {
     }
 
     fn pass_on_events(&mut self) {
+        self.exports.add_operations(self.analysis.operations());
         for event in self.analysis.events() {
             if matches!(&event.kind, EventKind::Finding(finding) if self.muted.contains(&finding.kind())) {
                 continue;

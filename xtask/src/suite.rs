@@ -141,7 +141,20 @@ impl<'a> Run<'a> {
         let mut path: Vec<_> = env::split_paths(&sh.var("PATH")?).collect();
         let mut sudo = None;
         if self.suite == Suite::Tools {
-            setup::packages(sh, &["systemd", "tmux", "tshark", "wireshark-common", "zstd"])?;
+            setup::packages(
+                sh,
+                &[
+                    "bzip2",
+                    "chromium",
+                    "lz4",
+                    "systemd",
+                    "tmux",
+                    "tshark",
+                    "wireshark-common",
+                    "xz-utils",
+                    "zstd",
+                ],
+            )?;
             // Installing the package that has promtool would start a server.
             path.push(setup::unpacked(sh, "prometheus")?.join("usr/bin"));
         } else {

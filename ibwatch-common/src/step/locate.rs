@@ -12,7 +12,10 @@ use crate::{
             Ethernet, Grh, Ipv4, Ipv6, Ipv6Extension, Lrh, MacControl, ROCE_V2_PORT, Udp, Vlan, ether_type,
             ip_protocol,
         },
-        tunnel::{EVERFLOW_HEADER_SIZE, Erspan2, Erspan3, Gre, VXLAN_PORTS, Vxlan, gre_type},
+        tunnel::{
+            Arista, EVERFLOW_HEADER_SIZE, Erspan2, Erspan3, GENEVE_PORT, Geneve, Gre, VXLAN_PORTS, Vxlan,
+            gre_type,
+        },
     },
 };
 
@@ -72,7 +75,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             (network, at) = (Ethernet::read(frame, at)?.ether_type, at + Ethernet::SIZE);
         }
         for _ in 0..VLAN_TAG_LIMIT {
-            if matches!(network, ether_type::VLAN | ether_type::SERVICE_VLAN) {
+            if matches!(network, ether_type::VLAN | ether_type::SERVICE_VLAN | ether_type::OLD_SERVICE_VLAN) {
                 (network, at) = (Vlan::read(frame, at)?.ether_type, at + Vlan::SIZE);
             }
         }
@@ -86,12 +89,18 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
                 return Some(self.found(Protocol::RoceV1, at + Grh::SIZE, length.into()));
             }
             ether_type::MAC_CONTROL => return self.pause(at),
+            // As a tunnel, so that its bytes do not count.
+            ether_type::ARISTA => {
+                return arista(frame, at).map(|(network, at)| self.tunnel(Link(network), at));
+            }
             _ => return None,
         };
         let length = end.saturating_sub(payload_at);
         match protocol {
             ip_protocol::UDP => self.udp(payload_at, length),
             ip_protocol::TCP => Some(self.found(Protocol::Iwarp, payload_at, length)),
+            ip_protocol::IPV4 => Some(self.tunnel(Link(ether_type::IPV4), payload_at)),
+            ip_protocol::IPV6 => Some(self.tunnel(Link(ether_type::IPV6), payload_at)),
             ip_protocol::GRE => {
                 self.scratch.offsets.transport_at = payload_at;
                 self.gre()
@@ -179,6 +188,11 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             Vxlan::read(self.frame, payload_at)?;
             return Some(self.tunnel(Link::ETHERNET, payload_at + Vxlan::SIZE));
         }
+        if udp.destination_port == GENEVE_PORT {
+            let geneve = Geneve::read(self.frame, payload_at).filter(|geneve| geneve.version == 0)?;
+            let size = Geneve::SIZE + 4 * u32::from(geneve.option_words);
+            return Some(self.tunnel(Link(geneve.protocol), payload_at + size));
+        }
         None
     }
 
@@ -216,6 +230,18 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         (offsets.mirrored, offsets.cut) = (1, 1);
         Some(self.tunnel(link, at))
     }
+}
+
+/// The EtherType behind Arista's time stamp, and where its header starts.
+#[inline(always)]
+fn arista(frame: impl Frame, at: u32) -> Option<(u16, u32)> {
+    let header = Arista::read(frame, at).filter(|header| header.subtype == Arista::TIME_STAMP)?;
+    let end = match header.format {
+        Arista::FORMAT_64_BITS => at + Arista::SIZE + 8,
+        Arista::FORMAT_48_BITS => at + Arista::SIZE + 6,
+        _ => return None,
+    };
+    Some((u16::from_be_bytes(frame.bytes(end)?), end + 2))
 }
 
 /// The protocol that an IPv4 packet carries, and where its payload starts and ends.

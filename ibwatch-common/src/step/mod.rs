@@ -62,6 +62,15 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         }
     }
 
+    /// Only locates and names the frame. Returns whether it has a BTH or a TCP header.
+    pub fn find(&mut self, arrival: Arrival, flows: &mut impl Flows) -> bool {
+        let totals = self.scratch.totals;
+        self.scratch.offsets.network = Link(0);
+        let found = self.locate(arrival, flows);
+        self.scratch.totals = totals;
+        found == Found::Bth || found == Found::Tcp && self.identify()
+    }
+
     #[inline(always)]
     pub fn run_stage(&mut self, stage: Stage, flows: &mut impl Flows) -> bool {
         match stage {

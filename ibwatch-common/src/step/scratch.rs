@@ -38,6 +38,16 @@ impl Scratch {
     pub fn transport(&self) -> (u32, u32) {
         (self.offsets.transport_at, self.offsets.transport_length)
     }
+
+    /// 0 where the network has none.
+    pub fn ip_id(&self) -> u16 {
+        self.offsets.ip_id
+    }
+
+    /// The EtherType that [`Step::find`](super::Step::find) has reached last, and where that header starts.
+    pub fn network(&self) -> Option<(Link, u32)> {
+        (self.offsets.network != Link(0)).then_some((self.offsets.network, self.offsets.network_at))
+    }
 }
 
 /// Where the headers of the innermost frame lie, and what they say beyond the record's head.

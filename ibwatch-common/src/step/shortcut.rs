@@ -16,7 +16,7 @@ use crate::{
         Frame, Header, Link,
         network::{Ethernet, Ipv4, Ipv6, ROCE_V2_PORT, Tcp, Udp, Vlan, ether_type, ip_protocol},
         transport::Bth,
-        tunnel::VXLAN_PORTS,
+        tunnel::{GENEVE_PORT, VXLAN_PORTS},
     },
 };
 
@@ -82,7 +82,9 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         let udp = Udp::read(ip.window, ip.size).filter(|_| ip.protocol == ip_protocol::UDP)?;
         if udp.destination_port != ROCE_V2_PORT {
             let [port, other_port] = VXLAN_PORTS;
-            return (udp.destination_port != port && udp.destination_port != other_port)
+            return (udp.destination_port != port
+                && udp.destination_port != other_port
+                && udp.destination_port != GENEVE_PORT)
                 .then_some(Found::Nothing);
         }
         let length = u32::from(udp.length);

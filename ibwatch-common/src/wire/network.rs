@@ -7,16 +7,21 @@ pub mod ether_type {
     pub const IPV6: u16 = 0x86dd;
     pub const VLAN: u16 = 0x8100;
     pub const SERVICE_VLAN: u16 = 0x88a8;
+    /// What came before 802.1ad for an outer tag.
+    pub const OLD_SERVICE_VLAN: u16 = 0x9100;
+    pub const ARISTA: u16 = 0xd28b;
     pub const MAC_CONTROL: u16 = 0x8808;
     pub const ROCE_V1: u16 = 0x8915;
 }
 
 pub mod ip_protocol {
     pub const HOP_BY_HOP: u8 = 0;
+    pub const IPV4: u8 = 4;
     pub const TCP: u8 = 6;
     pub const UDP: u8 = 17;
     /// The BTH, as the next header of a GRH.
     pub const INFINIBAND: u8 = 0x1b;
+    pub const IPV6: u8 = 41;
     pub const ROUTING: u8 = 43;
     pub const GRE: u8 = 47;
     pub const DESTINATION_OPTIONS: u8 = 60;

@@ -3,6 +3,8 @@
 /// IANA's port, and the one Linux used first.
 pub const VXLAN_PORTS: [u16; 2] = [4789, 8472];
 
+pub const GENEVE_PORT: u16 = 6081;
+
 pub mod gre_type {
     pub const ETHERNET: u16 = 0x6558;
     /// Type II if the GRE header has a sequence number, else type I, which has no header of its own.
@@ -55,6 +57,28 @@ headers! {
         has_network: bool = 4, 1;
         network: u32 = 32, 24;
     }
+
+    /// RFC 8926, section 3.4.
+    Geneve("Geneve", 8) {
+        version: u8 = 0, 2;
+        option_words: u8 = 2, 6;
+        protocol: u16 = 16, 16;
+        network: u32 = 32, 24;
+    }
+
+    /// What an Arista switch puts behind the MAC addresses. A time follows, and then the frame's own EtherType.
+    Arista("Arista", 4) {
+        subtype: u16 = 0, 16;
+        timescale: u8 = 16, 8;
+        format: u8 = 24, 4;
+        hardware: u8 = 28, 4;
+    }
+}
+
+impl Arista {
+    pub const TIME_STAMP: u16 = 1;
+    pub const FORMAT_64_BITS: u8 = 1;
+    pub const FORMAT_48_BITS: u8 = 2;
 }
 
 impl Erspan3 {

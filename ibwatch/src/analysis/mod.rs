@@ -27,7 +27,7 @@ use totals::Totals;
 
 use crate::model::{
     End, Event, EventKind, EventType, Input, Limit, Moment, Overflow, PeerTotals, QpFilter, Scope, Snapshot,
-    SourceStats, Span, fabric::Digest, time::SECOND,
+    SourceStats, Span, TimedOperation, fabric::Digest, time::SECOND,
 };
 
 /// Timers and rules run this often, whatever the views ask for.
@@ -52,6 +52,8 @@ pub struct Options {
     pub events: Vec<EventType>,
     /// The host's kernel may tell of the same events as the wire.
     pub watches_host: bool,
+    /// Each operation that is timed is given out too.
+    pub traces: bool,
 }
 
 pub struct Analysis {
@@ -67,6 +69,8 @@ pub struct Analysis {
     outbox: Outbox,
     source: SourceStats,
     rejects: u64,
+    /// Since they were last taken, which is after each batch of inputs.
+    operations: Vec<TimedOperation>,
     /// Both are empty between calls.
     emissions: Vec<Emission>,
     outcomes: Vec<Outcome>,
@@ -88,6 +92,7 @@ impl Analysis {
             outbox: Outbox::default(),
             source: SourceStats::default(),
             rejects: 0,
+            operations: Vec::new(),
             emissions: Vec::new(),
             outcomes: Vec::new(),
             booked_in_tick: PeerTotals::default(),
@@ -101,6 +106,7 @@ impl Analysis {
             Input::Record(record, at) => self.record(record, at),
             Input::Counts(key, counters, seen) => self.count(key, counters, seen),
             Input::Host(observation, at) => self.host.observe(*observation, at),
+            Input::Points(news) => self.totals.points.add(*news),
             Input::Fpdu(_) => {}
         }
     }
@@ -173,6 +179,15 @@ impl Analysis {
     /// The events that are ready, in order.
     pub fn events(&mut self) -> impl Iterator<Item = Event> {
         self.outbox.take(self.roce.holding_since())
+    }
+
+    pub fn operations(&mut self) -> impl Iterator<Item = TimedOperation> {
+        self.operations.drain(..)
+    }
+
+    /// Of the latest tick.
+    pub fn digest(&self) -> &Digest {
+        &self.totals.digests.latest
     }
 
     /// Whether the QP filter lets a flow through, as far as it is paired by now.
@@ -258,6 +273,7 @@ impl Analysis {
                     if !self.flows.is_selected(flow, &self.options.qps) => {}
                 Emission::Completed { flow, operation, span } => {
                     self.totals.add_completion(flow, operation, span);
+                    self.trace(flow, "rdma", operation.name(), span);
                 }
                 Emission::Atomic { flow, atomic, at } => {
                     self.totals.add_atomic(flow, &atomic, at);
@@ -292,6 +308,16 @@ impl Analysis {
             }
         }
         self.emissions = emissions;
+    }
+
+    #[inline]
+    fn trace(&mut self, flow: FlowId, layer: &'static str, name: &'static str, span: Span) {
+        if self.options.traces
+            && let Some(duration_ns) = span.last.since(span.first)
+        {
+            let (start, ends) = (span.first.timestamp(), self.flows.ends(flow));
+            self.operations.push(TimedOperation { duration_ns, start, ends, layer, name });
+        }
     }
 
     fn route_outcomes(&mut self, now: Moment) {

@@ -4,6 +4,7 @@ use std::{path::PathBuf, time::SystemTime};
 
 use clap::{Args, ValueEnum};
 
+use super::spelling::any_spelling;
 use crate::model::{Timestamp, finding::Kind};
 
 const EXAMPLES: &str = "\
@@ -15,7 +16,7 @@ Examples:
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Explain {
-    /// A log of --output json, plain, gzip or zstd (- is standard input), or the URL of an instance with --share
+    /// A log of --output json, plain or compressed (- is standard input), or the URL of an instance with --share
     #[arg(value_name = "SOURCE", required_unless_present = "prometheus")]
     pub sources: Vec<PathBuf>,
 
@@ -24,8 +25,12 @@ pub struct Explain {
     pub prometheus: Option<String>,
 
     /// What to print
-    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    #[arg(short, long, value_name = "FORMAT", default_value = "text", value_parser = any_spelling::<ExplainOutput>())]
     pub output: ExplainOutput,
+
+    /// Also write a report, as one self-contained page
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
 
     /// Names for addresses, in the format of /etc/hosts
     #[arg(long, value_name = "FILE")]
@@ -40,7 +45,7 @@ pub struct Explain {
     pub until: Option<Timestamp>,
 
     /// Findings to leave out
-    #[arg(long, value_name = "KIND,...", value_delimiter = ',', num_args = 1, hide_possible_values = true)]
+    #[arg(long, value_name = "KIND,...", value_delimiter = ',', num_args = 1, hide_possible_values = true, value_parser = any_spelling::<Kind>())]
     pub mute: Vec<Kind>,
 
     /// In text, cut no table and fold no finding

@@ -21,6 +21,7 @@ use crate::{
     view::{
         Detail,
         explain::{self, Report},
+        export::{Activity, OutputFile, Page},
         stdout::{Priority, Stdout},
     },
 };
@@ -29,6 +30,8 @@ use crate::{
 const WARNING_LIMIT: usize = 10;
 
 pub fn run(arguments: &Explain) -> Result<()> {
+    let html = arguments.html.as_deref().map(|path| OutputFile::prepare(path, "report", &arguments.sources));
+    let mut html = html.transpose()?.zip(Some(Activity::of_digests()));
     let mut names = arguments.names.as_deref().map(names_file::read).transpose()?.unwrap_or_default();
     let mut sources = arguments.sources.iter().cloned().map(Source::new).collect::<Result<Vec<_>>>()?;
     if let Some(url) = &arguments.prometheus {
@@ -49,7 +52,8 @@ pub fn run(arguments: &Explain) -> Result<()> {
         }
         sources.push(report);
     }
-    let mut explanation = replay(histories);
+    let mut explanation =
+        replay(histories, &mut |tick| html.iter_mut().for_each(|(_, activity)| activity.add_digest(tick)));
     for (place, &offset) in places.into_iter().zip(&explanation.clock_offsets) {
         sources[place].clock_offset_ns = offset;
     }
@@ -57,12 +61,16 @@ pub fn run(arguments: &Explain) -> Result<()> {
     explanation.changes.retain(|(_, finding)| !arguments.mute.contains(&finding.kind()));
 
     let (report, mut stdout) = (Report { explanation, sources }, Stdout::new(false));
+    let written =
+        html.map(|(file, activity)| file.write(|out| Page::of_explanation(&report, &activity).write(out)));
     let detail = if arguments.all { Detail::All } else { Detail::Brief };
     stdout.entry(Priority::Notable, |out| match arguments.output {
         ExplainOutput::Text => explain::write_text(out, &report, detail),
         ExplainOutput::Json => explain::write_json(out, report),
     });
-    Ok(stdout.close()?)
+    let printed = stdout.close();
+    written.transpose()?;
+    Ok(printed?)
 }
 
 /// Fails only if no source has given anything.

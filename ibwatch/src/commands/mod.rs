@@ -5,6 +5,8 @@ mod doctor;
 mod explain;
 mod generate;
 
+use std::path::PathBuf;
+
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use ibwatch_common::layout::Settings;
@@ -12,15 +14,14 @@ use ibwatch_common::layout::Settings;
 use crate::{
     analysis::{Analysis, Options},
     cli::{Cli, Command, Filter, Output, Watch},
-    diagnostics,
     model::{EventType, VantageKind, finding::Kind, time::SECOND},
     privileges::{self, Needs},
     services::{self, Services},
     session::{Schedule, Session},
     source::{self, Merge, capture, demo, live},
     view::{
-        Detail, Json, Showing, Text, Tui, View, metrics::Metrics, recorder::Recorder, share::Share,
-        stdout::Stdout,
+        Detail, Json, Showing, Text, Tui, View, export::Exports, metrics::Metrics, no_rdma,
+        recorder::Recorder, share::Share, stdout::Stdout,
     },
 };
 
@@ -28,16 +29,18 @@ use crate::{
 const DEMO_DURATION: u64 = 5 * SECOND;
 
 pub fn run(cli: Cli) -> Result<()> {
-    match (cli.command, cli.read) {
+    match (cli.command, &cli.read[..]) {
         (Some(Command::Decode(arguments)), _) => decode::run(&arguments),
         (Some(Command::Doctor), _) => doctor::run(),
         (Some(Command::Explain(arguments)), _) => explain::run(&arguments),
         (Some(Command::Generate { folder }), _) => generate::run(&folder),
-        (Some(Command::Demo(watch)), _) => session(&watch, Some(DEMO_DURATION), false, |settings| {
+        (Some(Command::Demo(watch)), _) => session(&watch, &[], Some(DEMO_DURATION), false, |settings| {
             Ok(demo::start(&live_options(&watch, false, settings)))
         }),
-        (None, Some(path)) => session(&cli.watch, None, false, |settings| capture::open(&path, settings)),
-        (None, None) => session(&cli.watch, None, cli.inspect, |settings| {
+        (None, paths @ [_, ..]) => {
+            session(&cli.watch, paths, None, false, |settings| capture::open(paths, settings))
+        }
+        (None, []) => session(&cli.watch, &[], None, cli.inspect, |settings| {
             source::watch::attach(&cli.iface, &live_options(&cli.watch, cli.mirror, settings), cli.inspect)
         }),
     }
@@ -67,6 +70,7 @@ fn showing(sources: &Merge) -> Showing {
 
 fn session(
     watch: &Watch,
+    inputs: &[PathBuf],
     default_duration: Option<u64>,
     inspects: bool,
     open: impl FnOnce(Settings) -> Result<Merge>,
@@ -76,6 +80,7 @@ fn session(
         watch.output != Some(Output::Tui) || Tui::is_possible(),
         "cannot show the terminal view: standard output is not a terminal that can be drawn on; use --output text or json"
     );
+    let exports = Exports::prepare(watch.html.as_deref(), watch.trace.as_deref(), inputs)?;
     let listener = watch.listen.map(services::listen).transpose()?;
     let mut recorder = watch.record.as_deref().map(Recorder::create).transpose()?;
     let services = Services::prepare(listener, watch.share)?;
@@ -88,7 +93,7 @@ fn session(
     privileges::keep_only(Needs {
         probe: sources.is_live(),
         mirror: vantages.iter().any(|vantage| vantage.kind == VantageKind::Mirror),
-        recording: recorder.is_some(),
+        recording: recorder.is_some() || !exports.is_empty(),
         inspection: inspects,
         network_settings: sources.changes_network_settings(),
     })?;
@@ -121,6 +126,7 @@ fn session(
         analysis: Analysis::new(Options {
             qps: watch.filter.qp.clone(),
             events: needed,
+            traces: watch.trace.is_some(),
             watches_host: vantages
                 .iter()
                 .any(|vantage| vantage.device.is_some() || vantage.kind == VantageKind::Host),
@@ -131,6 +137,7 @@ fn session(
         muted: watch.mute.clone(),
         view,
         recorder,
+        exports,
         printed: events,
         controls,
     };
@@ -146,7 +153,8 @@ fn session(
         && !summary.findings.iter().any(|finding| finding.kind() == Kind::BlindSpot)
     {
         let names: Vec<_> = vantages.iter().map(|vantage| vantage.interface.as_str()).collect();
-        diagnostics::explain_no_rdma(&summary.source.totals, &names.join(" and "), !watch.filter.is_empty());
+        let (source, is_filtered) = (&summary.source, !watch.filter.is_empty());
+        log::warn!("{}", no_rdma(&source.totals, source.commonest, &names.join(" and "), is_filtered));
     } else if summary.source.totals.cut != 0 {
         log::warn!(
             "the capture cuts off the RDMA headers of {}, so operations or their sizes are missing; use a snap length of 128 or more, and none for iWARP",

@@ -18,12 +18,12 @@ use ibwatch_common::{
     },
 };
 
-use crate::source::capture::Batch;
+use crate::source::capture::batch_of;
 
 /// The input is a capture file.
 pub fn step(input: &[u8]) {
-    let batch = Batch::of(input);
-    check((0..).map_while(|index| batch.frame(index)));
+    let batch = batch_of(input);
+    check(batch.frames().map(|(frame, bytes)| (frame.stamp, frame.arrival, bytes)));
 }
 
 /// The input is a run of [`Piece`]s, each the start of a management datagram.

@@ -4,7 +4,9 @@ use ibwatch_common::layout::{Counters, FlowKey, Record, Ring, Totals};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Moment, Name, Span, host::Observation, time::IDLE_LIMIT};
+use super::{
+    Moment, Name, Span, host::Observation, other_traffic::Commonest, points::PointNews, time::IDLE_LIMIT,
+};
 
 pub enum Input<'a> {
     /// The step's record of one frame.
@@ -15,6 +17,7 @@ pub enum Input<'a> {
     /// The headers of an FPDU, whether or not it makes a record. Only a replay has them.
     Fpdu(&'a [u8]),
     Host(Box<Observation>, Moment),
+    Points(Box<PointNews>),
 }
 
 pub type Sink<'a> = &'a mut dyn FnMut(Input<'_>);
@@ -38,6 +41,10 @@ impl Expiry<'_> {
 pub struct SourceStats {
     pub totals: Totals,
     pub clock_jumps: u64,
+    /// Frames that the capture gives no time.
+    pub untimed_frames: u64,
+    /// In a capture without RDMA.
+    pub commonest: Option<Commonest>,
     /// Nanoseconds of traffic.
     pub duration: u64,
     /// Records are being sampled just now.
@@ -56,6 +63,8 @@ impl SourceStats {
         Self {
             totals: self.totals.merge(&other.totals),
             clock_jumps: self.clock_jumps + other.clock_jumps,
+            untimed_frames: self.untimed_frames + other.untimed_frames,
+            commonest: self.commonest.or(other.commonest),
             duration: self.duration.max(other.duration),
             sampling: self.sampling || other.sampling,
             sampled: self.sampled || other.sampled,

@@ -98,6 +98,7 @@ fn watch(frames: &Frames, cut: usize, stall: u64, duration: Option<u64>) -> Show
         metrics: None,
         share: None,
         recorder: None,
+        exports: Exports::default(),
         controls: Controls::detached(),
     };
     session.run(Schedule { interval: SECOND, duration }).unwrap();

@@ -79,6 +79,14 @@ impl Replay {
         Step { frame, env, scratch }.run(arrival, flows)
     }
 
+    /// Looks for a BTH or a TCP header, for [`Self::latest`] to tell of. It counts nothing.
+    pub fn find(&mut self, frame: &[u8], arrival: Arrival) -> bool {
+        let Self { settings, scratch, tables, locked, flows } = self;
+        let env =
+            Surroundings { settings, tables, locked, time: 0, clock: Clock::default(), sink: &mut |_| {} };
+        Step { frame, env, scratch }.find(arrival, flows)
+    }
+
     pub fn totals(&self) -> Totals {
         self.scratch.totals
     }

@@ -2,6 +2,7 @@
 
 pub mod decode;
 pub mod explain;
+pub mod export;
 pub mod json;
 pub mod metrics;
 pub mod recorder;
@@ -17,6 +18,7 @@ use std::io;
 pub use json::Json;
 pub use text::{Detail, Text};
 pub use tui::{Showing, Tui};
+pub use wording::no_rdma;
 
 use crate::model::{Event, Moment, Scope, Snapshot};
 

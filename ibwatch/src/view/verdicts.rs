@@ -1,8 +1,9 @@
 //! Folds findings under the verdicts that explain them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
+use ibwatch_common::wire::Address;
 
 use crate::{
     model::finding::{Finding, Kind, Severity},
@@ -21,6 +22,13 @@ pub struct Group<'a> {
 impl Group<'_> {
     pub fn is_verdict(&self) -> bool {
         self.lead.severity != Severity::Note
+    }
+
+    /// The hosts in its findings, but for the culprits.
+    pub fn affected(&self) -> BTreeSet<Address> {
+        let ends = self.explained.iter().chain([&self.lead]).flat_map(|finding| &finding.ends);
+        let is_affected = |host: &Address| !self.lead.culprits.contains(host) && *host != Address::default();
+        ends.map(|end| end.address).filter(is_affected).collect()
     }
 
     /// Such as "63 findings: 62 `went_silent`, 1 `packet_loss`".

@@ -80,6 +80,37 @@ fn text_has_the_notable_events_and_the_summary() {
 }
 
 #[test]
+fn flags_are_taken_as_people_type_them() {
+    let capture = lab("cas-lock-lossy");
+    let output = |flags: &str| {
+        run(&[vec!["--read", capture.to_str().unwrap()], flags.split(' ').collect()].concat()).1.stdout
+    };
+    let exact = output(
+        "--output json --mute packet_loss --events nak,finding --peer 192.0.2.1 --peer 192.0.2.9 --sample-above 0",
+    );
+    assert!(exact.len() > 1 && !exact.concat().contains("packet_loss"));
+    assert_eq!(
+        output(
+            "--Output=JSON --MUTE Packet-Loss --events NAK,Finding --peer 192.0.2.1,192.0.2.9 --sample_above 0"
+        ),
+        exact
+    );
+}
+
+#[test]
+fn a_bare_file_gets_the_command_that_was_meant() {
+    for (args, advice) in [
+        (&["job.pcap"][..], "ibwatch --read job.pcap"),
+        (&["--output", "json", "dumps/one"], "ibwatch --read dumps/one"),
+        (&["gpu01.jsonl"], "ibwatch explain gpu01.jsonl"),
+        (&["explian"], "explain"),
+    ] {
+        let (status, output) = run(args);
+        assert!(status == 2 && output.stderr.concat().contains(advice), "{:?}", output.stderr);
+    }
+}
+
+#[test]
 fn the_demo_shows_its_fabric_and_says_that_it_is_simulated() {
     let (status, output) = run(&["demo", "--duration", "3s", "--output", "json"]);
     let summary = output.summary();

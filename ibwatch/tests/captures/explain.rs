@@ -120,8 +120,8 @@ fn damage(value: &mut Value, random: &mut Random) {
         Value::Object(keys) => keys.values_mut().for_each(|item| damage(item, random)),
         _ if random.below(20) != 0 => {}
         Value::Number(_) => *value = [0, 1, u32::MAX.into(), u64::MAX][random.below(4)].into(),
-        Value::String(text) if text.ends_with('Z') => *text = TIMES[random.below(2)].to_owned(),
-        Value::String(text) if text.starts_with("10.") => *text = "10.0.0.1".to_owned(),
+        Value::String(text) if text.ends_with('Z') => *text = TIMES[random.below(2)].into(),
+        Value::String(text) if text.starts_with("10.") => *text = "10.0.0.1".into(),
         _ => {}
     }
 }

@@ -38,10 +38,12 @@ pub fn job(pattern: Pattern, hosts: usize, steps: u64, fault: Option<Fault>) -> 
 
 /// What each host would have seen of plain IPv4 frames. All see the others.
 pub fn by_host(tape: &Tape) -> BTreeMap<Ipv4Addr, Tape> {
-    let mut tapes = BTreeMap::new();
+    let mut tapes = BTreeMap::<_, Tape>::new();
     for frame in &tape.frames {
         if frame.bytes[12..14] != [8, 0] {
-            tapes.values_mut().for_each(|tape: &mut Tape| tape.frames.push(frame.clone()));
+            for tape in tapes.values_mut() {
+                tape.frames.push(frame.clone());
+            }
             continue;
         }
         for at in [26, 30] {

@@ -6,6 +6,7 @@ pub mod answers;
 pub mod fabric;
 pub mod instance;
 pub mod logs;
+pub mod pcapng;
 pub mod tape;
 pub mod watcher;
 pub mod wire;
@@ -41,6 +42,13 @@ pub fn read(file: &Path, args: &[&str]) -> Output {
     let (status, output) = run(&[&["--read", file.to_str().unwrap(), "--output", "json"], args].concat());
     assert_eq!(status, 0, "{}: {:?}", file.display(), output.stderr);
     output
+}
+
+/// The summary, without the names of what was read.
+pub fn sourceless(output: &Output) -> Value {
+    let mut summary = output.summary();
+    summary["sources"].take();
+    summary
 }
 
 /// A summary's findings, as `kind:severity`, sorted.

@@ -1,6 +1,6 @@
 //! Frames with their times: built by a test or read from a capture, and written as one.
 
-use std::{net::Ipv4Addr, path::Path as FilePath};
+use std::{io::Read, net::Ipv4Addr, path::Path as FilePath};
 
 use ibwatch_common::{
     build::{Connection, Exchange, Path},
@@ -53,9 +53,12 @@ impl Tape {
         Self { frames: Vec::new(), now: 1_800_000_000 * SECOND, link_type: 1 }
     }
 
-    /// Reads a pcap file.
+    /// Reads a pcap file, plain or gzip.
     pub fn load(file: &FilePath) -> Self {
-        let (bytes, mut tape) = (std::fs::read(file).unwrap(), Self::new());
+        let (mut bytes, mut tape) = (std::fs::read(file).unwrap(), Self::new());
+        if file.extension().is_some_and(|extension| extension == "gz") {
+            flate2::read::GzDecoder::new(&std::mem::take(&mut bytes)[..]).read_to_end(&mut bytes).unwrap();
+        }
         let (mut rest, header) = parse_pcap_header(&bytes).unwrap();
         let tick = if header.is_nanosecond_precision() { 1 } else { MICROSECOND };
         let parse = if header.is_bigendian() { parse_pcap_frame_be } else { parse_pcap_frame };

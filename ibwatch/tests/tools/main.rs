@@ -1,5 +1,6 @@
-//! ibwatch against other programs: tshark, editcap, Prometheus, systemd and tmux.
+//! ibwatch against other programs: tshark, editcap, Chromium, Prometheus, systemd and tmux.
 
+mod browser;
 mod conversions;
 mod explain;
 mod fleet;

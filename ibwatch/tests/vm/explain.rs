@@ -54,7 +54,7 @@ fn watch_a_job(
     // Long enough for the other ranks to give up, and for whatever that raises.
     for watcher in &mut watchers {
         (0..8).for_each(|_| {
-            _ = watcher.wait_for_match(PATIENCE, |line| line["type"] == "interval" && rate(line) == 0.0)
+            _ = watcher.wait_for_match(PATIENCE, |line| line["type"] == "interval" && rate(line) == 0.0);
         });
     }
     eventually(|| {
@@ -94,7 +94,6 @@ fn explain_names_a_rank_that_was_killed_and_one_that_was_stopped() {
         let text = watch_a_job(&cluster, flags, fault, &json!([[kind, [address]]]));
         let culprit = format!("Culprit   {host_name} ({address}, rank {rank} of job 4711)");
         assert!(text.contains(&culprit) && text.contains(told), "{text}");
-        println!("{text}");
     }
 
     let end_well = |mut job: Job| {

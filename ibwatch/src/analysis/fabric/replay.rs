@@ -18,7 +18,8 @@ enum Entry {
     Finding(usize, Box<Finding>),
 }
 
-pub fn replay(mut histories: Vec<History>) -> Explanation {
+/// `watch` sees the digest of each tick, in which all has been counted once.
+pub fn replay(mut histories: Vec<History>, watch: &mut dyn FnMut(&Digest)) -> Explanation {
     let clock_offsets = clocks::offsets(&histories);
     histories.iter_mut().zip(&clock_offsets).for_each(|(history, &offset)| clocks::shift(history, offset));
     let witnesses = Witnesses::new(&histories);
@@ -49,6 +50,7 @@ pub fn replay(mut histories: Vec<History>) -> Explanation {
                 }
             }
         }
+        watch(&tick);
         let mut judgement = fabric.tick(&tick, now == end, &mut new_id);
         let explained: Vec<_> = judgement
             .explained

@@ -248,9 +248,9 @@ impl Verdicts {
             return Vec::new();
         }
         let findings = self.all().map(|verdict| &verdict.finding);
-        let mut changes: Vec<_> = findings.filter(|finding| changed.contains(&finding.id)).cloned().collect();
-        changes.sort_by_key(|finding| (finding.explained_by.is_some(), finding.id));
-        changes
+        let mut news: Vec<_> = findings.filter(|finding| changed.contains(&finding.id)).cloned().collect();
+        news.sort_by_key(|finding| (finding.explained_by.is_some(), finding.id));
+        news
     }
 }
 

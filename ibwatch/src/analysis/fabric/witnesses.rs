@@ -114,9 +114,9 @@ fn whole_sights(paths: &HashMap<[Address; 2], Vec<Sight>>) -> HashMap<Address, u
     for (hosts, sights) in paths {
         for &host in hosts {
             add(all.entry(host).or_default(), sights.iter().map(|sight| sight.packets).max().unwrap_or(0));
-            sights
-                .iter()
-                .for_each(|sight| add(seen.entry((host, sight.history)).or_default(), sight.packets));
+            for sight in sights {
+                add(seen.entry((host, sight.history)).or_default(), sight.packets);
+            }
         }
     }
     let mut whole: Vec<_> = seen

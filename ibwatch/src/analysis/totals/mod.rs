@@ -8,6 +8,7 @@ mod digest;
 mod direction;
 mod hot_addresses;
 mod peers;
+mod points;
 
 use connections::ConnectionTable;
 use digest::Digests;
@@ -15,6 +16,7 @@ use direction::Direction;
 use hot_addresses::HotAddresses;
 use ibwatch_common::{layout::Counters, wire::Operation};
 use peers::PeerTable;
+use points::Points;
 
 use super::flows::{FlowId, Flows, Stall, StallCause};
 use crate::model::{
@@ -27,6 +29,7 @@ pub struct Totals {
     pub peers: PeerTable,
     pub hot_addresses: HotAddresses,
     pub digests: Digests,
+    pub points: Points,
     pub overall: Direction,
     /// Operations that have no latency because the clock jumped while they were under way.
     pub untimed: u64,
@@ -49,6 +52,7 @@ impl Totals {
             peers: PeerTable::new(),
             hot_addresses: HotAddresses::new(),
             digests: Digests::new(),
+            points: Points::new(),
             overall: Direction::default(),
             untimed: 0,
             latencies: Default::default(),
@@ -141,6 +145,6 @@ impl Totals {
             .into_iter()
             .chain(self.peers.turned_away())
             .chain(self.digests.turned_away())
-            .chain([self.hot_addresses.turned_away()])
+            .chain([self.hot_addresses.turned_away(), self.points.turned_away()])
     }
 }

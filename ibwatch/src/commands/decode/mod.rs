@@ -14,9 +14,10 @@ use crate::{
     analysis::{Analysis, Options, Outlook},
     cli::{Decode, DecodeOutput},
     model::{Expiry, Input, Moment, QpFilter, time::SECOND},
-    source::capture::{CaptureClock, Next, Reader},
+    source::capture::{CaptureClock, Census, Next, Reader},
     view::{
         decode::Decoded,
+        no_rdma,
         stdout::{Priority, Stdout},
     },
 };
@@ -74,7 +75,7 @@ impl Decoder<'_> {
 }
 
 pub fn run(arguments: &Decode) -> Result<()> {
-    let (reader, settings) = (Reader::open(&arguments.file)?, super::settings(&arguments.filter));
+    let (reader, settings) = (Reader::as_written(&arguments.file)?, super::settings(&arguments.filter));
     reader.hide_progress();
     let (mut tracer, mut clock) = (Tracer::new(settings, arguments.all), CaptureClock::new());
     let mut decoder = Decoder {
@@ -85,7 +86,7 @@ pub fn run(arguments: &Decode) -> Result<()> {
         stdout: Stdout::new(false),
         printed: 0,
     };
-    let (mut now, mut next_tick) = (Moment::default(), 0);
+    let (mut now, mut next_tick, mut census) = (Moment::default(), 0, Census::new());
 
     let outcome = loop {
         let batch = match reader.next(Duration::from_secs(1)) {
@@ -93,10 +94,12 @@ pub fn run(arguments: &Decode) -> Result<()> {
             Ok(Next::NothingYet(_)) => continue,
             other => break other.map(drop),
         };
-        for (stamp, arrival, bytes) in (0..).map_while(|index| batch.frame(index)) {
-            let time = clock.place(stamp);
+        for (captured, bytes) in batch.frames() {
+            let time = clock.place(captured.stamp);
             now = clock.current().at(time);
-            let frame = tracer.frame(bytes, arrival, time, clock.current(), &mut |input| decoder.take(input));
+            let frame = tracer
+                .frame(bytes, captured.arrival, time, clock.current(), &mut |input| decoder.take(input));
+            census.add(bytes, captured.arrival, frame.is_some(), &mut tracer.replay);
             decoder.waiting.extend(frame);
             decoder.release(Some(now));
             if time >= next_tick {
@@ -119,11 +122,8 @@ pub fn run(arguments: &Decode) -> Result<()> {
     decoder.release(None);
     decoder.stdout.close()?;
     if decoder.printed == 0 && outcome.is_ok() {
-        crate::diagnostics::explain_no_rdma(
-            &tracer.replay.totals(),
-            &reader.name,
-            !arguments.filter.is_empty(),
-        );
+        let (totals, is_filtered) = (tracer.replay.totals(), !arguments.filter.is_empty());
+        log::warn!("{}", no_rdma(&totals, census.commonest(), &reader.name, is_filtered));
     }
     outcome
 }

@@ -16,6 +16,7 @@ use crate::model::{
     Hex, Name, RefusedRequest, Timestamp,
     host::{CompletionError, OwnerChange, PortCounter, QpError, QueuePair},
     management::{Requested, Side, TransferOutcome},
+    points::{LossLocated, SeveralPoints},
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, strum::EnumDiscriminants)]
@@ -123,6 +124,8 @@ pub enum Evidence {
         copies: u64,
         packets: u64,
     },
+    SeveralPoints(SeveralPoints),
+    LossLocated(LossLocated),
     FlowTableFull {
         limit: u64,
         untracked_frames: u64,
@@ -135,6 +138,9 @@ pub enum Evidence {
     },
     ClockJump {
         jumps: u64,
+        /// Frames without a time stamp.
+        #[serde(default)]
+        untimed_frames: u64,
         untimed_operations: u64,
     },
     BlindSpot {

@@ -54,7 +54,7 @@ pub struct HostStalled {
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Outages {
-    pub outages: usize,
+    pub times: usize,
     pub peers: usize,
     pub unreachable_ns: u64,
     pub latest: Silence,

@@ -96,13 +96,23 @@ pub struct CaptureClock {
     now: u64,
     frames: u64,
     pub jumps: u64,
+    pub untimed_frames: u64,
 }
 
 impl CaptureClock {
     pub fn new() -> Self {
         let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
         let current = Epoch::new(0, wall, ORIGIN);
-        Self { current, other: None, take_turns: false, newest_epoch: 0, now: ORIGIN, frames: 0, jumps: 0 }
+        Self {
+            current,
+            other: None,
+            take_turns: false,
+            newest_epoch: 0,
+            now: ORIGIN,
+            frames: 0,
+            jumps: 0,
+            untimed_frames: 0,
+        }
     }
 
     pub fn now(&self) -> u64 {
@@ -111,6 +121,16 @@ impl CaptureClock {
 
     pub fn current(&self) -> Clock {
         self.current.clock
+    }
+
+    /// For a frame that has no stamp: an epoch of its own, so that no latency begins or ends with it.
+    pub fn without_time(&mut self) -> Clock {
+        self.untimed_frames += 1;
+        self.newest_epoch = self.newest_epoch.wrapping_add(1);
+        if self.newest_epoch == self.current.clock.epoch {
+            self.newest_epoch = self.newest_epoch.wrapping_add(1);
+        }
+        Clock { epoch: self.newest_epoch, ..self.current.clock }
     }
 
     /// How long the capture has lasted by steady time `now`.

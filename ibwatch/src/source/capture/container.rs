@@ -1,9 +1,9 @@
 //! pcap and pcapng: what each block means for the frames that follow.
 
 use pcap_parser::{
-    Block, EnhancedPacketBlock, OptionCode, PcapError, PcapHeader, nom, parse_block_be, parse_block_le,
-    parse_pcap_frame, parse_pcap_frame_be, parse_pcap_frame_modified, parse_pcap_header,
-    traits::PcapNGPacketBlock,
+    Block, EPB_MAGIC, EnhancedPacketBlock, IDB_MAGIC, OptionCode, PcapError, PcapHeader, SHB_MAGIC,
+    SPB_MAGIC, UnknownBlock, nom, parse_block_be, parse_block_le, parse_pcap_frame, parse_pcap_frame_be,
+    parse_pcap_frame_modified, parse_pcap_header, traits::PcapNGPacketBlock,
 };
 
 use super::link::LinkType;
@@ -15,6 +15,10 @@ pub const RECORD_LIMIT: usize = 1 << 20;
 const INTERFACE_LIMIT: usize = 4096;
 
 const PCAPNG_MAGIC: [u8; 4] = [0x0a, 0x0d, 0x0d, 0x0a];
+/// The library does not know the obsolete packet block (pcapng, appendix A).
+const OBSOLETE_PACKET: u32 = 2;
+/// Those types of block that are read.
+const BLOCK_TYPES: [u32; 5] = [SHB_MAGIC, IDB_MAGIC, OBSOLETE_PACKET, SPB_MAGIC, EPB_MAGIC];
 
 pub struct Record<'a> {
     pub bytes: &'a [u8],
@@ -24,11 +28,13 @@ pub struct Record<'a> {
     pub is_outbound: bool,
     /// Nanoseconds since 1970.
     pub stamp: u64,
+    /// If not, it has the stamp of the record before.
+    pub is_timed: bool,
     pub is_cut: bool,
 }
 
 pub enum Parsed<'a> {
-    /// A block of this size, which may be a frame.
+    /// A block of this size, which may be a frame. One that is not may reach beyond the input.
     Block(usize, Option<Record<'a>>),
     Incomplete,
 }
@@ -45,6 +51,7 @@ pub struct Container {
     interfaces: Vec<Interface>,
     latest_stamp: u64,
     has_usable_interface: bool,
+    pub is_from_mergecap: bool,
     /// Why some interface's frames cannot be read.
     pub unusable: Option<String>,
 }
@@ -81,7 +88,7 @@ impl Container {
                 parse(input).map(|(rest, frame)| {
                     let stamp = u64::from(frame.ts_sec) * SECOND + u64::from(frame.ts_usec) * tick;
                     let is_cut = frame.caplen < frame.origlen;
-                    (rest, Some(Record { bytes: frame.data, link_type: Some(*link_type), interface: 0, is_outbound: false, stamp, is_cut }))
+                    (rest, Some(Record { bytes: frame.data, link_type: Some(*link_type), interface: 0, is_outbound: false, stamp, is_timed: true, is_cut }))
                 })
             }
             Format::Unknown if !input.starts_with(&PCAPNG_MAGIC) => match parse_pcap_header(input) {
@@ -94,6 +101,14 @@ impl Container {
             },
             format => {
                 let big_endian = matches!(format, Format::PcapNg { big_endian: true });
+                // Secrets, names and a vendor's data can be of any size.
+                if let Some([kind, size]) = self.words(input)
+                    && !BLOCK_TYPES.contains(&kind)
+                    && size as usize > RECORD_LIMIT
+                    && size.is_multiple_of(4)
+                {
+                    return Ok(Parsed::Block(size as usize, None));
+                }
                 (if big_endian { parse_block_be(input) } else { parse_block_le(input) }).map(|(rest, block)| (rest, self.take(&block)))
             }
         };
@@ -119,6 +134,10 @@ impl Container {
             Block::SectionHeader(section) => {
                 self.format = Format::PcapNg { big_endian: section.big_endian() };
                 self.interfaces.clear();
+                self.is_from_mergecap |= section
+                    .shb_userappl()
+                    .and_then(Result::ok)
+                    .is_some_and(|name| name.starts_with("Mergecap"));
                 return None;
             }
             Block::InterfaceDescription(description) if self.interfaces.len() < INTERFACE_LIMIT => {
@@ -145,6 +164,23 @@ impl Container {
             Block::SimplePacket(packet) => {
                 (&packet.data[..packet.packet_data().len()], 0, None, packet.origlen)
             }
+            Block::Unknown(UnknownBlock { data, block_type, .. })
+                if [*block_type, block_type.swap_bytes()].contains(&OBSOLETE_PACKET) =>
+            {
+                let [both, high, low, captured, length] = self.words(data)?;
+                // The interface has two bytes, and a count of drops the other two.
+                let interface = if matches!(self.format, Format::PcapNg { big_endian: true }) {
+                    both >> 16
+                } else {
+                    both & 0xffff
+                };
+                (
+                    data[20..].get(..captured as usize)?,
+                    interface,
+                    Some(u64::from(high) << 32 | u64::from(low)),
+                    length,
+                )
+            }
             _ => return None,
         };
         let described = self.interfaces.get(interface as usize);
@@ -160,8 +196,19 @@ impl Container {
             interface,
             is_outbound: matches!(block, Block::EnhancedPacket(packet) if self.is_outbound(packet)),
             stamp: self.latest_stamp,
+            is_timed: ticks.is_some(),
             is_cut: bytes.len() < length as usize,
         })
+    }
+
+    /// The first words of `bytes`, in the section's byte order.
+    fn words<const N: usize>(&self, bytes: &[u8]) -> Option<[u32; N]> {
+        let is_big_endian = matches!(self.format, Format::PcapNg { big_endian: true });
+        Some(bytes.as_chunks().0.first_chunk::<N>()?.map(if is_big_endian {
+            u32::from_be_bytes
+        } else {
+            u32::from_le_bytes
+        }))
     }
 
     /// By the two lowest bits of the `epb_flags` option.

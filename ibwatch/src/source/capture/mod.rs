@@ -1,19 +1,30 @@
 //! Captures: files, and streams from a sniffer.
 
+mod batch;
+mod census;
 mod clock;
+mod compression;
 mod container;
+mod file;
+mod frames;
 mod link;
+mod points;
 mod reader;
 
-use std::{ops::Range, path::Path, time::Duration};
+use std::{ops::Range, path::PathBuf, time::Duration};
 
 use anyhow::Result;
+pub use batch::Batch;
+pub use census::Census;
 pub use clock::CaptureClock;
-use ibwatch_common::layout::Settings;
-pub use reader::{Batch, Next, Reader, decompressed};
+pub use compression::decompressed;
+#[cfg(any(test, feature = "fuzzing"))]
+pub use frames::batch_of;
+use ibwatch_common::{layout::Settings, step::Verdict};
+pub use reader::{Next, Reader};
 
 use super::{Merge, Source, replay::Replay};
-use crate::model::{Expiry, Moment, Sink, SourceStats, Vantage, VantageKind};
+use crate::model::{Expiry, Input, Moment, Sink, SourceStats, Vantage, VantageKind};
 
 /// How long a poll waits for a stream.
 const STREAM_WAIT: Duration = Duration::from_millis(50);
@@ -48,10 +59,11 @@ struct CaptureSource<B> {
     last_frame: u64,
     silence: u64,
     replay: Replay,
+    census: Census,
 }
 
-pub fn open(path: &Path, settings: Settings) -> Result<Merge> {
-    let reader = Reader::open(path)?;
+pub fn open(paths: &[PathBuf], settings: Settings) -> Result<Merge> {
+    let reader = Reader::merging(paths)?;
     let (vantage, is_stream) = (Vantage::new(VantageKind::Capture, reader.name.clone()), reader.is_stream);
     Ok(Merge::new(vec![Box::new(CaptureSource::new(reader, is_stream, settings))], vec![vantage]))
 }
@@ -85,6 +97,7 @@ impl<B> CaptureSource<B> {
             silence: 0,
             clock,
             replay: Replay::new(settings),
+            census: Census::new(),
         }
     }
 }
@@ -122,18 +135,23 @@ impl<B: Batches> Source for CaptureSource<B> {
         }
         let next = self.batch.frame(self.done);
         Ok(Some(
-            next.map_or(self.now, |(stamp, ..)| *self.due.get_or_insert_with(|| self.clock.place(stamp))),
+            next.map_or(self.now, |(frame, _)| {
+                *self.due.get_or_insert_with(|| self.clock.place(frame.stamp))
+            }),
         ))
     }
 
     fn emit_before(&mut self, until: u64, sink: Sink<'_>) {
-        while let Some((stamp, arrival, bytes)) = self.batch.frame(self.done) {
-            let time = self.due.take().unwrap_or_else(|| self.clock.place(stamp));
+        self.batch.news.drain(..).for_each(|news| sink(Input::Points(Box::new(news))));
+        while let Some((frame, bytes)) = self.batch.frame(self.done) {
+            let time = self.due.take().unwrap_or_else(|| self.clock.place(frame.stamp));
             if time >= until {
                 (self.due, self.now) = (Some(time), self.now.max(until));
                 break;
             }
-            self.replay.frame(bytes, arrival, time, self.clock.current(), sink);
+            let clock = if frame.is_timed { self.clock.current() } else { self.clock.without_time() };
+            let verdict = self.replay.frame(bytes, frame.arrival, time, clock, sink);
+            self.census.add(bytes, frame.arrival, verdict != Verdict::Other, &mut self.replay);
             (self.done, self.now) = (self.done + 1, self.now.max(time));
             self.last_frame = self.now;
         }
@@ -144,6 +162,8 @@ impl<B: Batches> Source for CaptureSource<B> {
         SourceStats {
             totals: self.replay.totals(),
             clock_jumps: self.clock.jumps,
+            untimed_frames: self.clock.untimed_frames,
+            commonest: self.census.commonest(),
             duration: CaptureClock::elapsed_at(self.now),
             ..SourceStats::default()
         }

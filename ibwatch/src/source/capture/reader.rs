@@ -1,65 +1,25 @@
-//! Reads, decompresses and parses a capture on a thread of its own, so that a silent pipe holds up
+//! Reads, decompresses and parses captures on a thread of its own, so that a silent pipe holds up
 //! neither the reports nor a signal.
 
 use std::{
-    fs::File,
-    io::{self, Cursor, Read},
-    ops::Range,
-    os::fd::AsFd,
-    path::Path,
-    sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel},
+    path::{Path, PathBuf},
+    sync::mpsc::{Receiver, RecvTimeoutError, sync_channel},
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, anyhow, bail};
-use ibwatch_common::step::{Arrival, Link};
+use anyhow::{Error, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::container::{Container, Parsed, Record};
+use super::{
+    batch::Batch,
+    file::{self, CaptureFile},
+    points::Plan,
+};
 
-const READ_SIZE: usize = 256 << 10;
 /// How many batches the reader may be ahead.
 const QUEUE_LIMIT: usize = 4;
-/// A smaller file is read before a progress bar would be noticed.
-const LARGE_FILE: u64 = 64 << 20;
-
-/// The frames of one read.
-#[derive(Default)]
-pub struct Batch {
-    bytes: Vec<u8>,
-    frames: Vec<(u64, Arrival, Range<usize>)>,
-}
-
-impl Batch {
-    /// The frames of a capture in memory, up to any damage.
-    #[cfg(any(test, feature = "fuzzing"))]
-    pub fn of(capture: &[u8]) -> Self {
-        let mut batch = Self { bytes: capture.to_vec(), frames: Vec::new() };
-        let _ = split(&mut Container::default(), &mut batch);
-        batch
-    }
-
-    /// Ethernet frames, with their stamps.
-    #[cfg(test)]
-    pub fn of_frames<'a>(frames: impl Iterator<Item = (u64, &'a [u8])>) -> Self {
-        let (mut batch, arrival) = (Self::default(), Arrival { link: Link::ETHERNET, place: 0, cut: false });
-        for (stamp, bytes) in frames {
-            batch.frames.push((stamp, arrival, batch.bytes.len()..batch.bytes.len() + bytes.len()));
-            batch.bytes.extend(bytes);
-        }
-        batch
-    }
-
-    pub fn len(&self) -> usize {
-        self.frames.len()
-    }
-
-    /// A frame's time stamp, how it arrived, and its bytes.
-    pub fn frame(&self, index: usize) -> Option<(u64, Arrival, &[u8])> {
-        let (stamp, arrival, range) = self.frames.get(index)?;
-        Some((*stamp, *arrival, self.bytes.get(range.clone()).unwrap_or_default()))
-    }
-}
+/// Less is read before a progress bar would be noticed.
+const LARGE_INPUT: u64 = 64 << 20;
 
 pub enum Next {
     Batch(Batch),
@@ -67,6 +27,9 @@ pub enum Next {
     NothingYet(Duration),
     End,
 }
+
+/// Returns false once nobody listens.
+pub type Emit<'a> = &'a mut dyn FnMut(Batch) -> bool;
 
 pub struct Reader {
     /// Fit to be printed.
@@ -78,58 +41,68 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn open(path: &Path) -> Result<Self> {
-        let is_standard_input = path == Path::new("-");
-        let name = if is_standard_input {
-            "standard input".to_owned()
-        } else {
-            path.display().to_string().escape_debug().to_string()
-        };
-        let file = if is_standard_input {
-            io::stdin().as_fd().try_clone_to_owned().map(File::from)
-        } else {
-            File::open(path)
-        };
-        let (metadata, file) = file.and_then(|file| Ok((file.metadata()?, file))).map_err(|error| {
-            anyhow!("cannot read {name}: {error}; check the path, and that you may read the file")
-        })?;
-        if metadata.is_dir() {
-            bail!(
-                "cannot read {name}: it is a folder; name a capture file in it, or join several with `mergecap`"
-            );
-        }
-        if io::IsTerminal::is_terminal(&file) {
-            bail!(
-                "cannot read {name}: it is a terminal; pipe a capture in, as in `tcpdump -i mlx5_0 -w - | ibwatch --read -`"
-            );
-        }
+    /// Every frame of one capture, as it was written.
+    pub fn as_written(path: &Path) -> Result<Self> {
+        let file = CaptureFile::open(path, 0).map_err(Error::msg)?;
+        Self::start(vec![file], |files, progress, emit| read_through(&files[0], progress, emit))
+    }
 
-        // It draws only on a terminal.
-        let progress = if metadata.len() >= LARGE_FILE {
-            ProgressBar::new(metadata.len())
+    /// The captures as one. Among several, one that cannot be read gets a warning.
+    pub fn merging(paths: &[PathBuf]) -> Result<Self> {
+        let mut opened = file::open_all(paths);
+        let files = if opened.len() == 1 {
+            vec![opened.remove(0).map_err(Error::msg)?]
         } else {
-            ProgressBar::hidden()
+            let mergeable = |file: CaptureFile| match file {
+                CaptureFile { is_stream: true, name, .. } => Err(format!(
+                    "cannot read {name} beside other captures: it is a pipe, and merging reads each twice; save it to a file"
+                )),
+                file => Ok(file),
+            };
+            let usable = opened.into_iter().map(|file| file.and_then(mergeable));
+            usable.filter_map(|file| file.inspect_err(|error| log::warn!("{error}")).ok()).collect()
         };
+        Self::start(files, |files, progress, emit| match (Plan::of(files, progress)?, files) {
+            (Some(plan), _) => {
+                plan.play(files, progress, emit);
+                Ok(())
+            }
+            (None, [file]) => read_through(file, progress, emit),
+            (None, _) => Ok(()),
+        })
+    }
+
+    fn start(
+        files: Vec<CaptureFile>,
+        read: fn(&[CaptureFile], &ProgressBar, Emit<'_>) -> Result<(), String>,
+    ) -> Result<Self> {
+        let name = match &files[..] {
+            [] => String::new(),
+            [only] => only.name.clone(),
+            [one, other] => format!("{} and {}", one.name, other.name),
+            [first, others @ ..] => format!("{} and {} more files", first.name, others.len()),
+        };
+        let (size, is_stream) =
+            (files.iter().map(|file| file.size).sum(), files.iter().any(|file| file.is_stream));
+        // It draws only on a terminal.
+        let progress = if size >= LARGE_INPUT { ProgressBar::new(size) } else { ProgressBar::hidden() };
         progress.set_style(ProgressStyle::with_template(
             "{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {eta} left",
         )?);
-        let (sender, batches) = sync_channel(QUEUE_LIMIT);
-        let (input, own_name) = (progress.wrap_read(file), name.clone());
+        let ((sender, batches), own_progress) = (sync_channel(QUEUE_LIMIT), progress.clone());
         std::thread::Builder::new().name("reader".into()).spawn(move || {
             crate::privileges::drop_all();
-            if let Err(cause) = decompressed(input).and_then(|input| parse(input, &own_name, &sender)) {
-                let _ = sender.send(Err(cause));
+            if let Err(error) = read(&files, &own_progress, &mut |batch| sender.send(Ok(batch)).is_ok()) {
+                let _ = sender.send(Err(error));
             }
         })?;
-        Ok(Self { name, is_stream: !metadata.is_file(), batches, progress })
+        Ok(Self { name, is_stream, batches, progress })
     }
 
     pub fn next(&self, patience: Duration) -> Result<Next> {
         let started = Instant::now();
         match self.batches.recv_timeout(patience) {
-            Ok(batch) => {
-                batch.map(Next::Batch).map_err(|cause| anyhow!("cannot read {}: {cause}", self.name))
-            }
+            Ok(batch) => batch.map(Next::Batch).map_err(Error::msg),
             Err(RecvTimeoutError::Timeout) => Ok(Next::NothingYet(started.elapsed())),
             Err(RecvTimeoutError::Disconnected) => Ok(Next::End),
         }
@@ -140,81 +113,14 @@ impl Reader {
     }
 }
 
-pub fn decompressed(mut input: impl Read + 'static) -> Result<Box<dyn Read>, String> {
-    let mut magic = Vec::new();
-    input.by_ref().take(4).read_to_end(&mut magic).map_err(|error| error.to_string())?;
-    let whole = Cursor::new(magic.clone()).chain(input);
-    Ok(match magic[..] {
-        [] => {
-            return Err(
-                "it is empty; check that the capture was written, and that tcpdump did not fail".to_owned()
-            );
-        }
-        [0x1f, 0x8b, ..] => Box::new(flate2::read::MultiGzDecoder::new(whole)),
-        [0x28, 0xb5, 0x2f, 0xfd] => Box::new(zstd::Decoder::new(whole).map_err(|error| error.to_string())?),
-        _ => Box::new(whole),
-    })
-}
-
-/// Sends batches until the input ends or nobody listens.
-fn parse(
-    mut input: Box<dyn Read>,
-    name: &str,
-    sender: &SyncSender<Result<Batch, String>>,
-) -> Result<(), String> {
-    let (mut container, mut rest, mut frames) = (Container::default(), Vec::new(), 0);
-    let mut buffer = vec![0; READ_SIZE];
-    let is_cut = loop {
-        let length = match input.read(&mut buffer) {
-            Ok(0) => break !rest.is_empty(),
-            Ok(length) => length,
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => break true,
-            Err(error) => return Err(format!("{error}; the file may be damaged")),
-        };
-        rest.extend_from_slice(&buffer[..length]);
-        let mut batch = Batch { bytes: std::mem::take(&mut rest), frames: Vec::new() };
-        let parsed = split(&mut container, &mut batch).map(|used| rest = batch.bytes[used..].to_vec());
-        frames += batch.len();
-        if batch.len() != 0 && sender.send(Ok(batch)).is_err() {
+fn read_through(file: &CaptureFile, progress: &ProgressBar, emit: Emit<'_>) -> Result<(), String> {
+    let failed = |cause| format!("cannot read {}: {cause}", file.name);
+    let mut frames = file.frames(progress).map_err(failed)?;
+    while let Some(batch) = frames.next_batch().map_err(failed)? {
+        if !emit(batch) {
             return Ok(());
         }
-        parsed.map_err(|cause| if frames == 0 { cause } else { format!("after frame {frames}, {cause}") })?;
-    };
-    match container.unusable.take() {
-        Some(cause) if !container.has_usable_interface() => return Err(cause),
-        Some(cause) => log::warn!("one interface of {name} is left out: {cause}"),
-        None if !container.has_begun() => {
-            return Err("it ends inside its file header, or is not a capture; copy it again".to_owned());
-        }
-        None => {}
     }
-    if is_cut {
-        log::warn!("{name} is cut off after frame {frames}; all before the cut is reported");
-    }
+    frames.warn_of_omissions(&file.name);
     Ok(())
-}
-
-/// Lists the frames among the batch's bytes, and returns how many bytes were whole blocks.
-fn split(container: &mut Container, batch: &mut Batch) -> Result<usize, String> {
-    let mut used = 0;
-    while let Parsed::Block(size, record) = container.parse(&batch.bytes[used..])? {
-        used += size;
-        let Some(Record { bytes, link_type, interface, is_outbound, stamp, is_cut }) = record else {
-            continue;
-        };
-        let Some(link_type) = link_type else {
-            if container.has_usable_interface() {
-                batch.frames.push((stamp, Arrival { link: Link(0), place: 0, cut: false }, 0..0));
-            }
-            continue;
-        };
-        let frame = link_type.unwrap(bytes);
-        let start = bytes.as_ptr().addr() - batch.bytes.as_ptr().addr();
-        // An odd factor keeps all interfaces apart, and a large one clear of the link header's own places.
-        let tap = (interface << 1 | u32::from(is_outbound)).wrapping_mul(0x9e37_79b9);
-        let arrival = Arrival { link: frame.link, place: frame.place.wrapping_add(tap), cut: is_cut };
-        batch.frames.push((frame.stamp.unwrap_or(stamp), arrival, start + frame.skip..start + bytes.len()));
-    }
-    Ok(used)
 }

@@ -5,12 +5,9 @@ use std::{
     io::{self, Write},
 };
 
-use ibwatch_common::wire::Address;
-
 use super::{Report, timeline};
 use crate::{
     model::{
-        Timestamp,
         log::{SourceReport, SourceState},
         time::MILLISECOND,
     },
@@ -39,8 +36,8 @@ pub fn write(out: &mut Vec<u8>, report: &Report, detail: Detail) -> io::Result<(
         "{asked}{} saw {}, from {} to {} UTC",
         count(report.sources.len() as u64, "instance"),
         count(explanation.hosts.len() as u64, "host"),
-        date(report.start()),
-        date(explanation.end),
+        wording::date(report.start()),
+        wording::date(explanation.end),
     )?;
 
     let mut groups = verdicts::group(&explanation.findings);
@@ -66,10 +63,6 @@ pub fn write(out: &mut Vec<u8>, report: &Report, detail: Detail) -> io::Result<(
     }
 }
 
-fn date(at: Timestamp) -> String {
-    humantime::format_rfc3339_seconds(at.system_time()).to_string().replace('T', " ").replace('Z', "")
-}
-
 fn verdict(out: &mut Vec<u8>, group: &Group<'_>, detail: Detail) -> io::Result<()> {
     let (finding, words) = (group.lead, wording::finding(group.lead));
     let since =
@@ -77,11 +70,7 @@ fn verdict(out: &mut Vec<u8>, group: &Group<'_>, detail: Detail) -> io::Result<(
     writeln!(out, "\n{}{since}", findings::title(finding))?;
     field(out, "Verdict", &words.message)?;
     let culprits: BTreeSet<_> = finding.culprits.iter().copied().collect();
-    let ends =
-        group.explained.iter().chain([&finding]).flat_map(|finding| &finding.ends).map(|end| end.address);
-    let affected =
-        ends.filter(|address| !culprits.contains(address) && *address != Address::default()).collect();
-    for (label, hosts) in [("Culprit", &culprits), ("Affected", &affected)] {
+    for (label, hosts) in [("Culprit", &culprits), ("Affected", &group.affected())] {
         if !hosts.is_empty() {
             let named = hosts.iter().map(|&host| wording::introduced(host.to_string()));
             field(out, label, &list(named.collect(), detail))?;

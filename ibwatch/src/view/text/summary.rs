@@ -51,11 +51,10 @@ pub fn write(out: &mut Vec<u8>, snapshot: &Snapshot, vantages: &[Vantage], detai
     {
         writeln!(out, "\n{table}")?;
     }
-    let turned_away = counted(snapshot.overflow.iter().map(|(limit, number)| (number, limit.noun())));
     for (title, items) in [
         ("Trouble", troubles(snapshot)),
         ("Not analysed", not_analysed(snapshot)),
-        ("Turned away", turned_away),
+        ("Turned away", turned_away(snapshot)),
     ] {
         if !items.is_empty() {
             writeln!(out, "\n{title}: {}", items.join(", "))?;
@@ -106,7 +105,11 @@ fn troubles(snapshot: &Snapshot) -> Vec<String> {
     items
 }
 
-fn not_analysed(snapshot: &Snapshot) -> Vec<String> {
+pub fn turned_away(snapshot: &Snapshot) -> Vec<String> {
+    counted(snapshot.overflow.iter().map(|(limit, number)| (number, limit.noun())))
+}
+
+pub fn not_analysed(snapshot: &Snapshot) -> Vec<String> {
     let totals = &snapshot.source.totals;
     let mut items = counted([
         (totals.malformed, "malformed frame"),

@@ -3,9 +3,11 @@
 mod display;
 mod evidence;
 mod findings;
+mod headline;
 mod host_events;
 pub mod hosts;
 mod names;
+mod no_rdma;
 
 use crate::{
     model::{
@@ -17,7 +19,9 @@ use crate::{
 };
 pub use evidence::evidence;
 pub use findings::Words;
+pub use headline::headline;
 pub use names::{host, introduced, named};
+pub use no_rdma::no_rdma;
 
 /// The evidence may come from a log, and hold anything.
 pub fn finding(finding: &Finding) -> Words {
@@ -30,6 +34,11 @@ pub const UNKNOWN: &str = "-";
 
 pub fn known(figure: Option<impl ToString>) -> String {
     figure.map_or(UNKNOWN.to_owned(), |figure| figure.to_string())
+}
+
+/// The date and the time in UTC, to the second.
+pub fn date(at: Timestamp) -> String {
+    humantime::format_rfc3339_seconds(at.system_time()).to_string().replace('T', " ").replace('Z', "")
 }
 
 /// The time of day in UTC, to the millisecond.

@@ -60,7 +60,7 @@ fn score(seed: u64) -> Score {
     let first = raised.iter().find(|finding| culprits(finding).into_iter().any(is_culprit));
     let names: Vec<_> = standing.iter().take(6).map(|verdict| name(verdict)).collect();
     let blamed = raised.iter().find(|finding| !culprits(finding).into_iter().all(is_culprit));
-    let named = first.map(|finding| nanoseconds(&finding["time"]));
+    let raised_at = first.map(|finding| nanoseconds(&finding["time"]));
     Score {
         fault: truth.cause.map(|cause| cause.kind),
         is_right: match (truth.cause, &culprit, &names[..]) {
@@ -70,10 +70,10 @@ fn score(seed: u64) -> Score {
             (cause, ..) => cause.is_none() && raised.is_empty(),
         },
         is_wrong: blamed.is_some() || truth.cause.is_none() && !raised.is_empty(),
-        delay: named
+        delay: raised_at
             .zip(truth.cause)
             .map(|(named, cause)| named.saturating_sub(Tape::new().now + cause.since)),
-        delay_from_request: named
+        delay_from_request: raised_at
             .zip(first)
             .map(|(named, first)| named.saturating_sub(nanoseconds(&first["first_seen"]))),
         description: format!(

@@ -156,7 +156,7 @@ impl Flapping {
         }
         let lengths = outages.iter().map(|outage| outage.silence.until.age_of(outage.silence.from));
         let evidence = Outages {
-            outages: outages.len(),
+            times: outages.len(),
             peers,
             unreachable_ns: lengths.fold(0, u64::saturating_add),
             latest,

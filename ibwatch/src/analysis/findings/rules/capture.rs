@@ -148,7 +148,8 @@ impl Rule for ClockJumps {
         if jumps + untimed_operations == std::mem::replace(&mut self.reported, jumps + untimed_operations) {
             return Vec::new();
         }
-        let evidence = Evidence::ClockJump { jumps, untimed_operations };
+        let evidence =
+            Evidence::ClockJump { jumps, untimed_frames: context.source.untimed_frames, untimed_operations };
         vec![
             Report::new(evidence, Severity::Note, Subject::Source, Span::at(context.now))
                 .counting(jumps.max(1)),

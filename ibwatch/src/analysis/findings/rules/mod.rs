@@ -8,6 +8,7 @@ mod deep_reordering;
 mod failed_qps;
 mod links;
 mod owners;
+mod points;
 mod ports;
 mod read_depth;
 mod refusals;
@@ -87,6 +88,7 @@ pub fn all() -> Vec<Box<dyn Rule>> {
         Box::new(blind_spot::BlindSpots::default()),
         Box::new(capture::CaptureLoss),
         Box::new(capture::Duplicates::default()),
+        Box::new(points::Points::default()),
         Box::new(capture::FullTable::default()),
         Box::new(deep_reordering::DeepReordering::default()),
         Box::new(capture::OneDirection),

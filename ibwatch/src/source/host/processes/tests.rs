@@ -100,7 +100,7 @@ fn a_process_that_exits_execs_unmaps_or_scribbles_in_mid_read_harms_neither_side
         // Until the change has come. The send queue lies first, so a scribbler's request goes before its completion.
         let found = std::iter::repeat_with(|| fixture.search(queues)).take(200_000);
         let is_over = found.inspect(|found| {
-            assert!(found.is_none_or(|found| found.status == truth.status), "{word}: {found:?}")
+            assert!(found.is_none_or(|found| found.status == truth.status), "{word}: {found:?}");
         });
         assert!({ is_over }.any(|found| found.is_none()), "{word}");
         fixture.finish();

@@ -41,6 +41,17 @@ pub fn clock_jump(untimed: u64) -> Words {
     )
 }
 
+pub fn no_stamps(frames: u64, untimed: u64) -> Words {
+    words(
+        format!(
+            "the capture has no time for {}, which leaves {} without a latency",
+            count(frames, "frame"),
+            count(untimed, "operation")
+        ),
+        "they are in simple packet blocks; have the capture written with enhanced ones, or as pcap",
+    )
+}
+
 pub fn table_full(limit: u64, untracked_frames: u64) -> Words {
     words(
         format!(

@@ -4,6 +4,7 @@ mod capture;
 mod connect;
 mod deep_reordering;
 mod links;
+mod points;
 mod ports;
 mod queue_pairs;
 mod refusals;
@@ -118,6 +119,11 @@ pub fn finding(finding: &Finding) -> Words {
         &Evidence::FlowTableFull { limit, untracked_frames } => capture::table_full(limit, untracked_frames),
         &Evidence::DeepReordering { frames } => deep_reordering::words_for(frames),
         &Evidence::OneDirection { packets } => capture::one_direction(hosts, packets),
+        Evidence::SeveralPoints(several) => points::several(several),
+        Evidence::LossLocated(loss) => points::loss_located(hosts, loss),
+        &Evidence::ClockJump { untimed_frames: frames @ 1.., untimed_operations, .. } => {
+            capture::no_stamps(frames, untimed_operations)
+        }
         &Evidence::ClockJump { untimed_operations, .. } => capture::clock_jump(untimed_operations),
     }
 }

@@ -132,13 +132,13 @@ pub fn host_stalled(host: Address, evidence: &HostStalled) -> Words {
 
 pub fn link_flapping(
     host: Address,
-    &Outages { outages, peers: cut_off, unreachable_ns, latest }: &Outages,
+    &Outages { times, peers: cut_off, unreachable_ns, latest }: &Outages,
 ) -> Words {
     let whom = if cut_off > 1 { format!(" for {cut_off} peers at once") } else { String::new() };
     words(
         format!(
             "{host} was unreachable{whom}, {} and for {} in all, last at {}",
-            count(outages as u64, "time"),
+            count(times as u64, "time"),
             duration(unreachable_ns),
             latest.from.in_milliseconds()
         ),

@@ -1,0 +1,34 @@
+//! The latest that a source has told of its several points of capture.
+
+use ibwatch_common::wire::Address;
+
+use crate::model::{
+    Limit, Table,
+    points::{Passage, PointNews, ROUTE_LIMIT, SeveralPoints},
+};
+
+pub struct Points {
+    pub several: Option<SeveralPoints>,
+    passages: Table<[Address; 2], Passage>,
+}
+
+impl Points {
+    pub fn new() -> Self {
+        Self { several: None, passages: Table::new(Limit::Peers, ROUTE_LIMIT) }
+    }
+
+    pub fn add(&mut self, news: PointNews) {
+        match news {
+            PointNews::Points(several) => self.several = Some(several),
+            PointNews::Passage(hosts, passage) => _ = self.passages.insert(hosts, passage, 0),
+        }
+    }
+
+    pub fn passage(&self, hosts: [Address; 2]) -> Option<&Passage> {
+        self.passages.get(&hosts)
+    }
+
+    pub fn turned_away(&self) -> (Limit, u64) {
+        self.passages.turned_away()
+    }
+}

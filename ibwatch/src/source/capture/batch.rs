@@ -1,0 +1,55 @@
+//! Frames on their way from the thread that reads them.
+
+use std::ops::Range;
+
+use ibwatch_common::step::Arrival;
+
+use crate::model::points::PointNews;
+
+/// What a capture says about a frame.
+#[derive(Clone, Copy)]
+pub struct Captured {
+    /// Nanoseconds since 1970.
+    pub stamp: u64,
+    /// If not, it has the stamp of the frame before.
+    pub is_timed: bool,
+    pub interface: u32,
+    pub arrival: Arrival,
+}
+
+#[derive(Default)]
+pub struct Batch {
+    pub(super) bytes: Vec<u8>,
+    pub(super) frames: Vec<(Captured, Range<usize>)>,
+    pub(super) news: Vec<PointNews>,
+}
+
+impl Batch {
+    /// Ethernet frames, with their stamps.
+    #[cfg(test)]
+    pub fn of_frames<'a>(frames: impl Iterator<Item = (u64, &'a [u8])>) -> Self {
+        let arrival = Arrival { link: ibwatch_common::step::Link::ETHERNET, place: 0, cut: false };
+        frames.fold(Self::default(), |mut batch, (stamp, bytes)| {
+            batch.push(Captured { stamp, is_timed: true, interface: 0, arrival }, bytes);
+            batch
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        self.frames.len()
+    }
+
+    pub fn frame(&self, index: usize) -> Option<(Captured, &[u8])> {
+        let (captured, range) = self.frames.get(index)?;
+        Some((*captured, self.bytes.get(range.clone()).unwrap_or_default()))
+    }
+
+    pub fn frames(&self) -> impl Iterator<Item = (Captured, &[u8])> {
+        (0..).map_while(|index| self.frame(index))
+    }
+
+    pub(super) fn push(&mut self, captured: Captured, bytes: &[u8]) {
+        self.frames.push((captured, self.bytes.len()..self.bytes.len() + bytes.len()));
+        self.bytes.extend_from_slice(bytes);
+    }
+}

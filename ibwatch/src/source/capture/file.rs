@@ -1,0 +1,118 @@
+//! The files and pipes that the user has named.
+
+use std::{
+    fs::{self, File},
+    io::{self, BufReader, IsTerminal, Read},
+    os::{fd::AsFd, unix::fs::FileExt},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use indicatif::ProgressBar;
+
+use super::frames::Frames;
+
+/// Further files are opened anew for each read, so that thousands take no more descriptors.
+const DESCRIPTOR_LIMIT: usize = 32;
+const FILE_LIMIT: usize = 16_384;
+/// Each open file has two buffers.
+const READ_SIZE: usize = 256 << 10;
+const READ_SIZE_AMONG_MANY: usize = 16 << 10;
+
+#[derive(Clone)]
+pub struct CaptureFile {
+    /// Fit to be printed.
+    pub name: String,
+    pub size: u64,
+    /// A pipe or the like, which may be live, and can be read only once.
+    pub is_stream: bool,
+    path: PathBuf,
+    /// It stays readable when privileges have been dropped.
+    descriptor: Option<Arc<File>>,
+    read_size: usize,
+}
+
+fn name_of(path: &Path) -> String {
+    if path == Path::new("-") {
+        "standard input".to_owned()
+    } else {
+        path.display().to_string().escape_debug().to_string()
+    }
+}
+
+/// A folder stands for the files in it. Each error is a whole message.
+pub fn open_all(paths: &[PathBuf]) -> Vec<Result<CaptureFile, String>> {
+    let mut paths: Vec<_> =
+        paths.iter().flat_map(|path| files_in(path).unwrap_or(vec![path.clone()])).collect();
+    let excess = paths.split_off(paths.len().min(FILE_LIMIT));
+    let mut files: Vec<_> = (0..).zip(&paths).map(|(index, path)| CaptureFile::open(path, index)).collect();
+    files.extend(excess.first().map(|path| {
+        Err(format!(
+            "cannot read {} and those after it: at most {FILE_LIMIT} files are merged; name fewer",
+            name_of(path)
+        ))
+    }));
+    files
+}
+
+fn files_in(folder: &Path) -> Option<Vec<PathBuf>> {
+    let entries = fs::read_dir(folder).ok()?.flatten().map(|entry| entry.path());
+    let mut files: Vec<_> = entries.filter(|path| path.is_file()).collect();
+    files.sort();
+    (!files.is_empty()).then_some(files)
+}
+
+impl CaptureFile {
+    pub fn open(path: &Path, index: usize) -> Result<Self, String> {
+        let name = name_of(path);
+        let is_standard_input = path == Path::new("-");
+        let file = if is_standard_input {
+            io::stdin().as_fd().try_clone_to_owned().map(File::from)
+        } else {
+            File::open(path)
+        };
+        let (metadata, file) = file.and_then(|file| Ok((file.metadata()?, file))).map_err(|error| {
+            format!("cannot read {name}: {error}; check the path, and that you may read the file")
+        })?;
+        if metadata.is_dir() {
+            return Err(format!("cannot read {name}: it is a folder; name a capture file in it"));
+        }
+        if file.is_terminal() {
+            return Err(format!(
+                "cannot read {name}: it is a terminal; pipe a capture in, as in `tcpdump -i mlx5_0 -w - | ibwatch --read -`"
+            ));
+        }
+        let is_among_the_first = index < DESCRIPTOR_LIMIT;
+        Ok(Self {
+            name,
+            size: metadata.len(),
+            is_stream: !metadata.is_file(),
+            path: path.to_owned(),
+            descriptor: (is_among_the_first || is_standard_input).then(|| Arc::new(file)),
+            read_size: if is_among_the_first { READ_SIZE } else { READ_SIZE_AMONG_MANY },
+        })
+    }
+
+    /// From the start.
+    pub fn frames(&self, progress: &ProgressBar) -> Result<Frames, String> {
+        let input = progress.wrap_read(Position { file: self.clone(), offset: 0 });
+        Frames::new(BufReader::with_capacity(READ_SIZE_AMONG_MANY, input), self.read_size)
+    }
+}
+
+struct Position {
+    file: CaptureFile,
+    offset: u64,
+}
+
+impl Read for Position {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = match self.file.descriptor.as_deref() {
+            Some(mut stream) if self.file.is_stream => stream.read(buffer),
+            Some(file) => file.read_at(buffer, self.offset),
+            None => File::open(&self.file.path)?.read_at(buffer, self.offset),
+        }?;
+        self.offset += length as u64;
+        Ok(length)
+    }
+}

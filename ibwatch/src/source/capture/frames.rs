@@ -1,0 +1,140 @@
+//! The frames of one capture, in the order in which they were written.
+
+use std::io::{self, Read};
+
+use ibwatch_common::step::{Arrival, Link};
+
+use super::{
+    batch::{Batch, Captured},
+    compression::decompressed,
+    container::{Container, Parsed, Record},
+};
+
+pub struct Frames {
+    input: Box<dyn Read>,
+    buffer: Vec<u8>,
+    container: Container,
+    /// The start of a block whose end has not been read yet.
+    rest: Vec<u8>,
+    /// What is still to come of a block that is being skipped.
+    skip: usize,
+    count: usize,
+    is_cut: bool,
+    /// It is told once the frames before it have been handed on.
+    damage: Option<String>,
+}
+
+impl Frames {
+    /// Each error gives the cause and the remedy.
+    pub fn new(input: impl Read + 'static, read_size: usize) -> Result<Self, String> {
+        Ok(Self {
+            input: decompressed(input)?,
+            buffer: vec![0; read_size],
+            container: Container::default(),
+            rest: Vec::new(),
+            skip: 0,
+            count: 0,
+            is_cut: false,
+            damage: None,
+        })
+    }
+
+    pub fn is_from_mergecap(&self) -> bool {
+        self.container.is_from_mergecap
+    }
+
+    /// A batch is never empty.
+    pub fn next_batch(&mut self) -> Result<Option<Batch>, String> {
+        loop {
+            match self.damage.take() {
+                Some(cause) if self.count == 0 => return Err(cause),
+                Some(cause) => return Err(format!("after frame {}, {cause}", self.count)),
+                None => {}
+            }
+            let length = match self.input.read(&mut self.buffer) {
+                Ok(0) => return self.end(!self.rest.is_empty() || self.skip != 0),
+                Ok(length) => length,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return self.end(true),
+                Err(error) => return Err(format!("{error}; the file may be damaged")),
+            };
+            let skipped = self.skip.min(length);
+            self.skip -= skipped;
+            self.rest.extend_from_slice(&self.buffer[skipped..length]);
+            let mut batch = Batch { bytes: std::mem::take(&mut self.rest), ..Batch::default() };
+            match split(&mut self.container, &mut batch) {
+                Ok(used) => {
+                    self.rest = batch.bytes.get(used..).unwrap_or_default().to_vec();
+                    self.skip += used.saturating_sub(batch.bytes.len());
+                }
+                Err(cause) => self.damage = Some(cause),
+            }
+            self.count += batch.len();
+            if batch.len() != 0 {
+                return Ok(Some(batch));
+            }
+        }
+    }
+
+    fn end(&mut self, is_cut: bool) -> Result<Option<Batch>, String> {
+        self.is_cut = is_cut;
+        match &self.container.unusable {
+            Some(cause) if !self.container.has_usable_interface() => Err(cause.clone()),
+            None if !self.container.has_begun() => {
+                Err("it ends inside its file header, or is not a capture; copy it again".to_owned())
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Once it has ended.
+    pub fn warn_of_omissions(&self, name: &str) {
+        if let Some(cause) = &self.container.unusable {
+            log::warn!("one interface of {name} is left out: {cause}");
+        }
+        if self.is_cut {
+            log::warn!("{name} is cut off after frame {}; all before the cut is reported", self.count);
+        }
+    }
+}
+
+/// The frames of a capture in memory, up to any damage.
+#[cfg(any(test, feature = "fuzzing"))]
+pub fn batch_of(capture: &[u8]) -> Batch {
+    let mut batch = Batch { bytes: capture.to_vec(), ..Batch::default() };
+    let _ = split(&mut Container::default(), &mut batch);
+    batch
+}
+
+/// Lists the frames among the batch's bytes, and returns where the next block starts.
+fn split(container: &mut Container, batch: &mut Batch) -> Result<usize, String> {
+    let mut used = 0;
+    while let Some(rest) = batch.bytes.get(used..)
+        && let Parsed::Block(size, record) = container.parse(rest)?
+    {
+        used += size;
+        let Some(Record { bytes, link_type, interface, is_outbound, stamp, is_timed, is_cut }) = record
+        else {
+            continue;
+        };
+        let Some(link_type) = link_type else {
+            if container.has_usable_interface() {
+                let arrival = Arrival { link: Link(0), place: 0, cut: false };
+                batch.frames.push((Captured { stamp, is_timed, interface, arrival }, 0..0));
+            }
+            continue;
+        };
+        let frame = link_type.unwrap(bytes);
+        let start = bytes.as_ptr().addr() - batch.bytes.as_ptr().addr();
+        // An odd factor keeps all interfaces apart, and a large one clear of the link header's own places.
+        let tap = (interface << 1 | u32::from(is_outbound)).wrapping_mul(0x9e37_79b9);
+        let captured = Captured {
+            stamp: frame.stamp.unwrap_or(stamp),
+            is_timed: is_timed || frame.stamp.is_some(),
+            interface,
+            arrival: Arrival { link: frame.link, place: frame.place.wrapping_add(tap), cut: is_cut },
+        };
+        batch.frames.push((captured, start + frame.skip..start + bytes.len()));
+    }
+    Ok(used)
+}

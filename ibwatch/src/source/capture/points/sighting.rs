@@ -1,0 +1,64 @@
+//! What a frame has in common with itself at every point of its path.
+
+use std::hash::BuildHasher;
+
+use foldhash::quality::FixedState;
+use ibwatch_common::{
+    layout::{Settings, Transport},
+    step::Arrival,
+    wire::{Address, Header, Opcode, Role, network::Tcp, transport::Bth},
+};
+
+use crate::source::replay::Replay;
+
+#[derive(Clone, Copy)]
+pub struct Sighting {
+    /// Of the fields that no switch or router changes. A resend shares it unless it has an IPv4 identification.
+    pub fingerprint: u64,
+    /// The same for a request and its response.
+    pub exchange: u64,
+    /// The requester and the responder. On TCP, the end with the higher port counts as the requester.
+    pub hosts: [Address; 2],
+    pub is_response: bool,
+    pub has_ip_id: bool,
+}
+
+pub struct Recognizer(Replay);
+
+pub fn hash(value: impl std::hash::Hash) -> u64 {
+    FixedState::default().hash_one(value)
+}
+
+impl Recognizer {
+    pub fn new() -> Self {
+        Self(Replay::new(Settings::default()))
+    }
+
+    /// None unless the frame has a BTH or a TCP header.
+    pub fn sighting(&mut self, bytes: &[u8], arrival: Arrival) -> Option<Sighting> {
+        if !self.0.find(bytes, arrival) {
+            return None;
+        }
+        let found = self.0.latest();
+        let (key, (at, length), ip_id) = (found.key(), found.transport(), found.ip_id());
+        let (identity, serial, is_response) = match key.transport()? {
+            Transport::Bth => {
+                let bth = Bth::read(bytes, at)?;
+                // An ACK and a NAK may have one PSN.
+                let is_response = Opcode(bth.opcode).shape().role == Role::Response;
+                let syndrome = bytes.get((at + Bth::SIZE) as usize).filter(|_| is_response);
+                ([bth.psn, bth.opcode.into(), syndrome.copied().unwrap_or(0).into()], bth.psn, is_response)
+            }
+            Transport::Tcp => {
+                let tcp = Tcp::read(bytes, at)?;
+                let end = tcp.sequence.wrapping_add(length.saturating_sub(4 * u32::from(tcp.header_words)));
+                let identity = [tcp.sequence, tcp.acknowledgement, tcp.flags.into()];
+                (identity, end ^ tcp.acknowledgement, tcp.source_port < tcp.destination_port)
+            }
+        };
+        let hosts = if is_response { [key.destination, key.source] } else { [key.source, key.destination] };
+        let exchange = hash((hosts, serial));
+        let fingerprint = hash((exchange, key.id, identity, length, ip_id));
+        Some(Sighting { fingerprint, exchange, hosts, is_response, has_ip_id: ip_id != 0 })
+    }
+}

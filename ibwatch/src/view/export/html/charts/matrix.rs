@@ -1,0 +1,195 @@
+//! Senders against receivers. A bad host is a stripe, and a bad path one cell.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ibwatch_common::wire::Address;
+use maud::{Markup, html};
+
+use super::axes::rounded;
+use crate::{
+    model::finding::Kind,
+    units::{bytes, duration, number},
+    view::{
+        export::{activity::PathFigures, html::Page},
+        wording,
+    },
+};
+
+/// With more hosts, a cell stands for several and shows the worst, so that a stripe stays wide enough to see.
+const BAND_LIMIT: usize = 128;
+const SIZE: f64 = 320.0;
+const MARGIN: f64 = 116.0;
+const LABEL_HEIGHT: f64 = 13.0;
+const LABEL_LETTERS: usize = 15;
+
+/// What one matrix shows. Its shades are of one hue, so that they differ by lightness alone.
+struct Measure<'a> {
+    title: &'a str,
+    caption: &'a str,
+    value: &'a dyn Fn(Address, &PathFigures) -> Option<f64>,
+    /// Where each shade but the first begins.
+    thresholds: [f64; 4],
+    label: fn(f64) -> String,
+}
+
+struct Grid<'a> {
+    paths: Vec<([Address; 2], &'a PathFigures)>,
+    hosts: Vec<Address>,
+    hosts_per_band: usize,
+    culprits: BTreeSet<Address>,
+}
+
+pub fn section(page: &Page<'_>) -> Markup {
+    let (grid, steps) = (Grid::new(page), &page.activity.steps);
+    let mut latencies: Vec<_> = grid.paths.iter().filter_map(|(_, path)| path.typical_latency()).collect();
+    latencies.sort_by(f64::total_cmp);
+    let percent = |share: f64| format!("{} %", rounded(100.0 * share));
+    let waiting = Measure {
+        title: "Waiting for the sender",
+        caption: "The share of its steps in which the sender had heard from its peers, and had not yet sent.",
+        value: &|sender, _| {
+            steps.get(&sender).map(|steps| steps.think_ns as f64 / steps.total_ns.max(1) as f64)
+        },
+        thresholds: [0.15, 0.25, 0.35, 0.45],
+        label: percent,
+    };
+    let usual = latencies.get(latencies.len().saturating_sub(1) / 2).copied();
+    let latency = Measure {
+        title: "Latency",
+        caption: "The typical time until the receiver answers. The palest paths are near the usual one.",
+        value: &|_, path| path.typical_latency(),
+        thresholds: [1.6, 2.5, 5.0, 10.0].map(|factor| factor * usual.unwrap_or(0.0)),
+        label: |nanoseconds| duration(nanoseconds as u64),
+    };
+    let trouble = Measure {
+        title: "Trouble",
+        caption: "As on the time line, for each packet of the sender.",
+        value: &|_, path| Some(path.troubles as f64 / path.packets.max(1) as f64),
+        thresholds: [0.001, 0.003, 0.01, 0.1],
+        label: percent,
+    };
+    let has_bytes = grid.paths.iter().any(|(_, path)| path.bytes != 0);
+    let amount = |path: &PathFigures| if has_bytes { path.bytes } else { path.packets } as f64;
+    let busiest = grid.paths.iter().map(|(_, path)| amount(path)).fold(0.0, f64::max);
+    let traffic = Measure {
+        title: "Traffic",
+        caption: if has_bytes { "The bytes that were sent." } else { "The packets that were sent." },
+        value: &|_, path| Some(amount(path)),
+        thresholds: [0.1, 0.3, 0.6, 1.1].map(|share| share * busiest),
+        label: if has_bytes { |amount| bytes(amount as u64) } else { number },
+    };
+    let measures = [
+        // In a healthy job, too, some host is the first to send.
+        (waiting, page.verdicts.iter().any(|group| group.lead.kind() == Kind::Straggler)),
+        (latency, usual.is_some()),
+        (trouble, grid.paths.iter().any(|(_, path)| path.troubles != 0)),
+        (traffic, true),
+    ];
+    html! {
+        section #matrices {
+            h2 { "Senders against receivers" }
+            p.muted {
+                "A row that stands out blames the sender, a column the receiver, and one cell the path. An empty cell had no traffic."
+                @if grid.hosts_per_band > 1 { " Each row and column stands for " (grid.hosts_per_band) " hosts, and shows the highest." }
+                @if !grid.culprits.is_empty() { " ▸ marks a culprit." }
+            }
+            div.charts { @for (measure, is_shown) in &measures { @if *is_shown { (grid.figure(measure)) } } }
+        }
+    }
+}
+
+impl<'a> Grid<'a> {
+    fn new(page: &Page<'a>) -> Self {
+        let table = &page.activity.paths;
+        let paths: Vec<_> = table.newest_first().map(|index| (*table.key(index), &table[index])).collect();
+        let hosts = Vec::from_iter(paths.iter().flat_map(|(hosts, _)| *hosts).collect::<BTreeSet<_>>());
+        let culprits = page.verdicts.iter().flat_map(|group| group.lead.culprits.iter().copied()).collect();
+        Self { paths, hosts_per_band: hosts.len().div_ceil(BAND_LIMIT).max(1), hosts, culprits }
+    }
+
+    fn bands(&self) -> usize {
+        self.hosts.len().div_ceil(self.hosts_per_band).max(1)
+    }
+
+    fn band(&self, host: Address) -> usize {
+        self.hosts.partition_point(|&other| other < host) / self.hosts_per_band
+    }
+
+    /// The hosts whose names have room, the culprits first, with their places.
+    fn labels(&self) -> Vec<(f64, Address)> {
+        let mut labels: Vec<(f64, Address)> = Vec::new();
+        let gap = if self.bands() as f64 * LABEL_HEIGHT <= SIZE { 1.0 } else { 2.0 } * LABEL_HEIGHT;
+        for &host in
+            self.culprits.iter().filter(|host| self.hosts.binary_search(host).is_ok()).chain(&self.hosts)
+        {
+            let place = rounded(MARGIN + (self.band(host) as f64 + 0.5) * SIZE / self.bands() as f64);
+            if labels.iter().all(|(taken, _)| (taken - place).abs() >= gap) {
+                labels.push((place, host));
+            }
+        }
+        labels
+    }
+
+    /// The outline of each shade's cells, in a grid with cells of size 1.
+    fn shades(&self, measure: &Measure<'_>) -> [String; 5] {
+        let mut cells = BTreeMap::new();
+        for &([sender, receiver], path) in &self.paths {
+            if let Some(value) = (measure.value)(sender, path) {
+                let shade: &mut usize = cells.entry((self.band(sender), self.band(receiver))).or_default();
+                *shade = measure.thresholds.partition_point(|&threshold| threshold <= value).max(*shade);
+            }
+        }
+        let (cells, mut outlines) = (Vec::from_iter(cells), <[String; 5]>::default());
+        for run in cells.chunk_by(|&((row, column), shade), &next| next == ((row, column + 1), shade)) {
+            let ((row, column), shade) = run[0];
+            outlines[shade].extend([format!("M{column} {row}h{0}v1h-{0}z", run.len())]);
+        }
+        outlines
+    }
+
+    fn figure(&self, measure: &Measure<'_>) -> Markup {
+        let (outlines, bands, end) = (self.shades(measure), self.bands(), MARGIN + SIZE);
+        let name = |host: Address| {
+            let letters: Vec<_> = wording::host(host).chars().collect();
+            let mark = if self.culprits.contains(&host) { "▸ " } else { "" };
+            // Names differ at their start, and addresses at their end.
+            match letters.len().saturating_sub(LABEL_LETTERS) {
+                0 => format!("{mark}{}", String::from_iter(letters)),
+                cut if wording::host(host) == host.to_string() => {
+                    format!("{mark}…{}", String::from_iter(&letters[cut + 1..]))
+                }
+                _ => format!("{mark}{}…", String::from_iter(&letters[..LABEL_LETTERS - 1])),
+            }
+        };
+        let deepest = outlines.iter().rposition(|outline| !outline.is_empty()).unwrap_or(0).max(1);
+        html! {
+            figure {
+                figcaption { b { (measure.title) } " " span.muted { (measure.caption) } }
+                svg role="img" aria-label=(measure.title) viewBox=(format!("0 0 {} {}", end + 24.0, end + 4.0)) {
+                    g transform=(format!("translate({MARGIN} {MARGIN}) scale({})", SIZE / bands as f64)) {
+                        @for (shade, outline) in outlines.iter().enumerate() { path.cells.(format!("shade{shade}")) d=(outline) {} }
+                    }
+                    @if bands as f64 * LABEL_HEIGHT <= SIZE {
+                        @for place in (1..bands).map(|band| rounded(MARGIN + band as f64 * SIZE / bands as f64)) {
+                            path.grid d=(format!("M{MARGIN} {place}H{end}M{place} {MARGIN}V{end}")) {}
+                        }
+                    }
+                    rect.axis x=(MARGIN) y=(MARGIN) width=(SIZE) height=(SIZE) {}
+                    @for (place, host) in self.labels() {
+                        @let is_culprit = self.culprits.contains(&host);
+                        text.end.title[is_culprit] x=(MARGIN - 5.0) y=(place + 4.0) { (name(host)) }
+                        text.title[is_culprit] transform=(format!("translate({} {}) rotate(-90)", place + 4.0, MARGIN - 5.0)) { (name(host)) }
+                    }
+                    text.title.end x=(MARGIN - 12.0) y=(MARGIN - 36.0) { "Receiver →" }
+                    text.title.end x=(MARGIN - 12.0) y=(MARGIN - 14.0) { "Sender ↓" }
+                }
+                ul.legend {
+                    li { span.swatch.shade0 {} "under " ((measure.label)(measure.thresholds[0])) }
+                    @for (shade, &threshold) in (1..=deepest).zip(&measure.thresholds) {
+                        li { span.swatch.(format!("shade{shade}")) {} "from " ((measure.label)(threshold)) }
+                    }
+                }
+            }
+        }
+    }
+}

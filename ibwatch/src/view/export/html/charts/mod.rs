@@ -1,0 +1,6 @@
+//! The charts, as SVG. Their colours come from the style sheet, and none alone carries a meaning.
+
+mod axes;
+pub mod latency;
+pub mod matrix;
+pub mod timeline;

@@ -1,0 +1,81 @@
+//! What was noticed in passing, and what could not be seen.
+
+use ibwatch_common::{layout::Counter, wire::Operation};
+use maud::{Markup, html};
+
+use super::{Page, verdicts::sentence};
+use crate::{
+    diagnostics,
+    model::{Snapshot, finding::Kind},
+    units::count,
+    view::{
+        text::summary::{not_analysed, turned_away},
+        verdicts::{Group, kinds},
+        wording,
+    },
+};
+
+/// Of notes, and of warnings.
+const LINE_LIMIT: usize = 12;
+const ABOUT_THE_CAPTURE: [Kind; 8] = [
+    Kind::CaptureLoss,
+    Kind::DuplicatedCapture,
+    Kind::SeveralPoints,
+    Kind::FlowTableFull,
+    Kind::DeepReordering,
+    Kind::OneDirection,
+    Kind::ClockJump,
+    Kind::BlindSpot,
+];
+
+pub fn section(page: &Page<'_>) -> Markup {
+    let (of_capture, others): (Vec<_>, Vec<_>) =
+        page.notes.iter().partition(|group| ABOUT_THE_CAPTURE.contains(&group.lead.kind()));
+    let (warnings, (_, unmapped)) = (diagnostics::warnings(), page.activity.paths.turned_away());
+    html! {
+        @if !others.is_empty() { section #notes { h2 { "Notes" } ul { (notes(&others)) } } }
+        section #omissions {
+            h2 { "What this report cannot show" }
+            ul {
+                (notes(&of_capture))
+                @for warning in warnings.iter().take(LINE_LIMIT) { li { (sentence(warning)) } }
+                @if warnings.len() > LINE_LIMIT { li { "and " (count((warnings.len() - LINE_LIMIT) as u64, "further warning")) } }
+                @for gap in page.summary.map(gaps).unwrap_or_default() { li { (gap) } }
+                @if unmapped != 0 { li { "The matrices had no room for " (count(unmapped, "update")) " of further paths." } }
+                @if page.activity.is_coarse {
+                    li { "The instances log one set of figures a second. Those on hosts that offload RDMA know no latency, loss or size." }
+                }
+                li { "Latency is measured where the frames were seen, from a request to its answer. It is not the application's time." }
+                li { "Traffic that took another way is not here, and neither is what the switches dropped or queued, but for its effects." }
+            }
+        }
+    }
+}
+
+fn notes(groups: &[&Group<'_>]) -> Markup {
+    html! {
+        @for group in groups.iter().take(LINE_LIMIT) {
+            @let words = wording::finding(group.lead);
+            li { code { (group.lead.kind()) } ": " (words.message) ". " span.muted { "(" (sentence(&words.hint)) ")" } }
+        }
+        @if let Some(kinds) = kinds(groups.iter().skip(LINE_LIMIT).map(|group| group.lead)) { li { "and another " (kinds) } }
+    }
+}
+
+fn gaps(summary: &Snapshot) -> Vec<String> {
+    let operations = Operation::ALL.map(|operation| summary.overall.counters[Counter::operations(operation)]);
+    let timed = summary.latencies.iter().flatten().map(|latencies| latencies.samples).sum();
+    let untimed = operations.iter().sum::<u64>().saturating_sub(timed);
+    let listed = |title: &str, items: Vec<String>| {
+        (!items.is_empty()).then(|| format!("{title}: {}.", items.join(", ")))
+    };
+    let gaps = [
+        (untimed != 0).then(|| {
+            format!("No latency is known for {} of {}: those that asked for no answer, were resent, or whose answer was not seen.", untimed, count(untimed + timed, "operation"))
+        }),
+        summary.source.sampled.then(|| "Latencies cover a sample of the operations.".to_owned()),
+        listed("Not analysed", not_analysed(summary)),
+        listed("Turned away by full tables", turned_away(summary)),
+    ];
+    gaps.into_iter().flatten().collect()
+}

@@ -1,0 +1,68 @@
+//! Why a source has shown no RDMA.
+
+use ibwatch_common::{
+    layout::Totals,
+    wire::network::{ether_type, ip_protocol},
+};
+
+use crate::{
+    model::other_traffic::{Commonest, OtherTraffic},
+    units::{count, percent},
+};
+
+const BLAME_THE_NIC: &str = "an RDMA NIC keeps its traffic from the interface, so try its sniffer (`tcpdump -i mlx5_0 -w - | ibwatch --read -`) or a mirror port";
+
+pub fn no_rdma(totals: &Totals, commonest: Option<Commonest>, source: &str, is_filtered: bool) -> String {
+    let advice = if totals.other_gre != 0 {
+        format!(
+            "{} are GRE of type {:#06x}, which ibwatch does not unwrap; have the switch mirror as ERSPAN, or as GRE type 0x6558",
+            totals.other_gre, totals.other_gre_type
+        )
+    } else if is_filtered {
+        "or none that --peer and --qp let through".to_owned()
+    } else if totals.cut != 0 {
+        "or none whose headers are whole; capture with a snap length of 128 or more".to_owned()
+    } else if let Some(Commonest { kind, frames, among }) = commonest {
+        let (name, advice) = describe(kind);
+        format!("the commonest are {name} ({}); {advice}", percent(frames, among))
+    } else {
+        BLAME_THE_NIC.to_owned()
+    };
+    format!("no RDMA frames among the {} of {source}; {advice}", count(totals.frames, "frame"))
+}
+
+/// The NIC is to blame only where the capture holds what any host's interface has.
+fn describe(kind: OtherTraffic) -> (String, &'static str) {
+    const UNWRAP: &str = "ibwatch does not look inside those, so capture where the frames are not wrapped";
+    match kind {
+        OtherTraffic::EtherType(number) => {
+            let (name, advice) = match number {
+                0x0806 => (", ARP", BLAME_THE_NIC),
+                0x88cc => (", LLDP", BLAME_THE_NIC),
+                0x88f7 => (", PTP", BLAME_THE_NIC),
+                // LACP, pauses, and a length in place of a type, as in the spanning tree's frames.
+                0x8809 | ether_type::MAC_CONTROL | ..=1500 => ("", BLAME_THE_NIC),
+                0x8847 | 0x8848 => (", MPLS", UNWRAP),
+                0x88e5 => (", MACsec", UNWRAP),
+                _ => ("", UNWRAP),
+            };
+            (format!("of EtherType {number:#06x}{name}"), advice)
+        }
+        OtherTraffic::IpProtocol(ip_protocol::TCP) => ("TCP without iWARP".to_owned(), BLAME_THE_NIC),
+        OtherTraffic::IpProtocol(1 | 58) => ("ICMP".to_owned(), BLAME_THE_NIC),
+        OtherTraffic::IpProtocol(ip_protocol::UDP) => {
+            ("cut off before their UDP port".to_owned(), "capture with a snap length of 128 or more")
+        }
+        OtherTraffic::IpProtocol(number) => (format!("of IP protocol {number}"), UNWRAP),
+        OtherTraffic::UdpPort(port) => {
+            let advice = match port {
+                6343 => "that is sFlow, which has only samples of frames",
+                ..1024 | 5353 | 5355 => BLAME_THE_NIC,
+                _ => {
+                    "RoCE is known only by its port 4791, so they may be a tunnel that ibwatch does not unwrap, or RoCE on another port"
+                }
+            };
+            (format!("UDP to port {port}"), advice)
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! The same traffic, captured at several points.
+
+use std::{collections::BTreeMap, net::Ipv4Addr};
+
+use serde_json::{Value, json};
+
+use super::{finding, read_together};
+use crate::support::{
+    answers::assert_has,
+    fault, findings,
+    logs::{by_host, ring, verdicts},
+    tape::{Frame, MICROSECOND, MILLISECOND, SECOND, Tape, connection},
+};
+
+/// The receiver's clock is 30 ms ahead, and then `shift` more.
+fn two_points(shift: i64) -> [Tape; 2] {
+    let [sender, mut receiver] =
+        ["two-points-sender", "two-points-receiver"].map(|name| Tape::load(&fault(name)));
+    receiver.frames.iter_mut().for_each(|frame| frame.time = frame.time.wrapping_add_signed(shift));
+    [sender, receiver]
+}
+
+/// As `mergecap -F pcap` writes it.
+fn joined(tapes: &[&Tape]) -> Tape {
+    let mut frames: Vec<_> = tapes.iter().flat_map(|tape| tape.frames.clone()).collect();
+    frames.sort_by_key(|frame| frame.time);
+    Tape { frames, ..Tape::new() }
+}
+
+/// The truth file's figures.
+fn assert_one_clean_job(summary: &Value, context: &str) {
+    let latency = json!({ "samples": 400, "min": 10_700, "max": 10_700 });
+    let expected = json!({ "packets": 3600, "retransmitted_frames": 0, "operations": { "write": { "count": 400, "latency_ns": latency } } });
+    assert_has(summary, &expected, context);
+    assert!(
+        findings(summary).iter().all(|finding| finding.ends_with(":note")),
+        "{context}: {:?}",
+        findings(summary)
+    );
+}
+
+const SHIFTS: [i64; 5] = [0, -30_000_000, -60_000_000, 60_000_000_000, -60_000_000_000];
+
+#[test]
+fn each_frame_counts_once_and_is_timed_beside_its_requester() {
+    for shift in SHIFTS {
+        let [sender, receiver] = two_points(shift);
+        for (tapes, sign) in [([&sender, &receiver], 1), ([&receiver, &sender], -1)] {
+            let summary = read_together(&tapes).summary();
+            assert_one_clean_job(&summary, &format!("{shift} {sign}"));
+            let ahead = &finding(&summary, "several_points")["evidence"]["clocks"][0]["ahead_ns"];
+            assert_eq!(ahead, sign * (30_000_000 + shift));
+        }
+    }
+}
+
+#[test]
+fn so_too_in_a_file_that_was_merged() {
+    for shift in SHIFTS.into_iter().filter(|&shift| shift != -30_000_000) {
+        let [sender, receiver] = two_points(shift);
+        let summary = joined(&[&sender, &receiver]).summary();
+        assert_one_clean_job(&summary, &shift.to_string());
+        let words = finding(&summary, "several_points")["message"].as_str().unwrap();
+        assert!(words.contains("cannot be told from resends"), "{words}");
+    }
+}
+
+#[test]
+fn one_point_fills_in_for_the_other() {
+    let [mut sender, mut receiver] = two_points(60 * SECOND as i64);
+    sender.frames.drain(..900);
+    receiver.frames.truncate(2700);
+    let summary = read_together(&[&sender, &receiver]).summary();
+    assert_has(
+        &summary,
+        &json!({ "packets": 3600, "retransmitted_frames": 0, "operations": { "write": { "count": 400 } } }),
+        "",
+    );
+    assert_eq!(verdicts(&summary), [""; 0]);
+}
+
+#[test]
+fn two_rings_whose_clocks_differ_are_one_job() {
+    let (folder, tapes) = (tempfile::tempdir().unwrap(), two_points(-60 * SECOND as i64));
+    // The receiver's ring reaches further back.
+    for (name, tape, first) in [("alpha", &tapes[0], 2), ("beta", &tapes[1], 0)] {
+        for (index, frames) in tape.frames.chunks(700).enumerate().skip(first) {
+            let part = Tape { frames: frames.to_vec(), ..Tape::new() };
+            std::fs::write(folder.path().join(format!("{name}.pcap{index}")), part.bytes()).unwrap();
+        }
+    }
+    let summary = crate::support::read(folder.path(), &[]).summary();
+    assert_has(
+        &summary,
+        &json!({ "packets": 3600, "retransmitted_frames": 0, "operations": { "write": { "count": 400 } } }),
+        "",
+    );
+    assert!(summary["duration_ns"].as_u64().unwrap() < SECOND);
+}
+
+/// Ten minutes of writes, of which every fiftieth is lost after it has passed so many points. The points are
+/// 10 µs apart, and the second one's clock gains 40 µs a second.
+fn lossy_path(points_passed: usize) -> [Tape; 2] {
+    let (mut tapes, mut writer) = ([Tape::new(), Tape::new()], connection(17, 18));
+    let start = tapes[0].now;
+    let mut see = |point: usize, time: u64, bytes: &Vec<u8>| {
+        let time = start + time + point as u64 * (3 * SECOND + time / 25_000);
+        tapes[point].frames.push(Frame { time, bytes: bytes.clone(), length: bytes.len() });
+    };
+    for index in 0..3000 {
+        let (mut time, psn) = (index * 200 * MILLISECOND, writer.psn);
+        if index % 50 == 25 {
+            let lost = writer.write(0, 64).request.remove(0);
+            (0..points_passed).for_each(|point| see(point, time + point as u64 * 10 * MICROSECOND, &lost));
+            (time, writer.psn) = (time + 67 * MILLISECOND, psn);
+        }
+        let write = writer.write(0, 64);
+        for (point, microseconds, frame) in [
+            (0, 0, &write.request),
+            (1, 10, &write.request),
+            (1, 12, &write.response),
+            (0, 22, &write.response),
+        ] {
+            see(point, time + microseconds * MICROSECOND, &frame[0]);
+        }
+    }
+    tapes
+}
+
+#[test]
+fn a_loss_is_placed_between_the_points_or_outside_them() {
+    for (points_passed, lost_between) in [(1, 60), (2, 0)] {
+        let [near, far] = lossy_path(points_passed);
+        for tapes in [[&near, &far], [&far, &near]] {
+            let summary = read_together(&tapes).summary();
+            let write = &summary["operations"]["write"];
+            assert_eq!([&write["count"], &summary["retransmitted_frames"]], [3000, 60]);
+            let latency = ["min", "max"].map(|key| write["latency_ns"][key].as_u64().unwrap());
+            assert!(latency.iter().all(|latency| latency.abs_diff(22_000) <= 2), "{latency:?}");
+            let located = summary["findings"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .rfind(|finding| finding["kind"] == "loss_located")
+                .unwrap();
+            assert_has(
+                &located["evidence"],
+                &json!({ "requests_lost": lost_between, "responses_lost": 0 }),
+                "",
+            );
+        }
+    }
+}
+
+#[test]
+fn a_capture_from_each_host_gives_the_verdict_of_a_mirror() {
+    use ibwatch_common::sim::Fault;
+    for (fault, expected) in
+        [(None, &[][..]), (Some(Fault::Stopped { host: 2, at: 9 * SECOND }), &["host_stalled 10.0.0.3"])]
+    {
+        let whole = ring(6, 60, fault);
+        let mut tapes: BTreeMap<Ipv4Addr, Tape> = by_host(&whole);
+        for ((host, tape), offset) in tapes.iter_mut().zip([0, 1700, 4300, 250, 2900, 600]) {
+            for frame in &mut tape.frames {
+                let is_arriving = frame.bytes[30..34] == host.octets();
+                frame.time += offset * MILLISECOND + u64::from(is_arriving) * 2 * MICROSECOND;
+            }
+            tape.frames.sort_by_key(|frame| frame.time);
+        }
+        let (summary, mirror) =
+            (read_together(&tapes.values().collect::<Vec<_>>()).summary(), whole.summary());
+        assert_eq!(verdicts(&summary), expected);
+        assert_eq!([&summary["packets"], &summary["retransmitted_frames"]], [&mirror["packets"], &0.into()]);
+    }
+}

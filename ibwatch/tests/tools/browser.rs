@@ -1,0 +1,114 @@
+//! The report, in headless Chromium.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader, Write},
+    net::TcpListener,
+    path::Path,
+    process::Command,
+    sync::mpsc,
+};
+
+use ibwatch_common::{build::Handshake, sim::Fault, wire::Psn};
+
+use crate::support::{
+    fault,
+    logs::{Logs, by_host, ring},
+    run,
+    tape::{SECOND, Tape, path},
+};
+
+/// The DOM of the page that `args` write. It must load without a message on the console, and without
+/// asking its server for more. Its policy turns a request to anywhere else into such a message.
+fn open(args: &[&str]) -> String {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("report.html");
+    let (status, output) = run(&[args, &["--html", file.to_str().unwrap()]].concat());
+    assert_eq!(status, 0, "{:?}", output.stderr);
+    let (page, listener) = (fs::read_to_string(file).unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+    assert!(page.contains("default-src 'none'"));
+    let (url, (sender, requests)) =
+        (format!("http://{}/report", listener.local_addr().unwrap()), mpsc::channel());
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let lines = BufReader::new(&client).lines().map_while(Result::ok);
+            let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+            if let Some(request) = head.first() {
+                let _ = sender.send(request.clone());
+                let _ = write!(client, "HTTP/1.0 200 OK\r\nContent-Type: text/html\r\n\r\n{page}");
+            }
+        }
+    });
+    let browser = Command::new("chromium")
+        .args(["--headless", "--no-sandbox", "--disable-gpu", "--enable-logging=stderr", "--dump-dom"])
+        .args([
+            "--no-proxy-server",
+            "--disable-background-networking",
+            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        ])
+        .arg(format!("--user-data-dir={}", folder.path().join("profile").display()))
+        .arg(url)
+        .output()
+        .unwrap();
+    let log = String::from_utf8_lossy(&browser.stderr);
+    assert!(browser.status.success() && !log.contains("CONSOLE"), "{log}");
+    assert_eq!(requests.try_iter().collect::<Vec<_>>(), ["GET /report HTTP/1.1"]);
+    String::from_utf8(browser.stdout).unwrap()
+}
+
+fn assert_in_order(dom: &str, parts: &[&str]) {
+    let mut rest = dom.split_once("<body>").unwrap().1;
+    for part in parts {
+        rest = rest.split_once(part).unwrap_or_else(|| panic!("no {part} in its place:\n{dom}")).1;
+    }
+}
+
+fn of_capture(capture: &Path) -> String {
+    open(&["--read", capture.to_str().unwrap()])
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_page_leads_with_its_verdict() {
+    let sections = ["Time line", "Senders against receivers", "<h2>Latency", "Hosts", "cannot show"];
+    let straggler = ["<h1>The job waits for 192.0.2.2", "straggler", "The network?</dt><dd>No"];
+    assert_in_order(&of_capture(&fault("ring-rank-slow")), &[&straggler[..], &sections].concat());
+    assert_in_order(
+        &of_capture(&fault("ring-healthy")),
+        &[&["<h1>Nothing", "No verdict"][..], &sections].concat(),
+    );
+
+    let logs = Logs::of_tapes(&by_host(&ring(6, 60, Some(Fault::Stopped { host: 2, at: 9 * SECOND }))));
+    let explained = open(&[&["explain"], &logs.paths()[..]].concat());
+    assert_in_order(
+        &explained,
+        &[&["<h1>The job hangs, and 10.0.0.3 stopped first"][..], &sections].concat(),
+    );
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_live_run_has_a_page_too() {
+    assert_in_order(&open(&["demo", "--duration", "2s"]), &["too many clients", "Time line", "192.0.2.104"]);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn private_data_names_and_file_names_stay_text() {
+    let (folder, handshake) = (tempfile::tempdir().unwrap(), Handshake::new(30, 0, 7471));
+    let request = path().roce(&handshake.req().packet(Psn::new(0)));
+    let reject =
+        path().reversed().roce(&handshake.rej(28, &[], b"</p><script>alert(1)</script>").packet(Psn::new(0)));
+    let [capture, bad, names] =
+        ["<img src=a onerror=alert(2)>.pcap", "<iframe src=b>", "names"].map(|name| folder.path().join(name));
+    fs::write(&capture, Tape::new().send([request, reject]).bytes()).unwrap();
+    fs::write(&bad, "").unwrap();
+    fs::write(&names, "192.0.2.2 </title><svg/onload=alert(3)>\"'\n").unwrap();
+    let [capture, bad, names] = [&capture, &bad, &names].map(|path| path.to_str().unwrap());
+    let dom = open(&["--read", capture, bad, "--names", names]);
+    assert_in_order(&dom, &["&lt;svg/onload", "&lt;img src=a", "&lt;script&gt;alert(1)", "&lt;iframe"]);
+    assert!(
+        ["<script", "<img", "<iframe", "<svg onload"].iter().all(|element| !dom.contains(element)),
+        "{dom}"
+    );
+}
