@@ -10,7 +10,7 @@ use ibwatch_common::wire::Address;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use super::host_fact::{HostFact, HostState};
+pub use super::host_fact::{HostFact, HostState, Silence};
 use super::{Timestamp, finding::Finding};
 
 /// How many hosts, and pairs of them, are followed.
@@ -136,13 +136,6 @@ impl AddAssign for Loss {
             *sum = sum.saturating_add(count);
         }
     }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Silence {
-    pub from: Timestamp,
-    pub until: Timestamp,
-    pub resends: u32,
 }
 
 /// The timing of a host's requests, to all its peers together.

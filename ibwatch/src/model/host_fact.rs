@@ -1,4 +1,4 @@
-//! What is known of a host other than from its traffic.
+//! What has befallen a host: the evidence that digests carry and verdicts quote.
 
 use ibwatch_common::wire::Address;
 use schemars::JsonSchema;
@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Timestamp;
 
+/// Known other than from its traffic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct HostFact {
     pub address: Address,
@@ -23,4 +24,12 @@ pub enum HostState {
     Exited,
     /// Its instance of ibwatch does not answer.
     Unreachable,
+}
+
+/// A time in which a request was resent and nothing came back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Silence {
+    pub from: Timestamp,
+    pub until: Timestamp,
+    pub resends: u32,
 }

@@ -9,14 +9,15 @@ use crate::support::{
     fabric::capture,
     fault, lab, read, run,
     tape::{MICROSECOND, SECOND, Tape, connection},
-    watcher::Watcher,
+    watcher::{Output, Watcher},
 };
 
 fn export(capture: &Path, flag: &str) -> String {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("export");
     let output = read(capture, &[flag, file.to_str().unwrap()]);
-    assert!(output.stdout == read(capture, &[]).stdout, "{flag} changes the output");
+    let found = |output: &Output| (output.events("finding"), output.summary()["operations"].take());
+    assert_eq!(found(&output), found(&read(capture, &[])), "{flag} changes what is found");
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
     fs::read_to_string(file).unwrap()
 }

@@ -52,7 +52,7 @@ pub const LIKE_SIZE: u64 = 4;
 pub const RHYTHM: u64 = 6;
 /// It has gone quiet after this long and so many steps. Where the input ends, the last figure is enough.
 pub const QUIET_TIME: u64 = 10 * SECOND;
-pub const QUIET_STEPS: u64 = 6;
+pub const QUIET_STEPS: u64 = 5;
 pub const QUIET_AT_THE_END: u64 = 3 * SECOND;
 /// Without counts to go by, a host stopped first if the next did so this percentage of a step later.
 pub const LEAD_PERCENT: u64 = 60;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{
     Timestamp,
-    fabric::{HostFact, Silence},
+    host_fact::{HostFact, Silence},
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

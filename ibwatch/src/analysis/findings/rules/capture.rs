@@ -57,7 +57,9 @@ impl Rule for Duplicates {
     fn tick(&mut self, &Tick { context, .. }: &Tick<'_>) -> Vec<Report> {
         let counters = &context.totals.overall.total.counters;
         let (copies, packets) = (counters[Counter::COPIES], counters[Counter::PACKETS]);
-        if copies == std::mem::replace(&mut self.reported, copies) {
+        // `several_points` tells of those that were asked for.
+        if copies == std::mem::replace(&mut self.reported, copies) || context.totals.points.several.is_some()
+        {
             return Vec::new();
         }
         let doubled =

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BinaryHeap};
 
 use indicatif::ProgressBar;
 
-use super::{doubled::Sightings, sighting::Recognizer, tap::Tap};
+use super::{rank::Sightings, sighting::Recognizer, tap::Tap};
 use crate::{
     source::capture::{
         batch::{Batch, Captured},

@@ -10,6 +10,7 @@ mod comparison;
 mod copies;
 mod doubled;
 mod interleave;
+mod rank;
 mod route;
 mod sighting;
 mod survey;

@@ -1,6 +1,6 @@
 //! A tap: the frames that one point of capture has left in one file.
 
-use super::{doubled::Rank, survey::Coverage};
+use super::{rank::Rank, survey::Coverage};
 
 #[derive(Clone)]
 pub struct Tap {

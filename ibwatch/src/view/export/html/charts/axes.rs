@@ -29,17 +29,26 @@ fn round_up(value: f64) -> f64 {
         .unwrap_or(10.0 * power)
 }
 
+/// A round figure needs no zeros behind its point.
+fn plain(label: &str) -> String {
+    let (number, unit) = label.split_at(
+        label.find(|letter: char| !letter.is_ascii_digit() && letter != '.').unwrap_or(label.len()),
+    );
+    number.parse().map_or(label.to_owned(), |number: f64| format!("{number}{unit}"))
+}
+
 impl Scale {
     pub fn from_zero(largest: f64, label: impl Fn(f64) -> String) -> Self {
         let step = if largest > 0.0 { round_up(largest / 4.0) } else { 1.0 };
         let steps = ((largest / step).ceil() as u32).max(1);
-        let ticks = (0..=steps).map(|index| f64::from(index) * step).map(|value| (value, label(value)));
+        let ticks =
+            (0..=steps).map(|index| f64::from(index) * step).map(|value| (value, plain(&label(value))));
         Self { values: 0.0..f64::from(steps) * step, is_logarithmic: false, ticks: ticks.collect() }
     }
 
     /// Nanoseconds, in whole powers of ten.
     pub fn of_latencies(least: u64, largest: u64) -> Self {
-        let low = least.max(1).ilog10();
+        let low = (least - least / 4).max(1).ilog10();
         let high = (largest.max(1).ilog10() + 1).min(u64::MAX.ilog10());
         let digits: &[u64] = if high <= low + 2 { &[1, 3] } else { &[1] };
         let values = (low..=high)
@@ -50,15 +59,13 @@ impl Scale {
         Self {
             values: f64::from(low.min(high - 1))..f64::from(high),
             is_logarithmic: true,
-            ticks: values
-                .map(|value| (value as f64, duration(value).replace(".00 ", " ").replace(".0 ", " ")))
-                .collect(),
+            ticks: values.map(|value| (value as f64, plain(&duration(value)))).collect(),
         }
     }
 
     /// Nanoseconds since `start`, with ticks at round times of day.
     pub fn of_time([start, end]: [Timestamp; 2]) -> Self {
-        const SECONDS: [u64; 13] = [1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 3 * 3600, 6 * 3600];
+        const SECONDS: [u64; 14] = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 3 * 3600, 6 * 3600];
         const DAY: u64 = 24 * 3600 * SECOND;
         let length = end.age_of(start).max(1000);
         let least = length / 7;

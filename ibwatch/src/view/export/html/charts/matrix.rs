@@ -17,6 +17,7 @@ use crate::{
 
 /// With more hosts, a cell stands for several and shows the worst, so that a stripe stays wide enough to see.
 const BAND_LIMIT: usize = 128;
+const GUIDE_ABOVE: usize = 24;
 const SIZE: f64 = 320.0;
 const MARGIN: f64 = 116.0;
 const LABEL_HEIGHT: f64 = 13.0;
@@ -165,7 +166,11 @@ impl<'a> Grid<'a> {
         html! {
             figure {
                 figcaption { b { (measure.title) } " " span.muted { (measure.caption) } }
-                svg role="img" aria-label=(measure.title) viewBox=(format!("0 0 {} {}", end + 24.0, end + 4.0)) {
+                svg role="img" aria-label=(measure.title) viewBox=(format!("0 0 {} {}", end + 24.0, end + 6.0)) {
+                    // Among many hosts with few peers each, a line leads the eye to the culprit's cells.
+                    @for (place, _) in self.labels().iter().filter(|(_, host)| bands > GUIDE_ABOVE && self.culprits.contains(host)) {
+                        path.guide d=(format!("M{MARGIN} {place}H{end}M{place} {MARGIN}V{end}")) {}
+                    }
                     g transform=(format!("translate({MARGIN} {MARGIN}) scale({})", SIZE / bands as f64)) {
                         @for (shade, outline) in outlines.iter().enumerate() { path.cells.(format!("shade{shade}")) d=(outline) {} }
                     }
@@ -174,14 +179,14 @@ impl<'a> Grid<'a> {
                             path.grid d=(format!("M{MARGIN} {place}H{end}M{place} {MARGIN}V{end}")) {}
                         }
                     }
-                    rect.axis x=(MARGIN) y=(MARGIN) width=(SIZE) height=(SIZE) {}
+                    rect.axis x=(MARGIN - 3.0) y=(MARGIN - 3.0) width=(SIZE + 6.0) height=(SIZE + 6.0) {}
                     @for (place, host) in self.labels() {
                         @let is_culprit = self.culprits.contains(&host);
-                        text.end.title[is_culprit] x=(MARGIN - 5.0) y=(place + 4.0) { (name(host)) }
-                        text.title[is_culprit] transform=(format!("translate({} {}) rotate(-90)", place + 4.0, MARGIN - 5.0)) { (name(host)) }
+                        text.end.title[is_culprit] x=(MARGIN - 7.0) y=(place + 4.0) { (name(host)) }
+                        text.title[is_culprit] transform=(format!("translate({} {}) rotate(-90)", place + 4.0, MARGIN - 7.0)) { (name(host)) }
                     }
-                    text.title.end x=(MARGIN - 12.0) y=(MARGIN - 36.0) { "Receiver →" }
-                    text.title.end x=(MARGIN - 12.0) y=(MARGIN - 14.0) { "Sender ↓" }
+                    text.title.end x=(MARGIN - 12.0) y=(MARGIN - 40.0) { "Receiver →" }
+                    text.title.end x=(MARGIN - 12.0) y=(MARGIN - 20.0) { "Sender ↓" }
                 }
                 ul.legend {
                     li { span.swatch.shade0 {} "under " ((measure.label)(measure.thresholds[0])) }

@@ -58,14 +58,14 @@ pub fn section(page: &Page<'_>) -> Markup {
     html! {
         section #timeline {
             h2 { "Time line" }
-            p.muted { "All hosts together, in steps of " (duration(timeline.step)) "." }
+            p.muted { "All hosts together. Each bar stands for " (duration(timeline.step)) "." }
             svg role="img" aria-label="Traffic, latency and trouble over time" viewBox=(format!("0 0 {WIDTH} {}", lower.down.end + 44.0)) {
+                (verdict_marks(page, &lower))
                 (upper.frame(traffic_title, None))
                 path.traffic d=(bars(&upper, timeline, &traffic)) {}
                 (latency(timeline, &time, down(1.0)))
                 (lower.frame(trouble_title, Some("Time (UTC)")))
                 path.trouble d=(bars(&lower, timeline, &trouble)) {}
-                (verdict_marks(page, &lower))
             }
         }
     }
