@@ -24,8 +24,13 @@ fn no_privileges() {
 
 #[test]
 #[ignore = "needs root"]
-fn an_old_kernel() {
-    assert_refused(&Wire::new(), &["setarch", "--uname-2.6"], &[], &["Linux 5.18", "2.6", "--read"]);
+fn a_version_number_alone_is_no_reason_to_refuse() {
+    let wire = Wire::new();
+    let watcher = Watcher::start_behind(
+        &[&wire.prefix()[..], &["setarch", "--uname-2.6"]].concat(),
+        &["--iface", "near"],
+    );
+    assert_eq!(watcher.stop().summary()["sources"][0]["vantage"], "interface");
 }
 
 #[test]

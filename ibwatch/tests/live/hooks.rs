@@ -140,7 +140,7 @@ fn every_option_at_once() {
 
 /// Cilium's filter has priority 1, and ends what it handles. This one is classic BPF, and drops all.
 const DROP_ALL: &str =
-    "tc filter add dev near ingress prio 1 protocol all bpf bytecode '1,6 0 0 4294967295' action drop";
+    "tc filter add dev near ingress prio 1 protocol all bpf bytecode '1,6 0 0 2' direct-action";
 
 #[test]
 #[ignore = "needs root"]

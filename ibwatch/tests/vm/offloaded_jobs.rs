@@ -150,7 +150,12 @@ fn a_bad_key_and_a_killed_peer_give_the_ranks_own_status_whether_it_lingers_or_e
                     .iter()
                     .any(|finding| finding["kind"] == kind)
                     .then_some(())
-                    .ok_or(format!("no {kind}"))
+                    .ok_or_else(|| {
+                        format!(
+                            "no {kind} for {refused} and {unanswered}: {:?}",
+                            watcher.output().events("completion_error")
+                        )
+                    })
             });
         }
         // The same completions are there again when the QPs go.

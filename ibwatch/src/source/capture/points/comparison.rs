@@ -31,8 +31,6 @@ struct Exchange {
     offset: i64,
     /// Positive if the first point is nearer the requester.
     distance: i64,
-    /// The request had passed both points before the response passed either.
-    is_nested: bool,
 }
 
 pub struct Comparison {
@@ -60,7 +58,6 @@ impl Comparison {
                 stamp: request.sample.stamp,
                 offset: request.lag.midpoint(response.lag),
                 distance: request.lag.saturating_sub(response.lag),
-                is_nested: request.sample.stamp.saturating_add_signed(request.lag) < response.sample.stamp,
             })
         };
         let mut exchanges: Vec<_> = shared.windows(2).filter_map(exchange).collect();
@@ -90,8 +87,15 @@ impl Comparison {
         100 * agreeing.count() >= AGREEING_PERCENT * successive.count().max(FEW_EXCHANGES - 1)
     }
 
+    /// Whether requests have mostly passed both points before their responses pass either.
     pub fn is_nested(&self) -> bool {
-        2 * self.exchanges.iter().filter(|exchange| exchange.is_nested).count() > self.exchanges.len()
+        let is_nested = |frames: &[Shared]| {
+            let [request, response] =
+                [false, true].map(|kind| frames.iter().find(|frame| frame.sample.is_response == kind));
+            Some(request?.sample.stamp.saturating_add_signed(request?.lag) < response?.sample.stamp)
+        };
+        let exchanges = self.shared.chunk_by(|one, other| one.sample.exchange == other.sample.exchange);
+        median(exchanges.filter_map(is_nested)).unwrap_or(false)
     }
 
     /// How far the second clock is ahead, at some times of the first. There is at least one.
