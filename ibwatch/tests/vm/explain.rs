@@ -13,8 +13,8 @@ use crate::{
     watcher::{Output, PATIENCE, Watcher},
 };
 
-/// How many intervals with traffic each instance sees before the fault.
-const BUSY_INTERVALS: usize = 4;
+/// How many intervals with traffic each instance sees before the fault. A rhythm takes six.
+const BUSY_INTERVALS: usize = 8;
 
 fn explain(sources: &[String], format: &str) -> Output {
     let args = ["explain", "--output", format].into_iter().chain(sources.iter().map(String::as_str));

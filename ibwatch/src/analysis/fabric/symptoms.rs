@@ -11,6 +11,7 @@ use super::{
 use crate::model::{
     Limit, Table, Timestamp,
     finding::{Evidence, Finding, Kind, Severity},
+    host::FailedCompletion,
     time::LAPSE,
 };
 
@@ -20,12 +21,12 @@ pub struct Symptom {
     pub id: u64,
     pub kind: Kind,
     pub severity: Severity,
-    /// The requester first.
+    /// The requester first; or without ends, the addresses of its port or process.
     pub hosts: Vec<Address>,
     pub since: Timestamp,
     /// How long a request had gone unanswered when it was raised.
     pub silent_ns: u64,
-    /// Its own evidence names its cause.
+    /// It is no evidence that its responder is down.
     pub has_cause: bool,
     resolved: Option<Timestamp>,
     explained_by: Option<u64>,
@@ -67,6 +68,14 @@ impl Symptoms {
             Evidence::NeverAnswered(evidence) => {
                 (evidence.unanswered.silent_ns, !finding.culprits.is_empty())
             }
+            // A peer that is one candidate of several, or that only lacks buffers, is not lost.
+            Evidence::RetryExceeded(evidence) => {
+                let is_rnr = evidence
+                    .completion
+                    .as_ref()
+                    .is_some_and(|error| error.failure.status == FailedCompletion::RNR_RETRY_EXCEEDED);
+                (0, is_rnr || evidence.candidate_count != Some(1))
+            }
             _ => (0, false),
         };
         let earlier = self.by_id.remove(&finding.id);
@@ -74,7 +83,11 @@ impl Symptoms {
             id: finding.id,
             kind,
             severity: finding.severity,
-            hosts: finding.ends.iter().map(|end| end.address).collect(),
+            hosts: if finding.ends.is_empty() {
+                finding.culprits.clone()
+            } else {
+                finding.ends.iter().map(|end| end.address).collect()
+            },
             since: finding.first_seen.unwrap_or(Timestamp(at.0.saturating_sub(silent_ns))),
             silent_ns,
             has_cause,

@@ -30,7 +30,7 @@ pub const KINDS: [Kind; 11] = [
 ];
 
 /// Requests that are never answered.
-pub const SILENCES: [Kind; 2] = [Kind::WentSilent, Kind::NeverAnswered];
+pub const SILENCES: [Kind; 3] = [Kind::WentSilent, Kind::NeverAnswered, Kind::RetryExceeded];
 
 /// Whether a verdict of one kind accounts for a finding of another about the same host.
 pub fn accounts_for(cause: Kind, effect: Kind) -> bool {
@@ -38,7 +38,10 @@ pub fn accounts_for(cause: Kind, effect: Kind) -> bool {
     let is_loss = matches!(effect, K::PacketLoss | K::Incast | K::Reordering | K::LinkErrors);
     let is_delay = matches!(effect, K::SlowPath | K::Straggler);
     let is_failure = SILENCES.contains(&effect)
-        || matches!(effect, K::RetryExceeded | K::ConnectTimeout | K::ResponsesLost | K::HostStalled);
+        || matches!(
+            effect,
+            K::ConnectTimeout | K::ResponsesLost | K::HostStalled | K::QpError | K::QpStuck | K::AckTimeouts
+        );
     cause != effect
         && match cause {
             K::PauseStorm => is_delay || matches!(effect, K::Congestion | K::PacketLoss),
@@ -46,13 +49,13 @@ pub fn accounts_for(cause: Kind, effect: Kind) -> bool {
                 is_loss || is_delay || is_failure || matches!(effect, K::HostDown | K::ConnectionFlapping)
             }
             K::Partitioned => is_failure || matches!(effect, K::HostDown | K::PacketLoss),
-            K::HostDown => is_failure || effect == K::PacketLoss,
+            K::HostDown => is_failure || matches!(effect, K::PacketLoss | K::OwnerKilled | K::LinkDown),
             K::ReceiverStuck => matches!(effect, K::RnrStall | K::HostStalled),
             K::Incast => is_loss || is_delay || matches!(effect, K::Congestion | K::WentSilent),
             K::LinkErrors => is_loss || is_delay || effect == K::WentSilent,
             K::Reordering => is_loss || is_delay,
             K::SlowPath => is_delay,
-            K::HostStalled => effect == K::RnrStall,
+            K::HostStalled => matches!(effect, K::RnrStall | K::OwnerStopped),
             _ => false,
         }
 }
@@ -206,7 +209,8 @@ impl Verdicts {
                 && rank(cause.finding.kind()) < rank(kind)
                 && cause.overlaps(seen)
                 && (hosts.iter().any(is_about_them)
-                    || hosts.is_empty() && cause.finding.kind() == Kind::PauseStorm)
+                    // A port's counters name no peer.
+                    || hosts.is_empty() && (cause.finding.kind() == Kind::PauseStorm || matches!(kind, Kind::AckTimeouts | Kind::RetryExceeded)))
         };
         self.all()
             .filter(fits)
