@@ -4,7 +4,12 @@ use std::net::Ipv4Addr;
 
 use ibwatch_common::{
     build::{IwarpConnection, Packet, Path},
-    wire::{Header, Opcode, Psn, cm, iwarp, mad, network, rmpp, table::Table, transport, tunnel},
+    wire::{
+        Header, Opcode, Psn, cm, iwarp, mad, network, rmpp,
+        storage::{iser, nfs, nvme},
+        table::Table,
+        transport, tunnel,
+    },
 };
 use proptest::{
     prelude::*,
@@ -14,8 +19,19 @@ use proptest::{
 type UnpackAndPack = fn(&mut [u8]);
 
 fn tables() -> Vec<(&'static Table, UnpackAndPack)> {
-    [network::TABLES, tunnel::TABLES, transport::TABLES, mad::TABLES, cm::TABLES, rmpp::TABLES, iwarp::TABLES]
-        .concat()
+    [
+        network::TABLES,
+        tunnel::TABLES,
+        transport::TABLES,
+        mad::TABLES,
+        cm::TABLES,
+        rmpp::TABLES,
+        iwarp::TABLES,
+        nvme::TABLES,
+        nfs::TABLES,
+        iser::TABLES,
+    ]
+    .concat()
 }
 
 /// The bits that belong to some field.

@@ -6,17 +6,19 @@ mod record;
 mod settings;
 mod shared;
 mod slot;
+mod tally;
 mod totals;
 
 pub use counters::{Counter, Counters, Trouble};
 pub(crate) use flow::mix;
 pub use flow::{FLOW_SLOTS, FlowKey, Protocol, Transport, tag};
 pub use record::{
-    FpduRecord, HEADERS_RECORD_LIMIT, Head, HeadersRecord, MadRecord, MpaRecord, PauseRecord, Record, Ring,
-    Sent, TransportRecord,
+    CommandRecord, FpduRecord, HEADERS_RECORD_LIMIT, Head, HeadersRecord, MadRecord, MpaRecord, NameRecord,
+    PauseRecord, Record, Ring, Sent, TcpAckRecord, TransportRecord,
 };
 pub use settings::{INTERFACE_LIMIT, PEER_LIMIT, Prefix, Settings};
 pub use shared::Shared;
 pub(crate) use slot::Hints;
 pub use slot::{Flow, FlowState, SharedCounters, SharedKey};
+pub use tally::{Tallied, Tally};
 pub use totals::Totals;

@@ -8,6 +8,7 @@ use crate::wire::{
     iwarp::{HEADERS_LIMIT, MPA_PRIVATE_DATA_LIMIT, Mpa},
     mad::MAD_SIZE,
     network::MacControl,
+    storage::{Message, StorageProtocol},
 };
 
 /// Two rings, so that a flood of atomics cannot crowd out a reject.
@@ -189,6 +190,61 @@ impl FpduRecord {
     }
 }
 
+/// The header of a storage command or of its completion.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct CommandRecord {
+    pub head: Head,
+    pub message: Message,
+    /// What an acknowledgement has to reach: the PSN, or the TCP sequence number after the FPDU.
+    pub position: u32,
+    /// Where the payload starts in the frame.
+    pub at: u32,
+    /// With `level`, what decides whether [sampling](crate::step::sampling::keeps_command) keeps its identifier.
+    pub draw: u16,
+    pub level: u8,
+    pub(crate) protocol: u8,
+    /// Nonzero if its receiver is to acknowledge it at once.
+    pub awaits_ack: u32,
+}
+
+impl CommandRecord {
+    pub fn protocol(&self) -> Option<StorageProtocol> {
+        StorageProtocol::from_number(self.protocol)
+    }
+}
+
+/// The name of the subsystem that a storage connection leads to.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct NameRecord {
+    pub head: Head,
+    pub(crate) protocol: u32,
+    pub(crate) captured: u32,
+    pub(crate) bytes: [u8; 256],
+}
+
+impl NameRecord {
+    pub fn protocol(&self) -> Option<StorageProtocol> {
+        StorageProtocol::from_number(self.protocol as u8)
+    }
+
+    /// None if the capture has cut it off.
+    pub fn name(&self) -> Option<&[u8]> {
+        let captured = self.bytes.get(..self.captured as usize)?;
+        Some(&captured[..captured.iter().position(|&byte| byte == 0)?])
+    }
+}
+
+/// A TCP segment without data from a storage server, which acknowledges more than the one before.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct TcpAckRecord {
+    pub head: Head,
+    pub previous: u32,
+    pub acknowledged: u32,
+}
+
 /// Enough for two VLAN tags, IPv6, UDP and a whole management datagram.
 pub const HEADERS_RECORD_LIMIT: usize = 512;
 
@@ -257,4 +313,7 @@ records! {
     Fpdu(FpduRecord) = 4,
     Headers(HeadersRecord) = 5,
     Pause(PauseRecord) = 6,
+    Command(CommandRecord) = 7,
+    Name(NameRecord) = 8,
+    TcpAck(TcpAckRecord) = 9,
 }

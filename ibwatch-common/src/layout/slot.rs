@@ -61,7 +61,8 @@ impl Default for FlowState {
 #[repr(C)]
 #[derive(Default)]
 pub(crate) struct Hints {
-    /// The PSN that the latest response reached. Above it, what the step counts of the first few.
+    /// The PSN that the latest response reached. Above it, what the step counts of the first few. On
+    /// iWARP, a storage server's latest acknowledgement.
     pub responses: Shared<u32>,
     /// When a response last made a record, in units of 2^24 ns.
     pub response_recorded_at: Shared<u16>,
@@ -70,10 +71,17 @@ pub(crate) struct Hints {
     pub ip_id_is_constant: Shared<u8>,
     /// The TCP connection has shown that it carries iWARP.
     pub is_iwarp: Shared<u8>,
+    /// [`Self::MARKERS`] and [`Self::DROPPED_SEGMENT`].
+    pub stream: Shared<u8>,
+    /// A storage protocol's [`Memory`](crate::wire::storage::Memory).
+    pub storage: Shared<u8>,
+}
+
+impl Hints {
     /// The other end's MPA frame asked for markers in this direction.
-    pub has_markers: Shared<u8>,
+    pub const MARKERS: u8 = 1;
     /// A segment gave up waiting for the lock, and so left a gap that nothing will fill.
-    pub has_dropped_segment: Shared<u8>,
+    pub const DROPPED_SEGMENT: u8 = 1 << 1;
 }
 
 #[repr(transparent)]

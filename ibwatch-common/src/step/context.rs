@@ -41,6 +41,9 @@ pub enum Stage {
     SecondAnswer,
     Segment,
     Walk,
+    Storage,
+    Parse,
+    Command,
 }
 
 /// Like a [`Stage`], but lent the counters and the state of a flow whose lock the caller holds.

@@ -19,6 +19,7 @@ pub mod sampling;
 mod scratch;
 mod shortcut;
 mod span;
+mod storage;
 mod stream;
 mod tables;
 #[cfg(test)]
@@ -81,6 +82,9 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             }
             Stage::Segment => self.segment(flows),
             Stage::Walk => self.walk(flows),
+            Stage::Storage => self.storage(flows).is_some(),
+            Stage::Parse => self.parse_payload(),
+            Stage::Command => self.send_command(),
         }
     }
 
@@ -147,10 +151,11 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     #[inline(always)]
     fn send_headers(&mut self) -> bool {
         let frame = self.frame;
-        let end = match self.scratch.offsets.transport() {
-            Some(Transport::Bth) => self.transport_headers_end(),
-            Some(Transport::Tcp) => self.stream_headers_end(),
-            None => return false,
+        let end = match (self.command_headers_end(), self.scratch.offsets.transport()) {
+            (Some(end), _) => end,
+            (None, Some(Transport::Bth)) => self.transport_headers_end(),
+            (None, Some(Transport::Tcp)) => self.stream_headers_end(),
+            (None, None) => return false,
         };
         self.send(Ring::Timing, |record: &mut HeadersRecord, scratch| {
             let offsets = &scratch.offsets;

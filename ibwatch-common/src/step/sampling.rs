@@ -24,6 +24,12 @@ pub fn class(key: &FlowKey) -> u8 {
     (host_pair(key) >> 56) as u8
 }
 
+/// Storage commands go by their identifiers instead. What one level keeps, all lower ones keep too.
+#[inline(always)]
+pub fn keeps_command(draw: u16, level: u8) -> bool {
+    level <= HIGHEST_LEVEL && u32::from(draw) >> (HIGHEST_LEVEL - level) == 0
+}
+
 /// Numbers come in blocks, and blocks in periods of 2^level. One block of each period is kept, at a
 /// position that changes from one to the next so that it cannot fall in step with a workload.
 #[derive(Clone, Copy)]
@@ -41,6 +47,17 @@ impl Sampler {
     #[inline(always)]
     pub fn is_active(self) -> bool {
         self.level != 0
+    }
+
+    #[inline(always)]
+    pub fn level(self) -> u8 {
+        self.level as u8
+    }
+
+    /// For [`keeps_command`].
+    #[inline(always)]
+    pub fn draw(self, id: u32) -> u16 {
+        (mix(mix(self.salt ^ u64::from(id))) >> 48) as u16
     }
 
     #[inline(always)]

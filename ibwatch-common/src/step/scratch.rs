@@ -5,11 +5,14 @@ use bytemuck::{Pod, Zeroable};
 use super::span::Span;
 use crate::{
     layout::{FlowKey, Protocol, Totals, Transport, TransportRecord},
-    wire::{Header, Link, iwarp::HEADERS_LIMIT},
+    wire::{Header, Link, iwarp::HEADERS_LIMIT, storage::Message},
 };
 
 /// A power of two that holds an FPDU's headers with a marker among them.
 pub(super) const GATHER: usize = 128;
+
+/// How many storage messages of one TCP segment are read.
+pub(super) const SEGMENT_PAYLOADS: usize = 256;
 
 /// The step's working memory; one for each CPU. A BPF stack has only 512 bytes.
 #[repr(C)]
@@ -26,6 +29,7 @@ pub struct Scratch {
     /// Positions that a request has shown to be missing, and that are yet to be marked.
     pub(super) unmarked: Span,
     pub(super) walk: Walk,
+    pub(super) storage: Storage,
 }
 
 impl Scratch {
@@ -132,4 +136,39 @@ impl Walk {
     pub fn header<H: Header>(&self, at: u32) -> Option<H> {
         H::read(bytemuck::must_cast_slice::<u32, u8>(&self.window), at)
     }
+}
+
+/// A payload that may start with a storage protocol's header. Its flags are 0 or 1.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub(super) struct Located {
+    pub at: u32,
+    pub position: u32,
+    /// How much of its `length` lies in this frame.
+    pub available: u16,
+    pub length: u16,
+    pub is_send: u8,
+    /// The message ends with it.
+    pub is_whole: u8,
+    /// Only headers come before it in the frame.
+    pub is_first_send: u8,
+    pub awaits_ack: u8,
+}
+
+/// The working memory of the step for storage commands.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub(super) struct Storage {
+    pub located: Located,
+    pub message: Message,
+    pub tally: FlowKey,
+    /// How many of `deferred` there are, and how many have been taken.
+    pub count: u16,
+    pub next: u16,
+    /// The flow's memory, when the segment came.
+    pub memory: u8,
+    pub protocol: u8,
+    /// Nonzero while the headers for a recording are to include the message's.
+    pub extends_headers: u16,
+    pub deferred: [Located; SEGMENT_PAYLOADS],
 }

@@ -13,6 +13,8 @@ pub(super) const RECENT_FRAMES: usize = 1 << 14;
 /// to frames that are seen twice within microseconds.
 pub(super) const HOST_PAIRS: usize = 1 << 14;
 pub(super) const RECENT_RESPONSES: usize = 1 << 14;
+/// A command is remembered until about this many others have passed.
+pub(super) const RECENT_COMMANDS: usize = 1 << 14;
 pub const PARKING_SLOTS: usize = 256;
 /// Of a longer segment, only this much is parked.
 pub(super) const PARKED_BYTES: usize = 8192;
@@ -25,6 +27,8 @@ pub struct Tables {
     pub(super) host_pairs: [HostPair; HOST_PAIRS],
     /// When each was seen, by its hosts and PSN.
     pub(super) recent_responses: [Shared<u32>; RECENT_RESPONSES],
+    /// A hash of the hosts and the identifier of each.
+    pub(super) recent_commands: [Shared<u32>; RECENT_COMMANDS],
 }
 
 impl Tables {
@@ -44,6 +48,7 @@ impl Tables {
                 }
             }; HOST_PAIRS],
             recent_responses: [const { Shared::new(0) }; RECENT_RESPONSES],
+            recent_commands: [const { Shared::new(0) }; RECENT_COMMANDS],
         }
     }
 

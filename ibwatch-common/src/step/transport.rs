@@ -6,6 +6,7 @@ use super::{
     lock::Lock,
     reliable::{PsnTracker, RESTART_DISTANCE},
     sampling::Sampler,
+    scratch::Located,
 };
 use crate::{
     layout::{Counter, Flow, FlowState, MadRecord, Ring, SharedCounters, TransportRecord},
@@ -135,15 +136,49 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             );
         }
         match shape.role {
-            Role::Reliable if is_tracked::<E>(flow) => self.request(shape, flow),
+            Role::Reliable if is_tracked::<E>(flow) => {
+                if self.request(shape, flow) && self.locate_command(shape, E::load(&flow.hints.storage)) {
+                    E::enter(self, Stage::Storage, flows);
+                }
+            }
             Role::Unreliable if self.scratch.record.head.key.id <= GENERAL_SERVICES_QP && shape.deth != 0 => {
                 E::enter(self, Stage::Management, flows);
             }
             Role::Reliable | Role::Unreliable => self.count_operation(shape, &flow.counters),
-            Role::Response => self.response(shape, flow),
+            Role::Response => {
+                self.response(shape, flow);
+                if self.locate_command(shape, E::load(&flow.hints.storage)) {
+                    E::enter(self, Stage::Storage, flows);
+                }
+            }
             Role::CongestionNotice => E::add(&flow.counters[Counter::CNPS], 1),
             Role::Unknown => self.scratch.totals.unknown_opcodes += 1,
         }
+    }
+
+    /// Whether the payload may start with a storage protocol's header. If so, it notes where that is.
+    #[inline(always)]
+    fn locate_command(&mut self, shape: &Shape, memory: u8) -> bool {
+        let (record, at) =
+            (&self.scratch.record, self.scratch.offsets.transport_at + u32::from(shape.payload));
+        let is_send = shape.role == Role::Reliable && shape.operation == Operation::Send;
+        if !shape.first
+            || record.payload == 0
+            || !self.may_be_storage(memory, is_send, at, record.payload.into())
+        {
+            return false;
+        }
+        self.scratch.storage.located = Located {
+            at,
+            position: record.psn.get(),
+            available: record.payload,
+            length: record.payload,
+            is_send: is_send.into(),
+            is_whole: shape.last.into(),
+            is_first_send: is_send.into(),
+            awaits_ack: (record.has(TransportRecord::ACK_REQUESTED) || !shape.last).into(),
+        };
+        true
     }
 
     /// A message counts at its first frame, so one that never gets to its last counts too.
@@ -160,12 +195,13 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         }
     }
 
+    /// Returns whether the request is new.
     #[inline(always)]
-    fn request(&mut self, shape: &Shape, flow: &Flow<impl Lock<FlowState>>) {
+    fn request(&mut self, shape: &Shape, flow: &Flow<impl Lock<FlowState>>) -> bool {
         let Some(mut state) = flow.state.lock() else {
             // Without the PSNs, a new request cannot be told from a retransmission.
             self.scratch.totals.contended += 1;
-            return;
+            return false;
         };
         let (is_read, now) = (shape.operation == Operation::Read, self.scratch.sighting.now);
         if !psns(&mut state).admit_in_order(&self.scratch.record, is_read, now) {
@@ -173,6 +209,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
                 E::enter_locked(self, LockedStage::OutOfOrder, &flow.counters, &mut state);
             } else if self.scratch.record.has(TransportRecord::RESTART) {
                 E::store(&flow.hints.responses, 0);
+                E::store(&flow.hints.storage, 0);
             }
         }
         if shape.last && !self.scratch.record.has(TransportRecord::REPEAT) && psns(&mut state).count_message()
@@ -204,6 +241,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
                 self.record(sampler);
             }
         }
+        !self.scratch.record.has(TransportRecord::REPEAT)
     }
 
     #[inline(always)]
@@ -315,6 +353,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         let towards_sender = self.scratch.record.head.key.opposite(own.qp);
         let flow = flows.find(towards_sender.fingerprint(self.env.settings().seed))?;
         E::store(&flow.hints.responses, 0);
+        E::store(&flow.hints.storage, 0);
         let Some(mut state) = flow.state.lock() else {
             self.scratch.totals.contended += 1;
             return None;

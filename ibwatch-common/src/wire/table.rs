@@ -81,6 +81,8 @@ pub struct Field {
 pub enum Kind {
     Flag,
     Number,
+    /// A number of whole bytes, the least significant first.
+    LittleEndian,
     Address,
     Bytes,
 }
@@ -88,7 +90,8 @@ pub enum Kind {
 impl Field {
     /// The field's value in `header`, for flags and numbers.
     pub fn number(&self, header: &[u8]) -> u64 {
-        get_bits(header, self.offset, self.width)
+        let bits = get_bits(header, self.offset, self.width);
+        if self.kind == Kind::LittleEndian { swap_bytes(bits, self.width) } else { bits }
     }
 
     /// The field's bytes in `header`, for addresses and byte strings.
@@ -100,6 +103,9 @@ impl Field {
     pub const fn fits(&self, header_size: usize) -> bool {
         let placed = match self.kind {
             Kind::Flag | Kind::Number => self.offset % 32 + self.width <= 64,
+            Kind::LittleEndian => {
+                self.offset % 32 + self.width <= 64 && (self.offset | self.width).is_multiple_of(8)
+            }
             Kind::Address => self.offset.is_multiple_of(32) && self.width == 128,
             Kind::Bytes => self.offset.is_multiple_of(8) && self.width.is_multiple_of(8),
         };
@@ -162,6 +168,33 @@ macro_rules! number_values {
     )*};
 }
 number_values!(u8, u16, u32, u64);
+
+/// A little-endian number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Le<T>(pub T);
+
+#[inline(always)]
+fn swap_bytes(bits: u64, width: usize) -> u64 {
+    bits.swap_bytes() >> (64 - width)
+}
+
+macro_rules! little_endian_values {
+    ($($type:ty),*) => {$(
+        impl Value for Le<$type> {
+            const KIND: Kind = Kind::LittleEndian;
+
+            #[inline(always)]
+            fn get(header: &[u8], offset: usize, width: usize) -> Self {
+                Self(swap_bytes(get_bits(header, offset, width), width) as $type)
+            }
+
+            fn put(&self, header: &mut [u8], offset: usize, width: usize) {
+                put_bits(header, offset, width, swap_bytes(self.0.into(), width));
+            }
+        }
+    )*};
+}
+little_endian_values!(u16, u32, u64);
 
 impl Value for bool {
     const KIND: Kind = Kind::Flag;

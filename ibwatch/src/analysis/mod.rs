@@ -2,7 +2,8 @@
 //! probe, a file and a test all take the same path.
 //!
 //! This file only wires the parts together. Each uses those before it: [`flows`]; the transports
-//! [`roce`], [`iwarp`] and [`management`], and the [`host`]; [`totals`]; [`findings`]; [`fabric`].
+//! [`roce`], [`iwarp`] and [`management`], and the [`host`]; [`storage`]; [`totals`];
+//! [`findings`]; [`fabric`].
 
 pub mod fabric;
 mod findings;
@@ -12,22 +13,27 @@ mod iwarp;
 pub mod management;
 mod outbox;
 mod roce;
+mod storage;
 mod totals;
 
 use fabric::Fabric;
 use findings::{Findings, RuleContext};
 use flows::{Emission, FlowId, Flows};
 use host::Host;
-use ibwatch_common::layout::{Counters, FlowKey, Record, Transport};
+use ibwatch_common::{
+    layout::{Counters, FlowKey, Record, Tally, Transport},
+    wire::Address,
+};
 use iwarp::Iwarp;
 use management::{Management, Outcome};
 use outbox::Outbox;
 use roce::Roce;
+use storage::Storage;
 use totals::Totals;
 
 use crate::model::{
     End, Event, EventKind, EventType, Input, Limit, Moment, Overflow, PeerTotals, QpFilter, Scope, Snapshot,
-    SourceStats, Span, fabric::Digest, time::SECOND,
+    SourceStats, Span, fabric::Digest, storage::StorageSnapshot, time::SECOND,
 };
 
 /// Timers and rules run this often, whatever the views ask for.
@@ -61,6 +67,7 @@ pub struct Analysis {
     iwarp: Iwarp,
     management: Management,
     host: Host,
+    storage: Storage,
     totals: Totals,
     findings: Findings,
     fabric: Fabric,
@@ -82,6 +89,7 @@ impl Analysis {
             iwarp: Iwarp::default(),
             management: Management::new(),
             host: Host::new(options.watches_host),
+            storage: Storage::new(),
             totals: Totals::new(),
             findings: Findings::new(),
             fabric: Fabric::new(),
@@ -115,7 +123,7 @@ impl Analysis {
         self.roce.emit_profiles(&mut self.emissions);
         self.iwarp.emit_profiles(&mut self.emissions);
         self.route_emissions();
-        let booked = self.totals.book(&self.flows, &self.options.qps, now);
+        let booked = self.totals.book(&self.flows, &self.options.qps, self.storage.take_figures(), now);
         self.booked_in_tick.merge(booked.clone());
         booked
     }
@@ -137,6 +145,9 @@ impl Analysis {
         self.pair_by_host(now);
         self.roce.tick(&self.flows, now, is_last, &mut self.emissions);
         self.iwarp.tick(&self.flows, &mut self.emissions);
+        self.route_emissions();
+        self.storage.tick(now, is_last, &self.source.totals);
+        self.route_storage_events();
         let booked = self.book(now);
 
         let booked_in_tick = std::mem::take(&mut self.booked_in_tick);
@@ -149,6 +160,7 @@ impl Analysis {
             flows: &self.flows,
             totals: &self.totals,
             host: &self.host,
+            storage: &self.storage,
             source: &self.source,
             qps: &self.options.qps,
         });
@@ -218,6 +230,21 @@ impl Analysis {
             Record::Mpa(record) => {
                 self.iwarp.mpa(&mut self.flows, record, at, &mut self.emissions);
                 self.management.mpa(record, at, &mut self.outcomes);
+                if record.frame().is_none() {
+                    self.close_queues([record.head.key.source, record.head.key.destination], at);
+                }
+            }
+            Record::TcpAck(record) => Iwarp::tcp_ack(&self.flows, record, at, &mut self.emissions),
+            Record::Command(record) => {
+                if let Some(flow) = self.selected_flow(&record.head.key, at) {
+                    self.storage.record(&mut self.flows, flow, record, at);
+                    self.route_storage_events();
+                }
+            }
+            Record::Name(record) => {
+                if let Some(flow) = self.selected_flow(&record.head.key, at) {
+                    self.storage.name(&self.flows, flow, record, at);
+                }
             }
             Record::Headers(_) => {}
         }
@@ -229,8 +256,30 @@ impl Analysis {
         }
     }
 
+    fn selected_flow(&mut self, key: &FlowKey, at: Moment) -> Option<FlowId> {
+        self.flows.touch(key, at).filter(|&flow| self.flows.is_selected(flow, &self.options.qps))
+    }
+
+    fn close_queues(&mut self, hosts: [Address; 2], at: Moment) {
+        self.storage.disconnect(&self.flows, hosts, at);
+        self.route_storage_events();
+    }
+
+    fn route_storage_events(&mut self) {
+        self.storage.take_events().into_iter().for_each(|event| self.emit(event));
+    }
+
     fn count(&mut self, key: &FlowKey, counters: &Counters, seen: Span) {
+        if let Some(tally) = Tally::from_key(key) {
+            if let Some(flow) = self.selected_flow(&tally.flow, seen.last) {
+                self.storage.tally(&mut self.flows, flow, &tally, counters, seen);
+            }
+            return;
+        }
         let flow = key.protocol().and_then(|_| self.flows.touch(key, seen.last));
+        if let Some(id) = flow {
+            self.storage.count(&self.flows, id, counters);
+        }
         match key.transport() {
             Some(Transport::Bth) => self.roce.count(counters),
             Some(Transport::Tcp) => {
@@ -283,8 +332,10 @@ impl Analysis {
                 Emission::PsnReused(flow, reuse) => {
                     self.findings.note_psn_reuse(self.flows.ends(flow), &reuse);
                 }
+                Emission::Progress(flow, progress) => self.storage.progress(&self.flows, flow, &progress),
                 Emission::Profile(flow, profile) => self.totals.connections.set_profile(flow, profile),
                 Emission::Ended(connection) => {
+                    [connection.id].into_iter().chain(connection.partner).for_each(|id| self.storage.end(id));
                     self.findings.note_end(&connection);
                     self.totals.connections.end(&connection, &self.options.qps);
                 }
@@ -295,7 +346,13 @@ impl Analysis {
     }
 
     fn route_outcomes(&mut self, now: Moment) {
-        for outcome in std::mem::take(&mut self.outcomes) {
+        let mut outcomes = std::mem::take(&mut self.outcomes);
+        // Storage has to know of a close before it can tell whether the event is part of a reset.
+        outcomes.sort_by_key(|outcome| !matches!(outcome, Outcome::Disconnected { .. }));
+        for mut outcome in outcomes {
+            if let Outcome::Event(Event { kind: EventKind::Connection(change), .. }) = &mut outcome {
+                change.is_covered = self.storage.covers(&self.flows, change);
+            }
             match outcome {
                 Outcome::Event(event) if !self.host.is_news(&event) => {}
                 Outcome::Event(event) => self.emit(event),
@@ -313,6 +370,7 @@ impl Analysis {
                 }
                 Outcome::Disconnected { protocol, client, server } => {
                     self.flows.disconnect(protocol, [client, server]);
+                    self.close_queues([client.address, server.address], now);
                 }
                 Outcome::DreqSent { protocol, ends } => self.flows.await_drep(protocol, ends, true),
                 Outcome::DreqAnswered { protocol, ends, wait } => {
@@ -373,7 +431,9 @@ impl Analysis {
     }
 
     fn expire_flows(&mut self, now: Moment) {
-        let waiting = |flows: &Flows, id| self.roce.waiting(flows, id).max(self.iwarp.waiting(id));
+        let waiting = |flows: &Flows, id| {
+            self.roce.waiting(flows, id).max(self.iwarp.waiting(id)).max(self.storage.waiting(id))
+        };
         for id in self.flows.finished(now, self.source.totals.untracked, waiting) {
             self.expire(id);
         }
@@ -404,6 +464,10 @@ impl Analysis {
             hot_addresses: totals.hot_addresses.rows(scope),
             findings: self.findings.list(scope, self.fabric.verdicts()),
             host: self.host.snapshot(host::Cover { scope, now, elapsed }, qps),
+            storage: StorageSnapshot {
+                commands: totals.commands.rows(scope),
+                controllers: self.storage.controllers(scope),
+            },
             digests: Vec::new(),
             hosts: if matches!(scope, Scope::Present | Scope::Run) {
                 self.fabric.hosts()
@@ -427,6 +491,7 @@ impl Analysis {
             .chain([(Limit::AcknowledgedPeers, self.source.totals.forgotten_openings)])
             .chain(self.management.turned_away())
             .chain(self.host.turned_away())
+            .chain(self.storage.turned_away())
             .chain(self.totals.turned_away())
             .chain(self.findings.turned_away())
             .chain(self.fabric.turned_away())

@@ -114,7 +114,7 @@ fn session(
     let needed = events
         .iter()
         .copied()
-        .chain([EventType::Reject, EventType::CompletionError, EventType::Finding])
+        .chain([EventType::Reject, EventType::CompletionError, EventType::Reset, EventType::Finding])
         .collect();
     let metric_idle = watch.metric_idle.map(|idle| idle.as_nanos() as u64);
     let session = Session {

@@ -9,6 +9,7 @@ use super::{
     finding::Finding,
     host::{CompletionError, OwnerChange, QpError},
     management::{ConnectionChange, Reject, Transfer},
+    storage::{CommandError, Reset},
 };
 
 #[derive(Clone, Debug)]
@@ -29,6 +30,8 @@ pub enum EventKind {
     CompletionError(Box<CompletionError>),
     QpError(Box<QpError>),
     Owner(Box<OwnerChange>),
+    CommandError(Box<CommandError>),
+    Reset(Box<Reset>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -44,6 +47,8 @@ pub enum EventType {
     CompletionError,
     QpError,
     Owner,
+    CommandError,
+    Reset,
 }
 
 impl EventKind {
@@ -59,10 +64,12 @@ impl EventKind {
             Self::CompletionError(_) => EventType::CompletionError,
             Self::QpError(_) => EventType::QpError,
             Self::Owner(_) => EventType::Owner,
+            Self::CommandError(_) => EventType::CommandError,
+            Self::Reset(_) => EventType::Reset,
         }
     }
 
-    /// None for a finding, whose evidence has already passed the QP filter, and for an owner.
+    /// None for a finding and for storage, whose evidence has already passed the QP filter, and for an owner.
     pub fn ends(&self) -> Option<[End; 2]> {
         Some(match self {
             Self::Atomic(atomic) => [atomic.requester, atomic.responder],
@@ -73,7 +80,7 @@ impl EventKind {
             Self::Rmpp(transfer) => [transfer.from, transfer.to],
             Self::CompletionError(error) => error.qp.ends(),
             Self::QpError(error) => error.qp.ends(),
-            Self::Finding(_) | Self::Owner(_) => return None,
+            Self::Finding(_) | Self::Owner(_) | Self::CommandError(_) | Self::Reset(_) => return None,
         })
     }
 }

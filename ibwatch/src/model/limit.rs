@@ -79,6 +79,12 @@ pub enum Limit {
     FabricPaths,
     #[strum(message = "unlogged digest row")]
     Digests,
+    #[strum(message = "pending command")]
+    PendingCommands,
+    #[strum(message = "command without a controller")]
+    Controllers,
+    #[strum(message = "idle command row")]
+    CommandRows,
 }
 
 impl Limit {

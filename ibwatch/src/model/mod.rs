@@ -15,6 +15,7 @@ pub mod log;
 pub mod management;
 pub mod names;
 mod snapshot;
+pub mod storage;
 mod table;
 mod terminate;
 pub mod time;

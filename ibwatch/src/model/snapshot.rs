@@ -12,6 +12,7 @@ use super::{
     finding::Finding,
     host::HostSnapshot,
     management::ManagementSummary,
+    storage::{Service, StorageSnapshot},
 };
 
 /// What a snapshot covers.
@@ -53,6 +54,7 @@ pub struct Snapshot {
     /// The gravest first.
     pub findings: Vec<Finding>,
     pub host: HostSnapshot,
+    pub storage: StorageSnapshot,
     /// Those of the ticks since the last interval. In `Status`, that of the latest tick.
     pub digests: Vec<Digest>,
     /// Since the start, the troubled first and then the busiest. Only in `Present` and `Run`.
@@ -83,6 +85,7 @@ pub struct Row {
     pub dscp: [Option<u8>; 2],
     pub deepest_pipeline: u16,
     pub closed: bool,
+    pub service: Option<Service>,
 }
 
 impl Row {

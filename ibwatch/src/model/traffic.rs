@@ -10,7 +10,7 @@ use ibwatch_common::{
 use serde::{Deserialize, Serialize};
 use strum::EnumCount;
 
-use super::{Histogram, Hosts, Span};
+use super::{Histogram, Hosts, Span, storage::CommandTotals};
 
 /// Why a requester had to resend, where the frames show it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumCount)]
@@ -133,20 +133,23 @@ impl AddAssign<&Self> for Traffic {
 /// The traffic in each direction between hosts. Packets and bytes stand under their sender, and all
 /// else under the requester: a NAK is booked in the direction of the request that it refuses.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct PeerTotals(HashMap<Hosts, Traffic>);
+pub struct PeerTotals {
+    traffic: HashMap<Hosts, Traffic>,
+    pub commands: CommandTotals,
+}
 
 impl PeerTotals {
     /// Adds the traffic of a flow.
     pub fn add(&mut self, hosts: Hosts, mut traffic: Traffic) {
         let feedback = traffic.stats.counters.take_feedback();
         if !feedback.is_zero() {
-            self.0.entry(hosts.reversed()).or_default().stats.counters += &feedback;
+            self.traffic.entry(hosts.reversed()).or_default().stats.counters += &feedback;
         }
-        self.0.entry(hosts).and_modify(|sum| *sum += &traffic).or_insert(traffic);
+        self.traffic.entry(hosts).and_modify(|sum| *sum += &traffic).or_insert(traffic);
     }
 
     pub fn get(&self, hosts: &Hosts) -> Option<&Traffic> {
-        self.0.get(hosts)
+        self.traffic.get(hosts)
     }
 
     /// When frames passed between two hosts, either way.
@@ -155,15 +158,18 @@ impl PeerTotals {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Hosts, &Traffic)> {
-        self.0.iter()
+        self.traffic.iter()
     }
 
     pub fn merge(&mut self, other: Self) {
-        if self.0.is_empty() {
-            *self = other;
+        for (key, stats) in other.commands {
+            self.commands.entry(key).and_modify(|sum| *sum += &stats).or_insert(stats);
+        }
+        if self.traffic.is_empty() {
+            self.traffic = other.traffic;
         } else {
-            for (hosts, traffic) in other.0 {
-                self.0.entry(hosts).and_modify(|sum| *sum += &traffic).or_insert(traffic);
+            for (hosts, traffic) in other.traffic {
+                self.traffic.entry(hosts).and_modify(|sum| *sum += &traffic).or_insert(traffic);
             }
         }
     }

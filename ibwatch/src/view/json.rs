@@ -16,8 +16,8 @@ use crate::{
         fabric::Digest,
         finding::Finding,
         log::{
-            Figures, HotFigures, Instance, Interval, Line, MadFigures, OtherGre, RowFigures, SCHEMA, Summary,
-            Timed, WordedFinding,
+            CommandFigures, Figures, HotFigures, Instance, Interval, Line, MadFigures, OtherGre, RowFigures,
+            SCHEMA, Summary, Timed, WordedFinding,
         },
         time::SECOND,
     },
@@ -70,6 +70,8 @@ pub fn event_line(Event { at, kind }: Event) -> Line {
         EventKind::CompletionError(body) => Line::CompletionError(Timed { time, body }),
         EventKind::QpError(body) => Line::QpError(Timed { time, body }),
         EventKind::Owner(body) => Line::Owner(Timed { time, body }),
+        EventKind::CommandError(body) => Line::CommandError(Timed { time, body }),
+        EventKind::Reset(body) => Line::Reset(Timed { time, body }),
         EventKind::Finding(finding) => Line::Finding(boxed(time, worded(*finding))),
     }
 }
@@ -168,6 +170,7 @@ impl View for Json {
             setup_latency_ns: management.connections.setup_latency.percentiles(),
             rmpp_transfers: management.rmpp_transfers.clone(),
             hosts: snapshot.hosts.clone(),
+            controllers: snapshot.storage.controllers.clone(),
             turned_away: snapshot.overflow.clone(),
             findings: snapshot.findings.iter().cloned().map(worded).collect(),
         };
@@ -206,6 +209,10 @@ fn traffic(snapshot: &Snapshot, is_summary: bool) -> Interval<Rows<'_>> {
             .collect(),
         host_peers: snapshot.host.peers.clone(),
         processes: snapshot.host.processes.clone(),
+        commands: (snapshot.storage.commands.iter())
+            .take(if is_summary { usize::MAX } else { INTERVAL_ROWS })
+            .map(|row| CommandFigures::new(row, elapsed))
+            .collect(),
     }
 }
 

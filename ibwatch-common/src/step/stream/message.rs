@@ -7,11 +7,12 @@ use crate::{
         context::Step,
         env::{Env, add_to},
         sampling::Sampler,
+        scratch::Located,
         span::beyond,
     },
     wire::{
-        Frame, Operation,
-        iwarp::{AtomicRequest, AtomicResponse, Fpdu, ReadRequest, opcode},
+        Frame, Header, Operation,
+        iwarp::{AtomicRequest, AtomicResponse, Fpdu, ReadRequest, Untagged, opcode},
     },
 };
 
@@ -26,7 +27,10 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         let walk = &self.scratch.walk;
         self.env.note_fpdu(bytemuck::must_cast_ref(walk.headers()));
         let Some(fpdu) = walk.header::<Fpdu>(0) else { return };
-        let body = Fpdu::UNTAGGED_DATA;
+        if fpdu.tagged || matches!(fpdu.opcode, opcode::SEND..=opcode::SEND_SOLICITED_INVALIDATE) {
+            self.locate_payload(stream);
+        }
+        let (walk, body) = (&self.scratch.walk, Fpdu::UNTAGGED_DATA);
         let (operation, length) = match fpdu.opcode {
             opcode::WRITE => (Operation::Write, fpdu.data_length()),
             opcode::READ_REQUEST => {
@@ -55,6 +59,36 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         if let Some(bytes) = Counter::operation_bytes(operation) {
             add_to::<E>(counters, bytes, length.into());
         }
+    }
+
+    /// Notes where a storage command may start. Only what lies in this segment, before any marker, can be read.
+    #[inline(never)]
+    fn locate_payload(&mut self, stream: &Stream) {
+        let walk = &self.scratch.walk;
+        let (Some(fpdu), Some(ddp)) = (walk.header::<Fpdu>(0), walk.header::<Untagged>(Fpdu::SIZE)) else {
+            return;
+        };
+        let (is_send, length) = (!fpdu.tagged, fpdu.data_length());
+        let headers = if is_send { Fpdu::UNTAGGED_DATA } else { Fpdu::TAGGED_DATA };
+        let offset = walk.fpdu.start.wrapping_add(headers).wrapping_sub(walk.segment.sequence);
+        let at = walk.segment.at.wrapping_add(offset);
+        if (is_send && ddp.message_offset != 0)
+            || !self.may_be_storage(self.scratch.storage.memory, is_send, at, length)
+        {
+            return;
+        }
+        let in_segment = if walk.slot == 0 { walk.segment.length.saturating_sub(offset) } else { 0 };
+        let unmarked = stream.before_marker(walk.fpdu.start).saturating_sub(headers);
+        self.defer_payload(Located {
+            at,
+            position: walk.fpdu.end,
+            available: length.min(in_segment).min(unmarked) as u16,
+            length: length as u16,
+            is_send: is_send.into(),
+            is_whole: fpdu.last.into(),
+            is_first_send: (is_send && offset == headers).into(),
+            awaits_ack: 0,
+        });
     }
 
     /// A read is complete only with the last byte of its last FPDU, which may be segments away.

@@ -17,11 +17,12 @@ use super::{
     lock::Lock,
 };
 use crate::{
-    layout::{Counter, Flow, FlowState, MpaRecord, Ring, SharedCounters},
+    layout::{Counter, Flow, FlowState, Hints, MpaRecord, Ring, SharedCounters},
     wire::{
         Frame, Header,
         iwarp::{Fpdu, Mpa},
         network::{CONGESTION_EXPERIENCED, Tcp},
+        storage::Memory,
     },
 };
 
@@ -71,7 +72,15 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             return false;
         };
         if self.take_segment(flow, starts_with) {
+            let storage = &mut self.scratch.storage;
+            (storage.memory, storage.count) = (E::load(&flow.hints.storage), 0);
+            if storage.memory & Memory::FROM_SERVER != 0 {
+                self.note_tcp_ack(&flow.hints.responses);
+            }
             E::enter(self, Stage::Walk, flows);
+            if self.scratch.storage.count != 0 {
+                self.take_deferred_payloads(flows);
+            }
         }
         true
     }
@@ -80,8 +89,8 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     #[inline(never)]
     fn forget_connection(&mut self, flow: &Flow<impl Lock<FlowState>>) {
         E::store(&flow.hints.is_iwarp, 0);
-        E::store(&flow.hints.has_markers, 0);
-        E::store(&flow.hints.has_dropped_segment, 0);
+        E::store(&flow.hints.stream, 0);
+        E::store(&flow.hints.storage, 0);
         match flow.state.lock() {
             Some(mut state) => *state = FlowState::zeroed(),
             // The new connection's MPA frame clears the state too.
@@ -100,7 +109,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         if let Some(flow) = flows.find_or_add(key.fingerprint(self.env.settings().seed), key) {
             E::store(&flow.hints.is_iwarp, 1);
             if starts_with == SegmentStart::Mpa {
-                E::store(&flow.hints.has_markers, markers.into());
+                E::store(&flow.hints.stream, u8::from(markers) * Hints::MARKERS);
             }
         }
     }
@@ -133,7 +142,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         let Some(flow) = flows.find(self.scratch.fingerprint) else { return false };
         // A veth, or a NIC whose queues are being rebalanced, hands one stream to two CPUs at once.
         let Some(mut state) = flow.state.lock() else {
-            E::store(&flow.hints.has_dropped_segment, 1);
+            E::store(&flow.hints.stream, E::load(&flow.hints.stream) | Hints::DROPPED_SEGMENT);
             self.scratch.totals.unframed += 1;
             return false;
         };
@@ -143,10 +152,10 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         }
         let is_ending = ends && stream.end();
         if has_data {
-            stream.set_markers(E::load(&flow.hints.has_markers) != 0);
+            stream.set_markers(E::load(&flow.hints.stream) & Hints::MARKERS != 0);
             self.follow_bytes(&flow.counters, stream);
             let aligned = self.scratch.walk.segment.starts_with == SegmentStart::Fpdu as u16;
-            self.start_walk(stream, aligned, E::load(&flow.hints.has_dropped_segment) != 0);
+            self.start_walk(stream, aligned, E::load(&flow.hints.stream) & Hints::DROPPED_SEGMENT != 0);
             let next = || {
                 E::enter_locked(self, LockedStage::NextFpdu, &flow.counters, bytemuck::must_cast_mut(stream))
             };

@@ -66,6 +66,7 @@ impl Merged {
         // A finding lapses only after a minute. One that ends sooner has been taken back.
         let is_withdrawn = was_active
             && !merged.active
+            && merged.kind() != Kind::CommandsStuck
             && merged.last_seen.is_some_and(|last| at.age_of(last) < LAPSE - SECOND);
         merged.active = !raised.is_empty();
         let mut is_news = true;

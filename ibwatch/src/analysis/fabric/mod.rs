@@ -21,6 +21,7 @@ mod graph;
 mod merged;
 mod replay;
 mod rules;
+mod storage;
 mod symptoms;
 mod thresholds;
 mod verdicts;

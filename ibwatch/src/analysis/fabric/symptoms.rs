@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use ibwatch_common::wire::Address;
 
 use super::{
-    thresholds::CASCADE,
+    storage,
+    thresholds::{AFTERMATH, CASCADE},
     verdicts::{KINDS, SILENCES, Verdicts, accounts_for},
 };
 use crate::model::{
@@ -27,6 +28,8 @@ pub struct Symptom {
     pub silent_ns: u64,
     /// Its own evidence names its cause.
     pub has_cause: bool,
+    /// It tells of the resets of a storage controller.
+    is_of_storage: bool,
     resolved: Option<Timestamp>,
     explained_by: Option<u64>,
 }
@@ -59,7 +62,7 @@ impl Symptoms {
 
     pub fn observe(&mut self, finding: &Finding, at: Timestamp) {
         let kind = finding.kind();
-        if !KINDS.iter().any(|&cause| accounts_for(cause, kind)) {
+        if !KINDS.iter().any(|&cause| accounts_for(cause, kind)) && !storage::takes_part(kind) {
             return;
         }
         let (silent_ns, has_cause) = match &finding.evidence {
@@ -78,6 +81,10 @@ impl Symptoms {
             since: finding.first_seen.unwrap_or(Timestamp(at.0.saturating_sub(silent_ns))),
             silent_ns,
             has_cause,
+            is_of_storage: matches!(
+                finding.evidence,
+                Evidence::ConnectionFlapping { stood_still_ns: Some(_), .. }
+            ),
             resolved: (!finding.active).then_some(at),
             explained_by: earlier.and_then(|earlier| earlier.explained_by),
         };
@@ -122,6 +129,7 @@ impl Symptoms {
         }
         self.add_cascades(&mut causes);
         self.add_opposites(&mut causes);
+        self.add_storage(&mut causes);
 
         let mut changes = BTreeMap::new();
         for symptom in self.by_id.values_mut() {
@@ -142,6 +150,33 @@ impl Symptoms {
                 causes.entry(symptom.id).or_insert(root);
             }
             victims.entry(requester).or_insert(symptom);
+        }
+    }
+
+    /// A broken path hangs commands, hung commands end in resets, and all clients of a server meet the same.
+    fn add_storage(&self, causes: &mut BTreeMap<u64, u64>) {
+        let is_storage =
+            |symptom: &&Symptom| storage::ABOUT_A_SERVER.contains(&symptom.kind) || symptom.is_of_storage;
+        let mut effects: Vec<_> = self.active().filter(is_storage).collect();
+        effects
+            .sort_by_key(|effect| (storage::EFFECTS.iter().position(|&kind| kind == effect.kind), effect.id));
+        let mut first_of_server = BTreeMap::new();
+        for effect in effects {
+            let Some([client, server]) = effect.pair() else { continue };
+            let fits = |cause: &&Symptom| {
+                storage::leads_to(cause.kind, effect.kind)
+                    && cause.severity != Severity::Note
+                    && cause.hosts.contains(&server)
+                    && (cause.hosts.contains(&client) || cause.kind == Kind::CommandsStuck)
+                    && cause.resolved.is_none_or(|resolved| resolved.after(AFTERMATH) >= effect.since)
+            };
+            let first = *first_of_server.entry((effect.kind, server)).or_insert(effect.id);
+            let same =
+                (first != effect.id && storage::ABOUT_A_SERVER.contains(&effect.kind)).then_some(first);
+            if let Some(cause) = self.by_id.values().filter(fits).map(|cause| cause.id).min().or(same) {
+                let root = causes.get(&cause).copied().unwrap_or(cause);
+                causes.entry(effect.id).or_insert(root);
+            }
         }
     }
 

@@ -6,6 +6,8 @@ use crate::model::time::{MILLISECOND, SECOND};
 pub const SEVERAL_PEERS: usize = 2;
 /// A connection that fails this soon after its responder lost a peer fails because the job is ending.
 pub const CASCADE: u64 = 120 * SECOND;
+/// A storage server is slow for this long after a hang, while it catches up.
+pub const AFTERMATH: u64 = 10 * SECOND;
 /// A partition with no host in common needs so many pairs that fail, and half as many that work.
 pub const PARTITIONED_PAIRS: usize = 4;
 /// A receiver that has accepted nothing for this long is not merely slow.

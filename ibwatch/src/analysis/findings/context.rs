@@ -4,6 +4,7 @@ use crate::{
     analysis::{
         flows::{Connection, FlowId, Flows},
         host::Host,
+        storage::Storage,
         totals::Totals,
     },
     model::{Moment, PeerTotals, QpFilter, SourceStats},
@@ -22,6 +23,7 @@ pub struct RuleContext<'a> {
     pub flows: &'a Flows,
     pub totals: &'a Totals,
     pub host: &'a Host,
+    pub storage: &'a Storage,
     pub source: &'a SourceStats,
     pub qps: &'a [QpFilter],
 }

@@ -174,7 +174,11 @@ impl FindingStore {
     }
 
     pub fn resolve_lapsed(&mut self, now: Moment) {
-        let has_lapsed = |entry: &Entry, idle| idle >= if entry.is_held { TROUBLE_LIMIT } else { LAPSE };
+        let has_lapsed = |entry: &Entry, idle| match entry.finding.kind() {
+            // It is reported in every tick for as long as it lasts.
+            Kind::CommandsStuck => idle != 0,
+            _ => idle >= if entry.is_held { TROUBLE_LIMIT } else { LAPSE },
+        };
         let mut lapsed = self.active.expire_if(now.steady, has_lapsed);
         lapsed.sort_by_key(|(_, entry)| entry.finding.id);
         for (_, entry) in lapsed {

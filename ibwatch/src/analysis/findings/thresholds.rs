@@ -68,6 +68,25 @@ pub const SHORT_LIFE: u64 = 30 * SECOND;
 /// A DREQ is usually answered within milliseconds.
 pub const SLOW_DREP: u64 = 2 * SECOND;
 
+/// So many resets of a storage controller, each within the time of the one before, are flapping.
+pub const RESETS: u64 = 3;
+pub const RESET_TIME: u64 = 600 * SECOND;
+/// A server has had a read or a write, or any other command that should be quick, for too long. Clients
+/// commonly give up after 30 s.
+pub const STUCK_TRANSFER: u64 = 5 * SECOND;
+pub const STUCK_COMMAND: u64 = 10 * SECOND;
+/// The median time of reads or writes in the server is so many times what is usual, and at least so long.
+pub const SLOW_SERVER: (u64, u64) = (10, 20 * MILLISECOND);
+/// Divided by the server's load, it is still so many times what is usual. A deeper queue alone is no fault.
+pub const SLOW_FOR_ITS_LOAD: u64 = 3;
+/// The same two times where nothing is usual yet: more than a busy spinning disk takes.
+pub const SLOW_WITHOUT_A_PAST: (u64, u64) = (80 * MILLISECOND, 10 * MILLISECOND);
+/// For so many commands, in so many ticks in a row.
+pub const SLOW_COMMANDS: u64 = 6;
+pub const SLOW_TICKS: u64 = 2;
+/// What is usual is learnt from so many commands at a time.
+pub const USUAL_COMMANDS: u64 = 8;
+
 /// This many frames of a reliable connection cannot all be in flight.
 pub const UNANSWERED_FRAMES: u64 = 8;
 

@@ -47,9 +47,31 @@ pub enum Emission {
         payload: u32,
     },
     PsnReused(FlowId, PsnReuse),
+    /// Only on connections that carry storage commands.
+    Progress(FlowId, Progress),
     Profile(FlowId, Profile),
     Ended(Connection),
     Event(Event),
+}
+
+/// A key and an address in a peer's memory.
+pub type Buffer = (u32, u64);
+
+/// How a requester's messages get on, for the commands that they carry or serve.
+#[derive(Clone, Copy, Debug)]
+pub enum Progress {
+    /// The first acknowledgement of the PSNs, or bytes of TCP, after `previous` and up to `reach`.
+    Acknowledged {
+        previous: Option<u32>,
+        reach: u32,
+        at: Moment,
+        /// It is for more than the requester was seen to send.
+        covers_unseen: bool,
+    },
+    /// The first and the last frame of an RDMA write that has several.
+    WriteBegan(Buffer, Moment),
+    WriteEnded(Moment),
+    Read(Buffer, Span),
 }
 
 /// What a flow's records have shown of how its QP is set up.

@@ -6,13 +6,20 @@ mod expiry;
 mod per_flow;
 
 pub use emission::{
-    ALL_RESENDS, Emission, Heard, Profile, PsnReuse, Retries, Stall, StallCause, TIMEOUTS_TO_GIVE_UP,
+    ALL_RESENDS, Buffer, Emission, Heard, Profile, Progress, PsnReuse, Retries, Stall, StallCause,
+    TIMEOUTS_TO_GIVE_UP,
 };
 pub use expiry::Waiting;
-use ibwatch_common::layout::{FLOW_SLOTS, FlowKey, Transport};
+use ibwatch_common::{
+    layout::{FLOW_SLOTS, FlowKey, Transport},
+    wire::storage::StorageProtocol,
+};
 pub use per_flow::PerFlow;
 
-use crate::model::{ChangeSet, End, Limit, Moment, Number, PairedBy, QpFilter, Table};
+use crate::model::{
+    ChangeSet, End, Limit, Moment, Number, PairedBy, QpFilter, Table,
+    storage::{Service, Unreadable},
+};
 
 /// Small, and reused once its flow has expired.
 pub type FlowId = usize;
@@ -26,6 +33,7 @@ struct Flow {
     awaits_drep: bool,
     /// A TCP connection whose MPA request was rejected never became an RDMA connection.
     is_rejected: bool,
+    service: Option<Service>,
 }
 
 /// A flow, and the connection that it is part of.
@@ -39,6 +47,7 @@ pub struct Connection {
     pub ends: [End; 2],
     pub is_closed: bool,
     pub is_rejected: bool,
+    pub service: Option<Service>,
 }
 
 pub struct Flows {
@@ -129,6 +138,10 @@ impl Flows {
             ends: self.ends(id),
             is_closed,
             is_rejected,
+            service: self
+                .with_partner(id)
+                .filter_map(|id| self.table[id].service)
+                .max_by_key(|service| service.unreadable),
         })
     }
 
@@ -160,6 +173,17 @@ impl Flows {
 
     pub fn set_rejected(&mut self, id: FlowId, is_rejected: bool) {
         self.table[id].is_rejected = is_rejected;
+    }
+
+    pub fn set_service(&mut self, id: FlowId, protocol: StorageProtocol, unreadable: Option<Unreadable>) {
+        let service = &mut self.table[id].service;
+        let unreadable = unreadable.max(service.and_then(|service| service.unreadable));
+        *service = Some(Service { protocol, unreadable });
+    }
+
+    #[inline]
+    pub fn carries_commands(&self, id: FlowId) -> bool {
+        self.with_partner(id).any(|id| self.table[id].service.is_some())
     }
 
     /// Closes a flow and its partner.

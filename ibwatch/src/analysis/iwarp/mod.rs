@@ -6,7 +6,7 @@ mod silence;
 
 use atomics::Atomics;
 use ibwatch_common::{
-    layout::{Counters, FpduRecord, MpaRecord},
+    layout::{Counters, FpduRecord, MpaRecord, TcpAckRecord},
     wire::{
         Header, Operation,
         iwarp::{AtomicRequest, AtomicResponse, Fpdu, ReadRequest, Tagged, opcode},
@@ -15,7 +15,7 @@ use ibwatch_common::{
 use reads::Reads;
 use silence::Silence;
 
-use super::flows::{Emission, FlowId, Flows, PerFlow, Profile, Waiting};
+use super::flows::{Emission, FlowId, Flows, PerFlow, Profile, Progress, Waiting};
 use crate::model::{ChangeSet, Event, EventKind, Limit, Moment, PairedBy, Span, Terminate};
 
 /// How many reads, and how many atomics, a flow may have pending; the oldest gives way. A NIC serves
@@ -86,12 +86,14 @@ impl Iwarp {
             (opcode::READ_RESPONSE, Some(flow)) => {
                 let sink = Tagged::read(headers, Fpdu::SIZE).unwrap_or_default();
                 let end = sink.offset.wrapping_add(fpdu.data_length().into());
-                if let Some(first) = self.requester(flow, record).reads.answer(record, (sink.stag, end)) {
-                    out.push(Emission::Completed {
-                        flow,
-                        operation: Operation::Read,
-                        span: Span { first, last: at },
-                    });
+                if let Some((first, source)) =
+                    self.requester(flow, record).reads.answer(record, (sink.stag, end))
+                {
+                    let span = Span { first, last: at };
+                    out.push(Emission::Completed { flow, operation: Operation::Read, span });
+                    if flows.carries_commands(flow) {
+                        out.push(Emission::Progress(flow, Progress::Read(source, span)));
+                    }
                 }
             }
             (opcode::ATOMIC_RESPONSE, Some(flow)) => {
@@ -110,6 +112,12 @@ impl Iwarp {
             }
             _ => {}
         }
+    }
+
+    pub fn tcp_ack(flows: &Flows, record: &TcpAckRecord, at: Moment, out: &mut Vec<Emission>) {
+        let (previous, reach) = (Some(record.previous), record.acknowledged);
+        let progress = Progress::Acknowledged { previous, reach, at, covers_unseen: false };
+        out.extend(flows.find(&record.head.key.reversed()).map(|flow| Emission::Progress(flow, progress)));
     }
 
     pub fn count(&mut self, id: FlowId, counters: &Counters, seen: Span) {

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use ibwatch_common::{layout::FpduRecord, wire::iwarp::ReadRequest};
 
 use super::PENDING_LIMIT;
-use crate::model::Moment;
+use crate::{analysis::flows::Buffer, model::Moment};
 
 /// The STag that a response writes to, and the offset at which it ends.
 type Sink = (u32, u64);
@@ -14,6 +14,7 @@ type Sink = (u32, u64);
 struct Read {
     ordinal: u32,
     sink: Sink,
+    source: Buffer,
     sent: Moment,
 }
 
@@ -37,12 +38,13 @@ impl Reads {
     pub fn add(&mut self, record: &FpduRecord, request: &ReadRequest, sent: Moment) -> bool {
         self.note_breaks(0, record);
         let sink = (request.sink_stag, request.sink_offset.wrapping_add(request.length.into()));
-        self.pending.push_back(Read { ordinal: record.ordinal, sink, sent });
+        let source = (request.source_stag, request.source_offset);
+        self.pending.push_back(Read { ordinal: record.ordinal, sink, source, sent });
         self.pending.len() > PENDING_LIMIT && self.pending.pop_front().is_some()
     }
 
-    /// When the read was asked for that ends with this response.
-    pub fn answer(&mut self, record: &FpduRecord, sink: Sink) -> Option<Moment> {
+    /// When the read was asked for that ends with this response, and what it reads.
+    pub fn answer(&mut self, record: &FpduRecord, sink: Sink) -> Option<(Moment, Buffer)> {
         if self.note_breaks(1, record)
             && record.ordinal != 0
             && self.pending.iter().filter(|read| read.sink == sink).count() > 1
@@ -61,7 +63,7 @@ impl Reads {
             by_ordinal.or_else(|| self.pending.iter().position(|read| may_relearn && read.sink == sink))?;
         let read = self.pending.drain(..=index).next_back()?;
         (self.skew, self.is_unsure) = (read.ordinal.wrapping_sub(record.ordinal), false);
-        Some(read.sent)
+        Some((read.sent, read.source))
     }
 
     fn note_breaks(&mut self, direction: usize, record: &FpduRecord) -> bool {

@@ -1,7 +1,7 @@
 //! Applies a response to the requests of its flow's partner, and emits what comes of it.
 
 use ibwatch_common::wire::{
-    Operation,
+    Operation, Psn,
     transport::{Nak, rnr_wait_us},
 };
 
@@ -12,7 +12,7 @@ use super::{
     state::FlowState,
 };
 use crate::{
-    analysis::flows::{Emission, FlowId, Flows},
+    analysis::flows::{Emission, FlowId, Flows, Progress},
     model::{Atomic, End, Event, EventKind, Hex, NakContext, NakEvent, RefusedRequest, Span},
 };
 
@@ -32,6 +32,14 @@ impl Roce {
         health.catch_up(response.at.steady, &mut super::context(flows, flow, out));
         let (was_answered, largest) = (health.has_been_answered(), health.sizes.largest());
 
+        let carries_commands = flows.carries_commands(flow);
+        if carries_commands {
+            let (previous, reach) = (response.previous.map(Psn::get), response.reach().get());
+            let covers_unseen = requests.is_contradicted_by(response);
+            let progress = Progress::Acknowledged { previous, reach, at: response.at, covers_unseen };
+            out.push(Emission::Progress(flow, progress));
+        }
+
         self.pending -= requests.len();
         let depth = requests.answer(response, |request, is_first_to_cover| {
             health.sizes.accepted(request);
@@ -44,6 +52,8 @@ impl Roce {
                 self.latencies.add(flow, request.operation, span, is_named, out);
             }
             if request.operation == Operation::Read {
+                let progress = Progress::Read((request.rkey, request.remote_address), span);
+                out.extend(carries_commands.then_some(Emission::Progress(flow, progress)));
                 let read = LatestRead::new(request, response, latest_read.as_deref(), profile);
                 **latest_read.get_or_insert_with(|| Box::new(read)) = read;
             } else if request.operation.is_atomic() && !request.is_cut && !response.is_cut {

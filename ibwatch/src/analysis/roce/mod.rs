@@ -19,7 +19,7 @@ use pairing::{QpPairer, Released};
 use requests::{Request, Response};
 use state::FlowState;
 
-use super::flows::{Emission, FlowId, Flows, PerFlow, Profile, Waiting};
+use super::flows::{Emission, FlowId, Flows, PerFlow, Profile, Progress, Waiting};
 use crate::model::{ChangeSet, Limit, Moment, PairedBy};
 
 /// How many requests may be pending on all flows together. Past it, each new one displaces its flow's oldest.
@@ -215,6 +215,12 @@ impl Roce {
         if shape.last && !is_keep_alive {
             let (dscp, is_sampled) = (record.head.traffic_class >> 2, record.has(TransportRecord::SAMPLED));
             out.push(Emission::Requested { flow: id, at, dscp, is_sampled });
+        }
+        // Under sampling, the two ends might be those of different writes.
+        let is_write_end = shape.operation == Operation::Write && shape.first != shape.last;
+        if is_write_end && !record.has(TransportRecord::SAMPLED) && flows.carries_commands(id) {
+            let began = Progress::WriteBegan((record.rkey, record.remote_address), at);
+            out.push(Emission::Progress(id, if shape.first { began } else { Progress::WriteEnded(at) }));
         }
         let state = &mut self.states[id];
         state.restart_expected = false;

@@ -139,6 +139,7 @@ impl ConnectionTable {
             dscp: [out.dscp, back.dscp],
             deepest_pipeline: out.deepest_pipeline.max(back.deepest_pipeline),
             closed: connection.is_closed,
+            service: connection.service,
             ..direction::row(ends, connection.key.protocol(), both.map(|flow| &flow.booked), scope)
         }
     }

@@ -61,6 +61,7 @@ pub fn row(ends: [End; 2], protocol: Option<Protocol>, directions: [&Direction; 
         dscp: [None; 2],
         deepest_pipeline: 0,
         closed: false,
+        service: None,
     }
 }
 

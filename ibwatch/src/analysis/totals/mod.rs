@@ -3,12 +3,14 @@
 //! Counts and latencies first gather on their flow. *Booking* then adds them to all three, as often
 //! as a view wants fresh figures. The rules see only the sum of a tick's bookings.
 
+mod commands;
 mod connections;
 mod digest;
 mod direction;
 mod hot_addresses;
 mod peers;
 
+use commands::CommandTable;
 use connections::ConnectionTable;
 use digest::Digests;
 use direction::Direction;
@@ -19,12 +21,13 @@ use peers::PeerTable;
 use super::flows::{FlowId, Flows, Stall, StallCause};
 use crate::model::{
     Atomic, Hosts, Limit, LossCause, Moment, PeerTotals, Percentiles, PreciseHistogram, QpFilter, Scope,
-    Span, Traffic,
+    Span, Traffic, storage::CommandTotals,
 };
 
 pub struct Totals {
     pub connections: ConnectionTable,
     pub peers: PeerTable,
+    pub commands: CommandTable,
     pub hot_addresses: HotAddresses,
     pub digests: Digests,
     pub overall: Direction,
@@ -47,6 +50,7 @@ impl Totals {
         Self {
             connections: ConnectionTable::new(),
             peers: PeerTable::new(),
+            commands: CommandTable::new(),
             hot_addresses: HotAddresses::new(),
             digests: Digests::new(),
             overall: Direction::default(),
@@ -104,8 +108,16 @@ impl Totals {
     }
 
     /// Returns what was booked.
-    pub fn book(&mut self, flows: &Flows, qps: &[QpFilter], now: Moment) -> PeerTotals {
+    pub fn book(
+        &mut self,
+        flows: &Flows,
+        qps: &[QpFilter],
+        commands: CommandTotals,
+        now: Moment,
+    ) -> PeerTotals {
         let mut booked = self.connections.book(flows, qps);
+        self.commands.add(&commands, now);
+        booked.commands = commands;
         for (&hosts, traffic) in booked.iter() {
             self.peers.add(hosts, traffic, now);
         }
@@ -122,6 +134,7 @@ impl Totals {
         }
         self.overall.close_interval();
         self.peers.close_interval();
+        self.commands.close_interval();
         self.connections.close_interval();
         self.hot_addresses.close_interval();
     }
@@ -141,6 +154,6 @@ impl Totals {
             .into_iter()
             .chain(self.peers.turned_away())
             .chain(self.digests.turned_away())
-            .chain([self.hot_addresses.turned_away()])
+            .chain([self.hot_addresses.turned_away(), self.commands.turned_away()])
     }
 }

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use ibwatch_common::{
-    layout::Settings,
+    layout::{Record, Settings},
     step::{Arrival, Verdict},
     wire::{Frame, table::Table},
 };
@@ -59,14 +59,22 @@ impl Tracer {
         clock: Clock,
         sink: Sink<'_>,
     ) -> Option<Decoded> {
-        let (headers, mut fpdus) = (RefCell::new(Vec::new()), Vec::new());
-        let mut keep_fpdus = |input: Input<'_>| match input {
+        let (headers, mut fpdus, mut commands, mut nqn) =
+            (RefCell::new(Vec::new()), Vec::new(), Vec::new(), None);
+        let mut keep_headers = |input: Input<'_>| match input {
             Input::Fpdu(headers) => fpdus.push(headers.to_vec()),
-            other => sink(other),
+            other => {
+                match other {
+                    Input::Record(Record::Command(record), _) => commands.push(*record),
+                    Input::Record(Record::Name(record), _) => nqn = record.name().map(<[u8]>::to_vec),
+                    _ => {}
+                }
+                sink(other);
+            }
         };
         let malformed = self.replay.totals().malformed;
         let verdict =
-            self.replay.frame(Traced { bytes, headers: &headers }, arrival, time, clock, &mut keep_fpdus);
+            self.replay.frame(Traced { bytes, headers: &headers }, arrival, time, clock, &mut keep_headers);
         let (latest, totals) = (self.replay.latest(), self.replay.totals());
         let (key, is_malformed) = (latest.key(), totals.malformed != malformed);
         let parsed = Parsed {
@@ -75,6 +83,8 @@ impl Tracer {
             headers: &headers.borrow(),
             transport: latest.transport(),
             fpdus: &fpdus,
+            commands: &commands,
+            nqn: nqn.as_deref(),
             is_malformed,
         };
         ((verdict != Verdict::Other || is_malformed) && self.settings.admits(key.source, key.destination))

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 pub use super::host::PortName;
 use super::host::{CounterSaturated, LinkDown, QpStuck, SlowLink};
-use super::verdicts;
+use super::{storage, verdicts};
 use crate::model::{
     Hex, Name, RefusedRequest, Timestamp,
     host::{CompletionError, OwnerChange, PortCounter, QpError, QueuePair},
@@ -72,6 +72,9 @@ pub enum Evidence {
     ConnectionFlapping {
         service_port: Option<u16>,
         reconnects: u64,
+        /// Of a storage controller, over all those reconnects.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        stood_still_ns: Option<u64>,
     },
     SlowDisconnect {
         waited_ns: u64,
@@ -114,6 +117,10 @@ pub enum Evidence {
     PauseStorm(WireOrPort<verdicts::PauseStorm>),
     SlowPath(verdicts::SlowPath),
     Straggler(verdicts::Straggler),
+    SlowServer(storage::SlowServer),
+    CommandsStuck(storage::CommandsStuck),
+    CommandErrors(Box<storage::CommandErrors>),
+    ControllerReset(storage::Resets),
     CaptureLoss {
         missed: u64,
         packets: u64,

@@ -3,6 +3,7 @@
 pub mod evidence;
 pub mod host;
 mod port;
+pub mod storage;
 pub mod verdicts;
 
 pub use evidence::{Evidence, Kind};

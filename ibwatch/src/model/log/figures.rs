@@ -4,7 +4,7 @@ use std::{borrow::Cow, collections::BTreeMap};
 
 use ibwatch_common::{
     layout::{Counter, Counters, Protocol, Trouble},
-    wire::{Address, Operation},
+    wire::{Address, Operation, storage::StorageProtocol},
 };
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
@@ -14,6 +14,7 @@ use crate::{
     model::{
         End, Hex, HotAddress, Name, PairedBy, Percentiles, Row, Timestamp, TrafficStats,
         management::{MadCount, names},
+        storage::{CommandRow, Parties, Unreadable},
     },
     units::per_second,
 };
@@ -149,6 +150,9 @@ pub struct ConnectionFigures {
     pub dscp: [Option<u8>; 2],
     pub deepest_pipeline: Option<u16>,
     pub closed: bool,
+    /// The storage protocol that it carries, and why some of its commands could not be read.
+    pub service: Option<StorageProtocol>,
+    pub unreadable: Option<Unreadable>,
 }
 
 impl RowFigures {
@@ -169,7 +173,58 @@ impl RowFigures {
                 dscp: row.dscp,
                 deepest_pipeline: Some(row.deepest_pipeline).filter(|&depth| depth != 0),
                 closed: row.closed,
+                service: row.service.map(|service| service.protocol),
+                unreadable: row.service.and_then(|service| service.unreadable),
             }),
+        }
+    }
+}
+
+/// One storage operation between a client and a server.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct CommandFigures {
+    #[serde(flatten)]
+    pub parties: Parties,
+    pub op: Name,
+    pub first_seen: Option<Timestamp>,
+    pub last_seen: Option<Timestamp>,
+    /// Issued, and the bytes that those asked to move.
+    pub count: u64,
+    pub bytes: u64,
+    pub per_second: f64,
+    /// Failures, without the routine ones.
+    pub errors: u64,
+    pub routine_errors: u64,
+    /// Outstanding when their connection closed.
+    pub abandoned: u64,
+    /// At the line's time.
+    pub outstanding: u64,
+    /// The most commands that were outstanding on a queue when one of these was issued.
+    pub deepest_queue: u64,
+    pub latency_ns: Option<Percentiles>,
+    pub network_ns: Option<Percentiles>,
+    pub server_ns: Option<Percentiles>,
+}
+
+impl CommandFigures {
+    pub fn new(row: &CommandRow, elapsed: u64) -> Self {
+        let stats = &row.stats;
+        Self {
+            parties: row.parties,
+            op: row.op.clone(),
+            first_seen: row.seen.map(|[first, _]| first),
+            last_seen: row.seen.map(|[_, last]| last),
+            count: stats.count,
+            bytes: stats.bytes,
+            per_second: per_second(stats.count, elapsed),
+            errors: stats.errors,
+            routine_errors: stats.routine_errors,
+            abandoned: stats.abandoned,
+            outstanding: row.outstanding,
+            deepest_queue: stats.deepest_queue,
+            latency_ns: stats.latency.percentiles(),
+            network_ns: stats.network.percentiles(),
+            server_ns: stats.server.percentiles(),
         }
     }
 }

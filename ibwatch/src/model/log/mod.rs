@@ -9,7 +9,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-pub use figures::{Figures, HotFigures, MadFigures, RowFigures};
+pub use figures::{CommandFigures, Figures, HotFigures, MadFigures, RowFigures};
 pub use instances::{ExplainLine, Instance, SourceReport, SourceState};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -20,6 +20,7 @@ use super::{
     finding::Finding,
     host::{CompletionError, OwnerChange, PeerActivity, PortFigures, ProcessActivity, QpError, QueuePair},
     management::{ConnectionChange, Reject, State, Transfer, TransferOutcome},
+    storage::{CommandError, Controller, Reset},
 };
 
 pub const SCHEMA: u32 = 1;
@@ -39,6 +40,8 @@ pub enum Line<Rows = Vec<RowFigures>> {
     CompletionError(Timed<Box<CompletionError>>),
     QpError(Timed<Box<QpError>>),
     Owner(Timed<Box<OwnerChange>>),
+    CommandError(Timed<Box<CommandError>>),
+    Reset(Timed<Box<Reset>>),
     Finding(Timed<Box<WordedFinding>>),
     Interval(Timed<Box<Interval<Rows>>>),
     Summary(Timed<Box<Summary<Rows>>>),
@@ -100,6 +103,8 @@ pub struct Interval<Rows> {
     pub host_peers: Vec<PeerActivity>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub processes: Vec<ProcessActivity>,
+    #[serde(default)]
+    pub commands: Vec<CommandFigures>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -128,6 +133,8 @@ pub struct Summary<Rows> {
     pub rmpp_transfers: BTreeMap<TransferOutcome, u64>,
     #[serde(default)]
     pub hosts: Vec<HostFigures>,
+    #[serde(default)]
+    pub controllers: Vec<Controller>,
     pub turned_away: Overflow,
     pub findings: Vec<WordedFinding>,
 }

@@ -62,6 +62,12 @@ pub struct ConnectionChange {
     pub attempts: u32,
     #[serde(flatten)]
     pub terms: Terms,
+    /// The queue that an NVMe host has asked for; 0 is the admin queue.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nvme_queue: Option<u16>,
+    /// It is one of a controller's IO queues, or part of a reset, which has an event of its own.
+    #[serde(skip)]
+    pub is_covered: bool,
 }
 
 /// What the two ends agreed on, as far as it was seen.
@@ -114,6 +120,8 @@ impl ConnectionChange {
             closed_by: None,
             attempts: 0,
             terms: Terms::default(),
+            nvme_queue: None,
+            is_covered: false,
         }
     }
 }

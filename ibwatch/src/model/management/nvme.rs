@@ -12,7 +12,7 @@ const REQUEST_SIZE: usize = 32;
 /// The queue that an NVMe host asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct NvmeRequest {
-    queue: u16,
+    pub queue: u16,
     receive_queue_size: u16,
     send_queue_size: u16,
     controller: u16,

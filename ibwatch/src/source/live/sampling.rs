@@ -52,7 +52,7 @@ impl Sampling {
     }
 
     pub fn count(&mut self, record: Record<'_>) {
-        if matches!(record, Record::Transport(_) | Record::Fpdu(_)) {
+        if matches!(record, Record::Transport(_) | Record::Fpdu(_) | Record::Command(_) | Record::TcpAck(_)) {
             self.counts[usize::from(class(&record.head().key))] += 1;
             self.records += 1;
         }

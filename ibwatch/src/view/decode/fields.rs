@@ -78,8 +78,8 @@ fn value(table: &Table, field: &Field, header: &[u8]) -> Value {
         Kind::Number if is_address => Value::Text(
             field.bytes(header).iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(":"),
         ),
-        Kind::Number if field.width > 32 => Value::Wide(Hex(field.number(header))),
-        Kind::Number => Value::Number(field.number(header)),
+        Kind::Number | Kind::LittleEndian if field.width > 32 => Value::Wide(Hex(field.number(header))),
+        Kind::Number | Kind::LittleEndian => Value::Number(field.number(header)),
         Kind::Bytes => {
             let bytes = field.bytes(header);
             Value::Text(hex::encode(

@@ -4,13 +4,14 @@
 mod fields;
 mod iwarp;
 mod mad;
+mod storage;
 mod transport;
 
 use std::io::{self, Write};
 
 pub use fields::Dissected;
 use ibwatch_common::{
-    layout::{FlowKey, Transport},
+    layout::{CommandRecord, FlowKey, Transport},
     wire::{Header, network::Tcp, table::Table},
 };
 pub use mad::Ended;
@@ -29,6 +30,9 @@ pub struct Parsed<'a> {
     pub transport: (u32, u32),
     /// The headers of the FPDUs that this segment completed.
     pub fpdus: &'a [Vec<u8>],
+    /// The storage messages that start in it, and the subsystem that it names.
+    pub commands: &'a [CommandRecord],
+    pub nqn: Option<&'a [u8]>,
     pub is_malformed: bool,
 }
 
@@ -70,7 +74,9 @@ impl Decoded {
         if parsed.is_malformed {
             summary += " [malformed]";
         }
-        headers.extend(above.into_iter().filter(|_| with_fields));
+        let (commands, fields) = storage::dissect(parsed);
+        summary += &commands;
+        headers.extend(above.into_iter().chain(fields).filter(|_| with_fields));
         Self {
             number,
             protocol: parsed.key.protocol().map_or("", |protocol| protocol.name()),

@@ -21,6 +21,15 @@ families! {
     FAILED_SWAPS = "cmp_swap_failed_total" ["src", "dst"] "Joined compare-and-swaps that found another value.";
     REJECTS = "cm_rejects_total" ["src", "dst", "reason"] "Rejected connection attempts, by client.";
     STALL = "stall_seconds_total" ["src", "dst", "cause"] "Time that connections spent without progress.";
+    COMMANDS = "commands_total" ["src", "dst", "protocol", "op"] "Storage commands issued, by client and server.";
+    COMMAND_BYTES = "command_bytes_total" ["src", "dst", "protocol", "op"] "Bytes that those asked to move.";
+    COMMAND_ERRORS = "command_errors_total" ["src", "dst", "protocol", "op"] "Storage commands that failed, routine failures aside.";
+    COMMANDS_OUTSTANDING = "commands_outstanding" ["src", "dst", "protocol", "op"] "Storage commands that wait for their completion.";
+    COMMAND_LATENCY = "command_latency_seconds" ["src", "dst", "protocol", "op"] "From a storage command to its completion, as the client sees it.";
+    COMMAND_NETWORK = "command_network_seconds_total" ["src", "dst", "protocol", "op"] "The network's share of those latencies that could be split.";
+    COMMAND_SERVER = "command_server_seconds_total" ["src", "dst", "protocol", "op"] "The server's share of the same.";
+    RESETS = "controller_resets_total" ["src", "dst", "protocol"] "Storage controllers that lost their queues without a shutdown.";
+    STOOD_STILL = "controller_stall_seconds_total" ["src", "dst", "protocol"] "Time for which IO stood still in those resets.";
     CONNECTION_EVENTS = "connection_events_total" ["state"] "Connections that were established or closed, and attempts that timed out.";
     SETUP_LATENCY = "connection_setup_seconds" [] "From the first request until the connection was established.";
     CM_MESSAGES = "cm_messages_total" ["message"] "Datagrams of the connection manager, retries included.";

@@ -9,6 +9,7 @@ mod management;
 mod owners;
 mod pairs;
 mod series;
+mod storage;
 mod verdicts;
 
 use foldhash::HashMap;
@@ -35,6 +36,7 @@ pub struct Metrics {
     vantages: Vec<Vantage>,
     counters: Series,
     histograms: Series,
+    storage: storage::StorageSeries,
     pairs: LabelledPairs,
     pair_limit: usize,
 }
@@ -42,8 +44,9 @@ pub struct Metrics {
 impl Metrics {
     /// A pair of hosts that has been idle for longer than `idle` gives way to newcomers.
     pub fn new(vantages: &[Vantage], pair_limit: usize, idle: Option<u64>) -> Self {
-        let ((counters, histograms), pairs) = (Default::default(), LabelledPairs::new(pair_limit, idle));
-        Self { vantages: vantages.to_vec(), counters, histograms, pairs, pair_limit }
+        let ((counters, histograms, storage), pairs) =
+            (Default::default(), LabelledPairs::new(pair_limit, idle));
+        Self { vantages: vantages.to_vec(), counters, histograms, storage, pairs, pair_limit }
     }
 
     /// Notes which pairs are in use, before any has to give way. One with an active finding is.
@@ -67,6 +70,8 @@ impl Metrics {
                 &[&error.qp.device, &error.failure.status_name],
                 1.0,
             );
+        } else if let EventKind::Reset(reset) = &event.kind {
+            self.add_reset(reset);
         }
     }
 
@@ -87,12 +92,16 @@ impl Metrics {
         for (&protocol, stats) in &others {
             self.add(&[OTHER; 2].map(str::to_owned), protocol, stats);
         }
+        self.add_commands(&booked.commands);
     }
 
     /// All that a scrape would show now.
     pub fn exposition(&self, status: &Snapshot) -> Exposition {
         let mut series = self.counters.clone();
-        series.extend(&self.histograms);
+        for more in [&self.histograms, &self.storage.counters, &self.storage.histograms] {
+            series.extend(more);
+        }
+        self.add_outstanding(&mut series, &status.storage.commands);
         self.add_findings(&mut series, &status.findings);
         management::add(&mut series, &status.management, &status.overflow);
         verdicts::add(&mut series, &status.findings);
@@ -123,7 +132,10 @@ impl Metrics {
         while !has_room(self) {
             let Some(idle) = self.pairs.give_way() else { return false };
             let [one, other] = idle.map(|host| host.to_string());
-            for series in [&mut self.counters, &mut self.histograms] {
+            let storage = &mut self.storage;
+            for series in
+                [&mut self.counters, &mut self.histograms, &mut storage.counters, &mut storage.histograms]
+            {
                 series.remove_starting_with(&[&one, &other]);
                 series.remove_starting_with(&[&other, &one]);
             }

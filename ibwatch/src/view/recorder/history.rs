@@ -23,6 +23,8 @@ const CONTEXT: u64 = 256;
 const TOTAL_LIMIT: usize = 200_000;
 /// A finding about one host gets the frames of this many of its peers.
 const PEERS_PER_RECORDING: usize = 16;
+/// So many frames of other CPUs may come between two records of one.
+const INTERLEAVED: usize = 8;
 
 #[derive(Clone)]
 pub struct Headers {
@@ -36,6 +38,17 @@ impl Headers {
     pub fn new(record: &HeadersRecord, at: Moment) -> Self {
         let bytes = record.bytes.get(..record.captured.into()).unwrap_or_default();
         Self { at, link: record.link, length: record.length, bytes: bytes.into() }
+    }
+
+    /// The step passes a frame on again, and longer, once it has found a storage command in it. Returns
+    /// whether that was one of the latest, which it has then replaced.
+    pub fn extends<'a>(&self, latest: impl Iterator<Item = &'a mut Self>) -> bool {
+        let is_start = |earlier: &&mut Self| {
+            earlier.at == self.at
+                && earlier.bytes.len() < self.bytes.len()
+                && self.bytes.starts_with(&earlier.bytes)
+        };
+        latest.take(INTERLEAVED).find(is_start).map(|earlier| *earlier = self.clone()).is_some()
     }
 }
 
@@ -83,6 +96,9 @@ impl History {
         }
         self.frames += 1;
         let pair = self.pairs.entry(pair_of(head)).or_default();
+        if headers.extends(pair.recent.iter_mut().rev().map(|(_, earlier)| earlier)) {
+            return;
+        }
         self.held -= pair.len();
         pair.frames += 1;
         pair.recent.push_back((self.frames, headers));
@@ -107,7 +123,10 @@ impl History {
                 record.has(TransportRecord::REWIND) || Nak::from_syndrome(record.syndrome).is_some()
             }
             Record::Mad(_) | Record::Mpa(_) => true,
-            Record::Fpdu(_) | Record::Headers(_) | Record::Pause(_) => false,
+            Record::Command(record) => record.message.status != 0,
+            Record::Fpdu(_) | Record::Headers(_) | Record::Pause(_) | Record::Name(_) | Record::TcpAck(_) => {
+                false
+            }
         };
         if is_trouble && let Some(pair) = self.pairs.get_mut(&pair_of(record.head())) {
             pair.note_trouble();

@@ -76,6 +76,7 @@ impl Recorder {
         for recording in &mut self.open {
             if recording.room != 0
                 && recording.hosts.iter().all(|host| [key.source, key.destination].contains(host))
+                && !headers.extends(recording.frames.iter_mut().rev())
             {
                 recording.frames.push(headers.clone());
                 recording.room -= 1;

@@ -32,6 +32,8 @@ pub fn describe(event: &EventKind) -> Description {
         EventKind::CompletionError(error) => ("completion", error.to_string()),
         EventKind::QpError(error) => ("qp", error.to_string()),
         EventKind::Owner(change) => ("owner", change.to_string()),
+        EventKind::CommandError(error) => ("command", error.to_string()),
+        EventKind::Reset(reset) => ("reset", reset.to_string()),
         EventKind::Finding(finding) => {
             let words = wording::finding(finding);
             hint = finding.active.then_some(words.hint);

@@ -5,6 +5,7 @@ pub mod findings;
 pub mod host;
 pub mod host_table;
 mod naks;
+mod storage;
 pub mod stream;
 pub mod summary;
 mod tables;
@@ -166,5 +167,7 @@ fn traffic(out: &mut Vec<u8>, time: &str, snapshot: &Snapshot, detail: Detail) -
         out,
         "\n{}\n",
         tables::traffic(snapshot, tables::Amounts::Rates, INTERVAL_ROWS.unless_all(detail))
-    )
+    )?;
+    storage::commands(snapshot, tables::Amounts::Rates, detail)
+        .map_or(Ok(()), |table| writeln!(out, "{table}\n"))
 }

@@ -72,6 +72,7 @@ impl Stream {
             EventKind::Nak(nak) => self.naks.shows(nak, event.at),
             // They come only when asked for.
             EventKind::Atomic(_) => true,
+            EventKind::Connection(change) if change.is_covered => false,
             other => {
                 self.count(Series::Events(events::describe(other).label), event.at).events <= EVENT_LINES
             }

@@ -4,11 +4,14 @@ use std::io::{self, Write};
 
 use ibwatch_common::layout::Trouble;
 
-use super::{Detail, findings, host_table, tables};
+use super::{Detail, findings, host_table, storage, tables};
 use crate::{
     model::{Snapshot, Vantage},
     units::{count, duration},
-    view::verdicts::{self, Group},
+    view::{
+        verdicts::{self, Group},
+        wording,
+    },
 };
 
 const PEER_ROWS: tables::Rows = tables::Rows { peers: 16, connections: 8, lines: 36 };
@@ -40,8 +43,11 @@ pub fn write(out: &mut Vec<u8>, snapshot: &Snapshot, vantages: &[Vantage], detai
         (snapshot.hosts.len() > 2).then(|| host_table::table(&snapshot.hosts, &snapshot.findings, detail));
     let traffic = (snapshot.rdma_frames != 0)
         .then(|| tables::traffic(snapshot, tables::Amounts::Totals, PEER_ROWS.unless_all(detail)));
+    storage::summary(out, snapshot, detail)?;
+    let unreadable = wording::storage::unreadable(snapshot.connections.iter().chain(&snapshot.unpaired));
     for table in [
         tables::operations(snapshot),
+        (!unreadable.is_empty()).then(|| unreadable.join("\n")),
         hosts,
         traffic,
         tables::hot_addresses(snapshot, detail.limit(HOT_ADDRESS_ROWS)),

@@ -109,7 +109,11 @@ pub fn traffic(snapshot: &Snapshot, amounts: Amounts, limits: Rows) -> String {
                 ends.reverse();
                 directions.reverse();
             }
-            rows.push(traffic_row(ends.map(number), directions, amounts, snapshot.elapsed));
+            let mut names = ends.map(number);
+            if let Some(service) = connection.service {
+                names[1] = format!("{} {}", names[1], service.protocol.name());
+            }
+            rows.push(traffic_row(names, directions, amounts, snapshot.elapsed));
         }
         rows.extend((own.len() > shown).then(|| more(own.len() - shown, "other")));
     }

@@ -17,6 +17,7 @@ pub enum Page {
     Events,
     Host,
     Fabric,
+    Storage,
 }
 
 /// How peers and connections are sorted.
@@ -123,7 +124,7 @@ impl State {
                 self.order = Order::VARIANTS[(self.order as usize + 1) % Order::VARIANTS.len()];
                 self.cursor().press(KeyCode::Home);
             }
-            KeyCode::Char(digit @ '1'..='7') => self.turn_to(digit as usize - '1' as usize),
+            KeyCode::Char(digit @ '1'..='8') => self.turn_to(digit as usize - '1' as usize),
             KeyCode::Tab | KeyCode::Right => self.turn_to(page + 1),
             KeyCode::BackTab | KeyCode::Left => self.turn_to(page + Page::COUNT - 1),
             KeyCode::Enter => {

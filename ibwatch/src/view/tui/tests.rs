@@ -98,7 +98,7 @@ fn every_page_survives_any_size_and_names_the_vantage_point() {
     ended.has_ended = true;
     for feed in [feed(0), feed(30), ended, with_host(0), with_host(3)] {
         let mut state = State::default();
-        for key in "1G2G3G4G5G6G7G?".chars() {
+        for key in "1G2G3G4G5G6G7G8G?".chars() {
             state.press(KeyCode::Char(key).into());
             for size in
                 [0, 1, 3, 12, 41].into_iter().flat_map(|width| [0, 1, 4, 5, 9].map(|height| (width, height)))

@@ -32,7 +32,7 @@ fn fact(key: &str, value: &Value) -> Option<String> {
 
 fn word(word: &str) -> String {
     match word {
-        "psn" | "qp" | "mtu" | "dscp" | "ecn" | "rnr" | "nak" | "gid" | "crc" | "mac" | "pid" => {
+        "psn" | "qp" | "mtu" | "dscp" | "ecn" | "rnr" | "nak" | "gid" | "crc" | "mac" | "pid" | "nqn" => {
             word.to_uppercase()
         }
         "naks" | "cnps" | "qps" => word[..word.len() - 1].to_uppercase() + "s",

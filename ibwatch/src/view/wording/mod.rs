@@ -6,6 +6,7 @@ mod findings;
 mod host_events;
 pub mod hosts;
 mod names;
+pub mod storage;
 
 use crate::{
     model::{

@@ -94,6 +94,10 @@ impl Flapping {
 impl Rule for Flapping {
     fn observe(&mut self, event: &Event) -> Option<Report> {
         let EventKind::Connection(change) = &event.kind else { return None };
+        // The resets of a storage controller are counted as such.
+        if change.is_covered {
+            return None;
+        }
         let (key, seen) =
             ((change.client.address, change.server.address, change.service_port), Span::at(event.at));
         if change.state == State::Closed && change.lifetime_ns.is_some_and(|life| life < SHORT_LIFE) {
@@ -107,8 +111,11 @@ impl Rule for Flapping {
             .get_mut(&key)
             .filter(|client| change.state == State::Established && client.has_closed)?;
         *client = Reconnects { count: client.count + 1, has_closed: false, seen: client.seen.join(seen) };
-        let evidence =
-            Evidence::ConnectionFlapping { service_port: change.service_port, reconnects: client.count };
+        let evidence = Evidence::ConnectionFlapping {
+            service_port: change.service_port,
+            reconnects: client.count,
+            stood_still_ns: None,
+        };
         (client.count >= RECONNECTS)
             .then(|| about_service(change, evidence, Severity::Warning, client.seen).counting(client.count))
     }

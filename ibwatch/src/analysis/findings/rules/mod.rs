@@ -14,7 +14,9 @@ mod refusals;
 mod retry_exceeded;
 mod setup;
 mod silence;
+mod slow_server;
 mod slowdowns;
+mod storage;
 
 pub use connect::slow_disconnect;
 pub use refusals::psn_reused;
@@ -76,6 +78,10 @@ pub fn all() -> Vec<Box<dyn Rule>> {
         Box::new(slowdowns::RnrStalls),
         Box::new(slowdowns::EcnMarks),
         Box::new(slowdowns::Pauses::default()),
+        Box::new(storage::StuckCommands),
+        Box::new(storage::FailedCommands::new()),
+        Box::new(storage::ControllerResets::new()),
+        Box::new(slow_server::SlowServers::new()),
         Box::new(contention::Contention),
         Box::new(read_depth::SerialReads),
         Box::new(setup::Mismatches),

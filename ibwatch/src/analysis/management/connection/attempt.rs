@@ -96,7 +96,9 @@ impl Attempt {
         attempt.timeout = wait(req.get(|req| req.remote_cm_timeout));
         attempt.reply_timeout = wait(req.get(|req| req.local_cm_timeout));
         attempt.retries_allowed = req.get(|req| req.max_cm_retries.into()).unwrap_or(USUAL_RETRIES);
-        attempt.requested = Some(Box::new(Requested::by_req(&req, datagram.header.class_version)));
+        let requested = Requested::by_req(&req, datagram.header.class_version);
+        attempt.facts.nvme_queue = requested.nvme.map(|nvme| nvme.queue);
+        attempt.requested = Some(Box::new(requested));
         attempt
     }
 

@@ -63,6 +63,7 @@ impl Mpa {
             stream.agree(frame, issues, accepts);
             (stream.since, stream.nvme, stream.facts.attempts) =
                 (Some(at), NvmeRequest::parse(private_data), 1);
+            stream.facts.nvme_queue = stream.nvme.map(|nvme| nvme.queue);
             self.open.remove(&key);
             self.handshakes.insert(key, stream, at.steady);
             return;

@@ -15,7 +15,7 @@ pub struct Response {
     pub at: Moment,
     pub psn: Psn,
     /// How far the flow's previous response reached.
-    previous: Option<Psn>,
+    pub previous: Option<Psn>,
     pub code: u8,
     pub nak: Option<Nak>,
     pub syndrome: u8,

@@ -17,7 +17,7 @@ use crate::{
     units,
     view::{
         tui::{figures::troubles, theme},
-        wording::{UNKNOWN, introduced},
+        wording::{UNKNOWN, introduced, storage},
     },
 };
 
@@ -44,6 +44,7 @@ fn facts(row: &Row, owners: Option<String>) -> Vec<Line<'static>> {
     let [out, back] = row.dscp.map(|dscp| dscp.map_or(UNKNOWN.to_owned(), |dscp| dscp.to_string()));
     let traits = [
         row.protocol.map(Protocol::name).map(str::to_owned),
+        row.service.map(|service| service.protocol.title().to_owned()),
         row.path_mtu.map(|mtu| format!("MTU {mtu}")),
         (row.dscp != [None; 2]).then(|| format!("DSCP {out}/{back}")),
         row.is_guessed().then(|| "QPs paired by a guess".to_owned()),
@@ -52,6 +53,7 @@ fn facts(row: &Row, owners: Option<String>) -> Vec<Line<'static>> {
     let (bytes, packets) = (total.counters[Counter::BYTES], total.counters[Counter::PACKETS]);
     let lines = [
         owners.map(|owners| format!("owned by {owners}").into()),
+        storage::unreadable([row]).pop().map(|sentence| Line::styled(sentence, theme::TROUBLE)),
         (!troubles.is_empty()).then(|| Line::styled(troubles.join(", "), theme::TROUBLE)),
         Some(format!("{} in {}", units::bytes(bytes), units::count(packets, "packet")).into()),
         Some(traits.into_iter().flatten().collect::<Vec<_>>().join(", ").into()),

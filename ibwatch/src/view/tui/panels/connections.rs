@@ -35,6 +35,11 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, figures: Figures<'_>, state: &mut
         Column::name("PEER").optional(hosts),
         Column::name("PEER QP").optional(2),
         Column::name("OWNER").optional(if has_owners { 0 } else { 6 }),
+        Column::name("SERVICE").optional(if rows.iter().any(|traffic| traffic.row.service.is_some()) {
+            3
+        } else {
+            7
+        }),
         Column::figure("TRAFFIC", 9).optional(1),
         Column::figure("OPS", 8).optional(4),
         Column::figure("P50", 8).optional(4),
@@ -72,6 +77,7 @@ fn item<'a>(traffic: &Traffic<'a>, figures: Figures<'_>, owners: &Owners<'_>) ->
         wording::host(peer.address),
         number(peer),
         owners.of(row).unwrap_or(UNKNOWN.to_owned()),
+        row.service.map_or(UNKNOWN, |service| service.protocol.title()).to_owned(),
         figures.bytes(sum),
         figures.count(sum.counters.all_operations()),
         p50,

@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// From this width, the tabs fit in full beside the time.
-const ROOMY: u16 = 92;
+const ROOMY: u16 = 103;
 
 pub fn draw(frame: &mut Frame<'_>, area: Rect, feed: &Feed, state: &State) {
     let [first, second] = Layout::vertical([Length(1); 2]).areas(area);
@@ -79,9 +79,13 @@ fn completeness(snapshot: &Snapshot, has_ended: bool) -> Line<'static> {
 
 fn tabs(current: Page, width: u16) -> Line<'static> {
     let tab = |&page: &Page| {
-        let label = format!(" {} {page} ", page as usize + 1);
-        let label =
-            Span::raw(if width < ROOMY { label.trim_end().replace("Connections", "Conns") } else { label });
+        let number = page as usize + 1;
+        let label = Span::raw(match page {
+            _ if width >= ROOMY => format!(" {number} {page} "),
+            Page::Overview => format!("{number}{page}"),
+            Page::Connections => format!(" {number}Conns"),
+            _ => format!(" {number}{page}"),
+        });
         if page == current { label.style(theme::ACCENT.patch(theme::SELECTED)) } else { label }
     };
     Page::VARIANTS.iter().map(tab).collect()

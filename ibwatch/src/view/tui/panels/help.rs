@@ -13,7 +13,7 @@ use ratatui::{
 use crate::view::tui::theme;
 
 const KEYS: &[(&str, &str)] = &[
-    ("1-7 tab ← →", "turn to a page"),
+    ("1-8 tab ← →", "turn to a page"),
     ("↑ ↓ j k", "select a row; also page up, page down, home and end"),
     ("enter", "show the connections of the selected hosts"),
     ("esc", "clear the filter, or go back"),

@@ -17,6 +17,7 @@ mod owners;
 mod peers;
 mod ports;
 mod queue_pairs;
+mod storage;
 mod verdict;
 
 use ratatui::{
@@ -51,6 +52,7 @@ pub fn draw(frame: &mut Frame<'_>, feed: &Feed, state: &mut State) {
         (Page::Findings, Some(figures)) => findings::draw(frame, body, figures, state),
         (Page::Host, Some(figures)) => host(frame, body, figures, state),
         (Page::Fabric, Some(figures)) => hosts::draw(frame, body, figures, state),
+        (Page::Storage, Some(figures)) => storage::draw(frame, body, figures, state),
         (Page::Atomics, Some(figures)) => atomics::draw(frame, body, figures, state),
     }
     header::draw(frame, top, feed, state);

@@ -59,10 +59,16 @@ pub fn timeout([client, server]: [Address; 2], port: Option<u16>) -> Words {
     )
 }
 
-pub fn flapping([client, server]: [Address; 2], port: Option<u16>, reconnects: u64) -> Words {
+pub fn flapping(
+    [client, server]: [Address; 2],
+    port: Option<u16>,
+    reconnects: u64,
+    stood_still: Option<u64>,
+) -> Words {
+    let cost = stood_still.map_or(String::new(), |time| format!("; IO stood still for {}", duration(time)));
     words(
         format!(
-            "{client} has reconnected to {} {reconnects} times, each soon after the last",
+            "{client} has reconnected to {} {reconnects} times, each soon after the last{cost}",
             service(server, port)
         ),
         "one end keeps dropping the connection, over a keep-alive timeout or an error; look at both logs. A client that connects for each request does this on purpose",

@@ -10,6 +10,7 @@ mod refusals;
 mod setup;
 mod silence;
 mod slowdowns;
+mod storage;
 mod verdicts;
 
 use ibwatch_common::wire::Address;
@@ -106,9 +107,13 @@ pub fn finding(finding: &Finding) -> Words {
         }
         Evidence::ConnectRejected(rejected) => connect::rejected(hosts, rejected),
         &Evidence::ConnectTimeout { service_port, .. } => connect::timeout(hosts, service_port),
-        &Evidence::ConnectionFlapping { service_port, reconnects } => {
-            connect::flapping(hosts, service_port, reconnects)
+        &Evidence::ConnectionFlapping { service_port, reconnects, stood_still_ns } => {
+            connect::flapping(hosts, service_port, reconnects, stood_still_ns)
         }
+        Evidence::SlowServer(slow) => storage::slow_server(hosts, slow),
+        Evidence::CommandsStuck(stuck) => storage::commands_stuck(hosts, stuck),
+        Evidence::CommandErrors(errors) => storage::command_errors(errors),
+        Evidence::ControllerReset(resets) => storage::controller_reset(hosts, resets),
         &Evidence::SlowDisconnect { waited_ns } => connect::slow_disconnect(ends, waited_ns),
         &Evidence::RmppStalled { class, segments, outcome } => {
             connect::rmpp_stalled(hosts, class, segments, outcome)

@@ -1,0 +1,116 @@
+//! Storage commands that are slow, never complete or fail, and controllers that are reset.
+
+use ibwatch_common::wire::{Address, storage::StorageProtocol};
+
+use super::{Words, words};
+use crate::{
+    model::{
+        finding::storage::{CommandErrors, CommandsStuck, Resets, SlowServer},
+        management::names,
+    },
+    units::{count, duration},
+    view::wording::storage::{command, failure, service},
+};
+
+fn clients(client: Address, all: u64) -> String {
+    match all.saturating_sub(1) {
+        0 => client.to_string(),
+        others => format!("{client} and {}", count(others, "other client")),
+    }
+}
+
+pub fn slow_server([client, server]: [Address; 2], slow: &SlowServer) -> Words {
+    let usual = slow.usual_ns.map_or(String::new(), |usual| format!(" instead of {}", duration(usual)));
+    words(
+        format!(
+            "{server} takes {}{usual} for each {} {} of {}, and the network {}",
+            duration(slow.server_ns),
+            slow.protocol.title(),
+            names::words(&slow.op),
+            clients(client, slow.clients),
+            duration(slow.network_ns),
+        ),
+        "the time passes in the server, not the network: look at its disks with `iostat -x`, and at its CPUs and its log",
+    )
+}
+
+pub fn commands_stuck([client, server]: [Address; 2], stuck: &CommandsStuck) -> Words {
+    let hint = match (stuck.answers_others, stuck.acknowledged) {
+        (true, _) => {
+            "the server still answers other commands, so the network works: look for a hung disk or a frozen file system there"
+        }
+        (false, true) => {
+            "the server's NIC acknowledged them, so they did arrive: look for a hung disk, a frozen file system or a crash there"
+        }
+        (false, false) => {
+            "look for a hung disk or a frozen file system on the server, and whether it can still be reached"
+        }
+    };
+    words(
+        format!(
+            "{server} ({}) has not completed {} of {}: the oldest, a {}, has waited {}",
+            service(stuck.protocol, stuck.nqn.as_deref()),
+            count(stuck.commands, "command"),
+            clients(client, stuck.clients),
+            command(stuck.protocol, &stuck.oldest),
+            duration(stuck.waited_ns),
+        ),
+        hint,
+    )
+}
+
+pub fn command_errors(CommandErrors { first, by_op, by_status }: &CommandErrors) -> Words {
+    let parties = first.parties;
+    let by_op: Vec<_> = by_op.iter().map(|(op, number)| format!("{number} {}", names::words(op))).collect();
+    let others: Vec<_> =
+        by_status.keys().filter(|&name| *name != first.status_name).map(|name| names::words(name)).collect();
+    let others =
+        if others.is_empty() { String::new() } else { format!("; others with {}", others.join(", ")) };
+    let hint = match &*first.status_name {
+        "connect_invalid_parameters" => {
+            "the target has no such subsystem on this port, or does not allow this host: compare the NQN with `nvme discover`"
+        }
+        "connect_invalid_host" | "login_not_authorized" | "login_authentication_failed" => {
+            "the target does not admit this client: check its list of allowed hosts and their secrets"
+        }
+        "login_target_not_found" => {
+            "the server has no such target: compare the IQN with `iscsiadm --mode discovery`"
+        }
+        "nospc" | "dquot" | "capacity_exceeded" => {
+            "not the network: the server has no space left for it, so free some or raise the quota"
+        }
+        "stale" => {
+            "not the network: the file was removed, or the export changed, while the client had it open"
+        }
+        _ if first.server_at_fault => {
+            "not the network: the server answers, and reports its own failure; look at its log and its disks"
+        }
+        _ => "not the network: the server refuses what the client asks; look at the logs of both",
+    };
+    words(
+        format!(
+            "{} ({}) fails commands ({}): from {}, a {}{others}",
+            parties.server,
+            service(parties.protocol, first.nqn.as_deref()),
+            by_op.join(", "),
+            parties.client,
+            failure(first),
+        ),
+        hint,
+    )
+}
+
+pub fn controller_reset([client, server]: [Address; 2], resets: &Resets) -> Words {
+    let what = if resets.protocol == StorageProtocol::Nvme { "controller" } else { "connection" };
+    let times = if resets.resets == 1 { String::new() } else { format!(" {} times", resets.resets) };
+    words(
+        format!(
+            "{client} reset its {what} to {server} ({}){times}{}: IO stood still for {}, and {} had to be issued again",
+            service(resets.protocol, resets.nqn.as_deref()),
+            if resets.reconnected { "" } else { " and has not reconnected" },
+            duration(resets.stood_still_ns),
+            count(resets.abandoned, "command"),
+        ),
+        "a client does so after a timeout or a failed QP. If no other finding gives the cause, its kernel log does",
+    )
+}
