@@ -19,7 +19,7 @@ use crate::{
     vm::{Guest, Job, Series},
 };
 
-const FUZZ_TARGETS: [&str; 3] = ["step", "mads", "stream"];
+const FUZZ_TARGETS: [&str; 4] = ["step", "mads", "stream", "storage"];
 const ON_HOST: [(Suite, Place); 2] = [(Suite::Tools, Place::Host), (Suite::Live, Place::Host)];
 
 /// Development tasks for ibwatch. Each installs what it needs, and says so.

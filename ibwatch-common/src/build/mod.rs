@@ -3,6 +3,7 @@
 
 mod iwarp;
 mod mad;
+pub mod nvme;
 mod packet;
 mod path;
 mod roce;

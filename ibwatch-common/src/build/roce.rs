@@ -57,6 +57,23 @@ impl Connection {
         )
     }
 
+    /// A send of these bytes, in one frame.
+    pub fn send_bytes(&mut self, payload: &[u8]) -> Exchange {
+        let psn = self.psn;
+        let packet = Packet::new(Opcode::SEND_ONLY, self.responder_qp, psn).asking_for_ack(true);
+        self.psn = psn.plus(1);
+        self.next_ack();
+        let request = vec![self.forward.roce(&packet.and_bytes(payload))];
+        Exchange { request, response: vec![self.acknowledge(psn, ACK)] }
+    }
+
+    /// The same connection, for the requests of its other end.
+    pub fn reversed(&self) -> Self {
+        let (forward, backward) = (self.backward.clone(), self.forward.clone());
+        let (requester_qp, responder_qp) = (self.responder_qp, self.requester_qp);
+        Self { forward, backward, requester_qp, responder_qp, msn: 0, ..*self }
+    }
+
     pub fn write(&mut self, remote_address: u64, length: u32) -> Exchange {
         let opcodes = [Opcode::WRITE_FIRST, Opcode::WRITE_MIDDLE, Opcode::WRITE_LAST, Opcode::WRITE_ONLY];
         self.message(opcodes, remote_address, length)

@@ -18,9 +18,9 @@ mod programs {
     const WORDS: usize = 14;
 
     /// Two frames that take turns; then how many frames there have been, how many flows there are,
-    /// where the BTH lies, and whether the frames are alike.
+    /// where the BTH lies, whether the frames are alike, and where each has a command's identifier.
     #[map]
-    static STREAM: Array<[u64; 2 * WORDS + 4]> = Array::with_max_entries(1, 0);
+    static STREAM: Array<[u64; 2 * WORDS + 6]> = Array::with_max_entries(1, 0);
 
     #[map]
     static TARGET: ProgramArray = ProgramArray::with_max_entries(1, 0);
@@ -50,7 +50,9 @@ mod programs {
         };
         // SAFETY: the frame has these bytes, the entry is plain data, and one CPU runs this at a time.
         let (frame, stream) = unsafe { (&mut *(context.data() as *mut [u64; WORDS]), &mut *stream) };
-        let (templates, [count, flows, bth_at, alike]) = stream.as_chunks_mut::<WORDS>() else {
+        let (templates, [count, flows, bth_at, alike, first_id_at, second_id_at]) =
+            stream.as_chunks_mut::<WORDS>()
+        else {
             return XDP_ABORTED;
         };
         let (turn, flows) = (*count % 2, (*flows).max(1));
@@ -64,6 +66,9 @@ mod programs {
             let bth = &mut bytes[at..at + 12];
             bth[5..8].copy_from_slice(&(100 + serial % flows).to_be_bytes()[5..]);
             bth[9..].copy_from_slice(&(serial / flows).to_be_bytes()[5..]);
+        }
+        if let at @ 1..=100 = if turn == 0 { *first_id_at } else { *second_id_at } as usize {
+            bytes[at..at + 2].copy_from_slice(&(serial as u16).to_le_bytes());
         }
         *frame = *template;
         // SAFETY: a tail call either does not return, or has had no effect.

@@ -10,7 +10,7 @@ use aya::{
     maps::{Array, HashMap, ProgramArray},
     programs::{ProgramFd, TestRun, TestRunOptions, Xdp, XdpMode, loaded_programs},
 };
-use ibwatch_common::build::{Connection, Exchange, IwarpConnection, Path, Tunnel};
+use ibwatch_common::build::{Connection, Exchange, IwarpConnection, Path, Tunnel, nvme};
 use serde_json::json;
 
 use crate::{
@@ -36,6 +36,8 @@ struct Stream {
     /// Beyond the template if there is none.
     bth_at: u64,
     flows: u64,
+    /// Where each has the identifier of an NVMe command, or 0.
+    ids_at: [u64; 2],
 }
 
 impl Stream {
@@ -44,7 +46,7 @@ impl Stream {
             frame.resize(frame.len().max(TEMPLATE), 0);
             frame
         };
-        Self { frames: frames.map(padded), bth_at, flows }
+        Self { frames: frames.map(padded), bth_at, flows, ids_at: [0; 2] }
     }
 
     fn repeating(frame: Vec<u8>, bth_at: u64, flows: u64) -> Self {
@@ -87,11 +89,12 @@ impl Rig {
     }
 
     fn aim(&mut self, target: &ProgramFd, stream: &Stream) {
-        let mut words = [0_u64; 32];
+        let mut words = [0_u64; 34];
         let starts = stream.frames.each_ref().map(|frame| &frame[..TEMPLATE]);
         bytemuck::cast_slice_mut(&mut words[..28]).copy_from_slice(&starts.concat());
-        words[29..].copy_from_slice(&[stream.flows, stream.bth_at, (starts[0] == starts[1]).into()]);
-        Array::<_, [u64; 32]>::try_from(self.programs.map_mut("STREAM").unwrap())
+        words[32..].copy_from_slice(&stream.ids_at);
+        words[29..32].copy_from_slice(&[stream.flows, stream.bth_at, (starts[0] == starts[1]).into()]);
+        Array::<_, [u64; 34]>::try_from(self.programs.map_mut("STREAM").unwrap())
             .unwrap()
             .set(0, words, 0)
             .unwrap();
@@ -158,6 +161,9 @@ pub fn per_frame() {
     let tagged = middle(Path { vlans: vec![3], ..Path::new(host(1), host(2)) });
     let mirrored = path().tunnel(Tunnel::Erspan2, &middle(path()));
     let messages = |pairs| Stream::answered(connection(1, 2).write(0, 64), pairs);
+    let command = connection(1, 2).send_bytes(&nvme::command(nvme::READ, 0, 0, 4096, 1)).request.remove(0);
+    let completion = connection(1, 2).reversed().send_bytes(&nvme::completion(0, 0)).request.remove(0);
+    let reads = Stream { ids_at: [54 + 2, 54 + 12], ..Stream::new([command, completion], 42, 1) };
     let other = |frame| Stream::repeating(frame, u64::MAX, 1);
     let tcp = IwarpConnection::new(path(), 40_000, 443).client.segment(&[0x17; 1000]);
     println!(
@@ -174,13 +180,18 @@ pub fn per_frame() {
         ("ordinary TCP", other(tcp)),
         ("small messages and ACKs, 1 pair", messages(1)),
         ("small messages and ACKs, 500 pairs", messages(500)),
+        ("small sends and ACKs, 1 pair", Stream::answered(connection(1, 2).send(64), 1)),
+        ("4 KiB NVMe-oF reads and completions", reads),
     ] {
         let mut rig = Rig::new(&[]);
         let [probe, lookup] = rig.time(&stream);
         let rdma_frames = if stream.bth_at == u64::MAX { 0 } else { TIMED_FRAMES };
         let all_new =
             json!({ "frames": TIMED_FRAMES, "rdma_frames": rdma_frames, "retransmitted_frames": 0 });
-        assert_has(&rig.watcher.stop().summary(), &all_new, name);
+        let summary = rig.watcher.stop().summary();
+        assert_has(&summary, &all_new, name);
+        let commands = summary["commands"][0]["count"].as_u64();
+        assert_eq!(commands, (stream.ids_at != [0; 2]).then_some(TIMED_FRAMES / 2), "{name}");
         println!("  {name:38}{probe:8.1}{lookup:10.1}{:8.2}", probe / lookup);
     }
 }

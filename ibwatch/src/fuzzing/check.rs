@@ -69,6 +69,8 @@ impl Observer {
             Input::Record(Record::Fpdu(record), _) => bytemuck::bytes_of(record),
             Input::Record(Record::Headers(record), _) => bytemuck::bytes_of(record),
             Input::Record(Record::Pause(record), _) => bytemuck::bytes_of(record),
+            Input::Record(Record::Command(record), _) => bytemuck::bytes_of(record),
+            Input::Record(Record::Name(record), _) => bytemuck::bytes_of(record),
             _ => &[],
         });
         self.analysis.take(input);

@@ -11,7 +11,7 @@ use ibwatch_common::{
     build::{Append, IwarpConnection, Packet, Path},
     step::{Arrival, Link},
     wire::{
-        Opcode, Psn,
+        Opcode, Psn, Role,
         mad::{GENERAL_SERVICES_KEY, GENERAL_SERVICES_QP, MAD_SIZE},
         table::Bytes,
         transport::Deth,
@@ -55,6 +55,31 @@ pub fn stream(input: &[u8]) {
         let sender = &mut senders[piece.direction];
         sender.sequence = sender.sequence.wrapping_add_signed(4 * i32::from(jump as i8));
         sender.segment_with_flags(flags, payload)
+    });
+}
+
+/// Each [`Piece`] is a packet of one connection: a byte that picks its opcode, a byte of further zeros in
+/// words, and its bytes from the extension headers on. An ACK is for the other end's latest packet.
+pub fn storage(input: &[u8]) {
+    const OPCODES: [u8; 8] = [
+        Opcode::SEND_ONLY,
+        Opcode::SEND_FIRST,
+        Opcode::SEND_LAST,
+        Opcode::WRITE_ONLY,
+        Opcode::WRITE_FIRST,
+        Opcode::READ_REQUEST,
+        Opcode::READ_ONLY,
+        Opcode::ACKNOWLEDGE,
+    ];
+    let (mut paths, mut psns) = ([path(), path().reversed()], [Psn::default(); 2]);
+    play(input, Vec::new(), |piece| {
+        let (&[choice, zeros], bytes) = piece.bytes.split_first_chunk().unwrap_or((&[0; 2], &[]));
+        let opcode = OPCODES[usize::from(choice) % OPCODES.len()];
+        let is_response = Opcode(opcode).shape().role == Role::Response;
+        let psn = &mut psns[piece.direction ^ usize::from(is_response)];
+        *psn = psn.plus((!is_response).into());
+        let packet = Packet::new(opcode, 17, *psn).asking_for_ack(true).and_bytes(bytes);
+        paths[piece.direction].roce(&packet.and_zeros(4 * u32::from(zeros)))
     });
 }
 

@@ -22,3 +22,8 @@ fn datagrams() {
 fn streams() {
     assert!(check_each("../fuzz/inputs/stream", super::stream) > 0);
 }
+
+#[test]
+fn commands() {
+    assert!(check_each("../fuzz/inputs/storage", super::storage) > 0);
+}

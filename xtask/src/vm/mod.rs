@@ -20,8 +20,16 @@ pub use self::kernel::Series;
 use crate::{say, setup};
 
 const HOST_PACKAGES: &[&str] = &["cpio", "kmod", "qemu-system-x86"];
-const GUEST_PACKAGES: &[&str] =
-    &["ethtool", "ibverbs-providers", "iproute2", "libibverbs-dev", "perftest", "rdmacm-utils"];
+const GUEST_PACKAGES: &[&str] = &[
+    "dmsetup",
+    "e2fsprogs",
+    "ethtool",
+    "ibverbs-providers",
+    "iproute2",
+    "libibverbs-dev",
+    "perftest",
+    "rdmacm-utils",
+];
 
 /// What `init.sh` needs to reach the host's files. The rest load from there on demand.
 const BOOT_MODULES: &[&str] = &["virtio_pci", "9pnet_virtio", "9p", "overlay"];

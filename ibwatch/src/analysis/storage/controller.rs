@@ -185,7 +185,7 @@ impl Controller {
         let commands = outage.delivered.iter().chain(&delivered).map(|overdue| overdue.commands).sum();
         let oldest =
             outage.delivered.take().into_iter().chain(delivered).min_by_key(|overdue| overdue.issued.steady);
-        outage.delivered = oldest.map(|oldest| Overdue { commands, ..oldest });
+        outage.delivered = oldest.map(|oldest| Overdue { commands, is_abandoned: true, ..oldest });
         event
     }
 

@@ -216,21 +216,18 @@ impl Storage {
                 self.busy.mark(id);
             }
         }
-        for index in self.resetting.take().into_iter().filter(|&index| self.controllers.contains(index)) {
-            let controllers = &self.controllers[index];
-            if controllers.is_resetting() {
+        for index in self.resetting.take() {
+            self.controllers[index].tick(now, is_last, &mut self.events);
+            if self.controllers[index].is_resetting() {
                 self.resetting.mark(index);
             }
-        }
-        for &index in self.resetting.marked() {
-            self.controllers[index].tick(now, is_last, &mut self.events);
         }
         let idle = self
             .controllers
             .oldest_first()
             .take_while(|&index| self.controllers.idle(index, now.steady) > TROUBLE_LIMIT);
         for index in idle.collect::<Vec<_>>() {
-            if self.controllers[index].queues.is_empty() {
+            if self.controllers[index].queues.is_empty() && !self.controllers[index].is_resetting() {
                 self.controllers.remove_at(index);
             } else {
                 self.controllers.touch(index, now.steady);

@@ -53,13 +53,13 @@ impl Pending {
         (self.message.key, self.message.address)
     }
 
-    /// Takes it out of the outstanding ones.
-    fn discount(&mut self, parties: Parties, figures: &mut Figures) {
+    /// Takes it out of the outstanding ones, and returns how many it stood for.
+    fn discount(&mut self, parties: Parties, figures: &mut Figures) -> u64 {
         if self.weight != 0 {
             figures.unseen((parties, self.command)).outstanding -= self.weight as i64;
             figures.remove_load(parties.server, self.load());
-            self.weight = 0;
         }
+        std::mem::take(&mut self.weight)
     }
 }
 
@@ -98,6 +98,8 @@ pub struct Overdue {
     pub issued: Moment,
     pub is_acknowledged: bool,
     pub answers_others: bool,
+    /// By a reset, after which the client issues them again.
+    pub is_abandoned: bool,
 }
 
 /// What was outstanding when a queue closed.
@@ -118,6 +120,8 @@ pub struct Queue {
     pub is_closed: bool,
     transport: Transport,
     pending: HashMap<u32, Pending>,
+    /// The sum of their weights.
+    depth: u64,
     /// The identifiers of those that have a buffer.
     buffers: BTreeMap<Buffer, u32>,
     /// Positions and identifiers, in the order of the flow.
@@ -143,6 +147,7 @@ impl Queue {
             is_closed: false,
             transport,
             pending,
+            depth: 0,
             buffers,
             unacknowledged,
             acknowledged: None,
@@ -194,10 +199,10 @@ impl Queue {
             self.buffers.insert(pending.buffer(), message.id);
         }
         self.pending.insert(message.id, pending);
-        figures.pending += 1;
+        (figures.pending, self.depth) = (figures.pending + 1, self.depth + weight);
         let stats = figures.unseen((self.parties, command));
         stats.outstanding += weight as i64;
-        stats.deepest_queue = stats.deepest_queue.max(self.pending.len() as u64 * weight);
+        stats.deepest_queue = stats.deepest_queue.max(self.depth);
 
         // A NIC's own capture may show a command after its ACK, and even after its completion.
         if self.transport == Transport::Bth && self.is_acknowledged(record.position) {
@@ -307,7 +312,7 @@ impl Queue {
     /// Completions have passed unseen, of commands that sampling at `level` leaves out.
     pub fn doubt(&mut self, level: u8, figures: &mut Figures) {
         for pending in self.pending.values_mut().filter(|pending| !keeps_command(pending.draw, level)) {
-            pending.discount(self.parties, figures);
+            self.depth -= pending.discount(self.parties, figures);
         }
     }
 
@@ -348,6 +353,7 @@ impl Queue {
             issued: oldest.issued,
             is_acknowledged: self.transport == Transport::Bth,
             answers_others: false,
+            is_abandoned: false,
         })
     }
 
@@ -372,7 +378,7 @@ impl Queue {
     fn remove(&mut self, id: u32, figures: &mut Figures) -> Option<Pending> {
         let mut pending = self.pending.remove(&id)?;
         figures.pending -= 1;
-        pending.discount(self.parties, figures);
+        self.depth -= pending.discount(self.parties, figures);
         if self.buffers.get(&pending.buffer()) == Some(&id) {
             self.buffers.remove(&pending.buffer());
         }

@@ -53,7 +53,13 @@ impl Rule for StuckCommands {
         let report = |all: Vec<Overdue>| {
             let first = all.iter().min_by_key(|overdue| (overdue.issued.steady, overdue.parties))?;
             let clients: BTreeSet<_> = all.iter().map(|overdue| overdue.parties.client).collect();
-            let commands = all.iter().map(|overdue| overdue.commands).sum();
+            let sum = |is_abandoned| -> u64 {
+                all.iter()
+                    .filter(|overdue| overdue.is_abandoned == is_abandoned)
+                    .map(|overdue| overdue.commands)
+                    .sum()
+            };
+            let commands = sum(false).max(sum(true));
             let evidence = Evidence::CommandsStuck(CommandsStuck {
                 protocol: first.parties.protocol,
                 nqn: first.nqn.clone(),
