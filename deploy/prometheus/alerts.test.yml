@@ -131,3 +131,31 @@ tests:
             exp_annotations:
               summary: ibwatch on b has no room for more flows
               description: Further flows are counted under no peer, and their faults go unseen. Share the traffic out among instances with --peer.
+
+  - name: a storage server is one alert for all its clients, and none of the network's
+    interval: 1m
+    input_series:
+      - series: ibwatch_verdicts_active{instance="a", src="192.0.2.1", dst="192.0.2.9", culprit="192.0.2.9", kind="commands_stuck", severity="error"}
+        values: 1x10
+      - series: ibwatch_verdicts_active{instance="b", src="192.0.2.2", dst="192.0.2.9", culprit="192.0.2.9", kind="commands_stuck", severity="error"}
+        values: 1x10
+      - series: ibwatch_verdicts_active{instance="a", src="192.0.2.1", dst="192.0.2.8", culprit="192.0.2.8", kind="slow_server", severity="warning"}
+        values: 1x10
+    alert_rule_test:
+      - {alertname: RdmaError, eval_time: 6m}
+      - {alertname: RdmaSlowdown, eval_time: 6m}
+      - {alertname: RdmaStorageSlow, eval_time: 4m}
+      - alertname: RdmaStorageFailing
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, dst: 192.0.2.9, kind: commands_stuck}
+            exp_annotations:
+              summary: commands_stuck at 192.0.2.9
+              description: A storage server leaves commands unanswered, or fails them. ibwatch's log has the commands and their status.
+      - alertname: RdmaStorageSlow
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, dst: 192.0.2.8}
+            exp_annotations:
+              summary: slow_server at 192.0.2.8
+              description: Reads or writes have been slow for five minutes, in the server and not in the network.

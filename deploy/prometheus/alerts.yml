@@ -23,7 +23,7 @@ groups:
 
       # No `for`: a failed connect stays active for only a minute.
       - alert: RdmaError
-        expr: fault:ibwatch_verdicts:active{severity="error"} > 0
+        expr: fault:ibwatch_verdicts:active{severity="error", kind!~"commands_stuck|command_errors"} > 0
         labels:
           severity: critical
         annotations:
@@ -35,13 +35,31 @@ groups:
           description: An RDMA connection has failed, or could not be made. ibwatch's log has the evidence and what to try.
 
       - alert: RdmaSlowdown
-        expr: fault:ibwatch_verdicts:active{severity="warning"} > 0
+        expr: fault:ibwatch_verdicts:active{severity="warning", kind!="slow_server"} > 0
         for: 5m
         labels:
           severity: warning
         annotations:
           summary: *fault
           description: RDMA traffic has been losing time for five minutes. ibwatch's log has the evidence and what to try.
+
+      # These are for those who run the storage, and not the network. One alert for each server.
+      - alert: RdmaStorageFailing
+        expr: max by (dst, kind) (fault:ibwatch_verdicts:active{kind=~"commands_stuck|command_errors"}) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.kind }} at {{ $labels.dst }}"
+          description: A storage server leaves commands unanswered, or fails them. ibwatch's log has the commands and their status.
+
+      - alert: RdmaStorageSlow
+        expr: max by (dst) (fault:ibwatch_verdicts:active{kind="slow_server"}) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: slow_server at {{ $labels.dst }}
+          description: Reads or writes have been slow for five minutes, in the server and not in the network.
 
   - name: ibwatch-itself
     rules:

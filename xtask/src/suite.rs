@@ -98,6 +98,9 @@ impl<'a> Run<'a> {
         if suite == Suite::Vm && matches!(place, Place::Guest(series) if !series.has_soft_iwarp()) {
             impossible.push(("iwarp", "needs Soft-iWARP".to_owned()));
         }
+        if matches!(place, Place::Guest(Series::Linux6_1)) {
+            impossible.push(("newest_kernel", "runs on Linux 6.12 only, to save time".to_owned()));
+        }
         if matches!(place, Place::Guest(_)) {
             impossible.push(("unemulated", "takes too long under emulation".to_owned()));
         }

@@ -26,6 +26,7 @@ mod released;
 mod reordering;
 mod restarts;
 mod share;
+mod storage;
 #[path = "../support/mod.rs"]
 mod support;
 mod text;

@@ -7,5 +7,6 @@ mod iwarp_peer;
 mod overload;
 mod privileges;
 mod replay;
+mod storage;
 #[path = "../support/mod.rs"]
 mod support;

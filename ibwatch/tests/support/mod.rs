@@ -6,6 +6,7 @@ pub mod answers;
 pub mod fabric;
 pub mod instance;
 pub mod logs;
+pub mod storage;
 pub mod tape;
 pub mod watcher;
 pub mod wire;

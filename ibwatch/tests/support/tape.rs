@@ -53,9 +53,13 @@ impl Tape {
         Self { frames: Vec::new(), now: 1_800_000_000 * SECOND, link_type: 1 }
     }
 
-    /// Reads a pcap file.
+    /// Reads a pcap file, which may be compressed with gzip.
     pub fn load(file: &FilePath) -> Self {
-        let (bytes, mut tape) = (std::fs::read(file).unwrap(), Self::new());
+        let (mut bytes, mut tape) = (std::fs::read(file).unwrap(), Self::new());
+        if file.extension().is_some_and(|extension| extension == "gz") {
+            let packed = std::mem::take(&mut bytes);
+            std::io::copy(&mut flate2::read::GzDecoder::new(&packed[..]), &mut bytes).unwrap();
+        }
         let (mut rest, header) = parse_pcap_header(&bytes).unwrap();
         let tick = if header.is_nanosecond_precision() { 1 } else { MICROSECOND };
         let parse = if header.is_bigendian() { parse_pcap_frame_be } else { parse_pcap_frame };

@@ -17,6 +17,7 @@ use tempfile::TempDir;
 use crate::{
     support::{
         instance::{Instance, Process, eventually},
+        storage::Queue,
         tape::{MICROSECOND, MILLISECOND, SECOND, Tape, path},
     },
     tool,
@@ -112,6 +113,7 @@ struct Fleet {
     one: Instance,
     two: Instance,
     connections: [Connection; 3],
+    storage: Queue,
 }
 
 impl Fleet {
@@ -125,6 +127,7 @@ impl Fleet {
             self.one.tape.timed(write.clone(), Self::ROUND_TRIP).timed(of_one.write(0, 64), Self::ROUND_TRIP);
             self.two.tape.timed(write, Self::TURN_AROUND).timed(of_two.write(0, 64), Self::ROUND_TRIP);
         }
+        self.storage.round(&mut self.one.tape, 2, MILLISECOND);
         // One more, which is refused for want of a buffer before it gets through.
         let (psn, send) = (of_one.psn, of_one.send(8));
         self.one
@@ -166,7 +169,9 @@ fn prometheus_joins_two_instances() {
     const WRITES: &str = r#"ibwatch_operations_total{op="write"}"#;
     const ALERTS: &str = r#"count(ALERTS{alertname="RdmaError", alertstate="firing", kind="connect_rejected", src="192.0.2.1", dst="192.0.2.2"}) or vector(0)"#;
     let connections = [between(1, 2), between(1, 3), between(2, 4)];
-    let mut fleet = Fleet { one: Instance::start(), two: Instance::start(), connections };
+    let mut storage = Queue::new(between(1, 5));
+    storage.trips = [Fleet::ROUND_TRIP; 2];
+    let mut fleet = Fleet { one: Instance::start(), two: Instance::start(), connections, storage };
     let prometheus = Prometheus::start([(&fleet.one, "192.0.2.1"), (&fleet.two, "192.0.2.2")]);
 
     // Counters sum, and the queries of docs/deployment.md count the shared flow once.

@@ -6,6 +6,7 @@ mod fleet;
 mod management;
 mod public;
 mod server;
+mod storage;
 #[path = "../support/mod.rs"]
 mod support;
 mod terminal;

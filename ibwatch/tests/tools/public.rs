@@ -25,6 +25,7 @@ fn each_has_its_frame_counts_and_no_false_alarm() {
             &json!({ "frames": frames, "malformed_frames": 0, "retransmitted_frames": 0 }),
             &name,
         );
+        assert_eq!(summary["commands"] == json!([]), !name.contains("nvmeof"), "{name}");
         if !name.starts_with("iwarp") {
             assert_eq!(summary["rdma_frames"], with_bth, "{name}");
         }
@@ -78,4 +79,21 @@ fn the_awkward_ones() {
     for name in ["eth-pause-802.3x.cap", "ipoib-dlt242.pcap"] {
         assert_eq!(run(&["--read", public_folder().join(name).to_str().unwrap()]).0, 1);
     }
+}
+
+/// Its NIC shows some commands after their completions, and the host gives all the same identifier.
+#[test]
+#[ignore = "needs tshark, and the public captures"]
+fn the_nvme_discovery_is_followed_from_start_to_end() {
+    let file = public_folder().join("rocev2-mlx-nvmeof-discover.pcap");
+    let summary = read(&file, &[]).summary();
+    for (op, count) in
+        [("connect", 1), ("property_get", 5), ("property_set", 2), ("identify", 1), ("get_log_page", 2)]
+    {
+        let expected = json!({ "count": count, "errors": 0, "outstanding": 0, "abandoned": 0 });
+        assert_has(crate::support::storage::row(&summary, op), &expected, op);
+    }
+    let controller = json!({ "nqn": "nqn.2014-08.org.nvmexpress.discovery", "queues": 0, "resets": 0 });
+    assert_has(&summary["controllers"][0], &controller, "");
+    assert!(crate::storage::compare(&file).len() >= 10);
 }

@@ -49,7 +49,7 @@ const FIELDS: &[(&str, &str, &str)] = &[
     ("ERSPAN III", "timestamp", "erspan.timestamp"),
 ];
 
-fn number(text: &str) -> u64 {
+pub fn number(text: &str) -> u64 {
     text.strip_prefix("0x")
         .map_or_else(|| text.parse(), |digits| u64::from_str_radix(digits, 16))
         .unwrap_or_else(|_| panic!("{text:?}"))

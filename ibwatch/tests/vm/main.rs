@@ -18,5 +18,6 @@ mod metrics;
 mod offloaded_jobs;
 mod ranks;
 mod shell;
+mod storage;
 #[path = "../support/watcher.rs"]
 mod watcher;

@@ -315,7 +315,7 @@ impl Storage {
         let early = queue.issue(record, at, &mut self.figures);
         if message.has(Message::CLOSES) {
             self.with_controller(flow, at, |controller, _, _, events| {
-                events.extend(controller.shut_down(at))
+                events.extend(controller.shut_down(at));
             });
         }
         if let Some(answer) = early {
@@ -345,7 +345,9 @@ impl Storage {
         if let [only] = candidates[..] {
             return Some(only);
         }
-        candidates.iter().for_each(|&candidate| self.doubt(Some(candidate), Tallied::RING_FULL));
+        for candidate in candidates {
+            self.doubt(Some(candidate), Tallied::RING_FULL);
+        }
         None
     }
 

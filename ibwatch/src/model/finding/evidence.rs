@@ -120,7 +120,7 @@ pub enum Evidence {
     SlowServer(storage::SlowServer),
     CommandsStuck(storage::CommandsStuck),
     CommandErrors(Box<storage::CommandErrors>),
-    ControllerReset(storage::Resets),
+    ControllerReset(storage::ControllerReset),
     CaptureLoss {
         missed: u64,
         packets: u64,

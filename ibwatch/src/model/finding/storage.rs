@@ -46,7 +46,7 @@ pub struct CommandErrors {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Resets {
+pub struct ControllerReset {
     pub protocol: StorageProtocol,
     pub nqn: Option<String>,
     pub resets: u64,

@@ -15,20 +15,15 @@ use crate::{
 
 /// Such as "read of 4096 bytes at block 8 of namespace 1".
 pub fn command(protocol: StorageProtocol, details: &CommandDetails) -> String {
-    let mut text = words(&details.op);
-    if let Some(length) =
-        details.length.filter(|_| details.block.is_some() || protocol == StorageProtocol::Nfs)
-    {
-        text += &format!(" of {}", count(length.into(), "byte"));
-    }
-    if let Some(block) = details.block {
-        text += &format!(" at block {block}");
-    }
-    if let Some(number) = details.namespace {
-        text +=
-            &format!(" of {} {number}", if protocol == StorageProtocol::Iser { "LUN" } else { "namespace" });
-    }
-    text
+    let length = details.length.filter(|_| details.block.is_some() || protocol == StorageProtocol::Nfs);
+    let unit = if protocol == StorageProtocol::Iser { "LUN" } else { "namespace" };
+    let parts = [
+        Some(words(&details.op)),
+        length.map(|length| format!("of {}", count(length.into(), "byte"))),
+        details.block.map(|block| format!("at block {block}")),
+        details.namespace.map(|number| format!("of {unit} {number}")),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
 /// As the protocol's own documents and the kernel's log write it.

@@ -20,7 +20,7 @@ use crate::{
         Event, EventKind, Limit, Span, Table,
         finding::{
             Evidence, Severity,
-            storage::{CommandErrors, CommandsStuck, Resets},
+            storage::{CommandErrors, CommandsStuck, ControllerReset},
         },
         storage::Parties,
     },
@@ -119,7 +119,7 @@ impl Rule for FailedCommands {
 
 /// A note for each reset, and a warning once they repeat.
 pub struct ControllerResets {
-    controllers: Table<(Parties, Option<String>), (Resets, Span)>,
+    controllers: Table<(Parties, Option<String>), (ControllerReset, Span)>,
     flapping: Vec<Report>,
 }
 
@@ -135,7 +135,17 @@ impl Rule for ControllerResets {
         let span = Span { first: event.at.before(event.at.timestamp().age_of(reset.since)), last: event.at };
         let (protocol, nqn) = (reset.parties.protocol, reset.nqn.clone());
         let new = || {
-            (Resets { protocol, nqn, resets: 0, abandoned: 0, stood_still_ns: 0, reconnected: true }, span)
+            (
+                ControllerReset {
+                    protocol,
+                    nqn,
+                    resets: 0,
+                    abandoned: 0,
+                    stood_still_ns: 0,
+                    reconnected: true,
+                },
+                span,
+            )
         };
         let (resets, seen) =
             self.controllers.entry(&(reset.parties, reset.nqn.clone()), event.at.steady, new)?;

@@ -51,7 +51,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, figures: Figures<'_>, state: &mut
     let [top, bottom] = split(area, (area.height / 2).max(11));
     state.cursor().is_following = true;
     let Some(row) = listing.draw(frame, top, state.cursor()) else { return };
-    let (parties, stats) = (row.parties, &row.stats);
+    let (parties, commands) = (row.parties, &row.stats);
     state.selected = Some(Scope([parties.client, parties.server]));
 
     let title = wording::named(format!("{} → {}: {}", parties.client, parties.server, row.op));
@@ -62,38 +62,38 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, figures: Figures<'_>, state: &mut
         let [p50, p99] = latencies(histogram.percentiles());
         Line::from(format!("in the {place}: P50 {p50}, P99 {p99}"))
     };
-    let mut lines = vec![share("network", &stats.network), share("server", &stats.server)];
-    lines.push(format!("{} waiting, up to {} on a queue", row.outstanding, stats.deepest_queue).into());
+    let mut lines = vec![share("network", &commands.network), share("server", &commands.server)];
+    lines.push(format!("{} waiting, up to {} on a queue", row.outstanding, commands.deepest_queue).into());
     let controllers = snapshot.storage.controllers.iter().filter(|controller| controller.parties == parties);
     lines.extend(controllers.map(|controller| Line::from(wording::named(controller.to_string()))));
     lines.extend(unreadable.into_iter().map(|sentence| Line::styled(sentence, theme::TROUBLE)));
     frame.render_widget(Paragraph::new(lines).wrap(Wrap { trim: true }), left);
-    histogram::draw(frame, right, &stats.latency);
+    histogram::draw(frame, right, &commands.latency);
 }
 
 fn item<'a>(row: &'a CommandRow, figures: Figures<'_>) -> Item<&'a CommandRow> {
-    let (parties, stats) = (row.parties, &row.stats);
+    let (parties, commands) = (row.parties, &row.stats);
     let median = |histogram: &Histogram| latency(histogram.percentiles().map(|all| all.p50));
-    let [p50, p99] = latencies(stats.latency.percentiles());
+    let [p50, p99] = latencies(commands.latency.percentiles());
     let data = if figures.are_totals {
-        units::bytes(stats.bytes)
+        units::bytes(commands.bytes)
     } else {
-        units::bit_rate(units::per_second(stats.bytes, figures.snapshot.elapsed))
+        units::bit_rate(units::per_second(commands.bytes, figures.snapshot.elapsed))
     };
     let cells = [
         wording::host(parties.client),
         wording::host(parties.server),
         format!("{} {}", parties.protocol.name(), row.op),
-        figures.count(stats.count),
+        figures.count(commands.count),
         data,
         row.outstanding.to_string(),
         p50,
         p99,
-        median(&stats.network),
-        median(&stats.server),
+        median(&commands.network),
+        median(&commands.server),
     ];
     let errors = Span::from(row.all_errors.to_string());
     let errors = if row.all_errors == 0 { errors } else { errors.style(theme::TROUBLE) };
     Item::new(row, (parties, &row.op), cells.map(Span::from).into_iter().chain([errors]).collect())
-        .faint_if(stats.seen.is_none() && row.outstanding == 0)
+        .faint_if(commands.seen.is_none() && row.outstanding == 0)
 }

@@ -5,7 +5,7 @@ use ibwatch_common::wire::{Address, storage::StorageProtocol};
 use super::{Words, words};
 use crate::{
     model::{
-        finding::storage::{CommandErrors, CommandsStuck, Resets, SlowServer},
+        finding::storage::{CommandErrors, CommandsStuck, ControllerReset, SlowServer},
         management::names,
     },
     units::{count, duration},
@@ -100,7 +100,7 @@ pub fn command_errors(CommandErrors { first, by_op, by_status }: &CommandErrors)
     )
 }
 
-pub fn controller_reset([client, server]: [Address; 2], resets: &Resets) -> Words {
+pub fn controller_reset([client, server]: [Address; 2], resets: &ControllerReset) -> Words {
     let what = if resets.protocol == StorageProtocol::Nvme { "controller" } else { "connection" };
     let times = if resets.resets == 1 { String::new() } else { format!(" {} times", resets.resets) };
     words(
