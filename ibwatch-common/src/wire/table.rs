@@ -22,6 +22,12 @@ pub trait Frame: Copy {
         None::<Self>
     }
 
+    /// Hides what the compiler knows of an offset.
+    #[inline(always)]
+    fn opaque(self, at: u32) -> u32 {
+        at
+    }
+
     /// Told of every header that is read, so that a dissector can follow the parser.
     #[inline(always)]
     fn note(self, _table: &'static Table, _at: u32) {}

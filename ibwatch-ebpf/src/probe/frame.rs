@@ -162,6 +162,11 @@ impl<C: Context> Frame for Packet<C> {
     fn window<const N: usize>(self, at: u32) -> Option<impl Frame> {
         self.in_place::<N>(at).map(Window::<N>)
     }
+
+    #[inline(always)]
+    fn opaque(self, at: u32) -> u32 {
+        opaque(at as usize) as u32
+    }
 }
 
 /// `SIZE` bytes of a packet's first buffer.

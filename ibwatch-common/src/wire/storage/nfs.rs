@@ -290,12 +290,6 @@ impl Parser for Nfs {
     }
 }
 
-/// Where opaque data of `length` bytes at `at` ends. An absurd length leads beyond any frame.
-#[inline(always)]
-fn after(at: u32, length: u32) -> u32 {
-    at.wrapping_add((length.min(1 << 20) + 3) & !3)
-}
-
 /// Notes the first segment, and returns where the RPC message starts.
 #[inline(always)]
 fn skip_chunks(payload: Payload<impl Frame>, message: &mut Message) -> Option<u32> {
@@ -305,24 +299,24 @@ fn skip_chunks(payload: Payload<impl Frame>, message: &mut Message) -> Option<u3
         if payload.word(at)? == 0 {
             break;
         }
-        at += 8 + Segment::SIZE;
+        at = payload.after(at, 8 + Segment::SIZE);
     }
     let has_reads = at != RpcRdma::SIZE;
-    at += 4;
+    at = payload.after(at, 4);
     let writes_at = at;
     for _ in 0..WRITE_CHUNKS {
         if payload.word(at)? == 0 {
             break;
         }
-        at = after(at + 8, payload.word(at + 4)?.saturating_mul(Segment::SIZE));
+        at = payload.after(at + 8, payload.word(at + 4)?.saturating_mul(Segment::SIZE));
     }
     if has_reads || at != writes_at {
         let segment = Segment::read(payload, if has_reads { RpcRdma::SIZE } else { writes_at } + 8)?;
         (message.key, message.address) = (segment.key, segment.address);
     }
     Some(match payload.word(at + 4)? {
-        0 => at + 8,
-        _ => after(at + 12, payload.word(at + 8)?.saturating_mul(Segment::SIZE)),
+        0 => payload.after(at, 8),
+        _ => payload.after(at + 12, payload.word(at + 8)?.saturating_mul(Segment::SIZE)),
     })
 }
 
@@ -346,19 +340,19 @@ fn call(payload: Payload<impl Frame>, at: u32, message: &mut Message) -> Option<
     message.flags = Message::CONVINCING | (u8::from(is_compound) * Message::INCOMPLETE);
 
     let service = if call.flavor == RPCSEC_GSS { payload.word(at + Call::SIZE + 12)? } else { 0 };
-    let verifier_at = after(at + Call::SIZE, call.credential_length);
-    let mut at = after(verifier_at + 8, payload.word(verifier_at + 4)?);
+    let verifier_at = payload.after(at + Call::SIZE, call.credential_length);
+    let mut at = payload.after(verifier_at + 8, payload.word(verifier_at + 4)?);
     if service == PRIVACY {
         message.header_length = at as u16;
         message.flags = Message::CONVINCING | Message::ENCRYPTED;
         return None;
     }
     // A length and a sequence number come first (RFC 2203, 5.3.2.2).
-    at += 8 * u32::from(service == INTEGRITY);
+    at = payload.after(at, 8 * u32::from(service == INTEGRITY));
     if is_compound {
         compound(payload, at, message)
     } else if is_nfs && matches!(procedure, V3_READ | V3_WRITE) {
-        range(payload, after(at + 4, payload.word(at)?), message)
+        range(payload, payload.after(at + 4, payload.word(at)?), message)
     } else {
         Some(())
     }
@@ -367,7 +361,7 @@ fn call(payload: Payload<impl Frame>, at: u32, message: &mut Message) -> Option<
 /// Names a compound by its first operation that does more than choose a file or fetch its attributes.
 #[inline(always)]
 fn compound(payload: Payload<impl Frame>, at: u32, message: &mut Message) -> Option<()> {
-    let count_at = after(at + 4, payload.word(at)?) + 4;
+    let count_at = payload.after(at + 4, payload.word(at)?) + 4;
     let (count, mut at) = (payload.word(count_at)?, count_at + 4);
     let mut opcode = 0;
     for index in 0..OPERATIONS as u32 {
@@ -377,17 +371,18 @@ fn compound(payload: Payload<impl Frame>, at: u32, message: &mut Message) -> Opt
         opcode = Operation::read(payload, at)?.opcode;
         at += Operation::SIZE;
         message.header_length = at as u16;
-        match opcode {
-            SEQUENCE => at += 32,
-            PUTFH => at = after(at + 4, payload.word(at)?),
-            GETATTR if index + 1 < count => at = after(at + 4, payload.word(at)?.saturating_mul(4)),
-            PUTROOTFH | PUTPUBFH | SAVEFH | RESTOREFH | GETFH => {}
+        let arguments = match opcode {
+            SEQUENCE => 32,
+            PUTFH => payload.word(at)?.saturating_add(4),
+            GETATTR if index + 1 < count => payload.word(at)?.saturating_add(1).saturating_mul(4),
+            PUTROOTFH | PUTPUBFH | SAVEFH | RESTOREFH | GETFH => 0,
             _ => break,
-        }
+        };
+        at = payload.after(at, arguments);
     }
     message.code = V4_CODES | opcode.min(0xff) as u16;
     message.flags = Message::CONVINCING | (u8::from(opcode == DESTROY_SESSION) * Message::CLOSES);
-    at += STATEID_SIZE;
+    at = payload.after(at, STATEID_SIZE);
     if opcode == WRITE {
         let write = WriteRange::read(payload, at)?;
         (message.block, message.length) = (write.offset, write.count);
@@ -414,7 +409,7 @@ fn reply(payload: Payload<impl Frame>, at: u32, message: &mut Message) -> Option
         message.header_length = (at + Reply::SIZE) as u16;
         return Some(());
     }
-    let mut at = after(at + Reply::SIZE, reply.verifier_length) + 4;
+    let mut at = payload.after(at + Reply::SIZE, reply.verifier_length) + 4;
     let accepted = payload.word(at - 4)?;
     // The reply to NULL has no results.
     if accepted != 0 || (payload.is_whole && at == payload.length) {
@@ -425,10 +420,10 @@ fn reply(payload: Payload<impl Frame>, at: u32, message: &mut Message) -> Option
     // A reply does not name its service. Only wrapped results start with a length that leads to their
     // end, or to a checksum like the verifier (RFC 2203, 5.3.3.2).
     if reply.flavor == RPCSEC_GSS {
-        let end = after(at + 4, payload.word(at)?);
+        let end = payload.after(at + 4, payload.word(at)?);
         if end == at + 4 {
             // Success, and so no length.
-        } else if payload.is_whole && after(end + 4, reply.verifier_length) == payload.length {
+        } else if payload.is_whole && payload.after(end + 4, reply.verifier_length) == payload.length {
             at += 8;
         } else if payload.may_measure(end, end) {
             (message.header_length, message.flags) = (at as u16, Message::ENCRYPTED);

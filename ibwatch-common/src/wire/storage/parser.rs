@@ -82,6 +82,15 @@ impl<F: Frame> Payload<F> {
         self.bytes(at).map(u32::from_be_bytes)
     }
 
+    /// The offset after `length` bytes at `at`, which are padded to a word. An absurd length leads beyond any frame.
+    ///
+    /// The verifier knows nothing of the result, and so follows what comes next once, not once for each offset.
+    #[inline(always)]
+    pub(super) fn after(self, at: u32, length: u32) -> u32 {
+        let end = at.wrapping_add((length.min(1 << 20) + 3) & !3);
+        self.frame.opaque(end ^ self.at) ^ self.at
+    }
+
     /// Whether the message may be `least` to `most` bytes long.
     #[inline(always)]
     pub(super) fn may_measure(self, least: u32, most: u32) -> bool {
