@@ -21,8 +21,8 @@ use findings::{Findings, RuleContext};
 use flows::{Emission, FlowId, Flows};
 use host::Host;
 use ibwatch_common::{
-    layout::{Counters, FlowKey, Record, Tally, Transport},
-    wire::Address,
+    layout::{CommandRecord, Counters, FlowKey, Record, Tally, Transport},
+    wire::{Address, storage::kind},
 };
 use iwarp::Iwarp;
 use management::{Management, Outcome};
@@ -235,12 +235,7 @@ impl Analysis {
                 }
             }
             Record::TcpAck(record) => Iwarp::tcp_ack(&self.flows, record, at, &mut self.emissions),
-            Record::Command(record) => {
-                if let Some(flow) = self.selected_flow(&record.head.key, at) {
-                    self.storage.record(&mut self.flows, flow, record, at);
-                    self.route_storage_events();
-                }
-            }
+            Record::Command(record) => self.command(record, at),
             Record::Name(record) => {
                 if let Some(flow) = self.selected_flow(&record.head.key, at) {
                     self.storage.name(&self.flows, flow, record, at);
@@ -253,6 +248,19 @@ impl Analysis {
         }
         if !self.emissions.is_empty() {
             self.route_emissions();
+        }
+    }
+
+    fn command(&mut self, record: &CommandRecord, at: Moment) {
+        let Some(flow) = self.flows.touch(&record.head.key, at) else { return };
+        // A completion cannot wait to learn which queue it belongs to, nor when its command was acknowledged.
+        if record.message.kind == kind::COMPLETION && record.head.key.transport() == Some(Transport::Bth) {
+            self.roce.release_around(&mut self.flows, flow, &mut self.emissions);
+            self.route_emissions();
+        }
+        if self.flows.is_selected(flow, &self.options.qps) {
+            self.storage.record(&mut self.flows, flow, record, at);
+            self.route_storage_events();
         }
     }
 

@@ -176,23 +176,25 @@ impl Export {
     fn new() -> Self {
         /// Any port, no check of subtrees, and a file system ID.
         const FLAGS: u32 = 0x2402;
-        let (served, never) = (Self::SERVED, i32::MAX);
+        let (export, served, never) = (Self, Self::SERVED, i32::MAX);
         run("modprobe --all nfsd nfsv4 rpcrdma ext4");
         run(&format!("mkdir -p {served} {}", Self::MOUNTED));
         run(&format!("mkfs.ext4 -q -F -O ^has_journal -E lazy_itable_init=0 {DISK}"));
         run(&format!("mount {DISK} {served}"));
         run("mount -t nfsd nfsd /proc/fs/nfsd");
+        // With no record of earlier clients there, the server may skip its grace period.
+        fs::create_dir_all("/var/lib/nfs/v4recovery").unwrap();
+        set("/proc/fs/nfsd/nfsv4gracetime", "10\n");
         set("/proc/fs/nfsd/versions", "-3 +4\n");
         set("/proc/fs/nfsd/portlist", "rdma 20049\n");
         set("/proc/fs/nfsd/threads", "2\n");
-        set("/proc/fs/nfsd/v4_end_grace", "Y\n");
         // What mountd would answer.
         for host in [CLIENT.address, SERVER.address] {
             set("/proc/net/rpc/auth.unix.ip/channel", &format!("nfsd {host} {never} test\n"));
         }
         set("/proc/net/rpc/nfsd.export/channel", &format!("test {served} {never} {FLAGS} 0 0 0\n"));
         set("/proc/net/rpc/nfsd.fh/channel", &format!("test 1 \\x00000000 {never} {served}\n"));
-        Self
+        export
     }
 }
 

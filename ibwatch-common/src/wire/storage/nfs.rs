@@ -72,6 +72,8 @@ const ACL_PROGRAM: u32 = 100_227;
 const RPCSEC_GSS: u32 = 6;
 const INTEGRITY: u32 = 2;
 const PRIVACY: u32 = 3;
+/// Of encrypted results, with their length (RFC 4121, 4.2.6.2).
+const SHORTEST_TOKEN: u32 = 48;
 
 /// With three empty lists, through the type of the RPC message.
 const SHORTEST_MESSAGE: u32 = RpcRdma::SIZE + 20;
@@ -325,7 +327,7 @@ fn call(payload: Payload<impl Frame>, at: u32, message: &mut Message) -> Option<
     let Some(call) = Call::read(payload, at) else {
         // The XID has come twice, as no other application would have it.
         message.kind = kind::COMMAND;
-        message.flags |= Message::CONVINCING;
+        message.set(Message::CONVINCING, payload.length > at + Call::SIZE && message.id > 0xffff);
         return None;
     };
     // The server's callbacks have a program of their own.
@@ -421,11 +423,12 @@ fn reply(payload: Payload<impl Frame>, at: u32, message: &mut Message) -> Option
     // end, or to a checksum like the verifier (RFC 2203, 5.3.3.2).
     if reply.flavor == RPCSEC_GSS {
         let end = payload.after(at + 4, payload.word(at)?);
-        if end == at + 4 {
-            // Success, and so no length.
-        } else if payload.is_whole && payload.after(end + 4, reply.verifier_length) == payload.length {
+        if payload.is_whole
+            && end != at + 4
+            && payload.after(end + 4, reply.verifier_length) == payload.length
+        {
             at += 8;
-        } else if payload.may_measure(end, end) {
+        } else if end >= at + SHORTEST_TOKEN && payload.may_measure(end, end) {
             (message.header_length, message.flags) = (at as u16, Message::ENCRYPTED);
             return Some(());
         }

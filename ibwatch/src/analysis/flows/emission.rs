@@ -65,7 +65,7 @@ pub enum Progress {
         previous: Option<u32>,
         reach: u32,
         at: Moment,
-        /// It is for more than the requester was seen to send.
+        /// It is for a message that was not seen.
         covers_unseen: bool,
     },
     /// The first and the last frame of an RDMA write that has several.

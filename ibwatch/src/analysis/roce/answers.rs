@@ -1,7 +1,7 @@
 //! Applies a response to the requests of its flow's partner, and emits what comes of it.
 
 use ibwatch_common::wire::{
-    Operation, Psn,
+    Opcode, Operation, Psn,
     transport::{Nak, rnr_wait_us},
 };
 
@@ -35,7 +35,9 @@ impl Roce {
         let carries_commands = flows.carries_commands(flow);
         if carries_commands {
             let (previous, reach) = (response.previous.map(Psn::get), response.reach().get());
-            let covers_unseen = requests.is_contradicted_by(response);
+            let is_news = !response.is_sampled && response.nak.is_none() && previous != Some(reach);
+            let covers_unseen =
+                is_news && response.code == Opcode::ACKNOWLEDGE && requests.answerable(response).is_none();
             let progress = Progress::Acknowledged { previous, reach, at: response.at, covers_unseen };
             out.push(Emission::Progress(flow, progress));
         }

@@ -131,6 +131,12 @@ impl Roce {
         self.deliver(flows, released, out);
     }
 
+    /// Pairs a flow now, on the best evidence, if responses around it are being held.
+    pub fn release_around(&mut self, flows: &mut Flows, id: FlowId, out: &mut Vec<Emission>) {
+        let released = self.pairer.settle_around(flows, &self.states, id);
+        self.deliver(flows, released, out);
+    }
+
     /// With `is_last`, nothing is left to wait for.
     pub fn tick(&mut self, flows: &Flows, now: Moment, is_last: bool, out: &mut Vec<Emission>) {
         self.latencies.tick(now, out);
@@ -143,8 +149,7 @@ impl Roce {
 
     /// Drops all that is pending on a flow and its partner.
     pub fn end_connection(&mut self, flows: &mut Flows, id: FlowId, out: &mut Vec<Emission>) {
-        let released = self.pairer.settle_around(flows, &self.states, id);
-        self.deliver(flows, released, out);
+        self.release_around(flows, id, out);
         for id in flows.with_partner(id) {
             self.review(flows, id, None, out);
             out.push(self.profile(id));

@@ -123,10 +123,10 @@ impl Storage {
         }
     }
 
-    /// A gap among a server's requests may hide a completion.
+    /// A capture that has missed a request, of either end, may have missed a completion.
     pub fn count(&mut self, flows: &Flows, flow: FlowId, counters: &Counters) {
         if counters[Counter::SKIPPED] > counters[Counter::FILLED] {
-            self.doubt(flows.partner(flow), Tallied::RING_FULL);
+            flows.with_partner(flow).for_each(|id| self.doubt(Some(id), Tallied::RING_FULL));
         }
     }
 

@@ -68,6 +68,8 @@ impl Stream {
             self.release();
         }
         let is_shown = match &event.kind {
+            // Its event has just said the same.
+            EventKind::Finding(finding) if finding.kind() == Kind::ControllerReset => false,
             EventKind::Finding(_) => return self.held.push(event),
             EventKind::Nak(nak) => self.naks.shows(nak, event.at),
             // They come only when asked for.

@@ -29,7 +29,7 @@ fn cut(name: &str, snap_length: usize) -> Tape {
 #[test]
 fn text_has_the_table_and_a_line_for_each_reset_but_none_for_each_queue() {
     let text = text(&Tape::load(&fault("nvme-loss")));
-    let lines = |label| text.lines().filter(|line| line.split_whitespace().nth(1) == Some(label)).count();
+    let lines = |label| text.lines().filter(|line| line.split("  ").nth(1) == Some(label)).count();
     // The admin queue, when it is first connected and when it is shut down.
     assert_eq!((lines("reset"), lines("connection")), (4, 2), "{text}");
     let row = text.lines().find(|line| line.contains("nvme read")).unwrap();

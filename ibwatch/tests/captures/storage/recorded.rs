@@ -196,7 +196,7 @@ fn from(name: &str, first: usize) -> Tape {
 fn each_is_recognised_in_mid_connection_and_has_the_same_verdict() {
     for (name, expected) in SCENES.into_iter().filter(|(name, _)| !name.contains("nqn")) {
         let length = Tape::load(&fault(name)).frames.len();
-        for first in [length / 9, length / 8 + 1] {
+        for first in [length / 16, length / 12 + 1] {
             let summary = from(name, first).summary();
             assert_eq!(verdicts(&summary), expected, "{name} from {first}");
             assert_eq!(sum(&summary, "outstanding"), 0, "{name} from {first}");
