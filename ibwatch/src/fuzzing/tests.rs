@@ -27,3 +27,26 @@ fn streams() {
 fn commands() {
     assert!(check_each("../fuzz/inputs/storage", super::storage) > 0);
 }
+
+/// Every word of a header in turn is a length or a count that the message cannot hold.
+#[test]
+fn commands_with_absurd_lengths() {
+    for name in ["nvme-wrong-nqn", "nfs4-errors", "iser-slow-backend"] {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../fuzz/inputs/storage");
+        let input = fs::read(folder.join(name)).unwrap();
+        for (word, value) in (0..48).flat_map(|word| [0xff, 0x7f].map(|value| (word, value))) {
+            let (mut changed, mut at) = (input.clone(), 0);
+            while let Some(&length) = input.get(at + 1) {
+                let piece = &mut changed[at + 4..at + 2 + usize::from(length)];
+                // The first messages stay whole, so that the flows are recognised.
+                piece
+                    .iter_mut()
+                    .skip(4 * word)
+                    .take(if at < 400 { 0 } else { 4 })
+                    .for_each(|byte| *byte = value);
+                at += 2 + usize::from(length);
+            }
+            super::storage(&changed);
+        }
+    }
+}

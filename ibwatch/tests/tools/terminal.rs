@@ -206,3 +206,18 @@ fn without_a_terminal_it_is_refused() {
         "{output:?}"
     );
 }
+
+#[test]
+#[ignore = "needs tmux"]
+fn the_storage_page_has_the_shares_and_the_controller() {
+    let file = support::fault("nvme-error-status");
+    let terminal = Terminal::run("", &format!("--read {} --output tui", file.display()));
+    terminal.shows(&["8Storage", "ended: totals"]);
+    terminal.press(&["8"]).shows(&[
+        "NETWORK IN SERVER ERRORS",
+        "› 192.0.2.1 192.0.2.2 nvme read 33",
+        "nqn.2026-12.lab:disk",
+    ]);
+    terminal.press(&["Enter"]).shows(&["Connections of 192.0.2.1 and 192.0.2.2", "NVMe-oF"]);
+    terminal.press(&["q"]).has_ended_with(0);
+}

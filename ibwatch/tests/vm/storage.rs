@@ -216,6 +216,8 @@ fn nfs(_fabric: &Fabric) {
     let options = format!("vers=4.2,proto=rdma,port=20049,addr={server},clientaddr={client}");
     run(&format!("mount --internal-only -t nfs4 -o {options} {server}:/ {mounted}"));
     assert!(fs::metadata(format!("{mounted}/absent")).is_err());
+    // The reply to an OPEN travels by RDMA write.
+    assert!(fs::File::open(format!("{mounted}/missing")).is_err());
     let finding = work(&format!("{mounted}/file"), &mut watcher);
     drop(export);
     let (trace, output) = (trace.stop(), watcher.stop());
@@ -228,6 +230,11 @@ fn nfs(_fabric: &Fabric) {
     ];
     assert_counted(&output.summary(), &trace, &traced_as);
     assert_blames_the_server(&finding);
+    let commands = output.summary()["commands"].clone();
+    let failed = |op: &str| {
+        commands.as_array().unwrap().iter().any(|row| row["op"] == op && row["routine_errors"] != 0)
+    };
+    assert!(failed("lookup") && failed("open"), "{commands}");
     assert_eq!(output.events("command_error"), [] as [Value; 0], "a failed look-up is routine");
 }
 

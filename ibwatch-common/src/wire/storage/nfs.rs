@@ -139,13 +139,13 @@ impl Parser for Nfs {
         message.kind = if is_reply { kind::COMPLETION } else { kind::COMMAND };
         message.flags |= Message::INCOMPLETE;
         let at = skip_chunks(payload, message)?;
-        message.header_length = at as u16;
         if header.procedure == RDMA_NOMSG {
+            message.header_length = at as u16;
             message.flags &= !Message::INCOMPLETE;
             return Some(());
         }
         let [xid, message_type] = [payload.word(at)?, payload.word(at + 4)?];
-        message.kind = kind::NONE;
+        (message.kind, message.header_length) = (kind::NONE, at as u16);
         match message_type {
             CALL if xid == header.xid => call(payload, at, message),
             REPLY if xid == header.xid => {
@@ -297,18 +297,22 @@ impl Parser for Nfs {
 fn skip_chunks(payload: Payload<impl Frame>, message: &mut Message) -> Option<u32> {
     let mut at = RpcRdma::SIZE;
     // An entry of the read list is a position and a segment; one of the others, a count of segments.
-    for _ in 0..READ_SEGMENTS {
+    for index in 0..=READ_SEGMENTS {
         if payload.word(at)? == 0 {
             break;
+        } else if index == READ_SEGMENTS {
+            return None;
         }
         at = payload.after(at, 8 + Segment::SIZE);
     }
     let has_reads = at != RpcRdma::SIZE;
     at = payload.after(at, 4);
     let writes_at = at;
-    for _ in 0..WRITE_CHUNKS {
+    for index in 0..=WRITE_CHUNKS {
         if payload.word(at)? == 0 {
             break;
+        } else if index == WRITE_CHUNKS {
+            return None;
         }
         at = payload.after(at + 8, payload.word(at + 4)?.saturating_mul(Segment::SIZE));
     }

@@ -27,8 +27,10 @@ pub fn leads_to(cause: Kind, effect: Kind) -> bool {
     let has_failed = FAILURES.contains(&cause);
     match effect {
         Kind::CommandsStuck => has_failed,
-        Kind::SlowServer => has_failed || cause == Kind::CommandsStuck,
-        Kind::ConnectionFlapping => has_failed || matches!(cause, Kind::CommandsStuck | Kind::PacketLoss),
+        // A completion that is lost before the point of capture looks like one that the server sent late.
+        Kind::SlowServer | Kind::ConnectionFlapping => {
+            has_failed || matches!(cause, Kind::CommandsStuck | Kind::PacketLoss)
+        }
         _ => false,
     }
 }

@@ -38,7 +38,10 @@ pub fn accounts_for(cause: Kind, effect: Kind) -> bool {
     let is_loss = matches!(effect, K::PacketLoss | K::Incast | K::Reordering | K::LinkErrors);
     let is_delay = matches!(effect, K::SlowPath | K::Straggler);
     let is_failure = SILENCES.contains(&effect)
-        || matches!(effect, K::RetryExceeded | K::ConnectTimeout | K::ResponsesLost | K::HostStalled);
+        || matches!(
+            effect,
+            K::RetryExceeded | K::ConnectTimeout | K::ResponsesLost | K::HostStalled | K::CommandsStuck
+        );
     cause != effect
         && match cause {
             K::PauseStorm => is_delay || matches!(effect, K::Congestion | K::PacketLoss),

@@ -128,6 +128,7 @@ pub struct Queue {
     unacknowledged: VecDeque<(u32, u32)>,
     /// How far the server has acknowledged.
     acknowledged: Option<u32>,
+    has_answered: bool,
     answered: VecDeque<(u32, Timed)>,
     early: VecDeque<Answer>,
     /// The RDMA write that the server has begun.
@@ -151,6 +152,7 @@ impl Queue {
             buffers,
             unacknowledged,
             acknowledged: None,
+            has_answered: false,
             answered,
             early,
             writing: None,
@@ -191,7 +193,7 @@ impl Queue {
             draw: record.draw,
             weight,
             server_load: 0,
-            is_delivered: self.transport == Transport::Tcp,
+            is_delivered: false,
             transit: Transit::default(),
         };
         pending.server_load = figures.add_load(self.parties.server, pending.load());
@@ -220,6 +222,7 @@ impl Queue {
     /// None unless a command has ended, or an unknown one has failed.
     pub fn answer(&mut self, answer: Answer, figures: &mut Figures) -> Option<Outcome> {
         let Answer { message: Message { id, mut status, mut detail, .. }, at, .. } = answer;
+        self.has_answered = true;
         if answer.message.kind == kind::STATUS {
             let message = &mut self.pending.get_mut(&id)?.message;
             (message.status, message.detail) = (status, detail);
@@ -320,7 +323,10 @@ impl Queue {
     pub fn tick(&mut self, now: Moment, is_last: bool, figures: &mut Figures) -> bool {
         self.book_while(figures, |_, timed| is_last || now.age_of(timed.completed) >= ACK_WAIT);
         let (transport, acknowledged, mut lost) = (self.transport, self.acknowledged, Vec::new());
+        // Not all of TCP's ACKs make a record. It is enough that the server is in sight, since TCP resends.
+        let is_assumed = transport == Transport::Tcp && self.has_answered;
         for (&id, pending) in &mut self.pending {
+            pending.is_delivered |= is_assumed;
             pending.is_delivered |=
                 acknowledged.is_some_and(|reach| reaches(transport, reach, pending.position));
             let is_hopeless = pending.weight == 0 || !pending.is_delivered;

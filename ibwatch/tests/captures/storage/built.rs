@@ -177,6 +177,9 @@ fn over_iwarp_several_share_a_segment() {
     let expected = json!({ "count": 40, "errors": 1, "deepest_queue": 4, "latency_ns": { "samples": 40 }, "server_ns": null });
     assert_has(row(&summary, "write"), &expected, "");
     assert_near(median(&summary, "write", "latency_ns"), 3 * MILLISECOND);
+
+    tape.frames.retain(|frame| frame.bytes[29] == 1);
+    assert_eq!(verdicts(&tape.idle(30 * SECOND).summary()), NONE, "with one direction in sight");
 }
 
 fn words(words: &[&[u32]]) -> Vec<u8> {
