@@ -70,6 +70,8 @@ impl Message {
     pub const CLOSES: u8 = 1 << 4;
     /// The frame ends before the operation or the status.
     pub const INCOMPLETE: u8 = 1 << 5;
+    /// The command adds its connection to a controller that another has opened.
+    pub const JOINS: u8 = 1 << 6;
 
     #[inline(always)]
     pub fn has(&self, flag: u8) -> bool {

@@ -299,6 +299,7 @@ fn fabrics(payload: Payload<impl Frame>, fabrics_type: u32, message: &mut Messag
         message.memory &= !(ADMIN_QUEUE | IO_QUEUE);
         let connect = Connect::read(payload, Submission::SIZE)?;
         message.memory |= if connect.queue.0 == 0 { ADMIN_QUEUE } else { IO_QUEUE };
+        message.set(Message::JOINS, connect.queue.0 != 0);
         if payload.length > COMMAND_SIZE {
             return find_nqn(payload, COMMAND_SIZE, message);
         }

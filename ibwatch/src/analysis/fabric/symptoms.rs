@@ -128,6 +128,7 @@ impl Symptoms {
             causes.insert(symptom.id, cause.finding.explained_by.unwrap_or(cause.finding.id));
         }
         self.add_cascades(&mut causes);
+        self.add_idle_connections(&mut causes);
         self.add_opposites(&mut causes);
         self.add_storage(&mut causes);
 
@@ -150,6 +151,19 @@ impl Symptoms {
                 causes.entry(symptom.id).or_insert(root);
             }
             victims.entry(requester).or_insert(symptom);
+        }
+    }
+
+    /// A connection that was idle until its peer fell silent has never been seen to answer.
+    fn add_idle_connections(&self, causes: &mut BTreeMap<u64, u64>) {
+        let mut silent = BTreeMap::new();
+        for (symptom, pair) in self.silences() {
+            if symptom.kind == Kind::WentSilent {
+                silent.entry(pair).or_insert(symptom.id);
+            } else if let Some(first) = silent.get(&pair).filter(|_| !symptom.has_cause) {
+                let root = causes.get(first).copied().unwrap_or(*first);
+                causes.entry(symptom.id).or_insert(root);
+            }
         }
     }
 

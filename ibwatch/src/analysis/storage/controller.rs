@@ -81,9 +81,10 @@ impl Controllers {
         let position = |fits: &dyn Fn(&Controller) -> bool| self.list.iter().position(fits);
         let known = position(&|controller| controller.figures.nqn == queue.nqn).or_else(|| {
             if queue.nqn.is_some() {
-                // The watch began in mid-connection, and the reconnect now gives the name.
-                let is_unnamed =
-                    |controller: &Controller| controller.figures.nqn.is_none() && controller.is_resetting();
+                // The watch began in mid-connection, and a reconnect or a further queue now gives the name.
+                let is_unnamed = |controller: &Controller| {
+                    controller.figures.nqn.is_none() && (controller.is_resetting() || queue.has_joined)
+                };
                 return position(&is_unnamed).filter(|_| !is_discovery(&queue.nqn));
             }
             // A queue that was idle for long has been forgotten, and its Connect with it.

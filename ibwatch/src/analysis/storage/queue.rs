@@ -118,6 +118,8 @@ pub struct Queue {
     pub controller: Option<usize>,
     pub opened: Moment,
     pub is_closed: bool,
+    /// Its controller was there before it.
+    pub has_joined: bool,
     transport: Transport,
     pending: HashMap<u32, Pending>,
     /// The sum of their weights.
@@ -146,6 +148,7 @@ impl Queue {
             controller: None,
             opened,
             is_closed: false,
+            has_joined: false,
             transport,
             pending,
             depth: 0,
@@ -176,6 +179,7 @@ impl Queue {
     /// Returns the command's completion, if the capture has shown that first.
     pub fn issue(&mut self, record: &CommandRecord, at: Moment, figures: &mut Figures) -> Option<Answer> {
         let (message, command) = (record.message, self.parties.protocol.command(record.message.code));
+        self.has_joined |= message.has(Message::JOINS);
         // An identifier is used again only after its completion, which must have been missed.
         self.remove(message.id, figures);
         if self.is_closed {

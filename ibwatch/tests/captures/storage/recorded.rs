@@ -200,6 +200,12 @@ fn each_is_recognised_in_mid_connection_and_has_the_same_verdict() {
             let summary = from(name, first).summary();
             assert_eq!(verdicts(&summary), expected, "{name} from {first}");
             assert_eq!(sum(&summary, "outstanding"), 0, "{name} from {first}");
+            let has_reset = summary["controllers"].as_array().unwrap().iter().any(|row| row["resets"] != 0);
+            assert_eq!(
+                has_reset,
+                ["nvme-hung-backend", "nvme-loss", "nvme-link-down"].contains(&name),
+                "{name}"
+            );
             assert!(
                 row(&summary, "write")["latency_ns"]["samples"].as_u64() > Some(0),
                 "{name} from {first}"
@@ -221,7 +227,9 @@ fn frames_that_the_capture_missed_are_no_stuck_commands() {
         for period in [5, 17, 101] {
             let (mut tape, mut numbers) = (from(name, 0), 1_usize..);
             // Without the disconnect, whatever seems to be pending stays so.
-            tape.frames.truncate(tape.frames.len() * 9 / 10);
+            let dreq =
+                tape.frames.iter().position(|frame| frame.bytes[42] == 0x64 && frame.bytes[79] == 0x15);
+            tape.frames.truncate(dreq.unwrap());
             tape.frames.retain(|_| numbers.next().unwrap() % period != 0);
             tape.now = tape.frames.last().unwrap().time;
             assert_eq!(

@@ -188,6 +188,9 @@ impl Attempt {
                 protocol: self.protocol,
                 ends: [self.facts.client, self.facts.server],
             });
+        } else if self.transaction_id.is_none() && self.dreq.is_some() && self.facts.closed_by != Some(by) {
+            // Without the handshake, only the other end's DREQ names the second QP.
+            self.disconnect(out);
         }
     }
 

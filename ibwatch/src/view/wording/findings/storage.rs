@@ -48,7 +48,7 @@ pub fn commands_stuck([client, server]: [Address; 2], stuck: &CommandsStuck) -> 
     };
     words(
         format!(
-            "{server} ({}) has not completed {} of {}: the oldest, a {}, has waited {}",
+            "{server} ({}) has not completed {} of {}: the oldest ({}) has waited {}",
             service(stuck.protocol, stuck.nqn.as_deref()),
             count(stuck.commands, "command"),
             clients(client, stuck.clients),
@@ -89,7 +89,7 @@ pub fn command_errors(CommandErrors { first, by_op, by_status }: &CommandErrors)
     };
     words(
         format!(
-            "{} ({}) fails commands ({}): from {}, a {}{others}",
+            "{} ({}) fails commands ({}). The first, from {}: {}{others}",
             parties.server,
             service(parties.protocol, first.nqn.as_deref()),
             by_op.join(", "),
