@@ -18,6 +18,7 @@ mod operation;
 pub mod other_traffic;
 pub mod points;
 mod snapshot;
+pub mod storage;
 mod table;
 mod terminate;
 pub mod time;

@@ -50,6 +50,17 @@ fn each_operation_is_a_span_and_none_overlap_on_a_track() {
 }
 
 #[test]
+fn commands_are_spans_too() {
+    let capture = fault("nvme-slow-backend");
+    let (trace, summary) = (trace(&capture), read(&capture, &[]).summary());
+    let reads = events(&trace, "X").filter(|span| span["cat"] == "nvme" && span["name"] == "read");
+    let row = summary["commands"].as_array().unwrap().iter().find(|row| row["op"] == "read").unwrap();
+    assert_eq!(row["count"], reads.clone().count());
+    // The disk was delayed by 200 ms.
+    assert!(reads.into_iter().any(|span| span["dur"].as_f64().unwrap() > 200_000.0));
+}
+
+#[test]
 fn findings_are_marks() {
     let trace = trace(&fault("ring-rank-slow"));
     assert_eq!(events(&trace, "i").map(|mark| &mark["name"]).collect::<Vec<_>>(), ["straggler"]);

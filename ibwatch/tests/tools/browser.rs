@@ -78,6 +78,14 @@ fn a_page_leads_with_its_verdict() {
         &[&["<h1>Nothing", "No verdict"][..], &sections].concat(),
     );
 
+    let slow_target = [
+        "<h1>The storage server 192.0.2.2 is slow",
+        "Latency of storage commands",
+        "in the server",
+        "nvme read",
+    ];
+    assert_in_order(&of_capture(&fault("nvme-slow-backend")), &slow_target);
+
     let logs = Logs::of_tapes(&by_host(&ring(6, 60, Some(Fault::Stopped { host: 2, at: 9 * SECOND }))));
     let explained = open(&[&["explain"], &logs.paths()[..]].concat());
     assert_in_order(

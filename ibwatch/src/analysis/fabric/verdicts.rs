@@ -40,7 +40,13 @@ pub fn accounts_for(cause: Kind, effect: Kind) -> bool {
     let is_failure = SILENCES.contains(&effect)
         || matches!(
             effect,
-            K::ConnectTimeout | K::ResponsesLost | K::HostStalled | K::QpError | K::QpStuck | K::AckTimeouts
+            K::ConnectTimeout
+                | K::ResponsesLost
+                | K::HostStalled
+                | K::QpError
+                | K::QpStuck
+                | K::AckTimeouts
+                | K::CommandsStuck
         );
     cause != effect
         && match cause {

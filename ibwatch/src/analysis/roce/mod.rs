@@ -19,7 +19,7 @@ use pairing::{QpPairer, Released};
 use requests::{Request, Response};
 use state::FlowState;
 
-use super::flows::{Emission, FlowId, Flows, PerFlow, Profile, Waiting};
+use super::flows::{Emission, FlowId, Flows, PerFlow, Profile, Progress, Waiting};
 use crate::model::{ChangeSet, Limit, Moment, PairedBy};
 
 /// How many requests may be pending on all flows together. Past it, each new one displaces its flow's oldest.
@@ -131,6 +131,12 @@ impl Roce {
         self.deliver(flows, released, out);
     }
 
+    /// Pairs a flow now, on the best evidence, if responses around it are being held.
+    pub fn release_around(&mut self, flows: &mut Flows, id: FlowId, out: &mut Vec<Emission>) {
+        let released = self.pairer.settle_around(flows, &self.states, id);
+        self.deliver(flows, released, out);
+    }
+
     /// With `is_last`, nothing is left to wait for.
     pub fn tick(&mut self, flows: &Flows, now: Moment, is_last: bool, out: &mut Vec<Emission>) {
         self.latencies.tick(now, out);
@@ -143,8 +149,7 @@ impl Roce {
 
     /// Drops all that is pending on a flow and its partner.
     pub fn end_connection(&mut self, flows: &mut Flows, id: FlowId, out: &mut Vec<Emission>) {
-        let released = self.pairer.settle_around(flows, &self.states, id);
-        self.deliver(flows, released, out);
+        self.release_around(flows, id, out);
         for id in flows.with_partner(id) {
             self.review(flows, id, None, out);
             out.push(self.profile(id));
@@ -215,6 +220,12 @@ impl Roce {
         if shape.last && !is_keep_alive {
             let (dscp, is_sampled) = (record.head.traffic_class >> 2, record.has(TransportRecord::SAMPLED));
             out.push(Emission::Requested { flow: id, at, dscp, is_sampled });
+        }
+        // Under sampling, the two ends might be those of different writes.
+        let is_write_end = shape.operation == Operation::Write && shape.first != shape.last;
+        if is_write_end && !record.has(TransportRecord::SAMPLED) && flows.carries_commands(id) {
+            let began = Progress::WriteBegan((record.rkey, record.remote_address), at);
+            out.push(Emission::Progress(id, if shape.first { began } else { Progress::WriteEnded(at) }));
         }
         let state = &mut self.states[id];
         state.restart_expected = false;

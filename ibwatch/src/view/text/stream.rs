@@ -68,10 +68,13 @@ impl Stream {
             self.release();
         }
         let is_shown = match &event.kind {
+            // Its event has just said the same.
+            EventKind::Finding(finding) if finding.kind() == Kind::ControllerReset => false,
             EventKind::Finding(_) => return self.held.push(event),
             EventKind::Nak(nak) => self.naks.shows(nak, event.at),
             // They come only when asked for.
             EventKind::Atomic(_) => true,
+            EventKind::Connection(change) if change.is_covered => false,
             other => {
                 self.count(Series::Events(events::describe(other).label), event.at).events <= EVENT_LINES
             }

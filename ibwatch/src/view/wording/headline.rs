@@ -33,6 +33,9 @@ pub fn headline(finding: &Finding) -> Headline {
         Kind::AccessError => (format!("Access to memory was refused{place}"), no),
         Kind::ConnectRejected => (format!("{who} refuses connections"), no),
         Kind::AtomicContention => (format!("Requesters fight over a lock{place}"), no),
+        Kind::SlowServer => (format!("The storage server {who} is slow"), no),
+        Kind::CommandsStuck => (format!("The storage server {who} leaves commands unfinished"), no),
+        Kind::CommandErrors => (format!("Storage commands fail{place}"), no),
         Kind::SlowPath => (format!("The network is slow{place}"), yes),
         Kind::PacketLoss | Kind::LinkErrors | Kind::PortDiscards => {
             (format!("The network loses frames{place}"), yes)

@@ -8,6 +8,7 @@ mod host_events;
 pub mod hosts;
 mod names;
 mod no_rdma;
+pub mod storage;
 
 use crate::{
     model::{

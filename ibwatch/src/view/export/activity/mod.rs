@@ -56,6 +56,9 @@ impl Activity {
     /// What has been booked by steady time `now`.
     pub fn add_traffic(&mut self, now: u64, booked: &PeerTotals) {
         self.timeline.advance(now);
+        for stats in booked.commands.values() {
+            self.timeline.add(&Bucket { command_latencies: stats.latency.clone(), ..Bucket::default() });
+        }
         for (hosts, traffic) in booked.iter() {
             let (stats, counters) = (&traffic.stats, &traffic.stats.counters);
             let news = Bucket {
@@ -63,6 +66,7 @@ impl Activity {
                 bytes: counters[Counter::BYTES],
                 troubles: stats.troubles(),
                 latencies: stats.overall_latency(),
+                ..Bucket::default()
             };
             self.add(hosts.protocol.map(|_| [hosts.source, hosts.destination]), &news);
         }
@@ -84,7 +88,13 @@ impl Activity {
             let troubles = loss.count.max((loss.stall_ns != 0).into()).saturating_add(path.rnr_naks);
             self.add(
                 Some([path.source, path.destination]),
-                &Bucket { packets: path.packets, bytes: path.bytes, troubles, latencies },
+                &Bucket {
+                    packets: path.packets,
+                    bytes: path.bytes,
+                    troubles,
+                    latencies,
+                    ..Bucket::default()
+                },
             );
         }
     }

@@ -12,6 +12,7 @@ pub struct Bucket {
     pub bytes: u64,
     pub troubles: u64,
     pub latencies: Histogram,
+    pub command_latencies: Histogram,
 }
 
 impl AddAssign<&Self> for Bucket {
@@ -20,6 +21,7 @@ impl AddAssign<&Self> for Bucket {
         self.bytes = self.bytes.saturating_add(other.bytes);
         self.troubles = self.troubles.saturating_add(other.troubles);
         self.latencies += &other.latencies;
+        self.command_latencies += &other.command_latencies;
     }
 }
 

@@ -93,6 +93,7 @@ impl<'a> Page<'a> {
                     (verdicts::section(self))
                     @if total.packets != 0 {
                         (charts::timeline::section(self))
+                        (charts::storage::section(self))
                         (charts::matrix::section(self))
                         (charts::latency::section(self))
                     }

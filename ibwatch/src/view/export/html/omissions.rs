@@ -77,5 +77,6 @@ fn gaps(summary: &Snapshot) -> Vec<String> {
         listed("Not analysed", not_analysed(summary)),
         listed("Turned away by full tables", turned_away(summary)),
     ];
-    gaps.into_iter().flatten().collect()
+    let connections = summary.connections.iter().chain(&summary.unpaired);
+    gaps.into_iter().flatten().chain(wording::storage::unreadable(connections)).collect()
 }

@@ -46,6 +46,11 @@ impl Scale {
         Self { values: 0.0..f64::from(steps) * step, is_logarithmic: false, ticks: ticks.collect() }
     }
 
+    /// For rows that carry their own names.
+    pub fn without_ticks() -> Self {
+        Self { values: 0.0..1.0, is_logarithmic: false, ticks: Vec::new() }
+    }
+
     /// Nanoseconds, in whole powers of ten.
     pub fn of_latencies(least: u64, largest: u64) -> Self {
         let low = (least - least / 4).max(1).ilog10();

@@ -45,7 +45,7 @@ pub fn section(page: &Page<'_>) -> Markup {
             percentiles,
         })),
     };
-    html! { @if !distributions.is_empty() { section #latency { h2 { "Latency" } (figures(&distributions)) } } }
+    html! { @if !distributions.is_empty() { section #latency { h2 { "Latency of RDMA operations" } (figures(&distributions)) } } }
 }
 
 /// On one scale, so that they can be compared.

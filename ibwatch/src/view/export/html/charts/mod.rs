@@ -3,4 +3,5 @@
 mod axes;
 pub mod latency;
 pub mod matrix;
+pub mod storage;
 pub mod timeline;

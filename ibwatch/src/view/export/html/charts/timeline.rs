@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use super::axes::{Plot, Scale};
 use crate::{
-    model::Percentiles,
+    model::{Histogram, Percentiles, Timestamp},
     units::{bit_rate, duration, number, per_second},
     view::export::{
         activity::{Bucket, Timeline},
@@ -24,6 +24,7 @@ const TITLE_HEIGHT: f64 = 34.0;
 pub fn section(page: &Page<'_>) -> Markup {
     let (timeline, time) = (&page.activity.timeline, Scale::of_time(page.span));
     let (total, marks) = (timeline.total(), page.verdicts.len().min(VERDICT_LIMIT));
+    let has_commands = total.command_latencies.samples != 0;
     let down = |panel: f64| {
         let top = marks as f64 * MARK_HEIGHT + TITLE_HEIGHT + panel * (PANEL_HEIGHT + TITLE_HEIGHT);
         top..top + PANEL_HEIGHT
@@ -49,12 +50,8 @@ pub fn section(page: &Page<'_>) -> Markup {
     let highest = |rates: &[f64]| rates.iter().copied().fold(0.0, f64::max);
     let (traffic_scale, trouble_scale) =
         (Scale::from_zero(highest(&traffic), traffic_label), Scale::from_zero(highest(&trouble), number));
-    let [upper, lower] = [(&traffic_scale, 0.0), (&trouble_scale, 2.0)].map(|(y, panel)| Plot {
-        x: &time,
-        y,
-        across: ACROSS,
-        down: down(panel),
-    });
+    let [upper, lower] = [(&traffic_scale, 0.0), (&trouble_scale, 2.0 + f64::from(has_commands))]
+        .map(|(y, panel)| Plot { x: &time, y, across: ACROSS, down: down(panel) });
     html! {
         section #timeline {
             h2 { "Time line" }
@@ -63,7 +60,10 @@ pub fn section(page: &Page<'_>) -> Markup {
                 (verdict_marks(page, &lower))
                 (upper.frame(traffic_title, None))
                 path.traffic d=(bars(&upper, timeline, &traffic)) {}
-                (latency(timeline, &time, down(1.0)))
+                (latency("Latency of RDMA operations", timeline, |bucket| &bucket.latencies, &time, down(1.0)))
+                @if has_commands {
+                    (latency("Latency of storage commands", timeline, |bucket| &bucket.command_latencies, &time, down(2.0)))
+                }
                 (lower.frame(trouble_title, Some("Time (UTC)")))
                 path.trouble d=(bars(&lower, timeline, &trouble)) {}
             }
@@ -77,10 +77,16 @@ fn bars(plot: &Plot<'_>, timeline: &Timeline, rates: &[f64]) -> String {
     busy.map(|(index, &rate)| plot.bar(index * step..(index + 1.0) * step, rate)).collect()
 }
 
-fn latency(timeline: &Timeline, time: &Scale, down: Range<f64>) -> Markup {
+fn latency(
+    title: &str,
+    timeline: &Timeline,
+    of: fn(&Bucket) -> &Histogram,
+    time: &Scale,
+    down: Range<f64>,
+) -> Markup {
     let timed = (0_u32..)
         .zip(&timeline.buckets)
-        .filter_map(|(index, bucket)| Some((index, bucket.latencies.percentiles()?)));
+        .filter_map(|(index, bucket)| Some((index, of(bucket).percentiles()?)));
     let timed: Vec<_> = timed.collect();
     let (least, largest) =
         (timed.iter().map(|(_, all)| all.p50).min(), timed.iter().map(|(_, all)| all.p99).max());
@@ -102,7 +108,7 @@ fn latency(timeline: &Timeline, time: &Scale, down: Range<f64>) -> Markup {
     };
     let key = plot.down.start - 9.0;
     html! {
-        (plot.frame(if timed.is_empty() { "Latency: no operation could be timed" } else { "Latency" }, None))
+        (plot.frame(if timed.is_empty() { "Latency: no operation could be timed" } else { title }, None))
         @if !timed.is_empty() {
             path.tail d=(format!("M{} {}h24{}", ACROSS.end - 125.0, key - 4.0, line(|all| all.p99))) {}
             path.median d=(format!("M{} {}h24{}", ACROSS.end - 225.0, key - 4.0, line(|all| all.p50))) {}
@@ -114,7 +120,7 @@ fn latency(timeline: &Timeline, time: &Scale, down: Range<f64>) -> Markup {
 
 /// For each, a line from when its cause was first seen to when it was last.
 fn verdict_marks(page: &Page<'_>, plot: &Plot<'_>) -> Markup {
-    let x = |time: crate::model::Timestamp| plot.x(time.age_of(page.span[0]) as f64);
+    let x = |time: Timestamp| plot.x(time.age_of(page.span[0]) as f64);
     html! {
         @for (number, group) in (1_u32..).zip(page.verdicts.iter().take(VERDICT_LIMIT)) {
             @if let Some(first) = group.lead.first_seen {
