@@ -53,9 +53,10 @@ fn each_operation_is_a_span_and_none_overlap_on_a_track() {
 fn commands_are_spans_too() {
     let capture = fault("nvme-slow-backend");
     let (trace, summary) = (trace(&capture), read(&capture, &[]).summary());
-    let reads = events(&trace, "X").filter(|span| span["cat"] == "nvme" && span["name"] == "read");
+    let reads: Vec<_> =
+        events(&trace, "X").filter(|span| span["cat"] == "nvme" && span["name"] == "read").collect();
     let row = summary["commands"].as_array().unwrap().iter().find(|row| row["op"] == "read").unwrap();
-    assert_eq!(row["count"], reads.clone().count());
+    assert_eq!(row["count"], reads.len());
     // The disk was delayed by 200 ms.
     assert!(reads.into_iter().any(|span| span["dur"].as_f64().unwrap() > 200_000.0));
 }

@@ -18,6 +18,8 @@ const LENGTH: u64 = 184;
 
 // `enum ibv_wc_status`
 const FLUSHED: u32 = 5;
+const REMOTE_INVALID_REQUEST: u32 = 9;
+const REMOTE_OPERATION: u32 = 11;
 const RETRIES_EXCEEDED: u32 = 12;
 const RNR_RETRIES_EXCEEDED: u32 = 13;
 const LAST_STATUS: u32 = 21;
@@ -46,8 +48,12 @@ impl Layout for Rxe {
         completion.vendor_error = memory.read(cq.entry(ENTRIES + VENDOR_ERROR, index));
 
         let send = queues.send;
-        let is_request = move |index| {
-            memory.read::<u32>(send.entry(ENTRIES + REQUEST_STATUS, index)) == status
+        let status_of = move |index| memory.read::<u32>(send.entry(ENTRIES + REQUEST_STATUS, index));
+        // Linux 6.1 overwrites the status of a request that is refused while it is still being sent.
+        let is_refusal = (REMOTE_INVALID_REQUEST..=REMOTE_OPERATION).contains(&status);
+        let is_request = move |index: u32| {
+            let own = status_of(index);
+            (own == status || is_refusal && own != 0 && status_of(index.wrapping_sub(1)) == 0)
                 && memory.read::<u64>(send.entry(ENTRIES, index)) == id
         };
         let Some(request) = send.search(memory, Self::consumer(memory, send), SEARCH_LIMIT, is_request)
