@@ -9,6 +9,7 @@ use crate::support::{
     logs::verdicts,
     read, run,
     tape::{Tape, connection},
+    watcher::Watcher,
 };
 
 #[test]
@@ -112,9 +113,13 @@ fn a_bare_file_gets_the_command_that_was_meant() {
 
 #[test]
 fn the_demo_shows_its_fabric_and_says_that_it_is_simulated() {
-    let (status, output) = run(&["demo", "--duration", "3s", "--output", "json"]);
+    // Without the probe, the frames keep their simulated times however busy this machine is.
+    let unprivileged: &[_] =
+        if rustix::process::geteuid().is_root() { &["setpriv", "--bounding-set=-all"] } else { &[] };
+    let (status, output) =
+        Watcher::spawn(unprivileged, &["demo", "--duration", "3s", "--output", "json"]).wait();
     let summary = output.summary();
-    assert_eq!((status, &summary["sources"][0]["vantage"]), (0, &"simulated".into()));
+    assert_eq!((status.code(), &summary["sources"][0]["vantage"]), (Some(0), &"simulated".into()));
     assert_eq!(
         findings(&summary),
         ["atomic_contention:warning", "connect_rejected:error", "straggler:warning"]
