@@ -5,7 +5,10 @@
 
 use ibwatch_common::wire::storage::Class;
 
-use super::queue::{Abandoned, Overdue, Queue, is_io};
+use super::{
+    pending::{Abandoned, Overdue, is_io},
+    queue::Queue,
+};
 use crate::{
     analysis::flows::FlowId,
     model::{

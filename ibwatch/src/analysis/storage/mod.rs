@@ -3,6 +3,7 @@
 
 mod controller;
 mod figures;
+mod pending;
 mod queue;
 mod timing;
 
@@ -15,8 +16,9 @@ use ibwatch_common::{
         storage::{Class, Command, Fault, Message, StorageProtocol, kind},
     },
 };
-pub use queue::Overdue;
-use queue::{Answer, Queue};
+use pending::Answer;
+pub use pending::Overdue;
+use queue::Queue;
 
 use super::flows::{FlowId, Flows, PerFlow, Progress, Waiting};
 use crate::model::{

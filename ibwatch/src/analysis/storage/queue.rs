@@ -11,6 +11,7 @@ use ibwatch_common::{
 
 use super::{
     figures::{Figures, PENDING_LIMIT},
+    pending::{Abandoned, Answer, Outcome, Overdue, Pending, is_io},
     timing::{RoundTrip, Timed, Transit},
 };
 use crate::{
@@ -28,88 +29,6 @@ const UNACKNOWLEDGED_LIMIT: usize = 1024;
 const ACK_WAIT: u64 = 2 * SECOND;
 /// How many completions wait for a command that the capture shows late.
 const EARLY_LIMIT: usize = 16;
-/// A command loads its server as much as so many bytes do.
-const BYTES_PER_LOAD: u64 = 128 << 10;
-
-struct Pending {
-    message: Message,
-    command: Command,
-    issued: Moment,
-    position: u32,
-    draw: u16,
-    /// How many commands it stands for, under sampling. 0 once its completion may have passed unseen.
-    weight: u64,
-    server_load: u64,
-    is_delivered: bool,
-    transit: Transit,
-}
-
-impl Pending {
-    fn load(&self) -> u64 {
-        self.weight * (1 + u64::from(self.message.length) / BYTES_PER_LOAD)
-    }
-
-    fn buffer(&self) -> Buffer {
-        (self.message.key, self.message.address)
-    }
-
-    /// Takes it out of the outstanding ones, and returns how many it stood for.
-    fn discount(&mut self, parties: Parties, figures: &mut Figures) -> u64 {
-        if self.weight != 0 {
-            figures.unseen((parties, self.command)).outstanding -= self.weight as i64;
-            figures.remove_load(parties.server, self.load());
-        }
-        std::mem::take(&mut self.weight)
-    }
-}
-
-/// A completion, or a status ahead of one.
-#[derive(Clone, Copy)]
-pub struct Answer {
-    message: Message,
-    position: u32,
-    awaits_ack: bool,
-    pub at: Moment,
-}
-
-impl Answer {
-    pub fn new(record: &CommandRecord, at: Moment) -> Self {
-        Self { message: record.message, position: record.position, awaits_ack: record.awaits_ack != 0, at }
-    }
-}
-
-/// How a command has ended.
-pub struct Outcome {
-    pub command: Command,
-    pub details: CommandDetails,
-    pub status: u32,
-    pub detail: u32,
-    pub latency: Option<u64>,
-}
-
-/// Commands that a server has received and not completed.
-#[derive(Clone)]
-pub struct Overdue {
-    pub parties: Parties,
-    pub nqn: Option<String>,
-    pub commands: u64,
-    pub oldest: CommandDetails,
-    pub class: Class,
-    pub issued: Moment,
-    pub is_acknowledged: bool,
-    pub answers_others: bool,
-    /// By a reset, after which the client issues them again.
-    pub is_abandoned: bool,
-}
-
-/// What was outstanding when a queue closed.
-#[derive(Default)]
-pub struct Abandoned {
-    pub commands: u64,
-    /// When the oldest was issued that an application waited for.
-    pub io_since: Option<Moment>,
-    pub delivered: Option<Overdue>,
-}
 
 pub struct Queue {
     pub parties: Parties,
@@ -425,9 +344,4 @@ impl Queue {
 fn reaches(transport: Transport, reach: u32, position: u32) -> bool {
     let unused_bits = if transport == Transport::Bth { 8 } else { 0 };
     (reach.wrapping_sub(position) << unused_bits) as i32 >= 0
-}
-
-/// Whether an application may be waiting for it.
-pub fn is_io(class: Class) -> bool {
-    matches!(class, Class::Transfer | Class::Io | Class::Lengthy)
 }

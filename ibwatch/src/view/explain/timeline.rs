@@ -17,9 +17,10 @@ use crate::{
     view::{Detail, verdicts::Group, wording},
 };
 
-/// Without `--all`: how many lines there are, and how many of them may be about processes and about logs that end.
+/// Without `--all`: how many lines there are, and how many of them may be about processes, resets and logs that end.
 const LINE_LIMIT: usize = 12;
 const OWNER_LIMIT: usize = 4;
+const RESET_LIMIT: usize = 3;
 const ENDING_LIMIT: usize = 3;
 /// A log that ends this long before the last one is worth a line, and so is a process that ends this long before a verdict.
 const EARLY: u64 = 10 * SECOND;
@@ -30,6 +31,7 @@ pub fn write(out: &mut Vec<u8>, report: &Report, verdicts: &[Group<'_>], detail:
     }
     let mut lines: Vec<_> = verdicts.iter().flat_map(|group| of_verdict(report, group)).collect();
     lines.extend(owners(report, verdicts).into_iter().take(detail.limit(OWNER_LIMIT)));
+    lines.extend(resets(report).take(detail.limit(RESET_LIMIT)));
     lines.extend(endings(report).into_iter().take(detail.limit(ENDING_LIMIT)));
     lines.sort_by_key(|&(time, _)| time);
     // The cause is among the first.
@@ -100,6 +102,12 @@ fn owners(report: &Report, verdicts: &[Group<'_>]) -> Vec<(Timestamp, String)> {
     lines.retain(|(time, _)| time.0.saturating_add(EARLY) >= began.0);
     lines.sort_by_key(|&(time, _)| time);
     lines
+}
+
+/// They are only notes, but say what a fault has cost the storage.
+fn resets(report: &Report) -> impl Iterator<Item = (Timestamp, String)> {
+    let resets = report.explanation.findings.iter().filter(|finding| finding.kind() == Kind::ControllerReset);
+    resets.filter_map(|finding| Some((finding.last_seen?, wording::finding(finding).message)))
 }
 
 /// A host that dies takes its log with it.

@@ -1,8 +1,8 @@
 //! Built traffic, whose answers are known by construction.
 
 use ibwatch_common::{
-    build::{IwarpConnection, nvme},
-    wire::iwarp::opcode,
+    build::{Append, IwarpConnection, Packet, Path, nvme},
+    wire::{Opcode, Psn, iwarp::opcode, transport::Aeth},
 };
 use serde_json::{Value, json};
 
@@ -180,6 +180,31 @@ fn over_iwarp_several_share_a_segment() {
 
     tape.frames.retain(|frame| frame.bytes[29] == 1);
     assert_eq!(verdicts(&tape.idle(30 * SECOND).summary()), NONE, "with one direction in sight");
+}
+
+#[test]
+fn over_native_infiniband() {
+    let mut tape = Tape { link_type: 247, ..Tape::new() };
+    for id in 0..10 {
+        let psn = Psn::new(id.into());
+        let send =
+            |qp, bytes: &[u8]| Packet::new(Opcode::SEND_ONLY, qp, psn).asking_for_ack(true).and_bytes(bytes);
+        let ack =
+            |qp| Packet::new(Opcode::ACKNOWLEDGE, qp, psn).and(&Aeth { syndrome: 0x1f, msn: psn.get() });
+        tape.send([Path::infiniband(5, 9, &send(18, &nvme::command(nvme::READ, id, 0, 4096, 1)))]);
+        tape.send([Path::infiniband(9, 5, &ack(17))]).wait(2 * MILLISECOND);
+        tape.send([
+            Path::infiniband(9, 5, &send(17, &nvme::completion(id, 0))),
+            Path::infiniband(5, 9, &ack(18)),
+        ]);
+    }
+    let summary = tape.summary();
+    assert_has(
+        row(&summary, "read"),
+        &json!({ "client": "lid:5", "count": 10, "server_ns": { "samples": 10 } }),
+        "",
+    );
+    assert_near(median(&summary, "read", "server_ns"), 2 * MILLISECOND);
 }
 
 fn words(words: &[&[u32]]) -> Vec<u8> {

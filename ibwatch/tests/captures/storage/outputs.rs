@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::support::{
     fault,
     instance::{Instance, eventually},
-    logs::verdicts,
+    logs::{Logs, verdicts},
     read, run,
     storage::row,
     tape::{SECOND, Tape},
@@ -35,6 +35,13 @@ fn text_has_the_table_and_a_line_for_each_reset_but_none_for_each_queue() {
     let row = text.lines().find(|line| line.contains("nvme read")).unwrap();
     assert_eq!(row.split_whitespace().nth(4), Some("136"), "{row}");
     assert!(text.contains("(NVMe-oF nqn.2026-12.lab:disk): 3 queues, 4 resets"), "{text}");
+}
+
+#[test]
+fn explain_says_how_long_io_stood_still() {
+    let logs = Logs::of_capture(&fault("nvme-link-down"), ["192.0.2.1".to_owned()]);
+    let text = logs.explain(&[]).stdout.join("\n");
+    assert!(text.contains("IO stood still for 20.0 s"), "{text}");
 }
 
 #[test]
