@@ -1,6 +1,6 @@
 //! `explain` over four instances that see no frames, each on the device of one rank.
 
-use std::fs;
+use std::{collections::BTreeSet, fs};
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -13,8 +13,8 @@ use crate::{
     watcher::{Output, PATIENCE, Watcher},
 };
 
-/// How many intervals with traffic each instance sees before the fault. A rhythm takes six.
-const BUSY_INTERVALS: usize = 8;
+/// In how many seconds each instance sees traffic before the fault. A rhythm takes six.
+const BUSY_SECONDS: usize = 8;
 
 fn explain(sources: &[String], format: &str) -> Output {
     let args = ["explain", "--output", format].into_iter().chain(sources.iter().map(String::as_str));
@@ -48,7 +48,13 @@ fn watch_a_job(
     job.run();
     let rate = |line: &Value| line["host_peers"][0]["sent_packets_per_second"].as_f64().unwrap_or(0.0);
     for watcher in &mut watchers {
-        (0..BUSY_INTERVALS).for_each(|_| _ = watcher.wait_for_match(PATIENCE, |line| rate(line) > 0.0));
+        // On a busy machine, listings are further apart than intervals.
+        let mut seconds = BTreeSet::new();
+        watcher.wait_for_match(PATIENCE, |line| {
+            let last_sent = line["host_peers"][0]["last_sent"].as_str();
+            seconds.extend(last_sent.and_then(|time| time.split('.').next()).map(str::to_owned));
+            seconds.len() >= BUSY_SECONDS
+        });
     }
     let _job = end(job);
     // Long enough for the other ranks to give up, and for whatever that raises.

@@ -76,12 +76,13 @@ impl Host {
             self.last_step = self.last_step.max(path.last_active);
         }
         if news.requests.map_or(news.packets, |requests| requests.count) != 0 {
-            if let Some(previous) = self.last_tick.replace(now).filter(|&previous| previous != now) {
+            let previous = self.last_tick.replace(now).filter(|&previous| previous != now);
+            if let Some(previous) = previous {
                 self.gaps.add(now, 1, now.age_of(previous), RHYTHM);
             }
-            // A new process has taken over, or the old one goes on.
+            // A new process has taken over, or the old one goes on. One tick may only be a late listing of the QPs.
             let is_old = |fact: &mut HostFact| {
-                fact.state != HostState::Unreachable && path.last_active > Some(fact.time.after(FACT_WAIT))
+                fact.state != HostState::Unreachable && previous > Some(fact.time.after(FACT_WAIT))
             };
             self.fact.take_if(is_old);
         }

@@ -66,10 +66,12 @@ impl Stalls {
         }
         self.standing.retain(|(report, last_step)| {
             let culprit = report.culprits.first().and_then(|&culprit| graph.host(culprit));
-            let has_fact =
-                |host: &Host| host.fact.is_some() || !matches!(report.evidence, Evidence::HostDown(_));
-            culprit.is_some_and(|host| host.last_step == *last_step && has_fact(host))
-                && now.age_of(report.seen[0]) < TROUBLE_LIMIT
+            let stands = |host: &Host| match host.fact.map(|fact| fact.state) {
+                Some(HostState::Stopped | HostState::Killed) => true,
+                None if matches!(report.evidence, Evidence::HostDown(_)) => false,
+                _ => host.last_step == *last_step,
+            };
+            culprit.is_some_and(stands) && now.age_of(report.seen[0]) < TROUBLE_LIMIT
         });
 
         let mut due = self.due.expire_if(now.0, |&due, _| due <= now || is_last);
