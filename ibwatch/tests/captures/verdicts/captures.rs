@@ -8,6 +8,7 @@ use crate::support::{
     fault,
     logs::{Logs, verdicts},
     read, run,
+    tape::{SECOND, Tape},
 };
 
 /// Returns the verdict's words.
@@ -45,6 +46,27 @@ fn a_rank_that_stops_is_named_and_the_network_is_not() {
     ] {
         let words = check(name, &[verdict]);
         assert!(words.contains("nothing unacknowledged") && words.contains("not the network"), "{words}");
+    }
+}
+
+#[test]
+fn a_job_that_ends_well_has_not_stalled_however_it_was_slowed() {
+    for name in
+        ["ring-healthy", "mpi-healthy", "ring-rank-slow", "mpi-slow-link", "mpi-lossy-link", "mpi-reorder"]
+    {
+        let summary = Tape::load(&fault(name)).idle(90 * SECOND).summary();
+        assert!(verdicts(&summary).iter().all(|verdict| !verdict.starts_with("host_stalled")), "{name}");
+    }
+}
+
+#[test]
+fn a_watch_that_begins_in_mid_step_names_the_same_rank() {
+    for name in ["ring-rank-stopped", "mpi-stopped-rank"] {
+        let whole = Tape::load(&fault(name));
+        for percent in [11, 23, 37, 52] {
+            let late = Tape { frames: whole.frames[whole.frames.len() * percent / 100..].to_vec(), ..whole };
+            assert_eq!(verdicts(&late.summary()), ["host_stalled 192.0.2.3"], "{name} from {percent} %");
+        }
     }
 }
 

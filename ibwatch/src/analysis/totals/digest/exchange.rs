@@ -18,6 +18,7 @@ pub struct Exchange {
     /// The requests of a whole step.
     step: Option<[u64; 2]>,
     since_whole_step: [u64; 2],
+    since_first_step: [u64; 2],
     since_start: [u64; 2],
     /// The hosts were level when the latest burst began.
     began_level: bool,
@@ -29,7 +30,9 @@ impl Exchange {
         if self.bursts.add(at) {
             self.end_burst();
         }
-        for counts in [&mut self.burst, &mut self.since_whole_step, &mut self.since_start] {
+        for counts in
+            [&mut self.burst, &mut self.since_whole_step, &mut self.since_first_step, &mut self.since_start]
+        {
             counts[direction] += 1;
         }
     }
@@ -39,6 +42,9 @@ impl Exchange {
         let is_repeat = std::mem::replace(&mut self.previous, burst) == burst;
         self.repeats = if is_repeat { self.repeats.saturating_add(1) } else { 1 };
         if self.repeats >= REPEATS && !burst.contains(&0) {
+            if self.step != Some(burst) {
+                self.since_first_step = [0; 2];
+            }
             (self.step, self.since_whole_step) = (Some(burst), [0; 2]);
         }
         self.began_level = self.lead(self.since_whole_step) == Some(Ordering::Equal);
@@ -51,8 +57,9 @@ impl Exchange {
 
     pub fn balance(&self, direction: usize) -> Option<Balance> {
         let lead = self.lead(self.since_whole_step)?;
-        // Beside a straggler, the long gap is the wait in mid-step, and then only the whole counts are right.
-        let is_doubtful = !self.began_level || self.lead(self.since_start) == Some(Ordering::Equal);
+        // Beside a straggler or a slow path, the long gap is a wait in mid-step, and only earlier counts are right.
+        let is_level = |counts| self.lead(counts) == Some(Ordering::Equal);
+        let is_doubtful = !self.began_level || is_level(self.since_start) || is_level(self.since_first_step);
         match if direction == 0 { lead } else { lead.reverse() } {
             Ordering::Equal => Some(Balance::Even),
             _ if is_doubtful => None,
@@ -91,6 +98,8 @@ mod tests {
     #[test]
     fn a_wait_in_every_step_is_not_taken_for_its_end() {
         assert_eq!(balance(&format!("0 {}1", "10 ".repeat(8))), None);
+        // Nor where a message at the start has put the whole counts out of step.
+        assert_eq!(balance(&format!("1 {}0 {}1", "01 ".repeat(8), "10 ".repeat(8))), None);
     }
 
     #[test]

@@ -173,8 +173,21 @@ impl<'a> Job<'a> {
         };
         let is_known = peers.iter().all(is_cleared)
             || awaited.len() == 1 && reaches(waiting as u64, 60, peers.len() as u64);
-        (is_known && peers.iter().any(|&peer| self.last_step(peer) > Some(stopped)))
-            .then_some((host, waiting))
+        if !is_known {
+            return self
+                .earliest_in_doubt(host)
+                .map(|earliest| (earliest, self.waiting_for(earliest).max(1)));
+        }
+        peers.iter().any(|&peer| self.last_step(peer) > Some(stopped)).then_some((host, waiting))
+    }
+
+    /// The peer that an awaited host waits for in turn, though their counts are in doubt: it stopped before all others.
+    fn earliest_in_doubt(&self, awaited: Address) -> Option<Address> {
+        let (&earliest, peers) = self.hosts.iter().min_by_key(|(host, _)| self.last_step(**host))?;
+        let is_in_doubt = peers.contains(&awaited) && self.balance(awaited, earliest).is_none();
+        let waits_for_nobody =
+            self.count(earliest, Some(Balance::Ahead)) == 0 && self.count(earliest, None) == 1;
+        (is_in_doubt && waits_for_nobody && peers.len() >= SEVERAL_PEERS).then_some(earliest)
     }
 
     /// The one host that left out a step that all the others began.

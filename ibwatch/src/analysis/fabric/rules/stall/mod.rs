@@ -13,7 +13,7 @@ use crate::{
     analysis::fabric::{
         graph::Host,
         thresholds::{FACT_WAIT, QUIET_AT_THE_END, QUIET_STEPS, QUIET_TIME},
-        verdicts::Report,
+        verdicts::{Report, accounts_for},
     },
     model::{
         Limit, Table, Timestamp,
@@ -137,11 +137,12 @@ fn judge(job: &Job<'_>, context: &Context<'_>) -> Option<Report> {
     ))
 }
 
-/// A failed connection stops a job too. And beside a straggler, where a step ends is not certain.
+/// A failed connection stops a job too. And where ranks wait in mid-step, its end is not certain.
 fn has_other_cause(job: &Job<'_>, context: &Context<'_>) -> bool {
     let is_member = |host: &Address| job.hosts.contains_key(host);
-    let mut stragglers =
-        context.verdicts.active().filter(|verdict| verdict.finding.kind() == Kind::Straggler);
+    let makes_ranks_wait =
+        |kind| matches!(kind, Kind::Straggler | Kind::SlowPath) || accounts_for(kind, Kind::PacketLoss);
+    let mut delays = context.verdicts.active().filter(|verdict| makes_ranks_wait(verdict.finding.kind()));
     context.symptoms.silences().iter().any(|(_, pair)| pair.iter().all(is_member))
-        || stragglers.any(|verdict| verdict.finding.culprits.iter().any(is_member))
+        || delays.any(|verdict| verdict.scope.iter().any(is_member))
 }
