@@ -61,9 +61,10 @@ fn a_job_that_ends_well_has_not_stalled_however_it_was_slowed() {
 
 #[test]
 fn a_watch_that_begins_in_mid_step_names_the_same_rank() {
-    for name in ["ring-rank-stopped", "mpi-stopped-rank"] {
+    // Not so where it begins at the very point of a step at which the job later hangs: all counts are then level.
+    for (name, starts) in [("ring-rank-stopped", [11, 23, 37, 52]), ("mpi-stopped-rank", [11, 30, 37, 52])] {
         let whole = Tape::load(&fault(name));
-        for percent in [11, 23, 37, 52] {
+        for percent in starts {
             let late = Tape { frames: whole.frames[whole.frames.len() * percent / 100..].to_vec(), ..whole };
             assert_eq!(verdicts(&late.summary()), ["host_stalled 192.0.2.3"], "{name} from {percent} %");
         }
