@@ -83,6 +83,11 @@ impl Meter {
         }
     }
 
+    /// In this interval, or at the latest listing.
+    pub fn has_moved(&self) -> bool {
+        self.in_interval != [0; 2] || self.latest != [0; 2]
+    }
+
     pub fn close_interval(&mut self) {
         self.in_interval = [0; 2];
     }

@@ -7,6 +7,7 @@
 mod connections;
 mod dedup;
 mod meter;
+mod open_counts;
 mod peers;
 mod ports;
 mod processes;
@@ -16,12 +17,15 @@ mod report;
 #[cfg(test)]
 mod tests;
 
+use std::cell::OnceCell;
+
 use connections::Connections;
 use dedup::{EventDedup, Observer};
 use foldhash::HashMap;
 use ibwatch_common::layout::{FlowKey, Transport};
 pub use meter::Cover;
 use meter::Paces;
+use open_counts::OpenCounts;
 use peers::Peers;
 pub use ports::Port;
 use ports::Ports;
@@ -46,6 +50,7 @@ pub struct Host {
     is_watched: bool,
     ports: Ports,
     queue_pairs: QueuePairs,
+    open_counts: OnceCell<OpenCounts>,
     paces: Paces,
     peers: Peers,
     processes: Processes,
@@ -63,6 +68,7 @@ impl Host {
             is_watched,
             ports: Ports::new(),
             queue_pairs: QueuePairs::new(),
+            open_counts: OnceCell::new(),
             paces: Paces::default(),
             peers: Peers::new(),
             processes: Processes::new(),
@@ -74,6 +80,9 @@ impl Host {
     }
 
     pub fn observe(&mut self, observation: Observation, at: Moment) {
+        if !matches!(observation, Observation::Port(_)) {
+            self.open_counts.take();
+        }
         match observation {
             Observation::Port(reading) => self.ports.update(reading, at),
             Observation::Listing(listing) => self.list(listing, at),

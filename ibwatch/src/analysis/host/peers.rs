@@ -13,7 +13,7 @@ use crate::model::{
 const PEER_LIMIT: usize = 16_384;
 
 /// The device, this host's address and the peer's.
-type Key = (String, Option<Address>, Address);
+pub type Key = (String, Option<Address>, Address);
 
 struct Peer {
     key: Key,
@@ -70,21 +70,11 @@ impl Peers {
         self.peers.values_mut().for_each(|peer| peer.meter.close_interval());
     }
 
-    /// `open` has each open QP with its own address.
-    pub fn rows<'a>(
-        &self,
-        open: impl Iterator<Item = (&'a QueuePair, Option<Address>)>,
-        paces: &Paces,
-        cover: Cover,
-    ) -> Vec<PeerActivity> {
-        let mut counts = HashMap::<_, u64>::default();
-        for (qp, address) in open {
-            *counts.entry((qp.device.as_str(), address, qp.peer.address)).or_default() += 1;
-        }
+    pub fn rows(&self, counts: &HashMap<Key, u64>, paces: &Paces, cover: Cover) -> Vec<PeerActivity> {
         let mut peers: Vec<_> = self.peers.values().collect();
         peers.sort_by_key(|peer| peer.serial);
-        let row = |Peer { key: (device, address, peer), meter, updated, .. }: &Peer| {
-            let open_queue_pairs = counts.get(&(device, *address, Some(*peer))).copied().unwrap_or(0);
+        let row = |Peer { key: key @ (device, address, peer), meter, updated, .. }: &Peer| {
+            let open_queue_pairs = counts.get(key).copied().unwrap_or(0);
             (open_queue_pairs != 0 || cover.reaches_back_to(*updated)).then(|| PeerActivity {
                 device: device.clone(),
                 address: *address,

@@ -14,13 +14,13 @@ use crate::model::{
 const PROCESS_LIMIT: usize = 4096;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-enum Key {
+pub enum Key {
     Process(u32),
     Module(String),
 }
 
 impl Key {
-    fn of(owner: &Owner) -> Self {
+    pub fn of(owner: &Owner) -> Self {
         owner.pid.map_or_else(|| Self::Module(owner.name.clone()), Self::Process)
     }
 }
@@ -110,16 +110,7 @@ impl Processes {
             .for_each(Meter::close_interval);
     }
 
-    pub fn rows<'a>(
-        &self,
-        open: impl Iterator<Item = &'a QueuePair>,
-        paces: &Paces,
-        cover: Cover,
-    ) -> Vec<ProcessActivity> {
-        let mut counts = HashMap::<_, u64>::default();
-        for owner in open.filter_map(|qp| qp.owner.as_ref()) {
-            *counts.entry(Key::of(owner)).or_default() += 1;
-        }
+    pub fn rows(&self, counts: &HashMap<Key, u64>, paces: &Paces, cover: Cover) -> Vec<ProcessActivity> {
         let mut processes: Vec<_> =
             self.processes.values().filter(|process| !process.owner.name.is_empty()).collect();
         processes.sort_by_key(|process| process.serial);

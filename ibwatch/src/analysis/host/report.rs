@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use ibwatch_common::wire::Address;
 
-use super::{Cover, Host, Port, queue_pairs::Entry};
+use super::{Cover, Host, Port, open_counts::OpenCounts, queue_pairs::Entry};
 use crate::model::{
     Moment, QpFilter, Scope, Span,
     host::{HostSnapshot, OwnerChange, OwnerChangeKind, PortInfo, QpName, QpState, QueuePair},
@@ -20,7 +20,11 @@ impl Host {
     }
 
     pub fn open_queue_pairs(&self, port: &PortInfo) -> u64 {
-        self.queue_pairs.open().filter(|entry| entry.facts.is_on(port)).count() as u64
+        self.open_counts().by_port.get(&(port.device.clone(), port.port)).copied().unwrap_or(0)
+    }
+
+    fn open_counts(&self) -> &OpenCounts {
+        self.open_counts.get_or_init(|| OpenCounts::of(&self.queue_pairs, &self.ports))
     }
 
     /// The reliable QPs of a port that have failed or closed since steady time `since`, the likeliest
@@ -41,7 +45,9 @@ impl Host {
 
     /// The QPs with packets that wait, and the listings between which their peers acknowledged none.
     pub fn unacknowledged(&self) -> impl Iterator<Item = (&QueuePair, Span)> {
-        self.queue_pairs.open().filter_map(|entry| Some((&entry.facts, entry.unacknowledged?.1)))
+        let has_any = self.open_counts().has_unacknowledged;
+        let open = self.queue_pairs.open().take_while(move |_| has_any);
+        open.filter_map(|entry| Some((&entry.facts, entry.unacknowledged?.1)))
     }
 
     /// The stopped processes that have QPs open, and since when.
@@ -69,15 +75,15 @@ impl Host {
     }
 
     pub fn snapshot(&self, cover: Cover, filters: &[QpFilter]) -> HostSnapshot {
-        let open = || self.queue_pairs.open().map(|entry| &entry.facts);
+        let open = self.open_counts();
         HostSnapshot {
             ports: self
                 .ports()
                 .map(|port| port.figures(cover.scope, self.open_queue_pairs(&port.info)))
                 .collect(),
             queue_pairs: self.queue_pair_rows(cover, filters),
-            peers: self.peers.rows(open().map(|qp| (qp, self.ports.address_of(qp))), &self.paces, cover),
-            processes: self.processes.rows(open(), &self.paces, cover),
+            peers: self.peers.rows(&open.by_peer, &self.paces, cover),
+            processes: self.processes.rows(&open.by_process, &self.paces, cover),
             connections: self.totals.clone(),
         }
     }
@@ -106,7 +112,10 @@ impl Host {
     fn queue_pair_rows(&self, cover: Cover, filters: &[QpFilter]) -> Vec<QueuePair> {
         let entries = match cover.scope {
             Scope::Status => Vec::new(),
-            Scope::Changes => self.queue_pairs.open().collect(),
+            Scope::Changes => {
+                let may_be_busy = |entry: &&Entry| entry.meter.has_moved() || entry.unacknowledged.is_some();
+                self.queue_pairs.open().filter(may_be_busy).collect()
+            }
             Scope::Present | Scope::Run => self.queue_pairs.all(),
         };
         let with_activity =

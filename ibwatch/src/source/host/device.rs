@@ -21,7 +21,7 @@ use crate::{
 /// Listing asks the firmware about each QP, so it gets at most one part in this many of the time.
 const TIME_SHARE: u64 = 20;
 /// And all devices together one part in this many of a core, which leaves room for the analysis.
-const CPU_SHARE: u64 = 60;
+const CPU_SHARE: u64 = 80;
 /// What a card could do changes only when its link does.
 const CAPABILITY_PERIOD: u64 = 60 * SECOND;
 
