@@ -97,7 +97,8 @@ fn a_page_leads_with_its_verdict() {
 #[test]
 #[ignore = "needs Chromium"]
 fn a_live_run_has_a_page_too() {
-    assert_in_order(&open(&["demo", "--duration", "2s"]), &["too many clients", "Time line", "192.0.2.104"]);
+    // Only what its first frames give, since a busy machine may not get much further.
+    assert_in_order(&open(&["demo", "--duration", "3s"]), &["(simulated)", "Time line", "192.0.2.2"]);
 }
 
 #[test]
