@@ -85,6 +85,11 @@ fn an_older_job_has_its_peers_ranks_and_exact_packets_and_ends_in_silence() {
         mocked.difference(&live).map(|family| &family[0]).collect::<Vec<_>>(),
         ["ibwatch_completion_errors_total", "ibwatch_port_bytes_total"]
     );
+    // The other instance lists at its own pace.
+    eventually(|| {
+        let printed = text.output().stdout.join("\n");
+        printed.contains("packets/s, by the PSNs").then_some(()).ok_or(printed)
+    });
     // The last steps come too shortly before the end for a listing.
     let held = job.step(3);
     job.exit();
