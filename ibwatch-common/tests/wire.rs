@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 use ibwatch_common::{
     build::{IwarpConnection, Packet, Path},
     wire::{
-        Header, Opcode, Psn, cm, iwarp, mad, network, rmpp,
+        Header, Opcode, Psn, cm, iwarp, mad, network, rmpp, sflow,
         storage::{iser, nfs, nvme},
         table::Table,
         transport, tunnel,
@@ -30,6 +30,7 @@ fn tables() -> Vec<(&'static Table, UnpackAndPack)> {
         nvme::TABLES,
         nfs::TABLES,
         iser::TABLES,
+        sflow::TABLES,
     ]
     .concat()
 }

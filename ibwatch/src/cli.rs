@@ -2,9 +2,10 @@
 
 mod explain;
 mod spelling;
+mod values;
 
 use std::{
-    net::{IpAddr, SocketAddr},
+    net::SocketAddr,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -14,12 +15,9 @@ use clap::{
     error::{ContextKind, ErrorKind},
 };
 pub use explain::{Explain, ExplainOutput};
-use ibwatch_common::{
-    layout::{INTERFACE_LIMIT, PEER_LIMIT, Prefix},
-    wire::Address,
-};
-use ipnet::IpNet;
+use ibwatch_common::layout::{INTERFACE_LIMIT, PEER_LIMIT, Prefix};
 use spelling::any_spelling;
+use values::{interval, listen_address, peers, qp, time};
 
 use crate::{
     model::{EventType, QpFilter, finding::Kind, names::Names},
@@ -33,6 +31,7 @@ Examples:
   sudo ibwatch --inspect                       watch every RDMA device, its QPs and their owners
   sudo ibwatch --iface eth0                    watch one interface
   sudo ibwatch --iface eth1 --mirror --listen  watch a mirror port, and serve metrics
+  ibwatch --sflow 192.0.2.9                    hear the switches: their samples, drops and pauses
   ibwatch explain logs/*.jsonl                 find the culprit, from the logs of many hosts
   ibwatch --read job.pcap                      analyse a capture
   ibwatch --read *.pcap.gz --html job.html     merge captures, and write a page to send
@@ -60,6 +59,14 @@ pub struct Cli {
     /// Look into the processes that own QPs, for their failed completions, rank, job and pod; it only reads
     #[arg(long)]
     pub inspect: bool,
+
+    /// Receive sFlow from switches, alone or beside --iface or --inspect [default address: 127.0.0.1:6343]
+    #[arg(long, value_name = "ADDR", num_args = 0..=1, default_missing_value = "127.0.0.1", value_parser = values::sflow_address, conflicts_with = "read")]
+    pub sflow: Option<SocketAddr>,
+
+    /// Take sFlow only if its sender and its agent are among these; may be repeated
+    #[arg(long, value_name = "ADDR[/PREFIX]", value_delimiter = ',', value_parser = values::prefix)]
+    pub sflow_agents: Vec<Prefix>,
 
     #[command(flatten)]
     pub watch: Watch,
@@ -270,108 +277,4 @@ fn with_advice(error: clap::Error) -> clap::Error {
         ErrorKind::UnknownArgument,
         format!("'{word}' needs a flag or a command; type `{meant} {word}`"),
     )
-}
-
-/// A bare number is in seconds.
-fn time(text: &str) -> Result<Duration, String> {
-    let seconds = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let time = seconds.map_or_else(
-        || humantime::parse_duration(&text.to_lowercase()).map_err(|error| error.to_string()),
-        Ok,
-    )?;
-    Ok(time.min(Duration::from_secs(u32::MAX.into())))
-}
-
-fn interval(text: &str) -> Result<Duration, String> {
-    Some(time(text)?)
-        .filter(|interval| interval.as_millis() >= 1)
-        .ok_or("an interval is at least 1ms".to_owned())
-}
-
-/// A bare port is on the loopback address, and `:PORT` on all.
-fn listen_address(text: &str) -> Result<SocketAddr, String> {
-    let full = match text.split_once(':') {
-        None => format!("127.0.0.1:{text}"),
-        Some(("localhost", port)) => format!("127.0.0.1:{port}"),
-        Some(("", port)) => format!("0.0.0.0:{port}"),
-        Some(_) => text.to_owned(),
-    };
-    full.parse().map_err(|_| "expected an address and a port, such as 127.0.0.1:9791 or [::]:9791".to_owned())
-}
-
-fn address(text: &str) -> Result<Address, String> {
-    if let Some(lid) = text.to_ascii_lowercase().strip_prefix("lid:") {
-        return number(lid)
-            .and_then(|lid| lid.try_into().ok())
-            .map(Address::from_lid)
-            .ok_or("a LID is a number below 65536".to_owned());
-    }
-    let address = text.trim_start_matches('[').trim_end_matches(']').parse::<IpAddr>();
-    address.map(Address::from).map_err(|_| "expected an IP address, a GID, or lid:N".to_owned())
-}
-
-/// A name stands for all its addresses.
-fn peers(text: &str, names: Option<&Names>) -> Result<Vec<Prefix>, String> {
-    match (peer(text), names.map(|names| names.addresses(text))) {
-        (Ok(prefix), _) => Ok(vec![prefix]),
-        (Err(cause), _) if text.contains('/') => Err(cause),
-        (Err(cause), None) => {
-            Err(format!("{cause}; a name needs --names FILE, since ibwatch does not ask DNS"))
-        }
-        (Err(_), Some(found)) if found.is_empty() => {
-            Err("it is no address, and no name in the file of --names".into())
-        }
-        (Err(_), Some(found)) if found.len() > PEER_LIMIT => Err(format!(
-            "it has {} addresses, and at most {PEER_LIMIT} can be kept; give a prefix",
-            found.len()
-        )),
-        (Err(_), Some(found)) => Ok(found.into_iter().map(|address| Prefix::new(address, 0)).collect()),
-    }
-}
-
-fn peer(text: &str) -> Result<Prefix, String> {
-    if !text.contains('/') {
-        return address(text).map(|address| Prefix::new(address, 0));
-    }
-    let network: IpNet = text.parse().map_err(|_| "expected a network such as 192.0.2.0/24".to_owned())?;
-    Ok(Prefix::new(network.addr().into(), (network.max_prefix_len() - network.prefix_len()).into()))
-}
-
-fn qp(text: &str) -> Result<QpFilter, String> {
-    let text = text.trim();
-    let (host, qp) = text.rsplit_once(':').map_or((None, text), |(host, qp)| (Some(host), qp));
-    let qp = number(qp).filter(|qp| *qp < 1 << 24).ok_or("a QP is a 24-bit number, such as 17 or 0x11")?;
-    Ok(QpFilter { address: host.map(address).transpose()?, qp })
-}
-
-fn number(text: &str) -> Option<u32> {
-    match text.to_ascii_lowercase().strip_prefix("0x") {
-        Some(digits) => u32::from_str_radix(digits, 16).ok(),
-        None => text.parse().ok(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_qp_may_follow_any_kind_of_address() {
-        let host = |text: &str| Some(Address::from(text.parse::<IpAddr>().unwrap()));
-        assert_eq!(qp("0x11"), Ok(QpFilter { address: None, qp: 17 }));
-        assert_eq!(qp("192.0.2.1:17"), Ok(QpFilter { address: host("192.0.2.1"), qp: 17 }));
-        assert_eq!(qp("[2001:db8::1]:17"), Ok(QpFilter { address: host("2001:db8::1"), qp: 17 }));
-        assert_eq!(qp("2001:db8::1:17"), qp("[2001:db8::1]:17"));
-        assert_eq!(qp("lid:5:17"), Ok(QpFilter { address: Some(Address::from_lid(5)), qp: 17 }));
-        assert!(qp("0x1000000").is_err());
-    }
-
-    #[test]
-    fn a_prefix_covers_its_own_family_only() {
-        let everywhere = peer("0.0.0.0/0").unwrap();
-        assert!(everywhere.contains(address("192.0.2.1").unwrap()));
-        assert!(!everywhere.contains(address("2001:db8::1").unwrap()));
-        assert!(peer("2001:db8::/32").unwrap().contains(address("2001:db8:1::1").unwrap()));
-        assert!(!peer("192.0.2.0/25").unwrap().contains(address("192.0.2.128").unwrap()));
-    }
 }

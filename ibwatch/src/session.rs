@@ -141,6 +141,7 @@ impl Session {
         if let Some(activity) = self.exports.activity() {
             activity.add_traffic(now.steady, &booked);
             if tick.is_some() {
+                activity.add_traffic(now.steady, &self.analysis.switch_totals().estimates);
                 activity.add_digest(self.analysis.digest());
             }
         }
@@ -148,6 +149,9 @@ impl Session {
             let present = without(&self.muted, self.analysis.status(now));
             metrics.advance(now.steady, &booked, &present.findings);
             metrics.add_traffic(&booked);
+            if tick.is_some() {
+                metrics.add_switches(self.analysis.switch_totals());
+            }
             if let Some(share) = self.share.as_mut().filter(|_| tick.is_some()) {
                 self.controls.share(share.tick(&present));
             }

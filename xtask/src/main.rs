@@ -19,7 +19,7 @@ use crate::{
     vm::{Guest, Job, Series},
 };
 
-const FUZZ_TARGETS: [&str; 4] = ["step", "mads", "stream", "storage"];
+const FUZZ_TARGETS: [&str; 5] = ["step", "mads", "stream", "storage", "sflow"];
 const ON_HOST: [(Suite, Place); 2] = [(Suite::Tools, Place::Host), (Suite::Live, Place::Host)];
 
 /// Development tasks for ibwatch. Each installs what it needs, and says so.
@@ -38,7 +38,7 @@ enum Task {
     },
     /// Measure the cost, as root; not part of the tests
     Bench {
-        /// Which parts: probe, atomics, memory, veth, files, sparse, fabric, explain (by default these), soak and polling
+        /// Which parts: probe, atomics, memory, veth, files, sparse, fabric, explain, sflow (by default these), soak and polling
         parts: Vec<String>,
     },
     /// Fuzz the parsers and the analysis; not part of the tests

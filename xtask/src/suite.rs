@@ -161,7 +161,15 @@ impl<'a> Run<'a> {
             // Installing the package that has promtool would start a server.
             path.push(setup::unpacked(sh, "prometheus")?.join("usr/bin"));
         } else {
-            setup::packages(sh, &["ethtool", "iproute2"])?;
+            setup::packages(sh, &["ethtool", "iproute2", "libnuma1", "libunbound8", "libxdp1"])?;
+            // Installing Open vSwitch would start it, and load its module.
+            let switch = setup::cached("openvswitch", |root| {
+                setup::unpack(sh, &["openvswitch-common", "openvswitch-switch"], root)
+            })?;
+            path.splice(
+                ..0,
+                ["usr/bin", "usr/sbin", "usr/lib/openvswitch-switch"].map(|folder| switch.join(folder)),
+            );
             path.push("/usr/sbin".into());
             sudo = setup::sudo(sh)?;
         }

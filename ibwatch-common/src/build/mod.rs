@@ -7,6 +7,7 @@ pub mod nvme;
 mod packet;
 mod path;
 mod roce;
+mod sflow;
 
 use alloc::vec::Vec;
 
@@ -15,6 +16,7 @@ pub use mad::{Datagram, Handshake, Segmenter};
 pub use packet::Packet;
 pub use path::{Path, Tunnel};
 pub use roce::{Connection, Exchange};
+pub use sflow::SflowAgent;
 
 use crate::wire::Header;
 

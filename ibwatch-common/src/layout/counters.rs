@@ -28,6 +28,12 @@ pub struct Trouble {
     pub help: &'static str,
 }
 
+impl Trouble {
+    pub fn includes(&self, counter: Counter) -> bool {
+        self.slots.contains(&counter.0)
+    }
+}
+
 macro_rules! counters {
     ($($(#[$doc:meta])* $visibility:vis $name:ident[$slots:expr] $({ $($field:ident: $value:expr,)* })?;)*) => {
         #[expect(non_camel_case_types, clippy::upper_case_acronyms, reason = "the constants' own names")]

@@ -38,6 +38,8 @@ pub struct Frame {
     /// Hosts.
     pub source: usize,
     pub destination: usize,
+    /// It is lost behind the point of capture.
+    pub is_dropped: bool,
 }
 
 /// The length of a frame, which the network needs whether or not the frame is ever built.
@@ -113,7 +115,14 @@ pub fn frame(
     // The path counts up before it builds.
     (path.source_port, path.ip_id) = (packet.source_port, packet.ip_id.wrapping_sub(1));
     let bytes = path.roce_cut(&transport, scenario.snap_length);
-    Frame { time, bytes, length: packet.length.into(), source: from.host, destination: to.host }
+    Frame {
+        time,
+        bytes,
+        length: packet.length.into(),
+        source: from.host,
+        destination: to.host,
+        is_dropped: false,
+    }
 }
 
 fn datagram(message: Cm, pair: &Pair, restarts: u32, scenario: &Scenario) -> Datagram {

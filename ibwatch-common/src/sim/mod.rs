@@ -9,6 +9,7 @@
 mod encode;
 mod fault;
 mod job;
+mod leaf_spine;
 mod message;
 mod network;
 mod observer;
@@ -30,6 +31,7 @@ mod truth;
 pub use encode::Frame;
 pub use fault::{Fault, FaultKind, Loss, Place, Traffic};
 pub use job::{Checkpoint, Job, Pattern, RampUp, Writers};
+pub use leaf_spine::{Export, LeafSpine, Routing};
 pub use scenario::{
     Acks, FirstPsn, MICROSECOND, MILLISECOND, Recovery, Retry, SECOND, Scenario, SourcePorts, Topology,
     Workload,

@@ -343,10 +343,13 @@ impl Simulator {
         let Connection { pair, observer, messages, .. } = &mut self.connections[packet.connection];
         let to = network::ends(pair, &packet.body).1.host;
         let arrival = self.now + network::delays(&self.scenario, &packet.body).1;
-        if !network::drops(&self.scenario, Place::Behind, &packet, pair, arrival, &mut self.rng)
-            && let Some(arrival) =
-                self.hosts[to].downlink.arrival(&self.scenario, to, &packet, arrival, &mut self.rng)
+        let arrival = if network::drops(&self.scenario, Place::Behind, &packet, pair, arrival, &mut self.rng)
         {
+            None
+        } else {
+            self.hosts[to].downlink.arrival(&self.scenario, to, &packet, arrival, &mut self.rng)
+        };
+        if let Some(arrival) = arrival {
             self.events.push(arrival, Event::AtReceiver(packet));
         }
         if network::drops(&self.scenario, Place::Capture, &packet, pair, self.now, &mut self.rng) {
@@ -359,7 +362,8 @@ impl Simulator {
             Body::Response(response) => observer.saw_response(response, self.now, &mut self.truth),
             Body::Cm { .. } => {}
         }
-        Some(encode::frame(&packet, self.now, pair, self.restarts, &self.scenario, messages))
+        let frame = encode::frame(&packet, self.now, pair, self.restarts, &self.scenario, messages);
+        Some(Frame { is_dropped: arrival.is_none(), ..frame })
     }
 
     fn deliver(&mut self, packet: &Packet) {

@@ -145,11 +145,16 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     /// Zeros where the innermost frame has no Ethernet header.
     #[inline(always)]
     pub(super) fn source_mac(&self) -> [u8; 6] {
+        self.mac(6)
+    }
+
+    #[inline(always)]
+    pub(super) fn mac(&self, at: u32) -> [u8; 6] {
         let offsets = &self.scratch.offsets;
         if offsets.link != Link::ETHERNET {
             return [0; 6];
         }
-        self.frame.bytes(offsets.link_at + 6).unwrap_or_default()
+        self.frame.bytes(offsets.link_at + at).unwrap_or_default()
     }
 
     #[inline(always)]

@@ -6,6 +6,7 @@
 //! results pass through [`Scratch`], whose contents the verifier does not track. See also [`Stage`].
 
 mod admission;
+mod alone;
 mod context;
 mod copies;
 mod env;
@@ -26,6 +27,7 @@ mod tables;
 mod tests;
 mod transport;
 
+pub use alone::LoneFrame;
 pub use context::{Arrival, LockedStage, Stage, Step, Verdict};
 pub use env::{Env, Flows};
 use env::{NoFlows, is_tracked};

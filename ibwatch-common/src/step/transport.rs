@@ -42,15 +42,27 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     /// Returns whether the frame is RDMA.
     #[inline(always)]
     pub(super) fn transport(&mut self, flows: &mut impl Flows) -> bool {
+        match self.read_transport() {
+            Ok(shape) => {
+                self.packet(shape, flows);
+                true
+            }
+            Err(is_rdma) => is_rdma,
+        }
+    }
+
+    /// Fills in the record. Where it cannot, it counts why, and says whether the frame is RDMA all the same.
+    #[inline(always)]
+    pub(super) fn read_transport(&mut self) -> Result<&'static Shape, bool> {
         let (at, length) = (self.scratch.offsets.transport_at, self.scratch.offsets.transport_length);
         let Some(bth) = Bth::read(self.frame, at) else {
             let is_cut = self.scratch.offsets.cut != 0 && length >= Bth::SIZE + ICRC_SIZE;
-            return if is_cut { self.count_cut() } else { self.count_malformed() };
+            return Err(if is_cut { self.count_cut() } else { self.count_malformed() });
         };
         let shape = Opcode(bth.opcode).shape();
         let overhead = u32::from(shape.payload) + u32::from(bth.pad) + ICRC_SIZE;
         if bth.version != 0 || length < overhead {
-            return self.count_malformed();
+            return Err(self.count_malformed());
         }
 
         let record = &mut self.scratch.record;
@@ -61,13 +73,12 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         record.head.traffic_class |= u8::from(bth.fecn) * CONGESTION_EXPERIENCED;
         if self.read_extensions(shape).is_none() {
             if self.scratch.offsets.cut == 0 {
-                return self.count_malformed();
+                return Err(self.count_malformed());
             }
             self.scratch.record.flags |= TransportRecord::CUT;
             self.count_cut();
         }
-        self.packet(shape, flows);
-        true
+        Ok(shape)
     }
 
     #[inline(always)]
@@ -128,13 +139,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         if !self.count_frame(flow, 2 * record.psn.get() + u32::from(is_response), identity) {
             return;
         }
-        if self.scratch.record.head.traffic_class & 3 == CONGESTION_EXPERIENCED {
-            add_to::<E>(
-                &flow.counters,
-                if is_response { Counter::MARKED_RESPONSES } else { Counter::MARKED_REQUESTS },
-                1,
-            );
-        }
+        count_mark::<E>(&self.scratch.record, shape, &flow.counters);
         match shape.role {
             Role::Reliable if is_tracked::<E>(flow) => {
                 if self.request(shape, flow) && self.locate_command(shape, E::load(&flow.hints.storage)) {
@@ -183,7 +188,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
 
     /// A message counts at its first frame, so one that never gets to its last counts too.
     #[inline(always)]
-    fn count_operation(&self, shape: &Shape, counters: &SharedCounters) {
+    pub(super) fn count_operation(&self, shape: &Shape, counters: &SharedCounters) {
         if shape.first {
             add_to::<E>(counters, Counter::operations(shape.operation), 1);
         }
@@ -254,10 +259,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         {
             return;
         }
-        let nak = Nak::from_syndrome(record.syndrome);
-        if let Some(nak) = nak {
-            add_to::<E>(&flow.counters, Counter::naks(nak), 1);
-        }
+        let nak = count_nak::<E>(record, &flow.counters);
         if !is_tracked::<E>(flow) {
             return;
         }
@@ -376,6 +378,25 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             .is_some_and(|mad| Mad::unpack(&mad).class == mad::class::CONNECTION_MANAGER);
         end + if is_cm { MAD_SIZE as u32 } else { Mad::SIZE + Rmpp::SIZE }
     }
+}
+
+#[inline(always)]
+pub(super) fn count_mark<E: Env>(record: &TransportRecord, shape: &Shape, counters: &SharedCounters) {
+    if record.head.traffic_class & 3 == CONGESTION_EXPERIENCED {
+        let is_response = shape.role == Role::Response;
+        add_to::<E>(
+            counters,
+            if is_response { Counter::MARKED_RESPONSES } else { Counter::MARKED_REQUESTS },
+            1,
+        );
+    }
+}
+
+#[inline(always)]
+pub(super) fn count_nak<E: Env>(record: &TransportRecord, counters: &SharedCounters) -> Option<Nak> {
+    let nak = Nak::from_syndrome(record.syndrome)?;
+    add_to::<E>(counters, Counter::naks(nak), 1);
+    Some(nak)
 }
 
 #[inline(always)]

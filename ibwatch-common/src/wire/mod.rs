@@ -12,6 +12,7 @@ pub mod network;
 mod opcode;
 mod psn;
 pub mod rmpp;
+pub mod sflow;
 pub mod storage;
 pub mod transport;
 pub mod tunnel;

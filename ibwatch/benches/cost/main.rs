@@ -9,13 +9,14 @@ mod files;
 mod polling;
 mod probe;
 mod process;
+mod sflow;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 mod veth;
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let parts: [(&str, fn()); 8] = [
+    let parts: [(&str, fn()); 9] = [
         ("probe", probe::per_frame),
         ("atomics", probe::atomics),
         ("memory", probe::memory),
@@ -24,6 +25,7 @@ fn main() {
         ("sparse", files::read_sparse),
         ("fabric", fabric::read),
         ("explain", explain::logs),
+        ("sflow", sflow::samples),
     ];
     for (_, run) in
         parts.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|part| part == name))

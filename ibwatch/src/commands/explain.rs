@@ -104,9 +104,9 @@ fn learn_names(names: &mut Names, records: &[Record]) {
             }
         }
         // A URL may hold an address in place of a name.
-        if let Some(name) =
-            host_name.as_ref().filter(|name| name.parse::<Address>().is_err() && *name != "localhost")
-        {
+        if let Some(name) = host_name.as_ref().filter(|name| {
+            name.parse::<Address>().is_err() && !["localhost", "(none)"].contains(&name.as_str())
+        }) {
             for &address in addresses {
                 names.add(address, name);
             }
@@ -148,7 +148,7 @@ fn place_unreachable(records: &mut [Record], names: &Names) {
                 state: HostState::Unreachable,
             });
             let digests = vec![Digest { time, facts: facts.collect(), ..Digest::default() }];
-            *history = History { digests, findings: Vec::new(), end: time };
+            *history = History { digests, end: time, ..History::default() };
         }
     }
 }

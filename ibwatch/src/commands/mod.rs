@@ -14,13 +14,13 @@ use ibwatch_common::layout::Settings;
 use crate::{
     analysis::{Analysis, Options},
     cli::{Cli, Command, Filter, Output, Watch},
-    model::{EventType, VantageKind, finding::Kind, time::SECOND},
+    model::{EventType, Snapshot, Vantage, VantageKind, finding::Kind, sflow::SflowStats, time::SECOND},
     privileges::{self, Needs},
     services::{self, Services},
     session::{Schedule, Session},
-    source::{self, Merge, capture, demo, live},
+    source::{self, Merge, capture, demo, live, sflow::SflowSource},
     view::{
-        Detail, Json, Showing, Text, Tui, View, export::Exports, metrics::Metrics, no_rdma,
+        Detail, Json, Showing, Text, Tui, View, export::Exports, metrics::Metrics, no_rdma, no_sampled_rdma,
         recorder::Recorder, share::Share, stdout::Stdout,
     },
 };
@@ -29,6 +29,7 @@ use crate::{
 const DEMO_DURATION: u64 = 5 * SECOND;
 
 pub fn run(cli: Cli) -> Result<()> {
+    let is_sflow_alone = cli.sflow.is_some() && cli.iface.is_empty() && !cli.inspect;
     match (cli.command, &cli.read[..]) {
         (Some(Command::Decode(arguments)), _) => decode::run(&arguments),
         (Some(Command::Doctor), _) => doctor::run(),
@@ -37,11 +38,36 @@ pub fn run(cli: Cli) -> Result<()> {
         (Some(Command::Demo(watch)), _) => session(&watch, &[], Some(DEMO_DURATION), false, |settings| {
             Ok(demo::start(&live_options(&watch, false, settings)))
         }),
-        (None, paths @ [_, ..]) => {
-            session(&cli.watch, paths, None, false, |settings| capture::open(paths, settings))
-        }
+        (None, paths @ [_, ..]) => session(&cli.watch, paths, None, false, |settings| {
+            capture::open(paths, &cli.sflow_agents, settings)
+        }),
         (None, []) => session(&cli.watch, &[], None, cli.inspect, |settings| {
-            source::watch::attach(&cli.iface, &live_options(&cli.watch, cli.mirror, settings), cli.inspect)
+            let sflow = cli
+                .sflow
+                .map(|address| SflowSource::listen(address, &cli.sflow_agents, settings))
+                .transpose()?;
+            if let Some(sflow) = &sflow {
+                // Before the other line, for which a script may wait.
+                log::info!(
+                    "{} sFlow on {}",
+                    if is_sflow_alone { "watching" } else { "receiving" },
+                    sflow.vantage().interface
+                );
+            }
+            let mut sources = if is_sflow_alone {
+                Merge::new(Vec::new(), Vec::new())
+            } else {
+                source::watch::attach(
+                    &cli.iface,
+                    &live_options(&cli.watch, cli.mirror, settings),
+                    cli.inspect,
+                )?
+            };
+            if let Some(sflow) = sflow {
+                let vantage = sflow.vantage();
+                sources.add(Box::new(sflow), vantage);
+            }
+            Ok(sources)
         }),
     }
 }
@@ -91,7 +117,7 @@ fn session(
     let vantages = sources.vantages.clone();
     let instance = source::own_host::instance(&vantages, sources.is_stream());
     privileges::keep_only(Needs {
-        probe: sources.is_live(),
+        probe: sources.is_live() && vantages.iter().any(|vantage| vantage.kind != VantageKind::Sflow),
         mirror: vantages.iter().any(|vantage| vantage.kind == VantageKind::Mirror),
         recording: recorder.is_some() || !exports.is_empty(),
         inspection: inspects,
@@ -119,7 +145,13 @@ fn session(
     let needed = events
         .iter()
         .copied()
-        .chain([EventType::Reject, EventType::CompletionError, EventType::Reset, EventType::Finding])
+        .chain([
+            EventType::Reject,
+            EventType::CompletionError,
+            EventType::Owner,
+            EventType::Reset,
+            EventType::Finding,
+        ])
         .collect();
     let metric_idle = watch.metric_idle.map(|idle| idle.as_nanos() as u64);
     let session = Session {
@@ -145,6 +177,11 @@ fn session(
         interval: watch.interval.map_or(SECOND, |interval| interval.as_nanos() as u64),
         duration: watch.duration.map(|duration| duration.as_nanos() as u64).or(default_duration),
     })?;
+    warn_of_gaps(&summary, &vantages, !watch.filter.is_empty());
+    Ok(())
+}
+
+fn warn_of_gaps(summary: &Snapshot, vantages: &[Vantage], is_filtered: bool) {
     // Where the host has had its say, the finding `blind_spot` explains it better.
     let has_looked =
         vantages.iter().any(|vantage| vantage.kind != VantageKind::Host || vantage.hook.is_some());
@@ -153,13 +190,23 @@ fn session(
         && !summary.findings.iter().any(|finding| finding.kind() == Kind::BlindSpot)
     {
         let names: Vec<_> = vantages.iter().map(|vantage| vantage.interface.as_str()).collect();
-        let (source, is_filtered) = (&summary.source, !watch.filter.is_empty());
-        log::warn!("{}", no_rdma(&source.totals, source.commonest, &names.join(" and "), is_filtered));
+        let (source, names) = (&summary.source, names.join(" and "));
+        let is_sflow = |sflow: &SflowStats| {
+            sflow.datagrams + sflow.cut != 0 || source.totals.frames <= sflow.malformed + sflow.refused
+        };
+        match source.sflow.filter(is_sflow) {
+            Some(sflow) => log::warn!("{}", no_sampled_rdma(&sflow, &names, is_filtered)),
+            None => log::warn!("{}", no_rdma(&source.totals, source.commonest, &names, is_filtered)),
+        }
+    } else if let Some(SflowStats { cut: cut @ 1.., .. }) = summary.source.sflow {
+        log::warn!(
+            "the capture cuts off {}, so the estimates may be low; capture with no snap length",
+            crate::units::count(cut, "sFlow datagram")
+        );
     } else if summary.source.totals.cut != 0 {
         log::warn!(
             "the capture cuts off the RDMA headers of {}, so operations or their sizes are missing; use a snap length of 128 or more, and none for iWARP",
             crate::units::count(summary.source.totals.cut, "frame")
         );
     }
-    Ok(())
 }

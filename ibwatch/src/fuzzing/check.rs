@@ -45,18 +45,17 @@ pub fn check<'a>(frames: impl Iterator<Item = (u64, Arrival, &'a [u8])>) {
     let (summary, other) = (short.finish(&mut replay, now), long.finish(&mut tracer.replay, now));
     assert_eq!(summary.overall.counters, other.overall.counters);
     assert!(summary.rdma_frames <= summary.source.totals.frames);
-    let printed = String::from_utf8(long.printed).expect("the output is UTF-8");
-    assert!(!printed.contains(|character: char| character.is_control() && character != '\n'), "{printed:?}");
+    long.assert_plain_text();
 }
 
-struct Observer {
-    analysis: Analysis,
+pub struct Observer {
+    pub analysis: Analysis,
     records: Vec<u8>,
     printed: Vec<u8>,
 }
 
 impl Observer {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let options = Options { events: EventType::value_variants().to_vec(), ..Options::default() };
         Self { analysis: Analysis::new(options), records: Vec::new(), printed: Vec::new() }
     }
@@ -85,6 +84,18 @@ impl Observer {
 
     fn finish(&mut self, replay: &mut Replay, now: Moment) -> Snapshot {
         self.tick(replay, now, Outlook::Ended);
+        self.print(now)
+    }
+
+    pub fn assert_plain_text(&self) {
+        let printed = str::from_utf8(&self.printed).expect("the output is UTF-8");
+        assert!(
+            !printed.contains(|character: char| character.is_control() && character != '\n'),
+            "{printed:?}"
+        );
+    }
+
+    pub fn print(&mut self, now: Moment) -> Snapshot {
         for event in self.analysis.events() {
             self.printed.extend(text::events::describe(&event.kind).text.bytes());
             let line = serde_json::to_string(&json::event_line(event)).expect("an event is JSON");

@@ -1,6 +1,7 @@
 //! What the fuzz targets call. Each makes frames of arbitrary bytes, and has them [`check`]ed.
 
 mod check;
+mod sflow;
 #[cfg(test)]
 mod tests;
 
@@ -17,6 +18,7 @@ use ibwatch_common::{
         transport::Deth,
     },
 };
+pub use sflow::sflow;
 
 use crate::source::capture::batch_of;
 

@@ -28,6 +28,22 @@ fn commands() {
     assert!(check_each("../fuzz/inputs/storage", super::storage) > 0);
 }
 
+#[test]
+fn samples() {
+    assert!(check_each("../fuzz/inputs/sflow", super::sflow) > 0);
+}
+
+/// Every word of the first datagrams in turn is a length, a count or a rate that cannot be.
+#[test]
+fn samples_with_absurd_lengths() {
+    let input = fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("../fuzz/inputs/sflow/faults")).unwrap();
+    for (at, word) in (3..700).step_by(4).flat_map(|at| [u32::MAX, 1 << 24, 0].map(|word| (at, word))) {
+        let mut changed = input.clone();
+        changed[at..at + 4].copy_from_slice(&word.to_be_bytes());
+        super::sflow(&changed);
+    }
+}
+
 /// Every word of a header in turn is a length or a count that the message cannot hold.
 #[test]
 fn commands_with_absurd_lengths() {

@@ -11,7 +11,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use super::host_fact::{HostFact, HostState, Silence};
-use super::{Timestamp, finding::Finding};
+use super::{
+    Timestamp,
+    finding::Finding,
+    switches::{DropDigest, PortDigest},
+};
 
 /// How many hosts, and pairs of them, are followed.
 pub const HOST_LIMIT: usize = 8192;
@@ -34,11 +38,20 @@ pub struct Digest {
     pub pauses: Vec<PauseDigest>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub facts: Vec<HostFact>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub drops: Vec<DropDigest>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub switch_ports: Vec<PortDigest>,
 }
 
 impl Digest {
     pub fn rows(&self) -> usize {
-        self.paths.len() + self.hosts.len() + self.pauses.len() + self.facts.len()
+        self.paths.len()
+            + self.hosts.len()
+            + self.pauses.len()
+            + self.facts.len()
+            + self.drops.len()
+            + self.switch_ports.len()
     }
 }
 
@@ -224,6 +237,8 @@ pub struct History {
     pub digests: Vec<Digest>,
     /// Each line of a finding with its time, in order. Those of the summary come last, with the summary's time.
     pub findings: Vec<(Timestamp, Finding)>,
+    /// Those of its host.
+    pub addresses: Vec<Address>,
     /// How long it is known to have watched.
     pub end: Timestamp,
 }

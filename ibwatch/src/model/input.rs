@@ -5,7 +5,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Moment, Name, Span, host::Observation, other_traffic::Commonest, points::PointNews, time::IDLE_LIMIT,
+    Moment, Name, Span,
+    host::Observation,
+    other_traffic::Commonest,
+    points::PointNews,
+    sflow::{SflowStats, SwitchReport},
+    time::IDLE_LIMIT,
 };
 
 pub enum Input<'a> {
@@ -18,6 +23,7 @@ pub enum Input<'a> {
     Fpdu(&'a [u8]),
     Host(Box<Observation>, Moment),
     Points(Box<PointNews>),
+    Switch(SwitchReport<'a>, Moment),
 }
 
 pub type Sink<'a> = &'a mut dyn FnMut(Input<'_>);
@@ -55,6 +61,8 @@ pub struct SourceStats {
     pub unprinted: u64,
     /// Records that found the host probe's ring full, if there is one.
     pub host_lost: Option<u64>,
+    /// Where sFlow is listened for, or has been read.
+    pub sflow: Option<SflowStats>,
 }
 
 impl SourceStats {
@@ -70,6 +78,7 @@ impl SourceStats {
             sampled: self.sampled || other.sampled,
             unprinted: self.unprinted + other.unprinted,
             host_lost: self.host_lost.into_iter().chain(other.host_lost).reduce(|one, other| one + other),
+            sflow: self.sflow.or(other.sflow),
         }
     }
 
@@ -125,4 +134,6 @@ pub enum VantageKind {
     Host,
     Capture,
     Simulated,
+    /// The samples and counters of switches.
+    Sflow,
 }

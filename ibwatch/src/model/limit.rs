@@ -85,6 +85,14 @@ pub enum Limit {
     Controllers,
     #[strum(message = "idle command row")]
     CommandRows,
+    #[strum(message = "report of a further sFlow source")]
+    SflowSources,
+    #[strum(message = "switch port update")]
+    SwitchPorts,
+    #[strum(message = "sampled flow")]
+    SampledFlows,
+    #[strum(message = "drop notification")]
+    SwitchDrops,
 }
 
 impl Limit {

@@ -7,12 +7,13 @@ use ibwatch_common::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    End, Histogram, Number, Overflow, PairedBy, Percentiles, SourceStats, Timestamp, TrafficStats,
+    End, Histogram, Number, Overflow, PairedBy, Percentiles, SourceStats, Span, Timestamp, TrafficStats,
     fabric::{Digest, HostFigures},
     finding::Finding,
     host::HostSnapshot,
     management::ManagementSummary,
     storage::{Service, StorageSnapshot},
+    switches::{Sampled, SwitchSnapshot, Uncertainty},
 };
 
 /// What a snapshot covers.
@@ -55,6 +56,7 @@ pub struct Snapshot {
     pub findings: Vec<Finding>,
     pub host: HostSnapshot,
     pub storage: StorageSnapshot,
+    pub switches: SwitchSnapshot,
     /// Those of the ticks since the last interval. In `Status`, that of the latest tick.
     pub digests: Vec<Digest>,
     /// Since the start, the troubled first and then the busiest. Only in `Present` and `Run`.
@@ -79,6 +81,7 @@ pub struct Row {
     pub total: TrafficStats,
     /// Its first and its last frame, since the start.
     pub seen: Option<[Timestamp; 2]>,
+    pub sampled: Option<Box<Sampled>>,
     // The rest is for connections only.
     pub paired_by: Option<PairedBy>,
     pub path_mtu: Option<u16>,
@@ -89,6 +92,34 @@ pub struct Row {
 }
 
 impl Row {
+    pub fn new(
+        ends: [End; 2],
+        protocol: Option<Protocol>,
+        directions: [TrafficStats; 2],
+        total: TrafficStats,
+        seen: Option<Span>,
+    ) -> Self {
+        Self {
+            ends,
+            protocol,
+            directions,
+            total,
+            seen: seen.map(Span::timestamps),
+            sampled: None,
+            paired_by: None,
+            path_mtu: None,
+            dscp: [None; 2],
+            deepest_pipeline: 0,
+            closed: false,
+            service: None,
+        }
+    }
+
+    /// None if its figures are exact.
+    pub fn uncertainty(&self) -> Option<Uncertainty> {
+        self.sampled.as_ref()?.uncertainty
+    }
+
     /// Whether it stands for all traffic between two hosts.
     pub fn is_peer(&self) -> bool {
         self.ends.iter().all(|end| end.number == Number::Unknown)

@@ -94,6 +94,12 @@ impl TrafficStats {
     }
 }
 
+impl From<Counters> for TrafficStats {
+    fn from(counters: Counters) -> Self {
+        Self { counters, ..Self::default() }
+    }
+}
+
 impl AddAssign<&Self> for TrafficStats {
     fn add_assign(&mut self, other: &Self) {
         self.counters += &other.counters;

@@ -26,6 +26,11 @@ impl Merge {
         Self { vantages, running: sources, ended: Vec::new(), woke_at: 0 }
     }
 
+    pub fn add(&mut self, source: Box<dyn Source>, vantage: Vantage) {
+        self.running.push(source);
+        self.vantages.push(vantage);
+    }
+
     pub fn is_live(&self) -> bool {
         self.poll_period().is_some()
     }

@@ -12,6 +12,7 @@ pub mod names_file;
 pub mod netlink;
 pub mod own_host;
 pub mod replay;
+pub mod sflow;
 pub mod sysfs;
 pub mod watch;
 

@@ -22,7 +22,7 @@ pub fn instance(vantages: &[Vantage], is_stream: bool) -> Option<Instance> {
         match vantage.kind {
             VantageKind::Interface => addresses.extend(of_interface(&vantage.interface).unwrap_or_default()),
             // The ports of watched devices add theirs as they are read.
-            VantageKind::Mirror | VantageKind::Host => {}
+            VantageKind::Mirror | VantageKind::Host | VantageKind::Sflow => {}
             VantageKind::Capture if is_stream => {
                 let ports = Sysfs::default().devices().into_iter().flat_map(|device| device.ports);
                 addresses.extend(ports.flat_map(|port| port.gids).map(|gid| gid.address));

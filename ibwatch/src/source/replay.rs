@@ -6,8 +6,8 @@ use bytemuck::Zeroable;
 use ibwatch_common::{
     layout::{self, FLOW_SLOTS, FlowKey, FlowState, Ring, Sent, Settings, Totals},
     step::{
-        Arrival, BITMAPS, Bitmap, Env, Flows, Lock, OPENING_BUCKETS, Openings, PARKING_SLOTS, Parked,
-        Scratch, Step, Tables, Verdict,
+        Arrival, BITMAPS, Bitmap, Env, Flows, Lock, LoneFrame, OPENING_BUCKETS, Openings, PARKING_SLOTS,
+        Parked, Scratch, Step, Tables, Verdict,
     },
     wire::{Frame, iwarp::HEADERS_LIMIT},
 };
@@ -85,6 +85,14 @@ impl Replay {
         let env =
             Surroundings { settings, tables, locked, time: 0, clock: Clock::default(), sink: &mut |_| {} };
         Step { frame, env, scratch }.find(arrival, flows)
+    }
+
+    /// What a sampled frame counts for. It leaves the flows alone.
+    pub fn count_alone(&mut self, frame: &[u8], arrival: Arrival) -> Option<LoneFrame> {
+        let Self { settings, scratch, tables, locked, .. } = self;
+        let env =
+            Surroundings { settings, tables, locked, time: 0, clock: Clock::default(), sink: &mut |_| {} };
+        Step { frame, env, scratch }.count_alone(arrival)
     }
 
     pub fn totals(&self) -> Totals {

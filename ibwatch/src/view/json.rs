@@ -171,6 +171,7 @@ impl View for Json {
             rmpp_transfers: management.rmpp_transfers.clone(),
             hosts: snapshot.hosts.clone(),
             controllers: snapshot.storage.controllers.clone(),
+            sflow: snapshot.source.sflow,
             turned_away: snapshot.overflow.clone(),
             findings: snapshot.findings.iter().cloned().map(worded).collect(),
         };
@@ -180,7 +181,7 @@ impl View for Json {
 }
 
 fn traffic(snapshot: &Snapshot, is_summary: bool) -> Interval<Rows<'_>> {
-    let elapsed = snapshot.elapsed;
+    let (elapsed, limit) = (snapshot.elapsed, if is_summary { usize::MAX } else { INTERVAL_ROWS });
     let rows = |all| Rows { all, elapsed, is_summary };
     let uses = |hot: &HotAddress| if is_summary { hot.count } else { hot.interval_count };
     let hot_addresses = snapshot.hot_addresses.iter().filter(|hot| uses(hot) != 0);
@@ -190,6 +191,8 @@ fn traffic(snapshot: &Snapshot, is_summary: bool) -> Interval<Rows<'_>> {
         rdma_frames: snapshot.overall.counters[Counter::PACKETS],
         lost_events: snapshot.source.lost_events(),
         sampled: snapshot.source.sampled,
+        estimated: snapshot.switches.uncertainty.is_some(),
+        uncertainty: snapshot.switches.uncertainty,
         instance: None,
         overall: Figures::new(&snapshot.overall, elapsed, |operation| snapshot.latencies[operation as usize]),
         peers: rows(&snapshot.peers),
@@ -200,19 +203,17 @@ fn traffic(snapshot: &Snapshot, is_summary: bool) -> Interval<Rows<'_>> {
             .collect(),
         ports: snapshot.host.ports.clone(),
         digests: Vec::new(),
-        queue_pairs: snapshot
-            .host
-            .queue_pairs
-            .iter()
-            .take(if is_summary { usize::MAX } else { INTERVAL_ROWS })
-            .cloned()
-            .collect(),
+        queue_pairs: snapshot.host.queue_pairs.iter().take(limit).cloned().collect(),
         host_peers: snapshot.host.peers.clone(),
         processes: snapshot.host.processes.clone(),
-        commands: (snapshot.storage.commands.iter())
-            .take(if is_summary { usize::MAX } else { INTERVAL_ROWS })
+        commands: snapshot
+            .storage
+            .commands
+            .iter()
+            .take(limit)
             .map(|row| CommandFigures::new(row, elapsed))
             .collect(),
+        switch_ports: snapshot.switches.ports.iter().take(limit).cloned().collect(),
     }
 }
 

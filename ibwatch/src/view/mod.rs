@@ -18,7 +18,7 @@ use std::io;
 pub use json::Json;
 pub use text::{Detail, Text};
 pub use tui::{Showing, Tui};
-pub use wording::no_rdma;
+pub use wording::{no_rdma, no_sampled_rdma};
 
 use crate::model::{Event, Moment, Scope, Snapshot};
 

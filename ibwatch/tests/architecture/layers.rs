@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::{modules::Crate, references};
 
 const HELPERS: &str = "units kernel privileges diagnostics stop";
-const TRANSPORTS: &str = "analysis/roce analysis/iwarp analysis/management analysis/host";
+const TRANSPORTS: &str = "analysis/roce analysis/iwarp analysis/management analysis/host analysis/switches";
 const ABOVE_TRANSPORTS: &str = "units model analysis/flows";
 /// The crate's root.
 const ROOT: &str = "lib";

@@ -27,6 +27,7 @@ mod recorder;
 mod released;
 mod reordering;
 mod restarts;
+mod sflow;
 mod share;
 mod storage;
 #[path = "../support/mod.rs"]

@@ -7,6 +7,7 @@ mod iwarp_peer;
 mod overload;
 mod privileges;
 mod replay;
+mod sflow;
 mod storage;
 #[path = "../support/mod.rs"]
 mod support;

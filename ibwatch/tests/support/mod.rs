@@ -7,6 +7,7 @@ pub mod fabric;
 pub mod instance;
 pub mod logs;
 pub mod pcapng;
+pub mod sflow;
 pub mod storage;
 pub mod tape;
 pub mod watcher;

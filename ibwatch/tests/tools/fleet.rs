@@ -8,8 +8,8 @@ use std::{
 };
 
 use ibwatch_common::{
-    build::{Connection, Handshake, Path},
-    wire::Psn,
+    build::{Connection, Handshake, Path, SflowAgent},
+    wire::{Psn, sflow::DropReason},
 };
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -17,6 +17,7 @@ use tempfile::TempDir;
 use crate::{
     support::{
         instance::{Instance, Process, eventually},
+        sflow::agent,
         storage::Queue,
         tape::{MICROSECOND, MILLISECOND, SECOND, Tape, path},
     },
@@ -114,6 +115,7 @@ struct Fleet {
     two: Instance,
     connections: [Connection; 3],
     storage: Queue,
+    switch: SflowAgent,
 }
 
 impl Fleet {
@@ -136,6 +138,14 @@ impl Fleet {
             .send([of_one.acknowledge(psn, 0x21)])
             .wait(MILLISECOND)
             .exchange(send);
+        // A switch tells of hosts that neither sees. The first tick after that books it.
+        let mut unseen = between(8, 9);
+        for frame in [unseen.write(0, 64).request.remove(0), unseen.cnp()] {
+            self.switch.sample(1000, [1, 2], &frame, frame.len());
+        }
+        let frame = unseen.write(0, 64).request.remove(0);
+        self.switch.discard(DropReason::NO_BUFFER, [1, 2], &frame, frame.len());
+        self.two.tape.export(&mut self.switch).idle(2 * SECOND);
         self.feed();
     }
 
@@ -171,7 +181,8 @@ fn prometheus_joins_two_instances() {
     let connections = [between(1, 2), between(1, 3), between(2, 4)];
     let mut storage = Queue::new(between(1, 5));
     storage.trips = [Fleet::ROUND_TRIP; 2];
-    let mut fleet = Fleet { one: Instance::start(), two: Instance::start(), connections, storage };
+    let mut fleet =
+        Fleet { one: Instance::start(), two: Instance::start(), connections, storage, switch: agent(1) };
     let prometheus = Prometheus::start([(&fleet.one, "192.0.2.1"), (&fleet.two, "192.0.2.2")]);
 
     // Counters sum, and the queries of docs/deployment.md count the shared flow once.

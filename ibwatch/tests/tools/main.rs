@@ -7,6 +7,7 @@ mod fleet;
 mod management;
 mod public;
 mod server;
+mod sflow;
 mod storage;
 #[path = "../support/mod.rs"]
 mod support;

@@ -221,3 +221,18 @@ fn the_storage_page_has_the_shares_and_the_controller() {
     terminal.press(&["Enter"]).shows(&["Connections of 192.0.2.1 and 192.0.2.2", "NVMe-oF"]);
     terminal.press(&["q"]).has_ended_with(0);
 }
+
+#[test]
+#[ignore = "needs tmux"]
+fn the_switches_page_has_the_ports_and_their_flows() {
+    let terminal =
+        Terminal::run("", &format!("--read {} --output tui", support::fault("sflow-ovs").display()));
+    terminal.shows(&["9Switches", "ESTIMATED", "ended: totals"]);
+    terminal.press(&["9"]).shows(&[
+        "RDMA DROPS DISCARDS ERRORS",
+        "› 127.0.0.1",
+        "Flows through 127.0.0.1",
+        "192.0.2.1 → 192.0.2.2 qp",
+    ]);
+    terminal.press(&["q"]).has_ended_with(0);
+}

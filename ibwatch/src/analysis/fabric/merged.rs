@@ -7,7 +7,7 @@ use ibwatch_common::wire::Address;
 use super::verdicts::KINDS;
 use crate::model::{
     Timestamp,
-    finding::{Evidence, Finding, Kind, evidence::WireOrPort::Port},
+    finding::{Evidence, Finding, Kind, evidence::SeenBy::Port},
     time::{LAPSE, SECOND},
 };
 

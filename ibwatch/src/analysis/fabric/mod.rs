@@ -30,6 +30,7 @@ mod witnesses;
 use std::collections::BTreeMap;
 
 use graph::Graph;
+use ibwatch_common::wire::Address;
 pub use replay::replay;
 use rules::{Context, Rules};
 use symptoms::Symptoms;
@@ -66,9 +67,10 @@ impl Fabric {
         }
     }
 
-    /// Takes a finding of another rule, each time that it is raised, becomes graver or resolves.
-    pub fn observe(&mut self, finding: &Finding, at: Timestamp) {
-        self.symptoms.observe(finding, at);
+    /// Takes a finding of another rule, each time that it is raised, becomes graver or resolves. `witness` has
+    /// the addresses of the host whose own port has raised it.
+    pub fn observe(&mut self, finding: &Finding, at: Timestamp, witness: &[Address]) {
+        self.symptoms.observe(finding, at, witness);
     }
 
     pub fn tick(&mut self, digest: &Digest, is_last: bool, new_id: &mut dyn FnMut() -> u64) -> Judgement {
@@ -104,6 +106,7 @@ impl Fabric {
             .turned_away()
             .into_iter()
             .chain([self.symptoms.turned_away()])
+            .chain(self.rules.turned_away())
             .chain(self.verdicts.turned_away())
     }
 }

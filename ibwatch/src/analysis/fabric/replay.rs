@@ -24,6 +24,7 @@ pub fn replay(mut histories: Vec<History>, watch: &mut dyn FnMut(&Digest)) -> Ex
     histories.iter_mut().zip(&clock_offsets).for_each(|(history, &offset)| clocks::shift(history, offset));
     let witnesses = Witnesses::new(&histories);
     let watched_until = histories.iter().map(|history| history.end).max().unwrap_or_default();
+    let addresses: Vec<_> = histories.iter().map(|history| history.addresses.clone()).collect();
     let entries = in_order(histories, witnesses.lost_sights());
     let end = entries.last().map_or(watched_until, |&(time, _)| time.max(watched_until));
 
@@ -44,7 +45,7 @@ pub fn replay(mut histories: Vec<History>, watch: &mut dyn FnMut(&Digest)) -> Ex
                 Entry::Inferred(digest) => tick.paths.extend(digest.paths),
                 Entry::Finding(history, line) => {
                     if let Some(finding) = merged.add(history, time, *line, &mut new_id) {
-                        fabric.observe(finding, time);
+                        fabric.observe(finding, time, &addresses[history]);
                         raised.push((time, finding.clone()));
                     }
                 }

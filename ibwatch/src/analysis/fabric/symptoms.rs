@@ -7,7 +7,7 @@ use ibwatch_common::wire::Address;
 use super::{
     storage,
     thresholds::{AFTERMATH, CASCADE},
-    verdicts::{KINDS, SILENCES, Verdicts, accounts_for},
+    verdicts::{KINDS, SILENCES, Verdicts, accounts_for, is_of_a_switch},
 };
 use crate::model::{
     Limit, Table, Timestamp,
@@ -24,6 +24,8 @@ pub struct Symptom {
     pub severity: Severity,
     /// The requester first; or without ends, the addresses of its port or process.
     pub hosts: Vec<Address>,
+    /// For one that names no host: the addresses of the host that has raised it.
+    witness: Vec<Address>,
     pub since: Timestamp,
     /// How long a request had gone unanswered when it was raised.
     pub silent_ns: u64,
@@ -61,7 +63,7 @@ impl Symptoms {
         self.has_changed
     }
 
-    pub fn observe(&mut self, finding: &Finding, at: Timestamp) {
+    pub fn observe(&mut self, finding: &Finding, at: Timestamp, witness: &[Address]) {
         let kind = finding.kind();
         if !KINDS.iter().any(|&cause| accounts_for(cause, kind)) && !storage::takes_part(kind) {
             return;
@@ -90,6 +92,11 @@ impl Symptoms {
                 finding.culprits.clone()
             } else {
                 finding.ends.iter().map(|end| end.address).collect()
+            },
+            witness: if finding.ends.is_empty() && finding.port().is_some() {
+                witness.to_vec()
+            } else {
+                Vec::new()
             },
             since: finding.first_seen.unwrap_or(Timestamp(at.0.saturating_sub(silent_ns))),
             silent_ns,
@@ -130,7 +137,15 @@ impl Symptoms {
         let mut causes = BTreeMap::new();
         for symptom in self.by_id.values() {
             let seen = [symptom.since, symptom.resolved.unwrap_or(now)];
-            let Some(cause) = verdicts.cause_of(symptom.kind, &symptom.hosts, seen) else { continue };
+            let at_a_switch = || {
+                let mut causes =
+                    symptom.witness.iter().filter_map(|&host| verdicts.cause_of(symptom.kind, &[host], seen));
+                causes.find(|cause| is_of_a_switch(&cause.finding.evidence))
+            };
+            let Some(cause) = verdicts.cause_of(symptom.kind, &symptom.hosts, seen).or_else(at_a_switch)
+            else {
+                continue;
+            };
             let until = cause.reported.after(2 * LAPSE);
             if !cause.finding.active && symptom.resolved.is_none() {
                 if now >= until {

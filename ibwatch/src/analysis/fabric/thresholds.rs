@@ -41,6 +41,11 @@ pub const INCAST_INBOUND_PERCENT: u64 = 90;
 pub const PAUSED_PERCENT: u64 = 30;
 pub const PAUSE_TIME: u64 = 2 * SECOND;
 
+/// A switch drops frames once it has told of so many, and a port's link is bad with so many damaged ones; each
+/// within a minute of the one before.
+pub const DROP_REPORTS: u64 = 3;
+pub const DAMAGED_FRAMES: u64 = 10;
+
 /// A path is judged by the quickest of its last round trips: at least so many, of at least two ticks.
 pub const ROUND_TRIPS: u64 = 6;
 /// That must be so many times what is usual, and exceed it by so much. Load alone moves a path's own figure.

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use ibwatch_common::wire::Address;
+use ibwatch_common::wire::{Address, sflow::DropCause};
 
 use super::thresholds::{FLAPPING_TIME, STRAGGLER_STEPS};
 use crate::model::{
     End, Limit, Queue, Table, Timestamp,
-    finding::{Evidence, Finding, Kind, Severity},
+    finding::{Evidence, Finding, Kind, Severity, evidence::SeenBy::Switch},
     time::LAPSE,
 };
 
@@ -15,9 +15,10 @@ const ACTIVE_LIMIT: usize = 256;
 const RESOLVED_LIMIT: usize = 256;
 
 /// The kinds of verdict, each before those that its cause can also bring about.
-pub const KINDS: [Kind; 11] = [
+pub const KINDS: [Kind; 12] = [
     Kind::PauseStorm,
     Kind::LinkFlapping,
+    Kind::SwitchDrops,
     Kind::Partitioned,
     Kind::HostDown,
     Kind::ReceiverStuck,
@@ -50,9 +51,21 @@ pub fn accounts_for(cause: Kind, effect: Kind) -> bool {
         );
     cause != effect
         && match cause {
-            K::PauseStorm => is_delay || matches!(effect, K::Congestion | K::PacketLoss),
+            K::PauseStorm => is_delay || matches!(effect, K::Congestion | K::PacketLoss | K::SwitchDrops),
             K::LinkFlapping => {
-                is_loss || is_delay || is_failure || matches!(effect, K::HostDown | K::ConnectionFlapping)
+                is_loss
+                    || is_delay
+                    || is_failure
+                    || matches!(effect, K::HostDown | K::ConnectionFlapping | K::SwitchDrops)
+            }
+            K::SwitchDrops => {
+                is_loss
+                    || is_delay
+                    || is_failure
+                    || matches!(
+                        effect,
+                        K::Congestion | K::LargePacketsLost | K::NakLoop | K::HostDown | K::Partitioned
+                    )
             }
             K::Partitioned => is_failure || matches!(effect, K::HostDown | K::PacketLoss),
             K::HostDown => is_failure || matches!(effect, K::PacketLoss | K::OwnerKilled | K::LinkDown),
@@ -110,6 +123,38 @@ impl Verdict {
         if let Evidence::Straggler(straggler) = &self.finding.evidence { straggler.step_ns } else { 0 }
     }
 
+    /// Whether it accounts for a finding of this kind about these hosts.
+    fn covers(&self, kind: Kind, hosts: &[Address]) -> bool {
+        let is_in_scope = |host| self.scope.contains(host);
+        // A place in the fabric is on the path between some hosts, and says nothing of their other paths.
+        let is_on_their_path = || !hosts.is_empty() && hosts.iter().all(is_in_scope);
+        accounts_for(self.finding.kind(), kind)
+            && rank(self.finding.kind()) < rank(kind)
+            && match &self.finding.evidence {
+                // A full queue does not silence a host for good.
+                Evidence::SwitchDrops(drops) if !is_fatal(&self.finding.evidence) => {
+                    let is_loss =
+                        accounts_for(Kind::Incast, kind) || matches!(kind, Kind::Incast | Kind::AckTimeouts);
+                    is_on_their_path()
+                        && (is_loss && kind != Kind::WentSilent
+                            || drops.reason().cause() == DropCause::Other && hosts.len() == 2)
+                }
+                Evidence::SwitchDrops(drops)
+                    if drops.reason().cause() == DropCause::Neighbour
+                        && !self.finding.culprits.is_empty() =>
+                {
+                    self.finding.culprits.iter().any(|culprit| hosts.contains(culprit))
+                }
+                Evidence::SwitchDrops(_) => is_on_their_path(),
+                Evidence::LinkErrors(Switch(port)) if port.identity.host.is_none() => is_on_their_path(),
+                _ => {
+                    hosts.iter().any(is_in_scope)
+                        // A port's counters name no peer.
+                        || hosts.is_empty() && (self.finding.kind() == Kind::PauseStorm || matches!(kind, Kind::AckTimeouts | Kind::RetryExceeded))
+                }
+            }
+    }
+
     /// Whether its cause was there while something else was seen.
     pub fn overlaps(&self, [first, last]: [Timestamp; 2]) -> bool {
         last >= self.since && (self.finding.active || first <= self.reported)
@@ -117,7 +162,8 @@ impl Verdict {
 }
 
 pub struct Verdicts {
-    active: Table<(Kind, Vec<Address>), Verdict>,
+    /// By kind, subject and [`detail`].
+    active: Table<(Kind, Vec<Address>, Option<u32>), Verdict>,
     resolved: Queue<Verdict>,
     changed: BTreeSet<u64>,
 }
@@ -145,7 +191,9 @@ impl Verdicts {
 
     /// Whether the host's paths are known to lose single frames, which can also silence one for a while.
     pub fn blame_for_loss(&self, host: Address) -> bool {
-        [Kind::Incast, Kind::LinkErrors].iter().any(|&kind| self.active.get(&(kind, vec![host])).is_some())
+        [Kind::Incast, Kind::LinkErrors]
+            .iter()
+            .any(|&kind| self.active.get(&(kind, vec![host], None)).is_some())
     }
 
     pub fn has_changed(&self) -> bool {
@@ -172,28 +220,24 @@ impl Verdicts {
 
     fn report(&mut self, now: Timestamp, report: Report, new_id: &mut dyn FnMut() -> u64) {
         let Report { evidence, subject, culprits, scope, seen: [since, last_seen], count } = report;
-        let key = (Kind::from(&evidence), subject);
+        let key = (Kind::from(&evidence), subject, detail(&evidence));
         let earlier = self.active.remove(&key);
         if earlier.is_none() {
-            let adds_nothing = |cause: &Verdict| {
-                accounts_for(cause.finding.kind(), key.0)
-                    && !cause.scope.is_disjoint(&scope)
-                    && rank(cause.finding.kind()) < rank(key.0)
-            };
-            if self.active.values().any(adds_nothing) {
+            // What a switch says is news even where its cause is known.
+            let hosts: Vec<_> = scope.iter().copied().filter(|_| !is_of_a_switch(&evidence)).collect();
+            if !hosts.is_empty() && self.active.values().any(|cause| cause.covers(key.0, &hosts)) {
                 return;
             } else if self.active.is_full() {
                 return self.active.refuse();
             }
         }
-        let is_fatal =
-            matches!(key.0, Kind::HostDown | Kind::Partitioned | Kind::ReceiverStuck | Kind::HostStalled);
+        let severity = if is_fatal(&evidence) { Severity::Error } else { Severity::Warning };
         let since = earlier.as_ref().map_or(since, |earlier| earlier.since.min(since));
         let finding = Finding {
             id: earlier.as_ref().map_or_else(new_id, |earlier| earlier.finding.id),
             active: true,
             evidence,
-            severity: if is_fatal { Severity::Error } else { Severity::Warning },
+            severity,
             ends: key.1.iter().copied().map(End::host).collect(),
             count: count as u64,
             first_seen: Some(since),
@@ -209,15 +253,7 @@ impl Verdicts {
 
     /// The best active or resolved verdict that accounts for a finding about these hosts.
     pub fn cause_of(&self, kind: Kind, hosts: &[Address], seen: [Timestamp; 2]) -> Option<&Verdict> {
-        let fits = |cause: &&Verdict| {
-            let is_about_them = |host| cause.scope.contains(host);
-            accounts_for(cause.finding.kind(), kind)
-                && rank(cause.finding.kind()) < rank(kind)
-                && cause.overlaps(seen)
-                && (hosts.iter().any(is_about_them)
-                    // A port's counters name no peer.
-                    || hosts.is_empty() && (cause.finding.kind() == Kind::PauseStorm || matches!(kind, Kind::AckTimeouts | Kind::RetryExceeded)))
-        };
+        let fits = |cause: &&Verdict| cause.overlaps(seen) && cause.covers(kind, hosts);
         self.all()
             .filter(fits)
             .min_by_key(|cause| (!cause.finding.active, rank(cause.finding.kind()), cause.finding.id))
@@ -225,7 +261,9 @@ impl Verdicts {
 
     fn explain_each_other(&mut self) {
         let cause = |Verdict { finding, scope, since, reported }: &Verdict| {
-            let hosts: Vec<_> = scope.iter().copied().collect();
+            // Nothing but its own cause damages frames on a link.
+            let is_own_cause = matches!(finding.evidence, Evidence::LinkErrors(Switch(_)));
+            let hosts: Vec<_> = scope.iter().copied().filter(|_| !is_own_cause).collect();
             let cause =
                 self.cause_of(finding.kind(), &hosts, [*since, *reported]).filter(|_| !hosts.is_empty());
             // One that outlasts its cause stands for itself again.
@@ -261,6 +299,35 @@ impl Verdicts {
         let mut news: Vec<_> = findings.filter(|finding| changed.contains(&finding.id)).cloned().collect();
         news.sort_by_key(|finding| (finding.explained_by.is_some(), finding.id));
         news
+    }
+}
+
+pub fn is_of_a_switch(evidence: &Evidence) -> bool {
+    matches!(
+        evidence,
+        Evidence::SwitchDrops(_) | Evidence::LinkErrors(Switch(_)) | Evidence::PauseStorm(Switch(_))
+    )
+}
+
+/// Whether connections end by it. A switch that drops by a rule drops the resends too.
+fn is_fatal(evidence: &Evidence) -> bool {
+    match evidence {
+        Evidence::SwitchDrops(drops) => {
+            !matches!(drops.reason().cause(), DropCause::Congestion | DropCause::Other)
+        }
+        other => matches!(
+            other.into(),
+            Kind::HostDown | Kind::Partitioned | Kind::ReceiverStuck | Kind::HostStalled
+        ),
+    }
+}
+
+/// What tells a switch's verdicts of one kind apart: the reason for its drops, or the port.
+fn detail(evidence: &Evidence) -> Option<u32> {
+    match evidence {
+        Evidence::SwitchDrops(drops) => Some(drops.reason_code),
+        Evidence::LinkErrors(Switch(port)) if port.identity.host.is_none() => Some(port.identity.port.index),
+        _ => None,
     }
 }
 

@@ -1,4 +1,4 @@
-//! Which of the instances that saw a direction, a host or a pausing port is believed, so that each counts once.
+//! Which of the instances that saw a direction, a host, a switch or a pausing port is believed, so that each counts once.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
@@ -31,12 +31,21 @@ pub struct Witnesses {
     paths: HashMap<[Address; 2], Vec<Sight>>,
     hosts: HashMap<Address, usize>,
     pausing_ports: BTreeMap<String, (bool, Reverse<usize>)>,
+    /// A switch may export to several instances.
+    switches: HashMap<Address, usize>,
 }
 
 impl Witnesses {
     pub fn new(histories: &[History]) -> Self {
         let (mut paths, mut pausing_ports) = (HashMap::<_, Vec<Sight>>::default(), BTreeMap::new());
+        let mut switches = HashMap::default();
         for (index, history) in histories.iter().enumerate() {
+            for digest in &history.digests {
+                let ports = digest.switch_ports.iter().map(|port| port.identity.switch);
+                for switch in digest.drops.iter().map(|drops| drops.switch).chain(ports) {
+                    switches.entry(switch).or_insert(index);
+                }
+            }
             for path in history.digests.iter().flat_map(|digest| &digest.paths) {
                 let sights = paths.entry([path.source, path.destination]).or_default();
                 let mut sight = sights
@@ -66,6 +75,7 @@ impl Witnesses {
             hosts: whole_sights(&paths),
             paths,
             pausing_ports,
+            switches,
         }
     }
 
@@ -90,6 +100,14 @@ impl Witnesses {
         let tells = |mac: &String| self.pausing_ports.get(mac).is_some_and(|(_, best)| best.0 == history);
         tick.pauses.extend(digest.pauses.into_iter().filter(|port| tells(&port.mac)));
         tick.facts.extend(digest.facts);
+        let hears = |switch| {
+            self.switches.get(&switch).is_none_or(|&first| {
+                let [from, until] = self.watched[first];
+                first == history || digest.time.after(SECOND) < from || until.after(SECOND) < digest.time
+            })
+        };
+        tick.drops.extend(digest.drops.into_iter().filter(|drops| hears(drops.switch)));
+        tick.switch_ports.extend(digest.switch_ports.into_iter().filter(|port| hears(port.identity.switch)));
     }
 
     /// For each direction that was busy when its last witness stopped watching, a digest which says that the

@@ -5,6 +5,7 @@ use crate::{
         flows::{Connection, FlowId, Flows},
         host::Host,
         storage::Storage,
+        switches::Switches,
         totals::Totals,
     },
     model::{Moment, PeerTotals, QpFilter, SourceStats},
@@ -24,6 +25,7 @@ pub struct RuleContext<'a> {
     pub totals: &'a Totals,
     pub host: &'a Host,
     pub storage: &'a Storage,
+    pub switches: &'a Switches,
     pub source: &'a SourceStats,
     pub qps: &'a [QpFilter],
 }

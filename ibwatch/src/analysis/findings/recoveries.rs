@@ -56,7 +56,11 @@ impl Recoveries {
                 context.now.age_of(seen.last) >= PORT_RECOVERY
                     && ports.any(|port| port.fresh.counts.packets() != 0 && port.info.name() == *name)
             }
-            Subject::Source | Subject::Service(..) | Subject::Memory(..) | Subject::Process(_) => true,
+            Subject::Source
+            | Subject::Service(..)
+            | Subject::Memory(..)
+            | Subject::Process(_)
+            | Subject::Switch(_) => true,
         }
     }
 

@@ -30,6 +30,7 @@ pub enum Subject {
     Port(String, Option<PortCounter>),
     /// A process of this host, by its PID.
     Process(u32),
+    Switch(Address),
 }
 
 /// One sighting of a fault.

@@ -117,3 +117,10 @@ pub const WAITS_PER_PACKET: u64 = 10;
 pub const WAITS: u64 = 1_000_000;
 /// A QP is stuck once nothing has been acknowledged for this long, and its port has counted a timeout.
 pub const STUCK_TIME: u64 = 2 * SECOND;
+
+/// A flow on an uplink is large with so many samples, and at least one in so many of the uplink's bytes.
+pub const LARGE_FLOW: (u64, u64) = (30, 20);
+/// Together, such flows take this percentage of the uplink's speed; or where that is unknown, so many bits a second.
+pub const BUSY_UPLINK: (u64, u64) = (25, 1_000_000_000);
+/// A sibling is idle if it carries this many times less than the second largest of them.
+pub const IDLE_SIBLING: u64 = 5;

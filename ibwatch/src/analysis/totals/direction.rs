@@ -46,23 +46,14 @@ pub fn is_reversed(ends: [End; 2], [out, back]: [&Direction; 2]) -> bool {
 pub fn row(ends: [End; 2], protocol: Option<Protocol>, directions: [&Direction; 2], scope: Scope) -> Row {
     let mut total = directions[0].total.clone();
     total += &directions[1].total;
-    Row {
+    let seen = directions.iter().filter_map(|direction| direction.seen).reduce(Span::join);
+    Row::new(
         ends,
         protocol,
-        directions: directions.map(|direction| direction.over(scope).cloned().unwrap_or_default()),
+        directions.map(|direction| direction.over(scope).cloned().unwrap_or_default()),
         total,
-        seen: directions
-            .iter()
-            .filter_map(|direction| direction.seen)
-            .reduce(Span::join)
-            .map(Span::timestamps),
-        paired_by: None,
-        path_mtu: None,
-        dscp: [None; 2],
-        deepest_pipeline: 0,
-        closed: false,
-        service: None,
-    }
+        seen,
+    )
 }
 
 /// Sorts first what deserves attention first: trouble, and then bytes.

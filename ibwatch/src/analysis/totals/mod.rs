@@ -15,6 +15,7 @@ use commands::CommandTable;
 use connections::ConnectionTable;
 use digest::Digests;
 use direction::Direction;
+pub use direction::sorted;
 use hot_addresses::HotAddresses;
 use ibwatch_common::{layout::Counters, wire::Operation};
 use peers::PeerTable;

@@ -6,7 +6,7 @@ mod transfers;
 use std::{collections::VecDeque, time::Duration};
 
 use anyhow::Result;
-use ibwatch_common::layout::Record;
+use ibwatch_common::{layout::Record, wire::sflow::Datagram};
 pub use tracer::Tracer;
 use transfers::Transfers;
 
@@ -14,7 +14,7 @@ use crate::{
     analysis::{Analysis, Options, Outlook},
     cli::{Decode, DecodeOutput},
     model::{Expiry, Input, Moment, QpFilter, time::SECOND},
-    source::capture::{CaptureClock, Census, Next, Reader},
+    source::capture::{CaptureClock, Census, Next, Other, Reader},
     view::{
         decode::Decoded,
         no_rdma,
@@ -99,7 +99,14 @@ pub fn run(arguments: &Decode) -> Result<()> {
             now = clock.current().at(time);
             let frame = tracer
                 .frame(bytes, captured.arrival, time, clock.current(), &mut |input| decoder.take(input));
-            census.add(bytes, captured.arrival, frame.is_some(), &mut tracer.replay);
+            census.has_found_rdma |= frame.is_some();
+            if frame.is_none() {
+                let other = Other::of(bytes, captured.arrival, &mut tracer.replay);
+                census.add(other.as_ref().map(|other| other.kind));
+                if let Some(datagram) = other.and_then(|other| Datagram::parse(other.sflow?.bytes)) {
+                    decoder.waiting.extend(tracer.samples(&datagram, time, clock.current()));
+                }
+            }
             decoder.waiting.extend(frame);
             decoder.release(Some(now));
             if time >= next_tick {

@@ -5,12 +5,16 @@ use std::cell::RefCell;
 use ibwatch_common::{
     layout::{Record, Settings},
     step::{Arrival, Verdict},
-    wire::{Frame, table::Table},
+    wire::{
+        Frame,
+        sflow::{Datagram, Sample},
+        table::Table,
+    },
 };
 
 use crate::{
     model::{Clock, Input, Sink},
-    source::replay::Replay,
+    source::{replay::Replay, sflow},
     view::decode::{Decoded, Parsed},
 };
 
@@ -43,15 +47,39 @@ pub struct Tracer {
     pub replay: Replay,
     settings: Settings,
     pub with_fields: bool,
+    /// Of the capture.
+    frames: u64,
 }
 
 impl Tracer {
     pub fn new(settings: Settings, with_fields: bool) -> Self {
-        Self { replay: Replay::new(settings), settings, with_fields }
+        Self { replay: Replay::new(settings), settings, with_fields, frames: 0 }
     }
 
     /// As [`Replay::frame`]. None unless the frame claims to be RDMA, and passes the peer filter.
     pub fn frame(
+        &mut self,
+        bytes: &[u8],
+        arrival: Arrival,
+        time: u64,
+        clock: Clock,
+        sink: Sink<'_>,
+    ) -> Option<Decoded> {
+        self.frames += 1;
+        self.trace(bytes, arrival, time, clock, sink)
+    }
+
+    /// The RDMA frames among the samples and drops of the latest frame.
+    pub fn samples(&mut self, datagram: &Datagram<'_>, time: u64, clock: Clock) -> Vec<Decoded> {
+        let decode = |sample| {
+            let (Sample::Flow(_, frame) | Sample::Discard(_, frame)) = sample else { return None };
+            let decoded = self.trace(frame?.bytes, sflow::arrival(&frame?), time, clock, &mut |_| {})?;
+            Some(decoded.sampled(datagram, &sample))
+        };
+        datagram.samples().flatten().filter_map(decode).collect()
+    }
+
+    fn trace(
         &mut self,
         bytes: &[u8],
         arrival: Arrival,
@@ -88,6 +116,6 @@ impl Tracer {
             is_malformed,
         };
         ((verdict != Verdict::Other || is_malformed) && self.settings.admits(key.source, key.destination))
-            .then(|| Decoded::new(totals.frames, clock.at(time), &parsed, self.with_fields))
+            .then(|| Decoded::new(self.frames, clock.at(time), &parsed, self.with_fields))
     }
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 pub use super::host::PortName;
 use super::host::{CounterSaturated, LinkDown, QpStuck, SlowLink};
-use super::{storage, verdicts};
+use super::{storage, switches, verdicts};
 use crate::model::{
     Hex, Name, RefusedRequest, Timestamp,
     host::{CompletionError, OwnerChange, PortCounter, QpError, QueuePair},
@@ -61,8 +61,8 @@ pub enum Evidence {
         read: RefusedRequest,
     },
     MtuMismatch(MtuMismatch),
-    PacketLoss(WireOrPort<Losses>),
-    RnrStall(WireOrPort<RnrNaks>),
+    PacketLoss(SeenBy<Losses>),
+    RnrStall(SeenBy<RnrNaks>),
     AccessError(Refusal),
     RemoteError(Refusal),
     ConnectRejected(Rejected),
@@ -83,7 +83,7 @@ pub enum Evidence {
     DscpMismatch {
         dscp: [u8; 2],
     },
-    Congestion(WireOrPort<Congestion>),
+    Congestion(SeenBy<Congestion>),
     OneSourcePort {
         source_port: u16,
         qp_pairs: u64,
@@ -111,13 +111,15 @@ pub enum Evidence {
     Partitioned(verdicts::Partitioned),
     ReceiverStuck(verdicts::ReceiverStuck),
     HostStalled(verdicts::HostStalled),
-    LinkFlapping(WireOrPort<verdicts::Outages>),
-    LinkErrors(WireOrPort<verdicts::SharedLoss>),
+    LinkFlapping(SeenBy<verdicts::Outages>),
+    LinkErrors(SeenBy<verdicts::SharedLoss>),
     Reordering(verdicts::SharedLoss),
     Incast(verdicts::Incast),
-    PauseStorm(WireOrPort<verdicts::PauseStorm>),
+    PauseStorm(SeenBy<verdicts::PauseStorm>),
     SlowPath(verdicts::SlowPath),
     Straggler(verdicts::Straggler),
+    SwitchDrops(Box<switches::SwitchDrops>),
+    UnevenPaths(Box<switches::UnevenPaths>),
     SlowServer(storage::SlowServer),
     CommandsStuck(storage::CommandsStuck),
     CommandErrors(Box<storage::CommandErrors>),
@@ -240,12 +242,13 @@ pub struct Rejected {
     pub requested: Option<Box<Requested>>,
 }
 
-/// Frames name the two hosts. A port's counters name neither.
+/// Frames name the two hosts. The counters of this host's port, or of a switch's, name neither.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
-pub enum WireOrPort<T> {
+pub enum SeenBy<T> {
     Wire(T),
     Port(PortCounts),
+    Switch(Box<switches::SwitchPortCounts>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

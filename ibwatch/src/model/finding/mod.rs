@@ -4,6 +4,7 @@ pub mod evidence;
 pub mod host;
 mod port;
 pub mod storage;
+pub mod switches;
 pub mod verdicts;
 
 pub use evidence::{Evidence, Kind};

@@ -2,7 +2,7 @@
 
 use super::{
     Evidence, Finding,
-    evidence::{PortCounts, Refusal, RetryExceeded, WireOrPort::Port},
+    evidence::{PortCounts, Refusal, RetryExceeded, SeenBy::Port},
     host::{CounterSaturated, LinkDown, QpStuck, SlowLink},
 };
 use crate::model::host::{CompletionError, QpError};

@@ -15,6 +15,7 @@ use crate::{
         End, Hex, HotAddress, Name, PairedBy, Percentiles, Row, Timestamp, TrafficStats,
         management::{MadCount, names},
         storage::{CommandRow, Parties, Unreadable},
+        switches::{Hop, Uncertainty},
     },
     units::per_second,
 };
@@ -139,6 +140,14 @@ pub struct RowFigures {
     pub figures: Figures,
     pub sent_packets: [u64; 2],
     pub sent_bytes: [u64; 2],
+    /// Its figures are estimated from sFlow.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub estimated: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uncertainty: Option<Uncertainty>,
+    /// The switches that have sampled it, from its first end to its second.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub path: Vec<Hop>,
     #[serde(flatten)]
     pub connection: Option<ConnectionFigures>,
 }
@@ -167,6 +176,9 @@ impl RowFigures {
             figures: Figures::new(&sum, elapsed, |operation| sum.latency(operation)?.percentiles()),
             sent_packets: sent(Counter::PACKETS),
             sent_bytes: sent(Counter::BYTES),
+            estimated: row.uncertainty().is_some(),
+            uncertainty: row.uncertainty(),
+            path: row.sampled.as_ref().map(|sampled| sampled.path.clone()).unwrap_or_default(),
             connection: (!row.is_peer()).then(|| ConnectionFigures {
                 paired_by: row.paired_by,
                 path_mtu: row.path_mtu,

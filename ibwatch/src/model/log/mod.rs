@@ -20,7 +20,9 @@ use super::{
     finding::Finding,
     host::{CompletionError, OwnerChange, PeerActivity, PortFigures, ProcessActivity, QpError, QueuePair},
     management::{ConnectionChange, Reject, State, Transfer, TransferOutcome},
+    sflow::SflowStats,
     storage::{CommandError, Controller, Reset},
+    switches::{SwitchPort, Uncertainty},
 };
 
 pub const SCHEMA: u32 = 1;
@@ -84,6 +86,11 @@ pub struct Interval<Rows> {
     pub rdma_frames: u64,
     pub lost_events: u64,
     pub sampled: bool,
+    /// Some or all of the traffic is estimated from sFlow.
+    #[serde(default)]
+    pub estimated: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uncertainty: Option<Uncertainty>,
     /// In the summary, and in an interval once a minute or when it has changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub instance: Option<Instance>,
@@ -105,6 +112,8 @@ pub struct Interval<Rows> {
     pub processes: Vec<ProcessActivity>,
     #[serde(default)]
     pub commands: Vec<CommandFigures>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub switch_ports: Vec<SwitchPort>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -135,6 +144,8 @@ pub struct Summary<Rows> {
     pub hosts: Vec<HostFigures>,
     #[serde(default)]
     pub controllers: Vec<Controller>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sflow: Option<SflowStats>,
     pub turned_away: Overflow,
     pub findings: Vec<WordedFinding>,
 }

@@ -8,6 +8,7 @@ mod container;
 mod file;
 mod frames;
 mod link;
+mod other;
 mod points;
 mod reader;
 
@@ -20,11 +21,15 @@ pub use clock::CaptureClock;
 pub use compression::decompressed;
 #[cfg(any(test, feature = "fuzzing"))]
 pub use frames::batch_of;
-use ibwatch_common::{layout::Settings, step::Verdict};
+use ibwatch_common::{
+    layout::{Prefix, Settings},
+    step::Verdict,
+};
+pub use other::Other;
 pub use reader::{Next, Reader};
 
-use super::{Merge, Source, replay::Replay};
-use crate::model::{Expiry, Input, Moment, Sink, SourceStats, Vantage, VantageKind};
+use super::{Merge, Source, replay::Replay, sflow::Collector};
+use crate::model::{Expiry, Input, Moment, Sink, SourceStats, Vantage, VantageKind, sflow::SflowStats};
 
 /// How long a poll waits for a stream.
 const STREAM_WAIT: Duration = Duration::from_millis(50);
@@ -60,12 +65,13 @@ struct CaptureSource<B> {
     silence: u64,
     replay: Replay,
     census: Census,
+    sflow: Collector,
 }
 
-pub fn open(paths: &[PathBuf], settings: Settings) -> Result<Merge> {
+pub fn open(paths: &[PathBuf], agents: &[Prefix], settings: Settings) -> Result<Merge> {
     let reader = Reader::merging(paths)?;
     let (vantage, is_stream) = (Vantage::new(VantageKind::Capture, reader.name.clone()), reader.is_stream);
-    Ok(Merge::new(vec![Box::new(CaptureSource::new(reader, is_stream, settings))], vec![vantage]))
+    Ok(Merge::new(vec![Box::new(CaptureSource::new(reader, is_stream, agents, settings))], vec![vantage]))
 }
 
 /// A stream that delivers its frames, and is silent, as the script says.
@@ -79,12 +85,12 @@ pub fn scripted(script: Vec<Next>) -> Merge {
         }
     }
 
-    let source = CaptureSource::new(Script(script.into_iter()), true, Settings::default());
+    let source = CaptureSource::new(Script(script.into_iter()), true, &[], Settings::default());
     Merge::new(vec![Box::new(source)], Vec::new())
 }
 
 impl<B> CaptureSource<B> {
-    fn new(batches: B, is_stream: bool, settings: Settings) -> Self {
+    fn new(batches: B, is_stream: bool, agents: &[Prefix], settings: Settings) -> Self {
         let clock = CaptureClock::new();
         Self {
             batches,
@@ -98,6 +104,7 @@ impl<B> CaptureSource<B> {
             clock,
             replay: Replay::new(settings),
             census: Census::new(),
+            sflow: Collector::new(agents),
         }
     }
 }
@@ -150,8 +157,15 @@ impl<B: Batches> Source for CaptureSource<B> {
                 break;
             }
             let clock = if frame.is_timed { self.clock.current() } else { self.clock.without_time() };
-            let verdict = self.replay.frame(bytes, frame.arrival, time, clock, sink);
-            self.census.add(bytes, frame.arrival, verdict != Verdict::Other, &mut self.replay);
+            if self.replay.frame(bytes, frame.arrival, time, clock, sink) == Verdict::Other {
+                let other = Other::of(bytes, frame.arrival, &mut self.replay);
+                self.census.add(other.as_ref().map(|other| other.kind));
+                if let Some(received) = other.and_then(|other| other.sflow) {
+                    self.sflow.datagram(received, clock.at(time), &mut self.replay, sink);
+                }
+            } else {
+                self.census.has_found_rdma = true;
+            }
             (self.done, self.now) = (self.done + 1, self.now.max(time));
             self.last_frame = self.now;
         }
@@ -164,6 +178,7 @@ impl<B: Batches> Source for CaptureSource<B> {
             clock_jumps: self.clock.jumps,
             untimed_frames: self.clock.untimed_frames,
             commonest: self.census.commonest(),
+            sflow: Some(self.sflow.stats()).filter(|stats| *stats != SflowStats::default()),
             duration: CaptureClock::elapsed_at(self.now),
             ..SourceStats::default()
         }
@@ -171,6 +186,7 @@ impl<B: Batches> Source for CaptureSource<B> {
 
     fn expire(&mut self, expiry: Expiry<'_>) {
         self.replay.expire(self.now, expiry);
+        self.sflow.expire(self.now);
     }
 
     fn stop(&mut self) {

@@ -221,6 +221,7 @@ impl<'a> Builder<'a> {
         digests.extend(substitutes.kept);
         digests.sort_by_key(|digest| digest.time);
         findings.sort_by_key(|&(time, _)| time);
-        Record { report: self.report, history: History { digests, findings, end } }
+        let addresses = self.report.addresses.clone();
+        Record { report: self.report, history: History { digests, findings, addresses, end } }
     }
 }

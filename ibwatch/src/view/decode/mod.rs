@@ -4,6 +4,7 @@
 mod fields;
 mod iwarp;
 mod mad;
+mod sflow;
 mod storage;
 mod transport;
 

@@ -55,6 +55,16 @@ families! {
     PORT_QUEUE_PAIRS = "port_queue_pairs" ["device", "port"] "QPs that are open on an RDMA port.";
     HOST_CONNECTION_EVENTS = "host_connection_events_total" ["state"] "Connection events that only the host's kernel showed.";
     HOST_SETUP_LATENCY = "host_connection_setup_seconds" [] "Set-up time of the connections that only the host's kernel showed.";
+    ESTIMATED_PACKETS = "estimated_packets_total" ["src", "dst"] "RDMA packets by sender, estimated from sFlow.";
+    ESTIMATED_BYTES = "estimated_bytes_total" ["src", "dst"] "Bytes of those.";
+    ESTIMATED_OPERATIONS = "estimated_operations_total" ["src", "dst", "op"] "Messages requested, resends included, estimated from sFlow.";
+    ESTIMATED_SIGNALS = "estimated_signals_total" ["src", "dst", "kind"] "NAKs, ECN marks and CNPs by requester, estimated from sFlow.";
+    SWITCH_BYTES = "switch_port_rdma_bytes_total" ["switch", "port", "direction"] "Bytes of RDMA frames through a switch port, estimated from sFlow.";
+    SWITCH_EVENTS = "switch_port_events_total" ["switch", "port", "counter"] "Drops, errors and pauses that a switch port has reported.";
+    SFLOW_DATAGRAMS = "sflow_datagrams_total" ["outcome"] "sFlow datagrams that have come.";
+    SFLOW_MISSING = "sflow_missing_datagrams" [] "Those that are missing from their agents' sequences. It falls when one comes late.";
+    SFLOW_SAMPLES = "sflow_samples_total" [] "Sampled frames, RDMA or not.";
+    SFLOW_RESTARTS = "sflow_restarts_total" [] "Restarts of sFlow agents.";
     SOURCE = "source_info" ["interface", "device", "vantage", "hook"] "What is being watched, and how.";
     FRAMES = "frames_total" [] "Frames seen, RDMA or not.";
     UNANALYSED = "unanalysed_frames_total" ["reason"] "Frames that could not be analysed in full.";

@@ -10,6 +10,7 @@ mod owners;
 mod pairs;
 mod series;
 mod storage;
+mod switches;
 mod verdicts;
 
 use foldhash::HashMap;
@@ -37,6 +38,7 @@ pub struct Metrics {
     counters: Series,
     histograms: Series,
     storage: storage::StorageSeries,
+    switches: Series,
     pairs: LabelledPairs,
     pair_limit: usize,
 }
@@ -44,9 +46,9 @@ pub struct Metrics {
 impl Metrics {
     /// A pair of hosts that has been idle for longer than `idle` gives way to newcomers.
     pub fn new(vantages: &[Vantage], pair_limit: usize, idle: Option<u64>) -> Self {
-        let ((counters, histograms, storage), pairs) =
+        let ((counters, histograms, storage, switches), pairs) =
             (Default::default(), LabelledPairs::new(pair_limit, idle));
-        Self { vantages: vantages.to_vec(), counters, histograms, storage, pairs, pair_limit }
+        Self { vantages: vantages.to_vec(), counters, histograms, storage, switches, pairs, pair_limit }
     }
 
     /// Notes which pairs are in use, before any has to give way. One with an active finding is.
@@ -98,7 +100,7 @@ impl Metrics {
     /// All that a scrape would show now.
     pub fn exposition(&self, status: &Snapshot) -> Exposition {
         let mut series = self.counters.clone();
-        for more in [&self.histograms, &self.storage.counters, &self.storage.histograms] {
+        for more in [&self.histograms, &self.storage.counters, &self.storage.histograms, &self.switches] {
             series.extend(more);
         }
         self.add_outstanding(&mut series, &status.storage.commands);
@@ -201,8 +203,16 @@ impl Metrics {
         let mut labels: Vec<&str> = hosts.iter().map(String::as_str).chain(label).collect();
         // The last fifth of the room is kept for errors that have happened.
         let is_routine = amount == 0.0
-            || [&families::PACKETS, &families::BYTES, &families::OPERATIONS, &families::OPERATION_BYTES]
-                .contains(&family);
+            || [
+                &families::PACKETS,
+                &families::BYTES,
+                &families::OPERATIONS,
+                &families::OPERATION_BYTES,
+                &families::ESTIMATED_PACKETS,
+                &families::ESTIMATED_BYTES,
+                &families::ESTIMATED_OPERATIONS,
+            ]
+            .contains(&family);
         let limit = COUNTERS_PER_PAIR * self.pair_limit * if is_routine { 4 } else { 5 } / 5;
         if self.counters.len() >= limit
             && hosts[0] != OTHER
@@ -244,6 +254,7 @@ impl Metrics {
                 1.0,
             );
         }
+        source.sflow.iter().for_each(|sflow| switches::add(series, sflow));
         let totals = &source.totals;
         series.add(&families::FRAMES, &[], totals.frames as f64);
         series.add(&families::PAUSES, &[], totals.pause_frames as f64);

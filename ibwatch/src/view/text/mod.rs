@@ -8,6 +8,7 @@ mod naks;
 mod storage;
 pub mod stream;
 pub mod summary;
+pub mod switches;
 mod tables;
 
 use std::io::{self, Write};
@@ -18,6 +19,7 @@ use stream::{Line, Stream};
 use super::{
     View,
     stdout::{Priority, Stdout},
+    wording,
 };
 use crate::{
     model::{Event, Moment, Scope, Snapshot, Timestamp, Vantage},
@@ -119,7 +121,9 @@ impl View for Text {
                     units::count(frames, "other frame")
                 )?;
             }
-            traffic(out, &time, snapshot, self.detail)
+            traffic(out, &time, snapshot, self.detail)?;
+            switches::ports(snapshot, tables::Amounts::Rates, self.detail)
+                .map_or(Ok(()), |table| writeln!(out, "{table}\n"))
         });
     }
 
@@ -156,6 +160,9 @@ fn traffic(out: &mut Vec<u8>, time: &str, snapshot: &Snapshot, detail: Detail) -
         if let count @ 1.. = counters[Counter::operations(operation)] {
             write!(out, ", {} {}/s", units::number(rate(count)), operation.name())?;
         }
+    }
+    if let Some(uncertainty) = snapshot.switches.uncertainty {
+        write!(out, "; estimated, {}", wording::switches::margin(uncertainty, counters[Counter::PACKETS]))?;
     }
     if snapshot.source.sampling {
         write!(out, "; latencies are sampled")?;

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use ibwatch_common::layout::Trouble;
 
-use super::{Detail, findings, host_table, storage, tables};
+use super::{Detail, findings, host_table, storage, switches, tables};
 use crate::{
     model::{Snapshot, Vantage},
     units::{count, duration},
@@ -20,14 +20,18 @@ const HOT_ADDRESS_ROWS: usize = 5;
 pub fn write(out: &mut Vec<u8>, snapshot: &Snapshot, vantages: &[Vantage], detail: Detail) -> io::Result<()> {
     let sources: Vec<_> =
         vantages.iter().map(|source| format!("{} ({})", source.interface, source.kind)).collect();
-    writeln!(
-        out,
-        "\nSummary of {}: {} in {}, {} of them RDMA",
-        sources.join(", "),
-        count(snapshot.source.totals.frames, "frame"),
-        duration(snapshot.elapsed),
-        snapshot.rdma_frames,
-    )?;
+    let (counted, sflow) =
+        (snapshot.rdma_frames - snapshot.switches.estimated_frames, wording::switches::summary(snapshot));
+    write!(out, "\nSummary of {}: ", sources.join(", "))?;
+    if counted == 0
+        && snapshot.source.sflow.is_some_and(|sflow| sflow.datagrams >= snapshot.source.totals.frames)
+    {
+        writeln!(out, "{}", duration(snapshot.elapsed))?;
+    } else {
+        let frames = count(snapshot.source.totals.frames, "frame");
+        writeln!(out, "{frames} in {}, {counted} of them RDMA", duration(snapshot.elapsed))?;
+    }
+    sflow.map_or(Ok(()), |sflow| writeln!(out, "{sflow}"))?;
 
     // Between two hosts the tables are short, and the findings read best as their conclusion.
     let mut groups = verdicts::group(&snapshot.findings);
@@ -57,6 +61,7 @@ pub fn write(out: &mut Vec<u8>, snapshot: &Snapshot, vantages: &[Vantage], detai
     {
         writeln!(out, "\n{table}")?;
     }
+    switches::summary(out, snapshot, detail)?;
     for (title, items) in [
         ("Trouble", troubles(snapshot)),
         ("Not analysed", not_analysed(snapshot)),
@@ -92,13 +97,11 @@ fn troubles(snapshot: &Snapshot) -> Vec<String> {
     let (stats, counters) = (&snapshot.overall, &snapshot.overall.counters);
     let (plain, of_kinds): (Vec<_>, Vec<_>) =
         Trouble::ALL.iter().partition(|trouble| trouble.kinds.is_empty());
-    let mut items = Vec::new();
+    let (mut items, about) = (Vec::new(), tables::about(snapshot.switches.uncertainty));
     for trouble in of_kinds.into_iter().chain(plain) {
         for (kind, number) in counters.by_kind(trouble).filter(|&(_, number)| number != 0) {
-            items.push(count(
-                number,
-                &kind.map_or(trouble.noun.into(), |kind| format!("{kind} {}", trouble.noun)),
-            ));
+            let noun = kind.map_or(trouble.noun.into(), |kind| format!("{kind} {}", trouble.noun));
+            items.push(format!("{about}{}", count(number, &noun)));
         }
     }
     let others = [
@@ -116,7 +119,7 @@ pub fn turned_away(snapshot: &Snapshot) -> Vec<String> {
 }
 
 pub fn not_analysed(snapshot: &Snapshot) -> Vec<String> {
-    let totals = &snapshot.source.totals;
+    let (totals, sflow) = (&snapshot.source.totals, snapshot.source.sflow.unwrap_or_default());
     let mut items = counted([
         (totals.malformed, "malformed frame"),
         (totals.cut, "cut-off header"),
@@ -124,6 +127,9 @@ pub fn not_analysed(snapshot: &Snapshot) -> Vec<String> {
         (totals.unframed, "unframed iWARP segment"),
         (totals.contended, "contended frame"),
         (snapshot.source.lost_events(), "lost event"),
+        (sflow.malformed, "malformed sFlow datagram"),
+        (sflow.cut, "cut-off sFlow datagram"),
+        (sflow.refused, "refused sFlow datagram"),
     ]);
     if totals.other_gre != 0 {
         items.push(format!(

@@ -9,9 +9,9 @@ use ibwatch_common::{
 
 use super::Detail;
 use crate::{
-    model::{End, Number, Row, Snapshot, TrafficStats},
+    model::{End, Number, Row, Snapshot, TrafficStats, switches::Uncertainty},
     units::{self, per_second},
-    view::wording::{UNKNOWN, atomic_target, host, latencies, latency},
+    view::wording::{UNKNOWN, atomic_target, host, latencies, latency, switches::ABOUT},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,8 +51,13 @@ pub fn table(header: &[&str], names: usize, rows: impl IntoIterator<Item = Vec<S
     table.trim_fmt()
 }
 
+/// What stands before the figures that have this uncertainty.
+pub fn about(uncertainty: Option<Uncertainty>) -> &'static str {
+    if uncertainty.is_some() { ABOUT } else { "" }
+}
+
 pub fn operations(snapshot: &Snapshot) -> Option<String> {
-    let counters = &snapshot.overall.counters;
+    let (counters, about) = (&snapshot.overall.counters, about(snapshot.switches.uncertainty));
     let rows: Vec<_> = Operation::ALL
         .into_iter()
         .filter(|&operation| counters[Counter::operations(operation)] != 0)
@@ -61,8 +66,8 @@ pub fn operations(snapshot: &Snapshot) -> Option<String> {
                 (counters[Counter::operations(operation)], snapshot.latencies[operation as usize]);
             let mut row = vec![
                 operation.name().to_owned(),
-                count.to_string(),
-                units::bytes(counters.operation_bytes(operation)),
+                format!("{about}{count}"),
+                format!("{about}{}", units::bytes(counters.operation_bytes(operation))),
                 percentiles.map_or(0, |percentiles| percentiles.samples).to_string(),
             ];
             row.push(latency(percentiles.map(|all| all.min)));
@@ -98,7 +103,13 @@ pub fn traffic(snapshot: &Snapshot, amounts: Amounts, limits: Rows) -> String {
         if let Some(protocol) = peer.protocol.filter(|_| is_mixed) {
             names[1] = format!("{} ({})", names[1], protocol.name());
         }
-        rows.push(traffic_row(names, peer.directions.each_ref(), amounts, snapshot.elapsed));
+        rows.push(traffic_row(
+            names,
+            peer.directions.each_ref(),
+            peer.uncertainty(),
+            amounts,
+            snapshot.elapsed,
+        ));
         let own = connections.get(&hosts(peer)).map_or(&[][..], Vec::as_slice);
         let shown = own.len().min(limits.connections);
         let Some(left) = spare.checked_sub(shown + usize::from(own.len() > shown)) else { continue };
@@ -113,7 +124,7 @@ pub fn traffic(snapshot: &Snapshot, amounts: Amounts, limits: Rows) -> String {
             if let Some(service) = connection.service {
                 names[1] = format!("{} {}", names[1], service.protocol.name());
             }
-            rows.push(traffic_row(names, directions, amounts, snapshot.elapsed));
+            rows.push(traffic_row(names, directions, connection.uncertainty(), amounts, snapshot.elapsed));
         }
         rows.extend((own.len() > shown).then(|| more(own.len() - shown, "other")));
     }
@@ -137,6 +148,7 @@ fn number(end: End) -> String {
 fn traffic_row(
     names: [String; 2],
     directions: [&TrafficStats; 2],
+    uncertainty: Option<Uncertainty>,
     amounts: Amounts,
     elapsed: u64,
 ) -> Vec<String> {
@@ -152,8 +164,12 @@ fn traffic_row(
         Amounts::Rates => units::number(per_second(count, elapsed)),
         Amounts::Totals => count.to_string(),
     }));
+    row[2..].iter_mut().for_each(|figure| figure.insert_str(0, about(uncertainty)));
     row.extend(latencies(sum.overall_latency().percentiles()));
-    row.extend(Trouble::ALL.iter().map(|trouble| counters.of(trouble).to_string()));
+    row.extend(Trouble::ALL.iter().map(|trouble| match counters.of(trouble) {
+        _ if uncertainty.is_some() && trouble.includes(Counter::RETRANSMITTED) => UNKNOWN.to_owned(),
+        count => format!("{}{count}", about(uncertainty)),
+    }));
     row
 }
 

@@ -18,6 +18,7 @@ pub enum Page {
     Host,
     Fabric,
     Storage,
+    Switches,
 }
 
 /// How peers and connections are sorted.
@@ -124,7 +125,7 @@ impl State {
                 self.order = Order::VARIANTS[(self.order as usize + 1) % Order::VARIANTS.len()];
                 self.cursor().press(KeyCode::Home);
             }
-            KeyCode::Char(digit @ '1'..='8') => self.turn_to(digit as usize - '1' as usize),
+            KeyCode::Char(digit @ '1'..='9') => self.turn_to(digit as usize - '1' as usize),
             KeyCode::Tab | KeyCode::Right => self.turn_to(page + 1),
             KeyCode::BackTab | KeyCode::Left => self.turn_to(page + Page::COUNT - 1),
             KeyCode::Enter => {

@@ -36,6 +36,11 @@ pub fn headline(finding: &Finding) -> Headline {
         Kind::SlowServer => (format!("The storage server {who} is slow"), no),
         Kind::CommandsStuck => (format!("The storage server {who} leaves commands unfinished"), no),
         Kind::CommandErrors => (format!("Storage commands fail{place}"), no),
+        Kind::SwitchDrops if finding.culprits.iter().eq(finding.ends.iter().map(|end| &end.address)) => {
+            (format!("The switch {who} drops frames"), yes)
+        }
+        Kind::SwitchDrops => (format!("A switch cannot deliver frames{place}"), None),
+        Kind::UnevenPaths => (format!("Large flows share one link of the switch {who}"), yes),
         Kind::SlowPath => (format!("The network is slow{place}"), yes),
         Kind::PacketLoss | Kind::LinkErrors | Kind::PortDiscards => {
             (format!("The network loses frames{place}"), yes)

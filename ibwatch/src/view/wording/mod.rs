@@ -9,6 +9,7 @@ pub mod hosts;
 mod names;
 mod no_rdma;
 pub mod storage;
+pub mod switches;
 
 use crate::{
     model::{
@@ -22,7 +23,7 @@ pub use evidence::evidence;
 pub use findings::Words;
 pub use headline::headline;
 pub use names::{host, introduced, named};
-pub use no_rdma::no_rdma;
+pub use no_rdma::{no_rdma, no_sampled_rdma};
 
 /// The evidence may come from a log, and hold anything.
 pub fn finding(finding: &Finding) -> Words {

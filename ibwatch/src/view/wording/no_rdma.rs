@@ -2,11 +2,17 @@
 
 use ibwatch_common::{
     layout::Totals,
-    wire::network::{ether_type, ip_protocol},
+    wire::{
+        network::{ether_type, ip_protocol},
+        sflow::SFLOW_PORT,
+    },
 };
 
 use crate::{
-    model::other_traffic::{Commonest, OtherTraffic},
+    model::{
+        other_traffic::{Commonest, OtherTraffic},
+        sflow::SflowStats,
+    },
     units::{count, percent},
 };
 
@@ -29,6 +35,21 @@ pub fn no_rdma(totals: &Totals, commonest: Option<Commonest>, source: &str, is_f
         BLAME_THE_NIC.to_owned()
     };
     format!("no RDMA frames among the {} of {source}; {advice}", count(totals.frames, "frame"))
+}
+
+pub fn no_sampled_rdma(sflow: &SflowStats, source: &str, is_filtered: bool) -> String {
+    let advice = match sflow {
+        SflowStats { cut: 1.., .. } => "the datagrams are cut off, so capture with no snap length",
+        SflowStats { datagrams: 0, refused: 1.., .. } => "--sflow-agents has refused every datagram",
+        SflowStats { datagrams: 0, malformed: 1.., .. } => "no datagram was sFlow version 5",
+        SflowStats { datagrams: 0, .. } => {
+            "no datagram has come, so give --sflow an address that the switches reach, and point them at it"
+        }
+        SflowStats { samples: 0, .. } => "the agents send only counters, so turn sampling on for their ports",
+        _ if is_filtered => "or none that --peer and --qp let through",
+        _ => "watch for longer, or have the switches sample more often",
+    };
+    format!("no RDMA frames among the {} of {source}; {advice}", count(sflow.samples, "sFlow sample"))
 }
 
 /// The NIC is to blame only where the capture holds what any host's interface has.
@@ -56,7 +77,7 @@ fn describe(kind: OtherTraffic) -> (String, &'static str) {
         OtherTraffic::IpProtocol(number) => (format!("of IP protocol {number}"), UNWRAP),
         OtherTraffic::UdpPort(port) => {
             let advice = match port {
-                6343 => "that is sFlow, which has only samples of frames",
+                SFLOW_PORT => "that is sFlow, which has sampled none",
                 ..1024 | 5353 | 5355 => BLAME_THE_NIC,
                 _ => {
                     "RoCE is known only by its port 4791, so they may be a tunnel that ibwatch does not unwrap, or RoCE on another port"

@@ -17,7 +17,7 @@ use crate::{
     model::{
         Limit, Table, Timestamp,
         fabric::{HOST_LIMIT, Silence},
-        finding::{Evidence, evidence::WireOrPort::Wire, verdicts::Outages},
+        finding::{Evidence, evidence::SeenBy::Wire, verdicts::Outages},
     },
 };
 

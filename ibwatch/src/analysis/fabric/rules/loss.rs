@@ -18,7 +18,7 @@ use crate::{
         Timestamp,
         finding::{
             Evidence, Kind,
-            evidence::WireOrPort::Wire,
+            evidence::SeenBy::Wire,
             verdicts::{Incast, SharedLoss},
         },
         time::LAPSE,

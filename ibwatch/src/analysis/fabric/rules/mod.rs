@@ -8,6 +8,8 @@ mod silence;
 mod slow_path;
 mod stall;
 mod straggler;
+mod switch_drops;
+mod switch_ports;
 
 use std::collections::BTreeSet;
 
@@ -18,7 +20,7 @@ use super::{
     symptoms::Symptoms,
     verdicts::{Report, Verdicts},
 };
-use crate::model::{Timestamp, fabric::Digest};
+use crate::model::{Limit, Timestamp, fabric::Digest};
 
 pub struct Context<'a> {
     pub now: Timestamp,
@@ -40,6 +42,8 @@ pub struct Rules {
     pauses: pauses::Storms,
     stalls: stall::Stalls,
     stragglers: straggler::Stragglers,
+    drops: switch_drops::Drops,
+    switch_ports: switch_ports::SwitchPorts,
 }
 
 impl Rules {
@@ -51,6 +55,8 @@ impl Rules {
             pauses: pauses::Storms::new(),
             stalls: stall::Stalls::new(),
             stragglers: straggler::Stragglers::new(),
+            drops: switch_drops::Drops::new(),
+            switch_ports: switch_ports::SwitchPorts::new(),
         }
     }
 
@@ -63,6 +69,12 @@ impl Rules {
         reports.extend(slow_path::tick(context));
         reports.extend(self.stalls.tick(context));
         reports.extend(self.stragglers.tick(context));
+        reports.extend(self.drops.tick(context));
+        reports.extend(self.switch_ports.tick(context));
         reports
+    }
+
+    pub fn turned_away(&self) -> impl Iterator<Item = (Limit, u64)> {
+        self.switch_ports.turned_away().into_iter().chain([self.drops.turned_away()])
     }
 }

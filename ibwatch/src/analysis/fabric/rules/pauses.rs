@@ -8,7 +8,7 @@ use crate::{
     },
     model::{
         Limit, Table, Timestamp,
-        finding::{Evidence, evidence::WireOrPort::Wire, verdicts::PauseStorm},
+        finding::{Evidence, evidence::SeenBy::Wire, verdicts::PauseStorm},
         time::SECOND,
     },
 };

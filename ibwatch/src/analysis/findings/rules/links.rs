@@ -17,7 +17,7 @@ use crate::{
         Span,
         finding::{
             Evidence, Severity,
-            evidence::{PortCounts, WireOrPort},
+            evidence::{PortCounts, SeenBy},
             host::{CounterSaturated, LinkDown, SlowLink},
         },
         host::PortCounter as C,
@@ -71,14 +71,14 @@ fn flapping(port: &Port, tick: &Tick<'_>) -> Option<Report> {
         _ => return None,
     };
     Some(blaming_port(
-        report(port, Evidence::LinkFlapping(WireOrPort::Port(counts)), severity, tick).counting(drops),
+        report(port, Evidence::LinkFlapping(SeenBy::Port(counts)), severity, tick).counting(drops),
         port,
     ))
 }
 
 fn storm(port: &Port, way: C, tick: &Tick<'_>) -> Option<Report> {
     let (microseconds, counts) = lately(port, way, STORM_TIME, tick);
-    let report = report(port, Evidence::PauseStorm(WireOrPort::Port(counts)), Severity::Warning, tick);
+    let report = report(port, Evidence::PauseStorm(SeenBy::Port(counts)), Severity::Warning, tick);
     let report = Report { subject: Subject::Port(port.info.name(), Some(way)), ..report };
     // A port that is paused is a victim.
     (microseconds.saturating_mul(1000) >= STORM_TIME / 2)

@@ -18,6 +18,7 @@ mod silence;
 mod slow_server;
 mod slowdowns;
 mod storage;
+mod uneven_paths;
 
 pub use connect::slow_disconnect;
 pub use refusals::psn_reused;
@@ -91,6 +92,7 @@ pub fn all() -> Vec<Box<dyn Rule>> {
         Box::new(owners::Owners),
         Box::new(links::Links),
         Box::new(ports::PortSymptoms),
+        Box::new(uneven_paths::Collisions),
         Box::new(blind_spot::BlindSpots::default()),
         Box::new(capture::CaptureLoss),
         Box::new(capture::Duplicates::default()),

@@ -16,7 +16,7 @@ use crate::{
         Span,
         finding::{
             Evidence, Kind, Severity,
-            evidence::{PortCounts, PortName, WireOrPort},
+            evidence::{PortCounts, PortName, SeenBy},
         },
         host::{PortCounter as C, PortInfo},
         management::Source,
@@ -40,9 +40,9 @@ enum Threshold {
 
 const SYMPTOMS: [Symptom; 9] = {
     use Threshold::{Count, Share};
-    let loss = |counts| Evidence::PacketLoss(WireOrPort::Port(counts));
-    let rnr = |counts| Evidence::RnrStall(WireOrPort::Port(counts));
-    let congestion = |counts| Evidence::Congestion(WireOrPort::Port(counts));
+    let loss = |counts| Evidence::PacketLoss(SeenBy::Port(counts));
+    let rnr = |counts| Evidence::RnrStall(SeenBy::Port(counts));
+    let congestion = |counts| Evidence::Congestion(SeenBy::Port(counts));
     [
         Symptom { counters: &[C::SequenceErrors], threshold: Share(LOSSES), evidence: loss },
         Symptom { counters: &[C::RnrNaksSent], threshold: Share(RNR_NAKS), evidence: rnr },
@@ -60,7 +60,7 @@ const SYMPTOMS: [Symptom; 9] = {
         Symptom {
             counters: &[C::CrcErrors, C::SymbolErrors],
             threshold: Count(LINK_ERRORS),
-            evidence: |counts| Evidence::LinkErrors(WireOrPort::Port(counts)),
+            evidence: |counts| Evidence::LinkErrors(SeenBy::Port(counts)),
         },
         Symptom { counters: &[C::Discards], threshold: Share(LOSSES), evidence: Evidence::PortDiscards },
         Symptom {
@@ -133,7 +133,7 @@ impl Symptom {
 /// A tick's length is the device's own, so this can be no more than a note.
 fn lack_of_credit(port: &Port, tick: &Tick<'_>) -> Option<Report> {
     let [waits, packets] = [C::TransmitWait, C::SentPackets].map(|counter| port.fresh.counts.sum(&[counter]));
-    let evidence = |counts| Evidence::Congestion(WireOrPort::Port(counts));
+    let evidence = |counts| Evidence::Congestion(SeenBy::Port(counts));
     (tick.per_second(waits) >= WAITS && waits / WAITS_PER_PACKET >= packets)
         .then(|| report(port, &[C::TransmitWait], evidence, Severity::Note, tick))
 }

@@ -20,7 +20,7 @@ use crate::{
         LossCause, Span, TrafficStats,
         finding::{
             Evidence, Kind,
-            evidence::{Congestion, Direction, Losses, RnrNaks, WireOrPort::Wire},
+            evidence::{Congestion, Direction, Losses, RnrNaks, SeenBy::Wire},
         },
         time::MILLISECOND,
     },

@@ -98,6 +98,7 @@ impl<'a> Page<'a> {
                         (charts::latency::section(self))
                     }
                     (tables::hosts(self))
+                    (tables::switches(self))
                     (tables::own_host(self))
                     (omissions::section(self))
                     footer.muted { "Written by ibwatch " (env!("CARGO_PKG_VERSION")) ". Times are in UTC." }

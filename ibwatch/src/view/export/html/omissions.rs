@@ -46,7 +46,11 @@ pub fn section(page: &Page<'_>) -> Markup {
                     li { "The instances log one set of figures a second. Those on hosts that offload RDMA know no latency, loss or size." }
                 }
                 li { "Latency is measured where the frames were seen, from a request to its answer. It is not the application's time." }
-                li { "Traffic that took another way is not here, and neither is what the switches dropped or queued, but for its effects." }
+                @if let Some(sflow) = page.summary.and_then(wording::switches::summary) {
+                    li { (sflow) }
+                } @else {
+                    li { "Traffic that took another way is not here, and neither is what the switches dropped or queued, but for its effects." }
+                }
             }
         }
     }
@@ -70,7 +74,7 @@ fn gaps(summary: &Snapshot) -> Vec<String> {
         (!items.is_empty()).then(|| format!("{title}: {}.", items.join(", ")))
     };
     let gaps = [
-        (untimed != 0).then(|| {
+        (untimed != 0 && summary.switches.uncertainty.is_none()).then(|| {
             format!("No latency is known for {} of {}: those that asked for no answer, were resent, or whose answer was not seen.", untimed, count(untimed + timed, "operation"))
         }),
         summary.source.sampled.then(|| "Latencies cover a sample of the operations.".to_owned()),

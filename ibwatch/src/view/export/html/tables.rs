@@ -49,6 +49,16 @@ pub fn hosts(page: &Page<'_>) -> Markup {
     }
 }
 
+pub fn switches(page: &Page<'_>) -> Markup {
+    let mut lines = Vec::new();
+    let _ = page.summary.map(|summary| text::switches::summary(&mut lines, summary, Detail::Brief));
+    html! {
+        @if !lines.is_empty() {
+            section #switches { h2 { "Paths and switch ports" } pre.scroll { (String::from_utf8_lossy(&lines).trim_matches('\n')) } }
+        }
+    }
+}
+
 /// What the kernel has told, as the text has it.
 pub fn own_host(page: &Page<'_>) -> Markup {
     let mut lines = Vec::new();

@@ -17,7 +17,7 @@ use crate::{
     units,
     view::{
         tui::{figures::troubles, theme},
-        wording::{UNKNOWN, introduced, storage},
+        wording::{UNKNOWN, introduced, storage, switches},
     },
 };
 
@@ -51,11 +51,13 @@ fn facts(row: &Row, owners: Option<String>) -> Vec<Line<'static>> {
         row.closed.then(|| "closed".to_owned()),
     ];
     let (bytes, packets) = (total.counters[Counter::BYTES], total.counters[Counter::PACKETS]);
+    let about = if row.uncertainty().is_some() { switches::ABOUT } else { "" };
     let lines = [
         owners.map(|owners| format!("owned by {owners}").into()),
         storage::unreadable([row]).pop().map(|sentence| Line::styled(sentence, theme::TROUBLE)),
         (!troubles.is_empty()).then(|| Line::styled(troubles.join(", "), theme::TROUBLE)),
-        Some(format!("{} in {}", units::bytes(bytes), units::count(packets, "packet")).into()),
+        Some(format!("{about}{} in {about}{}", units::bytes(bytes), units::count(packets, "packet")).into()),
+        row.sampled.as_ref().map(|sampled| format!("sampled by {}", switches::path(&sampled.path)).into()),
         Some(traits.into_iter().flatten().collect::<Vec<_>>().join(", ").into()),
         (row.deepest_pipeline != 0).then(|| format!("up to {} in flight", row.deepest_pipeline).into()),
     ];

@@ -30,7 +30,8 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, feed: &Feed, state: &State) {
     let [first, second] = Layout::vertical([Length(1); 2]).areas(area);
     let completeness = feed.snapshot.as_deref().map(|snapshot| completeness(snapshot, feed.has_ended));
     both_ends(frame, first, vantages(&feed.vantages), completeness.unwrap_or_default());
-    both_ends(frame, second, tabs(state.page, area.width), time(feed, state).into());
+    let has_switches = feed.snapshot.as_ref().is_some_and(|snapshot| snapshot.source.sflow.is_some());
+    both_ends(frame, second, tabs(state.page, has_switches, area.width), time(feed, state).into());
 }
 
 /// The right one has the first claim to the room.
@@ -57,6 +58,7 @@ fn vantages(vantages: &[Vantage]) -> Line<'_> {
 fn completeness(snapshot: &Snapshot, has_ended: bool) -> Line<'static> {
     let (source, totals) = (&snapshot.source, &snapshot.source.totals);
     let sampling = match (source.sampling && !has_ended, source.sampled) {
+        _ if snapshot.switches.estimated_frames != 0 => Span::styled("ESTIMATED", theme::TROUBLE),
         (true, _) => Span::styled("SAMPLING", theme::TROUBLE),
         (false, true) => Span::styled("was sampled", theme::TROUBLE),
         (false, false) => Span::styled("not sampled", theme::FAINT),
@@ -77,18 +79,23 @@ fn completeness(snapshot: &Snapshot, has_ended: bool) -> Line<'static> {
     [sampling, lost].into_iter().chain(unanalysed).collect()
 }
 
-fn tabs(current: Page, width: u16) -> Line<'static> {
+/// The last is shown only where it has something to show, since there is room for it only at the others' cost.
+fn tabs(current: Page, has_switches: bool, width: u16) -> Line<'static> {
+    let has_switches = has_switches || current == Page::Switches;
     let tab = |&page: &Page| {
         let number = page as usize + 1;
         let label = Span::raw(match page {
-            _ if width >= ROOMY => format!(" {number} {page} "),
+            _ if width >= ROOMY + 12 * u16::from(has_switches) => format!(" {number} {page} "),
+            Page::Findings | Page::Atomics | Page::Events | Page::Storage if has_switches && width < 90 => {
+                format!(" {number}{:.4}", page.to_string())
+            }
             Page::Overview => format!("{number}{page}"),
             Page::Connections => format!(" {number}Conns"),
             _ => format!(" {number}{page}"),
         });
         if page == current { label.style(theme::ACCENT.patch(theme::SELECTED)) } else { label }
     };
-    Page::VARIANTS.iter().map(tab).collect()
+    Page::VARIANTS.iter().filter(|&&page| has_switches || page != Page::Switches).map(tab).collect()
 }
 
 fn time(feed: &Feed, state: &State) -> Span<'static> {

@@ -13,7 +13,7 @@ use ratatui::{
 use crate::view::tui::theme;
 
 const KEYS: &[(&str, &str)] = &[
-    ("1-8 tab ← →", "turn to a page"),
+    ("1-9 tab ← →", "turn to a page"),
     ("↑ ↓ j k", "select a row; also page up, page down, home and end"),
     ("enter", "show the connections of the selected hosts"),
     ("esc", "clear the filter, or go back"),
@@ -30,6 +30,7 @@ const TERMS: &[(&str, &str)] = &[
     ("resent NAK", "requests seen again, and refusals, in the last interval"),
     ("ECN CNP", "congestion marks and notifications, likewise"),
     ("SAMPLING", "latencies and atomics cover a sample; other counts are exact"),
+    ("ESTIMATED ~", "scaled up from the samples of switches; no latency or resends"),
     ("LOST", "records that ibwatch had no room for; counts are still exact"),
     ("not analysed", "frames that were malformed, cut off, or found a table full"),
 ];

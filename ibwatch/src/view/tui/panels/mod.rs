@@ -18,6 +18,7 @@ mod peers;
 mod ports;
 mod queue_pairs;
 mod storage;
+mod switches;
 mod verdict;
 
 use ratatui::{
@@ -53,6 +54,7 @@ pub fn draw(frame: &mut Frame<'_>, feed: &Feed, state: &mut State) {
         (Page::Host, Some(figures)) => host(frame, body, figures, state),
         (Page::Fabric, Some(figures)) => hosts::draw(frame, body, figures, state),
         (Page::Storage, Some(figures)) => storage::draw(frame, body, figures, state),
+        (Page::Switches, Some(figures)) => switches::draw(frame, body, figures, state),
         (Page::Atomics, Some(figures)) => atomics::draw(frame, body, figures, state),
     }
     header::draw(frame, top, feed, state);

@@ -12,6 +12,7 @@ mod setup;
 mod silence;
 mod slowdowns;
 mod storage;
+mod switches;
 mod verdicts;
 
 use ibwatch_common::wire::Address;
@@ -22,7 +23,7 @@ use crate::model::{
         Evidence, Finding,
         evidence::{
             MtuMismatch,
-            WireOrPort::{Port, Wire},
+            SeenBy::{Port, Switch, Wire},
         },
     },
 };
@@ -36,6 +37,7 @@ fn words(message: String, hint: impl Into<String>) -> Words {
     Words { message, hint: hint.into() }
 }
 
+#[expect(clippy::too_many_lines, reason = "it is a table, with a row for each kind")]
 pub fn finding(finding: &Finding) -> Words {
     let end = |index: usize| finding.ends.get(index).copied().unwrap_or(End::host(Address::default()));
     let (ends, count) = ([end(0), end(1)], finding.count);
@@ -91,6 +93,14 @@ pub fn finding(finding: &Finding) -> Words {
         Evidence::PauseStorm(Wire(evidence)) => verdicts::pause_storm(finding.culprits.first(), evidence),
         Evidence::SlowPath(evidence) => verdicts::slow_path(&finding.ends, evidence),
         Evidence::Straggler(evidence) => verdicts::straggler(hosts[0], evidence),
+        Evidence::SwitchDrops(drops) => switches::drops(drops),
+        Evidence::UnevenPaths(uneven) => switches::uneven_paths(uneven),
+        Evidence::PauseStorm(Switch(port))
+        | Evidence::Congestion(Switch(port))
+        | Evidence::RnrStall(Switch(port)) => switches::paused(port),
+        Evidence::LinkErrors(Switch(port))
+        | Evidence::LinkFlapping(Switch(port))
+        | Evidence::PacketLoss(Switch(port)) => switches::damaged(port),
         Evidence::RetryExceeded(evidence) => ports::retry_exceeded(count, evidence),
         Evidence::LocalError(error) => queue_pairs::local_error(count, error),
         Evidence::QpError(error) => queue_pairs::error(error),

@@ -1,0 +1,206 @@
+//! Hands each input to the part that follows it, and what that emits to the parts after it.
+
+use ibwatch_common::{
+    layout::{CommandRecord, Counters, FlowKey, Record, Tally, Transport},
+    wire::{Address, storage::kind},
+};
+
+use super::{
+    Analysis,
+    flows::{self, Emission, FlowId},
+    iwarp::Iwarp,
+    management::Outcome,
+};
+use crate::model::{Event, EventKind, Moment, QpFilter, Span, TimedOperation};
+
+impl Analysis {
+    pub(super) fn record(&mut self, record: Record<'_>, at: Moment) {
+        match record {
+            Record::Transport(record) => {
+                self.totals.digests.pauses.note_frame(record, at);
+                self.roce.record(&mut self.flows, record, at, &mut self.emissions);
+            }
+            Record::Pause(record) => self.totals.digests.pauses.add(record, at),
+            Record::Fpdu(record) => self.iwarp.fpdu(&mut self.flows, record, at, &mut self.emissions),
+            Record::Mad(record) => self.management.datagram(record, at, &mut self.outcomes),
+            Record::Mpa(record) => {
+                self.iwarp.mpa(&mut self.flows, record, at, &mut self.emissions);
+                self.management.mpa(record, at, &mut self.outcomes);
+                if record.frame().is_none() {
+                    self.close_queues([record.head.key.source, record.head.key.destination], at);
+                }
+            }
+            Record::TcpAck(record) => Iwarp::tcp_ack(&self.flows, record, at, &mut self.emissions),
+            Record::Command(record) => self.command(record, at),
+            Record::Name(record) => {
+                if let Some(flow) = self.selected_flow(&record.head.key, at) {
+                    self.storage.name(&self.flows, flow, record, at);
+                }
+            }
+            Record::Headers(_) => {}
+        }
+        if !self.outcomes.is_empty() {
+            self.route_outcomes(at);
+        }
+        if !self.emissions.is_empty() {
+            self.route_emissions();
+        }
+    }
+
+    fn command(&mut self, record: &CommandRecord, at: Moment) {
+        let Some(flow) = self.flows.touch(&record.head.key, at) else { return };
+        // A completion cannot wait to learn which queue it belongs to, nor when its command was acknowledged.
+        if record.message.kind == kind::COMPLETION && record.head.key.transport() == Some(Transport::Bth) {
+            self.roce.release_around(&mut self.flows, flow, &mut self.emissions);
+            self.route_emissions();
+        }
+        if self.flows.is_selected(flow, &self.options.qps) {
+            self.storage.record(&mut self.flows, flow, record, at);
+            self.route_storage_events();
+        }
+    }
+
+    fn selected_flow(&mut self, key: &FlowKey, at: Moment) -> Option<FlowId> {
+        self.flows.touch(key, at).filter(|&flow| self.flows.is_selected(flow, &self.options.qps))
+    }
+
+    fn close_queues(&mut self, hosts: [Address; 2], at: Moment) {
+        self.storage.disconnect(&self.flows, hosts, at);
+        self.route_storage_events();
+    }
+
+    pub(super) fn route_storage_events(&mut self) {
+        for (flow, protocol, name, span) in
+            self.storage.timed.as_mut().map(std::mem::take).unwrap_or_default()
+        {
+            self.trace(flow, protocol, name, span);
+        }
+        self.storage.take_events().into_iter().for_each(|event| self.emit(event));
+    }
+
+    pub(super) fn count(&mut self, key: &FlowKey, counters: &Counters, seen: Span) {
+        if let Some(tally) = Tally::from_key(key) {
+            if let Some(flow) = self.selected_flow(&tally.flow, seen.last) {
+                self.storage.tally(&mut self.flows, flow, &tally, counters, seen);
+            }
+            return;
+        }
+        let flow = key.protocol().and_then(|_| self.flows.touch(key, seen.last));
+        if let Some(id) = flow {
+            self.storage.count(&self.flows, id, counters);
+        }
+        match key.transport() {
+            Some(Transport::Bth) => self.roce.count(counters),
+            Some(Transport::Tcp) => {
+                if counters.all_operations() != 0 {
+                    self.management.iwarp_operations(key);
+                }
+                if let Some(id) = flow {
+                    self.iwarp.count(id, counters, seen);
+                }
+            }
+            None => {}
+        }
+        self.totals.add_counts(flow, counters, seen);
+    }
+
+    pub(super) fn route_emissions(&mut self) {
+        let mut emissions = std::mem::take(&mut self.emissions);
+        for emission in emissions.drain(..) {
+            match emission {
+                Emission::Completed { flow, .. }
+                | Emission::Requested { flow, .. }
+                | Emission::Atomic { flow, .. }
+                | Emission::Retrying(flow, Some(_))
+                | Emission::PsnReused(flow, _)
+                    if !self.flows.is_selected(flow, &self.options.qps) => {}
+                Emission::Completed { flow, operation, span } => {
+                    self.totals.add_completion(flow, operation, span);
+                    self.trace(flow, "rdma", operation.name(), span);
+                }
+                Emission::Atomic { flow, atomic, at } => {
+                    self.totals.add_atomic(flow, &atomic, at);
+                    self.give_out(Event { at, kind: EventKind::Atomic(atomic) });
+                }
+                Emission::Stalled(flow, stall) => self.totals.add_stall(flow, &stall),
+                Emission::Requested { flow, at, dscp, is_sampled } => {
+                    self.totals.digests.add_request(self.flows.key(flow), at, dscp, is_sampled);
+                }
+                Emission::Recovered { flow, cause, span, unanswered_resends } => {
+                    self.totals.add_loss(flow, cause, span);
+                    if let Some(resends) =
+                        unanswered_resends.filter(|_| self.flows.is_selected(flow, &self.options.qps))
+                    {
+                        self.totals.digests.add_silence(self.flows.key(flow), span, resends);
+                    }
+                }
+                Emission::Retrying(flow, retries) => self.findings.note_retries(&self.flows, flow, retries),
+                Emission::Working { flow, opened, payload } => {
+                    self.totals.note_payload(flow, payload);
+                    self.findings.note_working(self.flows.key(flow), opened, payload);
+                }
+                Emission::PsnReused(flow, reuse) => {
+                    self.findings.note_psn_reuse(self.flows.ends(flow), &reuse);
+                }
+                Emission::Progress(flow, progress) => self.storage.progress(&self.flows, flow, &progress),
+                Emission::Profile(flow, profile) => self.totals.connections.set_profile(flow, profile),
+                Emission::Ended(connection) => {
+                    [connection.id].into_iter().chain(connection.partner).for_each(|id| self.storage.end(id));
+                    self.findings.note_end(&connection);
+                    self.totals.connections.end(&connection, &self.options.qps);
+                }
+                Emission::Event(event) => self.emit(event),
+            }
+        }
+        self.emissions = emissions;
+    }
+
+    #[inline]
+    fn trace(&mut self, flow: FlowId, layer: &'static str, name: &'static str, span: Span) {
+        if self.options.traces
+            && let Some(duration_ns) = span.last.since(span.first)
+        {
+            let (start, ends) = (span.first.timestamp(), self.flows.ends(flow));
+            self.operations.push(TimedOperation { duration_ns, start, ends, layer, name });
+        }
+    }
+
+    pub(super) fn route_outcomes(&mut self, now: Moment) {
+        let mut outcomes = std::mem::take(&mut self.outcomes);
+        // Storage has to know of a close before it can tell whether the event is part of a reset.
+        outcomes.sort_by_key(|outcome| !matches!(outcome, Outcome::Disconnected { .. }));
+        for mut outcome in outcomes {
+            if let Outcome::Event(Event { kind: EventKind::Connection(change), .. }) = &mut outcome {
+                change.is_covered = self.storage.covers(&self.flows, change);
+            }
+            match outcome {
+                Outcome::Event(event) if !self.host.is_news(&event) => {}
+                Outcome::Event(event) => self.emit(event),
+                Outcome::Connected { protocol, client, server, path_mtu, read_depths } => {
+                    if let Some(keys) = flows::keys_between(protocol, client, server) {
+                        self.roce.connect(
+                            &mut self.flows,
+                            keys,
+                            path_mtu,
+                            read_depths,
+                            now,
+                            &mut self.emissions,
+                        );
+                    }
+                }
+                Outcome::Disconnected { protocol, client, server } => {
+                    self.flows.disconnect(protocol, [client, server]);
+                    self.close_queues([client.address, server.address], now);
+                }
+                Outcome::DreqSent { protocol, ends } => self.flows.await_drep(protocol, ends, true),
+                Outcome::DreqAnswered { protocol, ends, wait } => {
+                    self.flows.await_drep(protocol, ends, false);
+                    if QpFilter::selects(&self.options.qps, &ends) {
+                        self.findings.note_drep(ends, wait);
+                        self.publish_findings();
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! What the rules across hosts are told of the switches in each tick.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ibwatch_common::{
+    layout::{Counter, FlowKey},
+    step::LoneFrame,
+    wire::{Address, sflow::DropReason},
+};
+
+use super::{flows::SampledFlows, ports::Ports};
+use crate::model::{
+    End, Limit, Table,
+    switches::{DropDigest, PortDigest, PortIdentity, PortTraffic, SwitchCounter},
+    time::LAPSE,
+};
+
+/// In one tick.
+const DROP_ROWS: usize = 2048;
+const PORT_ROWS: usize = 256;
+const HOSTS_PER_PORT: usize = 256;
+
+pub struct Drops(Table<(Address, Option<u32>, DropReason, FlowKey), DropDigest>);
+
+impl Drops {
+    pub fn new() -> Self {
+        Self(Table::new(Limit::SwitchDrops, DROP_ROWS))
+    }
+
+    pub fn turned_away(&self) -> (Limit, u64) {
+        self.0.turned_away()
+    }
+
+    pub fn add(
+        &mut self,
+        switch: Address,
+        port: Option<u32>,
+        reason: DropReason,
+        frame: &LoneFrame,
+        weight: u64,
+    ) {
+        let new = || DropDigest {
+            switch,
+            port: None,
+            reason: reason.0,
+            source: frame.key.source,
+            destination: End::destination_of(&frame.key),
+            reports: 0,
+            frames: 0,
+            largest_bytes: 0,
+        };
+        if let Some(row) = self.0.entry(&(switch, port, reason, frame.key), 0, new) {
+            (row.reports, row.frames) = (row.reports + 1, row.frames.saturating_add(weight));
+            row.largest_bytes = row.largest_bytes.max(frame.counters[Counter::BYTES]);
+        }
+    }
+
+    pub fn take(&mut self, ports: &Ports) -> Vec<DropDigest> {
+        let named = |((switch, port, ..), row): ((_, Option<u32>, _, _), _)| DropDigest {
+            port: port.map(|port| ports.interface(switch, port)),
+            ..row
+        };
+        self.0.expire(0, 0).into_iter().map(named).collect()
+    }
+}
+
+/// The ports that have counted errors or pauses. The worst have the first claim to the rows.
+pub fn troubled_ports(
+    news: &[(PortIdentity, PortTraffic, u64)],
+    flows: &SampledFlows,
+    now: u64,
+) -> Vec<PortDigest> {
+    let trouble = |traffic: &PortTraffic| {
+        let count = |counter| traffic.counters.sum(&[counter]).unwrap_or(0);
+        [
+            count(SwitchCounter::PauseStorms),
+            traffic.counters.damaged().unwrap_or(0),
+            count(SwitchCounter::PausedMicroseconds),
+        ]
+    };
+    let mut troubled: Vec<_> = news.iter().filter(|(_, traffic, _)| trouble(traffic) != [0; 3]).collect();
+    troubled.sort_by_key(|(_, traffic, _)| std::cmp::Reverse(trouble(traffic)));
+    troubled.truncate(PORT_ROWS);
+
+    let key = |identity: &PortIdentity| (identity.switch, identity.port.index);
+    let is_damaged = |traffic: &PortTraffic| traffic.counters.damaged() > Some(0);
+    let mut crossing: BTreeMap<_, BTreeSet<Address>> = troubled
+        .iter()
+        .filter(|(_, traffic, _)| is_damaged(traffic))
+        .map(|(identity, ..)| (key(identity), BTreeSet::new()))
+        .collect();
+    let is_wanted = !crossing.is_empty();
+    for index in
+        flows.table.newest_first().take_while(|&index| is_wanted && flows.table.idle(index, now) <= LAPSE)
+    {
+        let flow = flows.table.key(index);
+        for hop in &flows.table[index].hops {
+            for port in [hop.passage.input, hop.passage.output].into_iter().flatten() {
+                if let Some(hosts) =
+                    crossing.get_mut(&(hop.passage.switch, port)).filter(|hosts| hosts.len() < HOSTS_PER_PORT)
+                {
+                    hosts.extend([flow.source, flow.destination]);
+                }
+            }
+        }
+    }
+    let row = |(identity, traffic, during_ns): &(PortIdentity, PortTraffic, u64)| PortDigest {
+        identity: identity.clone(),
+        during_ns: *during_ns,
+        counters: traffic.counters.clone(),
+        crossing: crossing.remove(&key(identity)).unwrap_or_default().into_iter().collect(),
+    };
+    troubled.into_iter().map(row).collect()
+}

@@ -1,0 +1,123 @@
+//! Which switches' samples count for a sender, so that a frame counts once however many switches it passes.
+//!
+//! They are the first switches on its way, which see its highest hop limit. Those that only bridge all see the
+//! same one: where two have sampled one flow with the same destination MAC, one is behind the other, and the one
+//! that sees more of the sender counts. This is decided for each sender and not for each flow, since a flow may
+//! have a single sample, and to count that wherever it was taken would count every hop.
+
+use ibwatch_common::wire::Address;
+
+use crate::model::{
+    Limit, Table,
+    time::{IDLE_LIMIT, LAPSE},
+};
+
+const SENDER_LIMIT: usize = 16_384;
+const SWITCHES_PER_SENDER: usize = 64;
+/// With which hosts send. A sender's QPs may differ in that.
+const INITIAL_HOP_LIMITS: [u8; 3] = [64, 128, 255];
+
+pub struct Senders(Table<(Address, u8), Sender>);
+
+#[derive(Default)]
+struct Sender {
+    hop_limit: u8,
+    /// Those that see that hop limit.
+    switches: Vec<Witness>,
+}
+
+struct Witness {
+    switch: Address,
+    packets: u64,
+    is_behind: bool,
+    heard: u64,
+}
+
+/// Hop limits that are far apart began differently.
+fn key(sender: Address, hop_limit: u8) -> (Address, u8) {
+    (sender, hop_limit.div_ceil(32))
+}
+
+pub fn is_initial(hop_limit: u8) -> bool {
+    INITIAL_HOP_LIMITS.contains(&hop_limit)
+}
+
+impl Senders {
+    pub fn new() -> Self {
+        Self(Table::new(Limit::SampledFlows, SENDER_LIMIT))
+    }
+
+    pub fn turned_away(&self) -> (Limit, u64) {
+        self.0.turned_away()
+    }
+
+    pub fn note(&mut self, sender: Address, hop_limit: u8, switch: Address, packets: u64, now: u64) {
+        let Some(Sender { hop_limit: highest, switches }) =
+            self.0.entry(&key(sender, hop_limit), now, Sender::default)
+        else {
+            return;
+        };
+        // The host may have moved, or its first switch may have stopped exporting.
+        let is_gone = |witness: &Witness| now.saturating_sub(witness.heard) > LAPSE;
+        if switches.iter().any(|witness| is_gone(witness) && !witness.is_behind) {
+            for witness in &mut *switches {
+                witness.is_behind = false;
+            }
+        }
+        switches.retain(|witness| !is_gone(witness) && hop_limit <= *highest);
+        if switches.is_empty() {
+            *highest = hop_limit;
+        }
+        if hop_limit != *highest {
+            return;
+        }
+        if let Some(witness) = switches.iter_mut().find(|witness| witness.switch == switch) {
+            (witness.packets, witness.heard) = (witness.packets.saturating_add(packets), now);
+        } else if switches.len() < SWITCHES_PER_SENDER {
+            switches.push(Witness { switch, packets, is_behind: false, heard: now });
+        } else {
+            self.0.refuse();
+        }
+    }
+
+    /// Two switches have bridged the same frames.
+    pub fn note_in_series(&mut self, sender: Address, hop_limit: u8, both: [Address; 2]) {
+        let Some(sender) =
+            self.0.get_mut(&key(sender, hop_limit)).filter(|sender| sender.hop_limit == hop_limit)
+        else {
+            return;
+        };
+        let place = |switch| sender.switches.iter().position(|witness| witness.switch == switch);
+        let [Some(one), Some(other)] = both.map(place) else { return };
+        // The one that counts stays until it sees clearly less, so that chance does not pick the higher each time.
+        let rank = |&place: &usize| {
+            let Witness { switch, packets, is_behind, .. } = sender.switches[place];
+            (packets.saturating_add(if is_behind { 0 } else { packets / 2 }), std::cmp::Reverse(switch))
+        };
+        let [behind, ahead] = if rank(&one) < rank(&other) { [one, other] } else { [other, one] };
+        if !std::mem::replace(&mut sender.switches[behind].is_behind, true) {
+            sender.switches[ahead].is_behind = false;
+        }
+    }
+
+    /// A sender that has found no room counts wherever it has not been routed yet.
+    pub fn counts(&self, sender: Address, hop_limit: u8, switch: Address) -> bool {
+        self.0.get(&key(sender, hop_limit)).map_or(is_initial(hop_limit), |sender| {
+            sender.hop_limit == hop_limit
+                && sender.switches.iter().any(|witness| witness.switch == switch && !witness.is_behind)
+        })
+    }
+
+    /// The switch at which a host's frames enter the fabric.
+    pub fn leaf(&self, host: Address) -> Option<Address> {
+        let unrouted = |&hop_limit: &u8| {
+            self.0.get(&key(host, hop_limit)).filter(|sender| sender.hop_limit == hop_limit)
+        };
+        let switches = INITIAL_HOP_LIMITS.iter().filter_map(unrouted).flat_map(|sender| &sender.switches);
+        Some(switches.filter(|witness| !witness.is_behind).max_by_key(|witness| witness.packets)?.switch)
+    }
+
+    pub fn expire(&mut self, now: u64) {
+        self.0.expire(now, IDLE_LIMIT);
+    }
+}

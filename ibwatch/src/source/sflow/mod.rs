@@ -1,0 +1,8 @@
+//! sFlow: the samples, drops and counters that switches export.
+
+mod agents;
+mod collector;
+mod socket;
+
+pub use collector::{Collector, Received, arrival};
+pub use socket::SflowSource;

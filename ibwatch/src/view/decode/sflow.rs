@@ -1,0 +1,33 @@
+//! What a switch says of a frame that it has sampled or dropped.
+
+use ibwatch_common::wire::sflow::{Datagram, DropReason, Sample};
+
+use super::{Decoded, Dissected};
+use crate::view::wording::{known, named};
+
+impl Decoded {
+    pub fn sampled(mut self, datagram: &Datagram<'_>, sample: &Sample<'_>) -> Self {
+        let (what, [input, output], head, frame) = match *sample {
+            Sample::Flow(flow, Some(frame)) => {
+                (format!("sampled 1 in {}", flow.sampling_rate), flow.ports(), Dissected::of(&flow), frame)
+            }
+            Sample::Discard(discard, Some(frame)) => {
+                let reason =
+                    DropReason(discard.reason).name().map_or(discard.reason.to_string(), str::to_owned);
+                (
+                    format!("dropped ({reason})"),
+                    discard.ports(),
+                    Dissected::of(&discard).meaning("reason", reason),
+                    frame,
+                )
+            }
+            _ => return self,
+        };
+        self.summary +=
+            &named(format!(" [{what} by {}, port {} → {}]", datagram.agent, known(input), known(output)));
+        if !self.headers.is_empty() {
+            self.headers.splice(..0, [Dissected::of(&datagram.header), head, Dissected::of(&frame.header)]);
+        }
+        self
+    }
+}

@@ -1,0 +1,129 @@
+//! What switches report.
+
+use ibwatch_common::wire::sflow::DropCause;
+
+use super::{Words, words};
+use crate::{
+    model::{
+        finding::switches::{SwitchDrops, SwitchPortCounts, UnevenPaths},
+        switches::{PortIdentity, SwitchCounter},
+    },
+    units::{bit_rate, count, duration, percent},
+};
+
+/// How many ports or flows a message names.
+const NAMED: usize = 3;
+
+/// The first few of `all` items.
+fn some(items: impl IntoIterator<Item = impl ToString>, all: usize) -> String {
+    let named: Vec<_> = items.into_iter().take(NAMED).map(|item| item.to_string()).collect();
+    match all.saturating_sub(named.len()) {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    }
+}
+
+fn place(PortIdentity { switch, port, host }: &PortIdentity) -> String {
+    format!(
+        "port {port} of switch {switch}{}",
+        host.map_or(String::new(), |host| format!(", where {host} is attached,"))
+    )
+}
+
+pub fn drops(drops: &SwitchDrops) -> Words {
+    let ports = match drops.port_count {
+        0 => String::new(),
+        1 => format!(" at port {}", some(&drops.ports, 1)),
+        all => format!(" at ports {}", some(&drops.ports, all)),
+    };
+    let flows = drops.flows.iter().map(|flow| format!("{} → {}", flow.source, flow.destination));
+    let (why, hint) = match drops.reason().cause() {
+        DropCause::Congestion => (
+            "for want of room".to_owned(),
+            "it is the network: the queue overflows, so check that this traffic's DSCP maps to a lossless class there, with PFC and enough headroom, and that ECN marks well before the buffer is full",
+        ),
+        DropCause::TooBig => (
+            format!("as too large, with up to {}", count(drops.largest_bytes, "byte")),
+            "it is the network: raise that port's MTU to the hosts', or lower theirs",
+        ),
+        DropCause::Filter => (
+            "by a rule".to_owned(),
+            "it is the network: look at the ACLs and VLANs of that port, which must pass UDP port 4791 between these hosts",
+        ),
+        DropCause::Route => (
+            "for want of a route".to_owned(),
+            "it is the network: look at that switch's route to the destination, for a missing one, a black hole or a loop",
+        ),
+        DropCause::Neighbour => (
+            "because their receiver does not answer it".to_owned(),
+            "the receiver or its link is down, or it has lost its address; check that host first",
+        ),
+        DropCause::Flooding | DropCause::Other => (
+            format!("with sFlow's reason {}", drops.reason_code),
+            "the switch's own drop counters or log may say more",
+        ),
+    };
+    words(
+        format!(
+            "switch {} has dropped {}{ports} {why} ({}); they belong to {}: {}",
+            drops.switch,
+            count(drops.frames, "RDMA frame"),
+            drops.reason,
+            count(drops.flow_count as u64, "QP"),
+            some(flows, drops.flow_count),
+        ),
+        hint,
+    )
+}
+
+pub fn damaged(port: &SwitchPortCounts) -> Words {
+    let frames = count(port.counters.damaged().unwrap_or(0), "damaged frame");
+    words(
+        format!("{} has received {frames} in {}", place(&port.identity), duration(port.during_ns)),
+        "reseat or replace the cable and its transceivers, and see that both ends use the same FEC and MTU; a switch that cuts through passes damage on, so begin with the port that has the most",
+    )
+}
+
+pub fn paused(port: &SwitchPortCounts) -> Words {
+    let of = |counter| port.counters.sum(&[counter]).filter(|&count| count != 0);
+    let share = of(SwitchCounter::PausedMicroseconds).map(|microseconds| {
+        let paused_ns = microseconds.saturating_mul(1000).min(port.during_ns);
+        format!("was paused for {} of {}", percent(paused_ns, port.during_ns), duration(port.during_ns))
+    });
+    let storms = of(SwitchCounter::PauseStorms)
+        .map(|storms| format!("has set off the PFC watchdog {}", count(storms, "time")));
+    let others = match port.other_ports {
+        0 => String::new(),
+        others => format!("; pauses also hold {}", count(others as u64, "other port")),
+    };
+    words(
+        format!(
+            "{} {}{others}",
+            place(&port.identity),
+            share.into_iter().chain(storms).collect::<Vec<_>>().join(" and ")
+        ),
+        "whatever is at the other end of that link does not take its frames; follow the paused ports towards the receivers, and at the last one look for a stuck NIC or a slow PCIe link",
+    )
+}
+
+pub fn uneven_paths(uneven: &UnevenPaths) -> Words {
+    let flows = uneven.flows.iter().map(|[source, destination]| format!("{source} → {destination}"));
+    let load = uneven
+        .link_bits_per_second
+        .map_or(String::new(), |speed| format!(" of its {}", bit_rate(speed as f64 / 8.0)));
+    words(
+        format!(
+            "{} share port {} of switch {}, with about {}{load} ({}), while {} to the same places {} idle ({}): {}",
+            count(uneven.flow_count as u64, "large flow"),
+            uneven.port,
+            uneven.switch,
+            bit_rate(uneven.bits_per_second as f64 / 8.0),
+            count(uneven.samples, "sample"),
+            count(uneven.idle_port_count as u64, "port"),
+            if uneven.idle_port_count == 1 { "is" } else { "are" },
+            some(&uneven.idle_ports, uneven.idle_port_count),
+            some(flows, uneven.flow_count),
+        ),
+        "it is the network: ECMP has hashed them onto one link; use more QPs for each connection (NCCL_IB_QPS_PER_CONNECTION), have the switch hash on the QP too, or turn on adaptive routing",
+    )
+}

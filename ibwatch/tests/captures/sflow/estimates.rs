@@ -1,0 +1,197 @@
+//! Counts from samples, against what was sent.
+
+use std::net::Ipv6Addr;
+
+use ibwatch_common::{
+    build::SflowAgent,
+    sim::{LeafSpine, MICROSECOND, Routing, Scenario, Workload},
+    wire::Psn,
+};
+use serde_json::json;
+
+use super::{number, rows};
+use crate::support::{
+    answers::assert_has,
+    counts, fault, lab, read, run,
+    sflow::{agent, wrapped},
+    tape::{SECOND, Tape, connection},
+};
+
+/// So many datagrams, each with five writes of one frame.
+fn writes(tape: &mut Tape, agent: &mut SflowAgent, datagrams: usize) {
+    let mut writer = connection(17, 18);
+    for _ in 0..datagrams {
+        for frame in (0..5).flat_map(|_| writer.write(0, 200).request) {
+            agent.sample(1, [1, 2], &frame, frame.len());
+        }
+        tape.export(agent);
+    }
+}
+
+#[test]
+fn open_vswitch_at_one_in_one_gives_the_frames_of_its_capture() {
+    let (sampled, whole) =
+        (read(&fault("sflow-ovs"), &[]).summary(), read(&lab("loss-requests"), &[]).summary());
+    let expected = json!({
+        "estimated": true, "packets": 490, "rdma_frames": 490, "bytes": whole["bytes"], "naks": whole["naks"],
+        "uncertainty": { "packets": 0, "samples": 490 }, "retransmitted_frames": 0, "findings": [],
+    });
+    assert_has(&sampled, &expected, "sflow-ovs");
+    assert_eq!((&sampled["findings"], &whole["estimated"]), (&json!([]), &json!(false)));
+    assert_eq!(sampled["peers"][0]["sent_packets"], whole["peers"][0]["sent_packets"]);
+    assert!(
+        sampled["operations"]
+            .as_object()
+            .unwrap()
+            .values()
+            .all(|operation| operation["latency_ns"].is_null())
+    );
+
+    let text = run(&["--read", fault("sflow-ovs").to_str().unwrap()]).1;
+    assert!(text.stderr.is_empty(), "{:?}", text.stderr);
+    assert!(
+        text.stdout.join("\n").contains("490 samples. They stand for 490 RDMA frames ± 0."),
+        "{:?}",
+        text.stdout
+    );
+}
+
+#[test]
+fn every_form_of_sample_counts_what_its_frame_does() {
+    let (mut writer, mut frames) = (connection(17, 18), Tape::new());
+    frames.exchange(writer.write(0, 5000)).exchange(writer.read(0, 3000)).exchange(writer.fetch_add(0, 1, 0));
+    frames.send([writer.cnp(), writer.acknowledge(Psn::new(1), 0x60)]);
+    writer.forward.traffic_class |= 3;
+    frames.exchange(writer.send(8));
+    let far = SflowAgent::new(Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, 1));
+    for (mut agent, is_expanded) in [(agent(1), false), (agent(1), true), (far.clone(), false), (far, true)] {
+        let mut tape = Tape::new();
+        agent.is_expanded = is_expanded;
+        for frame in &frames.frames {
+            agent.sample(1, [1, 2], &frame.bytes, frame.length);
+            tape.export(&mut agent);
+        }
+        let summary = tape.summary();
+        assert_eq!(counts(&summary), counts(&frames.summary()));
+        assert_eq!(summary["unpaired_flows"][0]["path"][0]["switch"], agent.address.to_string());
+    }
+}
+
+fn all_to_all(hosts: usize, steps: u64, seed: u64) -> Scenario {
+    let workload =
+        Workload { steps, period: 50_000 * MICROSECOND, jitter: 1000 * MICROSECOND, ..Workload::default() };
+    Scenario { workload, seed, ..Scenario::all_to_all(hosts) }
+}
+
+#[test]
+fn what_several_switches_sample_counts_once() {
+    for (is_routed, routing) in
+        [(true, Routing::Even), (false, Routing::Even), (true, Routing::Sprayed), (false, Routing::Sprayed)]
+    {
+        let fabric = LeafSpine { sampling_rate: 1, is_routed, routing, ..LeafSpine::default() };
+        let (tape, export) = Tape::exported(&fabric, &all_to_all(12, 30, 0));
+        let expected = json!({ "packets": export.truth.frames, "bytes": export.truth.bytes, "uncertainty": { "packets": 0 } });
+        assert_has(&tape.summary(), &expected, &format!("{fabric:?}"));
+    }
+}
+
+/// Most flows have one sample or none, at any of their three switches.
+#[test]
+fn sparse_samples_are_within_their_uncertainty() {
+    for seed in 0..4 {
+        let fabric = LeafSpine { sampling_rate: 200, ..LeafSpine::default() };
+        let (tape, export) = Tape::exported(&fabric, &all_to_all(32, 40, seed));
+        let summary = tape.summary();
+        for (key, truth) in [("packets", export.truth.frames), ("bytes", export.truth.bytes)] {
+            let (estimate, uncertainty) = (number(&summary[key]), number(&summary["uncertainty"][key]));
+            assert!(
+                estimate.abs_diff(truth) <= uncertainty && uncertainty < truth / 7,
+                "{estimate} ± {uncertainty} for {truth}"
+            );
+        }
+        assert_eq!(summary["findings"], json!([]));
+    }
+}
+
+#[test]
+fn a_flow_has_its_switches_and_ports_in_order() {
+    for is_routed in [true, false] {
+        let fabric = LeafSpine { sampling_rate: 1, is_routed, ..LeafSpine::default() };
+        let summary = Tape::exported(&fabric, &all_to_all(8, 30, 0)).0.summary();
+        let mut flows = rows(&summary["unpaired_flows"]).iter();
+        let flow = flows.find(|flow| {
+            flow["ends"][0]["address"] == "10.0.0.2" && flow["ends"][1]["address"] == "10.0.0.7"
+        });
+        let path: Vec<_> = rows(&flow.unwrap()["path"])
+            .iter()
+            .map(|hop| json!([hop["switch"], hop["input"]["name"], hop["output"]["name"]]))
+            .collect();
+        assert_eq!(
+            json!(path),
+            json!([
+                ["172.16.1.1", "swp2", "swp6"],
+                ["172.16.0.2", "swp1", "swp2"],
+                ["172.16.1.2", "swp6", "swp3"]
+            ])
+        );
+        let hosts = rows(&summary["switch_ports"]).iter().filter(|port| !port["host"].is_null());
+        assert_eq!(hosts.count(), 8);
+    }
+}
+
+#[test]
+fn a_switch_that_samples_both_ways_counts_once() {
+    let (mut tape, mut agent, mut writer) = (Tape::new(), agent(1), connection(17, 18));
+    for frame in writer.write(0, 10_240).request {
+        [1, 2].into_iter().for_each(|port| agent.sample_at(port, 1, [1, 2], &frame, frame.len()));
+        tape.export(&mut agent);
+    }
+    assert_eq!(tape.summary()["packets"], 10);
+}
+
+#[test]
+fn datagrams_that_are_lost_late_or_doubled_change_no_count() {
+    let mut tape = Tape::new();
+    writes(&mut tape, &mut agent(1), 20);
+    tape.frames.remove(15);
+    let later = tape.frames[9].bytes.clone();
+    tape.frames[9].bytes = std::mem::replace(&mut tape.frames[8].bytes, later);
+    tape.frames.insert(4, tape.frames[3].clone());
+    let summary = tape.summary();
+    assert_has(
+        &summary,
+        &json!({ "packets": 100, "sflow": { "lost_datagrams": 1, "restarts": 0 } }),
+        "the summary",
+    );
+    assert!(number(&summary["uncertainty"]["packets"]) > 0 && summary["findings"] == json!([]));
+}
+
+#[test]
+fn an_agent_that_restarts_is_followed_afresh() {
+    let mut tape = Tape::new();
+    writes(&mut tape, &mut agent(1), 20);
+    let (mut again, mut later) = (agent(1), Tape::new());
+    writes(&mut later, &mut again, 30);
+    tape.wait(5 * SECOND).send(later.frames.into_iter().map(|frame| frame.bytes));
+    assert_has(
+        &tape.summary(),
+        &json!({ "packets": 250, "sflow": { "lost_datagrams": 0, "restarts": 1 } }),
+        "the summary",
+    );
+}
+
+#[test]
+fn hosts_whose_frames_are_seen_keep_their_exact_counts_and_gain_a_path() {
+    let (mut tape, mut agent, mut writer) = (Tape::new(), agent(1), connection(17, 18));
+    for _ in 0..10 {
+        let write = writer.write(0, 200);
+        agent.sample(1000, [1, 2], &write.request[0], write.request[0].len());
+        tape.exchange(write).add(wrapped(&agent.datagram(0)));
+    }
+    let summary = tape.summary();
+    assert_has(&summary, &json!({ "packets": 20, "estimated": false }), "the summary");
+    assert_eq!(
+        (rows(&summary["peers"]).len(), &summary["connections"][0]["path"][0]["output"]["index"]),
+        (1, &json!(2))
+    );
+}

@@ -1,0 +1,218 @@
+//! One verdict for each fault that a switch can tell of, and none on a healthy fabric.
+
+use std::{collections::BTreeMap, fs};
+
+use ibwatch_common::{
+    build::SflowAgent,
+    sim::{Fault, Job, LeafSpine, MILLISECOND, Pattern, Place, Routing, Scenario, Workload},
+    wire::sflow::{DropReason, InterfaceCounters, PfcCounters, PortCounters},
+};
+use serde_json::{Value, json};
+
+use super::{number, rows};
+use crate::support::{
+    answers::assert_has,
+    logs::{Logs, by_host, verdicts},
+    sflow::agent,
+    tape::{SECOND, Tape, connection},
+};
+
+fn verdict(summary: &Value) -> &Value {
+    rows(&summary["findings"])
+        .iter()
+        .find(|finding| finding["severity"] != "note" && finding["explained_by"].is_null())
+        .unwrap()
+}
+
+/// Each host writes to all others at about 40 % of its link's speed.
+fn busy(hosts: usize) -> Scenario {
+    let size = 500_000 / (hosts as u32 - 1);
+    let workload = Workload { steps: 200, period: 10 * MILLISECOND, size, mtu: 4096, ..Workload::default() };
+    Scenario { workload, gigabits_per_second: 1, ..Scenario::all_to_all(hosts) }
+}
+
+/// With two hosts on a leaf, each has an uplink to itself.
+fn narrow(routing: Routing) -> LeafSpine {
+    LeafSpine { hosts_per_leaf: 2, spines: 2, sampling_rate: 20, routing, ..LeafSpine::default() }
+}
+
+#[test]
+fn a_healthy_fabric_gets_no_verdict() {
+    let workload = Workload { steps: 20, period: 100 * MILLISECOND, size: 16_384, ..Workload::default() };
+    let large = Scenario { workload, ..Scenario::ring(1024) };
+    let wide = LeafSpine { hosts_per_leaf: 16, spines: 16, sampling_rate: 10, ..LeafSpine::default() };
+    let incast = Scenario {
+        workload: Workload { size: 100_000, ..busy(6).workload },
+        gigabits_per_second: 1,
+        ..Scenario::incast(6)
+    };
+    for (fabric, scenario) in [
+        (narrow(Routing::Even), busy(6)),
+        (narrow(Routing::Sprayed), busy(6)),
+        (LeafSpine { is_routed: false, ..narrow(Routing::Even) }, busy(6)),
+        (narrow(Routing::Even), incast),
+        (wide, large),
+    ] {
+        let summary = Tape::exported(&fabric, &scenario).0.summary();
+        assert!(number(&summary["packets"]) > 10_000);
+        assert_eq!(summary["findings"], json!([]), "{fabric:?}");
+    }
+}
+
+#[test]
+fn a_collision_names_the_uplink_and_its_idle_sibling() {
+    let summary = Tape::exported(&narrow(Routing::Colliding { host: 2 }), &busy(6)).0.summary();
+    assert_eq!(verdicts(&summary), ["uneven_paths 172.16.1.2"]);
+    let evidence = &verdict(&summary)["evidence"];
+    assert_eq!(json!([evidence["port"]["name"], evidence["idle_ports"][0]["name"]]), json!(["swp4", "swp3"]));
+}
+
+#[test]
+fn a_collision_needs_enough_samples() {
+    let fabric = LeafSpine { sampling_rate: 2000, ..narrow(Routing::Colliding { host: 2 }) };
+    assert_eq!(Tape::exported(&fabric, &busy(6)).0.summary()["findings"], json!([]));
+}
+
+/// From the switches alone, beside a mirror, and by `explain` over the collector's log and the hosts'.
+fn assert_verdict(fabric: &LeafSpine, fault: Fault, symptom: &str) -> Value {
+    let job = Job { size: 8192, ..Job::new(0..8, Pattern::AllToAll, 40, 100 * MILLISECOND) };
+    let scenario =
+        Scenario { hosts: 8, handshakes: true, jobs: vec![job], faults: vec![fault], ..Scenario::default() };
+    let ((sflow, export), (frames, _)) = (Tape::exported(fabric, &scenario), Tape::simulated(&scenario));
+    let (alone, expected) = (sflow.summary(), ["switch_drops 172.16.1.2"]);
+    assert_eq!(verdicts(&alone), expected);
+    let drops =
+        json!({ "frames": export.dropped, "port_count": 1, "ports": [{ "index": 2, "name": "swp2" }] });
+    assert_has(&verdict(&alone)["evidence"], &drops, "the evidence");
+
+    let mut both = sflow.clone();
+    both.frames.extend(frames.frames.iter().cloned());
+    both.frames.sort_by_key(|frame| frame.time);
+    let mut tapes: BTreeMap<_, _> = by_host(&frames);
+    tapes.retain(|host, _| host.octets()[0] == 10);
+    let (mut logs, collector) = (Logs::of_tapes(&tapes), sflow.read(&[]).stdout.join("\n"));
+    logs.files.push(logs.folder.path().join("collector.jsonl"));
+    fs::write(logs.files.last().unwrap(), collector + "\n").unwrap();
+    for summary in [both.summary(), logs.explain(&["--output", "json"]).summary()] {
+        assert_eq!(verdicts(&summary), expected);
+        let is_explained = |finding: &Value| {
+            finding["kind"] == symptom && finding["explained_by"] == verdict(&summary)["id"]
+        };
+        assert!(
+            rows(&summary["findings"]).iter().any(is_explained),
+            "{:?}",
+            crate::support::findings(&summary)
+        );
+    }
+    verdict(&alone).clone()
+}
+
+#[test]
+fn a_port_that_drops_explains_the_loss() {
+    let fault = Fault::Lossy { host: 5, at: SECOND, per_mille: 20, both_ways: false };
+    let verdict = assert_verdict(&LeafSpine::default(), fault, "packet_loss");
+    assert_has(
+        &verdict,
+        &json!({ "severity": "warning", "evidence": { "reason": "no_buffer_space" } }),
+        "the verdict",
+    );
+    assert!(
+        rows(&verdict["evidence"]["flows"]).iter().all(|flow| flow["destination"]["address"] == "10.0.0.6")
+    );
+    assert!(verdict["message"].as_str().unwrap().contains("at port swp2"), "{verdict}");
+}
+
+#[test]
+fn a_small_mtu_explains_the_large_packets_that_are_lost() {
+    let fabric = LeafSpine { drop_reason: DropReason::TOO_BIG, ..LeafSpine::default() };
+    let fault = Fault::BlackHole { above: 600, place: Place::Behind, towards: Some(5) };
+    let verdict = assert_verdict(&fabric, fault, "large_packets_lost");
+    assert_has(
+        &verdict,
+        &json!({ "severity": "error", "evidence": { "reason": "pkt_too_big" } }),
+        "the verdict",
+    );
+}
+
+#[test]
+fn a_full_queue_does_not_explain_a_dead_host() {
+    let job = Job { size: 8192, ..Job::new(0..8, Pattern::AllToAll, 60, 100 * MILLISECOND) };
+    let lossy = Fault::Lossy { host: 5, at: 0, per_mille: 20, both_ways: false };
+    let with = |faults| Scenario { hosts: 8, jobs: vec![job.clone()], faults, ..Scenario::default() };
+    let mut tape = Tape::exported(&LeafSpine::default(), &with(vec![lossy])).0;
+    tape.frames.extend(Tape::simulated(&with(vec![Fault::Dead { host: 2, at: 3 * SECOND }])).0.frames);
+    tape.frames.sort_by_key(|frame| frame.time);
+    assert_eq!(verdicts(&tape.summary()), ["host_down 10.0.0.3", "switch_drops 172.16.1.2"]);
+}
+
+#[test]
+fn drops_that_lose_nothing_or_are_rare_raise_nothing() {
+    let (mut tape, mut agent, frame) =
+        (Tape::new(), agent(1), connection(17, 18).write(0, 64).request.remove(0));
+    let other = connection(17, 18).forward.udp(53, &[0; 40]);
+    for round in 0..20 {
+        agent.discard(DropReason(266), [1, 0], &frame, frame.len());
+        agent.discard(DropReason::ACL, [1, 0], &other, other.len());
+        if round % 7 == 0 {
+            agent.discard(DropReason::NO_BUFFER, [1, 2], &frame, frame.len());
+        }
+        tape.export(&mut agent).wait(10 * SECOND);
+    }
+    assert_eq!(tape.summary()["findings"], json!([]));
+}
+
+/// Four readings, 20 s apart, of a leaf and a spine. 192.0.2.1 is on the leaf's port 1. `port` gives the errors and
+/// the microseconds of pause by the switch, the port and the reading.
+fn polled(port: impl Fn(usize, u32, u32) -> [u32; 2]) -> Value {
+    let (mut tape, mut agents, mut writer): (_, [SflowAgent; 2], _) =
+        (Tape::new(), [agent(1), agent(2)], connection(17, 18));
+    for reading in 0..4 {
+        for (switch, agent) in agents.iter_mut().enumerate() {
+            writer.forward.hop_limit = 64 - switch as u8;
+            let frame = writer.write(0, 64).request.remove(0);
+            agent.sample(1000, [1, 2], &frame, frame.len());
+            for index in [1, 2] {
+                let [in_errors, paused_microseconds] = port(switch, index, reading);
+                let interface =
+                    Some(InterfaceCounters { index, in_errors, is_up: true, ..InterfaceCounters::default() });
+                let pfc = Some(PfcCounters { paused_microseconds, ..PfcCounters::default() });
+                agent.counters(index, &PortCounters { interface, pfc, ..PortCounters::default() });
+            }
+            tape.export(agent).wait(10 * SECOND);
+        }
+    }
+    tape.summary()
+}
+
+#[test]
+fn errors_blame_the_link_on_which_they_rise() {
+    let rising = |at: (usize, u32)| {
+        polled(move |switch, port, reading| [if (switch, port) == at { 50 * reading } else { 0 }, 0])
+    };
+    assert_eq!(verdicts(&rising((0, 1))), ["link_errors 192.0.2.1"]);
+    assert_eq!(verdicts(&rising((1, 1))), ["link_errors 172.16.1.2"]);
+    let wrapping = polled(|switch, port, reading| {
+        [if (switch, port) == (0, 1) { (u32::MAX - 70).wrapping_add(50 * reading) } else { 0 }, 0]
+    });
+    assert_eq!(verdict(&wrapping)["evidence"]["counters"]["in_errors"], 150);
+}
+
+#[test]
+fn pauses_blame_the_host_at_which_they_begin() {
+    let paused = |ports: &'static [(usize, u32)]| {
+        polled(move |switch, port, reading| {
+            [0, if ports.contains(&(switch, port)) { 15_000_000 * reading } else { 0 }]
+        })
+    };
+    assert_eq!(verdicts(&paused(&[(0, 1), (1, 1)])), ["pause_storm 192.0.2.1"]);
+    assert_eq!(verdicts(&paused(&[(0, 2), (1, 2)])), ["pause_storm"]);
+}
+
+#[test]
+fn counters_that_are_old_unknown_cleared_or_low_raise_nothing() {
+    for readings in
+        [[[9000, 90_000_000]; 4], [[u32::MAX; 2]; 4], [[9000, 90_000_000], [0; 2], [1, 9], [2, 2_000_000]]]
+    {
+        assert_eq!(polled(|_, _, reading| readings[reading as usize])["findings"], json!([]), "{readings:?}");
+    }
+}
