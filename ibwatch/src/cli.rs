@@ -151,6 +151,10 @@ pub struct Watch {
     #[arg(long, value_name = "N", default_value_t = 100_000)]
     pub sample_above: u64,
 
+    /// How many flows to follow, of which a connection has two [default: 131072; on a NIC that offloads, 4096]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1024..=1 << 22))]
+    pub flows: Option<u32>,
+
     /// How to see incoming frames
     #[arg(long, value_name = "HOOK", default_value = "auto", value_parser = any_spelling::<Hook>())]
     pub hook: Hook,

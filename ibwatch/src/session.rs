@@ -115,9 +115,12 @@ impl Session {
         if let Some(recorder) = &mut self.recorder {
             recorder.finish();
         }
+        // The summary's rows can use the memory of the sources' flows.
+        let vantages = std::mem::take(&mut self.sources.vantages);
+        drop(self.sources);
         let mut summary = without(&self.muted, self.analysis.summary(now));
         summary.digests.splice(..0, unlogged);
-        let exported = self.exports.write(&summary, &self.sources.vantages);
+        let exported = self.exports.write(&summary, &vantages);
         let printed = self.view.summary(&summary);
         exported?;
         printed?;

@@ -38,7 +38,7 @@ enum Task {
     },
     /// Measure the cost, as root; not part of the tests
     Bench {
-        /// Which parts: probe, atomics, memory, veth, files, sparse, fabric, explain, sflow (by default these), soak and polling
+        /// Which parts: probe, atomics, memory, veth, files, sparse, fabric, explain, sflow (by default these); and in the VM host, polling and soak
         parts: Vec<String>,
     },
     /// Fuzz the parsers and the analysis; not part of the tests
@@ -124,7 +124,8 @@ fn bench(sh: &Shell, parts: &[String]) -> Result<()> {
     setup::packages(sh, &["iproute2", "tcpdump", "time", "tshark"])?;
     let built = cargo::executables(cmd!(sh, "cargo bench --locked --package ibwatch --bench cost --no-run"))?;
     let bench = built.iter().find(|built| built.name == "cost").context("cargo built no benchmark")?;
-    let (in_guest, here): (Vec<_>, Vec<_>) = parts.iter().cloned().partition(|part| part == "polling");
+    let (in_guest, here): (Vec<_>, Vec<_>) =
+        parts.iter().cloned().partition(|part| ["host", "polling", "soak"].contains(&part.as_str()));
     if in_guest.is_empty() || !here.is_empty() {
         sh.cmd(setup::sudo(sh)?.unwrap_or("env")).arg(&bench.path).args(here).run()?;
     }

@@ -56,12 +56,12 @@ macro_rules! counters {
     };
 }
 
-// Those that a bulk transfer touches come first, to share a cache line.
+// Those of bytes come first: they alone take 64 bits in a flow's slot.
 counters! {
-    pub PACKETS[1];
     pub BYTES[1];
     /// Of sends, writes and reads. Other operations have a fixed size.
     OPERATION_BYTES[Operation::Read as usize + 1];
+    pub PACKETS[1];
     OPERATIONS[Operation::ALL.len()];
     pub RETRANSMITTED[1] {
         feedback_from: 1,
@@ -118,7 +118,12 @@ const fn slots_before(row: usize) -> usize {
 
 impl Counter {
     pub const MARKED_RESPONSES: Self = Self(Self::MARKED_REQUESTS.0 + 1);
-    const COUNT: usize = slots_before(SLOTS.len());
+    pub const COUNT: usize = slots_before(SLOTS.len());
+    pub(crate) const WIDE: usize = Self::PACKETS.0;
+
+    pub const fn slot(self) -> usize {
+        self.0
+    }
 
     #[inline(always)]
     pub const fn operations(operation: Operation) -> Self {
@@ -129,7 +134,7 @@ impl Counter {
     #[inline(always)]
     pub const fn operation_bytes(operation: Operation) -> Option<Self> {
         let slot = Self::OPERATION_BYTES.0 + operation as usize;
-        if slot < Self::OPERATIONS.0 { Some(Self(slot)) } else { None }
+        if slot < Self::WIDE { Some(Self(slot)) } else { None }
     }
 
     #[inline(always)]

@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::{named::named_enum, wire::Address};
 
-/// How many flows can be tracked at once. Frames of further flows are counted under no peer.
+/// How many flows can be tracked at once, unless the user says otherwise. Frames of further flows are counted under no peer.
 pub const FLOW_SLOTS: usize = 1 << 17;
 
 /// The states of a slot in the probe's flow table. Any other tag is the fingerprint of the slot's flow.

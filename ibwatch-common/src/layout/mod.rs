@@ -3,6 +3,7 @@
 mod counters;
 mod flow;
 mod record;
+mod run;
 mod settings;
 mod shared;
 mod slot;
@@ -16,9 +17,10 @@ pub use record::{
     CommandRecord, FpduRecord, HEADERS_RECORD_LIMIT, Head, HeadersRecord, MadRecord, MpaRecord, NameRecord,
     PauseRecord, Record, Ring, Sent, TcpAckRecord, TransportRecord,
 };
+pub use run::Run;
 pub use settings::{INTERFACE_LIMIT, PEER_LIMIT, Prefix, Settings};
 pub use shared::Shared;
 pub(crate) use slot::Hints;
-pub use slot::{Flow, FlowState, SharedCounters, SharedKey};
+pub use slot::{Flow, FlowState, SharedCounters, SharedKey, SlotCounters};
 pub use tally::{Tallied, Tally};
 pub use totals::Totals;

@@ -23,12 +23,14 @@ pub enum Ring {
 impl Ring {
     pub const ALL: [Self; 2] = [Self::Rare, Self::Timing];
 
-    /// In bytes: 12,000 management datagrams, and 140,000 requests and responses.
-    pub const fn size(self) -> u32 {
-        match self {
-            Self::Rare => 4 << 20,
-            Self::Timing => 16 << 20,
-        }
+    /// In bytes, a power of two. For the usual number of flows, they hold 12,000 management datagrams, and
+    /// 140,000 requests and responses.
+    pub fn size(self, flow_slots: u32) -> u32 {
+        let bytes_per_flow = match self {
+            Self::Rare => 32,
+            Self::Timing => 128,
+        };
+        (bytes_per_flow << flow_slots.clamp(1, 1 << 19).ilog2()).max(1 << 20)
     }
 
     pub const fn name(self) -> &'static str {

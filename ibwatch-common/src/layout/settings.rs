@@ -1,5 +1,6 @@
 use bytemuck::{Pod, Zeroable};
 
+use super::flow::FLOW_SLOTS;
 use crate::wire::Address;
 
 /// How many interfaces one probe can watch.
@@ -10,7 +11,7 @@ pub const PEER_LIMIT: usize = 8;
 
 /// Fixed when the probe is loaded, so the verifier removes the code of whatever is off.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Settings {
     /// Random, so that nobody can choose addresses that collide in the tables.
     pub seed: u64,
@@ -19,6 +20,9 @@ pub struct Settings {
     /// If there are any, only traffic to or from them is analysed.
     pub peers: [Prefix; PEER_LIMIT],
     pub peer_count: u32,
+    /// The size of the flow table.
+    pub flow_slots: u32,
+    pub padding: u32,
     /// Nonzero where a mirror may show each frame twice, which takes a fine clock to tell from a resend.
     pub fine_clock: u8,
     /// Nonzero to drop RDMA frames that are only a mirror's copies.
@@ -27,6 +31,12 @@ pub struct Settings {
     pub keep_headers: u8,
     /// Nonzero to extend that to every RDMA frame, which only a replay can afford.
     pub keep_every_frame: u8,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { flow_slots: FLOW_SLOTS as u32, ..Self::zeroed() }
+    }
 }
 
 impl Settings {

@@ -1,13 +1,12 @@
 //! A slot of the flow table. Any CPU may have a frame of any flow, so a slot is only ever shared:
 //! its state is behind a lock, and all else in it is a [`Shared`] word.
 
-use core::ops::Index;
-
 use bytemuck::{Pod, Zeroable};
 
 use super::{
     counters::{Counter, Counters},
     flow::FlowKey,
+    run::Run,
     shared::Shared,
 };
 
@@ -18,14 +17,16 @@ const STATE_WORDS: usize = 48;
 #[repr(C)]
 #[derive(Default)]
 pub struct Flow<L = [u32; 1 + STATE_WORDS]> {
-    /// Since user space last collected them.
-    pub counters: SharedCounters,
-    /// Written after the key, and 0 unless the slot is live. From here on, one cache line has all
-    /// else that traffic in order needs.
+    /// Written after the key, and 0 unless the slot is live. The first cache line has all that the middle
+    /// of a message needs.
     pub fingerprint: Shared<u64>,
+    /// A [`Run`]. Only the holder of the lock begins or ends one.
+    pub run: Shared<u64>,
     pub(crate) hints: Hints,
     pub(crate) state: L,
     pub key: SharedKey,
+    /// Since user space last collected them, but for the frames that are still in `run`.
+    pub counters: SharedCounters,
 }
 
 // Whole cache lines, so that two CPUs never write to one for different flows.
@@ -43,6 +44,14 @@ impl<L> Flow<L> {
     {
         let key = SharedKey(bytemuck::must_cast::<_, [u64; KEY_WORDS]>(key).map(Shared::new));
         Self { fingerprint: Shared::new(fingerprint), key, ..Self::default() }
+    }
+
+    /// Returns all counts and leaves zeros.
+    pub fn take_counters(&mut self) -> Counters {
+        let (mut counters, run) = (self.counters.take(), Run(*self.run.get_mut()));
+        run.add_to(&mut counters);
+        *self.run.get_mut() = run.emptied().0;
+        counters
     }
 }
 
@@ -64,6 +73,9 @@ pub(crate) struct Hints {
     /// The PSN that the latest response reached. Above it, what the step counts of the first few. On
     /// iWARP, a storage server's latest acknowledgement.
     pub responses: Shared<u32>,
+    /// When the run's latest frame came, in units of 1.024 µs, and from which UDP port.
+    pub run_time: Shared<u32>,
+    pub run_port: Shared<u16>,
     /// When a response last made a record, in units of 2^24 ns.
     pub response_recorded_at: Shared<u16>,
     pub last_ip_id: Shared<u16>,
@@ -84,23 +96,38 @@ impl Hints {
     pub const DROPPED_SEGMENT: u8 = 1 << 1;
 }
 
-#[repr(transparent)]
+const NARROW: usize = Counter::COUNT - Counter::WIDE;
+
+/// They are collected every second, so 32 bits are enough for all but bytes.
+#[repr(C)]
 #[derive(Default)]
-pub struct SharedCounters(pub(crate) [Shared<u64>; size_of::<Counters>() / size_of::<u64>()]);
+pub struct SharedCounters {
+    pub(crate) wide: [Shared<u64>; Counter::WIDE],
+    pub(crate) narrow: [Shared<u32>; NARROW],
+}
+
+/// The same, once they have been taken out of the slot.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct SlotCounters {
+    wide: [u64; Counter::WIDE],
+    narrow: [u32; NARROW],
+}
+
+impl From<SlotCounters> for Counters {
+    fn from(SlotCounters { wide, narrow }: SlotCounters) -> Self {
+        Self(core::array::from_fn(|slot| {
+            wide.get(slot).copied().unwrap_or_else(|| narrow[slot - Counter::WIDE].into())
+        }))
+    }
+}
 
 impl SharedCounters {
     /// Returns the counts and leaves zeros.
     pub fn take(&mut self) -> Counters {
-        Counters(self.0.each_mut().map(|count| core::mem::take(count.get_mut())))
-    }
-}
-
-impl Index<Counter> for SharedCounters {
-    type Output = Shared<u64>;
-
-    #[inline(always)]
-    fn index(&self, counter: Counter) -> &Shared<u64> {
-        &self.0[counter.0]
+        let wide = self.wide.each_mut().map(|count| core::mem::take(count.get_mut()));
+        SlotCounters { wide, narrow: self.narrow.each_mut().map(|count| core::mem::take(count.get_mut())) }
+            .into()
     }
 }
 

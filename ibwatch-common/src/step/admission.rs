@@ -2,7 +2,7 @@
 
 use super::{
     context::{LockedStage, Step},
-    env::Env,
+    env::{Env, add},
     lock::Lock,
     openings::{self, Openings},
     reliable::{Admission, Borrower, Circumstances, MOST_BLOCKS, PsnTracker},
@@ -42,8 +42,8 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         scratch.record.flags |= flags | (u16::from(skipped != 0) * TransportRecord::AFTER_GAP);
         scratch.totals.uncertain += u64::from(is_uncertain);
         if skipped | filled != 0 {
-            E::add(&counters[Counter::SKIPPED], skipped.into());
-            E::add(&counters[Counter::FILLED], filled.into());
+            add::<E>(counters, Counter::SKIPPED, skipped.into());
+            add::<E>(counters, Counter::FILLED, filled.into());
         }
         // A late read may also be the rest of one whose first try came late.
         if is_read && filled != 0 {

@@ -3,7 +3,7 @@
 
 use super::{
     context::{Arrival, Step},
-    env::{Env, NoFlows},
+    env::{Env, NoFlows, add},
     transport::{count_mark, count_nak},
 };
 use crate::{
@@ -29,14 +29,14 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         }
         let (shape, mut counters) = (self.read_transport().ok()?, SharedCounters::default());
         let record = &self.scratch.record;
-        E::add(&counters[Counter::PACKETS], 1);
-        E::add(&counters[Counter::BYTES], self.scratch.offsets.wire_length.into());
+        add::<E>(&counters, Counter::PACKETS, 1);
+        add::<E>(&counters, Counter::BYTES, self.scratch.offsets.wire_length.into());
         count_mark::<E>(record, shape, &counters);
         match shape.role {
             Role::Unreliable if record.head.key.id <= GENERAL_SERVICES_QP && shape.deth != 0 => {}
             Role::Reliable | Role::Unreliable => self.count_operation(shape, &counters),
             Role::Response => _ = count_nak::<E>(record, &counters),
-            Role::CongestionNotice => E::add(&counters[Counter::CNPS], 1),
+            Role::CongestionNotice => add::<E>(&counters, Counter::CNPS, 1),
             Role::Unknown => {}
         }
         let (key, hop_limit) = (record.head.key, record.head.hop_limit);

@@ -30,17 +30,11 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     pub(super) fn is_copy(&mut self, hints: &Hints, serial: u32, identity: u64) -> bool {
         let (fingerprint, ip_id) = (self.scratch.fingerprint, self.scratch.offsets.ip_id);
         let fine_clock = self.env.settings().fine_clock != 0;
-        let now = (if fine_clock { self.env.now() } else { self.env.rough_now() } >> 10) as u32;
-        let last_ip_id = E::load(&hints.last_ip_id);
+        let (now, last_ip_id) = (self.sighting_time(), E::load(&hints.last_ip_id));
         let sighting = &mut self.scratch.sighting;
         (sighting.now, sighting.ip_id_step) = (now, ip_id.wrapping_sub(last_ip_id));
 
-        // A flow's frames take consecutive entries, so they never displace each other and rarely miss the cache.
-        let mark = (mix(fingerprint ^ identity) ^ u64::from(serial) << 16 ^ u64::from(ip_id)) << 2;
-        let mut index = serial.wrapping_add(fingerprint as u32) as usize % RECENT_FRAMES;
-        if fine_clock {
-            index = self.make_room(index, mark, now);
-        }
+        let (index, mark) = self.recent_entry(fingerprint, serial, identity, ip_id, now);
         let (entry, sighting) =
             (self.env.tables().recent_frame(E::opaque(index)), &mut self.scratch.sighting);
         if E::load(&entry.mark) & !RecentFrame::COPIES == mark {
@@ -62,14 +56,32 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
                 }
             }
         } else {
-            E::store(&hints.ip_id_is_constant, (ip_id == last_ip_id).into());
-            E::store(&hints.last_ip_id, ip_id);
+            note_ip_id::<E>(hints, ip_id);
         }
-        let entry = self.env.tables().recent_frame(E::opaque(index));
-        E::store(&entry.mark, mark);
-        E::store(&entry.place, self.scratch.offsets.place);
-        E::store(&entry.time, now);
+        self.env.tables().recent_frame(E::opaque(index)).set::<E>(mark, self.scratch.offsets.place, now);
         false
+    }
+
+    /// In units of 1.024 µs.
+    #[inline(always)]
+    pub(super) fn sighting_time(&self) -> u32 {
+        (if self.env.settings().fine_clock == 0 { self.env.rough_now() } else { self.env.now() } >> 10) as u32
+    }
+
+    /// The index of a frame's entry among the recent ones, and its mark. A flow's frames take consecutive entries,
+    /// so they never displace each other and rarely miss the cache.
+    #[inline(always)]
+    pub(super) fn recent_entry(
+        &self,
+        fingerprint: u64,
+        serial: u32,
+        identity: u64,
+        ip_id: u16,
+        now: u32,
+    ) -> (usize, u64) {
+        let mark = (mix(fingerprint ^ identity) ^ u64::from(serial) << 16 ^ u64::from(ip_id)) << 2;
+        let index = serial.wrapping_add(fingerprint as u32) as usize % RECENT_FRAMES;
+        (if self.env.settings().fine_clock == 0 { index } else { self.make_room(index, mark, now) }, mark)
     }
 
     /// Flows may meet in an entry, and so may different responses with one PSN. A frame whose copy may
@@ -88,10 +100,32 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         if E::load(&tables.recent_frame(E::opaque(own)).mark) & !RecentFrame::COPIES == mark {
             return own;
         }
-        let spare = tables.recent_frame(E::opaque(spare_for(other)));
-        E::store(&spare.mark, other);
-        E::store(&spare.place, E::load(&entry.place));
-        E::store(&spare.time, time);
+        tables.recent_frame(E::opaque(spare_for(other))).set::<E>(other, E::load(&entry.place), time);
         index
+    }
+}
+
+#[inline(always)]
+pub(super) fn note_ip_id<E: Env>(hints: &Hints, ip_id: u16) {
+    E::store(&hints.ip_id_is_constant, (ip_id == E::load(&hints.last_ip_id)).into());
+    E::store(&hints.last_ip_id, ip_id);
+}
+
+/// What tells a frame with a BTH from its flow's others with the same PSN. `distinguisher` is a word of its
+/// extension headers.
+#[inline(always)]
+pub(super) fn identity(distinguisher: u64, source_port: u16, payload: u16, syndrome: u8, opcode: u8) -> u64 {
+    (distinguisher ^ u64::from(source_port) << 16) << 32
+        | u64::from(payload) << 16
+        | u64::from(syndrome) << 8
+        | u64::from(opcode)
+}
+
+impl RecentFrame {
+    #[inline(always)]
+    pub fn set<E: Env>(&self, mark: u64, place: u32, time: u32) {
+        E::store(&self.mark, mark);
+        E::store(&self.place, place);
+        E::store(&self.time, time);
     }
 }

@@ -46,10 +46,23 @@ pub trait Env: Sized {
         index
     }
 
-    /// The defaults of this and the next two are for one thread.
+    /// The defaults of this and the next four are for one thread.
     #[inline(always)]
     fn add(counter: &Shared<u64>, amount: u64) {
         counter.0.set(counter.0.get().wrapping_add(amount));
+    }
+
+    #[inline(always)]
+    fn add_narrow(counter: &Shared<u32>, amount: u32) {
+        counter.0.set(counter.0.get().wrapping_add(amount));
+    }
+
+    /// Returns what the word held. It is replaced only if that was `expected`, or nothing was.
+    #[inline(always)]
+    fn exchange(word: &Shared<u64>, expected: Option<u64>, new: u64) -> u64 {
+        let held = word.0.get();
+        word.0.set(if expected.is_none_or(|expected| expected == held) { new } else { held });
+        held
     }
 
     #[inline(always)]
@@ -95,11 +108,25 @@ impl<E: Env> Pool for E {
     }
 }
 
-/// Adds to a counter that is chosen at run time.
+#[inline(always)]
+pub(super) fn add<E: Env>(counters: &SharedCounters, counter: Counter, amount: u64) {
+    add_at::<E>(counters, counter, amount, |index| index);
+}
+
+/// The same for a counter that is chosen at run time.
 #[inline(always)]
 pub(super) fn add_to<E: Env>(counters: &SharedCounters, counter: Counter, amount: u64) {
-    if let Some(count) = counters.0.get(E::opaque(counter.0)) {
-        E::add(count, amount);
+    add_at::<E>(counters, counter, amount, E::opaque);
+}
+
+#[inline(always)]
+fn add_at<E: Env>(counters: &SharedCounters, counter: Counter, amount: u64, index: impl Fn(usize) -> usize) {
+    if counter.0 < Counter::WIDE {
+        if let Some(count) = counters.wide.get(index(counter.0)) {
+            E::add(count, amount);
+        }
+    } else if let Some(count) = counters.narrow.get(index(counter.0 - Counter::WIDE)) {
+        E::add_narrow(count, amount as u32);
     }
 }
 
@@ -113,6 +140,12 @@ pub trait Flows {
     type Lock: Lock<FlowState>;
 
     fn find(&mut self, fingerprint: u64) -> Option<&Flow<Self::Lock>>;
+
+    /// The same, for a frame that is going to be counted on it.
+    #[inline(always)]
+    fn find_to_count(&mut self, fingerprint: u64) -> Option<&Flow<Self::Lock>> {
+        self.find(fingerprint)
+    }
 
     /// Where there is no room for a new flow, this is the one slot whose key is zero.
     fn find_or_add(&mut self, fingerprint: u64, key: &FlowKey) -> Option<&Flow<Self::Lock>>;

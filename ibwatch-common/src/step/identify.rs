@@ -13,11 +13,11 @@ use crate::{
 /// What a network header says of its packet.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Origin {
-    source: Address,
-    destination: Address,
-    traffic_class: u8,
+    pub source: Address,
+    pub destination: Address,
+    pub traffic_class: u8,
     hop_limit: u8,
-    ip_id: u16,
+    pub ip_id: u16,
 }
 
 impl From<Ipv4> for Origin {

@@ -30,13 +30,15 @@ pub(super) enum Found {
     Bth,
     /// RDMA that the peer filter leaves out.
     Excluded,
+    /// The middle of a message, for which the shortcut has done all.
+    Counted,
     Tcp,
     Tunnel,
 }
 
 impl<F: Frame, E: Env> Step<'_, F, E> {
     #[inline(always)]
-    pub(super) fn arrive(&mut self, arrival: Arrival) {
+    fn arrive(&mut self, arrival: Arrival) {
         let offsets = &mut self.scratch.offsets;
         (offsets.link, offsets.link_at) = (arrival.link, 0);
         (offsets.place, offsets.cut, offsets.mirrored, offsets.switch_clock) =

@@ -16,6 +16,7 @@ mod lock;
 mod openings;
 mod reliable;
 mod repeats;
+mod run;
 pub mod sampling;
 mod scratch;
 mod shortcut;
@@ -30,7 +31,7 @@ mod transport;
 pub use alone::LoneFrame;
 pub use context::{Arrival, LockedStage, Stage, Step, Verdict};
 pub use env::{Env, Flows};
-use env::{NoFlows, is_tracked};
+use env::{NoFlows, add, is_tracked};
 use locate::Found;
 pub use lock::Lock;
 pub use openings::{OPENING_BUCKETS, Openings};
@@ -48,13 +49,13 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     #[inline(always)]
     pub fn run(&mut self, arrival: Arrival, flows: &mut impl Flows) -> Verdict {
         self.scratch.totals.frames += 1;
-        let found = match self.shortcut(arrival) {
+        let found = match self.shortcut(arrival, flows) {
             Some(found) => found,
             None => self.locate(arrival, flows),
         };
         let is_rdma = match found {
             Found::Bth => self.transport(flows),
-            Found::Excluded => true,
+            Found::Excluded | Found::Counted => true,
             Found::Tcp => E::enter(self, Stage::Segment, flows),
             Found::Tunnel | Found::Nothing => return Verdict::Other,
         };
@@ -67,6 +68,9 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
 
     /// Only locates and names the frame. Returns whether it has a BTH or a TCP header.
     pub fn find(&mut self, arrival: Arrival, flows: &mut impl Flows) -> bool {
+        if self.shortcut(arrival, &mut NoFlows) == Some(Found::Bth) {
+            return true;
+        }
         let totals = self.scratch.totals;
         self.scratch.offsets.network = Link(0);
         let found = self.locate(arrival, flows);
@@ -123,11 +127,11 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     fn count_frame<L>(&mut self, flow: &Flow<L>, serial: u32, identity: u64) -> bool {
         self.keep_headers(false);
         if self.is_copy(&flow.hints, serial, identity) {
-            E::add(&flow.counters[Counter::COPIES], 1);
+            add::<E>(&flow.counters, Counter::COPIES, 1);
             return false;
         }
-        E::add(&flow.counters[Counter::PACKETS], 1);
-        E::add(&flow.counters[Counter::BYTES], u64::from(self.scratch.offsets.wire_length));
+        add::<E>(&flow.counters, Counter::PACKETS, 1);
+        add::<E>(&flow.counters, Counter::BYTES, u64::from(self.scratch.offsets.wire_length));
         if !is_tracked::<E>(flow) {
             self.scratch.totals.untracked += 1;
         }

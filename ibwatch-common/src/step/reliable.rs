@@ -111,10 +111,25 @@ impl PsnTracker {
         is_counted && self.messages == 2
     }
 
-    /// The fast path: admits the request if it is the next in order.
+    #[inline(always)]
+    pub fn expects(&self, psn: Psn) -> bool {
+        self.flags != 0 && self.read_length == 0 && psn == Psn::new(self.next)
+    }
+
+    /// The requests before `next` have come in order, the last of them at `time`.
+    #[inline(always)]
+    pub fn advance_to(&mut self, next: Psn, source_port: u16, time: u32) {
+        let frames = Psn::new(next.get().wrapping_sub(self.next)).get();
+        if frames != 0 {
+            self.next = self.next.wrapping_add(frames);
+            (self.last, self.source_port, self.advanced_at) = (self.next.wrapping_sub(1), source_port, time);
+        }
+    }
+
+    /// Admits the request if it is the next in order.
     #[inline(always)]
     pub fn admit_in_order(&mut self, request: &TransportRecord, is_read: bool, now: u32) -> bool {
-        let in_order = self.flags != 0 && self.read_length == 0 && request.psn == Psn::new(self.next);
+        let in_order = self.expects(request.psn);
         if in_order {
             self.advance(self.next, request, is_read, now);
         }

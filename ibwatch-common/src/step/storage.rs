@@ -7,7 +7,7 @@
 
 use super::{
     context::{Stage, Step},
-    env::{Env, Flows, NoFlows, is_tracked},
+    env::{Env, Flows, NoFlows, add, is_tracked},
     sampling::{Sampler, host_pair, keeps_command},
     scratch::{Located, SEGMENT_PAYLOADS},
     tables::RECENT_COMMANDS,
@@ -77,8 +77,8 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         let storage = &self.scratch.storage;
         let tally = flows.find_or_add(storage.tally.fingerprint(self.env.settings().seed), &storage.tally)?;
         if is_tracked::<E>(tally) {
-            E::add(&tally.counters[Counter::PACKETS], 1);
-            E::add(&tally.counters[Counter::BYTES], storage.message.length.into());
+            add::<E>(&tally.counters, Counter::PACKETS, 1);
+            add::<E>(&tally.counters, Counter::BYTES, storage.message.length.into());
         } else {
             self.scratch.totals.untracked += 1;
         }

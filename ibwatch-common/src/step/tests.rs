@@ -179,7 +179,7 @@ impl Rig {
     fn counts(&mut self) -> Counters {
         let mut sum = Counters::default();
         for flow in self.flows.values_mut() {
-            sum += &flow.counters.take();
+            sum += &flow.take_counters();
         }
         sum
     }

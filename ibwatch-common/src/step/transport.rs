@@ -2,9 +2,11 @@
 
 use super::{
     context::{LockedStage, Stage, Step},
-    env::{Env, Flows, NoFlows, add_to, is_tracked},
+    copies::identity,
+    env::{Env, Flows, NoFlows, add, add_to, is_tracked},
     lock::Lock,
     reliable::{PsnTracker, RESTART_DISTANCE},
+    run::end_run,
     sampling::Sampler,
     scratch::Located,
 };
@@ -132,10 +134,13 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         };
         let record = &self.scratch.record;
         let is_response = shape.role == Role::Response;
-        let identity = (self.scratch.distinguisher ^ u64::from(record.source_port) << 16) << 32
-            | u64::from(record.payload) << 16
-            | u64::from(record.syndrome) << 8
-            | u64::from(record.opcode);
+        let identity = identity(
+            self.scratch.distinguisher,
+            record.source_port,
+            record.payload,
+            record.syndrome,
+            record.opcode,
+        );
         if !self.count_frame(flow, 2 * record.psn.get() + u32::from(is_response), identity) {
             return;
         }
@@ -156,7 +161,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
                     E::enter(self, Stage::Storage, flows);
                 }
             }
-            Role::CongestionNotice => E::add(&flow.counters[Counter::CNPS], 1),
+            Role::CongestionNotice => add::<E>(&flow.counters, Counter::CNPS, 1),
             Role::Unknown => self.scratch.totals.unknown_opcodes += 1,
         }
     }
@@ -208,6 +213,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             self.scratch.totals.contended += 1;
             return false;
         };
+        end_run::<E, _>(flow, psns(&mut state));
         let (is_read, now) = (shape.operation == Operation::Read, self.scratch.sighting.now);
         if !psns(&mut state).admit_in_order(&self.scratch.record, is_read, now) {
             if !E::enter_locked(self, LockedStage::FirstRequest, &flow.counters, &mut state) {
@@ -224,6 +230,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         let (record, tracker) = (&self.scratch.record, psns(&mut state));
         if !shape.last {
             tracker.learn_mtu(record.payload);
+            self.begin_run(flow, tracker);
         }
         let mut is_exempt = record.has(TransportRecord::REWIND | TransportRecord::RESTART);
         let makes_record = shape.first || shape.last || is_exempt;
@@ -234,7 +241,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         drop(state);
 
         if record.has(TransportRecord::REPEAT) {
-            E::add(&flow.counters[Counter::RETRANSMITTED], 1);
+            add::<E>(&flow.counters, Counter::RETRANSMITTED, 1);
             self.may_cause_repeats();
         } else {
             self.count_operation(shape, &flow.counters);
@@ -360,6 +367,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             self.scratch.totals.contended += 1;
             return None;
         };
+        end_run::<E, _>(flow, psns(&mut state));
         psns(&mut state).forget();
         Some(())
     }

@@ -10,8 +10,9 @@ use core::intrinsics::{
 
 use ibwatch_common::layout::Shared;
 
+/// `T` is an integer of 32 or 64 bits.
 #[inline(always)]
-pub fn add(word: &Shared<u64>, amount: u64) {
+pub fn add<T: Copy>(word: &Shared<T>, amount: T) {
     // SAFETY: the pointer is valid and aligned, and every access to a shared word is one of this file's.
     unsafe { intrinsics::atomic_xadd::<_, _, { Relaxed }>(word.as_ptr(), amount) };
 }
@@ -30,7 +31,7 @@ pub fn store<T: Copy>(word: &Shared<T>, value: T) {
 
 /// This and the next two return what the word held.
 #[inline(always)]
-pub fn swap(word: &Shared<u32>, new: u32) -> u32 {
+pub fn swap<T: Copy>(word: &Shared<T>, new: T) -> T {
     // SAFETY: as in `add`.
     unsafe { intrinsics::atomic_xchg::<_, { AcqRel }>(word.as_ptr(), new) }
 }

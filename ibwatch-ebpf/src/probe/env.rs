@@ -109,6 +109,19 @@ impl<C: Stages> Env for Kernel<C> {
     }
 
     #[inline(always)]
+    fn add_narrow(counter: &Shared<u32>, amount: u32) {
+        atomic::add(counter, amount);
+    }
+
+    #[inline(always)]
+    fn exchange(word: &Shared<u64>, expected: Option<u64>, new: u64) -> u64 {
+        match expected {
+            Some(expected) => atomic::compare_exchange(word, expected, new),
+            None => atomic::swap(word, new),
+        }
+    }
+
+    #[inline(always)]
     fn load<T: Copy>(word: &Shared<T>) -> T {
         atomic::load(word)
     }

@@ -5,7 +5,7 @@
 //! space frees them.
 
 use ibwatch_common::{
-    layout::{FLOW_SLOTS, Flow, FlowKey, FlowState, tag},
+    layout::{Flow, FlowKey, FlowState, tag},
     step::Flows,
 };
 
@@ -17,7 +17,6 @@ use super::{
 
 /// With the table three quarters full, one new flow in 10,000 finds all of these taken.
 const PROBE_LIMIT: u32 = 32;
-const NO_SLOT: u32 = FLOW_SLOTS as u32;
 /// Marks a slot that has just been claimed, and has no key yet.
 const CLAIMED: u32 = 1 << 31;
 
@@ -30,7 +29,7 @@ impl Flows for FlowTable {
     fn find(&mut self, fingerprint: u64) -> Option<&Slot> {
         first_choice(fingerprint).or_else(|| {
             let slot = flow_search(fingerprint);
-            if slot == NO_SLOT { None } else { maps::entry(&maps::FLOWS, slot) }
+            if slot == no_slot() { None } else { maps::entry(&maps::FLOWS, slot) }
         })
     }
 
@@ -45,7 +44,7 @@ impl Flows for FlowTable {
             flow.key.set(key, store);
             // A barrier, so that whoever sees the fingerprint sees the key.
             compare_exchange(&flow.fingerprint, 0, fingerprint);
-        } else if slot == NO_SLOT {
+        } else if slot == no_slot() {
             store(&flow.fingerprint, Flow::UNTRACKED);
         }
         Some(flow)
@@ -58,10 +57,17 @@ fn first_choice(fingerprint: u64) -> Option<&'static Slot> {
     maps::entry(&maps::FLOWS, nth_slot(fingerprint, 0)).filter(|flow| load(&flow.fingerprint) == fingerprint)
 }
 
-/// Double hashing: the stride is odd, so it visits no slot twice.
+#[inline(always)]
+fn no_slot() -> u32 {
+    maps::settings().flow_slots
+}
+
+/// Double hashing, scaled to a table of any size. The stride is between an eighth and three eighths of it.
 #[inline(always)]
 fn nth_slot(fingerprint: u64, n: u32) -> u32 {
-    (fingerprint as u32).wrapping_add(n.wrapping_mul((fingerprint >> 32) as u32 | 1)) % FLOW_SLOTS as u32
+    let stride = (fingerprint >> 32) as u32 % (1 << 30) + (1 << 29);
+    let position = (fingerprint as u32).wrapping_add(n.wrapping_mul(stride));
+    ((u64::from(position) * u64::from(maps::settings().flow_slots)) >> 32) as u32
 }
 
 /// This and the next are global functions, so that the verifier follows their loops only once.
@@ -76,14 +82,14 @@ extern "C" fn flow_search(fingerprint: u64) -> u32 {
             Some(_) => {}
         }
     }
-    NO_SLOT
+    no_slot()
 }
 
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn flow_claim(fingerprint: u64) -> u32 {
     let slot = flow_search(fingerprint);
-    if slot != NO_SLOT {
+    if slot != no_slot() {
         return slot;
     }
     for n in 0..PROBE_LIMIT {
@@ -103,7 +109,7 @@ extern "C" fn flow_claim(fingerprint: u64) -> u32 {
         }
     }
     warn_once();
-    NO_SLOT
+    no_slot()
 }
 
 #[inline(always)]
@@ -111,7 +117,7 @@ fn warn_once() {
     if maps::entry(&maps::HAS_WARNED, 0).is_some_and(|flag| compare_exchange(flag, 0, 1) == 0) {
         aya_log_ebpf::warn!(
             (),
-            "the flow table is full, so new flows count under no peer until others expire; narrow the watch with --peer"
+            "the flow table is full, so new flows count under no peer until others expire; raise --flows, or narrow the watch with --peer"
         );
     }
 }

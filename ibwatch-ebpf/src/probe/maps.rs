@@ -8,7 +8,7 @@ use aya_ebpf::{
     maps::{Array, HashMap, PerCpuArray, RingBuf},
 };
 use ibwatch_common::{
-    layout::{FLOW_SLOTS, Flow, FlowState, INTERFACE_LIMIT, Ring, Settings, Shared},
+    layout::{Flow, FlowState, INTERFACE_LIMIT, Settings, Shared},
     step::{
         BITMAPS, Bitmap, OPENING_BUCKETS, Openings, PARKING_SLOTS, Parked, Scratch, Tables, sampling::CLASSES,
     },
@@ -61,19 +61,20 @@ pub static OPENINGS: [SpinLock<Openings>; OPENING_BUCKETS] =
 #[unsafe(link_section = ".data.sampling")]
 static SAMPLING_LEVELS: AllCpus<[Shared<u8>; CLASSES]> = AllCpus([const { Shared::new(0) }; CLASSES]);
 
-/// Says which flow is in each slot of `FLOWS`. Apart from them, so that a search stays in the cache.
+/// Says which flow is in each slot of `FLOWS`. Apart from them, so that a search stays in the cache. User space
+/// sizes this map and the next three.
 #[map]
-pub static TAGS: Array<AllCpus<Shared<u64>>> = Array::with_max_entries(FLOW_SLOTS as u32, BPF_F_MMAPABLE);
+pub static TAGS: Array<AllCpus<Shared<u64>>> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 
 /// The extra slot, at the end, counts the flows that found no room.
 #[map]
-pub static FLOWS: Array<AllCpus<Slot>> = Array::with_max_entries(FLOW_SLOTS as u32 + 1, BPF_F_MMAPABLE);
+pub static FLOWS: Array<AllCpus<Slot>> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 
 #[map]
-pub static RARE: RingBuf = RingBuf::with_byte_size(Ring::Rare.size(), 0);
+pub static RARE: RingBuf = RingBuf::with_byte_size(1, 0);
 
 #[map]
-pub static TIMING: RingBuf = RingBuf::with_byte_size(Ring::Timing.size(), 0);
+pub static TIMING: RingBuf = RingBuf::with_byte_size(1, 0);
 
 /// Set once the user has been told that `FLOWS` is full.
 #[map]

@@ -3,7 +3,7 @@
 use ibwatch_common::sim::{MICROSECOND, Scenario, SourcePorts, Workload};
 
 use crate::{
-    files::{peak_memory, seconds},
+    files::{peak_memory, wall_and_cpu_time},
     median,
     support::fabric::capture,
 };
@@ -26,11 +26,11 @@ pub fn read() {
         ..Scenario::pair()
     };
     let ring =
-        Scenario { qps_per_link: 42, workload: workload(12, 100 * MICROSECOND), ..Scenario::ring(1024) };
+        Scenario { qps_per_link: 16, workload: workload(32, 100 * MICROSECOND), ..Scenario::ring(1024) };
     let all_to_all = Scenario { workload: workload(8, 100 * MICROSECOND), ..Scenario::all_to_all(256) };
     for (name, scenario) in [
         ("10,000 QPs in lockstep with one source port", lockstep),
-        ("A ring of 1,024 hosts with 42 QPs a link", ring),
+        ("A ring of 1,024 hosts with 16 QPs a link", ring),
         ("256 hosts, all to all", all_to_all),
     ] {
         let (file, truth) = capture(&scenario);
@@ -42,11 +42,12 @@ pub fn read() {
             &[env!("CARGO_BIN_EXE_ibwatch"), "--read", file],
             &["sh", "-c", "exec tcpdump -r - -w /dev/null < $0", file],
         ];
-        let runs: Vec<_> = (0..5).map(|_| commands.map(seconds)).collect();
-        let [own, tcpdump] = [0, 1].map(|tool| median(runs.iter().map(|run| run[tool])));
+        let runs: Vec<_> = (0..5).map(|_| commands.map(wall_and_cpu_time)).collect();
+        let [[own, own_cpu], [tcpdump, tcpdump_cpu]] =
+            [0, 1].map(|tool| [0, 1].map(|clock| median(runs.iter().map(|run| run[tool][clock]))));
         let [own_memory, tcpdump_memory] = commands.map(peak_memory);
         println!(
-            "{name}, {frames} frames: {own:.3} s and {own_memory:.1} MiB; tcpdump {tcpdump:.3} s and {tcpdump_memory:.1} MiB"
+            "{name}, {frames} frames: {own:.3} s, {own_cpu:.3} s of CPU and {own_memory:.1} MiB; tcpdump {tcpdump:.3} s, {tcpdump_cpu:.3} s of CPU and {tcpdump_memory:.1} MiB"
         );
     }
 }

@@ -55,10 +55,24 @@ pub fn seconds(words: &[&str]) -> f64 {
     start.elapsed().as_secs_f64()
 }
 
+/// In seconds.
+pub fn wall_and_cpu_time(words: &[&str]) -> [f64; 2] {
+    let start = Instant::now();
+    let cpu_time = resources("%U %S", words).iter().sum();
+    [start.elapsed().as_secs_f64(), cpu_time]
+}
+
+/// What GNU time reports.
+fn resources(format: &str, words: &[&str]) -> Vec<f64> {
+    let output =
+        Command::new("time").args(["-f", format]).args(words).stdout(Stdio::null()).output().unwrap();
+    let report = String::from_utf8(output.stderr).unwrap();
+    report.lines().last().unwrap().split(' ').map(|figure| figure.parse().unwrap()).collect()
+}
+
 /// In MiB.
 pub fn peak_memory(words: &[&str]) -> f64 {
-    let output = Command::new("time").args(["-f", "%M"]).args(words).output().unwrap();
-    String::from_utf8(output.stderr).unwrap().lines().last().unwrap().parse::<f64>().unwrap() / 1024.0
+    resources("%M", words)[0] / 1024.0
 }
 
 pub fn read() {

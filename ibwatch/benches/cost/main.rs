@@ -6,10 +6,14 @@
 mod explain;
 mod fabric;
 mod files;
+mod live;
 mod polling;
 mod probe;
 mod process;
+mod rig;
 mod sflow;
+mod soak;
+mod soft_roce;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 mod veth;
@@ -18,8 +22,8 @@ fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     let parts: [(&str, fn()); 9] = [
         ("probe", probe::per_frame),
-        ("atomics", probe::atomics),
-        ("memory", probe::memory),
+        ("atomics", live::atomics),
+        ("memory", live::memory),
         ("veth", veth::cpu),
         ("files", files::read),
         ("sparse", files::read_sparse),
@@ -32,11 +36,10 @@ fn main() {
     {
         run();
     }
-    if wanted.iter().any(|part| part == "soak") {
-        probe::soak();
-    }
-    if wanted.iter().any(|part| part == "polling") {
-        polling::queue_pairs();
+    let in_the_vm: [(&str, fn()); 3] =
+        [("host", polling::memory), ("polling", polling::queue_pairs), ("soak", soak::run)];
+    for (_, run) in in_the_vm.into_iter().filter(|(name, _)| wanted.iter().any(|part| part == name)) {
+        run();
     }
 }
 

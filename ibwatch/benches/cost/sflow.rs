@@ -18,7 +18,9 @@ pub fn samples() {
     let send = |address: &str| {
         let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
         for burst in export.datagrams.chunks(BURST) {
-            burst.iter().for_each(|(_, datagram)| _ = socket.send_to(datagram, address).unwrap());
+            for (_, datagram) in burst {
+                socket.send_to(datagram, address).unwrap();
+            }
             std::thread::sleep(PAUSE);
         }
     };

@@ -13,7 +13,7 @@ use aya::programs::XdpMode;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::{
-    median, probe, process,
+    median, process, rig,
     support::{
         tape::connection,
         wire::{FAR, NEAR, Wire, renumber},
@@ -58,8 +58,8 @@ pub fn cpu() {
     assert!(remarks.any(|line| line.unwrap().contains("listening")));
     let watchers = [(2, "xdp"), (3, "tc")]
         .map(|(wire, hook)| wires[wire].watch(&["--hook", hook, "--sample-above", SAMPLE_ABOVE]));
-    let mut programs = probe::yardsticks();
-    wires[4].inside(|| probe::xdp(&mut programs, "empty").attach(NEAR, XdpMode::Driver).unwrap());
+    let mut programs = rig::yardsticks();
+    wires[4].inside(|| rig::xdp(&mut programs, "empty").attach(NEAR, XdpMode::Driver).unwrap());
 
     let monitors = [None, Some(tcpdump.id()), Some(watchers[0].id()), Some(watchers[1].id()), None];
     let user_time = || monitors.map(|monitor| monitor.map_or(0.0, process::cpu_time));

@@ -24,7 +24,7 @@ use findings::{Findings, RuleContext};
 use flows::{Emission, FlowId, Flows};
 use host::Host;
 use ibwatch_common::{
-    layout::{FlowKey, Transport},
+    layout::{FLOW_SLOTS, FlowKey, Transport},
     wire::Address,
 };
 use iwarp::Iwarp;
@@ -68,6 +68,10 @@ pub struct Options {
     pub watches_host: bool,
     /// Each operation that is timed is given out too.
     pub traces: bool,
+    /// By default, [`FLOW_SLOTS`].
+    pub flow_limit: Option<usize>,
+    /// No interval will be asked for, which saves a set of figures for each flow and peer.
+    pub has_no_intervals: bool,
 }
 
 pub struct Analysis {
@@ -97,14 +101,14 @@ pub struct Analysis {
 impl Analysis {
     pub fn new(options: Options) -> Self {
         Self {
-            flows: Flows::new(),
+            flows: Flows::new(options.flow_limit.unwrap_or(FLOW_SLOTS)),
             roce: Roce::default(),
             iwarp: Iwarp::default(),
             management: Management::new(),
             host: Host::new(options.watches_host),
             storage: Storage::new(options.traces),
             switches: Switches::new(&options.qps),
-            totals: Totals::new(),
+            totals: Totals::new(!options.has_no_intervals),
             findings: Findings::new(),
             fabric: Fabric::new(),
             outbox: Outbox::default(),
@@ -126,6 +130,7 @@ impl Analysis {
             Input::Host(observation, at) => self.host.observe(*observation, at),
             Input::Points(news) => self.totals.points.add(*news),
             Input::Switch(report, at) => self.switches.take(report, at),
+            Input::Upcoming(keys) => self.prefetch(keys),
             Input::Fpdu(_) => {}
         }
     }
@@ -137,12 +142,16 @@ impl Analysis {
     /// Brings the totals up to date, and returns what it has added to them. How often this is called
     /// between ticks changes no finding.
     pub fn book(&mut self, now: Moment) -> PeerTotals {
+        let booked = self.book_flows(now);
+        self.booked_in_tick.merge(booked.clone());
+        booked
+    }
+
+    fn book_flows(&mut self, now: Moment) -> PeerTotals {
         self.roce.emit_profiles(&mut self.emissions);
         self.iwarp.emit_profiles(&mut self.emissions);
         self.route_emissions();
-        let booked = self.totals.book(&self.flows, &self.options.qps, self.storage.take_figures(), now);
-        self.booked_in_tick.merge(booked.clone());
-        booked
+        self.totals.book(&self.flows, &self.options.qps, self.storage.take_figures(), now)
     }
 
     /// Runs the timers, books, and applies the rules. Call it every [`TICK`], and once more when the
@@ -165,7 +174,7 @@ impl Analysis {
         self.route_emissions();
         self.storage.tick(now, is_last, &self.source.totals);
         self.route_storage_events();
-        let booked = self.book(now);
+        let booked = self.book_flows(now);
 
         let is_counted = |hosts: Hosts| {
             self.totals
@@ -176,12 +185,18 @@ impl Analysis {
         };
         let (drops, switch_ports) = self.switches.tick(now, is_last, is_counted);
 
-        let booked_in_tick = std::mem::take(&mut self.booked_in_tick);
+        let mut earlier = std::mem::take(&mut self.booked_in_tick);
+        let booked_in_tick = if earlier.is_empty() {
+            &booked
+        } else {
+            earlier.merge(booked.clone());
+            &earlier
+        };
         self.findings.tick(&RuleContext {
             now,
             is_last,
             quiet: if let Outlook::Quiet(time) = outlook { time } else { 0 },
-            booked: &booked_in_tick,
+            booked: booked_in_tick,
             active: &active,
             flows: &self.flows,
             totals: &self.totals,
@@ -191,7 +206,7 @@ impl Analysis {
             source: &self.source,
             qps: &self.options.qps,
         });
-        let digest = Digest { drops, switch_ports, ..self.totals.digests.end_tick(&booked_in_tick, now) };
+        let digest = Digest { drops, switch_ports, ..self.totals.digests.end_tick(booked_in_tick, now) };
         self.judge_across_hosts(&digest, now, is_last);
         self.totals.digests.keep(digest);
         self.host.end_tick(now);

@@ -47,6 +47,19 @@ impl Analysis {
         }
     }
 
+    /// In two rounds, since what the second fetches is found through what the first has.
+    pub(super) fn prefetch(&self, keys: &[FlowKey]) {
+        let ids: Vec<_> = keys.iter().filter_map(|key| self.flows.prefetch(key)).collect();
+        for (&id, key) in ids.iter().zip(keys) {
+            self.roce.prefetch(id);
+            self.totals.prefetch(id, key);
+        }
+        for id in ids.into_iter().flat_map(|id| self.flows.with_partner(id)) {
+            self.roce.prefetch_requests(id);
+            self.totals.connections.prefetch_unbooked(id);
+        }
+    }
+
     fn command(&mut self, record: &CommandRecord, at: Moment) {
         let Some(flow) = self.flows.touch(&record.head.key, at) else { return };
         // A completion cannot wait to learn which queue it belongs to, nor when its command was acknowledged.

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
-use ibwatch_common::layout::Settings;
+use ibwatch_common::layout::{FLOW_SLOTS, Settings};
 
 use crate::{
     analysis::{Analysis, Options},
@@ -73,7 +73,13 @@ pub fn run(cli: Cli) -> Result<()> {
 }
 
 fn live_options(watch: &Watch, mirror: bool, settings: Settings) -> live::Options {
-    live::Options { hook: watch.hook, mirror, sample_above: watch.sample_above, settings }
+    live::Options {
+        hook: watch.hook,
+        mirror,
+        sample_above: watch.sample_above,
+        has_flow_limit: watch.flows.is_some(),
+        settings,
+    }
 }
 
 fn settings(filter: &Filter) -> Settings {
@@ -110,7 +116,9 @@ fn session(
     let listener = watch.listen.map(services::listen).transpose()?;
     let mut recorder = watch.record.as_deref().map(Recorder::create).transpose()?;
     let services = Services::prepare(listener, watch.share)?;
-    let sources = open(Settings { keep_headers: recorder.is_some().into(), ..settings(&watch.filter) })?;
+    let flow_slots = watch.flows.unwrap_or(FLOW_SLOTS as u32);
+    let sources =
+        open(Settings { flow_slots, keep_headers: recorder.is_some().into(), ..settings(&watch.filter) })?;
     if let Some(recorder) = &mut recorder {
         recorder.is_live = sources.is_live();
     }
@@ -159,6 +167,8 @@ fn session(
             qps: watch.filter.qp.clone(),
             events: needed,
             traces: watch.trace.is_some(),
+            flow_limit: Some(sources.flow_limit.unwrap_or(flow_slots) as usize),
+            has_no_intervals: view.interval_scope().is_none(),
             watches_host: vantages
                 .iter()
                 .any(|vantage| vantage.device.is_some() || vantage.kind == VantageKind::Host),

@@ -4,6 +4,7 @@ use std::ops::AddAssign;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Percentiles {
@@ -19,7 +20,7 @@ pub struct Percentiles {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Histogram {
     /// Upper bounds and counts, in rising order.
-    buckets: Vec<(u64, u64)>,
+    buckets: SmallVec<[(u64, u64); 2]>,
     pub samples: u64,
     pub sum: u64,
     min: u64,
@@ -84,41 +85,46 @@ impl AddAssign<&Self> for Histogram {
 /// Nanoseconds to three significant digits, with exact extremes.
 #[derive(Clone, Debug)]
 pub struct PreciseHistogram {
-    histogram: hdrhistogram::Histogram<u64>,
+    /// None until it has a sample, since even an empty one is large.
+    histogram: Option<hdrhistogram::Histogram<u64>>,
     min: u64,
     max: u64,
 }
 
 impl Default for PreciseHistogram {
     fn default() -> Self {
-        Self {
-            histogram: hdrhistogram::Histogram::new(3).expect("three digits are supported"),
-            min: u64::MAX,
-            max: 0,
-        }
+        Self { histogram: None, min: u64::MAX, max: 0 }
     }
 }
 
 impl PreciseHistogram {
+    fn histogram(&mut self) -> &mut hdrhistogram::Histogram<u64> {
+        self.histogram
+            .get_or_insert_with(|| hdrhistogram::Histogram::new(3).expect("three digits are supported"))
+    }
+
     pub fn record(&mut self, nanoseconds: u64) {
         // It fails only on values that it cannot grow to hold: centuries.
-        if self.histogram.record(nanoseconds).is_ok() {
+        if self.histogram().record(nanoseconds).is_ok() {
             (self.min, self.max) = (self.min.min(nanoseconds), self.max.max(nanoseconds));
         }
     }
 
     /// Moves all samples to `total`.
     pub fn drain_into(&mut self, total: &mut Self) {
-        if !self.histogram.is_empty() && total.histogram.add(&self.histogram).is_ok() {
-            (total.min, total.max) = (total.min.min(self.min), total.max.max(self.max));
-            self.histogram.reset();
-            (self.min, self.max) = (u64::MAX, 0);
+        let Self { histogram: Some(histogram), min, max } = std::mem::take(self) else { return };
+        if total.histogram.is_none() {
+            total.histogram = Some(histogram);
+        } else if total.histogram().add(histogram).is_err() {
+            return;
         }
+        (total.min, total.max) = (total.min.min(min), total.max.max(max));
     }
 
     pub fn percentiles(&self) -> Option<Percentiles> {
-        let at = |quantile| self.histogram.value_at_quantile(quantile).clamp(self.min, self.max);
-        let samples = self.histogram.len();
+        let histogram = self.histogram.as_ref()?;
+        let at = |quantile| histogram.value_at_quantile(quantile).clamp(self.min, self.max);
+        let samples = histogram.len();
         (samples != 0).then(|| Percentiles {
             samples,
             min: self.min,

@@ -21,6 +21,8 @@ pub enum Input<'a> {
     Counts(&'a FlowKey, &'a Counters, Span),
     /// The headers of an FPDU, whether or not it makes a record. Only a replay has them.
     Fpdu(&'a [u8]),
+    /// The flows of the next few frames. Only a replay has them, and they change no result.
+    Upcoming(&'a [FlowKey]),
     Host(Box<Observation>, Moment),
     Points(Box<PointNews>),
     Switch(SwitchReport<'a>, Moment),

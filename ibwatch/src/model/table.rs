@@ -2,15 +2,16 @@
 
 use std::{
     collections::VecDeque,
-    hash::Hash,
+    hash::{BuildHasher, Hash},
     iter::successors,
     ops::{Index, IndexMut},
 };
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
 use slab::Slab;
 
-use super::Limit;
+use super::{Limit, prefetch};
 
 /// A map that knows which of its entries has been idle longest, so that expiry and eviction need no search.
 ///
@@ -18,7 +19,9 @@ use super::Limit;
 pub struct Table<K, V> {
     limit: Limit,
     capacity: usize,
-    indices: HashMap<K, u32>,
+    /// By the hash of the key, which only the entry holds.
+    indices: HashTable<u32>,
+    hasher: RandomState,
     entries: Slab<Entry<K, V>>,
     /// The ordinary entries, and the protected ones.
     lists: [List; 2],
@@ -43,8 +46,12 @@ struct Entry<K, V> {
 
 impl<K: Clone + Hash + Eq, V> Table<K, V> {
     pub fn new(limit: Limit, capacity: usize) -> Self {
-        let (indices, entries, lists) = Default::default();
-        Self { limit, capacity, indices, entries, lists, turned_away: 0 }
+        let (indices, hasher, entries, lists) = Default::default();
+        Self { limit, capacity, indices, hasher, entries, lists, turned_away: 0 }
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.capacity
     }
 
     pub fn len(&self) -> usize {
@@ -60,7 +67,14 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
     }
 
     pub fn find(&self, key: &K) -> Option<usize> {
-        self.indices.get(key).map(|&index| index as usize)
+        let is_match = |&index: &u32| self.entries[index as usize].key == *key;
+        self.indices.find(self.hasher.hash_one(key), is_match).map(|&index| index as usize)
+    }
+
+    /// Starts to fetch the entry that is likely to be the key's, and returns its index.
+    pub fn prefetch(&self, key: &K) -> Option<usize> {
+        let index = *self.indices.find(self.hasher.hash_one(key), |_| true)? as usize;
+        self.entries.get(index).inspect(|entry| prefetch(*entry)).map(|_| index)
     }
 
     pub fn get(&self, key: &K) -> Option<&V> {
@@ -143,7 +157,11 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
     pub fn remove_at(&mut self, index: usize) -> (K, V) {
         self.unlink(index);
         let Entry { key, value, .. } = self.entries.remove(index);
-        self.indices.remove(&key);
+        if let Ok(found) =
+            self.indices.find_entry(self.hasher.hash_one(&key), |&other| other as usize == index)
+        {
+            found.remove();
+        }
         (key, value)
     }
 
@@ -190,10 +208,10 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
     }
 
     fn add(&mut self, key: K, value: V, now: u64) -> usize {
-        let entry =
-            Entry { key: key.clone(), value, used: now, is_protected: false, older: None, newer: None };
+        let entry = Entry { key, value, used: now, is_protected: false, older: None, newer: None };
         let index = self.entries.insert(entry);
-        self.indices.insert(key, index as u32);
+        let hash = |&index: &u32| self.hasher.hash_one(&self.entries[index as usize].key);
+        self.indices.insert_unique(hash(&(index as u32)), index as u32, hash);
         self.link(index, false);
         index
     }

@@ -2,11 +2,12 @@
 
 use std::ops::AddAssign;
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
 use ibwatch_common::{
     layout::{Counters, Trouble},
     wire::Operation,
 };
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use strum::EnumCount;
 
@@ -140,7 +141,8 @@ impl AddAssign<&Self> for Traffic {
 /// else under the requester: a NAK is booked in the direction of the request that it refuses.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PeerTotals {
-    traffic: HashMap<Hosts, Traffic>,
+    /// Dense, since the values are large, and in the order of the flows, which the other tables share.
+    traffic: IndexMap<Hosts, Traffic, RandomState>,
     pub commands: CommandTotals,
 }
 
@@ -165,6 +167,10 @@ impl PeerTotals {
 
     pub fn iter(&self) -> impl Iterator<Item = (&Hosts, &Traffic)> {
         self.traffic.iter()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.traffic.is_empty() && self.commands.is_empty()
     }
 
     pub fn merge(&mut self, other: Self) {

@@ -15,6 +15,8 @@ pub enum Progress {
 
 pub struct Merge {
     pub vantages: Vec<Vantage>,
+    /// How many flows they follow, if they have chosen that themselves.
+    pub flow_limit: Option<u32>,
     running: Vec<Box<dyn Source>>,
     ended: Vec<Box<dyn Source>>,
     /// Live sources are drained up to this time before the next sleep.
@@ -23,7 +25,7 @@ pub struct Merge {
 
 impl Merge {
     pub fn new(sources: Vec<Box<dyn Source>>, vantages: Vec<Vantage>) -> Self {
-        Self { vantages, running: sources, ended: Vec::new(), woke_at: 0 }
+        Self { vantages, flow_limit: None, running: sources, ended: Vec::new(), woke_at: 0 }
     }
 
     pub fn add(&mut self, source: Box<dyn Source>, vantage: Vantage) {

@@ -1,10 +1,13 @@
 //! The step, run in user space over ordinary collections.
 
-use std::cell::{OnceCell, RefCell};
+use std::{
+    cell::{OnceCell, RefCell},
+    iter::repeat_with,
+};
 
 use bytemuck::Zeroable;
 use ibwatch_common::{
-    layout::{self, FLOW_SLOTS, FlowKey, FlowState, Ring, Sent, Settings, Totals},
+    layout::{self, FlowKey, FlowState, Ring, Sent, Settings, Totals},
     step::{
         Arrival, BITMAPS, Bitmap, Env, Flows, Lock, LoneFrame, OPENING_BUCKETS, Openings, PARKING_SLOTS,
         Parked, Scratch, Step, Tables, Verdict,
@@ -14,18 +17,26 @@ use ibwatch_common::{
 
 use crate::model::{ChangeSet, Clock, Expiry, Input, Limit, Moment, Sink, Span, Table};
 
+/// Up to here, the flows' state stays in the processor's cache, and looking ahead costs more than it saves.
+const CACHED_FLOWS: usize = 2048;
+
 type Flow = layout::Flow<RefCell<FlowState>>;
 
-/// Slots with a lock each, which are allocated when they are first used.
-struct Slots<T>(Box<[OnceCell<Box<RefCell<T>>>]>);
+/// Slots with a lock each, which are allocated a page at a time when they are first used.
+struct Slots<T>(Box<[OnceCell<Page<T>>]>);
+
+type Page<T> = Box<[RefCell<T>]>;
 
 impl<T: Zeroable> Slots<T> {
+    const PER_PAGE: usize = 4096_usize.div_ceil(size_of::<T>());
+
     fn new(count: usize) -> Self {
-        Self(std::iter::repeat_with(OnceCell::new).take(count).collect())
+        Self(repeat_with(OnceCell::new).take(count.div_ceil(Self::PER_PAGE)).collect())
     }
 
     fn get(&self, index: usize) -> &RefCell<T> {
-        self.0[index].get_or_init(|| Box::new(RefCell::new(T::zeroed())))
+        let page = || repeat_with(|| RefCell::new(T::zeroed())).take(Self::PER_PAGE).collect();
+        &self.0[index / Self::PER_PAGE].get_or_init(page)[index % Self::PER_PAGE]
     }
 }
 
@@ -55,7 +66,7 @@ impl Replay {
                 openings: Slots::new(OPENING_BUCKETS),
             },
             flows: FlowTable {
-                slots: Table::new(Limit::Flows, FLOW_SLOTS),
+                slots: Table::new(Limit::Flows, settings.flow_slots as usize),
                 untracked: Slot::new(layout::Flow::UNTRACKED, FlowKey::default()),
                 uncollected: ChangeSet::default(),
                 active: ChangeSet::default(),
@@ -85,6 +96,23 @@ impl Replay {
         let env =
             Surroundings { settings, tables, locked, time: 0, clock: Clock::default(), sink: &mut |_| {} };
         Step { frame, env, scratch }.find(arrival, flows)
+    }
+
+    /// Starts to fetch the state of the flows of these frames, which come next.
+    pub fn look_ahead<'a>(&mut self, frames: impl Iterator<Item = (&'a [u8], Arrival)>, sink: Sink<'_>) {
+        if self.flows.slots.len() <= CACHED_FLOWS {
+            return;
+        }
+        let mut keys = Vec::with_capacity(frames.size_hint().1.unwrap_or_default());
+        for (frame, arrival) in frames {
+            if self.find(frame, arrival) && keys.last() != Some(&self.scratch.key()) {
+                keys.push(self.scratch.key());
+            }
+        }
+        for key in &keys {
+            self.flows.slots.prefetch(&key.fingerprint(self.settings.seed));
+        }
+        sink(Input::Upcoming(&keys));
     }
 
     /// What a sampled frame counts for. It leaves the flows alone.
@@ -143,7 +171,7 @@ impl Slot {
     }
 
     fn collect(&mut self, sink: Sink<'_>) {
-        let counters = self.flow.counters.take();
+        let counters = self.flow.take_counters();
         if let Some(seen) = self.seen.take().filter(|_| !counters.is_zero()) {
             sink(Input::Counts(&self.flow.key.get(), &counters, seen));
         }
@@ -161,6 +189,21 @@ struct FlowTable {
     now: Moment,
 }
 
+impl FlowTable {
+    /// The flow in a slot, which is about to count the frame in hand.
+    fn count_on(&mut self, index: Option<usize>) -> &Flow {
+        let slot = match index {
+            Some(index) => {
+                self.uncollected.mark(index);
+                &mut self.slots[index]
+            }
+            None => &mut self.untracked,
+        };
+        slot.seen.get_or_insert(Span::at(self.now)).last = self.now;
+        &slot.flow
+    }
+}
+
 impl Flows for FlowTable {
     type Lock = RefCell<FlowState>;
 
@@ -168,17 +211,14 @@ impl Flows for FlowTable {
         Some(&self.slots.get(&fingerprint)?.flow)
     }
 
+    fn find_to_count(&mut self, fingerprint: u64) -> Option<&Flow> {
+        let index = self.slots.find(&fingerprint)?;
+        Some(self.count_on(Some(index)))
+    }
+
     fn find_or_add(&mut self, fingerprint: u64, key: &FlowKey) -> Option<&Flow> {
-        let slot =
-            match self.slots.find_or_add(&fingerprint, self.now.steady, || Slot::new(fingerprint, *key)) {
-                Some(index) => {
-                    self.uncollected.mark(index);
-                    &mut self.slots[index]
-                }
-                None => &mut self.untracked,
-            };
-        slot.seen.get_or_insert(Span::at(self.now)).last = self.now;
-        Some(&slot.flow)
+        let index = self.slots.find_or_add(&fingerprint, self.now.steady, || Slot::new(fingerprint, *key));
+        Some(self.count_on(index))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Chooses the sources for the interfaces and RDMA devices that are to be watched.
 
 use anyhow::Result;
-use ibwatch_common::layout::INTERFACE_LIMIT;
+use ibwatch_common::layout::{INTERFACE_LIMIT, Settings};
 
 use super::{
     Merge, Source,
@@ -10,6 +10,9 @@ use super::{
     sysfs::{Device, Sysfs, Target},
 };
 use crate::model::{Vantage, VantageKind};
+
+/// The probe on a NIC that offloads is there to notice that it sees nothing.
+const STRAY_FLOWS: u32 = 4096;
 
 /// Watches each of them by every means that works for it; without names, every RDMA device. It looks
 /// into the owners of QPs only if it `inspects`.
@@ -36,7 +39,13 @@ pub fn attach(names: &[String], options: &Options, inspects: bool) -> Result<Mer
         return Ok(Merge::new(vec![Box::new(packets)], vantages));
     }
 
-    let packets = attach_packets(&targets, options)?;
+    let is_offloaded =
+        |target: &Target| !target.devices.is_empty() && target.devices.iter().all(Device::offloads);
+    let expects_no_frames = !takes_all && !options.mirror && targets.iter().all(is_offloaded);
+    let flow_limit = (expects_no_frames && !options.has_flow_limit).then_some(STRAY_FLOWS);
+    let settings =
+        Settings { flow_slots: flow_limit.unwrap_or(options.settings.flow_slots), ..options.settings };
+    let packets = attach_packets(&targets, &Options { settings, ..*options })?;
     let names = devices.iter().map(|device| device.name.as_str()).collect::<Vec<_>>().join(", ");
     let host = HostSource::attach(Selection { sysfs, devices, takes_all }, &options.settings, inspects);
     let mut vantages = vantages(&targets, &packets.as_ref().map(LiveSource::vantages).unwrap_or_default());
@@ -51,7 +60,9 @@ pub fn attach(names: &[String], options: &Options, inspects: bool) -> Result<Mer
     }
     let mut sources: Vec<Box<dyn Source>> = vec![Box::new(host)];
     sources.extend(packets.map(|packets| Box::new(packets) as _));
-    Ok(Merge::new(sources, vantages))
+    let mut sources = Merge::new(sources, vantages);
+    sources.flow_limit = flow_limit;
+    Ok(sources)
 }
 
 /// The packet probe goes only where frames pass: on the interfaces of software devices.

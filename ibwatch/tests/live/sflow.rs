@@ -80,7 +80,9 @@ mod unemulated {
         wire.inside(|| {
             for burst in frames.chunks(BURST) {
                 let due = forwarded() + burst.len();
-                burst.iter().for_each(|frame| near.send(frame));
+                for frame in burst {
+                    near.send(frame);
+                }
                 if !(0..10_000).any(|_| forwarded() >= due) {
                     eventually("the burst is forwarded", || (forwarded() >= due).then_some(()));
                 }

@@ -107,6 +107,12 @@ impl Watcher {
         &self.output
     }
 
+    /// For a long run, whose output would fill the memory.
+    pub fn forget_output(&mut self) {
+        self.output();
+        (self.output.stdout, self.examined) = (Vec::new(), 0);
+    }
+
     pub fn id(&self) -> u32 {
         self.child.id()
     }

@@ -191,7 +191,7 @@ pub fn pin_to_cpu(index: usize) {
 
 impl Port {
     #[expect(unsafe_code, reason = "no library has the address type of packet sockets")]
-    fn open(interface: &str, protocol: u16) -> Self {
+    pub fn open(interface: &str, protocol: u16) -> Self {
         let socket = net::socket(AddressFamily::PACKET, SocketType::RAW, None).unwrap();
         let address = libc::sockaddr_ll {
             sll_family: libc::AF_PACKET as u16,

@@ -13,7 +13,7 @@ use state::Stream;
 
 use super::{
     context::{LockedStage, Stage, Step},
-    env::{Env, Flows, add_to, is_tracked},
+    env::{Env, Flows, add, add_to, is_tracked},
     lock::Lock,
 };
 use crate::{
@@ -126,7 +126,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             return false;
         }
         if self.scratch.record.head.traffic_class & 3 == CONGESTION_EXPERIENCED {
-            E::add(&flow.counters[Counter::MARKED_REQUESTS], 1);
+            add::<E>(&flow.counters, Counter::MARKED_REQUESTS, 1);
         }
         E::store(&flow.hints.is_iwarp, 1);
         true

@@ -2,7 +2,6 @@
 //! as it takes. A flow that waits for an answer goes last, since its resends are the sign of a dead peer.
 
 use foldhash::HashSet;
-use ibwatch_common::layout::FLOW_SLOTS;
 
 use super::{FlowId, Flows};
 use crate::model::{
@@ -12,12 +11,11 @@ use crate::model::{
 
 /// How long a disconnected flow waits for frames still on their way.
 const CLOSING_TIME: u64 = 2 * SECOND;
-/// Eviction starts when as many new flows as came in the latest tick would fill the table this far. It
-/// then frees a sixteenth more than that takes, so that it is not needed at every tick.
-const NEARLY_FULL: usize = FLOW_SLOTS - SIXTEENTH;
-const SIXTEENTH: usize = FLOW_SLOTS / 16;
+/// In sixteenths of the table. Eviction starts when as many new flows as came in the latest tick would fill it this
+/// far. It then frees one more than that takes, so that it is not needed at every tick.
+const NEARLY_FULL: usize = 15;
 /// It goes further once flows have been refused, which the probe's table may do before it is full.
-const AFTER_REFUSALS: usize = FLOW_SLOTS / 8 * 5;
+const AFTER_REFUSALS: usize = 10;
 /// A flow that was active in the latest tick is never evicted.
 const IN_USE: u64 = SECOND / 2;
 
@@ -68,15 +66,19 @@ impl Flows {
         let refused = untracked + self.table.turned_away().1;
         let has_refused = refused != std::mem::replace(&mut self.pressure.refused, refused);
         let expired = finished.ids.len();
-        let most = NEARLY_FULL.saturating_sub(std::mem::take(&mut self.pressure.arrivals));
+        let sixteenth = self.limit() / 16;
+        let most = (NEARLY_FULL * sixteenth).saturating_sub(std::mem::take(&mut self.pressure.arrivals));
         self.pressure.is_evicting = has_refused || self.table.len() - expired > most;
         if self.pressure.is_evicting {
-            let left =
-                most.saturating_sub(SIXTEENTH).min(if has_refused { AFTER_REFUSALS } else { FLOW_SLOTS });
+            let left = most.saturating_sub(sixteenth).min(if has_refused {
+                AFTER_REFUSALS * sixteenth
+            } else {
+                usize::MAX
+            });
             self.take_idle(now, IN_USE, left, &waiting, &mut finished);
         }
         for id in self.table.protected().take_while(|_| has_refused) {
-            if self.table.len() - finished.ids.len() <= NEARLY_FULL {
+            if self.table.len() - finished.ids.len() <= NEARLY_FULL * sixteenth {
                 break;
             }
             finished.add(self, id);

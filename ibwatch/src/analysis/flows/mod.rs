@@ -11,7 +11,7 @@ pub use emission::{
 };
 pub use expiry::Waiting;
 use ibwatch_common::{
-    layout::{FLOW_SLOTS, FlowKey, Transport},
+    layout::{FlowKey, Transport},
     wire::storage::StorageProtocol,
 };
 pub use per_flow::PerFlow;
@@ -59,17 +59,25 @@ pub struct Flows {
 }
 
 impl Flows {
-    pub fn new() -> Self {
+    pub fn new(limit: usize) -> Self {
         Self {
-            table: Table::new(Limit::Flows, FLOW_SLOTS),
+            table: Table::new(Limit::Flows, limit),
             active: ChangeSet::default(),
             closing: ChangeSet::default(),
             pressure: expiry::Pressure::default(),
         }
     }
 
+    pub fn limit(&self) -> usize {
+        self.table.capacity()
+    }
+
     pub fn find(&self, key: &FlowKey) -> Option<FlowId> {
         self.table.find(key)
+    }
+
+    pub fn prefetch(&self, key: &FlowKey) -> Option<FlowId> {
+        self.table.prefetch(key)
     }
 
     pub fn key(&self, id: FlowId) -> &FlowKey {

@@ -20,7 +20,7 @@ use requests::{Request, Response};
 use state::FlowState;
 
 use super::flows::{Emission, FlowId, Flows, PerFlow, Profile, Progress, Waiting};
-use crate::model::{ChangeSet, Limit, Moment, PairedBy};
+use crate::model::{ChangeSet, Limit, Moment, PairedBy, prefetch};
 
 /// How many requests may be pending on all flows together. Past it, each new one displaces its flow's oldest.
 const PENDING_LIMIT: usize = 1 << 18;
@@ -68,6 +68,14 @@ impl Roce {
         } else {
             self.request(flows, id, record, at, out);
         }
+    }
+
+    pub fn prefetch(&self, id: FlowId) {
+        prefetch(&self.states[id]);
+    }
+
+    pub fn prefetch_requests(&self, id: FlowId) {
+        self.states[id].requests.iter().take(1).for_each(prefetch);
     }
 
     pub fn count(&mut self, counters: &Counters) {

@@ -68,7 +68,12 @@ pub struct Transport {
 
 impl Transport {
     pub fn new() -> Self {
-        Self { wire: Wire::new(), flows: Flows::new(), roce: Roce::default(), emitted: Vec::new() }
+        Self {
+            wire: Wire::new(),
+            flows: Flows::new(ibwatch_common::layout::FLOW_SLOTS),
+            roce: Roce::default(),
+            emitted: Vec::new(),
+        }
     }
 
     pub fn see(&mut self, frames: impl IntoIterator<Item = Vec<u8>>) -> &mut Self {

@@ -5,7 +5,7 @@ use ibwatch_common::{layout::Transport, wire::mad::GENERAL_SERVICES_QP};
 use super::direction::{self, Direction};
 use crate::{
     analysis::flows::{Connection, FlowId, Flows, PerFlow, Profile},
-    model::{ChangeSet, Hosts, Limit, PeerTotals, QpFilter, Queue, Row, Scope, Traffic},
+    model::{ChangeSet, Hosts, Limit, PeerTotals, QpFilter, Queue, Row, Scope, Traffic, prefetch},
 };
 
 /// How many closed connections the summary keeps, and how many unpaired flows.
@@ -24,15 +24,17 @@ pub struct ConnectionTable {
     changed: ChangeSet,
     closed: Queue<Row>,
     closed_unpaired: Queue<Row>,
+    keeps_intervals: bool,
 }
 
 impl ConnectionTable {
-    pub fn new() -> Self {
+    pub fn new(keeps_intervals: bool) -> Self {
         let (flows, unbooked, changed) = Default::default();
         Self {
             flows,
             unbooked,
             changed,
+            keeps_intervals,
             closed: Queue::new(Limit::ClosedConnections, CLOSED_LIMIT),
             closed_unpaired: Queue::new(Limit::ClosedUnpairedFlows, CLOSED_LIMIT),
         }
@@ -44,6 +46,14 @@ impl ConnectionTable {
 
     pub fn get(&self, id: FlowId) -> &FlowTotals {
         &self.flows[id]
+    }
+
+    pub fn prefetch(&self, id: FlowId) {
+        prefetch(&self.flows[id].unbooked);
+    }
+
+    pub fn prefetch_unbooked(&self, id: FlowId) {
+        self.flows[id].unbooked.as_deref().into_iter().for_each(prefetch);
     }
 
     pub fn set_profile(&mut self, id: FlowId, profile: Profile) {
@@ -63,7 +73,7 @@ impl ConnectionTable {
         for id in self.unbooked.take() {
             let flow = &mut self.flows[id];
             if let Some(traffic) = flow.unbooked.take_if(|_| flows.is_selected(id, qps)) {
-                flow.booked.add(&traffic);
+                flow.booked.add(&traffic, self.keeps_intervals);
                 self.changed.mark(id);
                 booked.add(Hosts::of(flows.key(id)), *traffic);
             } else if flow.unbooked.is_some() {

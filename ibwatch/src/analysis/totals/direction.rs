@@ -15,9 +15,11 @@ pub struct Direction {
 }
 
 impl Direction {
-    pub fn add(&mut self, traffic: &Traffic) {
+    pub fn add(&mut self, traffic: &Traffic, keeps_interval: bool) {
         self.total += &traffic.stats;
-        **self.interval.get_or_insert_default() += &traffic.stats;
+        if keeps_interval {
+            **self.interval.get_or_insert_default() += &traffic.stats;
+        }
         Span::extend(&mut self.seen, traffic.seen);
     }
 

@@ -17,7 +17,10 @@ use digest::Digests;
 use direction::Direction;
 pub use direction::sorted;
 use hot_addresses::HotAddresses;
-use ibwatch_common::{layout::Counters, wire::Operation};
+use ibwatch_common::{
+    layout::{Counters, FlowKey},
+    wire::Operation,
+};
 use peers::PeerTable;
 use points::Points;
 
@@ -50,10 +53,10 @@ struct Latencies {
 }
 
 impl Totals {
-    pub fn new() -> Self {
+    pub fn new(keeps_intervals: bool) -> Self {
         Self {
-            connections: ConnectionTable::new(),
-            peers: PeerTable::new(),
+            connections: ConnectionTable::new(keeps_intervals),
+            peers: PeerTable::new(keeps_intervals),
             commands: CommandTable::new(),
             hot_addresses: HotAddresses::new(),
             digests: Digests::new(),
@@ -63,6 +66,11 @@ impl Totals {
             latencies: Default::default(),
             untracked: None,
         }
+    }
+
+    pub fn prefetch(&self, flow: FlowId, key: &FlowKey) {
+        self.connections.prefetch(flow);
+        self.digests.prefetch(key);
     }
 
     pub fn add_counts(&mut self, flow: Option<FlowId>, counters: &Counters, seen: Span) {
@@ -129,7 +137,7 @@ impl Totals {
         if let Some(untracked) = self.untracked.take().filter(|_| qps.is_empty()) {
             booked.add(Hosts::default(), untracked);
         }
-        booked.iter().for_each(|(_, traffic)| self.overall.add(traffic));
+        booked.iter().for_each(|(_, traffic)| self.overall.add(traffic, true));
         booked
     }
 

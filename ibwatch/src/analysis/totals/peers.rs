@@ -10,6 +10,7 @@ pub struct PeerTable {
     pairs: Table<Hosts, Pair>,
     changed: ChangeSet,
     expired: u64,
+    keeps_intervals: bool,
 }
 
 #[derive(Default)]
@@ -25,8 +26,13 @@ fn locate(hosts: Hosts) -> (Hosts, usize) {
 }
 
 impl PeerTable {
-    pub fn new() -> Self {
-        Self { pairs: Table::new(Limit::Peers, PAIR_LIMIT), changed: ChangeSet::default(), expired: 0 }
+    pub fn new(keeps_intervals: bool) -> Self {
+        Self {
+            pairs: Table::new(Limit::Peers, PAIR_LIMIT),
+            changed: ChangeSet::default(),
+            expired: 0,
+            keeps_intervals,
+        }
     }
 
     pub fn turned_away(&self) -> [(Limit, u64); 2] {
@@ -50,7 +56,7 @@ impl PeerTable {
         if let Some(index) = self.pairs.find_or_add(&key, now.steady, Default::default) {
             self.pairs.touch(index, now.steady);
             let pair = &mut self.pairs[index];
-            pair.directions[side].add(traffic);
+            pair.directions[side].add(traffic, self.keeps_intervals);
             pair.largest_payload = pair.largest_payload.max(traffic.largest_payload);
             self.changed.mark(index);
         }

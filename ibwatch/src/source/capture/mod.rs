@@ -34,6 +34,9 @@ use crate::model::{Expiry, Input, Moment, Sink, SourceStats, Vantage, VantageKin
 /// How long a poll waits for a stream.
 const STREAM_WAIT: Duration = Duration::from_millis(50);
 
+/// How many frames a replay looks ahead at a time.
+const LOOK_AHEAD: usize = 32;
+
 /// Where the frames come from.
 trait Batches {
     fn next_batch(&mut self) -> Result<Next>;
@@ -155,6 +158,10 @@ impl<B: Batches> Source for CaptureSource<B> {
             if time >= until {
                 (self.due, self.now) = (Some(time), self.now.max(until));
                 break;
+            }
+            if self.done.is_multiple_of(LOOK_AHEAD) {
+                let next = (self.done..self.done + LOOK_AHEAD).map_while(|index| self.batch.frame(index));
+                self.replay.look_ahead(next.map(|(frame, bytes)| (bytes, frame.arrival)), sink);
             }
             let clock = if frame.is_timed { self.clock.current() } else { self.clock.without_time() };
             if self.replay.frame(bytes, frame.arrival, time, clock, sink) == Verdict::Other {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::Result;
-use ibwatch_common::layout::{Counters, FLOW_SLOTS, Flow, FlowKey, tag};
+use ibwatch_common::layout::{Counters, Flow, FlowKey, Run, SlotCounters, tag};
 
 use super::{probe::Probe, shared::SharedArray};
 use crate::model::{Expiry, Input, Moment, Sink, Span, time::MILLISECOND};
@@ -27,11 +27,11 @@ pub struct FlowTable {
 }
 
 impl FlowTable {
-    pub fn new(probe: &mut Probe) -> Result<Self> {
+    pub fn new(probe: &mut Probe, slots: usize) -> Result<Self> {
         Ok(Self {
-            tags: SharedArray::map(probe, "TAGS", FLOW_SLOTS * WORD)?,
-            flows: SharedArray::map(probe, "FLOWS", (FLOW_SLOTS + 1) * size_of::<Flow>())?,
-            last_change: vec![0; FLOW_SLOTS],
+            tags: SharedArray::map(probe, "TAGS", slots * WORD)?,
+            flows: SharedArray::map(probe, "FLOWS", (slots + 1) * size_of::<Flow>())?,
+            last_change: vec![0; slots],
             occupied: Vec::new(),
         })
     }
@@ -63,7 +63,7 @@ impl FlowTable {
                 *last_change = 0;
             }
         }
-        collect(&slots[FLOW_SLOTS], &FlowKey::default(), now, sink);
+        collect(&slots[slots.len() - 1], &FlowKey::default(), now, sink);
     }
 
     /// A slot is freed in two steps, so that no count is lost: here it is hidden from the probe, and
@@ -90,12 +90,14 @@ fn key(slot: &[AtomicU64; FLOW_WORDS]) -> FlowKey {
 
 /// Hands on a slot's counts, and returns whether there were any.
 fn collect(slot: &[AtomicU64; FLOW_WORDS], key: &FlowKey, now: Moment, sink: Sink<'_>) -> bool {
-    let mut counters = Counters::default();
-    for (count, word) in counters.0.iter_mut().zip(&slot[offset_of!(Flow, counters) / WORD..]) {
-        if word.load(Ordering::Relaxed) != 0 {
-            *count = word.swap(0, Ordering::Relaxed);
-        }
-    }
+    let take = |index: usize, mask: u64| match slot[index].load(Ordering::Relaxed) & mask {
+        0 => 0,
+        _ => slot[index].fetch_and(!mask, Ordering::Relaxed),
+    };
+    let words: [u64; size_of::<SlotCounters>() / WORD] =
+        std::array::from_fn(|index| take(offset_of!(Flow, counters) / WORD + index, u64::MAX));
+    let mut counters = Counters::from(bytemuck::must_cast::<_, SlotCounters>(words));
+    Run(take(offset_of!(Flow, run) / WORD, Run::FRAMES)).add_to(&mut counters);
     let is_active = !counters.is_zero();
     if is_active {
         sink(Input::Counts(key, &counters, Span::at(now)));

@@ -34,6 +34,8 @@ pub struct Options {
     pub mirror: bool,
     /// Records a second; 0 for no limit.
     pub sample_above: u64,
+    /// Whether the user has chosen `settings.flow_slots`.
+    pub has_flow_limit: bool,
     pub settings: Settings,
 }
 
@@ -64,7 +66,7 @@ impl LiveSource {
         let mut probe =
             Probe::load(Settings { tick_ns, fine_clock: mirror, drop_mirrored: mirror, ..options.settings })?;
         let rings = Rings::new(probe.take_map("RARE")?.try_into()?, probe.take_map("TIMING")?.try_into()?);
-        let flows = FlowTable::new(&mut probe)?;
+        let flows = FlowTable::new(&mut probe, options.settings.flow_slots as usize)?;
         let sampling = Sampling::new(&mut probe, options.sample_above, clock::steady())?;
         let watched = links
             .into_iter()

@@ -10,7 +10,7 @@ use aya::{
 };
 use aya_log::EbpfLogger;
 use ibwatch_common::{
-    layout::{Settings, Totals},
+    layout::{Ring, Settings, Totals},
     step::Scratch,
 };
 
@@ -42,7 +42,12 @@ impl Probe {
         if !kernel::lacking_capabilities().is_empty() {
             return Err(explain_cause(Some(libc::EPERM), "", ""));
         }
+        let flows = settings.flow_slots;
         let mut ebpf = EbpfLoader::new()
+            .map_max_entries("TAGS", flows)
+            .map_max_entries("FLOWS", flows + 1)
+            .map_max_entries("RARE", Ring::Rare.size(flows))
+            .map_max_entries("TIMING", Ring::Timing.size(flows))
             .override_global("SETTINGS", &Plain(settings), true)
             .load(OBJECT)
             .map_err(|error| explain(&error))?;
@@ -116,7 +121,8 @@ fn explain_cause(errno: Option<i32>, verifier_log: &str, fallback: &str) -> anyh
             "permission denied; run it with sudo, or grant CAP_BPF, CAP_PERFMON and CAP_NET_ADMIN".to_owned()
         }
         Some(libc::ENOMEM) => {
-            "the kernel has no memory for its 80 MiB of maps; raise the cgroup's memory limit".to_owned()
+            "the kernel has no memory for its maps; lower --flows, or raise the cgroup's memory limit"
+                .to_owned()
         }
         Some(libc::ENOSYS) => {
             "this kernel has no BPF; use `tcpdump -i DEV -w - | ibwatch --read -`".to_owned()

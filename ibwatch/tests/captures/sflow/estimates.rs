@@ -143,7 +143,9 @@ fn a_flow_has_its_switches_and_ports_in_order() {
 fn a_switch_that_samples_both_ways_counts_once() {
     let (mut tape, mut agent, mut writer) = (Tape::new(), agent(1), connection(17, 18));
     for frame in writer.write(0, 10_240).request {
-        [1, 2].into_iter().for_each(|port| agent.sample_at(port, 1, [1, 2], &frame, frame.len()));
+        for port in [1, 2] {
+            agent.sample_at(port, 1, [1, 2], &frame, frame.len());
+        }
         tape.export(&mut agent);
     }
     assert_eq!(tape.summary()["packets"], 10);

@@ -74,8 +74,8 @@ fn a_collision_needs_enough_samples() {
 }
 
 /// From the switches alone, beside a mirror, and by `explain` over the collector's log and the hosts'.
-fn assert_verdict(fabric: &LeafSpine, fault: Fault, symptom: &str) -> Value {
-    let job = Job { size: 8192, ..Job::new(0..8, Pattern::AllToAll, 40, 100 * MILLISECOND) };
+fn assert_verdict(fabric: &LeafSpine, pattern: Pattern, fault: Fault, symptom: &str) -> Value {
+    let job = Job { size: 8192, ..Job::new(0..8, pattern, 40, 100 * MILLISECOND) };
     let scenario =
         Scenario { hosts: 8, handshakes: true, jobs: vec![job], faults: vec![fault], ..Scenario::default() };
     let ((sflow, export), (frames, _)) = (Tape::exported(fabric, &scenario), Tape::simulated(&scenario));
@@ -110,7 +110,7 @@ fn assert_verdict(fabric: &LeafSpine, fault: Fault, symptom: &str) -> Value {
 #[test]
 fn a_port_that_drops_explains_the_loss() {
     let fault = Fault::Lossy { host: 5, at: SECOND, per_mille: 20, both_ways: false };
-    let verdict = assert_verdict(&LeafSpine::default(), fault, "packet_loss");
+    let verdict = assert_verdict(&LeafSpine::default(), Pattern::AllToAll, fault, "packet_loss");
     assert_has(
         &verdict,
         &json!({ "severity": "warning", "evidence": { "reason": "no_buffer_space" } }),
@@ -126,7 +126,7 @@ fn a_port_that_drops_explains_the_loss() {
 fn a_small_mtu_explains_the_large_packets_that_are_lost() {
     let fabric = LeafSpine { drop_reason: DropReason::TOO_BIG, ..LeafSpine::default() };
     let fault = Fault::BlackHole { above: 600, place: Place::Behind, towards: Some(5) };
-    let verdict = assert_verdict(&fabric, fault, "large_packets_lost");
+    let verdict = assert_verdict(&fabric, Pattern::Ring { rounds: 2 }, fault, "large_packets_lost");
     assert_has(
         &verdict,
         &json!({ "severity": "error", "evidence": { "reason": "pkt_too_big" } }),

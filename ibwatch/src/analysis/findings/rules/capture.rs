@@ -1,7 +1,7 @@
 //! Limits of the capture. They are always notes, and never blamed on the network.
 
 use ibwatch_common::{
-    layout::{Counter, FLOW_SLOTS, Protocol, Transport},
+    layout::{Counter, Protocol, Transport},
     wire::transport::Nak,
 };
 
@@ -84,7 +84,7 @@ impl Rule for FullTable {
         if untracked_frames == std::mem::replace(&mut self.reported, untracked_frames) {
             return Vec::new();
         }
-        let evidence = Evidence::FlowTableFull { limit: FLOW_SLOTS as u64, untracked_frames };
+        let evidence = Evidence::FlowTableFull { limit: context.flows.limit() as u64, untracked_frames };
         vec![
             Report::new(evidence, Severity::Note, Subject::Source, Span::at(context.now))
                 .counting(untracked_frames),

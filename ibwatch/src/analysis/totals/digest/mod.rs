@@ -74,6 +74,10 @@ impl Digests {
         [self.pairs.turned_away(), self.hosts.turned_away(), self.pauses.turned_away(), unlogged]
     }
 
+    pub fn prefetch(&self, key: &FlowKey) {
+        self.pairs.prefetch(&[key.source.min(key.destination), key.source.max(key.destination)]);
+    }
+
     /// The index of a pair, and which of its directions this is.
     #[inline]
     fn locate(&mut self, source: Address, destination: Address, now: u64) -> Option<(usize, usize)> {

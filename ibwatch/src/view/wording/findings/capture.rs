@@ -58,6 +58,6 @@ pub fn table_full(limit: u64, untracked_frames: u64) -> Words {
             "the table of {limit} flows is full, so {} counted under no peer",
             count(untracked_frames, "frame")
         ),
-        "faults on the flows that found no room go unseen; narrow the watch with --peer, or share it among instances",
+        "faults on the flows that found no room go unseen; raise --flows, narrow the watch with --peer, or share it among instances",
     )
 }

@@ -1,0 +1,94 @@
+//! Ten minutes with every source and output on, while hosts, switches and processes come and go. It runs in the VM.
+
+use std::{
+    net::{Ipv4Addr, UdpSocket},
+    thread,
+    time::{Duration, Instant},
+};
+
+use ibwatch_common::build::{Connection, IwarpConnection, Path, SflowAgent, nvme};
+
+use crate::{
+    process,
+    soft_roce::{self, Holder},
+    support::{
+        watcher::{Metrics, Watcher},
+        wire::{FAR, Port},
+    },
+};
+
+/// Enough to fill the largest table, that of the peers, within the first three minutes.
+const PAIRS_A_SECOND: u32 = 200;
+const METRICS: &str = "127.0.0.1:9109";
+const SFLOW: &str = "127.0.0.1:6343";
+
+pub fn run() {
+    soft_roce::add_device();
+    let args = format!(
+        "--inspect --sflow {SFLOW} --listen {METRICS} --share --interval 10s --record /run/recordings --html /run/page.html --trace /run/trace.json"
+    );
+    let mut watcher = Watcher::start(&args.split(' ').collect::<Vec<_>>());
+    let (wire, switches, start) =
+        (Port::open(FAR, 0), UdpSocket::bind("127.0.0.1:0").unwrap(), Instant::now());
+    println!("Soak, with {PAIRS_A_SECOND} new pairs of hosts and a new switch each second");
+    let mut holder = None;
+    for second in 1..=600 {
+        let mut agent = SflowAgent::new(Ipv4Addr::from(0xc612_0000 + second));
+        for pair in (second - 1) * PAIRS_A_SECOND..second * PAIRS_A_SECOND {
+            let frames = frames_of(pair);
+            for frame in &frames {
+                wire.send(frame);
+            }
+            agent.sample(1, [pair % 8, 8 + pair % 4], &frames[0], frames[0].len());
+            if agent.waiting() == 5 {
+                switches.send_to(&agent.datagram(1000), SFLOW).unwrap();
+            }
+        }
+        if second % 10 == 1 {
+            holder.replace(Holder::of(20));
+            assert!(Metrics::scrape(METRICS).sum("ibwatch_packets_total", &[]).is_some() || second == 1);
+        }
+        thread::sleep((start + Duration::from_secs(second.into())).saturating_duration_since(Instant::now()));
+        if second % 60 == 0 {
+            let (memory, descriptors) = (process::memory(watcher.id()).0, process::descriptors(watcher.id()));
+            println!("  minute {:2}: {memory:.1} MiB, {descriptors} file descriptors", second / 60);
+            watcher.forget_output();
+        }
+    }
+    let summary = watcher.stop().summary();
+    println!(
+        "  {} RDMA frames and {} samples in {:.0?}; turned away: {}",
+        summary["rdma_frames"],
+        summary["sflow"]["samples"],
+        start.elapsed(),
+        summary["overflow"]
+    );
+}
+
+/// All that two hosts ever say to each other. Some use storage or iWARP, and some get no answer.
+fn frames_of(pair: u32) -> Vec<Vec<u8>> {
+    let host = |end| Ipv4Addr::from(0x0a00_0000 + 2 * pair + end);
+    let path = Path::new(host(0), host(1));
+    let mut connection = Connection::new(path.clone(), 100, 200);
+    let exchanges = match pair % 200 {
+        0 => return connection.write(0, 64).request,
+        1..10 => {
+            let mut connection = IwarpConnection::new(path, 40_000, 5000);
+            let [request, reply] = connection.handshake(false, &[]);
+            return vec![connection.client.segment(&request), connection.server.segment(&reply)];
+        }
+        10..20 => {
+            let mut back = connection.reversed();
+            let read = |id| {
+                [
+                    connection.send_bytes(&nvme::command(nvme::READ, id, 0, 4096, 1)),
+                    back.send_bytes(&nvme::completion(id, 0)),
+                ]
+            };
+            (0..4).flat_map(read).collect()
+        }
+        20..60 => vec![connection.fetch_add(0, 1, 0)],
+        _ => vec![connection.write(0, 64)],
+    };
+    exchanges.into_iter().flat_map(|exchange| [exchange.request, exchange.response].concat()).collect()
+}

@@ -1,0 +1,13 @@
+//! With many flows, each frame's state is in main memory, and waiting for it is most of what a frame costs.
+//! A replay knows the frames to come, so their state can be fetched several at a time.
+
+const CACHE_LINE: usize = 64;
+
+/// Asks the processor to bring all of a value into its cache, without waiting for it.
+#[inline]
+pub fn prefetch<T>(value: &T) {
+    let start = std::ptr::from_ref(value).cast::<u8>();
+    for offset in (0..size_of::<T>()).step_by(CACHE_LINE).chain(size_of::<T>().checked_sub(1)) {
+        branches::prefetch_read_data::<u8, 0>(start.wrapping_add(offset));
+    }
+}
