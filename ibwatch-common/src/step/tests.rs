@@ -3,6 +3,7 @@
 mod reordering;
 mod repeats;
 mod restarts;
+mod runs;
 
 use alloc::{boxed::Box, collections::BTreeMap, rc::Rc, vec, vec::Vec};
 use core::{cell::RefCell, net::Ipv4Addr, ops::DerefMut};

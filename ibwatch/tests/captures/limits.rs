@@ -164,3 +164,13 @@ fn kinds_of_datagram_beyond_the_limit() {
     }
     assert_eq!(rows(&assert_turned_away(&mut tape, &[("mad_kinds", 200 - 128)]), "mads").len(), 128);
 }
+
+#[test]
+fn the_number_of_flows_can_be_lowered_and_raised() {
+    for (limit, flows, refused) in [("1500", 2000, 500), ("140000", 135_000, 0)] {
+        let mut tape = Tape::new();
+        tape.send((0..flows).flat_map(|qp| connection(2, 2 + qp).write(0, 8).request));
+        let summary = tape.read(&["--flows", limit, "--events", "finding"]).summary();
+        assert_has(&summary, &json!({ "packets": flows, "turned_away": { "flows": refused } }), limit);
+    }
+}

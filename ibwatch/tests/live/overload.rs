@@ -156,7 +156,7 @@ fn with_standard_output_blocked() {
 /// Sends the first frame and the last `ALONE` from one CPU, and has two race through those between.
 fn share_between_cpus(frames: &[Vec<u8>]) -> Value {
     let wire = Wire::new();
-    let (watcher, port) = (wire.watch(&["--hook", "tc"]), wire.port(NEAR));
+    let (watcher, port) = (wire.watch(&["--hook", "tc", "--flows", "1500"]), wire.port(NEAR));
     let (shared, last) = frames[1..].split_at(frames.len() - 1 - ALONE);
     port.send(&frames[0]);
     let next = AtomicUsize::new(0);
@@ -188,6 +188,19 @@ fn two_cpus_share_one_flow() {
     let counted = WRITES - summary["contended_frames"].as_u64().unwrap_or(0) as usize;
     assert_has(&summary["operations"]["write"], &json!({ "count": counted, "bytes": 100 * counted }), "");
     assert!(counted > ALONE, "{summary}");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn two_cpus_share_the_middle_of_one_message() {
+    const FRAMES: u32 = 20_000;
+    let mut connection = connection(17, 18);
+    let frames = connection.write(0, FRAMES * connection.mtu).request;
+    let summary = share_between_cpus(&frames);
+    let counted = u64::from(FRAMES) - summary["contended_frames"].as_u64().unwrap_or(0);
+    let write = json!({ "count": 1, "bytes": counted * u64::from(connection.mtu) });
+    assert_has(&summary["operations"]["write"], &write, "");
+    assert_eq!(summary["bytes"], frames.iter().map(Vec::len).sum::<usize>());
 }
 
 #[test]
