@@ -20,6 +20,7 @@ pub const PARKING_SLOTS: usize = 256;
 pub(super) const PARKED_BYTES: usize = 8192;
 
 #[repr(C)]
+#[derive(Zeroable)]
 pub struct Tables {
     pub(super) iwarp_ports: [Shared<u8>; PORT_CLASSES],
     /// The second half is spare, for frames that are displaced too soon.
@@ -60,6 +61,7 @@ impl Tables {
 
 /// Takes no lock. Where two CPUs use one entry at once, a copy may count as a frame of its own.
 #[repr(C)]
+#[derive(Zeroable)]
 pub(super) struct RecentFrame {
     /// 62 bits, since a frame that matches by chance goes uncounted.
     pub mark: Shared<u64>,
@@ -74,6 +76,7 @@ impl RecentFrame {
 
 /// What may explain a repeat between two hosts, in either direction. Times are in units of 1.024 µs.
 #[repr(C)]
+#[derive(Zeroable)]
 pub(super) struct HostPair {
     /// Of the latest NAK or rewind.
     pub went_back_at: Shared<u32>,

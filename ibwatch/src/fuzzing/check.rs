@@ -1,110 +1,127 @@
 //! What must hold for any frames at all.
 
-use clap::ValueEnum;
 use ibwatch_common::{
-    layout::{Record, Settings},
+    layout::{Counter, Counters, Record, Settings, Tally},
     step::Arrival,
+    wire::Frame,
 };
 
+use super::observer::Observer;
 use crate::{
-    analysis::{Analysis, Options, Outlook},
+    analysis::Outlook,
     commands::decode::Tracer,
-    model::{EventType, Expiry, Input, Moment, Snapshot, SourceStats, log::Line, time::SECOND},
+    model::{Expiry, Input, Moment, SourceStats, time::SECOND},
     source::{capture::CaptureClock, replay::Replay},
-    view::{json, text},
 };
+
+/// Its time stamp, how it arrived, and its bytes.
+pub type Captured<'a> = (u64, Arrival, &'a [u8]);
 
 /// Nothing panics; the step's shortcut and its long way agree; and all that is printed is plain text.
-pub fn check<'a>(frames: impl Iterator<Item = (u64, Arrival, &'a [u8])>) {
-    let settings = Settings { keep_headers: 1, ..Settings::default() };
-    let (mut replay, mut tracer, mut clock) =
-        (Replay::new(settings), Tracer::new(settings, false), CaptureClock::new());
-    let (mut short, mut long, mut next_tick) = (Observer::new(), Observer::new(), 0);
-    let mut frames = frames.peekable();
-    while let Some((stamp, arrival, bytes)) = frames.next() {
-        // The fields of every frame would take most of the time.
-        tracer.with_fields = frames.peek().is_none();
-        let time = clock.place(stamp);
-        replay.frame(bytes, arrival, time, clock.current(), &mut |input| short.take(input));
-        if let Some(decoded) =
-            tracer.frame(bytes, arrival, time, clock.current(), &mut |input| long.take(input))
-        {
-            decoded.write_text(&mut long.printed).expect("memory takes any text");
+pub fn check(frames: &[Captured<'_>], mut observer: Observer) {
+    // A recording needs every frame's headers, so it has no runs.
+    let settings = Settings { keep_headers: frames.len().is_multiple_of(2).into(), ..Settings::default() };
+    let (mut short, mut long) = (Way::new(settings), Way::new(settings));
+    let (mut clock, mut next_tick) = (CaptureClock::new(), None);
+    let mut tracer = observer.prints.then(|| Tracer::new(settings, false));
+    for (index, &(stamp, arrival, bytes)) in frames.iter().enumerate() {
+        let (time, clock_now) = (clock.place(stamp), clock.current());
+        short.replay.frame(bytes, arrival, time, clock_now, &mut |input| {
+            short.output.note(&input);
+            observer.analysis.take(input);
+        });
+        long.replay.frame(Walked(bytes), arrival, time, clock_now, &mut |input| long.output.note(&input));
+        if let Some(tracer) = &mut tracer {
+            // The fields of every frame would take most of the time.
+            tracer.with_fields = index + 1 == frames.len();
+            if let Some(decoded) = tracer.frame(bytes, arrival, time, clock_now, &mut |_| {}) {
+                decoded.write_text(&mut observer.printed).expect("memory takes any text");
+            }
         }
-        assert_eq!(replay.totals(), tracer.replay.totals());
-        assert_eq!(std::mem::take(&mut short.records), std::mem::take(&mut long.records));
-        if clock.now() >= next_tick {
-            let now = clock.current().at(clock.now());
-            short.tick(&mut replay, now, Outlook::Flowing);
-            long.tick(&mut tracer.replay, now, Outlook::Flowing);
-            next_tick = clock.now() + SECOND;
+        if clock.now() >= *next_tick.get_or_insert(clock.now() + SECOND) {
+            tick([&mut short, &mut long], &mut observer, clock_now.at(clock.now()), Outlook::Flowing);
+            next_tick = None;
         }
     }
 
     let now = clock.current().at(clock.now());
-    let (summary, other) = (short.finish(&mut replay, now), long.finish(&mut tracer.replay, now));
-    assert_eq!(summary.overall.counters, other.overall.counters);
-    assert!(summary.rdma_frames <= summary.source.totals.frames);
-    long.assert_plain_text();
+    tick([&mut short, &mut long], &mut observer, now, Outlook::Ended);
+    assert!(short.output.counters[Counter::PACKETS] <= short.replay.totals().frames);
+    observer.finish(now);
 }
 
-pub struct Observer {
-    pub analysis: Analysis,
+fn tick([short, long]: [&mut Way; 2], observer: &mut Observer, now: Moment, outlook: Outlook) {
+    short.replay.collect(&mut |input| {
+        short.output.note(&input);
+        observer.analysis.take(input);
+    });
+    long.replay.collect(&mut |input| long.output.note(&input));
+    let totals = short.replay.totals();
+    assert_eq!((totals, &short.output), (long.replay.totals(), &long.output));
+    for way in [short, long] {
+        way.replay.expire(now.steady, Expiry::BY_IDLENESS);
+        way.output.records.clear();
+    }
+    observer.analysis.set_source_stats(SourceStats { totals, ..SourceStats::default() });
+    observer.analysis.tick(now, outlook);
+}
+
+/// A frame that offers no window, and so takes no shortcut.
+#[derive(Clone, Copy)]
+struct Walked<'a>(&'a [u8]);
+
+impl Frame for Walked<'_> {
+    fn captured(self) -> u32 {
+        self.0.captured()
+    }
+
+    fn bytes<const N: usize>(self, at: u32) -> Option<[u8; N]> {
+        Frame::bytes(self.0, at)
+    }
+
+    fn copy<const N: usize>(self, at: u32, wanted: u32, into: &mut [u8; N]) -> u32 {
+        self.0.copy(at, wanted, into)
+    }
+}
+
+struct Way {
+    replay: Replay,
+    output: Output,
+}
+
+impl Way {
+    fn new(settings: Settings) -> Self {
+        Self { replay: Replay::new(settings), output: Output::default() }
+    }
+}
+
+#[derive(Debug, Default, PartialEq)]
+struct Output {
+    /// Since the latest tick.
     records: Vec<u8>,
-    printed: Vec<u8>,
+    counters: Counters,
 }
 
-impl Observer {
-    pub fn new() -> Self {
-        let options = Options { events: EventType::value_variants().to_vec(), ..Options::default() };
-        Self { analysis: Analysis::new(options), records: Vec::new(), printed: Vec::new() }
-    }
-
-    fn take(&mut self, input: Input<'_>) {
-        self.records.extend(match input {
-            Input::Record(Record::Transport(record), _) => bytemuck::bytes_of(record),
-            Input::Record(Record::Mad(record), _) => bytemuck::bytes_of(record),
-            Input::Record(Record::Mpa(record), _) => bytemuck::bytes_of(record),
-            Input::Record(Record::Fpdu(record), _) => bytemuck::bytes_of(record),
-            Input::Record(Record::Headers(record), _) => bytemuck::bytes_of(record),
-            Input::Record(Record::Pause(record), _) => bytemuck::bytes_of(record),
-            Input::Record(Record::Command(record), _) => bytemuck::bytes_of(record),
-            Input::Record(Record::Name(record), _) => bytemuck::bytes_of(record),
-            _ => &[],
-        });
-        self.analysis.take(input);
-    }
-
-    fn tick(&mut self, replay: &mut Replay, now: Moment, outlook: Outlook) {
-        replay.collect(&mut |input| self.take(input));
-        replay.expire(now.steady, Expiry::BY_IDLENESS);
-        self.analysis.set_source_stats(SourceStats { totals: replay.totals(), ..SourceStats::default() });
-        self.analysis.tick(now, outlook);
-    }
-
-    fn finish(&mut self, replay: &mut Replay, now: Moment) -> Snapshot {
-        self.tick(replay, now, Outlook::Ended);
-        self.print(now)
-    }
-
-    pub fn assert_plain_text(&self) {
-        let printed = str::from_utf8(&self.printed).expect("the output is UTF-8");
-        assert!(
-            !printed.contains(|character: char| character.is_control() && character != '\n'),
-            "{printed:?}"
-        );
-    }
-
-    pub fn print(&mut self, now: Moment) -> Snapshot {
-        for event in self.analysis.events() {
-            self.printed.extend(text::events::describe(&event.kind).text.bytes());
-            let line = serde_json::to_string(&json::event_line(event)).expect("an event is JSON");
-            serde_json::from_str::<Line>(&line).expect("a line can be read back");
-            self.printed.extend(line.bytes());
+impl Output {
+    fn note(&mut self, input: &Input<'_>) {
+        match *input {
+            Input::Record(record, _) => self.records.extend_from_slice(bytes_of(record)),
+            Input::Counts(key, counters, _) if Tally::from_key(key).is_none() => self.counters += counters,
+            _ => {}
         }
-        let summary = self.analysis.summary(now);
-        text::summary::write(&mut self.printed, &summary, &[], text::Detail::Brief)
-            .expect("memory takes any text");
-        summary
+    }
+}
+
+fn bytes_of(record: Record<'_>) -> &[u8] {
+    match record {
+        Record::Transport(record) => bytemuck::bytes_of(record),
+        Record::Mad(record) => bytemuck::bytes_of(record),
+        Record::Mpa(record) => bytemuck::bytes_of(record),
+        Record::Fpdu(record) => bytemuck::bytes_of(record),
+        Record::Headers(record) => bytemuck::bytes_of(record),
+        Record::Pause(record) => bytemuck::bytes_of(record),
+        Record::Command(record) => bytemuck::bytes_of(record),
+        Record::Name(record) => bytemuck::bytes_of(record),
+        Record::TcpAck(record) => bytemuck::bytes_of(record),
     }
 }

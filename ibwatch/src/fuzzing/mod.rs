@@ -1,6 +1,7 @@
 //! What the fuzz targets call. Each makes frames of arbitrary bytes, and has them [`check`]ed.
 
 mod check;
+mod observer;
 mod sflow;
 #[cfg(test)]
 mod tests;
@@ -18,6 +19,7 @@ use ibwatch_common::{
         transport::Deth,
     },
 };
+use observer::Observer;
 pub use sflow::sflow;
 
 use crate::source::capture::batch_of;
@@ -25,7 +27,8 @@ use crate::source::capture::batch_of;
 /// The input is a capture file.
 pub fn step(input: &[u8]) {
     let batch = batch_of(input);
-    check(batch.frames().map(|(frame, bytes)| (frame.stamp, frame.arrival, bytes)));
+    let frames: Vec<_> = batch.frames().map(|(frame, bytes)| (frame.stamp, frame.arrival, bytes)).collect();
+    check(&frames, Observer::of(input));
 }
 
 /// The input is a run of [`Piece`]s, each the start of a management datagram.
@@ -92,6 +95,7 @@ struct Piece<'a> {
 }
 
 fn play(mut input: &[u8], opening: Vec<Vec<u8>>, mut frame: impl FnMut(Piece<'_>) -> Vec<u8>) {
+    let observer = Observer::of(input);
     let (mut frames, mut time): (Vec<_>, u64) = (opening.into_iter().map(|bytes| (0, bytes)).collect(), 0);
     while let Some((&[head, length], rest)) = input.split_first_chunk() {
         let bytes;
@@ -101,7 +105,8 @@ fn play(mut input: &[u8], opening: Vec<Vec<u8>>, mut frame: impl FnMut(Piece<'_>
         frames.push((time, frame(Piece { direction: usize::from(head / 128), bytes })));
     }
     let arrival = Arrival { link: Link::ETHERNET, place: 0, cut: false };
-    check(frames.iter().map(|(time, bytes)| (*time, arrival, &bytes[..])));
+    let frames: Vec<_> = frames.iter().map(|(time, bytes)| (*time, arrival, &bytes[..])).collect();
+    check(&frames, observer);
 }
 
 fn path() -> Path {

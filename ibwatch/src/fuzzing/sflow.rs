@@ -2,7 +2,7 @@
 
 use ibwatch_common::layout::Settings;
 
-use super::check::Observer;
+use super::observer::Observer;
 use crate::{
     analysis::Outlook,
     model::{Clock, SourceStats, time::MILLISECOND},
@@ -15,7 +15,7 @@ use crate::{
 /// Each datagram follows a byte with its pause in units of 50 ms, and two with its length.
 pub fn sflow(mut input: &[u8]) {
     let (mut collector, mut parser, mut observer) =
-        (Collector::new(&[]), Replay::new(Settings::default()), Observer::new());
+        (Collector::new(&[]), Replay::new(Settings::default()), Observer::of(input));
     let (mut now, mut datagrams) = (Clock::default().at(1), 0);
     while let Some((&[pause, high, low], rest)) = input.split_first_chunk() {
         let bytes;
@@ -33,7 +33,7 @@ pub fn sflow(mut input: &[u8]) {
     assert!(stats.datagrams <= datagrams && stats.datagrams + stats.malformed >= datagrams);
     observer.analysis.set_source_stats(SourceStats { sflow: Some(stats), ..SourceStats::default() });
     observer.analysis.tick(now, Outlook::Ended);
-    let summary = observer.print(now);
-    assert!(summary.latencies.iter().all(Option::is_none) && summary.overall.losses == 0);
-    observer.assert_plain_text();
+    if let Some(summary) = observer.finish(now) {
+        assert!(summary.latencies.iter().all(Option::is_none) && summary.overall.losses == 0);
+    }
 }

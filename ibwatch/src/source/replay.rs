@@ -59,7 +59,7 @@ impl Replay {
         Self {
             settings: Settings { fine_clock: 1, keep_every_frame: 1, ..settings },
             scratch: bytemuck::zeroed_box(),
-            tables: Box::new(Tables::empty()),
+            tables: bytemuck::zeroed_box(),
             locked: Locked {
                 parking: Slots::new(PARKING_SLOTS),
                 bitmaps: Slots::new(BITMAPS),

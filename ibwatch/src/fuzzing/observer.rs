@@ -1,0 +1,53 @@
+//! The analysis of one input, and what is printed of it.
+
+use clap::ValueEnum;
+
+use crate::{
+    analysis::{Analysis, Options},
+    model::{EventType, Moment, Snapshot, log::Line},
+    view::{json, text},
+};
+
+/// Printing costs several times as much as all else, so only one input in so many is printed.
+const PRINTED_ONE_IN: u8 = 32;
+
+pub struct Observer {
+    pub analysis: Analysis,
+    pub prints: bool,
+    pub printed: Vec<u8>,
+}
+
+impl Observer {
+    /// The input alone decides whether it is printed, so that a failure can be repeated. Tests print all.
+    pub fn of(input: &[u8]) -> Self {
+        let sum = input.iter().fold(0_u8, |sum, &byte| sum.wrapping_add(byte));
+        let options = Options { events: EventType::value_variants().to_vec(), ..Options::default() };
+        Self {
+            analysis: Analysis::new(options),
+            prints: cfg!(test) || sum.is_multiple_of(PRINTED_ONE_IN),
+            printed: Vec::new(),
+        }
+    }
+
+    /// Returns the summary, if it has been printed.
+    pub fn finish(mut self, now: Moment) -> Option<Snapshot> {
+        if !self.prints {
+            return None;
+        }
+        for event in self.analysis.events() {
+            self.printed.extend(text::events::describe(&event.kind).text.bytes());
+            let line = serde_json::to_string(&json::event_line(event)).expect("an event is JSON");
+            serde_json::from_str::<Line>(&line).expect("a line can be read back");
+            self.printed.extend(line.bytes());
+        }
+        let summary = self.analysis.summary(now);
+        text::summary::write(&mut self.printed, &summary, &[], text::Detail::Brief)
+            .expect("memory takes any text");
+        let printed = str::from_utf8(&self.printed).expect("the output is UTF-8");
+        assert!(
+            !printed.contains(|character: char| character.is_control() && character != '\n'),
+            "{printed:?}"
+        );
+        Some(summary)
+    }
+}
