@@ -20,10 +20,10 @@ const TEMPLATE: usize = 112;
 
 /// Two frames that take turns, spread over `flows` QPs.
 pub struct Stream {
-    frames: [Vec<u8>; 2],
+    pub frames: [Vec<u8>; 2],
     /// Beyond the template if there is none.
     pub bth_at: u64,
-    flows: u64,
+    pub flows: u64,
     /// Where each has the identifier of an NVMe command, or 0.
     pub ids_at: [u64; 2],
 }
