@@ -34,6 +34,6 @@ pub fn sflow(mut input: &[u8]) {
     observer.analysis.set_source_stats(SourceStats { sflow: Some(stats), ..SourceStats::default() });
     observer.analysis.tick(now, Outlook::Ended);
     if let Some(summary) = observer.finish(now) {
-        assert!(summary.latencies.iter().all(Option::is_none) && summary.overall.losses == 0);
+        assert!(summary.latencies.iter().all(Option::is_none) && summary.overall.setbacks().losses == 0);
     }
 }

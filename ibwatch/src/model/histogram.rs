@@ -19,47 +19,78 @@ pub struct Percentiles {
 /// round figure is a bucket's upper bound, so these convert exactly to Prometheus buckets.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Histogram {
-    /// Upper bounds and counts, in rising order.
-    buckets: SmallVec<[(u64, u64); 2]>,
+    /// In rising order.
+    buckets: SmallVec<[Bucket; 2]>,
     pub samples: u64,
     pub sum: u64,
     min: u64,
     max: u64,
 }
 
-/// The width of the bucket that holds `value`.
-fn width(value: u64) -> u64 {
-    10_u64.pow(value.saturating_sub(1).max(10).ilog10() - 1)
+/// From the top: the exponent and the digits of its upper bound, and its count. So buckets sort by their bounds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Bucket(u64);
+
+impl Bucket {
+    const EXPONENT: u32 = 59;
+    const DIGITS: u32 = 52;
+    const COUNT: u64 = (1 << Self::DIGITS) - 1;
+
+    /// With this one value in it.
+    fn of(value: u64) -> Self {
+        let exponent = value.saturating_sub(1).max(10).ilog10() - 1;
+        let digits = value.div_ceil(10_u64.pow(exponent));
+        Self(u64::from(exponent) << Self::EXPONENT | digits << Self::DIGITS | 1)
+    }
+
+    fn rank(self) -> u64 {
+        self.0 >> Self::DIGITS
+    }
+
+    fn width(self) -> u64 {
+        10_u64.saturating_pow((self.0 >> Self::EXPONENT) as u32)
+    }
+
+    fn bound(self) -> u64 {
+        self.width().saturating_mul(self.rank() % (1 << (Self::EXPONENT - Self::DIGITS)))
+    }
+
+    fn count(self) -> u64 {
+        self.0 & Self::COUNT
+    }
 }
 
 impl Histogram {
     pub fn record(&mut self, nanoseconds: u64) {
-        self.add_bucket(nanoseconds.checked_next_multiple_of(width(nanoseconds)).unwrap_or(u64::MAX), 1);
+        self.add_bucket(Bucket::of(nanoseconds));
         self.widen(1, nanoseconds, nanoseconds, nanoseconds);
     }
 
     /// Upper bounds and counts, in rising order.
-    pub fn buckets(&self) -> &[(u64, u64)] {
-        &self.buckets
+    pub fn buckets(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.buckets.iter().map(|bucket| (bucket.bound(), bucket.count()))
     }
 
     /// Within 5 % of the true values.
     pub fn percentiles(&self) -> Option<Percentiles> {
         let at = |percent: u64| {
             let mut rank = (self.samples * percent).div_ceil(100);
-            let &(bound, _) = self.buckets.iter().find(|&&(_, count)| {
-                rank = rank.saturating_sub(count);
+            let bucket = self.buckets.iter().find(|bucket| {
+                rank = rank.saturating_sub(bucket.count());
                 rank == 0
             })?;
-            Some((bound - width(bound) / 2).clamp(self.min, self.max))
+            Some((bucket.bound() - bucket.width() / 2).clamp(self.min, self.max))
         };
         Some(Percentiles { samples: self.samples, min: self.min, p50: at(50)?, p99: at(99)?, max: self.max })
     }
 
-    fn add_bucket(&mut self, bound: u64, count: u64) {
-        match self.buckets.binary_search_by_key(&bound, |&(bound, _)| bound) {
-            Ok(index) => self.buckets[index].1 += count,
-            Err(index) => self.buckets.insert(index, (bound, count)),
+    fn add_bucket(&mut self, new: Bucket) {
+        match self.buckets.binary_search_by_key(&new.rank(), |bucket| bucket.rank()) {
+            Ok(index) => {
+                let bucket = &mut self.buckets[index];
+                bucket.0 += new.count().min(Bucket::COUNT - bucket.count());
+            }
+            Err(index) => self.buckets.insert(index, new),
         }
     }
 
@@ -74,8 +105,8 @@ impl Histogram {
 impl AddAssign<&Self> for Histogram {
     fn add_assign(&mut self, other: &Self) {
         if other.samples != 0 {
-            for &(bound, count) in &other.buckets {
-                self.add_bucket(bound, count);
+            for &bucket in &other.buckets {
+                self.add_bucket(bucket);
             }
             self.widen(other.samples, other.sum, other.min, other.max);
         }
@@ -142,11 +173,11 @@ mod tests {
     #[test]
     fn round_figures_end_a_bucket() {
         for (value, bound) in
-            [(0, 0), (99, 99), (100, 100), (101, 110), (1000, 1000), (1001, 1100), (24_999, 25_000)]
+            [(0, 0), (99, 99), (100, 100), (101, 110), (1000, 1000), (1001, 1100), (24_999, 25_000), (u64::MAX, u64::MAX)]
         {
             let mut histogram = Histogram::default();
             histogram.record(value);
-            assert_eq!(histogram.buckets(), [(bound, 1)]);
+            assert_eq!(Vec::from_iter(histogram.buckets()), [(bound, 1)]);
         }
     }
 

@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use strum::EnumCount;
 
-use super::{Histogram, Hosts, Span, storage::CommandTotals};
+use super::{Histogram, Hosts, PackedCounters, Span, storage::CommandTotals};
 
 /// Why a requester had to resend, where the frames show it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumCount)]
@@ -25,12 +25,9 @@ pub enum LossCause {
     ResponseLate,
 }
 
-/// The figures of some traffic over some time.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TrafficStats {
-    /// From the step, and exact. All else here covers the operations that were joined.
-    pub counters: Counters,
-    latencies: Vec<(Operation, Histogram)>,
+/// What has gone wrong with the operations that were joined.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Setbacks {
     pub cmp_swap_failed: u64,
     /// How often a requester recovered from a loss by resending.
     pub losses: u64,
@@ -42,11 +39,43 @@ pub struct TrafficStats {
     pub rnr_ns: u64,
 }
 
+impl Setbacks {
+    pub fn add_loss(&mut self, cause: Option<LossCause>) {
+        self.losses += 1;
+        if let Some(count) = cause.map(|cause| &mut self.loss_causes[cause as usize]) {
+            *count = count.saturating_add(1);
+        }
+    }
+
+    pub fn losses_by(&self, cause: LossCause) -> u64 {
+        self.loss_causes[cause as usize].into()
+    }
+}
+
+impl AddAssign<&Self> for Setbacks {
+    fn add_assign(&mut self, other: &Self) {
+        self.cmp_swap_failed += other.cmp_swap_failed;
+        self.losses += other.losses;
+        for (sum, count) in self.loss_causes.iter_mut().zip(other.loss_causes) {
+            *sum = sum.saturating_add(count);
+        }
+        self.loss_ns += other.loss_ns;
+        self.rnr_ns += other.rnr_ns;
+    }
+}
+
+/// The figures of some traffic over some time. Each flow has several, so what healthy traffic lacks takes no memory.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TrafficStats {
+    /// From the step, and exact. All else here covers the operations that were joined.
+    pub counters: PackedCounters,
+    latencies: Vec<(Operation, Histogram)>,
+    setbacks: Option<Box<Setbacks>>,
+}
+
 impl TrafficStats {
     pub fn is_empty(&self) -> bool {
-        self.counters.is_zero()
-            && self.latencies.is_empty()
-            && self.cmp_swap_failed | self.losses | self.loss_ns | self.rnr_ns == 0
+        self.counters.is_zero() && self.latencies.is_empty() && self.setbacks() == Setbacks::default()
     }
 
     pub fn latency(&self, operation: Operation) -> Option<&Histogram> {
@@ -71,33 +100,35 @@ impl TrafficStats {
     }
 
     pub fn without_latencies(&self) -> Self {
-        Self { latencies: Vec::new(), ..*self }
+        Self { counters: self.counters.clone(), latencies: Vec::new(), setbacks: self.setbacks.clone() }
     }
 
-    pub fn add_loss(&mut self, cause: Option<LossCause>) {
-        self.losses += 1;
-        if let Some(count) = cause.map(|cause| &mut self.loss_causes[cause as usize]) {
-            *count = count.saturating_add(1);
-        }
+    pub fn setbacks(&self) -> Setbacks {
+        self.setbacks.as_deref().copied().unwrap_or_default()
     }
 
-    pub fn losses_by(&self, cause: LossCause) -> u64 {
-        self.loss_causes[cause as usize].into()
+    pub fn setbacks_mut(&mut self) -> &mut Setbacks {
+        self.setbacks.get_or_insert_default()
     }
 
     pub fn stall_ns(&self) -> u64 {
-        self.loss_ns + self.rnr_ns
+        self.setbacks().loss_ns + self.setbacks().rnr_ns
+    }
+
+    pub fn operations(&self) -> u64 {
+        self.counters.unpack().all_operations()
     }
 
     /// How many frames show that something is wrong.
     pub fn troubles(&self) -> u64 {
-        Trouble::ALL.iter().map(|trouble| self.counters.of(trouble)).sum()
+        let counters = self.counters.unpack();
+        Trouble::ALL.iter().map(|trouble| counters.of(trouble)).sum()
     }
 }
 
 impl From<Counters> for TrafficStats {
     fn from(counters: Counters) -> Self {
-        Self { counters, ..Self::default() }
+        Self { counters: counters.into(), ..Self::default() }
     }
 }
 
@@ -107,13 +138,9 @@ impl AddAssign<&Self> for TrafficStats {
         for (operation, histogram) in &other.latencies {
             *self.latency_mut(*operation) += histogram;
         }
-        self.cmp_swap_failed += other.cmp_swap_failed;
-        self.losses += other.losses;
-        for (sum, count) in self.loss_causes.iter_mut().zip(other.loss_causes) {
-            *sum = sum.saturating_add(count);
+        if let Some(setbacks) = &other.setbacks {
+            *self.setbacks_mut() += setbacks;
         }
-        self.loss_ns += other.loss_ns;
-        self.rnr_ns += other.rnr_ns;
     }
 }
 
@@ -123,16 +150,31 @@ pub struct Traffic {
     pub stats: TrafficStats,
     pub seen: Option<Span>,
     /// From the start of its first stall to the end of its last.
-    pub stalled: Option<Span>,
+    stalled: Option<Box<Span>>,
     /// The largest that has been found to get through.
     pub largest_payload: u32,
+}
+
+impl Traffic {
+    pub fn new(counters: Counters, seen: Option<Span>) -> Self {
+        Self { stats: counters.into(), seen, ..Self::default() }
+    }
+
+    pub fn stalled(&self) -> Option<Span> {
+        self.stalled.as_deref().copied()
+    }
+
+    pub fn note_stall(&mut self, span: Span) {
+        let stalled = self.stalled.get_or_insert_with(|| Box::new(span));
+        **stalled = stalled.join(span);
+    }
 }
 
 impl AddAssign<&Self> for Traffic {
     fn add_assign(&mut self, other: &Self) {
         self.stats += &other.stats;
         Span::extend(&mut self.seen, other.seen);
-        Span::extend(&mut self.stalled, other.stalled);
+        other.stalled().into_iter().for_each(|span| self.note_stall(span));
         self.largest_payload = self.largest_payload.max(other.largest_payload);
     }
 }
@@ -141,23 +183,25 @@ impl AddAssign<&Self> for Traffic {
 /// else under the requester: a NAK is booked in the direction of the request that it refuses.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PeerTotals {
-    /// Dense, since the values are large, and in the order of the flows, which the other tables share.
-    traffic: IndexMap<Hosts, Traffic, RandomState>,
+    /// In the order of the flows, which the other tables share. Each value is the box that a flow has filled.
+    traffic: IndexMap<Hosts, Box<Traffic>, RandomState>,
     pub commands: CommandTotals,
 }
 
 impl PeerTotals {
     /// Adds the traffic of a flow.
-    pub fn add(&mut self, hosts: Hosts, mut traffic: Traffic) {
-        let feedback = traffic.stats.counters.take_feedback();
+    pub fn add(&mut self, hosts: Hosts, mut traffic: Box<Traffic>) {
+        let mut counters = traffic.stats.counters.unpack();
+        let feedback = counters.take_feedback();
         if !feedback.is_zero() {
+            traffic.stats.counters = counters.into();
             self.traffic.entry(hosts.reversed()).or_default().stats.counters += &feedback;
         }
-        self.traffic.entry(hosts).and_modify(|sum| *sum += &traffic).or_insert(traffic);
+        self.traffic.entry(hosts).and_modify(|sum| **sum += &traffic).or_insert(traffic);
     }
 
     pub fn get(&self, hosts: &Hosts) -> Option<&Traffic> {
-        self.traffic.get(hosts)
+        self.traffic.get(hosts).map(Box::as_ref)
     }
 
     /// When frames passed between two hosts, either way.
@@ -166,7 +210,7 @@ impl PeerTotals {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Hosts, &Traffic)> {
-        self.traffic.iter()
+        self.traffic.iter().map(|(hosts, traffic)| (hosts, &**traffic))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -181,7 +225,7 @@ impl PeerTotals {
             self.traffic = other.traffic;
         } else {
             for (hosts, traffic) in other.traffic {
-                self.traffic.entry(hosts).and_modify(|sum| *sum += &traffic).or_insert(traffic);
+                self.traffic.entry(hosts).and_modify(|sum| **sum += &traffic).or_insert(traffic);
             }
         }
     }
@@ -205,9 +249,9 @@ mod tests {
     fn totals(flows: impl Iterator<Item = u16>) -> PeerTotals {
         let mut totals = PeerTotals::default();
         for flow in flows {
-            let mut traffic =
-                Traffic { seen: Some(Span::at(Clock::default().at(flow.into()))), ..Traffic::default() };
-            (traffic.stats.counters[Counter::PACKETS], traffic.stats.counters[Counter::CNPS]) = (3, 1);
+            let mut counters = Counters::default();
+            (counters[Counter::PACKETS], counters[Counter::CNPS]) = (3, 1);
+            let mut traffic = Box::new(Traffic::new(counters, Some(Span::at(Clock::default().at(flow.into())))));
             traffic.stats.latency_mut(Operation::Read).record(1000 * u64::from(flow));
             totals.add(hosts(flow % 5, 5 + flow % 3), traffic);
         }
@@ -225,7 +269,7 @@ mod tests {
     fn feedback_stands_under_the_requester() {
         let totals = totals(0..1);
         let counts = [hosts(0, 5), hosts(5, 0)].map(|hosts| {
-            let counters = totals.get(&hosts).unwrap().stats.counters;
+            let counters = &totals.get(&hosts).unwrap().stats.counters;
             (counters[Counter::PACKETS], counters[Counter::CNPS])
         });
         assert_eq!(counts, [(3, 0), (0, 1)]);

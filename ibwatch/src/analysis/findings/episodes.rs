@@ -67,8 +67,8 @@ impl Episode {
         self.fresh = traffic.stats.without_latencies();
         self.total += &self.fresh;
         self.minutes[0] += &self.fresh;
-        self.seen = seen.or(traffic.stalled).unwrap_or(self.seen);
-        self.stalled = traffic.stalled.unwrap_or(self.seen);
+        self.seen = seen.or(traffic.stalled()).unwrap_or(self.seen);
+        self.stalled = traffic.stalled().unwrap_or(self.seen);
     }
 }
 
@@ -144,5 +144,5 @@ impl Episodes {
 }
 
 fn shows_trouble(stats: &TrafficStats) -> bool {
-    stats.troubles() + stats.losses + stats.stall_ns() + stats.counters[Counter::SKIPPED] != 0
+    stats.troubles() + stats.setbacks().losses + stats.stall_ns() + stats.counters[Counter::SKIPPED] != 0
 }

@@ -227,7 +227,7 @@ impl Switches {
     fn book(&mut self, hosts: Hosts, estimate: &Estimate, now: u64) {
         self.overall.add(estimate);
         self.peers.add(hosts, estimate, now);
-        let traffic = Traffic { stats: estimate.counters.into(), seen: estimate.seen, ..Traffic::default() };
+        let traffic = Box::new(Traffic::new(estimate.counters, estimate.seen));
         self.totals.estimates.add(hosts, traffic);
     }
 }

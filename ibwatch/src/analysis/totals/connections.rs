@@ -75,7 +75,7 @@ impl ConnectionTable {
             if let Some(traffic) = flow.unbooked.take_if(|_| flows.is_selected(id, qps)) {
                 flow.booked.add(&traffic, self.keeps_intervals);
                 self.changed.mark(id);
-                booked.add(Hosts::of(flows.key(id)), *traffic);
+                booked.add(Hosts::of(flows.key(id)), traffic);
             } else if flow.unbooked.is_some() {
                 self.unbooked.mark(id);
             }

@@ -32,7 +32,7 @@ impl Direction {
     }
 
     pub fn operations(&self) -> u64 {
-        self.total.counters.all_operations()
+        self.total.operations()
     }
 
     pub fn over(&self, scope: Scope) -> Option<&TrafficStats> {

@@ -42,7 +42,7 @@ pub struct Totals {
     pub untimed: u64,
     latencies: [Latencies; Operation::ALL.len()],
     /// Of the flows that found no room in the tables.
-    untracked: Option<Traffic>,
+    untracked: Option<Box<Traffic>>,
 }
 
 #[derive(Default)]
@@ -95,24 +95,24 @@ impl Totals {
 
     pub fn add_atomic(&mut self, flow: FlowId, atomic: &Atomic, at: Moment) {
         if atomic.swapped == Some(false) {
-            self.connections.unbooked(flow).stats.cmp_swap_failed += 1;
+            self.connections.unbooked(flow).stats.setbacks_mut().cmp_swap_failed += 1;
         }
         self.hot_addresses.add(atomic, at);
     }
 
     pub fn add_stall(&mut self, flow: FlowId, stall: &Stall) {
-        let Traffic { stats, stalled, .. } = self.connections.unbooked(flow);
+        let traffic = self.connections.unbooked(flow);
         match stall.cause {
-            StallCause::Loss => stats.loss_ns += stall.cost,
-            StallCause::Rnr => stats.rnr_ns += stall.cost,
+            StallCause::Loss => traffic.stats.setbacks_mut().loss_ns += stall.cost,
+            StallCause::Rnr => traffic.stats.setbacks_mut().rnr_ns += stall.cost,
         }
-        Span::extend(stalled, Some(stall.span));
+        traffic.note_stall(stall.span);
     }
 
     pub fn add_loss(&mut self, flow: FlowId, cause: Option<LossCause>, span: Span) {
-        let Traffic { stats, stalled, .. } = self.connections.unbooked(flow);
-        stats.add_loss(cause);
-        Span::extend(stalled, Some(span));
+        let traffic = self.connections.unbooked(flow);
+        traffic.stats.setbacks_mut().add_loss(cause);
+        traffic.note_stall(span);
     }
 
     pub fn note_payload(&mut self, flow: FlowId, payload: u32) {

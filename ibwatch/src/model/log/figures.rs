@@ -48,7 +48,7 @@ impl Figures {
         elapsed: u64,
         latency: impl Fn(Operation) -> Option<Percentiles>,
     ) -> Self {
-        let counters = &stats.counters;
+        let counters = &stats.counters.unpack();
         let operation = |operation: Operation| {
             let (count, bytes) =
                 (counters[Counter::operations(operation)], counters.operation_bytes(operation));
@@ -66,7 +66,7 @@ impl Figures {
             packets_per_second: per_second(counters[Counter::PACKETS], elapsed),
             bytes_per_second: per_second(counters[Counter::BYTES], elapsed),
             operations: Operation::ALL.into_iter().filter_map(operation).collect(),
-            cmp_swap_failed: stats.cmp_swap_failed,
+            cmp_swap_failed: stats.setbacks().cmp_swap_failed,
             troubles: Troubles(*counters),
             stall_ns: stats.stall_ns(),
         }

@@ -151,12 +151,12 @@ impl Metrics {
     }
 
     fn add(&mut self, hosts: &[String; 2], protocol: Option<Protocol>, stats: &TrafficStats) {
-        let counters = &stats.counters;
+        let counters = &stats.counters.unpack();
         let protocol = protocol.map_or(OTHER, Protocol::name);
         let mut counts = vec![
             (&families::PACKETS, Some(protocol), counters[Counter::PACKETS]),
             (&families::BYTES, Some(protocol), counters[Counter::BYTES]),
-            (&families::FAILED_SWAPS, None, stats.cmp_swap_failed),
+            (&families::FAILED_SWAPS, None, stats.setbacks().cmp_swap_failed),
         ];
         for operation in Operation::ALL {
             counts.push((
@@ -193,7 +193,7 @@ impl Metrics {
             self.count(family, hosts, label, count as f64);
         }
         for (cause, stall) in
-            [("loss", stats.loss_ns), ("rnr", stats.rnr_ns)].into_iter().filter(|&(_, stall)| stall != 0)
+            [("loss", stats.setbacks().loss_ns), ("rnr", stats.setbacks().rnr_ns)].into_iter().filter(|&(_, stall)| stall != 0)
         {
             self.count(&families::STALL, hosts, Some(cause), stall as f64 / 1e9);
         }

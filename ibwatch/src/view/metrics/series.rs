@@ -69,7 +69,7 @@ impl Series {
         if let Value::Histogram(histogram) =
             self.values.entry(key(family, labels)).or_insert(Value::Histogram(Box::default()))
         {
-            for &(bound, count) in distribution.buckets() {
+            for (bound, count) in distribution.buckets() {
                 histogram.0[BUCKETS.partition_point(|&bucket| bucket < bound)] += count;
             }
             histogram.1 = histogram.1.saturating_add(distribution.sum);

@@ -94,7 +94,7 @@ fn counted<'a>(items: impl IntoIterator<Item = (u64, &'a str)>) -> Vec<String> {
 }
 
 fn troubles(snapshot: &Snapshot) -> Vec<String> {
-    let (stats, counters) = (&snapshot.overall, &snapshot.overall.counters);
+    let (stats, counters) = (&snapshot.overall, &snapshot.overall.counters.unpack());
     let (plain, of_kinds): (Vec<_>, Vec<_>) =
         Trouble::ALL.iter().partition(|trouble| trouble.kinds.is_empty());
     let (mut items, about) = (Vec::new(), tables::about(snapshot.switches.uncertainty));
@@ -107,7 +107,7 @@ fn troubles(snapshot: &Snapshot) -> Vec<String> {
     let others = [
         (snapshot.source.totals.pause_frames, "pause frame"),
         (snapshot.rejects, "reject"),
-        (stats.cmp_swap_failed, "failed compare-and-swap"),
+        (stats.setbacks().cmp_swap_failed, "failed compare-and-swap"),
     ];
     items.extend(counted(others));
     items.extend((stats.stall_ns() != 0).then(|| format!("{} stalled", duration(stats.stall_ns()))));

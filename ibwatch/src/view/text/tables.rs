@@ -57,7 +57,7 @@ pub fn about(uncertainty: Option<Uncertainty>) -> &'static str {
 }
 
 pub fn operations(snapshot: &Snapshot) -> Option<String> {
-    let (counters, about) = (&snapshot.overall.counters, about(snapshot.switches.uncertainty));
+    let (counters, about) = (&snapshot.overall.counters.unpack(), about(snapshot.switches.uncertainty));
     let rows: Vec<_> = Operation::ALL
         .into_iter()
         .filter(|&operation| counters[Counter::operations(operation)] != 0)
@@ -154,7 +154,7 @@ fn traffic_row(
 ) -> Vec<String> {
     let mut sum = directions[0].clone();
     sum += directions[1];
-    let counters = &sum.counters;
+    let counters = &sum.counters.unpack();
     let mut row = Vec::from(names);
     row.extend(directions.map(|direction| match (direction.counters[Counter::BYTES], amounts) {
         (bytes, Amounts::Rates) => units::bit_rate(per_second(bytes, elapsed)),

@@ -60,7 +60,7 @@ impl<'a> Figures<'a> {
             let weight = match order {
                 Order::Trouble => (finding.map(|finding| Reverse(finding.severity)), sum.troubles(), bytes),
                 Order::Traffic => (None, 0, bytes),
-                Order::Operations => (None, 0, sum.counters.all_operations()),
+                Order::Operations => (None, 0, sum.operations()),
                 Order::Latency => (None, 0, sum.overall_latency().percentiles().map_or(0, |all| all.p99)),
                 Order::Address => (None, 0, 0),
             };
@@ -120,7 +120,7 @@ pub fn port_rate(snapshot: &Snapshot) -> Option<f64> {
 }
 
 pub fn troubles(stats: &TrafficStats) -> Vec<String> {
-    let counts = Trouble::ALL.iter().map(|trouble| (stats.counters.of(trouble), trouble.short_noun));
+    let counts = Trouble::ALL.iter().map(|trouble| (stats.counters.unpack().of(trouble), trouble.short_noun));
     let seen = counts.filter(|&(count, _)| count != 0);
     seen.map(|(count, word)| format!("{} {word}", units::number(count as f64))).collect()
 }

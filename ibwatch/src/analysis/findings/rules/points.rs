@@ -44,20 +44,20 @@ fn locate(episode: &Episode, tick: &Tick<'_>) -> Option<Report> {
     let evidence = LossLocated {
         requests_lost_before: before,
         requests_lost_beyond: total
-            .losses_by(LossCause::RequestLost)
+            .setbacks().losses_by(LossCause::RequestLost)
             .saturating_sub(before + between.requests_lost),
         responses_lost_beyond: total
-            .losses_by(LossCause::ResponseLost)
+            .setbacks().losses_by(LossCause::ResponseLost)
             .saturating_sub(between.responses_lost),
         between,
     };
-    (total.losses + total.loss_ns != 0).then(|| {
+    (total.setbacks().losses + total.setbacks().loss_ns != 0).then(|| {
         Report::between(
             episode.hosts.ends(),
             Evidence::LossLocated(evidence),
             Severity::Note,
             episode.stalled,
         )
-        .counting(total.losses.max(1))
+        .counting(total.setbacks().losses.max(1))
     })
 }

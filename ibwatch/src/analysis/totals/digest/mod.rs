@@ -5,7 +5,7 @@ mod exchange;
 mod pauses;
 mod timing;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
 use exchange::Exchange;
 use ibwatch_common::{
@@ -48,6 +48,7 @@ struct Pair {
 struct Direction {
     /// In this tick.
     requests: u64,
+    row: Option<u32>,
     silence: Option<Silence>,
     last_request: Option<Moment>,
     last_packet: Option<Moment>,
@@ -127,28 +128,24 @@ impl Digests {
 
     /// `booked` is the whole tick's.
     pub fn end_tick(&mut self, booked: &PeerTotals, now: Moment) -> Digest {
-        let mut paths = BTreeMap::new();
+        let mut digest = Digest { time: now.timestamp(), pauses: self.pauses.take(now), ..Digest::default() };
         for (hosts, traffic) in booked.iter() {
             let Some(protocol) = hosts.protocol else { continue };
-            if let Some(key @ (index, side)) = self.locate(hosts.source, hosts.destination, now.steady) {
+            if let Some((index, side)) = self.locate(hosts.source, hosts.destination, now.steady) {
                 let direction = &mut self.pairs[index].directions[side];
                 let seen = direction.last_packet.into_iter().chain(traffic.seen.map(|seen| seen.last));
                 direction.last_packet = seen.max_by_key(|at| at.steady);
-                add_traffic(paths.entry(key).or_default(), protocol, traffic);
+                add_traffic(direction.row_in(&mut digest.paths), protocol, traffic);
             }
         }
-        let mut digest = Digest { time: now.timestamp(), pauses: self.pauses.take(now), ..Digest::default() };
         for index in self.changed.take() {
             self.pairs.touch(index, now.steady);
             let addresses = *self.pairs.key(index);
             for side in 0..2 {
-                let (pair, counted) = (&mut self.pairs[index], paths.remove(&(index, side)));
-                let (source, destination) = (addresses[side], addresses[1 - side]);
-                digest.paths.extend(pair.complete(side, counted).map(|path| PathDigest {
-                    source,
-                    destination,
-                    ..path
-                }));
+                let (pair, source) = (&mut self.pairs[index], addresses[side]);
+                if let Some(path) = pair.complete(side, &mut digest.paths) {
+                    (path.source, path.destination) = (source, addresses[1 - side]);
+                }
                 if let Some(host) = pair.hosts[side] {
                     self.hosts.touch(host, now.steady);
                     digest.hosts.extend(self.hosts[host].take(source));
@@ -181,12 +178,26 @@ impl Digests {
     }
 }
 
+impl Direction {
+    fn row_in<'a>(&mut self, paths: &'a mut Vec<PathDigest>) -> &'a mut PathDigest {
+        let row = *self.row.get_or_insert_with(|| {
+            paths.push(PathDigest::default());
+            paths.len() as u32 - 1
+        });
+        &mut paths[row as usize]
+    }
+}
+
 impl Pair {
     /// Adds to a direction's counts what its single frames have shown. None if there is nothing to tell.
-    fn complete(&mut self, side: usize, counted: Option<PathDigest>) -> Option<PathDigest> {
+    fn complete<'a>(&mut self, side: usize, paths: &'a mut Vec<PathDigest>) -> Option<&'a mut PathDigest> {
         let heard = self.directions[1 - side].last_packet;
         let direction = &mut self.directions[side];
-        let mut path = counted.or_else(|| direction.last_request.map(|_| PathDigest::default()))?;
+        if direction.row.is_none() && direction.last_request.is_none() {
+            return None;
+        }
+        let path = direction.row_in(paths);
+        direction.row = None;
         if let Some(silence) = direction.silence.take() {
             path.loss.get_or_insert_default().silence = Some(silence);
         }
@@ -199,13 +210,13 @@ impl Pair {
             unacknowledged: heard.is_none_or(|heard| heard.steady < last.steady),
             balance: self.exchange.balance(side),
         });
-        let dscp = path.loss.and(direction.dscp);
-        Some(PathDigest { last_answer: direction.last_answer, dscp, ..path })
+        (path.last_answer, path.dscp) = (direction.last_answer, path.loss.and(direction.dscp));
+        Some(path)
     }
 }
 
 fn add_traffic(path: &mut PathDigest, protocol: Protocol, Traffic { stats, seen, .. }: &Traffic) {
-    let counters = &stats.counters;
+    let (counters, setbacks) = (stats.counters.unpack(), stats.setbacks());
     path.packets += counters[Counter::PACKETS];
     path.bytes += counters[Counter::BYTES];
     path.last_packet = path.last_packet.max(seen.map(|seen| seen.last.timestamp()));
@@ -216,18 +227,18 @@ fn add_traffic(path: &mut PathDigest, protocol: Protocol, Traffic { stats, seen,
     path.rnr_naks += counters[Counter::naks(Nak::Rnr)];
     path.marked |= counters.ecn_marked() + counters[Counter::CNPS] != 0;
     let count = match protocol.transport() {
-        Transport::Bth => stats.losses,
+        Transport::Bth => setbacks.losses,
         // TCP also resends to a dead host, and whether it recovers is not followed.
         Transport::Tcp => 0,
     };
-    if count + stats.loss_ns != 0 {
+    if count + setbacks.loss_ns != 0 {
         *path.loss.get_or_insert_default() += Loss {
             count,
-            requests_lost: stats.losses_by(LossCause::RequestLost),
-            responses_lost: stats.losses_by(LossCause::ResponseLost),
-            requests_late: stats.losses_by(LossCause::RequestLate),
-            responses_late: stats.losses_by(LossCause::ResponseLate),
-            stall_ns: stats.loss_ns,
+            requests_lost: setbacks.losses_by(LossCause::RequestLost),
+            responses_lost: setbacks.losses_by(LossCause::ResponseLost),
+            requests_late: setbacks.losses_by(LossCause::RequestLate),
+            responses_late: setbacks.losses_by(LossCause::ResponseLate),
+            stall_ns: setbacks.loss_ns,
             silence: None,
         };
     }

@@ -105,7 +105,7 @@ impl Activity {
             path.packets = path.packets.saturating_add(news.packets);
             path.bytes = path.bytes.saturating_add(news.bytes);
             path.troubles = path.troubles.saturating_add(news.troubles);
-            for &(latency, count) in news.latencies.buckets() {
+            for (latency, count) in news.latencies.buckets() {
                 path.latencies = (
                     path.latencies.0 + count as f64 * (latency.max(1) as f64).ln(),
                     path.latencies.1 + count,

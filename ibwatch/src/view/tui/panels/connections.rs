@@ -79,7 +79,7 @@ fn item<'a>(traffic: &Traffic<'a>, figures: Figures<'_>, owners: &Owners<'_>) ->
         owners.of(row).unwrap_or(UNKNOWN.to_owned()),
         row.service.map_or(UNKNOWN, |service| service.protocol.title()).to_owned(),
         figures.bytes(sum),
-        figures.count(sum.counters.all_operations()),
+        figures.count(sum.operations()),
         p50,
         p99,
     ];

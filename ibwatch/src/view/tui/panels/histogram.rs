@@ -65,7 +65,8 @@ fn bins(distribution: &Histogram, limit: usize) -> Vec<(u64, u64)> {
 
 fn on_ladder(distribution: &Histogram, ladder: &[u64]) -> Vec<(u64, u64)> {
     let bounds = (0..18).flat_map(|power| ladder.iter().map(move |step| step * 10_u64.pow(power)));
-    let (mut bins, mut rest) = (Vec::new(), distribution.buckets());
+    let buckets: Vec<_> = distribution.buckets().collect();
+    let (mut bins, mut rest) = (Vec::new(), buckets.as_slice());
     for bound in bounds.chain([u64::MAX]) {
         let (within, beyond) = rest.split_at(rest.partition_point(|&(upper, _)| upper <= bound));
         if !rest.is_empty() && (!within.is_empty() || !bins.is_empty()) {

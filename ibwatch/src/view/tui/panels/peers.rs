@@ -66,7 +66,7 @@ fn item(peer: &Traffic<'_>, figures: Figures<'_>) -> Item<Scope> {
         figures.bytes(&row.directions[0]),
         figures.bytes(&row.directions[1]),
         figures.count(sum.counters[Counter::PACKETS]),
-        figures.count(sum.counters.all_operations()),
+        figures.count(sum.operations()),
         p50,
         p99,
     ];

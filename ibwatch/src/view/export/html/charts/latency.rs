@@ -63,7 +63,7 @@ fn figure(
     latency: &Scale,
 ) -> Markup {
     let mut shares = BTreeMap::<i32, f64>::new();
-    for &(bound, samples) in histogram.buckets() {
+    for (bound, samples) in histogram.buckets() {
         let bar = ((bound.max(2) as f64 - 1.0).log10() * BARS_PER_DECADE).floor() as i32;
         *shares.entry(bar).or_default() += 100.0 * samples as f64 / histogram.samples as f64;
     }

@@ -1,0 +1,111 @@
+//! Counters as they are kept. Most of a flow's stay at zero, and here only the others take memory.
+
+use std::ops::{AddAssign, Index};
+
+use ibwatch_common::layout::{Counter, Counters};
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+/// Packets, bytes, and the count and the payload of one kind of operation.
+const USUAL: usize = 4;
+
+const _: () = assert!(Counter::COUNT <= u32::BITS as usize);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Counters", into = "Counters")]
+pub struct PackedCounters {
+    /// A bit for each slot that is not zero.
+    slots: u32,
+    /// In the order of their slots.
+    counts: SmallVec<[u64; USUAL]>,
+}
+
+impl PackedCounters {
+    pub fn is_zero(&self) -> bool {
+        self.slots == 0
+    }
+
+    pub fn unpack(&self) -> Counters {
+        let (mut counters, mut slots) = (Counters::default(), self.slots);
+        for &count in &self.counts {
+            counters.0[slots.trailing_zeros() as usize] = count;
+            slots &= slots - 1;
+        }
+        counters
+    }
+}
+
+impl From<Counters> for PackedCounters {
+    fn from(counters: Counters) -> Self {
+        let mut packed = Self::default();
+        for (slot, count) in counters.0.into_iter().enumerate().filter(|&(_, count)| count != 0) {
+            packed.slots |= 1 << slot;
+            packed.counts.push(count);
+        }
+        packed
+    }
+}
+
+impl From<PackedCounters> for Counters {
+    fn from(packed: PackedCounters) -> Self {
+        packed.unpack()
+    }
+}
+
+impl Index<Counter> for PackedCounters {
+    type Output = u64;
+
+    fn index(&self, counter: Counter) -> &u64 {
+        let bit = 1 << counter.slot();
+        if self.slots & bit == 0 { &0 } else { &self.counts[(self.slots & (bit - 1)).count_ones() as usize] }
+    }
+}
+
+impl AddAssign<&Counters> for PackedCounters {
+    fn add_assign(&mut self, other: &Counters) {
+        let mut sum = self.unpack();
+        sum += other;
+        *self = sum.into();
+    }
+}
+
+impl AddAssign<&Self> for PackedCounters {
+    fn add_assign(&mut self, other: &Self) {
+        if self.is_zero() {
+            self.clone_from(other);
+        } else if self.slots == other.slots {
+            self.counts.iter_mut().zip(&other.counts).for_each(|(sum, &count)| *sum = sum.wrapping_add(count));
+        } else {
+            *self += &other.unpack();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn they_add_up_as_plain_counters_do(terms in vec(vec((0..Counter::COUNT, 0..1_u64 << 40), 0..7), 0..8)) {
+            let (mut plain, mut packed) = (Counters::default(), PackedCounters::default());
+            // Each twice, so that sums with the same slots are among them.
+            for term in terms.iter().flat_map(|term| [term, term]) {
+                let mut counters = Counters::default();
+                for &(slot, count) in term {
+                    counters.0[slot] = count;
+                }
+                plain += &counters;
+                packed += &PackedCounters::from(counters);
+                prop_assert_eq!((packed.unpack(), packed.is_zero()), (plain, plain.is_zero()));
+                for counter in [Counter::BYTES, Counter::PACKETS, Counter::CNPS, Counter::FILLED] {
+                    prop_assert_eq!(packed[counter], plain[counter]);
+                }
+            }
+        }
+    }
+}
