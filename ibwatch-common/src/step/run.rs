@@ -1,5 +1,5 @@
 //! Begins, continues and ends a [`Run`]. A frame that continues one has the same effects as if it had taken the
-//! long way, but takes no lock and leaves the scratch memory alone.
+//! long way, but takes no lock.
 
 use super::{
     context::Step,
@@ -24,7 +24,6 @@ pub(super) struct Headers<'a> {
     pub udp: &'a Udp,
     pub bth: &'a Bth,
     pub wire_length: u32,
-    pub place: u32,
 }
 
 impl<F: Frame, E: Env> Step<'_, F, E> {
@@ -32,7 +31,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     #[inline(always)]
     pub(super) fn continue_run(
         &self,
-        Headers { origin, udp, bth, wire_length, place }: &Headers<'_>,
+        Headers { origin, udp, bth, wire_length }: &Headers<'_>,
         flows: &mut impl Flows,
     ) -> Option<()> {
         let settings = self.env.settings();
@@ -63,10 +62,10 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         {
             return None;
         }
-        entry.set::<E>(mark, *place, now);
+        entry.set::<E>(mark, self.scratch.offsets.place, now);
         note_ip_id::<E>(&flow.hints, origin.ip_id);
         E::store(&flow.hints.run_time, now);
-        E::store(&flow.hints.run_port, udp.source_port);
+        E::store(&flow.hints.run_port, self.scratch.offsets.source_port);
         if origin.traffic_class & 3 == CONGESTION_EXPERIENCED {
             add::<E>(&flow.counters, Counter::MARKED_REQUESTS, 1);
         }

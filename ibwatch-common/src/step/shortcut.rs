@@ -130,22 +130,24 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         if length < Udp::SIZE || length > ip.payload {
             return None;
         }
-        let (bth, origin, is_mirrored) =
-            (Bth::read(ip.window, ip.size + Udp::SIZE)?, origin()?, ip.link_at != 0);
-        let (wire_length, offsets) = (ip.at - ip.link_at + ip.size + length, &mut self.scratch.offsets);
-        offsets.mirrored = is_mirrored.into();
-        let headers = Headers { origin: &origin, udp: &udp, bth: &bth, wire_length, place: arrival.place };
-        if self.continue_run(&headers, flows).is_some() {
-            return Some(Found::Counted);
-        }
-
+        let (bth, is_mirrored) = (|| Bth::read(ip.window, ip.size + Udp::SIZE), ip.link_at != 0);
         self.found(Protocol::RoceV2, ip.at + ip.size + Udp::SIZE, length - Udp::SIZE);
         let offsets = &mut self.scratch.offsets;
         (offsets.link, offsets.link_at, offsets.place) = (Link::ETHERNET, ip.link_at, arrival.place);
         // Switches truncate what they mirror.
-        (offsets.cut, offsets.source_port) = ((arrival.cut || is_mirrored).into(), udp.source_port);
+        (offsets.cut, offsets.mirrored) = ((arrival.cut || is_mirrored).into(), is_mirrored.into());
+        offsets.source_port = udp.source_port;
         offsets.switch_clock *= u8::from(is_mirrored);
-        Some(if self.name(origin, bth.destination_qp) { Found::Bth } else { Found::Excluded })
+
+        let wire_length = ip.at - ip.link_at + ip.size + length;
+        if self
+            .continue_run(&Headers { origin: &origin()?, udp: &udp, bth: &bth()?, wire_length }, flows)
+            .is_some()
+        {
+            return Some(Found::Counted);
+        }
+        // Read again, since holding them would take more stack than the probe has.
+        Some(if self.name(origin()?, bth()?.destination_qp) { Found::Bth } else { Found::Excluded })
     }
 }
 
