@@ -11,6 +11,16 @@ pub fn release() -> String {
     rustix::system::uname().release().to_string_lossy().into_owned()
 }
 
+/// Gives it back the heap's free pages. Loading a probe parses all of the kernel's BTF, which glibc would keep for good.
+pub fn release_free_memory() {
+    #[cfg(target_env = "gnu")]
+    #[expect(unsafe_code, reason = "a system call")]
+    // SAFETY: it has no preconditions, and touches only memory that is free.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 /// Which of these functions it has. Distributions backport so much that its version says little.
 pub fn has_functions<const N: usize>(names: [&str; N]) -> io::Result<[bool; N]> {
     let symbols = fs::read_to_string("/proc/kallsyms")?;

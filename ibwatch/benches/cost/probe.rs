@@ -76,7 +76,9 @@ pub fn per_frame() {
         let mut driver = rig.driver(&stream);
         driver.warm_up();
         print(name, driver.time(ROUND, || ()));
-        let rdma_frames = if stream.bth_at == u64::MAX { 0 } else { FRAMES };
+        // Without its MPA frames, a stream of writes is recognised at its second segment.
+        let rdma_frames =
+            if stream.bth_at == u64::MAX { 0 } else { FRAMES - u64::from(name.ends_with("iWARP")) };
         let summary = rig.watcher.stop().summary();
         assert_has(
             &summary,

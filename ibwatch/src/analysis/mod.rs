@@ -151,6 +151,7 @@ impl Analysis {
         self.roce.emit_profiles(&mut self.emissions);
         self.iwarp.emit_profiles(&mut self.emissions);
         self.route_emissions();
+        self.emissions.shrink_to_fit();
         self.totals.book(&self.flows, &self.options.qps, self.storage.take_figures(), now)
     }
 

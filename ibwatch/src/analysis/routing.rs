@@ -133,7 +133,7 @@ impl Analysis {
                 }
                 Emission::Atomic { flow, atomic, at } => {
                     self.totals.add_atomic(flow, &atomic, at);
-                    self.give_out(Event { at, kind: EventKind::Atomic(atomic) });
+                    self.give_out(Event { at, kind: EventKind::Atomic(*atomic) });
                 }
                 Emission::Stalled(flow, stall) => self.totals.add_stall(flow, &stall),
                 Emission::Requested { flow, at, dscp, is_sampled } => {
@@ -147,7 +147,9 @@ impl Analysis {
                         self.totals.digests.add_silence(self.flows.key(flow), span, resends);
                     }
                 }
-                Emission::Retrying(flow, retries) => self.findings.note_retries(&self.flows, flow, retries),
+                Emission::Retrying(flow, retries) => {
+                    self.findings.note_retries(&self.flows, flow, retries.map(|retries| *retries));
+                }
                 Emission::Working { flow, opened, payload } => {
                     self.totals.note_payload(flow, payload);
                     self.findings.note_working(self.flows.key(flow), opened, payload);
@@ -162,7 +164,7 @@ impl Analysis {
                     self.findings.note_end(&connection);
                     self.totals.connections.end(&connection, &self.options.qps);
                 }
-                Emission::Event(event) => self.emit(event),
+                Emission::Event(event) => self.emit(*event),
             }
         }
         self.emissions = emissions;

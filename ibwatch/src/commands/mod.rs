@@ -132,6 +132,7 @@ fn session(
         network_settings: sources.changes_network_settings(),
     })?;
     let controls = services.start()?;
+    crate::kernel::release_free_memory();
 
     let usual = if sources.is_live() && Tui::is_possible() { Output::Tui } else { Output::Text };
     let output = watch.output.unwrap_or(usual);

@@ -172,12 +172,19 @@ mod tests {
 
     #[test]
     fn round_figures_end_a_bucket() {
-        for (value, bound) in
-            [(0, 0), (99, 99), (100, 100), (101, 110), (1000, 1000), (1001, 1100), (24_999, 25_000), (u64::MAX, u64::MAX)]
-        {
+        for (value, bound) in [
+            (0, 0),
+            (99, 99),
+            (100, 100),
+            (101, 110),
+            (1000, 1000),
+            (1001, 1100),
+            (24_999, 25_000),
+            (u64::MAX, u64::MAX),
+        ] {
             let mut histogram = Histogram::default();
             histogram.record(value);
-            assert_eq!(Vec::from_iter(histogram.buckets()), [(bound, 1)]);
+            assert_eq!(histogram.buckets().collect::<Vec<_>>(), [(bound, 1)]);
         }
     }
 

@@ -8,7 +8,7 @@ use ibwatch_common::{
 use super::{Connection, FlowId};
 use crate::model::{Atomic, Event, LossCause, Moment, RefusedRequest, Span};
 
-/// Each `FlowId` is the requester's flow.
+/// Each `FlowId` is the requester's flow. A tick may have one for every flow, so what is large is boxed.
 #[derive(Debug)]
 pub enum Emission {
     /// The last frame of a new message, other than an empty write.
@@ -26,7 +26,7 @@ pub enum Emission {
     },
     Atomic {
         flow: FlowId,
-        atomic: Atomic,
+        atomic: Box<Atomic>,
         at: Moment,
     },
     Stalled(FlowId, Stall),
@@ -39,19 +39,19 @@ pub enum Emission {
         unanswered_resends: Option<u32>,
     },
     /// At a tick, if they have changed. None once the requester has got past them.
-    Retrying(FlowId, Option<Retries>),
+    Retrying(FlowId, Option<Box<Retries>>),
     /// A connection has carried its first request, or a larger frame than before.
     Working {
         flow: FlowId,
         opened: Moment,
         payload: u32,
     },
-    PsnReused(FlowId, PsnReuse),
+    PsnReused(FlowId, Box<PsnReuse>),
     /// Only on connections that carry storage commands.
     Progress(FlowId, Progress),
     Profile(FlowId, Profile),
-    Ended(Connection),
-    Event(Event),
+    Ended(Box<Connection>),
+    Event(Box<Event>),
 }
 
 /// A key and an address in a peer's memory.

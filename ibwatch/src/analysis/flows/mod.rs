@@ -224,7 +224,7 @@ impl Flows {
 
     /// Ends the flow's connection, and leaves both of its flows as new.
     pub fn end_connection(&mut self, id: FlowId, out: &mut Vec<Emission>) {
-        out.extend(self.connection(id).map(Emission::Ended));
+        out.extend(self.connection(id).map(Box::new).map(Emission::Ended));
         for id in self.with_partner(id) {
             self.table[id] = Flow::default();
         }

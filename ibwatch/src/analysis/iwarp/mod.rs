@@ -69,11 +69,9 @@ impl Iwarp {
         match (fpdu.opcode, flows.partner(id)) {
             (opcode::TERMINATE, _) => {
                 let terminate = Terminate::parse(headers, sender, receiver);
-                out.extend(
-                    terminate.map(|terminate| {
-                        Emission::Event(Event { at, kind: EventKind::Terminate(terminate) })
-                    }),
-                );
+                out.extend(terminate.map(|terminate| {
+                    Emission::Event(Box::new(Event { at, kind: EventKind::Terminate(terminate) }))
+                }));
             }
             (opcode::READ_REQUEST, _) => {
                 let request = ReadRequest::read(headers, body).unwrap_or_default();
@@ -107,7 +105,7 @@ impl Iwarp {
                         operation: atomic.op,
                         span: Span { first, last: at },
                     });
-                    out.push(Emission::Atomic { flow, atomic, at });
+                    out.push(Emission::Atomic { flow, atomic: Box::new(atomic), at });
                 }
             }
             _ => {}
@@ -137,7 +135,7 @@ impl Iwarp {
             let was_retrying = silence.retries().is_some();
             silence.tick(activity);
             if was_retrying || silence.retries().is_some() {
-                out.push(Emission::Retrying(id, silence.retries()));
+                out.push(Emission::Retrying(id, silence.retries().map(Box::new)));
             }
         }
     }
@@ -145,7 +143,7 @@ impl Iwarp {
     pub fn waiting(&self, id: FlowId) -> Waiting {
         self.states[id]
             .as_ref()
-            .and_then(|state| state.silence.retries())
+            .and_then(|state| state.silence.retries().map(Box::new))
             .map_or(Waiting::No, |_| Waiting::Yes)
     }
 

@@ -24,7 +24,8 @@ impl Roce {
         if let Some(flow) = flows.partner(id) {
             self.complete(flows, flow, response, out);
         }
-        out.extend(nak.map(|nak| Emission::Event(Event { at: response.at, kind: EventKind::Nak(nak) })));
+        let event = nak.map(|nak| Box::new(Event { at: response.at, kind: EventKind::Nak(nak) }));
+        out.extend(event.map(Emission::Event));
     }
 
     fn complete(&mut self, flows: &Flows, flow: FlowId, response: &Response, out: &mut Vec<Emission>) {
@@ -60,7 +61,7 @@ impl Roce {
                 **latest_read.get_or_insert_with(|| Box::new(read)) = read;
             } else if request.operation.is_atomic() && !request.is_cut && !response.is_cut {
                 let latency = span.last.since(span.first).filter(|_| is_timed);
-                let atomic = atomic(request, response, flows.ends(flow), latency);
+                let atomic = Box::new(atomic(request, response, flows.ends(flow), latency));
                 out.push(Emission::Atomic { flow, atomic, at: response.at });
             }
         });

@@ -190,7 +190,7 @@ impl Roce {
         let is_undecided = health.tick(now, context);
         let retries = health.retries(has_crossed);
         if std::mem::replace(is_retrying, retries.is_some()) || retries.is_some() {
-            out.push(Emission::Retrying(id, retries));
+            out.push(Emission::Retrying(id, retries.map(Box::new)));
         }
         self.changed.mark(id);
         is_undecided
@@ -242,7 +242,10 @@ impl Roce {
             self.recovering.mark(id);
         }
         if let Some(read) = state.latest_read.as_ref().filter(|_| !flows.is_guessed(id)) {
-            out.extend(read.reused_by(&Request::new(record, at)).map(|reuse| Emission::PsnReused(id, reuse)));
+            out.extend(
+                read.reused_by(&Request::new(record, at))
+                    .map(|reuse| Emission::PsnReused(id, Box::new(reuse))),
+            );
         }
 
         self.pending -= state.requests.len();

@@ -44,10 +44,12 @@ fn locate(episode: &Episode, tick: &Tick<'_>) -> Option<Report> {
     let evidence = LossLocated {
         requests_lost_before: before,
         requests_lost_beyond: total
-            .setbacks().losses_by(LossCause::RequestLost)
+            .setbacks()
+            .losses_by(LossCause::RequestLost)
             .saturating_sub(before + between.requests_lost),
         responses_lost_beyond: total
-            .setbacks().losses_by(LossCause::ResponseLost)
+            .setbacks()
+            .losses_by(LossCause::ResponseLost)
             .saturating_sub(between.responses_lost),
         between,
     };

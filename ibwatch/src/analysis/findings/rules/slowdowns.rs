@@ -95,7 +95,8 @@ impl Rule for RnrStalls {
                 page_faults: episode.latest_rnr().is_some_and(|nak| nak.is_page_fault),
                 stall_ns: (stall != 0).then_some(stall),
             }));
-            let severity = warning_if(STALL.is_reached(episode.recent().setbacks().rnr_ns, episode.recent_span));
+            let severity =
+                warning_if(STALL.is_reached(episode.recent().setbacks().rnr_ns, episode.recent_span));
             Report::between(episode.ends(), evidence, severity, episode.stalled)
                 .counting(rnr_naks)
                 .blaming(episode.hosts.destination)
@@ -112,11 +113,13 @@ pub struct EcnMarks;
 
 impl Rule for EcnMarks {
     fn tick(&mut self, tick: &Tick<'_>) -> Vec<Report> {
-        let signs = |stats: &TrafficStats| stats.counters.unpack().ecn_marked().max(stats.counters[Counter::CNPS]);
+        let signs =
+            |stats: &TrafficStats| stats.counters.unpack().ecn_marked().max(stats.counters[Counter::CNPS]);
         let report = |episode: &Episode| {
             let (recent, total) = (episode.recent(), episode.total.counters.unpack());
             // Marked read responses are booked here, though they are packets of the other direction.
-            let responses = recent.counters.unpack().operation_bytes(Operation::Read) / u64::from(LARGEST_MTU);
+            let responses =
+                recent.counters.unpack().operation_bytes(Operation::Read) / u64::from(LARGEST_MTU);
             let severity =
                 warning_if(MARKS.is_reached(signs(&recent), recent.counters[Counter::PACKETS] + responses));
             let marks = Congestion::Marks {

@@ -30,7 +30,7 @@ fn try_in_vain(transport: &mut Transport, qp: &mut Connection, length: u32, trie
 
 fn retries(transport: &mut Transport) -> Option<Retries> {
     transport.tick().emitted.iter().rev().find_map(|emission| match emission {
-        Emission::Retrying(_, retries) => Some(*retries),
+        Emission::Retrying(_, retries) => Some(retries.as_deref().copied()),
         _ => None,
     })?
 }
