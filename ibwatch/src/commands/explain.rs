@@ -60,7 +60,8 @@ pub fn run(arguments: &Explain) -> Result<()> {
     explanation.findings.retain(|finding| !arguments.mute.contains(&finding.kind()));
     explanation.changes.retain(|(_, finding)| !arguments.mute.contains(&finding.kind()));
 
-    let (report, mut stdout) = (Report { explanation, sources }, Stdout::new(false));
+    let (report, mut stdout) =
+        (Report { explanation, sources, lacks_start: arguments.since.is_some() }, Stdout::new(false));
     let written =
         html.map(|(file, activity)| file.write(|out| Page::of_explanation(&report, &activity).write(out)));
     let detail = if arguments.all { Detail::All } else { Detail::Brief };

@@ -74,7 +74,10 @@ impl AddAssign<&Self> for PackedCounters {
         if self.is_zero() {
             self.clone_from(other);
         } else if self.slots == other.slots {
-            self.counts.iter_mut().zip(&other.counts).for_each(|(sum, &count)| *sum = sum.wrapping_add(count));
+            self.counts
+                .iter_mut()
+                .zip(&other.counts)
+                .for_each(|(sum, &count)| *sum = sum.wrapping_add(count));
         } else {
             *self += &other.unpack();
         }

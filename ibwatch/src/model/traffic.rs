@@ -251,7 +251,8 @@ mod tests {
         for flow in flows {
             let mut counters = Counters::default();
             (counters[Counter::PACKETS], counters[Counter::CNPS]) = (3, 1);
-            let mut traffic = Box::new(Traffic::new(counters, Some(Span::at(Clock::default().at(flow.into())))));
+            let mut traffic =
+                Box::new(Traffic::new(counters, Some(Span::at(Clock::default().at(flow.into())))));
             traffic.stats.latency_mut(Operation::Read).record(1000 * u64::from(flow));
             totals.add(hosts(flow % 5, 5 + flow % 3), traffic);
         }

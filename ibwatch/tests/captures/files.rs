@@ -107,9 +107,10 @@ fn what_cannot_be_read_gets_its_cause_and_a_way_out() {
         Tape { link_type: 105, ..Tape::new() }.file(),
         file_of(&absurd),
     );
-    let folder = tempfile::tempdir().unwrap();
+    let (folder, log) = (tempfile::tempdir().unwrap(), file_of(br#"{"type":"interval","duration_ns":1}"#));
     for (file, cause) in [
         (empty.path(), "empty"),
+        (log.path(), "ibwatch explain"),
         (folder.path(), "folder"),
         (text.path(), "editcap"),
         (wireless.path(), "link type 105"),

@@ -55,6 +55,9 @@ pub struct SourceReport {
     /// What became of the owners of its QPs, on its own clock.
     #[serde(skip)]
     pub owners: VecDeque<(Timestamp, OwnerChange)>,
+    /// It has had sFlow samples, of which the rules read nothing.
+    #[serde(skip)]
+    pub has_samples: bool,
     /// The span of what was read, on its own clock.
     pub first_seen: Option<Timestamp>,
     pub last_seen: Option<Timestamp>,

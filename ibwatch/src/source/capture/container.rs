@@ -97,6 +97,7 @@ impl Container {
                     Ok((rest, None))
                 }
                 Err(nom::Err::Incomplete(needed)) => Err(nom::Err::Incomplete(needed)),
+                Err(_) if input.starts_with(b"{") => return Err("it is JSON, and no capture; give a log to `ibwatch explain`".to_owned()),
                 Err(_) => return Err("it is neither pcap nor pcapng; if it is a capture in another format, convert it with `editcap -F pcapng IN OUT`".to_owned()),
             },
             format => {

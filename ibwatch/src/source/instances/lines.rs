@@ -42,8 +42,12 @@ pub fn read(input: Box<dyn Read>, mut builder: Builder<'_>) -> Record {
         }
     }
     if read == 0 {
-        return builder
-            .fail(SourceState::Unusable, &format!("none of its lines is ibwatch's JSON; {REMEDY}"));
+        return builder.fail(
+            SourceState::Unusable,
+            &format!(
+                "none of its lines is ibwatch's JSON; {REMEDY}, or read a capture with `ibwatch --read`"
+            ),
+        );
     }
     if skipped != 0 {
         builder.note(&format!("{} cut off or damaged, first line {first_skipped}", count(skipped, "line")));

@@ -49,6 +49,8 @@ struct Keys<'a> {
     duration_ns: Option<u64>,
     instance: Option<Instance>,
     #[serde(default)]
+    estimated: bool,
+    #[serde(default)]
     digests: Vec<Digest>,
     #[serde(borrow)]
     peers: Option<&'a RawValue>,
@@ -141,6 +143,7 @@ impl<'a> Builder<'a> {
             self.report.first_seen = Some(self.report.first_seen.map_or(start, |first| first.min(start)));
             self.report.last_seen = self.report.last_seen.max(Some(time.min(*window.end())));
         }
+        self.report.has_samples |= keys.estimated;
         for digest in keys.digests {
             self.substitutes = None;
             self.host_peers.note_frames(&digest);

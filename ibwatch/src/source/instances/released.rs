@@ -14,6 +14,8 @@ struct Peer {
     sent_packets: [u64; 2],
     sent_bytes: [u64; 2],
     last_seen: Option<Timestamp>,
+    #[serde(default)]
+    estimated: bool,
 }
 
 pub fn digest(time: Timestamp, peers: &RawValue) -> serde_json::Result<Digest> {
@@ -28,6 +30,8 @@ pub fn digest(time: Timestamp, peers: &RawValue) -> serde_json::Result<Digest> {
         })
     };
     let peers: Vec<Peer> = serde_json::from_str(peers.get())?;
-    let paths = peers.into_iter().flat_map(directions).filter(|path| path.packets != 0).collect();
+    // Samples come too seldom to show when a host fell silent.
+    let counted = peers.into_iter().filter(|peer| !peer.estimated);
+    let paths = counted.flat_map(directions).filter(|path| path.packets != 0).collect();
     Ok(Digest { time, paths, ..Digest::default() })
 }

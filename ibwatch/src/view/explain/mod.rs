@@ -18,6 +18,8 @@ use crate::model::{
 pub struct Report {
     pub explanation: Explanation,
     pub sources: Vec<SourceReport>,
+    /// `--since` was given.
+    pub lacks_start: bool,
 }
 
 impl Report {

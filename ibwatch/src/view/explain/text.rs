@@ -45,6 +45,16 @@ pub fn write(out: &mut Vec<u8>, report: &Report, detail: Detail) -> io::Result<(
     let (all, notes) = groups.split_at(groups.partition_point(Group::is_verdict));
     let (shown, rest) = all.split_at(all.len().min(detail.limit(VERDICT_LIMIT)));
     match (all, &explanation.hosts[..]) {
+        ([], []) if report.sources.iter().any(|source| source.has_samples) => {
+            writeln!(
+                out,
+                "\nNo verdict: the switches report no fault, and their samples cannot show a host's."
+            )?;
+        }
+        ([], []) if report.lacks_start => writeln!(
+            out,
+            "\nNo verdict: no RDMA traffic was seen after --since. A hang shows only with the steps before it."
+        )?,
         ([], []) => writeln!(out, "\nNo verdict: no RDMA traffic was seen.")?,
         ([], _) => writeln!(out, "\nNo verdict: nothing that was seen looks wrong.")?,
         _ => shown.iter().try_for_each(|group| verdict(out, group, detail))?,

@@ -50,10 +50,13 @@ impl OutputFile {
             Err(error) => Err(error),
         };
         tried.map_err(|error| {
+            let cause = match error.kind() {
+                io::ErrorKind::NotFound => "no such folder".to_owned(),
+                kind => kind.to_string(),
+            };
             anyhow!(
-                "cannot write {}: {}; name a file in a folder that exists and that you may write to",
-                file.name,
-                error.kind()
+                "cannot write {}: {cause}; name a file in a folder that exists and that you may write to",
+                file.name
             )
         })?;
         Ok(file)

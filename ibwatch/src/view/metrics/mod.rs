@@ -192,8 +192,9 @@ impl Metrics {
         for (family, label, count) in counts {
             self.count(family, hosts, label, count as f64);
         }
-        for (cause, stall) in
-            [("loss", stats.setbacks().loss_ns), ("rnr", stats.setbacks().rnr_ns)].into_iter().filter(|&(_, stall)| stall != 0)
+        for (cause, stall) in [("loss", stats.setbacks().loss_ns), ("rnr", stats.setbacks().rnr_ns)]
+            .into_iter()
+            .filter(|&(_, stall)| stall != 0)
         {
             self.count(&families::STALL, hosts, Some(cause), stall as f64 / 1e9);
         }

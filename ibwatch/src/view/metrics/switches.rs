@@ -24,8 +24,10 @@ impl Metrics {
             totals.estimates.iter().map(|(hosts, traffic)| (hosts, &traffic.stats)).collect();
         busiest.sort_by_key(|&(hosts, stats)| (std::cmp::Reverse(stats.counters[Counter::BYTES]), hosts));
         for (hosts, stats) in busiest {
-            let (hosts, counters) =
-                (self.labels(hosts.source, hosts.destination, stats.troubles() != 0), &stats.counters.unpack());
+            let (hosts, counters) = (
+                self.labels(hosts.source, hosts.destination, stats.troubles() != 0),
+                &stats.counters.unpack(),
+            );
             let traffic = [
                 (&families::ESTIMATED_PACKETS, None, counters[Counter::PACKETS]),
                 (&families::ESTIMATED_BYTES, None, counters[Counter::BYTES]),

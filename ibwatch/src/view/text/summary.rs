@@ -97,7 +97,7 @@ fn troubles(snapshot: &Snapshot) -> Vec<String> {
     let (stats, counters) = (&snapshot.overall, &snapshot.overall.counters.unpack());
     let (plain, of_kinds): (Vec<_>, Vec<_>) =
         Trouble::ALL.iter().partition(|trouble| trouble.kinds.is_empty());
-    let (mut items, about) = (Vec::new(), tables::about(snapshot.switches.uncertainty));
+    let (mut items, about) = (Vec::new(), wording::switches::about(snapshot.switches.uncertainty));
     for trouble in of_kinds.into_iter().chain(plain) {
         for (kind, number) in counters.by_kind(trouble).filter(|&(_, number)| number != 0) {
             let noun = kind.map_or(trouble.noun.into(), |kind| format!("{kind} {}", trouble.noun));

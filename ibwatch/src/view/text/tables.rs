@@ -11,7 +11,7 @@ use super::Detail;
 use crate::{
     model::{End, Number, Row, Snapshot, TrafficStats, switches::Uncertainty},
     units::{self, per_second},
-    view::wording::{UNKNOWN, atomic_target, host, latencies, latency, switches::ABOUT},
+    view::wording::{UNKNOWN, atomic_target, host, latencies, latency, switches::about},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,11 +49,6 @@ pub fn table(header: &[&str], names: usize, rows: impl IntoIterator<Item = Vec<S
         });
     }
     table.trim_fmt()
-}
-
-/// What stands before the figures that have this uncertainty.
-pub fn about(uncertainty: Option<Uncertainty>) -> &'static str {
-    if uncertainty.is_some() { ABOUT } else { "" }
 }
 
 pub fn operations(snapshot: &Snapshot) -> Option<String> {

@@ -16,6 +16,11 @@ const HOP_LIMIT: usize = 5;
 
 pub const TROUBLE_TITLES: [&str; 5] = ["RDMA DROPS", "DISCARDS", "ERRORS", "PFC", "PAUSED"];
 
+/// What stands before the figures that have this uncertainty.
+pub fn about(uncertainty: Option<Uncertainty>) -> &'static str {
+    if uncertainty.is_some() { ABOUT } else { "" }
+}
+
 pub fn troubles(traffic: &PortTraffic) -> [String; 5] {
     let counters = &traffic.counters;
     let paused = counters.sum(&[SwitchCounter::PausedMicroseconds]);

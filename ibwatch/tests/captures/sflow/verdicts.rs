@@ -146,6 +146,26 @@ fn a_full_queue_does_not_explain_a_dead_host() {
 }
 
 #[test]
+fn explain_takes_no_estimate_for_a_count_and_the_page_marks_them() {
+    let job = Job { size: 8192, ..Job::new(0..8, Pattern::AllToAll, 60, 100 * MILLISECOND) };
+    let tape =
+        Tape::exported(&LeafSpine::default(), &Scenario { hosts: 8, jobs: vec![job], ..Scenario::default() })
+            .0;
+    let mut logs = Logs::of_tapes(&BTreeMap::new());
+    let [log, page] = ["collector.jsonl", "page.html"].map(|name| logs.folder.path().join(name));
+    fs::write(&log, tape.read(&["--html", page.to_str().unwrap()]).stdout.join("\n") + "\n").unwrap();
+    assert!(fs::read_to_string(page).unwrap().contains(" · 8 hosts · ~"));
+
+    logs.files.push(log);
+    assert_has(
+        &logs.explain(&["--output", "json"]).summary(),
+        &json!({ "packets": 0, "hosts": [] }),
+        "explain",
+    );
+    assert!(logs.explain(&[]).stdout.join("\n").contains("the switches report no fault"));
+}
+
+#[test]
 fn drops_that_lose_nothing_or_are_rare_raise_nothing() {
     let (mut tape, mut agent, frame) =
         (Tape::new(), agent(1), connection(17, 18).write(0, 64).request.remove(0));

@@ -6,7 +6,10 @@ mod omissions;
 mod tables;
 mod verdicts;
 
-use std::io::{self, Write};
+use std::{
+    collections::BTreeSet,
+    io::{self, Write},
+};
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
@@ -43,7 +46,7 @@ impl<'a> Page<'a> {
         Self { summary: Some(summary), ..page }
     }
 
-    pub fn of_explanation(Report { explanation, sources }: &'a Report, activity: &'a Activity) -> Self {
+    pub fn of_explanation(Report { explanation, sources, .. }: &'a Report, activity: &'a Activity) -> Self {
         let source = format!("{} of ibwatch", count(sources.len() as u64, "instance"));
         Self::new(source, explanation.end, &explanation.findings, &explanation.hosts, activity)
     }
@@ -66,7 +69,15 @@ impl<'a> Page<'a> {
         out.write_all(self.markup().into_string().as_bytes())
     }
 
+    /// Those that only the switches' samples have shown are among the peers alone.
+    fn host_count(&self) -> u64 {
+        let peers = self.summary.iter().flat_map(|summary| &summary.peers).flat_map(|row| row.ends);
+        let addresses = self.hosts.iter().map(|host| host.address).chain(peers.map(|end| end.address));
+        addresses.collect::<BTreeSet<_>>().len() as u64
+    }
+
     fn markup(&self) -> Markup {
+        let about = wording::switches::about(self.summary.and_then(|summary| summary.switches.uncertainty));
         let (headline, total) = (verdicts::headline(self), self.activity.timeline.total());
         let [start, end] = self.span;
         html! {
@@ -86,8 +97,8 @@ impl<'a> Page<'a> {
                         h1 { (headline) }
                         p.muted {
                             (self.source) " · " (wording::date(start)) " UTC, for " (duration(end.age_of(start)))
-                            " · " (count(self.hosts.len() as u64, "host")) " · " (count(total.packets, "RDMA packet"))
-                            @if total.bytes != 0 { ", " (bytes(total.bytes)) }
+                            " · " (count(self.host_count(), "host")) " · " (about) (count(total.packets, "RDMA packet"))
+                            @if total.bytes != 0 { ", " (about) (bytes(total.bytes)) }
                         }
                     }
                     (verdicts::section(self))
