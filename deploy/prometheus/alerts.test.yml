@@ -130,7 +130,7 @@ tests:
           - exp_labels: {severity: warning, instance: b}
             exp_annotations:
               summary: ibwatch on b has no room for more flows
-              description: Further flows are counted under no peer, and their faults go unseen. Share the traffic out among instances with --peer.
+              description: Further flows are counted under no peer, and their faults go unseen. Raise --flows, or share the traffic out among instances with --peer.
 
   - name: a storage server is one alert for all its clients, and none of the network's
     interval: 1m

@@ -88,4 +88,4 @@ groups:
           severity: warning
         annotations:
           summary: ibwatch on {{ $labels.instance }} has no room for more flows
-          description: Further flows are counted under no peer, and their faults go unseen. Share the traffic out among instances with --peer.
+          description: Further flows are counted under no peer, and their faults go unseen. Raise --flows, or share the traffic out among instances with --peer.
