@@ -23,6 +23,7 @@ mkdir -p /root/dev/pts /root/dev/shm /root/usr/lib/modules
 mount -t devpts devpts /root/dev/pts
 ln -s /proc/self/fd /root/dev/fd
 mount -o bind "/root$(cat /modules-on-host)" /root/usr/lib/modules
+hostname guest
 ip link set lo up
 cp /busybox /job /root/run
 
