@@ -143,7 +143,7 @@ impl Iwarp {
     pub fn waiting(&self, id: FlowId) -> Waiting {
         self.states[id]
             .as_ref()
-            .and_then(|state| state.silence.retries().map(Box::new))
+            .and_then(|state| state.silence.retries())
             .map_or(Waiting::No, |_| Waiting::Yes)
     }
 

@@ -2,6 +2,7 @@
 //! neither the reports nor a signal.
 
 use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
     path::{Path, PathBuf},
     sync::mpsc::{Receiver, RecvTimeoutError, sync_channel},
     time::{Duration, Instant},
@@ -89,10 +90,16 @@ impl Reader {
         progress.set_style(ProgressStyle::with_template(
             "{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {eta} left",
         )?);
-        let ((sender, batches), own_progress) = (sync_channel(QUEUE_LIMIT), progress.clone());
+        let ((sender, batches), own_progress, own_name) =
+            (sync_channel(QUEUE_LIMIT), progress.clone(), name.clone());
         std::thread::Builder::new().name("reader".into()).spawn(move || {
             crate::privileges::drop_all();
-            if let Err(error) = read(&files, &own_progress, &mut |batch| sender.send(Ok(batch)).is_ok()) {
+            let read = || read(&files, &own_progress, &mut |batch| sender.send(Ok(batch)).is_ok());
+            // A panic must not pass for the end of the capture.
+            let broken = |_| {
+                Err(format!("cannot read {own_name}: ibwatch has a fault; please report it, with the file"))
+            };
+            if let Err(error) = catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(broken) {
                 let _ = sender.send(Err(error));
             }
         })?;
