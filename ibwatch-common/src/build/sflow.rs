@@ -86,6 +86,11 @@ impl SflowAgent {
             .push(tagged(tag::DISCARD, &Vec::new().and(&discard).and_bytes(&header_record(frame, length))));
     }
 
+    /// Leaves out so many notifications about a port, as a rate limit does.
+    pub fn suppress_discards(&mut self, port: u32, count: u32) {
+        *self.sequences.entry((tag::DISCARD, port)).or_default() += count;
+    }
+
     pub fn counters(&mut self, index: u32, port: &PortCounters<'_>) {
         let records = [
             port.interface.map(|counters| tagged(tag::INTERFACE, &counters.pack())),

@@ -214,6 +214,11 @@ fn warn_of_gaps(summary: &Snapshot, vantages: &[Vantage], is_filtered: bool) {
             "the capture cuts off {}, so the estimates may be low; capture with no snap length",
             crate::units::count(cut, "sFlow datagram")
         );
+    } else if summary.source.totals.cut != 0 && summary.source.sflow.is_some_and(|sflow| sflow.samples != 0) {
+        log::warn!(
+            "the switches cut off the RDMA headers of {}, so operations or their sizes are missing; raise their sFlow header size to 256",
+            crate::units::count(summary.source.totals.cut, "sample")
+        );
     } else if summary.source.totals.cut != 0 {
         log::warn!(
             "the capture cuts off the RDMA headers of {}, so operations or their sizes are missing; use a snap length of 128 or more, and none for iWARP",

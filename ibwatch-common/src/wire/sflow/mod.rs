@@ -153,6 +153,12 @@ impl FlowSample {
         let [input, output] = self.ports();
         self.class == 0 && output == Some(self.index) && input != output
     }
+
+    /// Whether it was taken as the frame came. Of some, such as a flooded frame's, neither can be said.
+    pub fn is_ingress(&self) -> bool {
+        let [input, output] = self.ports();
+        self.class != 0 || output.map_or(input == Some(self.index), |output| output != self.index)
+    }
 }
 
 impl Discard {

@@ -40,6 +40,8 @@ pub const INCAST_INBOUND_PERCENT: u64 = 90;
 /// A port that holds its link paused for this percentage of the time, for so long, makes a storm.
 pub const PAUSED_PERCENT: u64 = 30;
 pub const PAUSE_TIME: u64 = 2 * SECOND;
+/// Every port of a switch is read within this time.
+pub const POLLING_TIME: u64 = 30 * SECOND;
 
 /// A switch drops frames once it has told of so many, and a port's link is bad with so many damaged ones; each
 /// within a minute of the one before.

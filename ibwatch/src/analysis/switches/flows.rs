@@ -14,6 +14,8 @@ pub struct Flow {
     pub estimates: Estimates,
     /// In the order in which they were first heard of.
     pub hops: Vec<Hop>,
+    /// Fresh samples that count, from hops that have found no room. A sprayed flow has many hops.
+    pub without_hop: Option<Box<Estimate>>,
 }
 
 pub struct Hop {
@@ -82,6 +84,14 @@ impl SampledFlows {
         let hop = &mut hops[place];
         (hop.samples, hop.heard) = (hop.samples + 1, now);
         **hop.fresh.get_or_insert_default() += estimate;
+        self.fresh.mark(index);
+        true
+    }
+
+    /// Returns false if the flow itself has found no room.
+    pub fn add_without_hop(&mut self, key: &FlowKey, estimate: &Estimate) -> bool {
+        let Some(index) = self.table.find(key) else { return false };
+        **self.table[index].without_hop.get_or_insert_default() += estimate;
         self.fresh.mark(index);
         true
     }

@@ -33,6 +33,8 @@ use crate::model::{
 
 /// In one tick, of the flows that have found no room.
 const UNTRACKED_PAIRS: usize = 16_384;
+/// Agents hold samples back for up to a second, so by then every switch on a flow's way has told of it.
+const TICKS_TO_HEAR_ALL: u32 = 3;
 
 pub struct Switches {
     qps: Vec<QpFilter>,
@@ -167,8 +169,9 @@ impl Switches {
             return;
         }
         // It cannot wait for the tick, and goes by what is known so far.
-        self.senders.note(sender, frame.hop_limit, passage.switch, weight, at.steady);
+        self.senders.note(sender, frame.hop_limit, passage.switch, &estimate, at.steady);
         if self.senders.counts(sender, frame.hop_limit, passage.switch)
+            && !self.flows.add_without_hop(&frame.key, &estimate)
             && self.selects(&frame.key)
             && let Some(sum) = self.untracked.entry(&Hosts::of(&frame.key), 0, Estimate::default)
         {
@@ -181,13 +184,15 @@ impl Switches {
             || fresh.iter().map(|&index| (self.flows.table.key(index).source, &self.flows.table[index].hops));
         for (sender, hops) in flows() {
             for (hop, estimate) in hops.iter().filter_map(|hop| Some((hop, hop.fresh.as_ref()?))) {
-                self.senders.note(
-                    sender,
-                    hop.ttl,
-                    hop.passage.switch,
-                    estimate.counters[Counter::PACKETS],
-                    now,
-                );
+                self.senders.note(sender, hop.ttl, hop.passage.switch, estimate, now);
+            }
+        }
+        for (sender, hops) in flows() {
+            if let Some(hop) = hops.iter().max_by_key(|hop| hop.samples)
+                && hop.window.ticks.count_ones() >= TICKS_TO_HEAR_ALL
+                && !hops.iter().any(|hop| self.senders.counts(sender, hop.ttl, hop.passage.switch))
+            {
+                self.senders.note_alone(sender, hop.ttl, hop.passage.switch, hop.samples);
             }
         }
         for (sender, hops) in flows() {
@@ -206,7 +211,8 @@ impl Switches {
 
     /// Takes a flow's fresh samples, and returns those of the switches that count.
     fn count_once(&mut self, index: usize, tick: u32) -> Estimate {
-        let (sender, mut sum) = (self.flows.table.key(index).source, Estimate::default());
+        let sender = self.flows.table.key(index).source;
+        let mut sum = self.flows.table[index].without_hop.take().map_or_else(Estimate::default, |sum| *sum);
         for hop in &mut self.flows.table[index].hops {
             let Some(estimate) = hop.fresh.take() else { continue };
             let Load { bytes, samples, ticks } = hop.window;

@@ -56,6 +56,10 @@ impl Port {
         self.senders = if is_alone { Senders::Attached(sender) } else { Senders::Others };
     }
 
+    pub fn host(&self) -> Option<Address> {
+        if let Senders::Attached(host) = self.senders { Some(host) } else { None }
+    }
+
     pub fn note_far_end(&mut self, address: Address) {
         if let Err(place @ ..FAR_END_LIMIT) = self.far_ends.binary_search(&address) {
             self.far_ends.truncate(FAR_END_LIMIT - 1);
@@ -138,8 +142,7 @@ impl Ports {
 
     fn identity(&self, index: usize) -> PortIdentity {
         let (&(switch, number), port) = (self.table.key(index), &self.table[index]);
-        let host = if let Senders::Attached(host) = port.senders { Some(host) } else { None };
-        PortIdentity { switch, port: Interface { index: number, name: port.name.clone() }, host }
+        PortIdentity { switch, port: Interface { index: number, name: port.name.clone() }, host: port.host() }
     }
 
     pub fn rows(&self, scope: Scope) -> Vec<SwitchPort> {

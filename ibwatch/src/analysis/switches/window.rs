@@ -13,7 +13,7 @@ use crate::model::switches::Interface;
 
 pub const WINDOW_TICKS: u32 = 10;
 
-/// By switch, the ports that RDMA frames have ever passed.
+/// By switch, the ports that RDMA frames have ever passed, but for those of hosts.
 pub type Window = BTreeMap<Address, Vec<PortLoad>>;
 
 pub struct PortLoad {
@@ -57,7 +57,8 @@ pub fn close(flows: &mut SampledFlows, ports: &mut Ports, senders: &Senders) -> 
         let (key @ (switch, number), bytes) =
             (*ports.table.key(index), std::mem::take(&mut ports.table[index].window_bytes));
         let port = &ports.table[index];
-        if !port.far_ends.is_empty() {
+        // A host that has moved here leaves its address on the uplinks too.
+        if !port.far_ends.is_empty() && port.host().is_none() {
             window.entry(switch).or_default().push(PortLoad {
                 port: ports.interface(switch, number),
                 bits_per_second: port.bits_per_second,

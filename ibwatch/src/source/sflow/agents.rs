@@ -1,7 +1,10 @@
 //! Follows the sequence numbers of agents and their data sources, to make up for what is lost on the way and to
 //! notice restarts.
 
-use ibwatch_common::wire::{Address, sflow::Datagram};
+use ibwatch_common::wire::{
+    Address,
+    sflow::{Datagram, DropReason, FlowSample},
+};
 
 use crate::model::{Limit, Table, sflow::SflowStats, time::SECOND};
 
@@ -12,6 +15,8 @@ const IDLE_LIMIT: u64 = 600 * SECOND;
 const GAP_LIMIT: u32 = 1024;
 /// No datagram is overtaken by one that was sent so much later.
 const REORDERING_MS: u32 = 2000;
+/// Notifications that are no further apart tell of one burst of drops.
+const BURST_GAP: u64 = 5 * SECOND;
 
 type AgentKey = (Address, u32);
 
@@ -21,6 +26,8 @@ struct Agent {
     uptime_ms: u32,
     restarts: u32,
     samples_ingress: bool,
+    /// Its latest notification and the time of that, if it was of an RDMA frame.
+    latest_drop: Option<(DropReason, u64)>,
 }
 
 /// The agent of the datagram in hand.
@@ -95,6 +102,7 @@ impl Agents {
                 uptime_ms: header.uptime_ms,
                 restarts: 0,
                 samples_ingress: false,
+                latest_drop: None,
             }
         })?;
         let ahead = header.sequence.wrapping_sub(agent.sequence) as i32;
@@ -146,11 +154,19 @@ impl Agents {
     }
 
     /// A switch that samples frames both as they come and as they leave would count them twice.
-    pub fn takes(&mut self, heard: Heard, is_egress: bool) -> bool {
+    pub fn takes(&mut self, heard: Heard, flow: &FlowSample) -> bool {
         self.agents.get_mut(&heard.key).is_some_and(|agent| {
-            agent.samples_ingress |= !is_egress;
-            !(is_egress && agent.samples_ingress)
+            agent.samples_ingress |= flow.is_ingress();
+            !(flow.is_egress() && agent.samples_ingress)
         })
+    }
+
+    /// Takes a notification, with its reason if it is of an RDMA frame. Returns whether the one before was alike.
+    /// An agent may keep one count for all that it has left out, whatever the port, the protocol and the reason.
+    pub fn continues_burst(&mut self, heard: Heard, reason: Option<DropReason>, now: u64) -> bool {
+        let Some(agent) = self.agents.get_mut(&heard.key) else { return false };
+        std::mem::replace(&mut agent.latest_drop, reason.map(|reason| (reason, now)))
+            .is_some_and(|(earlier, at)| Some(earlier) == reason && now.saturating_sub(at) <= BURST_GAP)
     }
 
     pub fn expire(&mut self, now: u64) {

@@ -82,15 +82,20 @@ impl Collector {
                 }
                 Some(Sample::Discard(discard, frame)) => {
                     let source = DataSource { tag: tag::DISCARD, class: discard.class, index: discard.index };
-                    // Agents limit their notifications to a few a second, so in a storm most drops are missing ones.
-                    let weight =
+                    let missing =
                         match self.agents.follow(heard, source, discard.sequence, discard.lost, at.steady) {
-                            Continuity::After { missing } => 1 + u64::from(missing),
-                            Continuity::Start => 1,
+                            Continuity::After { missing } => u64::from(missing),
+                            Continuity::Start => 0,
                             Continuity::Stale => continue,
                         };
-                    if let Some(frame) = &frame.and_then(|frame| rdma(frame, parser)) {
-                        let ([input, output], reason) = (discard.ports(), DropReason(discard.reason));
+                    let (frame, reason) =
+                        (frame.and_then(|frame| rdma(frame, parser)), DropReason(discard.reason));
+                    // Agents limit their notifications to a few a second, so in a storm most drops are missing ones.
+                    let is_burst =
+                        self.agents.continues_burst(heard, frame.is_some().then_some(reason), at.steady);
+                    if let Some(frame) = &frame {
+                        let ([input, output], weight) =
+                            (discard.ports(), 1 + if is_burst { missing } else { 0 });
                         report(SwitchReport::Drop {
                             passage: Passage { switch, input, output },
                             weight,
@@ -134,7 +139,7 @@ impl Collector {
         let source = DataSource { tag: tag::FLOW, class: flow.class, index: flow.index };
         let samples = self.agents.follow(heard, source, flow.sequence, flow.lost, at.steady).samples()?;
         self.stats.samples += 1;
-        self.agents.takes(heard, flow.is_egress()).then_some(samples * u64::from(flow.sampling_rate))
+        self.agents.takes(heard, flow).then_some(samples * u64::from(flow.sampling_rate))
     }
 
     /// None unless they are a port's counters, and new.

@@ -14,7 +14,7 @@ use crate::support::{
     answers::assert_has,
     counts, fault, lab, read, run,
     sflow::{agent, wrapped},
-    tape::{SECOND, Tape, connection},
+    tape::{SECOND, Tape, connection, connection_of_pair},
 };
 
 /// So many datagrams, each with five writes of one frame.
@@ -113,6 +113,65 @@ fn sparse_samples_are_within_their_uncertainty() {
     }
 }
 
+/// Each sender has one sample, which any of its three switches is as likely to have taken.
+#[test]
+fn quiet_senders_count_at_one_switch_only() {
+    let (mut tape, mut agents) = (Tape::new(), [1, 2, 3].map(agent));
+    for pair in 0..300 {
+        let (mut writer, hops) = (connection_of_pair(pair), pair as usize % 3);
+        writer.forward.hop_limit = 64 - hops as u8;
+        let frame = writer.write(0, 64).request.remove(0);
+        agents[hops].sample(1000, [1, 2], &frame, frame.len());
+        tape.export(&mut agents[hops]).wait(SECOND / 10);
+    }
+    assert_eq!(tape.summary()["packets"], 100_000);
+}
+
+#[test]
+fn a_sender_whose_leaf_does_not_export_counts_at_the_spine() {
+    let (mut tape, mut spine, mut writer) = (Tape::new(), agent(2), connection_of_pair(9));
+    writes(&mut tape, &mut agent(1), 1);
+    writer.forward.hop_limit = 63;
+    for frame in writer.write(0, 20_480).request {
+        spine.sample(1, [1, 2], &frame, frame.len());
+        tape.export(&mut spine);
+    }
+    assert_eq!(tape.summary()["packets"], 25);
+}
+
+/// At first both switches see the same of the sender, and the far one counts.
+#[test]
+fn traffic_within_a_bridging_leaf_comes_to_count() {
+    let (mut tape, [mut far, mut leaf]) = (Tape::new(), [1, 2].map(agent));
+    let (mut remote, mut local) = (connection(17, 18), connection(27, 28));
+    for second in 0..60 {
+        for frame in remote.write(0, 102_400).request {
+            for agent in [&mut far, &mut leaf] {
+                agent.sample(1, [1, 2], &frame, frame.len());
+                tape.export(agent);
+            }
+        }
+        for frame in local.write(0, 20_480).request.into_iter().filter(|_| second >= 10) {
+            leaf.sample(1, [1, 3], &frame, frame.len());
+            tape.export(&mut leaf);
+        }
+        tape.wait(SECOND);
+    }
+    // The first three seconds of the local flow are the evidence.
+    assert_eq!(tape.summary()["packets"], 60 * 100 + 47 * 20);
+}
+
+#[test]
+fn a_flow_with_more_hops_than_are_kept_counts_whole() {
+    let (mut tape, mut agent) = (Tape::new(), agent(1));
+    for (frame, uplink) in connection(17, 18).write(0, 65_536).request.iter().zip(2..) {
+        agent.sample(1, [1, uplink], frame, frame.len());
+        tape.export(&mut agent);
+    }
+    let summary = tape.summary();
+    assert_eq!(json!([summary["packets"], summary["unpaired_flows"][0]["packets"]]), json!([64, 64]));
+}
+
 #[test]
 fn a_flow_has_its_switches_and_ports_in_order() {
     for is_routed in [true, false] {
@@ -146,6 +205,19 @@ fn a_switch_that_samples_both_ways_counts_once() {
         for port in [1, 2] {
             agent.sample_at(port, 1, [1, 2], &frame, frame.len());
         }
+        tape.export(&mut agent);
+    }
+    assert_eq!(tape.summary()["packets"], 10);
+}
+
+#[test]
+fn a_flooded_frame_does_not_silence_a_switch_that_samples_on_egress() {
+    const SEVERAL_PORTS: u32 = 0x8000_0000;
+    let (mut tape, mut agent, mut writer) = (Tape::new(), agent(1), connection(17, 18));
+    let flooded = writer.forward.udp(67, &[0; 40]);
+    agent.sample_at(2, 1, [1, SEVERAL_PORTS], &flooded, flooded.len());
+    for frame in writer.write(0, 10_240).request {
+        agent.sample_at(2, 1, [1, 2], &frame, frame.len());
         tape.export(&mut agent);
     }
     assert_eq!(tape.summary()["packets"], 10);

@@ -83,6 +83,15 @@ fn a_capture_with_a_snap_length_says_so() {
 }
 
 #[test]
+fn samples_that_are_too_short_say_so() {
+    let (mut tape, mut agent) = (Tape::new(), agent(1));
+    let frame = connection(17, 18).write(0, 64).request.remove(0);
+    agent.sample(1, [1, 2], &frame[..64], frame.len());
+    let output = tape.export(&mut agent).read(&[]);
+    assert!(output.stderr[0].contains("raise their sFlow header size"), "{:?}", output.stderr);
+}
+
+#[test]
 fn a_flood_is_counted_and_leaves_memory_bounded() {
     const SAMPLES: u32 = 150_000;
     let (mut tape, mut random, mut one) = (Tape::new(), Random(1), agent(1));

@@ -14,7 +14,7 @@ use crate::support::{
     answers::assert_has,
     logs::{Logs, by_host, verdicts},
     sflow::agent,
-    tape::{SECOND, Tape, connection},
+    tape::{SECOND, Tape, connection, connection_of_pair},
 };
 
 fn verdict(summary: &Value) -> &Value {
@@ -179,6 +179,69 @@ fn drops_that_lose_nothing_or_are_rare_raise_nothing() {
         tape.export(&mut agent).wait(10 * SECOND);
     }
     assert_eq!(tape.summary()["findings"], json!([]));
+}
+
+#[test]
+fn drops_that_were_not_notified_count_only_within_a_burst() {
+    let frame = connection(17, 18).write(0, 64).request.remove(0);
+    let other = connection(17, 18).forward.udp(53, &[0; 40]);
+    for (reason, earlier, pause, drops) in [
+        (DropReason::NO_BUFFER, &frame, SECOND, 1002),
+        (DropReason::NO_BUFFER, &frame, 30 * SECOND, 2),
+        (DropReason::ACL, &frame, SECOND, 2),
+        (DropReason::NO_BUFFER, &other, SECOND, 1),
+    ] {
+        let (mut tape, mut agent) = (Tape::new(), agent(1));
+        agent.discard(reason, [1, 2], earlier, earlier.len());
+        tape.export(&mut agent).wait(pause);
+        agent.suppress_discards(1, 1000);
+        agent.discard(DropReason::NO_BUFFER, [1, 2], &frame, frame.len());
+        assert_eq!(tape.export(&mut agent).summary()["switch_ports"][0]["rdma_drops"], drops);
+    }
+}
+
+#[test]
+fn flows_beyond_those_that_a_verdict_tells_apart_are_counted() {
+    let (mut tape, mut agent) = (Tape::new(), agent(1));
+    for pair in 0..1030 {
+        let frame = connection_of_pair(pair).write(0, 64).request.remove(0);
+        agent.discard(DropReason::NO_BUFFER, [1, 2], &frame, frame.len());
+        tape.export(&mut agent);
+    }
+    assert_eq!(tape.summary()["turned_away"]["switch_drops"], 6);
+}
+
+/// The leaf's only uplink is port 9.
+#[test]
+fn the_port_to_which_a_host_has_moved_is_no_idle_uplink() {
+    let (mut tape, mut agent) = (Tape::new(), agent(1));
+    let mut sample = |tape: &mut Tape, pair, hop_limit, ports| {
+        let mut writer = connection_of_pair(pair);
+        writer.forward.hop_limit = hop_limit;
+        let frame = writer.write(0, 1024).request.remove(0);
+        agent.sample(if pair == 0 { 1 } else { 1 << 20 }, ports, &frame, frame.len());
+        tape.export(&mut agent).wait(SECOND / 40);
+    };
+    sample(&mut tape, 0, 62, [9, 1]);
+    sample(&mut tape, 0, 64, [3, 1]);
+    for _ in 0..400 {
+        sample(&mut tape, 1, 64, [1, 9]);
+        sample(&mut tape, 2, 64, [2, 9]);
+    }
+    assert_eq!(tape.summary()["findings"], json!([]));
+}
+
+#[test]
+fn one_trip_of_the_watchdog_is_a_storm() {
+    let (mut tape, mut agent) = (Tape::new(), agent(1));
+    let frame = connection(17, 18).write(0, 64).request.remove(0);
+    for reading in 0..10 {
+        agent.sample(1000, [1, 2], &frame, frame.len());
+        let pfc = Some(PfcCounters { storms_detected: (reading >= 2).into(), ..PfcCounters::default() });
+        agent.counters(1, &PortCounters { pfc, ..PortCounters::default() });
+        tape.export(&mut agent).wait(20 * SECOND);
+    }
+    assert_eq!(verdicts(&tape.summary()), ["pause_storm 192.0.2.1"]);
 }
 
 /// Four readings, 20 s apart, of a leaf and a spine. 192.0.2.1 is on the leaf's port 1. `port` gives the errors and

@@ -54,7 +54,9 @@ impl Drops {
         for row in &digest.drops {
             let new = || Episode { since: Timestamp(now.0.saturating_sub(SECOND)), ..Episode::default() };
             if let Some(episode) = self.0.entry(&(row.switch, row.reason), now.0, new) {
-                episode.add(row);
+                if !episode.add(row) {
+                    self.0.refuse();
+                }
                 changed.insert((row.switch, row.reason));
             }
         }
@@ -67,24 +69,25 @@ impl Drops {
 }
 
 impl Episode {
-    fn add(&mut self, row: &DropDigest) {
+    /// Returns false if there is no room for its port or its flow.
+    fn add(&mut self, row: &DropDigest) -> bool {
         let add = |sum: &mut u64| *sum = sum.saturating_add(row.frames);
         add(&mut self.frames);
         self.reports = self.reports.saturating_add(row.reports);
         self.largest_bytes = self.largest_bytes.max(row.largest_bytes);
-        if let Some(port) = row
-            .port
-            .as_ref()
-            .filter(|port| self.ports.len() < ENTRY_LIMIT || self.ports.contains_key(&port.index))
-        {
+        let fits = |port: &Interface| self.ports.len() < ENTRY_LIMIT || self.ports.contains_key(&port.index);
+        let port_fits = row.port.as_ref().is_none_or(fits);
+        if let Some(port) = row.port.as_ref().filter(|_| port_fits) {
             let (name, frames) = self.ports.entry(port.index).or_default();
             name.clone_from(&port.name);
             add(frames);
         }
         let flow = (row.source, row.destination);
-        if self.flows.len() < ENTRY_LIMIT || self.flows.contains_key(&flow) {
+        let flow_fits = self.flows.len() < ENTRY_LIMIT || self.flows.contains_key(&flow);
+        if flow_fits {
             add(self.flows.entry(flow).or_default());
         }
+        port_fits && flow_fits
     }
 
     fn report(&self, switch: Address, reason: DropReason, now: Timestamp) -> Report {

@@ -5,7 +5,7 @@ use ibwatch_common::wire::Address;
 use super::Context;
 use crate::{
     analysis::fabric::{
-        thresholds::{DAMAGED_FRAMES, PAUSE_TIME, PAUSED_PERCENT, reaches},
+        thresholds::{DAMAGED_FRAMES, PAUSE_TIME, PAUSED_PERCENT, POLLING_TIME, reaches},
         verdicts::Report,
     },
     model::{
@@ -30,12 +30,14 @@ type Episodes = Table<(Address, u32), Episode>;
 pub struct SwitchPorts {
     damaged: Episodes,
     paused: Episodes,
+    /// When a watchdog's trip is judged. It ends the pauses, so no second reading shows them.
+    watchdog_due: Option<u64>,
 }
 
 impl SwitchPorts {
     pub fn new() -> Self {
         let [damaged, paused] = [(); 2].map(|()| Table::new(Limit::SwitchPorts, PORT_LIMIT));
-        Self { damaged, paused }
+        Self { damaged, paused, watchdog_due: None }
     }
 
     pub fn turned_away(&self) -> [(Limit, u64); 2] {
@@ -67,24 +69,27 @@ impl SwitchPorts {
                 });
             }
             is_paused |= is_storm(port) && extend(&mut self.paused, port, now).is_some();
+            if has_tripped(&port.counters) {
+                self.watchdog_due.get_or_insert(now.0.saturating_add(POLLING_TIME));
+            }
         }
-        if is_paused || is_last {
-            reports.extend(self.storm(now, is_last));
+        let is_due = self.watchdog_due.take_if(|due| now.0 >= *due).is_some() || is_last;
+        if is_paused || is_due {
+            reports.extend(self.storm(now, is_due));
         }
         reports
     }
 
     /// Pauses spread from switch to switch, so all paused ports make one storm.
-    fn storm(&self, now: Timestamp, is_last: bool) -> Option<Report> {
+    fn storm(&self, now: Timestamp, is_due: bool) -> Option<Report> {
         let storms = self.paused.values().filter(|episode| {
-            episode.counts.during_ns >= PAUSE_TIME
-                || episode.counts.counters.sum(&[SwitchCounter::PauseStorms]) > Some(0)
+            episode.counts.during_ns >= PAUSE_TIME || has_tripped(&episode.counts.counters)
         });
         let storms: Vec<_> = storms.collect();
         let at_hosts: Vec<_> =
             storms.iter().filter(|episode| episode.counts.identity.host.is_some()).collect();
         // Ports are read in turn. By the second reading of any, all the others have been read too.
-        let is_complete = is_last || storms.iter().any(|episode| episode.readings > 1);
+        let is_complete = is_due || storms.iter().any(|episode| episode.readings > 1);
         let (episode, culprit) = match at_hosts[..] {
             _ if !is_complete => return None,
             [&only] => (only, only.counts.identity.host),
@@ -107,10 +112,14 @@ impl SwitchPorts {
     }
 }
 
+/// Whether the PFC watchdog has.
+fn has_tripped(counters: &SwitchCounts) -> bool {
+    counters.sum(&[SwitchCounter::PauseStorms]) > Some(0)
+}
+
 fn is_storm(port: &PortDigest) -> bool {
     let paused_ns = port.counters.sum(&[SwitchCounter::PausedMicroseconds]).unwrap_or(0).saturating_mul(1000);
-    port.counters.sum(&[SwitchCounter::PauseStorms]) > Some(0)
-        || paused_ns != 0 && reaches(paused_ns, PAUSED_PERCENT, port.during_ns)
+    has_tripped(&port.counters) || paused_ns != 0 && reaches(paused_ns, PAUSED_PERCENT, port.during_ns)
 }
 
 fn extend<'a>(episodes: &'a mut Episodes, port: &PortDigest, now: Timestamp) -> Option<&'a Episode> {
