@@ -17,8 +17,13 @@ use crate::{
     },
 };
 
-/// Enough to fill the largest table, that of the peers, within the first three minutes.
+/// Pairs of hosts and switches return after this many seconds, by when their flows and peers have expired.
+const ROUND: u32 = 180;
+/// Enough to fill the table of the peers within the first round.
 const PAIRS_A_SECOND: u32 = 200;
+/// A job that runs throughout, and so fills the trace and the recorder within the first round.
+const JOB_PAIRS: u32 = 128;
+const JOB_WRITES_A_SECOND: u32 = 12;
 const METRICS: &str = "127.0.0.1:9109";
 const SFLOW: &str = "127.0.0.1:6343";
 
@@ -30,12 +35,23 @@ pub fn run() {
     let mut watcher = Watcher::start(&args.split(' ').collect::<Vec<_>>());
     let (wire, switches, start) =
         (Port::open(FAR, 0), UdpSocket::bind("127.0.0.1:0").unwrap(), Instant::now());
-    println!("Soak, with {PAIRS_A_SECOND} new pairs of hosts and a new switch each second");
+    println!(
+        "Soak: {PAIRS_A_SECOND} pairs of hosts and a switch come each second, and return after {ROUND} s"
+    );
+    let mut job: Vec<_> = (0..JOB_PAIRS)
+        .map(|pair| Connection::new(path_of(ROUND * PAIRS_A_SECOND + pair), 100, 200))
+        .collect();
     let mut holder = None;
     for second in 1..=600 {
-        let mut agent = SflowAgent::new(Ipv4Addr::from(0xc612_0000 + second));
-        for pair in (second - 1) * PAIRS_A_SECOND..second * PAIRS_A_SECOND {
-            let frames = frames_of(pair);
+        for _ in 0..JOB_WRITES_A_SECOND {
+            for write in job.iter_mut().map(|connection| connection.write(0, 64)) {
+                write.request.iter().chain(&write.response).for_each(|frame| wire.send(frame));
+            }
+        }
+        let (round, turn) = (second / ROUND, second % ROUND);
+        let mut agent = SflowAgent::new(Ipv4Addr::from(0xc612_0000 + turn));
+        for pair in turn * PAIRS_A_SECOND..(turn + 1) * PAIRS_A_SECOND {
+            let frames = frames_of(pair, round);
             for frame in &frames {
                 wire.send(frame);
             }
@@ -61,19 +77,23 @@ pub fn run() {
         summary["rdma_frames"],
         summary["sflow"]["samples"],
         start.elapsed(),
-        summary["overflow"]
+        summary["turned_away"]
     );
 }
 
-/// All that two hosts ever say to each other. Some use storage or iWARP, and some get no answer.
-fn frames_of(pair: u32) -> Vec<Vec<u8>> {
+fn path_of(pair: u32) -> Path {
     let host = |end| Ipv4Addr::from(0x0a00_0000 + 2 * pair + end);
-    let path = Path::new(host(0), host(1));
-    let mut connection = Connection::new(path.clone(), 100, 200);
+    Path::new(host(0), host(1))
+}
+
+/// All that two hosts say to each other in a round, on a new connection. Some use storage or iWARP, and some get no answer.
+fn frames_of(pair: u32, round: u32) -> Vec<Vec<u8>> {
+    let path = path_of(pair);
+    let mut connection = Connection::new(path.clone(), 100 + round, 200 + round);
     let exchanges = match pair % 200 {
         0 => return connection.write(0, 64).request,
         1..10 => {
-            let mut connection = IwarpConnection::new(path, 40_000, 5000);
+            let mut connection = IwarpConnection::new(path, 40_000 + round as u16, 5000);
             let [request, reply] = connection.handshake(false, &[]);
             return vec![connection.client.segment(&request), connection.server.segment(&reply)];
         }
