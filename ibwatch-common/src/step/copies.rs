@@ -91,16 +91,18 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         let tables = self.env.tables();
         let entry = tables.recent_frame(index);
         let (other, time) = (E::load(&entry.mark), E::load(&entry.time));
-        let is_fresh = |time| beyond(now, time).unsigned_abs() < window::OTHERWISE;
-        if other & !RecentFrame::COPIES == mark || !is_fresh(time) {
+        if other & !RecentFrame::COPIES == mark {
             return index;
         }
         let spare_for = |mark: u64| RECENT_FRAMES + mix(mark >> 2) as usize % RECENT_FRAMES;
+        // A frame that repeats stays in its spare entry, however old the one that displaced it grows.
         let own = spare_for(mark);
         if E::load(&tables.recent_frame(E::opaque(own)).mark) & !RecentFrame::COPIES == mark {
             return own;
         }
-        tables.recent_frame(E::opaque(spare_for(other))).set::<E>(other, E::load(&entry.place), time);
+        if beyond(now, time).unsigned_abs() < window::OTHERWISE {
+            tables.recent_frame(E::opaque(spare_for(other))).set::<E>(other, E::load(&entry.place), time);
+        }
         index
     }
 }
