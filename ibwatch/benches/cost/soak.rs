@@ -6,12 +6,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ibwatch_common::build::{Connection, IwarpConnection, Path, SflowAgent, nvme};
+use ibwatch_common::build::{Connection, IwarpConnection, SflowAgent, nvme};
 
 use crate::{
     process,
     soft_roce::{self, Holder},
     support::{
+        tape::{connection_of_pair, path_of_pair},
         watcher::{Metrics, Watcher},
         wire::{FAR, Port},
     },
@@ -38,9 +39,8 @@ pub fn run() {
     println!(
         "Soak: {PAIRS_A_SECOND} pairs of hosts and a switch come each second, and return after {ROUND} s"
     );
-    let mut job: Vec<_> = (0..JOB_PAIRS)
-        .map(|pair| Connection::new(path_of(ROUND * PAIRS_A_SECOND + pair), 100, 200))
-        .collect();
+    let mut job: Vec<_> =
+        (0..JOB_PAIRS).map(|pair| connection_of_pair(ROUND * PAIRS_A_SECOND + pair)).collect();
     let mut holder = None;
     for second in 1..=600 {
         for _ in 0..JOB_WRITES_A_SECOND {
@@ -81,14 +81,9 @@ pub fn run() {
     );
 }
 
-fn path_of(pair: u32) -> Path {
-    let host = |end| Ipv4Addr::from(0x0a00_0000 + 2 * pair + end);
-    Path::new(host(0), host(1))
-}
-
 /// All that two hosts say to each other in a round, on a new connection. Some use storage or iWARP, and some get no answer.
 fn frames_of(pair: u32, round: u32) -> Vec<Vec<u8>> {
-    let path = path_of(pair);
+    let path = path_of_pair(pair);
     let mut connection = Connection::new(path.clone(), 100 + round, 200 + round);
     let exchanges = match pair % 200 {
         0 => return connection.write(0, 64).request,

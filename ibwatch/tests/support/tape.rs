@@ -22,10 +22,14 @@ pub fn path() -> Path {
     Path::new(Ipv4Addr::new(192, 0, 2, 1), Ipv4Addr::new(192, 0, 2, 2))
 }
 
-/// A connection between two hosts of 10.0.0.0/8, which no other `index` has.
-pub fn connection_of_pair(index: u32) -> Connection {
+/// Between two hosts of 10.0.0.0/8, which no other `index` has.
+pub fn path_of_pair(index: u32) -> Path {
     let host = |number: u32| Ipv4Addr::from_bits(0x0a00_0000 + number);
-    Connection::new(Path::new(host(2 * index + 1), host(2 * index + 2)), 17, 18)
+    Path::new(host(2 * index + 1), host(2 * index + 2))
+}
+
+pub fn connection_of_pair(index: u32) -> Connection {
+    Connection::new(path_of_pair(index), 17, 18)
 }
 
 pub fn connection(requester_qp: u32, responder_qp: u32) -> Connection {
