@@ -29,6 +29,7 @@ mod reordering;
 mod restarts;
 mod sflow;
 mod share;
+mod snapshots;
 mod storage;
 #[path = "../support/mod.rs"]
 mod support;

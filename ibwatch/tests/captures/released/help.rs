@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::pinned;
+use super::{LATEST, files, path, text};
 use crate::support::run;
 
 /// Such as `command demo`, `--output`, `--output -o` and `--output json`.
@@ -47,10 +47,11 @@ fn values(entry: &str) -> Vec<&str> {
 
 #[test]
 fn every_released_command_flag_and_value_is_still_there() {
-    for command in pinned::names("help", ".txt") {
-        let args = [command.as_str(), "--help"];
+    for file in files(&format!("{LATEST}/help")) {
+        let command = file.file_stem().unwrap().to_str().unwrap();
+        let args = [command, "--help"];
         let (status, output) = run(&args[usize::from(command == "ibwatch")..]);
-        let released = vocabulary(&pinned::text(&format!("help/{command}.txt")));
+        let released = vocabulary(&text(&file));
         let today = vocabulary(&output.stdout.join("\n"));
         let gone: Vec<_> = released.difference(&today).collect();
         assert_eq!((status, gone), (0, vec![]), "{command}");
@@ -59,9 +60,10 @@ fn every_released_command_flag_and_value_is_still_there() {
 
 #[test]
 fn each_way_of_listing_is_understood() {
-    let main = vocabulary(&pinned::text("help/ibwatch.txt"));
+    let of = |command| vocabulary(&text(&path(&format!("{LATEST}/help/{command}.txt"))));
+    let main = of("ibwatch");
     for word in ["command doctor", "--mirror", "--iface -i", "--mute blind_spot", "--hook xdp-generic"] {
         assert!(main.contains(word), "no {word} in {main:?}");
     }
-    assert!(vocabulary(&pinned::text("help/decode.txt")).contains("--output json"));
+    assert!(of("decode").contains("--output json"));
 }

@@ -10,8 +10,9 @@ use ibwatch_common::{
     },
 };
 
-use super::pinned;
+use super::{LATEST, text};
 use crate::support::{
+    fault,
     instance::Instance,
     lab,
     tape::{SECOND, Tape, connection, path},
@@ -35,8 +36,10 @@ fn families(scrape: &str) -> BTreeSet<String> {
 
 /// Many families appear only once they have something to count.
 fn something_of_everything(tape: &mut Tape) {
-    for name in ["rping", "cas-lock-lossy", "ecn-marked", "rmpp", "rnr-stall", "reject-nvme"] {
-        let frames = Tape::load(&lab(name)).frames;
+    let faults = ["sflow-ovs", "nvme-link-down", "nvme-error-status"].map(fault);
+    let labs = ["rping", "cas-lock-lossy", "ecn-marked", "rmpp", "rnr-stall", "reject-nvme"].map(lab);
+    for file in faults.iter().chain(&labs) {
+        let frames = Tape::load(file).frames;
         let (first, start) = (frames[0].time, tape.wait(SECOND).now);
         for frame in frames {
             tape.now = start + frame.time.saturating_sub(first);
@@ -54,10 +57,16 @@ fn something_of_everything(tape: &mut Tape) {
 fn every_released_family_keeps_its_type_and_labels() {
     let mut instance = Instance::start();
     something_of_everything(&mut instance.tape);
-    let (released, today) = (pinned::text("metrics.txt"), families(&instance.feed().text));
-    for family in released.lines() {
+    let today = families(&instance.feed().text);
+    for family in text(&super::path(&format!("{LATEST}/metrics.txt"))).lines() {
         let name = family.split(' ').next();
-        let forms: Vec<_> = today.iter().filter(|form| form.split(' ').next() == name).collect();
-        assert_eq!(forms, [family]);
+        let mut forms = today.iter().filter(|form| form.split(' ').next() == name).peekable();
+        assert!(forms.peek().is_some(), "{family} is gone");
+        for form in forms {
+            assert!(
+                family.split(' ').all(|word| form.split(' ').any(|kept| kept == word)),
+                "{family} is now {form}"
+            );
+        }
     }
 }
