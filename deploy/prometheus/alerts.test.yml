@@ -6,9 +6,9 @@ tests:
   - name: a single reject that both hosts see is one alert, at once, and it clears
     interval: 30s
     input_series:
-      - series: ibwatch_findings_active{instance="a", src="192.0.2.1", dst="192.0.2.2", kind="connect_rejected", severity="error"}
+      - series: ibwatch_verdicts_active{instance="a", src="192.0.2.1", dst="192.0.2.2", kind="connect_rejected", severity="error"}
         values: _ _ 1 1 stale
-      - series: ibwatch_findings_active{instance="b", src="192.0.2.1", dst="192.0.2.2", kind="connect_rejected", severity="error"}
+      - series: ibwatch_verdicts_active{instance="b", src="192.0.2.1", dst="192.0.2.2", kind="connect_rejected", severity="error"}
         values: _ _ 1 1 stale
     alert_rule_test:
       - {alertname: RdmaError, eval_time: 30s}
@@ -24,9 +24,9 @@ tests:
   - name: a warning alerts only if it lasts, and a note never
     interval: 1m
     input_series:
-      - series: ibwatch_findings_active{instance="a", dst="192.0.2.2", kind="atomic_contention", severity="warning"}
+      - series: ibwatch_verdicts_active{instance="a", dst="192.0.2.2", kind="atomic_contention", severity="warning"}
         values: 1x10
-      - series: ibwatch_findings_active{instance="a", src="192.0.2.1", dst="192.0.2.3", kind="packet_loss", severity="warning"}
+      - series: ibwatch_verdicts_active{instance="a", src="192.0.2.1", dst="192.0.2.3", kind="packet_loss", severity="warning"}
         values: 1 1 stale
       - series: ibwatch_findings_active{instance="a", kind="one_direction", severity="note"}
         values: 1x10

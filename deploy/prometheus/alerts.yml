@@ -5,20 +5,14 @@
 groups:
   - name: ibwatch-fabric
     rules:
-      # An instance of an earlier release has no verdicts, so its findings stand in for them.
-      - record: instance:ibwatch_verdicts:active
-        expr: |
-          ibwatch_verdicts_active
-          or (ibwatch_findings_active{severity!="note"} unless on (instance) ibwatch_verdicts_active)
-
       # One series for a fault that several instances see on the wire, and one for each machine and port
       # where a host's kernel is the witness.
       - record: fault:ibwatch_verdicts:active
         expr: |
-          max by (src, dst, kind, severity) (instance:ibwatch_verdicts:active{device="", dst!=""})
-          or max by (culprit, kind, severity) (instance:ibwatch_verdicts:active{device="", dst="", culprit!=""})
+          max by (src, dst, kind, severity) (ibwatch_verdicts_active{device="", dst!=""})
+          or max by (culprit, kind, severity) (ibwatch_verdicts_active{device="", dst="", culprit!=""})
           or max by (instance, device, port, src, dst, kind, severity) (
-            instance:ibwatch_verdicts:active{device!=""} or instance:ibwatch_verdicts:active{dst="", culprit=""}
+            ibwatch_verdicts_active{device!=""} or ibwatch_verdicts_active{dst="", culprit=""}
           )
 
       # No `for`: a failed connect stays active for only a minute.
