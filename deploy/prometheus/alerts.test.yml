@@ -141,6 +141,8 @@ tests:
         values: 1x10
       - series: ibwatch_verdicts_active{instance="a", src="192.0.2.1", dst="192.0.2.8", culprit="192.0.2.8", kind="slow_server", severity="warning"}
         values: 1x10
+      - series: ibwatch_verdicts_active{instance="a", src="192.0.2.1", dst="192.0.2.7", kind="command_errors", severity="warning"}
+        values: 1x10
     alert_rule_test:
       - {alertname: RdmaError, eval_time: 6m}
       - {alertname: RdmaSlowdown, eval_time: 6m}
@@ -152,6 +154,13 @@ tests:
             exp_annotations:
               summary: commands_stuck at 192.0.2.9
               description: A storage server leaves commands unanswered, or fails them. ibwatch's log has the commands and their status.
+      - alertname: RdmaStorageRefusing
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, dst: 192.0.2.7}
+            exp_annotations:
+              summary: 192.0.2.7 refuses commands
+              description: A storage server has been refusing a client's connects, reads or writes for five minutes. ibwatch's log has the reason.
       - alertname: RdmaStorageSlow
         eval_time: 6m
         exp_alerts:

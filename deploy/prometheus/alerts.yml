@@ -29,7 +29,7 @@ groups:
           description: An RDMA connection has failed, or could not be made. ibwatch's log has the evidence and what to try.
 
       - alert: RdmaSlowdown
-        expr: fault:ibwatch_verdicts:active{severity="warning", kind!="slow_server"} > 0
+        expr: fault:ibwatch_verdicts:active{severity="warning", kind!~"slow_server|command_errors"} > 0
         for: 5m
         labels:
           severity: warning
@@ -39,12 +39,21 @@ groups:
 
       # These are for those who run the storage, and not the network. One alert for each server.
       - alert: RdmaStorageFailing
-        expr: max by (dst, kind) (fault:ibwatch_verdicts:active{kind=~"commands_stuck|command_errors"}) > 0
+        expr: max by (dst, kind) (fault:ibwatch_verdicts:active{severity="error", kind=~"commands_stuck|command_errors"}) > 0
         labels:
           severity: critical
         annotations:
           summary: "{{ $labels.kind }} at {{ $labels.dst }}"
           description: A storage server leaves commands unanswered, or fails them. ibwatch's log has the commands and their status.
+
+      - alert: RdmaStorageRefusing
+        expr: max by (dst) (fault:ibwatch_verdicts:active{severity="warning", kind="command_errors"}) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.dst }} refuses commands"
+          description: A storage server has been refusing a client's connects, reads or writes for five minutes. ibwatch's log has the reason.
 
       - alert: RdmaStorageSlow
         expr: max by (dst) (fault:ibwatch_verdicts:active{kind="slow_server"}) > 0

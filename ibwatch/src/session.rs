@@ -80,6 +80,7 @@ impl Session {
             let boundary = intervals.boundary(now.steady, pause.as_ref(), silence);
             let passed = std::mem::replace(&mut silent_before, silence) + 1..=silence;
             if tick.has_expired(now.steady, pause.as_ref()) {
+                self.analysis.set_pause(pause);
                 frames = self.collect(now, Some(Outlook::Flowing)).totals.frames;
             } else if QUIET_TICKS.iter().any(|time| passed.contains(time)) {
                 frames = self.collect(now, Some(Outlook::Quiet(silence))).totals.frames;

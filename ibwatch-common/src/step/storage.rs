@@ -153,8 +153,8 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         if message.kind == kind::NONE {
             return true;
         }
-        let is_failure =
-            message.status != 0 && protocol.fault(None, message.status, message.detail) != Fault::Routine;
+        let is_failure = message.status != 0
+            && protocol.fault(Message::UNKNOWN_CODE, message.status, message.detail) != Fault::Routine;
         let (draw, mut level) = (sampler.draw(message.id), sampler.level());
         if is_failure || message.has(Message::CLOSES) || keeps_command(draw, level) {
             if self.env.settings().keep_headers != 0 && self.scratch.storage.located.is_first_send != 0 {

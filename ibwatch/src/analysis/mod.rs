@@ -19,6 +19,8 @@ mod storage;
 mod switches;
 mod totals;
 
+use std::ops::Range;
+
 use fabric::Fabric;
 use findings::{Findings, RuleContext};
 use flows::{Emission, FlowId, Flows};
@@ -88,6 +90,7 @@ pub struct Analysis {
     fabric: Fabric,
     outbox: Outbox,
     source: SourceStats,
+    pause: Option<Range<u64>>,
     rejects: u64,
     /// Since they were last taken, which is after each batch of inputs.
     operations: Vec<TimedOperation>,
@@ -113,6 +116,7 @@ impl Analysis {
             fabric: Fabric::new(),
             outbox: Outbox::default(),
             source: SourceStats::default(),
+            pause: None,
             rejects: 0,
             operations: Vec::new(),
             emissions: Vec::new(),
@@ -137,6 +141,11 @@ impl Analysis {
 
     pub fn set_source_stats(&mut self, source: SourceStats) {
         self.source = source;
+    }
+
+    /// The next tick lies between two frames of a capture, at these steady times.
+    pub fn set_pause(&mut self, pause: Option<Range<u64>>) {
+        self.pause = pause;
     }
 
     /// Brings the totals up to date, and returns what it has added to them. How often this is called
@@ -173,7 +182,7 @@ impl Analysis {
         self.roce.tick(&self.flows, now, is_last, &mut self.emissions);
         self.iwarp.tick(&self.flows, &mut self.emissions);
         self.route_emissions();
-        self.storage.tick(now, is_last, &self.source.totals);
+        self.storage.tick(&self.flows, now, self.pause.take(), is_last, &self.source.totals);
         self.route_storage_events();
         let booked = self.book_flows(now);
 

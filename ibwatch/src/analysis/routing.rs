@@ -100,7 +100,7 @@ impl Analysis {
         }
         let flow = key.protocol().and_then(|_| self.flows.touch(key, seen.last));
         if let Some(id) = flow {
-            self.storage.count(&self.flows, id, counters);
+            self.storage.gaps.count(id, counters, seen.last.steady);
         }
         match key.transport() {
             Some(Transport::Bth) => self.roce.count(counters),

@@ -16,6 +16,25 @@ pub fn sum(summary: &Value, key: &str) -> u64 {
     summary["commands"].as_array().unwrap().iter().map(|row| row[key].as_u64().unwrap()).sum()
 }
 
+/// In network order.
+pub fn words(words: &[&[u32]]) -> Vec<u8> {
+    words.concat().into_iter().flat_map(u32::to_be_bytes).collect()
+}
+
+/// An iSER command of LUN 0 that reads 4 KiB if its opcode does, or with `pdu` 2 a task management request.
+pub fn iser_request(pdu: u32, tag: u32, opcode: u32) -> Vec<u8> {
+    let control = [0x1400_0000, 0, 0, 0, 7, 0, 0x1000];
+    words(&[&control, &[pdu << 24 | 0xc1_0000, 0, 0, 0, tag, 4096, 1, 0], &[opcode << 24, 0, 8 << 24, 0]])
+}
+
+/// `sense` is the key, the code and the qualifier, which go with status 2 in the fixed format.
+pub fn iser_response(pdu: u32, tag: u32, status: u32, sense: u32) -> Vec<u8> {
+    let data = [0x0012_7000, sense >> 16 << 24, 0x000a_0000, sense & 0xffff, 0];
+    let data = if status == 2 { &data[..] } else { &[] };
+    let header = [(0x20 | pdu) << 24 | 0x80_0000 | status, 4 * data.len() as u32, 0, 0, tag];
+    words(&[&[0x1000_0000, 0, 0, 0, 0, 0, 0], &header, &[0; 7], data])
+}
+
 /// One that was connected before the capture began.
 pub struct Queue {
     pub client: Connection,

@@ -73,6 +73,7 @@ const HEADERS_SIZE: u32 = PDU_AT + 48;
 const CONTROL_TYPE: u8 = 1;
 const NOP_OUT: u8 = 0x00;
 const SCSI_COMMAND: u8 = 0x01;
+const TASK_MANAGEMENT: u8 = 0x02;
 const LOGIN: u8 = 0x03;
 const TEXT: u8 = 0x04;
 const LOGOUT: u8 = 0x06;
@@ -87,6 +88,9 @@ const ISCSI_CODES: u16 = 0x100;
 const TARGET_FAILURE: u32 = 0x100;
 const LOGIN_STATUSES: u32 = 0x1_0000;
 const CHECK_CONDITION: u32 = 2;
+
+/// The commands that it aborts get no response (RFC 7143, 11.5.1).
+pub const TASK_MANAGEMENT_CODE: u16 = ISCSI_CODES | TASK_MANAGEMENT as u16;
 
 pub struct Iser;
 
@@ -162,16 +166,38 @@ impl Parser for Iser {
 
     /// `detail` is the sense key, above the additional sense code and its qualifier.
     #[inline(always)]
-    fn fault(class: Option<Class>, status: u32, detail: u32) -> Fault {
-        let is_probe = class.is_some_and(|class| class != Class::Transfer);
-        match (status, detail >> 16) {
-            // No sense, a recovered error, a unit attention or a miscompare. Then busy, a reservation, a full
-            // task set and a login that is redirected.
-            (CHECK_CONDITION, 0x0 | 0x1 | 0x6 | 0xe)
-            | (0x04 | 0x08 | 0x18 | 0x28 | 0x1_0100..=0x1_01ff, _) => Fault::Routine,
-            // An initiator asks for pages and commands that the unit may lack, and whether it is ready.
-            (CHECK_CONDITION, 0x2 | 0x5) if is_probe => Fault::Routine,
-            (CHECK_CONDITION, 0x5 | 0x7) | (0x1_0200..=0x1_02ff, _) => Fault::Request,
+    fn fault(code: u16, status: u32, detail: u32) -> Fault {
+        let (key, sense) = (detail >> 16, detail & 0xffff);
+        let is_read = matches!(code, 0x08 | 0x28 | 0x88 | 0xa8);
+        let is_transfer = is_read || matches!(code, 0x0a | 0x2a | 0x8a | 0xaa);
+        // With flushes and COMPARE AND WRITE.
+        let is_io = is_transfer || matches!(code, 0x35 | 0x91 | 0x89);
+        match status {
+            CHECK_CONDITION => match (key, sense) {
+                // Not ready, by ALUA's transition, standby or unavailable, or for work that is under way. A
+                // capture may have cut off the reason.
+                (0x2, 0 | 0x0401 | 0x0402 | 0x0404..=0x040c | 0x0411 | 0x0414 | 0x041a | 0x041b | 0x041d) => {
+                    Fault::Routine
+                }
+                // No medium.
+                (0x2, 0x3a00..=0x3aff) if is_io => Fault::Request,
+                (0x2, _) if is_io => Fault::Server,
+                // The medium, the hardware, no space for a thin unit, and an internal failure.
+                (0x3 | 0x4, _) | (0x7, 0x2707) | (0xb, 0x4400..=0x44ff) => Fault::Server,
+                // Data that fails its check as it is written came that way.
+                (0xb, 0x1000..=0x10ff) if is_read => Fault::Server,
+                // That, write protection, and the end of the medium.
+                (0xb, 0x1000..=0x10ff) | (0x7 | 0xd, _) => Fault::Request,
+                // An illegal request, or a vendor's own key. To other commands they say what the unit lacks.
+                (0x5 | 0x9, _) if is_transfer => Fault::Request,
+                // Recovered errors, unit attentions, miscompares, and aborts, after which the initiator tries again.
+                _ => Fault::Routine,
+            },
+            // Condition met, busy, a reservation, a full task set, ACA, a task that another has aborted, and a
+            // login that is redirected (SAM-5, 5.3; RFC 7143, 11.13.5).
+            ..TARGET_FAILURE | 0x1_0100..=0x1_01ff => Fault::Routine,
+            // The target does not admit this initiator, or is out of service.
+            0x1_0200..=0x1_02ff | 0x1_0301 => Fault::Request,
             _ => Fault::Server,
         }
     }
@@ -196,7 +222,7 @@ impl Parser for Iser {
             0xa0 => ("report_luns", Admin),
             0xa3 => ("maintenance_in", Admin),
             0x100 => ("nop", Admin),
-            0x102 => ("task_management", Lengthy),
+            TASK_MANAGEMENT_CODE => ("task_management", Lengthy),
             0x103 => ("login", Admin),
             0x104 => ("text", Admin),
             0x106 => ("logout", Admin),
@@ -210,6 +236,7 @@ impl Parser for Iser {
         match (status, detail >> 16) {
             (0, _) => "good",
             (CHECK_CONDITION, 0x5) if detail >> 8 & 0xff == 0x21 => "lba_out_of_range",
+            (CHECK_CONDITION, 0x7) if detail & 0xffff == 0x2707 => "capacity_exceeded",
             (CHECK_CONDITION, 0x1) => "recovered_error",
             (CHECK_CONDITION, 0x2) => "not_ready",
             (CHECK_CONDITION, 0x3) => "medium_error",
@@ -223,6 +250,7 @@ impl Parser for Iser {
             (0x08, _) => "busy",
             (0x18, _) => "reservation_conflict",
             (0x28, _) => "task_set_full",
+            (0x30, _) => "aca_active",
             (0x40, _) => "task_aborted",
             (TARGET_FAILURE, _) => "target_failure",
             (0x1_0100..=0x1_01ff, _) => "login_redirected",
@@ -230,6 +258,7 @@ impl Parser for Iser {
             (0x1_0202, _) => "login_not_authorized",
             (0x1_0203, _) => "login_target_not_found",
             (0x1_0200..=0x1_02ff, _) => "login_initiator_error",
+            (0x1_0301, _) => "login_service_unavailable",
             (0x1_0300..=0x1_03ff, _) => "login_target_error",
             _ => "unknown",
         }

@@ -39,6 +39,8 @@ pub struct Message {
     pub id: u32,
     /// How many bytes the command asks to move.
     pub length: u32,
+    /// How many blocks those are, for an NVMe command that names them.
+    pub blocks: u32,
     /// Or logical unit.
     pub namespace: u32,
     /// 0 for success. `detail` is what a protocol adds to it.
@@ -54,7 +56,7 @@ pub struct Message {
     pub flags: u8,
     /// The flow's [`Memory`].
     pub memory: u8,
-    padding: [u8; 7],
+    padding: [u8; 3],
 }
 
 impl Message {
@@ -68,7 +70,7 @@ impl Message {
     pub const ENCRYPTED: u8 = 1 << 3;
     /// The command announces an orderly close.
     pub const CLOSES: u8 = 1 << 4;
-    /// The frame ends before the operation or the status.
+    /// The frame ends before the operation, its length or the status.
     pub const INCOMPLETE: u8 = 1 << 5;
     /// The command adds its connection to a controller that another has opened.
     pub const JOINS: u8 = 1 << 6;

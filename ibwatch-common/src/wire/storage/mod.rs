@@ -50,9 +50,9 @@ macro_rules! protocols {
             }
 
             #[inline(always)]
-            pub fn fault(self, class: Option<Class>, status: u32, detail: u32) -> Fault {
+            pub fn fault(self, code: u16, status: u32, detail: u32) -> Fault {
                 match self {
-                    $(Self::$variant => <$parser>::fault(class, status, detail),)*
+                    $(Self::$variant => <$parser>::fault(code, status, detail),)*
                 }
             }
 

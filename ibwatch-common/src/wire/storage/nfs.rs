@@ -85,6 +85,8 @@ const OPERATIONS: usize = 6;
 
 const V3_READ: u32 = 6;
 const V3_WRITE: u32 = 7;
+const V3_COMMIT: u32 = 21;
+const COMMIT: u32 = 5;
 const GETATTR: u32 = 9;
 const GETFH: u32 = 10;
 const PUTFH: u32 = 22;
@@ -96,7 +98,9 @@ const SAVEFH: u32 = 32;
 const WRITE: u32 = 38;
 const DESTROY_SESSION: u32 = 44;
 const SEQUENCE: u32 = 53;
+const ALLOCATE: u32 = 59;
 const READ_PLUS: u32 = 68;
+const SETXATTR: u32 = 73;
 const STATEID_SIZE: u32 = 16;
 
 /// A command's code is its version 3 procedure, or one of these plus its operation or procedure.
@@ -166,16 +170,28 @@ impl Parser for Nfs {
         Some(())
     }
 
+    /// `detail` is the reason for which RPC refuses a credential (RFC 5531, 9).
     #[inline(always)]
-    fn fault(class: Option<Class>, status: u32, _: u32) -> Fault {
-        let is_transfer = class.is_none_or(|class| class == Class::Transfer);
+    fn fault(code: u16, status: u32, detail: u32) -> Fault {
+        let (v3, v4) = (u32::from(code), u32::from(code ^ V4_CODES));
+        let moves_data =
+            matches!(v3, V3_READ | V3_WRITE | V3_COMMIT) || matches!(v4, READ | READ_PLUS | WRITE | COMMIT);
         match status {
-            // IO, NXIO, NOSPC, ROFS, SERVERFAULT, RESOURCE and RPC's SYSTEM_ERR.
-            5 | 6 | 28 | 30 | 10_006 | 10_018 | 0x10_0005 => Fault::Server,
+            // NULL has no status. Its results are those of RPCSEC_GSS, which sets up a context with it.
+            ..RPC_STATUSES if code == 0 => Fault::Routine,
+            // NOSPC may only say that an attribute, or a reservation, is too large.
+            28 if matches!(v4, ALLOCATE | SETXATTR) => Fault::Request,
+            // IO, NOSPC, SERVERFAULT and RPC's SYSTEM_ERR.
+            5 | 28 | 10_006 | 0x10_0005 => Fault::Server,
+            // To SEEK, NXIO says that no data follows (RFC 7862, 15.11).
+            6 if moves_data => Fault::Server,
             // PERM, ACCES and STALE are answers to a look-up, but lose the data of an open file.
-            1 | 13 | 70 if is_transfer => Fault::Request,
-            // FBIG, DQUOT, BADHANDLE and BADXDR. A client also asks for programs that the server may lack.
-            27 | 69 | 10_001 | 10_036 | 0x10_0004 | RPC_DENIED.. => Fault::Request,
+            1 | 13 | 70 if moves_data => Fault::Request,
+            // The client renews a credential or a context that has expired, and tries flavours until one is strong enough.
+            RPC_DENIED if matches!(detail, 2 | 4 | 13 | 14) || (detail == 5 && !moves_data) => Fault::Routine,
+            // FBIG, ROFS, DQUOT, BADHANDLE, RESOURCE, BADXDR and GARBAGE_ARGS.
+            27 | 30 | 69 | 10_001 | 10_018 | 10_036 | 0x10_0004 | RPC_DENIED.. => Fault::Request,
+            // Names, locks, state that the client recovers, and programs that the server may lack.
             _ => Fault::Routine,
         }
     }
@@ -412,6 +428,8 @@ fn reply(payload: Payload<impl Frame>, at: u32, message: &mut Message) -> Option
     let reply = Reply::read(payload, at).filter(|reply| reply.denied <= 1)?;
     if reply.denied != 0 {
         (message.status, message.flags) = (RPC_DENIED, 0);
+        // The two words are now the kind of denial and, for AUTH_ERROR, its reason.
+        message.detail = u32::from(reply.flavor == 1) * reply.verifier_length.min(0xff);
         message.header_length = (at + Reply::SIZE) as u16;
         return Some(());
     }

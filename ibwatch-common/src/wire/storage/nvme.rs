@@ -25,6 +25,14 @@ headers! {
         descriptor: u8 = 312, 8;
     }
 
+    /// One of a list in the capsule. Only a keyed one has a key.
+    Descriptor("NVMe SGL descriptor", 16) {
+        address: Le<u64> = 0, 64;
+        length: Le<u32> = 64, 24;
+        key: Le<u32> = 88, 32;
+        descriptor: u8 = 120, 8;
+    }
+
     /// This and the next three start at dword 10.
     Blocks("NVMe blocks", 12) {
         first_block: Le<u64> = 0, 64;
@@ -71,6 +79,12 @@ const KEYED: u8 = 0x40;
 const IN_CAPSULE: u8 = 0x01;
 const KEYED_INVALIDATE: u8 = 0x4f;
 const LAST_SEGMENT: u8 = 0x31;
+/// How far a list of descriptors is followed. SPDK sends no more.
+const DESCRIPTORS: u32 = 16;
+const SMALLEST_BLOCK: u32 = 512;
+
+/// A completion's `detail` is its queue, and this bit.
+const DO_NOT_RETRY: u32 = 1 << 31;
 
 const FLUSH: u8 = 0x00;
 const WRITE: u8 = 0x01;
@@ -80,6 +94,7 @@ const COMPARE: u8 = 0x05;
 const IDENTIFY: u8 = 0x06;
 const WRITE_ZEROES: u8 = 0x08;
 const KEEP_ALIVE: u8 = 0x18;
+const ZONE_APPEND: u8 = 0x7d;
 const FABRICS: u8 = 0x7f;
 const PROPERTY_SET: u32 = 0x00;
 const CONNECT: u32 = 0x01;
@@ -124,17 +139,38 @@ impl Parser for Nvme {
         find_nqn(payload, 0, message)
     }
 
+    /// The statuses are those of 3.3.3.2.1, and of the NVM, Zoned and Key Value command sets.
     #[inline(always)]
-    fn fault(class: Option<Class>, status: u32, _: u32) -> Fault {
-        let is_probe = class.is_some_and(|class| class != Class::Transfer && class != Class::Io);
-        match status {
-            // A host asks for features that the controller may lack.
-            0x001 | 0x002 | 0x00b | 0x109 | 0x10d if is_probe => Fault::Routine,
-            // Aborted by the host or by deleting a queue; a reservation; a miscompare; another path is to be used.
-            0x007 | 0x008 | 0x083 | 0x285 | 0x302 | 0x303 => Fault::Routine,
-            0x001..=0x003 | 0x00b..=0x020 | 0x080 | 0x100..=0x1ff => Fault::Request,
-            _ => Fault::Server,
-        }
+    fn fault(code: u16, status: u32, detail: u32) -> Fault {
+        let is_unknown = code == Message::UNKNOWN_CODE;
+        // Connect and the two of authentication.
+        let admits = matches!(code, 0x201 | 0x205 | 0x206);
+        let is_admin = code >= ADMIN_CODES && !admits;
+        let is_optional = !admits && !matches!(code, 0x000..=0x002 | 0x07d);
+        let fault = match status {
+            // Aborted: by the host, with its queue, with the other half of a fused pair, or by a preempt.
+            0x007..=0x009 | 0x01b | 0x371
+            // A reservation, a format under way, a key that is or is not there, a miscompare, an unwritten block.
+            | 0x083 | 0x084 | 0x087 | 0x089 | 0x285 | 0x287
+            // The discovery log has changed; by ANA, another path is to be used.
+            | 0x190 | 0x301..=0x303 => Fault::Routine,
+            // Interrupted, a transient error of the transport, or not ready yet: the host retries.
+            0x021 | 0x022 | 0x024 | 0x082 if detail & DO_NOT_RETRY == 0 => Fault::Routine,
+            // The controller is busy, or sends the host back to discovery.
+            0x181 | 0x183 if code == 0x201 || is_unknown => Fault::Routine,
+            // A host tries commands, fields and sizes that the controller may lack.
+            0x001 | 0x002 | 0x00b | 0x018 | 0x183 if is_optional => Fault::Routine,
+            // Data that fails its check as it is written came that way.
+            0x282..=0x284 | 0x288 if code != u16::from(READ) => Fault::Request,
+            // Power loss, an internal error, a failed sanitize, no capacity, lost data, an offline zone, a broken path.
+            0x005 | 0x006 | 0x01c | 0x081 | 0x088 | 0x1bb | 0x280..=0x284 | 0x288 | 0x300 | 0x360 => Fault::Server,
+            0x021 | 0x024 | 0x082 if !is_admin => Fault::Server,
+            _ => Fault::Request,
+        };
+        // Tools probe with admin commands, and firmware answers a commit with the reset that it needs. These
+        // statuses alone show that an unknown command was IO or a Connect.
+        let is_no_probe = is_unknown && matches!(status, 0x020 | 0x080 | 0x180..=0x2ff);
+        if matches!(fault, Fault::Request) && is_admin && !is_no_probe { Fault::Routine } else { fault }
     }
 
     fn command(code: u16) -> Command {
@@ -177,6 +213,7 @@ impl Parser for Nvme {
     /// By type and code (3.3.3.2.1). From 0x180 on, Fabrics and IO commands share numbers, which `detail`
     /// tells apart.
     fn status_name(status: u32, detail: u32) -> &'static str {
+        let is_fabrics = detail & !DO_NOT_RETRY == 0;
         match status {
             0x000 => "success",
             0x001 => "invalid_opcode",
@@ -193,30 +230,45 @@ impl Parser for Nvme {
             0x00d..=0x011 | 0x016 => "invalid_sgl",
             0x015 => "operation_denied",
             0x019 => "keep_alive_expired",
+            0x01b => "aborted_by_preempt",
+            0x01c => "sanitize_failed",
             0x01d => "sanitize_in_progress",
             0x020 => "namespace_write_protected",
             0x021 => "command_interrupted",
             0x022 => "transient_transport_error",
+            0x023 => "prohibited_by_lockdown",
+            0x024 => "media_not_ready",
             0x080 => "lba_out_of_range",
             0x081 => "capacity_exceeded",
             0x082 => "namespace_not_ready",
             0x083 => "reservation_conflict",
             0x084 => "format_in_progress",
+            0x087 => "key_does_not_exist",
+            0x088 => "unrecovered_error",
+            0x089 => "key_exists",
             0x109 => "invalid_log_page",
             0x10d => "feature_not_saveable",
-            0x180 if detail == 0 => "connect_incompatible_format",
-            0x181 if detail == 0 => "connect_controller_busy",
-            0x182 if detail == 0 => "connect_invalid_parameters",
+            0x180 if is_fabrics => "connect_incompatible_format",
+            0x181 if is_fabrics => "connect_controller_busy",
+            0x182 if is_fabrics => "connect_invalid_parameters",
             0x180 => "conflicting_attributes",
             0x181 => "invalid_protection_information",
             0x182 => "write_to_read_only_range",
-            0x183 if detail == 0 => "connect_restart_discovery",
+            0x183 if is_fabrics => "connect_restart_discovery",
+            0x183 => "size_limit_exceeded",
             0x184 => "connect_invalid_host",
             0x190 => "discover_restart",
             0x191 => "authentication_required",
+            0x1b8 => "zone_boundary_error",
+            0x1b9 => "zone_full",
+            0x1ba => "zone_read_only",
+            0x1bb => "zone_offline",
+            0x1bc => "zone_invalid_write",
+            0x1bd | 0x1be => "too_many_zones",
+            0x1bf => "invalid_zone_transition",
             0x280 => "write_fault",
             0x281 => "unrecovered_read_error",
-            0x282..=0x284 => "end_to_end_check_error",
+            0x282..=0x284 | 0x288 => "end_to_end_check_error",
             0x285 => "compare_failure",
             0x286 => "access_denied",
             0x287 => "unwritten_block",
@@ -225,6 +277,8 @@ impl Parser for Nvme {
             0x302 => "ana_inaccessible",
             0x303 => "ana_transition",
             0x360 => "controller_path_error",
+            0x370 => "host_path_error",
+            0x371 => "aborted_by_host",
             0x700..=0x7ff => "vendor_specific",
             _ => "unknown",
         }
@@ -239,7 +293,7 @@ fn completion(payload: Payload<impl Frame>, message: &mut Message) -> Option<()>
         (message.kind, message.header_length) = (kind::COMPLETION, Completion::SIZE as u16);
         (message.id, message.status) = (entry.command_id.0.into(), u32::from(entry.status.0) >> 1 & 0x7ff);
         // A queue that has failed to connect has no number yet.
-        message.detail = entry.queue.0.into();
+        message.detail = u32::from(entry.queue.0) | (u32::from(entry.status.0 >> 15) * DO_NOT_RETRY);
     }
     Some(())
 }
@@ -256,9 +310,11 @@ fn command(payload: Payload<impl Frame>, message: &mut Message) -> Option<()> {
     let (opcode, namespace, length) = (entry.opcode, entry.namespace.0, entry.length.0);
     let is_keyed = entry.descriptor == KEYED || entry.descriptor == KEYED_INVALIDATE;
     let size = COMMAND_SIZE + if is_keyed { 0 } else { length };
-    let is_sound = (is_keyed || entry.descriptor == IN_CAPSULE || entry.descriptor == LAST_SEGMENT)
+    // The length of a last segment is that of its descriptors, which the data in the capsule may follow.
+    let is_list = entry.descriptor == LAST_SEGMENT && length != 0 && length.is_multiple_of(Descriptor::SIZE);
+    let is_sound = (is_keyed || entry.descriptor == IN_CAPSULE || is_list)
         && entry.metadata.0 == 0
-        && payload.may_measure(size, size + if entry.descriptor == LAST_SEGMENT { u32::MAX / 2 } else { 0 });
+        && payload.may_measure(size, size + if is_list { u32::MAX / 2 } else { 0 });
     if entry.data_transfer == 0 || entry.reserved != 0 || !(is_sound || message.is_recognised()) {
         return None;
     }
@@ -266,6 +322,12 @@ fn command(payload: Payload<impl Frame>, message: &mut Message) -> Option<()> {
     (message.id, message.length) = (entry.command_id.0.into(), length);
     if is_keyed {
         (message.key, message.address) = (entry.key.0, entry.address.0);
+    } else if is_list {
+        message.flags |= Message::INCOMPLETE;
+        message.length = 0;
+        if entry.address.0 == 0 && add_descriptors(payload, length / Descriptor::SIZE, message).is_some() {
+            message.flags &= !Message::INCOMPLETE;
+        }
     }
     if opcode == FABRICS {
         message.code = FABRICS_CODES | namespace as u16 & 0xff;
@@ -279,16 +341,30 @@ fn command(payload: Payload<impl Frame>, message: &mut Message) -> Option<()> {
     };
     (message.code, message.namespace) = (u16::from(opcode) | (u16::from(is_admin) * ADMIN_CODES), namespace);
     message.set(Message::HAS_NAMESPACE, has_namespace);
-    if !is_admin && matches!(opcode, WRITE | READ | COMPARE | WRITE_ZEROES) {
+    if !is_admin && matches!(opcode, WRITE | READ | COMPARE | WRITE_ZEROES | ZONE_APPEND) {
         let blocks = Blocks::read(payload, Submission::SIZE)?;
-        message.block = blocks.first_block.0;
+        (message.block, message.blocks) = (blocks.first_block.0, u32::from(blocks.blocks.0) + 1);
         message.flags |= Message::HAS_BLOCK;
-        // Its length is that of a list of descriptors, which lies among the data.
-        if entry.descriptor == LAST_SEGMENT {
-            message.length = 0;
+        if message.has(Message::INCOMPLETE) {
+            message.length = message.length.max(message.blocks * SMALLEST_BLOCK);
         }
     }
     Some(())
+}
+
+/// Sums the lengths of the descriptors that follow the command, and notes the first buffer. None if some are left.
+#[inline(always)]
+fn add_descriptors(payload: Payload<impl Frame>, count: u32, message: &mut Message) -> Option<()> {
+    let first = Descriptor::read(payload, COMMAND_SIZE)?;
+    (message.key, message.address, message.length) = (first.key.0, first.address.0, first.length.0);
+    message.header_length = (COMMAND_SIZE + count.min(DESCRIPTORS) * Descriptor::SIZE) as u16;
+    for index in 1..DESCRIPTORS {
+        if index >= count {
+            break;
+        }
+        message.length += Descriptor::read(payload, COMMAND_SIZE + index * Descriptor::SIZE)?.length.0;
+    }
+    (count <= DESCRIPTORS).then_some(())
 }
 
 #[inline(always)]
@@ -325,6 +401,8 @@ fn find_nqn(payload: Payload<impl Frame>, data_at: u32, message: &mut Message) -
 fn guess_queue(payload: Payload<impl Frame>, opcode: u8, has_namespace: bool, message: &mut Message) -> bool {
     let (length, has_buffer) = (message.length, message.key != 0 || payload.length > COMMAND_SIZE);
     let (is_transfer, is_log) = match payload.bytes::<12>(Submission::SIZE) {
+        // A list that was cut off has no length to compare. Hosts scatter only IO.
+        _ if message.has(Message::INCOMPLETE) => (true, false),
         Some(dwords) => {
             let page = dwords.first_chunk().map(LogPage::unpack).unwrap_or_default();
             (

@@ -22,8 +22,9 @@ pub trait Parser {
         None
     }
 
-    /// What a status other than 0 means for a command of that class; with None, for any.
-    fn fault(class: Option<Class>, status: u32, detail: u32) -> Fault;
+    /// What a status other than 0 means for that command. For [`Message::UNKNOWN_CODE`] it is the mildest that
+    /// the status can mean, so that a command which was not seen raises no false alarm.
+    fn fault(code: u16, status: u32, detail: u32) -> Fault;
 
     fn command(code: u16) -> Command;
 
@@ -59,8 +60,9 @@ pub enum Class {
 pub enum Fault {
     /// Clients meet it in the normal course of their work.
     Routine,
-    /// The server refuses what the client has asked for.
+    /// The server refuses what the client has asked for, or the status does not say whose fault it is.
     Request,
+    /// The server reports its own failure.
     Server,
 }
 

@@ -212,7 +212,7 @@ impl Symptoms {
                     && (cause.hosts.contains(&client) || cause.kind == Kind::CommandsStuck)
                     && cause.resolved.is_none_or(|resolved| resolved.after(AFTERMATH) >= effect.since)
             };
-            let first = *first_of_server.entry((effect.kind, server)).or_insert(effect.id);
+            let first = *first_of_server.entry((effect.kind, effect.severity, server)).or_insert(effect.id);
             let same =
                 (first != effect.id && storage::ABOUT_A_SERVER.contains(&effect.kind)).then_some(first);
             if let Some(cause) = self.by_id.values().filter(fits).map(|cause| cause.id).min().or(same) {

@@ -1,14 +1,18 @@
 //! Storage commands: joins each to its completion on its [`queue`], splits its latency ([`timing`]), and
-//! gathers the queues of a [`controller`].
+//! gathers the queues of a [`controller`]. It allows for the [`gaps`] of the capture.
 
 mod controller;
 mod figures;
+mod gaps;
 mod pending;
 mod queue;
 mod timing;
 
+use std::ops::Range;
+
 use controller::Controllers;
 use figures::Figures;
+use gaps::Gaps;
 use ibwatch_common::{
     layout::{CommandRecord, Counter, Counters, FlowKey, NameRecord, Tallied, Tally, Totals},
     wire::{
@@ -41,6 +45,7 @@ pub struct Storage {
     /// Those that are being reset.
     resetting: ChangeSet,
     figures: Figures,
+    pub gaps: Gaps,
     /// How many frames the step had failed to follow, at the latest tick.
     unfollowed: u64,
     events: Vec<Event>,
@@ -57,6 +62,7 @@ impl Storage {
             controllers: Table::new(Limit::Controllers, PARTIES_LIMIT),
             resetting: ChangeSet::default(),
             figures: Figures::default(),
+            gaps: Gaps::default(),
             unfollowed: 0,
             events: Vec::new(),
         }
@@ -69,6 +75,9 @@ impl Storage {
         } else {
             (message.kind == kind::CUT || message.has(Message::INCOMPLETE)).then_some(Unreadable::Cut)
         };
+        if matches!(message.kind, kind::COMPLETION | kind::CUT) {
+            self.gaps.note_messages(flow, 1, at.steady);
+        }
         match message.kind {
             kind::COMMAND => {
                 flows.set_service(flow, protocol, unreadable);
@@ -76,10 +85,10 @@ impl Storage {
             }
             kind::CUT => {
                 flows.set_service(flow, protocol, unreadable);
-                self.doubt(flows.partner(flow), Tallied::RING_FULL);
+                self.doubt(flows.partner(flow), at);
             }
             _ => {
-                if let Some(id) = self.queue_answered_by(flows, flow, protocol, message.id) {
+                if let Some(id) = self.queue_answered_by(flows, flow, protocol, message.id, at) {
                     flows.set_service(flow, protocol, unreadable);
                     self.answer(id, Answer::new(record, at));
                 }
@@ -122,16 +131,11 @@ impl Storage {
                 Tallied::RING_FULL
             }
         };
-        match flows.partner(flow) {
-            Some(id) => self.doubt(Some(id), level),
-            None => self.queues_of(of_server).into_iter().for_each(|id| self.doubt(Some(id), level)),
-        }
-    }
-
-    /// A capture that has missed a request, of either end, may have missed a completion.
-    pub fn count(&mut self, flows: &Flows, flow: FlowId, counters: &Counters) {
-        if counters[Counter::SKIPPED] > counters[Counter::FILLED] {
-            flows.with_partner(flow).for_each(|id| self.doubt(Some(id), Tallied::RING_FULL));
+        self.gaps.note_messages(flow, count, seen.last.steady);
+        for id in flows.partner(flow).map_or_else(|| self.queues_of(of_server), |id| vec![id]) {
+            if let Some(queue) = &mut self.queues[id] {
+                queue.note_tally(level, seen.last, &mut self.figures);
+            }
         }
     }
 
@@ -141,6 +145,11 @@ impl Storage {
             queue.client_progress(progress);
         } else if let Some(queue) = flows.partner(flow).and_then(|id| self.queues[id].as_mut()) {
             queue.server_progress(progress, &mut self.figures);
+        }
+        match progress {
+            Progress::Acknowledged { covers_unseen: true, at, .. } => self.gaps.note_missed(1, at.steady),
+            Progress::Read(_, span) => self.gaps.note_read(span.first.steady..span.last.steady),
+            _ => {}
         }
     }
 
@@ -185,6 +194,10 @@ impl Storage {
 
     /// The flow has expired, or its QP number has gone to another connection.
     pub fn end(&mut self, flow: FlowId) {
+        self.gaps.forget(flow);
+        if self.queues[flow].as_ref().is_some_and(|queue| queue.is_waiting()) {
+            self.gaps.note_restart();
+        }
         let Some(at) = self.queues[flow].as_ref().map(|queue| queue.opened) else { return };
         self.with_controller(flow, at, |controller, queue, figures, _| {
             if !queue.is_closed {
@@ -199,18 +212,24 @@ impl Storage {
         }
     }
 
-    fn follows(&self, flow: FlowId) -> bool {
-        self.queues[flow].is_some()
-    }
-
-    pub fn tick(&mut self, now: Moment, is_last: bool, totals: &Totals) {
+    /// `pause` is from a capture's last frame to its next, if `now` lies between two.
+    pub fn tick(
+        &mut self,
+        flows: &Flows,
+        now: Moment,
+        pause: Option<Range<u64>>,
+        is_last: bool,
+        totals: &Totals,
+    ) {
+        self.gaps.tick(now.steady, pause, is_last);
         let unfollowed = totals.contended + totals.unframed + totals.untracked;
         let has_missed = std::mem::replace(&mut self.unfollowed, unfollowed) != unfollowed;
         for id in self.busy.take() {
+            if has_missed {
+                self.doubt(Some(id), now);
+            }
+            self.allow_for_gaps(flows, id);
             let is_busy = self.with_controller(id, now, |controller, queue, figures, _| {
-                if has_missed {
-                    queue.doubt(Tallied::RING_FULL, figures);
-                }
                 let is_busy = queue.tick(now, is_last, figures);
                 if queue.has_io_pending() {
                     controller.note_pending(now);
@@ -257,7 +276,8 @@ impl Storage {
             Some(controller.describe(queue.overdue(now, patience)?))
         });
         let resetting = self.resetting.marked().iter().flat_map(|&index| &self.controllers[index].list);
-        pending.chain(resetting.filter_map(|controller| controller.overdue(patience))).collect()
+        let abandoned = resetting.filter_map(|controller| controller.overdue(patience));
+        pending.chain(abandoned.filter(|overdue| overdue.issued.steady >= self.gaps.blind_until)).collect()
     }
 
     /// What has been counted since the last call.
@@ -311,13 +331,16 @@ impl Storage {
         record: &CommandRecord,
         at: Moment,
     ) {
-        let (message, parties) = (&record.message, parties(protocol, flows.key(flow)));
+        let (mut record, parties) = (*record, parties(protocol, flows.key(flow)));
+        if let Some(queue) = self.open(flows, flow, protocol, at) {
+            queue.complete_length(&mut record.message);
+        }
+        let message = &record.message;
         let stats = self.figures.of((parties, protocol.command(message.code)), Span::at(at));
         stats.count += 1;
         stats.bytes = stats.bytes.saturating_add(message.length.into());
-        self.open(flows, flow, protocol, at);
         let Some(queue) = self.queues[flow].as_mut().filter(|queue| queue.parties == parties) else { return };
-        let early = queue.issue(record, at, &mut self.figures);
+        let early = queue.issue(&record, at, &mut self.figures);
         if message.has(Message::CLOSES) {
             self.with_controller(flow, at, |controller, _, _, events| {
                 events.extend(controller.shut_down(at));
@@ -336,6 +359,7 @@ impl Storage {
         flow: FlowId,
         protocol: StorageProtocol,
         id: u32,
+        at: Moment,
     ) -> Option<FlowId> {
         let parties = parties(protocol, &flows.key(flow).opposite(0));
         let queue = |id: FlowId| self.queues[id].as_ref().filter(|queue| queue.parties == parties);
@@ -351,7 +375,7 @@ impl Storage {
             return Some(only);
         }
         for candidate in candidates {
-            self.doubt(Some(candidate), Tallied::RING_FULL);
+            self.doubt(Some(candidate), at);
         }
         None
     }
@@ -370,8 +394,7 @@ impl Storage {
             if outcome.status == 0 {
                 return events.extend(controller.completed(queue, command.class, at));
             }
-            let class = (command != Command::UNKNOWN).then_some(command.class);
-            let fault = parties.protocol.fault(class, outcome.status, outcome.detail);
+            let fault = parties.protocol.fault(outcome.code, outcome.status, outcome.detail);
             let stats = figures.of((parties, command), Span::at(at));
             *if fault == Fault::Routine { &mut stats.routine_errors } else { &mut stats.errors } += 1;
             if fault != Fault::Routine {
@@ -408,10 +431,24 @@ impl Storage {
         Some(result)
     }
 
-    fn doubt(&mut self, id: Option<FlowId>, level: u8) {
-        if let Some(queue) = id.filter(|&id| self.follows(id)).and_then(|id| self.queues[id].as_mut()) {
-            queue.doubt(level, &mut self.figures);
+    /// Any command that a queue has had until then may have completed unseen.
+    fn doubt(&mut self, id: Option<FlowId>, until: Moment) {
+        if let Some(queue) = id.and_then(|id| self.queues[id].as_mut()) {
+            queue.doubt(..=until.steady, &mut self.figures);
         }
+    }
+
+    fn allow_for_gaps(&mut self, flows: &Flows, id: FlowId) {
+        let Some(queue) = &mut self.queues[id] else { return };
+        let (gaps, server) = (&mut self.gaps, queue.parties.server);
+        let gap = flows.with_partner(id).map(|flow| gaps.gap_until(flow)).max().unwrap_or(0);
+        let unread = flows.partner(id).map_or(0, |flow| gaps.unread_until(flow));
+        queue.doubt(..queue.hidden_by(gap).max(unread).max(gaps.blind_until), &mut self.figures);
+
+        // Nothing on its own queue shows that the capture has missed a last completion with its ACK.
+        gaps.note_server_gap(server, gap.min(queue.io_completed));
+        let around = gaps.around(server);
+        queue.doubt(around.start.max(queue.answered_at)..around.end, &mut self.figures);
     }
 
     fn queues_of(&self, parties: Parties) -> Vec<FlowId> {

@@ -66,6 +66,7 @@ impl Answer {
 
 /// How a command has ended.
 pub struct Outcome {
+    pub code: u16,
     pub command: Command,
     pub details: CommandDetails,
     pub status: u32,

@@ -1,12 +1,15 @@
 //! The commands of one connection that wait for their completions.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    ops::RangeBounds,
+};
 
 use foldhash::HashMap;
 use ibwatch_common::{
-    layout::{CommandRecord, Tallied, Transport},
+    layout::{CommandRecord, Transport},
     step::sampling::keeps_command,
-    wire::storage::{Class, Command, Message, kind},
+    wire::storage::{Class, Command, Message, StorageProtocol, iser::TASK_MANAGEMENT_CODE, kind},
 };
 
 use super::{
@@ -19,7 +22,7 @@ use crate::{
     model::{
         Moment, Span,
         storage::{CommandDetails, Parties},
-        time::{IDLE_LIMIT, SECOND},
+        time::{IDLE_LIMIT, MILLISECOND, SECOND},
     },
 };
 
@@ -29,6 +32,8 @@ const UNACKNOWLEDGED_LIMIT: usize = 1024;
 const ACK_WAIT: u64 = 2 * SECOND;
 /// How many completions wait for a command that the capture shows late.
 const EARLY_LIMIT: usize = 16;
+/// The probe's counts may be this far ahead of the records that have been taken from its ring.
+const RECORD_LAG: u64 = 100 * MILLISECOND;
 
 pub struct Queue {
     pub parties: Parties,
@@ -39,6 +44,13 @@ pub struct Queue {
     pub is_closed: bool,
     /// Its controller was there before it.
     pub has_joined: bool,
+    /// The steady times of its latest completion, and of the latest that was for IO; 0 without one.
+    pub answered_at: u64,
+    pub io_completed: u64,
+    /// The sampling level that has lately left out completions, and until when.
+    tallied: (u8, u64),
+    /// A namespace, and the size of its blocks.
+    block_size: (u32, u32),
     transport: Transport,
     pending: HashMap<u32, Pending>,
     /// The sum of their weights.
@@ -49,11 +61,12 @@ pub struct Queue {
     unacknowledged: VecDeque<(u32, u32)>,
     /// How far the server has acknowledged.
     acknowledged: Option<u32>,
-    has_answered: bool,
     answered: VecDeque<(u32, Timed)>,
     early: VecDeque<Answer>,
     /// The RDMA write that the server has begun.
     writing: Option<(Buffer, Moment)>,
+    /// The command whose data was last moved.
+    transferring: Option<u32>,
     to_server: RoundTrip,
     to_client: RoundTrip,
 }
@@ -68,16 +81,20 @@ impl Queue {
             opened,
             is_closed: false,
             has_joined: false,
+            answered_at: 0,
+            io_completed: 0,
+            tallied: (0, 0),
+            block_size: (0, 0),
             transport,
             pending,
             depth: 0,
             buffers,
             unacknowledged,
             acknowledged: None,
-            has_answered: false,
             answered,
             early,
             writing: None,
+            transferring: None,
             to_server,
             to_client,
         }
@@ -95,6 +112,18 @@ impl Queue {
         self.pending.values().any(|pending| pending.weight != 0 && is_io(pending.command.class))
     }
 
+    /// Where a command's list of buffers was cut off, an earlier command gives the size of its blocks.
+    pub fn complete_length(&mut self, message: &mut Message) {
+        if message.has(Message::INCOMPLETE) {
+            let (namespace, size) = self.block_size;
+            if namespace == message.namespace {
+                message.length = message.length.max(size.saturating_mul(message.blocks));
+            }
+        } else if let Some(size @ 1..) = message.length.checked_div(message.blocks) {
+            self.block_size = (message.namespace, size);
+        }
+    }
+
     /// Returns the command's completion, if the capture has shown that first.
     pub fn issue(&mut self, record: &CommandRecord, at: Moment, figures: &mut Figures) -> Option<Answer> {
         let (message, command) = (record.message, self.parties.protocol.command(record.message.code));
@@ -107,7 +136,9 @@ impl Queue {
             figures.turned_away += 1;
             return None;
         }
-        let weight = if command.class == Class::Waits { 0 } else { 1 << record.level.min(16) };
+        let may_be_tallied = at.steady < self.tallied.1 && !keeps_command(record.draw, self.tallied.0);
+        let weight =
+            if command.class == Class::Waits || may_be_tallied { 0 } else { 1 << record.level.min(16) };
         let mut pending = Pending {
             message,
             command,
@@ -145,16 +176,19 @@ impl Queue {
     /// None unless a command has ended, or an unknown one has failed.
     pub fn answer(&mut self, answer: Answer, figures: &mut Figures) -> Option<Outcome> {
         let Answer { message: Message { id, mut status, mut detail, .. }, at, .. } = answer;
-        self.has_answered = true;
+        self.answered_at = self.answered_at.max(at.steady);
         if answer.message.kind == kind::STATUS {
             let message = &mut self.pending.get_mut(&id)?.message;
             (message.status, message.detail) = (status, detail);
             return None;
         }
         let Some(pending) = self.remove(id, figures) else {
+            // A failure is counted now, and not again when its command comes.
+            let mut early = answer;
+            early.message.status = 0;
+            self.early.drain(..(self.early.len() + 1).saturating_sub(EARLY_LIMIT));
+            self.early.push_back(early);
             if status == 0 {
-                self.early.drain(..(self.early.len() + 1).saturating_sub(EARLY_LIMIT));
-                self.early.push_back(answer);
                 return None;
             }
             let details = CommandDetails {
@@ -163,8 +197,15 @@ impl Queue {
                 block: None,
                 length: None,
             };
-            return Some(Outcome { command: Command::UNKNOWN, details, status, detail, latency: None });
+            let (code, command) = (Message::UNKNOWN_CODE, Command::UNKNOWN);
+            return Some(Outcome { code, command, details, status, detail, latency: None });
         };
+        if is_io(pending.command.class) {
+            self.io_completed = at.steady;
+        }
+        if (self.parties.protocol, pending.message.code) == (StorageProtocol::Iser, TASK_MANAGEMENT_CODE) {
+            self.doubt(..pending.issued.steady, figures);
+        }
         if status == 0 {
             (status, detail) = (pending.message.status, pending.message.detail);
         }
@@ -183,6 +224,7 @@ impl Queue {
             }
         }
         Some(Outcome {
+            code: pending.message.code,
             command: pending.command,
             details: CommandDetails::of(self.parties.protocol, &pending.message),
             status,
@@ -222,7 +264,7 @@ impl Queue {
                     timed.book(self.to_client.at(timed.completed).unwrap_or(0), figures);
                 }
                 if covers_unseen {
-                    self.doubt(Tallied::RING_FULL, figures);
+                    self.doubt(..=at.steady, figures);
                 }
             }
             Progress::WriteBegan(buffer, at) => self.writing = Some((buffer, at)),
@@ -235,11 +277,29 @@ impl Queue {
         }
     }
 
-    /// Completions have passed unseen, of commands that sampling at `level` leaves out.
-    pub fn doubt(&mut self, level: u8, figures: &mut Figures) {
+    /// Completions have made no record, of commands that sampling at `level` leaves out.
+    pub fn note_tally(&mut self, level: u8, at: Moment, figures: &mut Figures) {
+        let (earlier, until) = self.tallied;
+        if at.steady >= until || level >= earlier {
+            self.tallied = (level, at.steady + RECORD_LAG);
+        }
+        self.answered_at = self.answered_at.max(at.steady);
         for pending in self.pending.values_mut().filter(|pending| !keeps_command(pending.draw, level)) {
             self.depth -= pending.discount(self.parties, figures);
         }
+    }
+
+    /// The commands that were issued in this steady time may have ended unseen.
+    pub fn doubt(&mut self, issued: impl RangeBounds<u64>, figures: &mut Figures) {
+        for pending in self.pending.values_mut().filter(|pending| issued.contains(&pending.issued.steady)) {
+            self.depth -= pending.discount(self.parties, figures);
+        }
+    }
+
+    /// Until when the commands were issued whose completions a gap before `until` may hide. A gap in PSNs shows
+    /// only by a later request, so those since the last completion are clear: a hung server is still found.
+    pub fn hidden_by(&self, until: u64) -> u64 {
+        if self.transport == Transport::Bth { until.min(self.answered_at) } else { until }
     }
 
     /// Returns whether the next tick has anything to do.
@@ -247,7 +307,7 @@ impl Queue {
         self.book_while(figures, |_, timed| is_last || now.age_of(timed.completed) >= ACK_WAIT);
         let (transport, acknowledged, mut lost) = (self.transport, self.acknowledged, Vec::new());
         // Not all of TCP's ACKs make a record. It is enough that the server is in sight, since TCP resends.
-        let is_assumed = transport == Transport::Tcp && self.has_answered;
+        let is_assumed = transport == Transport::Tcp && self.answered_at != 0;
         for (&id, pending) in &mut self.pending {
             pending.is_delivered |= is_assumed;
             pending.is_delivered |=
@@ -307,6 +367,7 @@ impl Queue {
     fn remove(&mut self, id: u32, figures: &mut Figures) -> Option<Pending> {
         let mut pending = self.pending.remove(&id)?;
         figures.pending -= 1;
+        self.transferring.take_if(|latest| *latest == id);
         self.depth -= pending.discount(self.parties, figures);
         if self.buffers.get(&pending.buffer()) == Some(&id) {
             self.buffers.remove(&pending.buffer());
@@ -323,10 +384,19 @@ impl Queue {
         }
     }
 
-    /// A transfer belongs to the nearest buffer below it that has its key.
+    /// A transfer belongs to the buffer that it starts in. Only a command's first buffer is known, and a
+    /// server moves the others right after it.
     fn add_transfer(&mut self, buffer: Buffer, span: Span, is_read: bool) {
-        let owner = self.buffers.range((buffer.0, 0)..=buffer).next_back();
-        if let Some(pending) = owner.and_then(|(_, id)| self.pending.get_mut(id)) {
+        let holds = |id: &u32| {
+            let message = self.pending.get(id).map(|pending| pending.message);
+            message
+                .is_some_and(|own| own.length == 0 || buffer.1.wrapping_sub(own.address) < own.length.into())
+        };
+        let owner = self.buffers.range((buffer.0, 0)..=buffer).next_back().map(|(_, &id)| id).filter(holds);
+        // Under sampling, most transfers are those of commands that were left out.
+        let is_unsampled = |id: &u32| self.pending.get(id).is_some_and(|pending| pending.weight == 1);
+        self.transferring = owner.or(self.transferring.filter(is_unsampled));
+        if let Some(pending) = self.transferring.and_then(|id| self.pending.get_mut(&id)) {
             pending.transit.add_transfer(span, is_read);
         }
     }

@@ -10,7 +10,7 @@ use crate::support::{
     Random,
     answers::assert_has,
     logs::verdicts,
-    storage::{Queue, row, sum},
+    storage::{Queue, row, sum, words},
     tape::{MICROSECOND, MILLISECOND, SECOND, Tape, connection, connection_of_pair, path},
 };
 
@@ -205,10 +205,6 @@ fn over_native_infiniband() {
         "",
     );
     assert_near(median(&summary, "read", "server_ns"), 2 * MILLISECOND);
-}
-
-fn words(words: &[&[u32]]) -> Vec<u8> {
-    words.concat().into_iter().flat_map(u32::to_be_bytes).collect()
 }
 
 /// An NFSv3 call and its reply, with the RPCSEC_GSS service of RFC 2203 and a checksum of 28 bytes.

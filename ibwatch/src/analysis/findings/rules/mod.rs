@@ -80,7 +80,7 @@ pub fn all() -> Vec<Box<dyn Rule>> {
         Box::new(slowdowns::RnrStalls),
         Box::new(slowdowns::EcnMarks),
         Box::new(slowdowns::Pauses::default()),
-        Box::new(storage::StuckCommands),
+        Box::new(storage::StuckCommands::default()),
         Box::new(storage::FailedCommands::new()),
         Box::new(storage::ControllerResets::new()),
         Box::new(slow_server::SlowServers::new()),

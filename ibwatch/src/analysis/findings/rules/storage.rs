@@ -1,6 +1,9 @@
 //! Storage commands that never complete or that fail, and controllers that are reset.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cmp::Ordering,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use ibwatch_common::wire::{
     Address,
@@ -22,7 +25,7 @@ use crate::{
             Evidence, Severity,
             storage::{CommandErrors, CommandsStuck, ControllerReset},
         },
-        storage::Parties,
+        storage::{CommandError, Parties},
     },
 };
 
@@ -36,7 +39,15 @@ pub fn about_server(parties: Parties, evidence: Evidence, severity: Severity, se
     }
 }
 
-pub struct StuckCommands;
+type Server = (Address, StorageProtocol);
+
+#[derive(Default)]
+pub struct StuckCommands {
+    /// Those that the latest tick has reported.
+    reported: BTreeSet<Server>,
+    /// What has become overdue in a pause of the capture, until the frames after it show that none were missed.
+    held: BTreeMap<Server, Report>,
+}
 
 impl Rule for StuckCommands {
     fn tick(&mut self, tick: &Tick<'_>) -> Vec<Report> {
@@ -76,12 +87,26 @@ impl Rule for StuckCommands {
             let is_set_apart = first.is_acknowledged || first.answers_others;
             Some(if is_set_apart { report.blaming(first.parties.server) } else { report })
         };
-        by_server.into_values().filter_map(report).collect()
+        let gaps = &tick.context.storage.gaps;
+        let mut reports = BTreeMap::new();
+        match gaps.was_quiet {
+            Some(true) => reports = std::mem::take(&mut self.held),
+            Some(false) => self.held.clear(),
+            None => {}
+        }
+        for (server, report) in by_server.into_iter().filter_map(|(server, all)| Some((server, report(all)?)))
+        {
+            let is_new = !self.reported.contains(&server) && !reports.contains_key(&server);
+            if is_new && gaps.is_undecided() { &mut self.held } else { &mut reports }.insert(server, report);
+        }
+        self.reported = reports.keys().copied().collect();
+        reports.into_values().collect()
     }
 }
 
+/// While a server has failures of one severity, milder ones neither join that finding nor keep it active.
 pub struct FailedCommands {
-    servers: Table<(Address, StorageProtocol), CommandErrors>,
+    servers: Table<Server, CommandErrors>,
 }
 
 impl FailedCommands {
@@ -95,16 +120,19 @@ impl Rule for FailedCommands {
         let EventKind::CommandError(error) = &event.kind else { return None };
         let new =
             || CommandErrors { first: (**error).clone(), by_op: BTreeMap::new(), by_status: BTreeMap::new() };
-        let errors =
-            self.servers.entry(&(error.parties.server, error.parties.protocol), event.at.steady, new)?;
+        let (server, severity) = ((error.parties.server, error.parties.protocol), severity_of(error));
+        match self.servers.get(&server).map(|errors| severity_of(&errors.first).cmp(&severity)) {
+            Some(Ordering::Less) => return None,
+            Some(Ordering::Greater) => _ = self.servers.remove(&server),
+            _ => {}
+        }
+        let errors = self.servers.entry(&server, event.at.steady, new)?;
         *errors.by_op.entry(error.command.op.clone()).or_default() += 1;
         *errors.by_status.entry(error.status_name.clone()).or_default() += 1;
-        if error.server_at_fault && !errors.first.server_at_fault {
-            errors.first = (**error).clone();
-        }
         let (parties, evidence) = (errors.first.parties, Evidence::CommandErrors(Box::new(errors.clone())));
-        let report = about_server(parties, evidence, Severity::Error, Span::at(event.at));
-        Some(if errors.first.server_at_fault { report.blaming(parties.server) } else { report })
+        let report = about_server(parties, evidence, severity, Span::at(event.at));
+        let report = report.counting(errors.by_op.values().sum());
+        Some(if error.server_at_fault { report.blaming(parties.server) } else { report })
     }
 
     fn tick(&mut self, tick: &Tick<'_>) -> Vec<Report> {
@@ -114,6 +142,16 @@ impl Rule for FailedCommands {
 
     fn turned_away(&self) -> Option<(Limit, u64)> {
         Some(self.servers.turned_away())
+    }
+}
+
+/// A refusal matters where it keeps a client out, or from its data. Others are mostly a user's mistake.
+fn severity_of(error: &CommandError) -> Severity {
+    match &*error.command.op {
+        _ if error.server_at_fault => Severity::Error,
+        "read" | "read_plus" | "write" | "zone_append" | "flush" | "commit" | "connect"
+        | "authentication" | "login" => Severity::Warning,
+        _ => Severity::Note,
     }
 }
 

@@ -79,6 +79,15 @@ pub fn command_errors(CommandErrors { first, by_op, by_status }: &CommandErrors)
         "nospc" | "dquot" | "capacity_exceeded" => {
             "not the network: the server has no space left for it, so free some or raise the quota"
         }
+        "rofs" | "namespace_write_protected" | "data_protect" => {
+            "no fault of the server or the network: the client writes to what is exported read-only"
+        }
+        "access_denied" => {
+            "not the network: the range is locked, or a Linux target's disk has a medium error; its kernel log tells which"
+        }
+        "data_transfer_error" => {
+            "the server could not move the data by RDMA: look at the kernel logs of both"
+        }
         "stale" => {
             "not the network: the file was removed, or the export changed, while the client had it open"
         }
@@ -89,9 +98,10 @@ pub fn command_errors(CommandErrors { first, by_op, by_status }: &CommandErrors)
     };
     words(
         format!(
-            "{} ({}) fails commands ({}). The first, from {}: {}{others}",
+            "{} ({}) {} commands ({}). The first, from {}: {}{others}",
             parties.server,
             service(parties.protocol, first.nqn.as_deref()),
+            if first.server_at_fault { "fails" } else { "refuses" },
             by_op.join(", "),
             parties.client,
             failure(first),
