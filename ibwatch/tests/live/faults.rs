@@ -1,23 +1,13 @@
 //! The interface or ibwatch itself is disturbed, and the watch goes on.
 
-use std::time::{Duration, Instant};
-
 use crate::{
     hooks::{assert_saw_traffic, traffic},
     support::{
         tape::connection,
-        watcher::{PATIENCE, Signal, Watcher},
-        wire::{FAR, NEAR, Wire, settle},
+        watcher::Signal,
+        wire::{FAR, NEAR, Wire},
     },
 };
-
-pub fn wait_for_remark(watcher: &mut Watcher, remark: &str) {
-    let deadline = Instant::now() + PATIENCE;
-    while !watcher.output().stderr.iter().any(|line| line.contains(remark)) {
-        assert!(Instant::now() < deadline, "no remark that it {remark}");
-        std::thread::sleep(Duration::from_millis(50));
-    }
-}
 
 #[test]
 #[ignore = "needs root"]
@@ -28,14 +18,12 @@ fn the_interface_goes_down_changes_its_mtu_is_deleted_and_comes_back() {
         wire.sh(disturbance);
         wire.wait_until_up([NEAR, FAR]);
         wire.play(&traffic(&mut connection));
-        settle();
     }
     wire.sh("ip link delete near");
-    wait_for_remark(&mut watcher, "has gone");
+    watcher.wait_for_remark("has gone");
     wire.add_pair(NEAR, FAR);
-    wait_for_remark(&mut watcher, ") again");
+    watcher.wait_for_remark(") again");
     wire.play(&traffic(&mut connection));
-    settle();
     assert_saw_traffic(&watcher.stop().summary(), 4);
     assert_eq!(wire.leftovers(), [""; 0]);
 }
@@ -52,9 +40,8 @@ fn an_interface_that_is_recreated_under_its_index_is_watched_again() {
         ip link set far up");
     wire.wait_until_up([NEAR, FAR]);
     watcher.signal(Signal::CONT);
-    wait_for_remark(&mut watcher, ") again");
+    watcher.wait_for_remark(") again");
     wire.play(&traffic(&mut connection(17, 18)));
-    settle();
     assert_saw_traffic(&watcher.stop().summary(), 1);
 }
 

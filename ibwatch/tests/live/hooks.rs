@@ -1,6 +1,6 @@
 //! Attaching, mirror ports, and leaving nothing behind.
 
-use std::{net::Ipv4Addr, time::Duration};
+use std::net::Ipv4Addr;
 
 use ibwatch_common::build::{Connection, Path, Tunnel};
 use serde_json::json;
@@ -10,7 +10,7 @@ use crate::support::{
     findings,
     tape::{Tape, connection, path},
     watcher::Watcher,
-    wire::{FAR, NEAR, Wire, settle},
+    wire::{FAR, NEAR, Wire},
 };
 
 /// Ten writes, and ten reads whose responses come in as jumbo frames.
@@ -61,10 +61,8 @@ fn a_second_instance_leaves_the_first_its_xdp_hook() {
     let (wire, mut connection) = (Wire::new(), connection(17, 18));
     let (first, second) = (wire.watch(&[]), wire.watch(&[]));
     wire.play(&traffic(&mut connection));
-    settle();
     assert_saw_traffic(&first.stop().summary(), 1);
     wire.play(&traffic(&mut connection));
-    settle();
     let summary = second.stop().summary();
     assert_saw_traffic(&summary, 2);
     assert_eq!((&summary["sources"][0]["hook"], wire.leftovers().len()), (&"tc".into(), 0));
@@ -73,9 +71,10 @@ fn a_second_instance_leaves_the_first_its_xdp_hook() {
 #[test]
 #[ignore = "needs root"]
 fn a_frame_on_two_watched_interfaces_is_one_frame() {
-    let summary = Wire::new()
-        .replay_within(Duration::from_millis(40), &traffic(&mut connection(17, 18)), &["--iface", FAR])
-        .summary();
+    let wire = Wire::new();
+    let watcher = wire.watch(&["--iface", FAR]);
+    wire.play_without_preemption(&traffic(&mut connection(17, 18)));
+    let summary = watcher.stop().summary();
     assert_saw_traffic(&summary, 1);
     assert_eq!(
         (&summary["duplicate_frames"], findings(&summary)),
@@ -105,6 +104,7 @@ fn a_mirror_drops_only_copies_of_rdma() {
         path().udp(4791, b"malformed"),
     ];
     copies.iter().chain(&others).for_each(|frame| far.send(frame));
+    wire.flush();
     assert_eq!(listener.received(), others);
     assert_has(&watcher.stop().summary(), &json!({ "rdma_frames": 5, "malformed_frames": 1 }), "");
     assert_eq!(wire.leftovers(), [""; 0]);
@@ -161,7 +161,6 @@ fn it_runs_ahead_of_a_filter_of_priority_1_whichever_came_first() {
     });
     watcher.wait_for("interval");
     wire.play(&traffic(&mut connection));
-    settle();
     assert_saw_traffic(&watcher.stop().summary(), 2);
     assert_eq!(wire.sh("tc filter show dev near ingress").matches("handle").count(), 2);
 }

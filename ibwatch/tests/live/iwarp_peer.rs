@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::support::{
     Random,
     answers::assert_has,
-    wire::{Wire, pin_to_cpu, settle},
+    wire::{Wire, pin_to_cpu},
 };
 
 const BATCHES: usize = 40;
@@ -117,7 +117,6 @@ fn the_probes_events_match_the_peers_log() {
             request(TcpStream::connect("192.0.2.2:3100").unwrap());
         });
         let mut log = responder.join().unwrap();
-        settle();
 
         // Events come in the order of the wire, which may reorder. The masks are random.
         let mut events = watcher.stop().events("atomic");

@@ -11,3 +11,4 @@ mod sflow;
 mod storage;
 #[path = "../support/mod.rs"]
 mod support;
+mod two_cpus;

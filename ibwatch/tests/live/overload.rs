@@ -1,43 +1,31 @@
 //! More than user space can take: the counts stay exact, and what is lost is counted.
 
 use std::{
+    collections::VecDeque,
     io::{BufRead, BufReader, Read},
     ops::Range,
     process::{Command, Stdio},
-    sync::{
-        Barrier,
-        atomic::{AtomicUsize, Ordering},
-    },
     time::{Duration, Instant},
 };
 
-use ibwatch_common::{
-    build::{Handshake, IwarpConnection},
-    wire::{Psn, iwarp::opcode},
-};
+use ibwatch_common::{build::Handshake, wire::Psn};
 use rustix::process::{Pid, kill_process};
 use serde_json::{Value, json};
 
-use crate::support::{
-    answers::assert_has,
-    findings, qp_pairs,
-    tape::{Tape, connection, path},
-    watcher::{Metrics, PATIENCE, Signal},
-    wire::{FAR, NEAR, Wire, pin_to_cpu, renumber, settle},
+use crate::{
+    support::{
+        answers::assert_has,
+        findings,
+        instance::eventually,
+        qp_pairs,
+        tape::{Tape, connection, connection_of_pair, path},
+        watcher::{Metrics, PATIENCE, Signal},
+        wire::{FAR, NEAR, Wire, forbid_preemption, renumber},
+    },
+    two_cpus::on_two_cpus,
 };
 
-fn on_two_cpus(work: impl Fn(u32) + Sync) {
-    let start = Barrier::new(2);
-    let on = |cpu| {
-        pin_to_cpu(cpu as usize);
-        start.wait();
-        work(cpu);
-    };
-    std::thread::scope(|scope| {
-        scope.spawn(|| on(0));
-        scope.spawn(|| on(1));
-    });
-}
+const METRICS: &str = "127.0.0.1:9464";
 
 /// Each of two CPUs sends an atomic and its response for each PSN, on a connection of its own.
 fn flood(wire: &Wire, psns: &Range<u32>) {
@@ -51,6 +39,7 @@ fn flood(wire: &Wire, psns: &Range<u32>) {
             }
         }
     });
+    wire.flush();
 }
 
 fn reject(wire: &Wire) {
@@ -60,7 +49,6 @@ fn reject(wire: &Wire) {
         path().reversed().roce(&cm.rej(8, &[], &[]).packet(Psn::new(0))),
     ];
     wire.play(Tape::new().send(frames));
-    settle();
 }
 
 fn assert_exact(summary: &Value, atomics: u32) {
@@ -97,7 +85,6 @@ fn with_the_reader_stopped() {
 #[ignore = "needs root"]
 fn with_standard_output_blocked() {
     const BURST: u32 = 10_000;
-    const METRICS: &str = "127.0.0.1:9464";
     let wire = Wire::new();
     let args = [
         env!("CARGO_BIN_EXE_ibwatch"),
@@ -132,7 +119,6 @@ fn with_standard_output_blocked() {
     while !has_dropped() && each < 100 * BURST && Instant::now() < deadline {
         flood(&wire, &(each..each + BURST));
         each += BURST;
-        settle();
     }
     reject(&wire);
     kill_process(Pid::from_child(&child), Signal::INT).unwrap();
@@ -153,159 +139,93 @@ fn with_standard_output_blocked() {
     );
 }
 
-/// Sends the first frame and the last `ALONE` from one CPU, and has two race through those between.
-fn share_between_cpus(frames: &[Vec<u8>]) -> Value {
+/// Two instances watch the same frames, and one of them samples. The slow operations outlast many others.
+#[test]
+#[ignore = "needs root"]
+fn sampling_keeps_the_percentiles_and_raises_nothing() {
+    const OPERATIONS: u32 = 120_000;
     let wire = Wire::new();
-    let (watcher, port) = (wire.watch(&["--hook", "tc", "--flows", "1500"]), wire.port(NEAR));
-    let (shared, last) = frames[1..].split_at(frames.len() - 1 - ALONE);
-    port.send(&frames[0]);
-    let next = AtomicUsize::new(0);
-    on_two_cpus(|_| {
-        let port = wire.port(NEAR);
-        while let Some(frame) = shared.get(next.fetch_add(1, Ordering::Relaxed)) {
-            port.send(frame);
+    let [sampling, timing_all] = ["20000", "0"]
+        .map(|budget| wire.watch(&["--hook", "tc", "--sample-above", budget, "--events", "finding"]));
+    let (near, far) = (wire.port(NEAR), wire.port(FAR));
+    let (mut fast, mut slow) = (connection(17, 18).write(0, 8), connection(19, 20).write(0, 8));
+    let (mut fast_due, mut slow_due) = (VecDeque::new(), VecDeque::new());
+    // A stall of the sender would put a few operations far out in the tail, which a sample may miss.
+    forbid_preemption();
+    let (start, mut sent) = (Instant::now(), 0);
+    while sent < OPERATIONS || !slow_due.is_empty() {
+        let now = start.elapsed();
+        for (exchange, due) in [(&mut fast, &mut fast_due), (&mut slow, &mut slow_due)] {
+            while let Some((_, psn)) = due.pop_front_if(|(at, _)| *at <= now) {
+                renumber(&mut exchange.response[0], None, psn);
+                far.send(&exchange.response[0]);
+            }
         }
-    });
-    for frame in last {
-        port.send(frame);
+        if sent < OPERATIONS && now >= sent * Duration::from_micros(30) {
+            let (exchange, due, psn, latency) = match sent % 10 {
+                0 => (&mut slow, &mut slow_due, sent / 10, 400),
+                turn => (&mut fast, &mut fast_due, sent / 10 * 9 + turn, 40),
+            };
+            renumber(&mut exchange.request[0], None, psn);
+            near.send(&exchange.request[0]);
+            due.push_back((now + Duration::from_millis(latency), psn));
+            sent += 1;
+        } else {
+            std::thread::sleep(Duration::from_micros(200));
+        }
     }
-    let summary = watcher.stop().summary();
-    assert_has(&summary, &json!({ "rdma_frames": frames.len(), "retransmitted_frames": 0 }), "");
-    summary
-}
-
-/// These frames meet no other CPU, so they are left out only if a lock was never released.
-const ALONE: usize = 100;
-
-/// A frame gives up on the lock only if its holder stalls, which a busy machine may cause at any time.
-#[test]
-#[ignore = "needs root"]
-fn two_cpus_share_one_flow() {
-    const WRITES: usize = 40_000;
-    let mut connection = connection(17, 18);
-    let frames: Vec<_> = (0..WRITES).map(|_| connection.write(0, 100).request.remove(0)).collect();
-    let summary = share_between_cpus(&frames);
-    let counted = WRITES - summary["contended_frames"].as_u64().unwrap_or(0) as usize;
-    assert_has(&summary["operations"]["write"], &json!({ "count": counted, "bytes": 100 * counted }), "");
-    assert!(counted > ALONE, "{summary}");
-}
-
-#[test]
-#[ignore = "needs root"]
-fn two_cpus_share_the_middle_of_one_message() {
-    const FRAMES: u32 = 20_000;
-    let mut connection = connection(17, 18);
-    let frames = connection.write(0, FRAMES * connection.mtu).request;
-    let summary = share_between_cpus(&frames);
-    let counted = u64::from(FRAMES) - summary["contended_frames"].as_u64().unwrap_or(0);
-    let write = json!({ "count": 1, "bytes": counted * u64::from(connection.mtu) });
-    assert_has(&summary["operations"]["write"], &write, "");
-    assert_eq!(summary["bytes"], frames.iter().map(Vec::len).sum::<usize>());
-}
-
-#[test]
-#[ignore = "needs root"]
-fn two_cpus_share_one_stream() {
-    const SEGMENTS: usize = 4000;
-    const SENDS_EACH: usize = 20;
-    let mut sender = IwarpConnection::new(path(), 40_000, 3100).client;
-    let segment = |_| {
-        let sends: Vec<_> = (0..SENDS_EACH).map(|_| sender.untagged(opcode::SEND, &[0; 8])).collect();
-        sender.segment(&sends.concat())
-    };
-    let summary = share_between_cpus(&(0..SEGMENTS).map(segment).collect::<Vec<_>>());
-    let counted = SEGMENTS - summary["unframed_segments"].as_u64().unwrap() as usize;
-    assert_eq!(summary["operations"]["send"]["count"], SENDS_EACH * counted, "{summary}");
-    assert!(counted > ALONE, "{summary}");
-}
-
-/// These take too long under emulation.
-mod unemulated {
-    use super::*;
-
-    /// Two instances watch the same frames, and one of them samples. The slow operations outlast many others.
-    #[test]
-    #[ignore = "needs root"]
-    fn sampling_keeps_the_percentiles_and_raises_nothing() {
-        const OPERATIONS: u32 = 120_000;
-        let wire = Wire::new();
-        let [sampling, timing_all] = ["20000", "0"]
-            .map(|budget| wire.watch(&["--hook", "tc", "--sample-above", budget, "--events", "finding"]));
-        let (near, far) = (wire.port(NEAR), wire.port(FAR));
-        let (mut fast, mut slow) = (connection(17, 18).write(0, 8), connection(19, 20).write(0, 8));
-        let (mut fast_due, mut slow_due) =
-            (std::collections::VecDeque::new(), std::collections::VecDeque::new());
-        let (start, mut sent) = (Instant::now(), 0);
-        while sent < OPERATIONS || !slow_due.is_empty() {
-            let now = start.elapsed();
-            for (exchange, due) in [(&mut fast, &mut fast_due), (&mut slow, &mut slow_due)] {
-                while let Some((_, psn)) = due.pop_front_if(|(at, _)| *at <= now) {
-                    renumber(&mut exchange.response[0], None, psn);
-                    far.send(&exchange.response[0]);
-                }
-            }
-            if sent < OPERATIONS && now >= sent * Duration::from_micros(30) {
-                let (exchange, due, psn, latency) = match sent % 10 {
-                    0 => (&mut slow, &mut slow_due, sent / 10, 400),
-                    turn => (&mut fast, &mut fast_due, sent / 10 * 9 + turn, 40),
-                };
-                renumber(&mut exchange.request[0], None, psn);
-                near.send(&exchange.request[0]);
-                due.push_back((now + Duration::from_millis(latency), psn));
-                sent += 1;
-            }
-        }
-        settle();
-        let [sampled, all] = [sampling, timing_all].map(|watcher| watcher.stop().summary());
-        assert_has(
-            &sampled,
-            &json!({ "sampled": true, "findings": [], "lost_events": 0, "operations": { "write": { "count": OPERATIONS } } }),
-            "",
+    wire.flush();
+    let [sampled, all] = [sampling, timing_all].map(|watcher| watcher.stop().summary());
+    assert_has(
+        &sampled,
+        &json!({ "sampled": true, "findings": [], "lost_events": 0, "operations": { "write": { "count": OPERATIONS } } }),
+        "",
+    );
+    let figure =
+        |summary: &Value, name: &str| summary["operations"]["write"]["latency_ns"][name].as_f64().unwrap();
+    assert!(figure(&sampled, "samples") < 0.8 * figure(&all, "samples"));
+    for name in ["p50", "p99"] {
+        assert!(
+            (figure(&sampled, name) / figure(&all, name) - 1.0).abs() < 0.05,
+            "{name}: {} and {}",
+            figure(&sampled, name),
+            figure(&all, name)
         );
-        let figure = |summary: &Value, name: &str| {
-            summary["operations"]["write"]["latency_ns"][name].as_f64().unwrap()
-        };
-        assert!(figure(&sampled, "samples") < 0.8 * figure(&all, "samples"));
-        for name in ["p50", "p99"] {
-            assert!(
-                (figure(&sampled, name) / figure(&all, name) - 1.0).abs() < 0.05,
-                "{name}: {} and {}",
-                figure(&sampled, name),
-                figure(&all, name)
-            );
-        }
     }
+}
 
-    #[test]
-    #[ignore = "needs root"]
-    fn a_million_short_flows() {
-        const FLOWS: u32 = 1_000_000;
-        let wire = Wire::new();
-        let (watcher, port) = (wire.watch(&["--hook", "tc", "--interval", "1h"]), wire.port(NEAR));
-        let mut frame = connection(1, 2).send(0).request.remove(0);
-        for qp in 100..100 + FLOWS {
-            renumber(&mut frame, Some(qp), 0);
+#[test]
+#[ignore = "needs root"]
+fn a_million_short_flows() {
+    const FLOWS: u32 = 1_000_000;
+    /// Each has twice as many flows as the table has room for.
+    const BURSTS: u32 = 4;
+    let wire = Wire::new();
+    let watcher = wire.watch(&["--hook", "tc", "--interval", "1h", "--listen", METRICS]);
+    let (port, mut frame) = (wire.port(NEAR), connection(1, 2).send(0).request.remove(0));
+    for burst in 0..BURSTS {
+        for index in 0..FLOWS / BURSTS {
+            renumber(&mut frame, Some(100 + burst * FLOWS / BURSTS + index), 0);
             port.send(&frame);
-            if qp % 100_000 == 0 {
-                std::thread::sleep(Duration::from_secs(1));
-            }
         }
-        std::thread::sleep(Duration::from_secs(5));
-        wire.play(Tape::new().exchange(connection(17, 18).fetch_add(0, 1, 0)));
-        settle();
-
-        let status = std::fs::read_to_string(format!("/proc/{}/status", watcher.id())).unwrap();
-        let peak_kib: u64 = status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok())
-            .unwrap();
-        assert!(peak_kib < 400 << 10, "{peak_kib} KiB");
-        let summary = watcher.stop().summary();
-        assert_has(
-            &summary["operations"],
-            &json!({ "send": { "count": FLOWS }, "fetch_add": { "latency_ns": { "samples": 1 } } }),
-            "",
-        );
-        assert_eq!(qp_pairs(&summary), [[17, 18]]);
+        let (mut newcomer, address) = (connection_of_pair(burst), format!("10.0.0.{}", 2 * burst + 1));
+        eventually("a new connection has room", || {
+            wire.play(Tape::new().exchange(newcomer.fetch_add(0, 1, 0)));
+            let metrics = wire.inside(|| Metrics::scrape(METRICS));
+            metrics
+                .sum("ibwatch_operation_latency_seconds_count", &[("src", &address)])
+                .filter(|&timed| timed > 0.0)
+        });
     }
+
+    let status = std::fs::read_to_string(format!("/proc/{}/status", watcher.id())).unwrap();
+    let peak_kib: u64 = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok())
+        .unwrap();
+    assert!(peak_kib < 400 << 10, "{peak_kib} KiB");
+    let summary = watcher.stop().summary();
+    assert_eq!(summary["operations"]["send"]["count"], FLOWS);
+    assert!(summary["turned_away"]["evicted_flows"].as_u64() > Some(0), "{}", summary["turned_away"]);
+    assert_eq!(qp_pairs(&summary), [[17, 18]; BURSTS as usize]);
 }

@@ -9,7 +9,7 @@ use crate::{
     support::{
         tape::connection,
         watcher::Watcher,
-        wire::{FAR, NEAR, Wire, settle},
+        wire::{FAR, NEAR, Wire},
     },
 };
 
@@ -58,7 +58,6 @@ fn three_capabilities_are_enough_and_are_given_up() {
         let mut watcher = unprivileged(&wire, &DOCUMENTED, &["--hook", hook]);
         assert_eq!(held(&mut watcher), kept_on_this_kernel());
         wire.play(&traffic(&mut connection(17, 18)));
-        settle();
         assert_saw_traffic(&watcher.stop().summary(), 1);
         assert_eq!(wire.leftovers(), [""; 0]);
     }
@@ -88,10 +87,9 @@ fn a_mirror_keeps_what_it_needs_to_attach_again() {
     assert_eq!(held(&mut watcher), kept_on_this_kernel() | CapabilitySet::NET_RAW);
     wire.sh("ip link delete near");
     wire.add_pair(NEAR, FAR);
-    crate::faults::wait_for_remark(&mut watcher, "TC out) again");
+    watcher.wait_for_remark("TC out) again");
     assert!(wire.leftovers().concat().contains("promiscuity 1"));
     wire.play(&traffic(&mut connection(17, 18)));
-    settle();
     assert_saw_traffic(&watcher.stop().summary(), 1);
 }
 

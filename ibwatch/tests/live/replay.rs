@@ -1,7 +1,5 @@
 //! The same frames give the same answers through the probe as from a file.
 
-use std::time::Duration;
-
 use ibwatch_common::{
     sim::{Fault, Recovery, Scenario, Workload},
     wire::Operation,
@@ -12,14 +10,17 @@ use crate::support::{
     Random, answers, counts, lab, public_folder,
     tape::{MICROSECOND, SECOND, Tape},
     timeless,
-    wire::{NEAR, Wire, settle},
+    wire::{NEAR, Wire},
 };
 
 fn assert_same_as_file(wire: &Wire, tape: &Tape, name: &str) -> crate::support::watcher::Output {
-    let file = tape.read(&[]);
-    let stall =
-        if file.summary()["duplicate_frames"] == 0 { Duration::MAX } else { Duration::from_micros(3500) };
-    let live = wire.replay_within(stall, tape, &[]);
+    let (file, watcher) = (tape.read(&[]), wire.watch(&[]));
+    if file.summary()["duplicate_frames"] == 0 {
+        wire.play(tape);
+    } else {
+        wire.play_without_preemption(tape);
+    }
+    let live = watcher.stop();
     assert_eq!(counts(&live.summary()), counts(&file.summary()), "{name}");
     for kind in ["atomic", "reject", "nak", "terminate"] {
         assert_eq!(timeless(&live, kind), timeless(&file, kind), "{name}");
@@ -27,34 +28,29 @@ fn assert_same_as_file(wire: &Wire, tape: &Tape, name: &str) -> crate::support::
     live
 }
 
-/// A probe for each capture takes too long under emulation.
-mod unemulated {
+#[test]
+#[ignore = "needs root"]
+fn each_lab_capture_gets_its_right_answer() {
+    let wire = Wire::new();
+    for answer in answers::all().into_iter().filter(|answer| answer.is_replayable) {
+        answer.check_replay(&assert_same_as_file(&wire, &Tape::load(&lab(answer.name)), answer.name));
+    }
+}
+
+mod public {
     use super::*;
 
     #[test]
-    #[ignore = "needs root"]
-    fn each_lab_capture_gets_its_right_answer() {
+    #[ignore = "needs root, and the public captures"]
+    fn each_ethernet_capture_is_counted_as_from_its_file() {
         let wire = Wire::new();
-        for answer in answers::all().into_iter().filter(|answer| answer.is_replayable) {
-            answer.check_replay(&assert_same_as_file(&wire, &Tape::load(&lab(answer.name)), answer.name));
-        }
-    }
-
-    mod public {
-        use super::*;
-
-        #[test]
-        #[ignore = "needs root, and the public captures"]
-        fn each_ethernet_capture_is_counted_as_from_its_file() {
-            let wire = Wire::new();
-            let files = std::fs::read_dir(public_folder()).unwrap().map(|entry| entry.unwrap().path());
-            let files = files.filter(|file| file.extension().is_some_and(|extension| extension == "pcap"));
-            let tapes: Vec<_> =
-                files.map(|file| (Tape::load(&file), file)).filter(|(tape, _)| tape.link_type == 1).collect();
-            assert!(tapes.len() > 25);
-            for (tape, file) in tapes {
-                assert_same_as_file(&wire, &tape, &file.display().to_string());
-            }
+        let files = std::fs::read_dir(public_folder()).unwrap().map(|entry| entry.unwrap().path());
+        let files = files.filter(|file| file.extension().is_some_and(|extension| extension == "pcap"));
+        let tapes: Vec<_> =
+            files.map(|file| (Tape::load(&file), file)).filter(|(tape, _)| tape.link_type == 1).collect();
+        assert!(tapes.len() > 25);
+        for (tape, file) in tapes {
+            assert_same_as_file(&wire, &tape, &file.display().to_string());
         }
     }
 }
@@ -106,7 +102,6 @@ fn mutated_frames_are_counted_alike_and_pass_unchanged() {
     let wire = Wire::new();
     let (watcher, listener) = (wire.watch(&[]), wire.listener(NEAR));
     wire.play(&tape);
-    settle();
     assert_eq!(counts(&watcher.stop().summary()), counts(&tape.summary()));
 
     let (mut passed, mut sent) =

@@ -81,6 +81,14 @@ impl Watcher {
         }
     }
 
+    /// Waits until a line of standard error contains `remark`.
+    pub fn wait_for_remark(&mut self, remark: &str) {
+        let deadline = Instant::now() + PATIENCE;
+        while !self.output.stderr.iter().any(|line| line.contains(remark)) {
+            self.expect_line(deadline, &format!("the remark `{remark}`"));
+        }
+    }
+
     /// The next object whose `type` is `kind`.
     pub fn wait_for(&mut self, kind: &str) -> Value {
         self.wait_for_match(PATIENCE, |object| object["type"] == kind)

@@ -3,11 +3,8 @@
 use std::{
     os::fd::{AsFd, OwnedFd},
     process::Command,
-    sync::{
-        Once,
-        atomic::{AtomicU32, Ordering},
-    },
-    time::{Duration, Instant},
+    sync::atomic::{AtomicU32, Ordering},
+    time::Duration,
 };
 
 use ibwatch_common::wire::{Header, transport::Bth};
@@ -18,12 +15,15 @@ use rustix::{
 
 use super::{
     tape::{MILLISECOND, Tape},
-    watcher::{Output, Watcher},
+    watcher::{Output, PATIENCE, Watcher},
 };
 
 /// The end that ibwatch watches. It has the MAC address that the frame builder gives 192.0.2.1.
 pub const NEAR: &str = "near";
 pub const FAR: &str = "far";
+
+/// A broadcast with the Ethernet type for local experiments.
+const FLUSH: [u8; 28] = *b"\xff\xff\xff\xff\xff\xff\x02\0\0\0\0\0\x88\xb5flush the veth";
 
 pub struct Wire {
     pub namespace: String,
@@ -35,8 +35,6 @@ pub struct Port(OwnedFd);
 impl Wire {
     pub fn new() -> Self {
         static NEXT: AtomicU32 = AtomicU32::new(0);
-        static PREPARED: Once = Once::new();
-        PREPARED.call_once(hasten_soft_interrupts);
         let namespace =
             format!("ibwatch-test-{}-{}", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed));
         assert!(
@@ -103,45 +101,50 @@ impl Wire {
     }
 
     /// Sends frames from the first frame's sender out through the near end, and all others in. Pauses
-    /// are kept, but none for long. Returns the longest time that two frames without one took.
-    pub fn play(&self, tape: &Tape) -> Duration {
-        let (near, far) = (self.port(NEAR), self.port(FAR));
-        // On one CPU, a frame has passed the probe before the next is sent.
-        let player = || {
+    /// are kept, but none for long. Returns once all have passed the probe.
+    pub fn play(&self, tape: &Tape) {
+        self.play_after(|| (), tape);
+    }
+
+    /// For a tape with copies, which are copies only if they come soon. No other program can come between them.
+    pub fn play_without_preemption(&self, tape: &Tape) {
+        self.play_after(forbid_preemption, tape);
+    }
+
+    fn play_after(&self, prepare: fn(), tape: &Tape) {
+        self.inside(|| {
+            // On one CPU, a frame has passed the probe before the next is sent.
             pin_to_cpu(0);
-            let (mut previous, mut began, mut stall) = (tape.frames[0].time, Instant::now(), Duration::ZERO);
+            prepare();
+            let (near, far, mut previous) = (Port::open(NEAR, 0), Port::open(FAR, 0), tape.frames[0].time);
             for frame in &tape.frames {
                 let pause = Duration::from_nanos(frame.time.saturating_sub(previous).min(25 * MILLISECOND));
-                let is_kept = pause > Duration::from_micros(200);
-                if is_kept {
+                if pause > Duration::from_micros(200) {
                     std::thread::sleep(pause);
                 }
-                let before = std::mem::replace(&mut began, Instant::now());
                 (if frame.bytes[6..12] == tape.frames[0].bytes[6..12] { &near } else { &far })
                     .send(&frame.bytes);
-                stall = stall.max(if is_kept { began } else { before }.elapsed());
                 previous = frame.time;
             }
-            stall
-        };
-        std::thread::scope(|scope| scope.spawn(player).join().unwrap())
+            flush_this_cpu();
+        });
+    }
+
+    /// Returns once all that was sent, from any CPU, has passed the probe.
+    pub fn flush(&self) {
+        for cpu in 0..rustix::thread::sched_getaffinity(None).unwrap().count() {
+            self.inside(|| {
+                pin_to_cpu(cpu as usize);
+                flush_this_cpu();
+            });
+        }
     }
 
     /// What the probe makes of a tape.
     pub fn replay(&self, tape: &Tape, args: &[&str]) -> Output {
-        self.replay_within(Duration::MAX, tape, args)
-    }
-
-    /// The same for a tape with copies, which are copies only if they come soon. A playing in which
-    /// this machine stalled for longer than `stall` was not that tape, and is not looked at.
-    pub fn replay_within(&self, stall: Duration, tape: &Tape, args: &[&str]) -> Output {
-        let attempt = |_| {
-            let watcher = self.watch(args);
-            let is_faithful = self.play(tape) <= stall;
-            settle();
-            Some(watcher.stop()).filter(|_| is_faithful)
-        };
-        (0..20).find_map(attempt).expect("this machine is too busy to play the tape")
+        let watcher = self.watch(args);
+        self.play(tape);
+        watcher.stop()
     }
 
     /// Whether any program, filter or qdisc is on the near end, or it is promiscuous.
@@ -158,12 +161,23 @@ impl Drop for Wire {
     }
 }
 
-/// Linux 6.1 leaves a veth's frames queued for as long as ksoftirqd waits for a CPU. In the VM, it need not wait.
-fn hasten_soft_interrupts() {
-    if std::fs::read_to_string("/proc/cmdline").unwrap().contains("ibwatch.guest") {
-        let script = "for pid in $(grep -l ksoftirqd /proc/[0-9]*/comm | cut -d/ -f3); do chrt --fifo --pid 1 $pid; done";
-        assert!(Command::new("sh").args(["-ec", script]).status().unwrap().success());
+/// A veth's queues keep their order, so a frame that has crossed it shows that all before it have.
+fn flush_this_cpu() {
+    for (from, to) in [(FAR, NEAR), (NEAR, FAR)] {
+        let (receiver, mut buffer) = (Port::open(to, libc::ETH_P_ALL as u16), [0; FLUSH.len()]);
+        net::sockopt::set_socket_timeout(&receiver.0, net::sockopt::Timeout::Recv, Some(PATIENCE)).unwrap();
+        Port::open(from, 0).send(&FLUSH);
+        while buffer != FLUSH {
+            let receive = || net::recv(&receiver.0, &mut buffer, RecvFlags::empty());
+            rustix::io::retry_on_intr(receive).expect("a frame has not crossed the veth");
+        }
     }
+}
+
+/// Gives this thread a real-time priority.
+pub fn forbid_preemption() {
+    let thread = rustix::thread::gettid().as_raw_nonzero().to_string();
+    assert!(Command::new("chrt").args(["--fifo", "--pid", "1", &thread]).status().unwrap().success());
 }
 
 /// Changes a built frame's QP and PSN, which is much faster than building another.
@@ -172,11 +186,6 @@ pub fn renumber(frame: &mut [u8], qp: Option<u32>, psn: u32) {
     let bth = Bth::read(&*frame, BTH_AT as u32).unwrap();
     frame[BTH_AT..][..12]
         .copy_from_slice(&Bth { destination_qp: qp.unwrap_or(bth.destination_qp), psn, ..bth }.pack());
-}
-
-/// Lets frames that wait in a veth's queue reach the probe.
-pub fn settle() {
-    std::thread::sleep(Duration::from_millis(100));
 }
 
 /// Pins this thread to the `index`th CPU that it may use, counting round.
@@ -221,15 +230,15 @@ impl Port {
         panic!("the veth's queue stays full");
     }
 
-    /// The frames that have come, and gone out, since the last call.
+    /// The frames that have come, and gone out, since the last call. [`Wire::flush`] waits for the rest.
     pub fn received(&self) -> Vec<Vec<u8>> {
-        settle();
         let mut buffer = vec![0; 1 << 16];
         std::iter::from_fn(|| {
             net::recv(&self.0, &mut buffer[..], RecvFlags::DONTWAIT)
                 .ok()
                 .map(|(length, _)| buffer[..length].to_vec())
         })
+        .filter(|frame| *frame != FLUSH)
         .collect()
     }
 }

@@ -1,6 +1,7 @@
 //! The terminal view, in tmux.
 
 use std::{
+    net::TcpListener,
     path::PathBuf,
     process::Command,
     time::{Duration, Instant},
@@ -14,7 +15,7 @@ use crate::{
         self,
         instance::eventually,
         tape::{MICROSECOND, Tape, connection},
-        watcher::{PATIENCE, Signal},
+        watcher::{Metrics, PATIENCE, Signal},
     },
     tool,
 };
@@ -60,7 +61,7 @@ impl Terminal {
 
     /// Waits until the screen has every one of `texts`, and returns it with single spaces.
     fn shows(&self, texts: &[&str]) -> String {
-        let deadline = Instant::now() + PATIENCE / 4;
+        let deadline = Instant::now() + PATIENCE;
         loop {
             let screen = self.tmux(&["capture-pane", "-p"]);
             let words = screen.split_whitespace().collect::<Vec<_>>().join(" ");
@@ -89,7 +90,8 @@ impl Drop for Terminal {
 #[test]
 #[ignore = "needs tmux"]
 fn the_demo_leads_from_what_is_wrong_to_the_details() {
-    let terminal = Terminal::run("", "demo");
+    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let terminal = Terminal::run("", &format!("demo --listen {address}"));
     terminal.shows(&[
         "simulated",
         "not sampled, nothing lost",
@@ -97,6 +99,7 @@ fn the_demo_leads_from_what_is_wrong_to_the_details() {
         "› 192.0.2.1 192.0.2.10",
         "█",
     ]);
+    let running_since = Instant::now();
     terminal.press(&["Down", "Enter"]).shows(&[
         "Connections of 192.0.2.1 and 192.0.2.20",
         "of 4",
@@ -112,8 +115,12 @@ fn the_demo_leads_from_what_is_wrong_to_the_details() {
     terminal.press(&["?"]).shows(&["freeze the screen", "not analysed"]);
 
     let frozen = terminal.press(&["x", "1", "f"]).shows(&["FROZEN", "f resume"]);
-    // By the end of this it has also outlasted the demo's five seconds of text.
-    std::thread::sleep(Duration::from_secs(5));
+    // Once its frames have doubled, a screen that was not frozen would have changed.
+    let frames = || Metrics::scrape(&address).sum("ibwatch_frames_total", &[]).unwrap();
+    let when_frozen = frames();
+    eventually("the demo has gone on", || (frames() >= 2.0 * when_frozen).then_some(()));
+    // Only as text does it end after five seconds.
+    eventually("it has outlasted those", || (running_since.elapsed().as_secs() > 5).then(frames));
     assert_eq!(terminal.shows(&[]), frozen);
     terminal.tmux(&["resize-window", "-x", "150", "-y", "40"]);
     terminal.shows(&["FROZEN", "RECEIVED"]);
@@ -164,9 +171,11 @@ fn every_exit_restores_the_terminal() {
     }
     assert!(Terminal::run("", "demo --duration 1s").has_ended_with(0).contains("Summary of demo"));
     let failed = Terminal::run(
-        "(sleep 1; echo this is no capture, but long enough to be one) |",
+        "(tmux wait-for shown; echo this is no capture, but long enough to be one) |",
         "--read - --output tui",
     );
+    failed.shows(&["Overview"]);
+    failed.tmux(&["wait-for", "-S", "shown"]);
     assert!(failed.has_ended_with(1).contains("error: cannot read standard input"));
 }
 
