@@ -3,6 +3,7 @@
 mod cargo;
 mod dist;
 mod fuzz;
+mod phases;
 mod probe;
 mod setup;
 mod suite;
@@ -15,6 +16,7 @@ use clap::Parser;
 use xshell::{Shell, cmd};
 
 use crate::{
+    phases::{beside, timed},
     suite::{Place, Suite},
     vm::{Guest, Job, Series},
 };
@@ -60,15 +62,15 @@ enum Task {
     /// Run tests in the VMs
     Vm {
         /// The kernels to boot
-        #[arg(long = "kernel", value_name = "SERIES", default_values = ["6.1", "6.12"])]
+        #[arg(long = "kernel", value_name = "SERIES", default_values = ["6.12", "6.1"])]
         kernels: Vec<Series>,
         /// The test binaries to run
-        #[arg(long = "test", value_name = "NAME", default_values = ["live", "vm"])]
+        #[arg(long = "test", value_name = "NAME", default_values = ["vm", "live"])]
         suites: Vec<Suite>,
         /// Build the tests and stop
         #[arg(long)]
         no_run: bool,
-        /// Run only the tests whose names contain this
+        /// Run the tests whose names contain this, in place of those that belong on each kernel
         filter: Option<String>,
     },
     /// Run a command as root in a VM that sees this machine's files and keeps its changes to itself
@@ -86,7 +88,9 @@ enum Task {
 }
 
 fn main() -> ExitCode {
-    match run(Task::parse()) {
+    let result = run(Task::parse());
+    phases::report();
+    match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             say(format_args!("error: {error:#}"));
@@ -99,22 +103,22 @@ fn run(task: Task) -> Result<()> {
     let sh = &Shell::new()?;
     sh.change_dir(Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("xtask is outside its workspace")?);
     match task {
-        Task::Test => test(sh),
+        Task::Test => timed("in all", || test(sh)),
         Task::Lint => lint(sh),
         Task::Bench { parts } => bench(sh, &parts),
         Task::Fuzz { time, targets } => fuzz::run(sh, &targets, time),
         Task::Dist => dist::build(sh),
         Task::Ebpf { check: false } => probe::Toolchain::install(sh)?.write_objects(),
         Task::Ebpf { check: true } => probe::Toolchain::install(sh)?.check_objects(),
-        Task::Host { filter } => suite::run_all(sh, &ON_HOST, filter.as_deref()),
-        Task::Vm { suites, no_run: true, .. } => {
-            suites.into_iter().try_for_each(|suite| suite::build(sh, suite).map(drop))
+        Task::Host { filter } => run_suites(sh, &ON_HOST, filter.as_deref()),
+        Task::Vm { kernels, suites, no_run: true, .. } => {
+            suite::build(sh, &in_guests(&suites, &kernels)).map(drop)
         }
         Task::Vm { kernels, suites, filter, no_run: false } => {
-            suite::run_all(sh, &in_guests(&suites, &kernels), filter.as_deref())
+            run_suites(sh, &in_guests(&suites, &kernels), filter.as_deref())
         }
         Task::Guest { kernel, timeout, command } => {
-            let job = Job { words: &command, folder: &env::current_dir()?, timeout, interactive: true };
+            let job = Job { words: &command, folder: &env::current_dir()?, timeout, cpus: 2, label: None };
             Guest::install(sh, kernel)?.run(&job).map(drop)
         }
     }
@@ -132,37 +136,69 @@ fn bench(sh: &Shell, parts: &[String]) -> Result<()> {
     if !in_guest.is_empty() {
         let words = &[vec![bench.path.to_string_lossy().into_owned()], in_guest].concat();
         let job =
-            Job { words, folder: &sh.current_dir(), timeout: Duration::from_hours(1), interactive: false };
+            Job { words, folder: &sh.current_dir(), timeout: Duration::from_hours(1), cpus: 2, label: None };
         Guest::install(sh, Series::Linux6_12)?.run(&job)?;
     }
     Ok(())
 }
 
 fn test(sh: &Shell) -> Result<()> {
-    lint(sh)?;
-    suite::cargo_test(sh).run()?;
-    // The unit tests that plain `cargo test` leaves out compile C against rdma-core's headers.
-    setup::packages(sh, &["libibverbs-dev"])?;
-    suite::cargo_test(sh).args(["--lib", "--", "--ignored"]).run()?;
-    let mut plan = ON_HOST.to_vec();
-    plan.extend(in_guests(&[Suite::Live, Suite::Vm], &[Series::Linux6_1, Series::Linux6_12]));
-    suite::run_all(sh, &plan, None)
+    // The longest come first.
+    let plan = [&in_guests(&[Suite::Vm, Suite::Live], &[Series::Linux6_12, Series::Linux6_1])[..], &ON_HOST]
+        .concat();
+    probe::install_rust(sh)?;
+    check_format(sh)?;
+    // Installing leaves a core idle, and so does the end of each build.
+    let install = |sh: &Shell| {
+        check_probe(sh)?;
+        timed("installing for the tests", || suite::install(sh, &plan))
+    };
+    let built = beside(sh, install, || {
+        clippy(sh)?;
+        timed("building the tests", || {
+            cargo::executables(suite::cargo_test(sh).args(["--quiet", "--no-run"]))
+        })
+    })?;
+    timed("cargo test", || {
+        suite::cargo_test(sh).run()?;
+        // The unit tests that plain `cargo test` leaves out compile C against rdma-core's headers.
+        Ok(suite::cargo_test(sh).args(["--lib", "--", "--ignored"]).run()?)
+    })?;
+    timed("tools, live and vm", || suite::run_all(sh, &built, &plan, None))
+}
+
+fn run_suites(sh: &Shell, plan: &[(Suite, Place)], filter: Option<&str>) -> Result<()> {
+    let built =
+        beside(sh, |sh| suite::install(sh, plan), || timed("building the tests", || suite::build(sh, plan)))?;
+    timed("all tests", || suite::run_all(sh, &built, plan, filter))
 }
 
 fn lint(sh: &Shell) -> Result<()> {
-    let probe = probe::Toolchain::install(sh)?;
-    probe.check_objects()?;
-    // libFuzzer is C++.
-    setup::packages(sh, &["g++"])?;
-    cmd!(sh, "cargo fmt --all --check").run()?;
-    cmd!(sh, "cargo clippy --workspace --all-targets -- -D warnings").run()?;
-    probe.clippy()
+    probe::install_rust(sh)?;
+    check_format(sh)?;
+    beside(sh, check_probe, || clippy(sh))
+}
+
+fn check_format(sh: &Shell) -> Result<()> {
+    Ok(cmd!(sh, "cargo fmt --all --check").run()?)
+}
+
+fn check_probe(sh: &Shell) -> Result<()> {
+    let probe = timed("installing for the probe", || probe::Toolchain::install(sh))?;
+    timed("building and linting the probe", || probe.check_objects().and_then(|()| probe.clippy()))
+}
+
+/// With the tests' profile, so that macros and C libraries are compiled once for both.
+fn clippy(sh: &Shell) -> Result<()> {
+    let clippy = cmd!(sh, "cargo clippy --quiet --workspace --all-targets --profile checked -- -D warnings");
+    // Nothing is linked, so libFuzzer's C++ need not be compiled.
+    timed("clippy", || Ok(clippy.env("CUSTOM_LIBFUZZER_PATH", "/dev/null").run()?))
 }
 
 fn in_guests(suites: &[Suite], kernels: &[Series]) -> Vec<(Suite, Place)> {
-    kernels
+    suites
         .iter()
-        .flat_map(|&series| suites.iter().map(move |&suite| (suite, Place::Guest(series))))
+        .flat_map(|&suite| kernels.iter().map(move |&series| (suite, Place::Guest(series))))
         .collect()
 }
 

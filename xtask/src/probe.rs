@@ -28,13 +28,8 @@ pub struct Toolchain<'a> {
 
 impl<'a> Toolchain<'a> {
     pub fn install(sh: &'a Shell) -> Result<Self> {
-        if cmd!(sh, "rustc --version").read()?.split(' ').nth(1) != Some(RUST) {
-            say(format_args!("switching to Rust {RUST}, which the probe is built with"));
-            cmd!(sh, "rustup toolchain install {RUST} --profile minimal -c clippy,rustfmt,rust-src").run()?;
-            sh.set_var("RUSTUP_TOOLCHAIN", RUST);
-        }
+        install_rust(sh)?;
         setup::packages(sh, &[&format!("llvm-{LLVM}")])?;
-        install_rust_src(sh)?;
         Ok(Self { sh, linker: linker(sh)? })
     }
 
@@ -109,6 +104,16 @@ impl<'a> Toolchain<'a> {
     }
 }
 
+/// Makes the probe's Rust the one that `sh` runs.
+pub fn install_rust(sh: &Shell) -> Result<()> {
+    if cmd!(sh, "rustc --version").read()?.split(' ').nth(1) != Some(RUST) {
+        say(format_args!("switching to Rust {RUST}, which the probe is built with"));
+        cmd!(sh, "rustup toolchain install {RUST} --profile minimal -c clippy,rustfmt,rust-src").run()?;
+        sh.set_var("RUSTUP_TOOLCHAIN", RUST);
+    }
+    install_rust_src(sh)
+}
+
 fn llvm_bin() -> PathBuf {
     format!("/usr/lib/llvm-{LLVM}/bin").into()
 }
@@ -121,12 +126,14 @@ fn linker(sh: &Shell) -> Result<PathBuf> {
     let root = setup::cached(&format!("bpf-linker-{BPF_LINKER}"), |root| {
         setup::packages(sh, &[&format!("llvm-{LLVM}-dev"), &format!("libpolly-{LLVM}-dev")])?;
         let path = env::join_paths([llvm_bin()].into_iter().chain(env::split_paths(&sh.var("PATH")?)))?;
+        // LLVM does all its work, so optimising the rest would only take time.
         Ok(cmd!(
             sh,
-            "cargo install bpf-linker@{BPF_LINKER} --quiet --locked --root {root}
+            "cargo install bpf-linker@{BPF_LINKER} --debug --quiet --locked --root {root}
                 --no-default-features --features llvm-{LLVM}"
         )
         .env("PATH", path)
+        .env("CARGO_PROFILE_DEV_DEBUG", "false")
         .run()?)
     })?;
     Ok(root.join("bin/bpf-linker"))

@@ -12,6 +12,9 @@ use crate::{
     shell::{Program, run, wait_until_prints},
 };
 
+/// Goes before a program that spins on its CQ, so that the driver and ibwatch get the CPU when they want it.
+pub const POLLING: &str = "chrt --idle 0";
+
 /// A port that no earlier test has left in `TIME_WAIT`.
 pub fn unused_port() -> u16 {
     static NEXT: AtomicU16 = AtomicU16::new(7000);
@@ -21,7 +24,7 @@ pub fn unused_port() -> u16 {
 /// A run of rping whose data arrived intact.
 pub struct Rping {
     pub port: u16,
-    pings: u64,
+    pub pings: u64,
     size: u64,
 }
 
@@ -66,7 +69,7 @@ impl Perftest {
     pub fn atomic_lat(kind: &str, iterations: u64) -> Self {
         let port = unused_port();
         // A timeout of 4 s, so that a stalled emulator causes no retransmission.
-        let common = format!("-p {port} -x {IPV4_GID_INDEX} -F -C -u 20 -A {kind} -n {iterations}");
+        let common = format!("-p {port} -x {IPV4_GID_INDEX} -F -e -C -U -u 20 -A {kind} -n {iterations}");
         let line = |host: Host| format!("ib_atomic_lat -d {} {common}", host.device);
         let server = Program::start(&line(SERVER));
         wait_until_prints("ss --listening --tcp --numeric", &format!(":{port} "));
@@ -79,7 +82,7 @@ impl Perftest {
     pub fn read_bw(size: u64, iterations: u64) -> Self {
         let port = unused_port();
         // Four at a time fit the veth's queue.
-        let common = format!("-p {port} -R -F -t 4 -s {size} -n {iterations}");
+        let common = format!("-p {port} -R -F -e -t 4 -s {size} -n {iterations}");
         let line =
             |host: Host| format!("ib_read_bw -d {} --source_ip {} {common}", host.device, host.address);
         let server = Program::start(&line(SERVER));
@@ -89,18 +92,23 @@ impl Perftest {
         Self(report)
     }
 
+    /// The second figure of its table of results.
     pub fn iterations(&self) -> u64 {
-        self.result("#iterations").parse().unwrap()
+        let table = self.0.lines().skip_while(|line| !line.contains("#iterations"));
+        let mut figures =
+            table.filter_map(|row| row.split_whitespace().map_while(|word| word.parse().ok()).nth(1));
+        figures.next().unwrap_or_else(|| panic!("no results in:\n{}", self.0))
     }
 
-    /// The least and the median. For reads and atomics these are whole round trips.
-    pub fn latencies(&self) -> [Duration; 2] {
+    /// The time from posting each atomic to posting the next, so there is none for the last.
+    pub fn round_trips(&self) -> Vec<Duration> {
         // It was asked for cycles, since its own calibration fails when the emulator stalls.
         let cpus = std::fs::read_to_string("/proc/cpuinfo").unwrap();
         let megahertz = cpus.lines().find_map(|line| line.strip_prefix("cpu MHz")?.split(": ").nth(1));
         let hertz = 1e6 * megahertz.unwrap().parse::<f64>().unwrap();
-        ["t_min", "t_typical"]
-            .map(|heading| Duration::from_secs_f64(self.result(heading).parse::<f64>().unwrap() / hertz))
+        let rows = self.0.lines().skip_while(|&line| line != "#, cycles").skip(1);
+        let cycles = rows.map_while(|row| row.split_once(", ")?.1.parse::<f64>().ok());
+        cycles.map(|cycles| Duration::from_secs_f64(cycles / hertz)).collect()
     }
 
     /// The QP number of the `local` or the `remote` side.
@@ -109,16 +117,6 @@ impl Perftest {
         let number = words.find(|&word| word == "QPN").and(words.next());
         let digits = number.and_then(|number| number.strip_prefix("0x"));
         u32::from_str_radix(digits.unwrap_or_else(|| panic!("no {side} QP in:\n{}", self.0)), 16).unwrap()
-    }
-
-    /// The figure under `heading`. Headings with a space in them come after those that are asked for.
-    fn result(&self, heading: &str) -> &str {
-        let mut table = self.0.lines().skip_while(|line| !line.contains("#iterations"));
-        let column =
-            table.next().and_then(|line| line.split_whitespace().position(|word| word.starts_with(heading)));
-        let figures = table.find(|line| line.trim_start().starts_with(|first: char| first.is_ascii_digit()));
-        let figure = figures.zip(column).and_then(|(line, column)| line.split_whitespace().nth(column));
-        figure.unwrap_or_else(|| panic!("no {heading} in:\n{}", self.0))
     }
 }
 

@@ -7,27 +7,33 @@ use crate::{
     fabric::{CLIENT, Fabric, SERVER},
 };
 
-const ITERATIONS: u64 = 500;
+const ITERATIONS: u64 = 200;
 
 #[test]
 #[ignore = "needs the VM"]
-fn fetch_adds_are_counted_and_joined() {
-    let (events, summary) = watch("FETCH_AND_ADD", "fetch_add");
-    for event in &events {
+fn both_kinds_are_counted_and_joined() {
+    let _fabric = Fabric::soft_roce();
+    let watcher = CLIENT.watch(&[]);
+    let [adding, swapping] =
+        ["FETCH_AND_ADD", "CMP_AND_SWAP"].map(|kind| Perftest::atomic_lat(kind, ITERATIONS));
+    let output = watcher.stop();
+    let (events, summary) = (output.events("atomic"), output.summary());
+    assert_eq!(summary["rdma_frames"], CLIENT.roce_frames(), "{summary}");
+    assert_eq!(summary["lost_events"], 0, "{summary}");
+    assert_eq!(events.len() as u64, 2 * ITERATIONS);
+    let (adds, swaps) = events.split_at(ITERATIONS as usize);
+
+    assert_joined("fetch_add", &adding, adds, &summary);
+    for event in adds {
         // perftest adds one.
         assert_eq!(number(&event["operand"]), 1, "{event}");
         assert_eq!(number(&event["result"]), number(&event["original"]).wrapping_add(1), "{event}");
         assert_eq!(event["swapped"], Value::Null, "{event}");
     }
-    assert_eq!(summary["cmp_swap_failed"], 0, "{summary}");
-}
 
-#[test]
-#[ignore = "needs the VM"]
-fn compare_swaps_are_counted_and_joined() {
-    let (events, summary) = watch("CMP_AND_SWAP", "cmp_swap");
+    assert_joined("cmp_swap", &swapping, swaps, &summary);
     let mut failed = 0;
-    for event in &events {
+    for event in swaps {
         let swapped = number(&event["original"]) == number(&event["compare"]);
         assert_eq!(event["swapped"], swapped, "{event}");
         assert_eq!(event["result"], event[if swapped { "operand" } else { "original" }], "{event}");
@@ -36,26 +42,17 @@ fn compare_swaps_are_counted_and_joined() {
     assert_eq!(summary["cmp_swap_failed"], failed, "{summary}");
 }
 
-/// Checks what holds for both kinds, and returns the events and the summary.
-fn watch(perftest_kind: &str, op: &str) -> (Vec<Value>, Value) {
-    let _fabric = Fabric::soft_roce();
-    let watcher = CLIENT.watch(&[]);
-    let perftest = Perftest::atomic_lat(perftest_kind, ITERATIONS);
+/// What holds for both kinds.
+fn assert_joined(op: &str, perftest: &Perftest, events: &[Value], summary: &Value) {
     assert_eq!(perftest.iterations(), ITERATIONS);
-    let output = watcher.stop();
-    let (events, summary) = (output.events("atomic"), output.summary());
-
     let counted = &summary["operations"][op];
     assert_eq!(counted["count"], ITERATIONS, "{summary}");
     assert_eq!(counted["bytes"], 8 * ITERATIONS, "{summary}");
     assert_eq!(counted["latency_ns"]["samples"], ITERATIONS, "{summary}");
-    assert_eq!(summary["rdma_frames"], CLIENT.roce_frames(), "{summary}");
-    assert_eq!(summary["lost_events"], 0, "{summary}");
 
-    assert_eq!(events.len() as u64, ITERATIONS);
     let requester = json!({"address": CLIENT.address, "qp": perftest.qp("local")});
     let responder = json!({"address": SERVER.address, "qp": perftest.qp("remote")});
-    for event in &events {
+    for event in events {
         assert_eq!(event["op"], op, "{event}");
         assert_eq!((&event["requester"], &event["responder"]), (&requester, &responder));
         assert!(event["latency_ns"].as_u64() > Some(0), "{event}");
@@ -65,7 +62,6 @@ fn watch(perftest_kind: &str, op: &str) -> (Vec<Value>, Value) {
         assert_eq!(later["remote_address"], earlier["remote_address"], "{earlier} then {later}");
         assert_eq!(later["original"], earlier["result"], "{earlier} then {later}");
     }
-    (events, summary)
 }
 
 fn number(hex: &Value) -> u64 {

@@ -7,9 +7,9 @@ use std::{fs, sync::MutexGuard};
 use rustix::process::Signal;
 
 use crate::{
-    fabric::{IPV4_GID_INDEX, take_turn},
+    fabric::{take_turn, wait_for_gid},
     ranks::Job,
-    shell::{Program, eventually, run},
+    shell::batch,
     watcher::Watcher,
 };
 
@@ -61,13 +61,11 @@ impl Cluster {
                 ]);
             }
         }
-        run(&batch("ip", commands));
+        batch("ip", commands).finish();
         let add = |node: &&Node| format!("link add {} type rxe netdev {}", node.device, node.interface);
-        run(&batch("rdma", cluster.nodes.iter().map(add)));
-        for Node { device, .. } in &cluster.nodes {
-            let path = format!("/sys/class/infiniband/{device}/ports/1/gids/{IPV4_GID_INDEX}");
-            let has_gid = || fs::read_to_string(&path).unwrap().contains(":ffff:");
-            eventually(|| has_gid().then_some(()).ok_or(format!("{device} has no GID")));
+        batch("rdma", cluster.nodes.iter().map(add)).finish();
+        for node in &cluster.nodes {
+            wait_for_gid(node.device);
         }
         cluster
     }
@@ -77,11 +75,11 @@ impl Drop for Cluster {
     fn drop(&mut self) {
         // Unchecked, since a cluster that failed to come up lacks some of these.
         let devices = self.nodes.iter().map(|node| format!("link delete {}", node.device));
-        Program::start(&batch("rdma --force", devices)).wait();
+        batch("rdma --force", devices).wait();
         let rules = self.nodes.iter().flat_map(|node| node.rules()).map(|rule| format!("rule delete {rule}"));
         let links = self.nodes.iter().map(|node| node.interface).chain([SWITCH]);
         let links = links.map(|link| format!("link delete {link}"));
-        Program::start(&batch("ip -force", rules.chain(links))).wait();
+        batch("ip -force", rules.chain(links)).wait();
     }
 }
 
@@ -107,12 +105,6 @@ impl Node {
             format!("preference 10 iif lo from {address} lookup {table}"),
         ]
     }
-}
-
-/// A line that runs all of `commands` in one process, since starting one is slow in the guest.
-fn batch(tool: &str, commands: impl IntoIterator<Item = String>) -> String {
-    fs::write("/run/batch", commands.into_iter().map(|line| line + "\n").collect::<String>()).unwrap();
-    format!("{tool} --batch /run/batch")
 }
 
 #[test]

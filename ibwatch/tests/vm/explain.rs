@@ -32,12 +32,8 @@ fn verdicts(sources: &[String]) -> Value {
 }
 
 /// Runs a job until `end` has ended it. The URLs and then the logs must give `expected`. Returns the text.
-fn watch_a_job(
-    cluster: &Cluster,
-    flags: &str,
-    end: impl FnOnce(Job) -> Option<Job>,
-    expected: &Value,
-) -> String {
+fn watch_a_job(flags: &str, end: impl FnOnce(Job) -> Option<Job>, expected: &Value) -> String {
+    let cluster = Cluster::of(4);
     let urls = NODES.each_ref().map(|_| format!("127.0.0.1:{}", unused_port()));
     let watch =
         |node: usize| NODES[node].watch_without_frames(&["--inspect", "--share", "--listen", &urls[node]]);
@@ -82,30 +78,38 @@ fn watch_a_job(
     text
 }
 
+fn assert_blames(rank: usize, signal: Signal, flags: &str, kind: &str, told: &str) {
+    let fault = |job: Job| {
+        job.ranks[rank].signal(signal);
+        Some(job)
+    };
+    let address = NODES[rank].address;
+    let text = watch_a_job(flags, fault, &json!([[kind, [address]]]));
+    let host_name = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let culprit = format!("Culprit   {host_name} ({address}, rank {rank} of job 4711)");
+    assert!(text.contains(&culprit) && text.contains(told), "{text}");
+}
+
+/// Its neighbours give up and exit, and then theirs.
 #[test]
 #[ignore = "needs the VM"]
-fn explain_names_a_rank_that_was_killed_and_one_that_was_stopped() {
-    let cluster = Cluster::of(4);
-    let host_name = rustix::system::uname().nodename().to_string_lossy().into_owned();
-    for (rank, signal, flags, kind, told) in [
-        // Its neighbours give up and exit, and then theirs.
-        (2, Signal::KILL, "-t 17 -r 3 -x", "host_down", "was killed by SIGKILL"),
-        (1, Signal::STOP, "", "host_stalled", "is stopped"),
-    ] {
-        let fault = |job: Job| {
-            job.ranks[rank].signal(signal);
-            Some(job)
-        };
-        let address = NODES[rank].address;
-        let text = watch_a_job(&cluster, flags, fault, &json!([[kind, [address]]]));
-        let culprit = format!("Culprit   {host_name} ({address}, rank {rank} of job 4711)");
-        assert!(text.contains(&culprit) && text.contains(told), "{text}");
-    }
+fn explain_names_a_rank_that_was_killed() {
+    assert_blames(2, Signal::KILL, "-t 17 -r 3 -x", "host_down", "was killed by SIGKILL");
+}
 
+#[test]
+#[ignore = "needs the VM"]
+fn explain_names_a_rank_that_was_stopped() {
+    assert_blames(1, Signal::STOP, "", "host_stalled", "is stopped");
+}
+
+#[test]
+#[ignore = "needs the VM"]
+fn explain_blames_nobody_for_a_job_that_ends_well() {
     let end_well = |mut job: Job| {
         job.hold();
         job.exit();
         None
     };
-    watch_a_job(&cluster, "", end_well, &json!([]));
+    watch_a_job("", end_well, &json!([]));
 }

@@ -10,7 +10,7 @@ use std::{
 };
 
 use crate::{
-    shell::{Program, run, wait_until_prints},
+    shell::{Program, batch, eventually, run},
     watcher::Watcher,
 };
 
@@ -19,13 +19,24 @@ pub struct Host {
     pub interface: &'static str,
     pub device: &'static str,
     pub address: &'static str,
+    mac: &'static str,
     routing_table: u8,
 }
 
-pub const CLIENT: Host =
-    Host { interface: "client0", device: "rdma_client", address: "192.0.2.1", routing_table: 101 };
-pub const SERVER: Host =
-    Host { interface: "server0", device: "rdma_server", address: "192.0.2.2", routing_table: 102 };
+pub const CLIENT: Host = Host {
+    interface: "client0",
+    device: "rdma_client",
+    address: "192.0.2.1",
+    mac: "02:00:00:00:01:01",
+    routing_table: 101,
+};
+pub const SERVER: Host = Host {
+    interface: "server0",
+    device: "rdma_server",
+    address: "192.0.2.2",
+    mac: "02:00:00:00:01:02",
+    routing_table: 102,
+};
 
 const DIRECTIONS: [(Host, Host); 2] = [(CLIENT, SERVER), (SERVER, CLIENT)];
 
@@ -43,8 +54,7 @@ impl Fabric {
     pub fn soft_roce() -> Self {
         let fabric = Self::with_driver("rxe");
         for Host { device, .. } in [CLIENT, SERVER] {
-            let gid = format!("/sys/class/infiniband/{device}/ports/1/gids/{IPV4_GID_INDEX}");
-            wait_until_prints(&format!("cat {gid}"), ":ffff:");
+            wait_for_gid(device);
         }
         fabric
     }
@@ -52,10 +62,6 @@ impl Fabric {
     pub fn soft_iwarp() -> Self {
         let fabric = Self::with_driver("siw");
         fs::write(SIW_TRY_GSO, "N").unwrap();
-        // All on one CPU: if another stalled, later packets would overtake its own by more than ibwatch can follow.
-        for Host { interface, .. } in [CLIENT, SERVER] {
-            fs::write(format!("/sys/class/net/{interface}/queues/rx-0/rps_cpus"), "1").unwrap();
-        }
         fabric
     }
 
@@ -69,19 +75,25 @@ impl Fabric {
     fn with_driver(driver: &str) -> Self {
         let fabric = Self { _turn: take_turn() };
 
-        run(&format!("ip link add {} up type veth peer name {}", CLIENT.interface, SERVER.interface));
-        run(&format!("ip link set {} up", SERVER.interface));
-        for (Host { interface, device, address, routing_table }, peer) in DIRECTIONS {
-            run(&format!("ip address add {address}/24 dev {interface}"));
-            run(&format!(
-                "ip route add {} dev {interface} src {address} table {routing_table}",
-                peer.address
-            ));
-            // So that a lossy link loses RDMA and not ARP.
-            let mac = fs::read_to_string(format!("/sys/class/net/{}/address", peer.interface)).unwrap();
-            run(&format!("ip neighbour add {} lladdr {} dev {interface}", peer.address, mac.trim()));
-            run(&format!("rdma link add {device} type {driver} netdev {interface}"));
+        let (client, server) = (CLIENT.interface, SERVER.interface);
+        let mut commands = vec![
+            format!(
+                "link add {client} address {} up type veth peer name {server} address {}",
+                CLIENT.mac, SERVER.mac
+            ),
+            format!("link set {server} up"),
+        ];
+        for (Host { interface, address, routing_table, .. }, peer) in DIRECTIONS {
+            commands.extend([
+                format!("address add {address}/24 dev {interface}"),
+                format!("route add {} dev {interface} src {address} table {routing_table}", peer.address),
+                // So that a lossy link loses RDMA and not ARP.
+                format!("neighbour add {} lladdr {} dev {interface}", peer.address, peer.mac),
+            ]);
         }
+        batch("ip", commands).finish();
+        let add = |host: Host| format!("link add {} type {driver} netdev {}", host.device, host.interface);
+        batch("rdma", [CLIENT, SERVER].map(add)).finish();
         fabric
     }
 
@@ -104,9 +116,7 @@ impl Fabric {
 impl Drop for Fabric {
     fn drop(&mut self) {
         // Unchecked, since a fabric that failed to come up lacks some of these.
-        for Host { device, .. } in [CLIENT, SERVER] {
-            Program::start(&format!("rdma link delete {device}")).wait();
-        }
+        batch("rdma --force", [CLIENT, SERVER].map(|host| format!("link delete {}", host.device))).wait();
         Program::start(&format!("ip link delete {}", CLIENT.interface)).wait();
     }
 }
@@ -114,7 +124,8 @@ impl Drop for Fabric {
 impl Host {
     /// Attaches ibwatch to this end.
     pub fn watch(&self, args: &[&str]) -> Watcher {
-        Watcher::start(&[&["--iface", self.interface], args].concat())
+        // Clearing the default tables takes an emulator seconds.
+        Watcher::start(&[&["--iface", self.interface, "--flows", "16384"], args].concat())
     }
 
     /// The RoCE frames that this end's driver has sent and received.
@@ -130,6 +141,12 @@ impl Host {
         let counters = format!("/sys/class/net/{}/statistics", self.interface);
         read_number(&format!("{counters}/tx_bytes")) / read_number(&format!("{counters}/tx_packets"))
     }
+}
+
+pub fn wait_for_gid(device: &str) {
+    let path = format!("/sys/class/infiniband/{device}/ports/1/gids/{IPV4_GID_INDEX}");
+    let has_gid = || fs::read_to_string(&path).unwrap().contains(":ffff:");
+    eventually(|| has_gid().then_some(()).ok_or(format!("{device} has no GID")));
 }
 
 /// The right to rewire the guest's network.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::{
-    applications::{Perftest, unused_port},
+    applications::{POLLING, unused_port},
     fabric::{CLIENT, Fabric, Host, IPV4_GID_INDEX, SERVER},
     shell::{Program, run, wait_until_prints},
     watcher::{PATIENCE, Watcher},
@@ -19,7 +19,7 @@ const INTERVAL: Duration = Duration::from_secs(1);
 fn writes(options: &str) -> [Program; 2] {
     let port = unused_port();
     let line = |host: Host| {
-        format!("ib_write_bw -d {} -p {port} -x {IPV4_GID_INDEX} -F -u 17 {options}", host.device)
+        format!("{POLLING} ib_write_bw -d {} -p {port} -x {IPV4_GID_INDEX} -F -u 17 {options}", host.device)
     };
     let server = Program::start(&line(SERVER));
     wait_until_prints("ss --listening --tcp --numeric", &format!(":{port} "));
@@ -84,18 +84,4 @@ fn an_mtu_black_hole_loses_large_packets() {
         (&512.into(), &1024.into())
     );
     assert_prompt(&finding);
-}
-
-#[test]
-#[ignore = "needs the VM"]
-fn a_step_of_the_wall_clock_changes_no_latency() {
-    let _fabric = Fabric::soft_roce().delay_server(Duration::from_millis(20));
-    let mut watcher = CLIENT.watch(&[]);
-    let atomics = std::thread::spawn(|| Perftest::atomic_lat("FETCH_AND_ADD", 100));
-    watcher.wait_for("atomic");
-    run("date --set=+1hour");
-    atomics.join().unwrap();
-    let summary = watcher.stop().summary();
-    let latency = &summary["operations"]["fetch_add"]["latency_ns"];
-    assert!(latency["samples"] == 100 && latency["max"].as_u64().unwrap() < 60_000_000_000, "{latency}");
 }

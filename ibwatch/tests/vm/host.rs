@@ -6,9 +6,9 @@ use std::{fs, path::Path, sync::LazyLock};
 use serde_json::{Value, json};
 
 use crate::{
-    applications::{Rping, unused_port, wait_for_rdma_listener},
+    applications::{POLLING, Rping, unused_port, wait_for_rdma_listener},
     fabric::{CLIENT, Fabric, SERVER},
-    shell::{Program, eventually, run, wait_until_prints},
+    shell::{Program, compiled, eventually, run, wait_until_prints},
     watcher::{Metrics, Output, PATIENCE, Watcher},
 };
 
@@ -18,11 +18,7 @@ const OWN_GID: &str = "0000:0000:0000:0000:0000:ffff:c633:6401";
 const NVME_PORT: u16 = 4420;
 
 /// What goes before a command to give it the changes in `host_shim.c`.
-static WITH_SHIM: LazyLock<&str> = LazyLock::new(|| {
-    fs::write("/run/shim.c", include_str!("host_shim.c")).unwrap();
-    run("cc -shared -fPIC -o /run/shim.so /run/shim.c");
-    "env LD_PRELOAD=/run/shim.so"
-});
+static WITH_SHIM: LazyLock<String> = LazyLock::new(|| format!("env LD_PRELOAD={}", compiled("host_shim.so")));
 
 /// Returns the fabric, and the index of the GID that talks to itself.
 fn offloading_nic() -> (Fabric, u8) {
@@ -131,7 +127,7 @@ fn retry_exceeded_names_the_qp_whose_peer_was_killed() {
     let port = unused_port();
     // A timeout of 268 ms.
     let perftest = format!(
-        "ib_write_bw -d {} -x {gid_index} -p {port} -F -s 64 -t 2 -u 16 --tclass 104 -D 60",
+        "{POLLING} ib_write_bw -d {} -x {gid_index} -p {port} -F -s 64 -t 2 -u 16 --tclass 104 -D 60",
         CLIENT.device
     );
     let server = Program::start(&perftest);

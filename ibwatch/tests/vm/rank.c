@@ -282,7 +282,7 @@ static void *work(void *unused)
 	report("connected");
 	for (;;) {
 		advance();
-		/* It sleeps where NCCL would spin, since all ranks share the guest's two CPUs. */
+		/* It sleeps where NCCL would spin, since all ranks share the guest's CPU. */
 		if (poll(&input, 1, is_holding || has_failed ? 50 : 2) > 0)
 			obey(fgets(line, sizeof line, stdin) ? line : "exit\n");
 	}

@@ -20,16 +20,11 @@ use tempfile::TempDir;
 
 use crate::{
     cluster::Node,
-    shell::{eventually, run},
+    shell::{compiled, eventually},
     watcher::PATIENCE,
 };
 
-/// Compiled once for each boot.
-static PROGRAM: LazyLock<&str> = LazyLock::new(|| {
-    fs::write("/run/rank.c", include_str!("rank.c")).unwrap();
-    run("cc -pthread -o /run/rank /run/rank.c -libverbs");
-    "/run/rank"
-});
+static PROGRAM: LazyLock<String> = LazyLock::new(|| compiled("rank"));
 
 /// A ring of ranks. Dropping it kills them.
 pub struct Job {
@@ -79,7 +74,7 @@ impl Job {
         // A rank may run as another user.
         fs::set_permissions(&folder, fs::Permissions::from_mode(0o777)).unwrap();
         let start = |(rank, node): (usize, &&Node)| {
-            let mut command = Command::new(*PROGRAM);
+            let mut command = Command::new(&*PROGRAM);
             command.args(flags.split_whitespace());
             adjust(rank, &mut command);
             command.arg(node.device).arg(folder.path()).args([rank, nodes.len()].map(|n| n.to_string()));

@@ -1,6 +1,7 @@
 //! Runs other programs, each with a deadline.
 
 use std::{
+    env, fs,
     process::{Child, Command, Output, Stdio},
     thread,
     time::{Duration, Instant},
@@ -51,6 +52,19 @@ impl Drop for Program {
             let _ = child.wait();
         }
     }
+}
+
+/// Copies a file that xtask has compiled to where any user can read it, and returns that path.
+pub fn compiled(name: &str) -> String {
+    let path = format!("/run/{name}");
+    fs::copy(env::current_exe().unwrap().with_file_name(name), &path).expect("`cargo xtask vm` compiles it");
+    path
+}
+
+/// Runs all of `commands` with `ip` or `rdma` in one process, since starting one is slow in the guest.
+pub fn batch(tool: &str, commands: impl IntoIterator<Item = String>) -> Program {
+    fs::write("/run/batch", commands.into_iter().map(|line| line + "\n").collect::<String>()).unwrap();
+    Program::start(&format!("{tool} --batch /run/batch"))
 }
 
 /// Runs the command `line`, which must succeed, and returns what it printed.

@@ -238,20 +238,16 @@ fn nfs(_fabric: &Fabric) {
     assert_eq!(output.events("command_error"), [] as [Value; 0], "a failed look-up is routine");
 }
 
-mod newest_kernel {
-    use super::*;
+#[test]
+#[ignore = "needs the VM"]
+fn nvme_is_counted_as_its_tracepoint_counts_and_a_slow_disk_is_the_servers() {
+    nvme(&Fabric::soft_roce());
+}
 
-    #[test]
-    #[ignore = "needs the VM"]
-    fn nvme_is_counted_as_its_tracepoint_counts_and_a_slow_disk_is_the_servers() {
-        nvme(&Fabric::soft_roce());
-    }
-
-    #[test]
-    #[ignore = "needs the VM"]
-    fn nfs_is_counted_as_its_tracepoint_counts_and_a_slow_disk_is_the_servers() {
-        nfs(&Fabric::soft_roce());
-    }
+#[test]
+#[ignore = "needs the VM"]
+fn nfs_is_counted_as_its_tracepoint_counts_and_a_slow_disk_is_the_servers() {
+    nfs(&Fabric::soft_roce());
 }
 
 mod iwarp {

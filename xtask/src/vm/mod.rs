@@ -4,6 +4,7 @@
 //! number can run at once.
 
 mod kernel;
+mod qemu;
 
 use std::{
     io::{IsTerminal, stdin},
@@ -15,9 +16,9 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use xshell::{Shell, cmd};
 
-use self::kernel::Kernel;
 pub use self::kernel::Series;
-use crate::{say, setup};
+use self::{kernel::Kernel, qemu::Accelerator};
+use crate::{phases, say, setup};
 
 const HOST_PACKAGES: &[&str] = &["cpio", "kmod", "qemu-system-x86"];
 const GUEST_PACKAGES: &[&str] = &[
@@ -34,8 +35,10 @@ const GUEST_PACKAGES: &[&str] = &[
 /// What `init.sh` needs to reach the host's files. The rest load from there on demand.
 const BOOT_MODULES: &[&str] = &["virtio_pci", "9pnet_virtio", "9p", "overlay"];
 
-/// An oops panics and a panic ends QEMU. Tests that rewire the network look for `ibwatch.guest` first.
-const KERNEL_ARGUMENTS: &str = "console=ttyS0 quiet oops=panic panic=-1 mitigations=off ibwatch.guest=1";
+/// The host's files, the job's terminal, and the port that takes the verdict.
+const DEVICES: &str = "-initrd initramfs
+    -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap
+    -chardev stdio,id=job,logfile=output -serial chardev:job -serial file:verdict";
 
 const CONSOLE_LINES_SHOWN: usize = 60;
 
@@ -50,8 +53,9 @@ pub struct Job<'a> {
     pub words: &'a [String],
     pub folder: &'a Path,
     pub timeout: Duration,
-    /// Whether it may read from this terminal.
-    pub interactive: bool,
+    pub cpus: u8,
+    /// Goes before each line of its output. A job without one has this terminal to itself.
+    pub label: Option<&'a str>,
 }
 
 impl<'a> Guest<'a> {
@@ -68,21 +72,16 @@ impl<'a> Guest<'a> {
         let _in_scratch = sh.push_dir(scratch.path());
         self.pack_initramfs(job)?;
 
-        say(format_args!("booting Linux {}", self.kernel.release));
-        let image = self.kernel.image();
-        let seconds = job.timeout.as_secs().to_string();
-        // Always emulated: /dev/kvm can open and still fail to run a guest, as it does in nested VMs.
-        let qemu = cmd!(
-            sh,
-            "timeout --foreground --kill-after 10 {seconds}
-                qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m 2G -nodefaults -display none -no-reboot
-                -nic none -kernel {image} -initrd initramfs -append {KERNEL_ARGUMENTS}
-                -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap
-                -chardev stdio,id=job,logfile=output
-                -serial file:console -serial chardev:job -serial file:verdict"
-        );
-        let input = if job.interactive && stdin().is_terminal() { Stdio::inherit() } else { Stdio::null() };
-        let status = Command::from(qemu).stdin(input).status().context("cannot start qemu")?;
+        let accelerator = Accelerator::find(sh, &self.kernel)?;
+        say(format_args!("booting Linux {} {accelerator}", self.kernel.release));
+        let machine =
+            accelerator.machine(sh, &self.kernel, job.cpus, job.timeout).args(DEVICES.split_whitespace());
+        let status = if let Some(label) = job.label {
+            phases::labelled(label, machine.into())?.0
+        } else {
+            let input = if stdin().is_terminal() { Stdio::inherit() } else { Stdio::null() };
+            Command::from(machine).stdin(input).status().context("cannot start qemu")?
+        };
 
         let read =
             |name| String::from_utf8_lossy(&sh.read_binary_file(name).unwrap_or_default()).into_owned();
