@@ -46,6 +46,8 @@ pub struct SwitchReading {
     pub bits_per_second: Option<u64>,
     pub is_up: Option<bool>,
     pub counters: [Option<u64>; SwitchCounter::COUNT],
+    /// Several exporters may use one address and one `ifIndex`. Only the readings of the same one can be compared.
+    pub exporter: u64,
     pub uptime_ms: u32,
     /// They cannot be compared with the reading before.
     pub is_reset: bool,
@@ -59,6 +61,8 @@ pub struct SflowStats {
     pub agents: u64,
     /// Of frames, RDMA or not.
     pub samples: u64,
+    #[serde(default)]
+    pub drop_notifications: u64,
     /// Missing from their agents' sequences.
     pub lost_datagrams: u64,
     pub restarts: u64,

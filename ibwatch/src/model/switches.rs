@@ -7,7 +7,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{EnumCount, IntoStaticStr, VariantArray};
 
-use super::{End, PeerTotals};
+use super::{End, PeerTotals, time::SECOND};
+
+/// So many pause frames a second are congestion, as on a host's port. Fewer are routine in a lossless fabric.
+const CONGESTED_PAUSE_RATE: u128 = 1000;
 
 #[derive(
     Clone,
@@ -35,7 +38,7 @@ pub enum SwitchCounter {
     OutErrors,
     FcsErrors,
     SymbolErrors,
-    /// Agents differ in which of these two counts the PFC frames that were sent.
+    /// PFC frames: those received, if the agent is hsflowd. IEEE's MIB has this and the next the other way round.
     PfcRequests,
     PfcIndications,
     PausedMicroseconds,
@@ -63,6 +66,18 @@ impl SwitchCounts {
     pub fn damaged(&self) -> Option<u64> {
         use SwitchCounter::{FcsErrors, InErrors, SymbolErrors};
         [InErrors, FcsErrors, SymbolErrors].iter().filter_map(|counter| self.0.get(counter).copied()).max()
+    }
+
+    pub fn pause_frames(&self) -> Option<u64> {
+        self.sum(&[SwitchCounter::PfcRequests, SwitchCounter::PfcIndications])
+    }
+
+    /// The same, if they are enough for congestion in that time.
+    pub fn many_pause_frames(&self, during_ns: u64) -> Option<u64> {
+        self.pause_frames().filter(|&frames| {
+            during_ns != 0
+                && u128::from(frames) * u128::from(SECOND) >= CONGESTED_PAUSE_RATE * u128::from(during_ns)
+        })
     }
 
     pub fn discards(&self) -> Option<u64> {
@@ -138,7 +153,7 @@ impl PortTraffic {
     pub fn is_troubled(&self) -> bool {
         let pauses = self.counters.sum(&[SwitchCounter::PausedMicroseconds, SwitchCounter::PauseStorms]);
         self.rdma_drops != 0
-            || [self.counters.damaged(), self.counters.discards(), pauses]
+            || [self.counters.damaged(), self.counters.discards(), self.counters.pause_frames(), pauses]
                 .into_iter()
                 .any(|count| count > Some(0))
     }
@@ -206,6 +221,9 @@ pub struct SwitchTotals {
 pub struct DropDigest {
     pub switch: Address,
     pub port: Option<Interface>,
+    /// The port is the one by which the frames came. The agent has not told where they were to leave.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_input: bool,
     /// sFlow's code.
     pub reason: u32,
     pub source: Address,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ibwatch_common::wire::Address;
 
-use super::verdicts::KINDS;
+use super::verdicts::{KINDS, is_of_a_switch};
 use crate::model::{
     Timestamp,
     finding::{Evidence, Finding, Kind, evidence::SeenBy::Port},
@@ -42,7 +42,7 @@ impl Merged {
             line.evidence,
             Evidence::LinkFlapping(Port(_)) | Evidence::LinkErrors(Port(_)) | Evidence::PauseStorm(Port(_))
         );
-        if KINDS.contains(&line.kind()) && !is_of_a_port {
+        if KINDS.contains(&line.kind()) && !is_of_a_port || is_of_a_switch(&line.evidence) {
             return None;
         }
         let own = (history, line.id);

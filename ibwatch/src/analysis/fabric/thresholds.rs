@@ -40,6 +40,8 @@ pub const INCAST_INBOUND_PERCENT: u64 = 90;
 /// A port that holds its link paused for this percentage of the time, for so long, makes a storm.
 pub const PAUSED_PERCENT: u64 = 30;
 pub const PAUSE_TIME: u64 = 2 * SECOND;
+/// A link that carries less than one RoCE frame of the usual least size for each pause frame stands still.
+pub const BYTES_BETWEEN_PAUSES: u64 = 1024;
 /// Every port of a switch is read within this time.
 pub const POLLING_TIME: u64 = 30 * SECOND;
 

@@ -305,7 +305,10 @@ impl Verdicts {
 pub fn is_of_a_switch(evidence: &Evidence) -> bool {
     matches!(
         evidence,
-        Evidence::SwitchDrops(_) | Evidence::LinkErrors(Switch(_)) | Evidence::PauseStorm(Switch(_))
+        Evidence::SwitchDrops(_)
+            | Evidence::LinkErrors(Switch(_))
+            | Evidence::PauseStorm(Switch(_))
+            | Evidence::Congestion(Switch(_))
     )
 }
 

@@ -11,6 +11,7 @@ use ibwatch_common::{
 use super::{flows::SampledFlows, ports::Ports};
 use crate::model::{
     End, Limit, Table,
+    sflow::Passage,
     switches::{DropDigest, PortDigest, PortIdentity, PortTraffic, SwitchCounter},
     time::LAPSE,
 };
@@ -33,15 +34,16 @@ impl Drops {
 
     pub fn add(
         &mut self,
-        switch: Address,
-        port: Option<u32>,
+        Passage { switch, input, output }: Passage,
         reason: DropReason,
         frame: &LoneFrame,
         weight: u64,
     ) {
+        let port = output.or(input);
         let new = || DropDigest {
             switch,
             port: None,
+            is_input: port != output,
             reason: reason.0,
             source: frame.key.source,
             destination: End::destination_of(&frame.key),
@@ -70,16 +72,17 @@ pub fn troubled_ports(
     flows: &SampledFlows,
     now: u64,
 ) -> Vec<PortDigest> {
-    let trouble = |traffic: &PortTraffic| {
+    let trouble = |(_, traffic, during_ns): &(PortIdentity, PortTraffic, u64)| {
         let count = |counter| traffic.counters.sum(&[counter]).unwrap_or(0);
         [
             count(SwitchCounter::PauseStorms),
             traffic.counters.damaged().unwrap_or(0),
             count(SwitchCounter::PausedMicroseconds),
+            traffic.counters.many_pause_frames(*during_ns).unwrap_or(0),
         ]
     };
-    let mut troubled: Vec<_> = news.iter().filter(|(_, traffic, _)| trouble(traffic) != [0; 3]).collect();
-    troubled.sort_by_key(|(_, traffic, _)| std::cmp::Reverse(trouble(traffic)));
+    let mut troubled: Vec<_> = news.iter().filter(|port| trouble(port) != [0; 4]).collect();
+    troubled.sort_by_key(|port| std::cmp::Reverse(trouble(port)));
     troubled.truncate(PORT_ROWS);
 
     let key = |identity: &PortIdentity| (identity.switch, identity.port.index);

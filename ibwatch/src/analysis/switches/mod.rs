@@ -78,12 +78,13 @@ impl Switches {
                     self.add_sample(passage, weight, frame, at);
                 }
             }
-            SwitchReport::Drop { passage: Passage { switch, input, output }, weight, reason, frame } => {
+            SwitchReport::Drop { passage, weight, reason, frame } => {
+                let Passage { switch, input, output } = passage;
                 if reason.cause() != DropCause::Flooding && self.selects(&frame.key) {
                     if let Some(port) = self.ports.update(switch, output.or(input), at.steady) {
                         port.fresh.rdma_drops = port.fresh.rdma_drops.saturating_add(weight);
                     }
-                    self.drops.add(switch, output.or(input), reason, frame, weight);
+                    self.drops.add(passage, reason, frame, weight);
                 }
             }
             SwitchReport::Counters(reading) => self.ports.read(reading, at.steady),

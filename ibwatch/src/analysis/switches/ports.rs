@@ -14,6 +14,8 @@ use crate::model::{
 const PORT_LIMIT: usize = 32_768;
 /// Of those that a port leads to, the lowest are kept, so that siblings keep the same ones.
 const FAR_END_LIMIT: usize = 32;
+/// How many exporters can share a port's number.
+const EXPORTER_LIMIT: usize = 4;
 
 pub type PortKey = (Address, u32);
 
@@ -32,10 +34,12 @@ pub struct Port {
     pub fresh_ns: u64,
     interval: PortTraffic,
     total: PortTraffic,
-    reading: Option<Box<Reading>>,
+    /// The latest of each exporter, the oldest first.
+    readings: Vec<Reading>,
 }
 
 struct Reading {
+    exporter: u64,
     counters: [Option<u64>; SwitchCounter::COUNT],
     uptime_ms: u32,
     at: u64,
@@ -97,8 +101,14 @@ impl Ports {
         port.name = reading.name.clone().or(port.name.take());
         (port.bits_per_second, port.is_up) =
             (reading.bits_per_second.or(port.bits_per_second), reading.is_up.or(port.is_up));
-        let latest = Reading { counters: reading.counters, uptime_ms: reading.uptime_ms, at: now };
-        let before = port.reading.replace(Box::new(latest)).filter(|_| !reading.is_reset);
+        let &SwitchReading { exporter, counters, uptime_ms, .. } = reading;
+        let place = port.readings.iter().position(|before| before.exporter == exporter);
+        let before = place.map(|place| port.readings.remove(place)).filter(|_| !reading.is_reset);
+        if port.readings.len() == EXPORTER_LIMIT {
+            port.readings.remove(0);
+        }
+        port.readings.reserve_exact(1);
+        port.readings.push(Reading { exporter, counters, uptime_ms, at: now });
         for (index, &counter) in SwitchCounter::VARIANTS.iter().enumerate() {
             if let Some(count) = reading.counters[index] {
                 let rise = before.as_ref().and_then(|before| rise(counter, before.counters[index]?, count));
@@ -108,7 +118,7 @@ impl Ports {
         }
         // Datagrams may be held up, and the agent's own clock may be coarse. The longer time flatters no fault.
         if let Some(before) = before {
-            let by_agent = u64::from(reading.uptime_ms.saturating_sub(before.uptime_ms)) * MILLISECOND;
+            let by_agent = u64::from(uptime_ms.saturating_sub(before.uptime_ms)) * MILLISECOND;
             port.fresh_ns = port.fresh_ns.saturating_add(by_agent.max(now.saturating_sub(before.at)));
         }
     }

@@ -18,6 +18,9 @@ pub struct SwitchDrops {
     pub largest_bytes: u64,
     pub ports: Vec<Interface>,
     pub port_count: usize,
+    /// The ports are those by which the frames came. The agent has not told where they were to leave.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub are_inputs: bool,
     pub flows: Vec<FlowDrops>,
     pub flow_count: usize,
 }

@@ -63,7 +63,6 @@ impl Collector {
             return;
         }
         let Some(heard) = self.agents.hear(&datagram, at.steady, &mut self.stats) else { return };
-        self.stats.datagrams += 1;
         let (switch, mut is_damaged) = (datagram.agent, false);
         let mut report = |report: SwitchReport<'_>| sink(Input::Switch(report, at));
         for sample in datagram.samples() {
@@ -81,27 +80,15 @@ impl Collector {
                     }
                 }
                 Some(Sample::Discard(discard, frame)) => {
-                    let source = DataSource { tag: tag::DISCARD, class: discard.class, index: discard.index };
-                    let missing =
-                        match self.agents.follow(heard, source, discard.sequence, discard.lost, at.steady) {
-                            Continuity::After { missing } => u64::from(missing),
-                            Continuity::Start => 0,
-                            Continuity::Stale => continue,
-                        };
                     let (frame, reason) =
                         (frame.and_then(|frame| rdma(frame, parser)), DropReason(discard.reason));
-                    // Agents limit their notifications to a few a second, so in a storm most drops are missing ones.
-                    let is_burst =
-                        self.agents.continues_burst(heard, frame.is_some().then_some(reason), at.steady);
-                    if let Some(frame) = &frame {
-                        let ([input, output], weight) =
-                            (discard.ports(), 1 + if is_burst { missing } else { 0 });
-                        report(SwitchReport::Drop {
-                            passage: Passage { switch, input, output },
-                            weight,
-                            reason,
-                            frame,
-                        });
+                    let weight =
+                        self.agents.weigh_drop(heard, &discard, frame.is_some().then_some(reason), at.steady);
+                    self.stats.drop_notifications += u64::from(weight.is_some());
+                    if let Some((weight, frame)) = weight.zip(frame.as_ref()) {
+                        let [input, output] = discard.ports();
+                        let passage = Passage { switch, input, output };
+                        report(SwitchReport::Drop { passage, weight, reason, frame });
                     }
                 }
                 Some(Sample::Counters(source, port)) => {
@@ -172,6 +159,7 @@ impl Collector {
                 .filter(|speed| (1..u64::MAX).contains(speed)),
             is_up: port.interface.map(|interface| interface.is_up),
             counters: std::array::from_fn(|index| counter(SwitchCounter::VARIANTS[index], port)),
+            exporter: heard.exporter,
             uptime_ms: datagram.header.uptime_ms,
             is_reset: matches!(continuity, Continuity::Start),
         })

@@ -2,6 +2,7 @@
 
 mod agents;
 mod collector;
+mod sequences;
 mod socket;
 
 pub use collector::{Collector, Received, arrival};

@@ -38,6 +38,12 @@ pub fn no_rdma(totals: &Totals, commonest: Option<Commonest>, source: &str, is_f
 }
 
 pub fn no_sampled_rdma(sflow: &SflowStats, source: &str, is_filtered: bool) -> String {
+    if let SflowStats { samples: 0, cut: 0, drop_notifications: drops @ 1.., .. } = *sflow {
+        return format!(
+            "{source} has {} and no sFlow samples; to see the traffic too, turn sampling on for the switches' ports",
+            count(drops, "drop notification")
+        );
+    }
     let advice = match sflow {
         SflowStats { cut: 1.., .. } => "the datagrams are cut off, so capture with no snap length",
         SflowStats { datagrams: 0, refused: 1.., .. } => "--sflow-agents has refused every datagram",

@@ -28,7 +28,7 @@ pub fn troubles(traffic: &PortTraffic) -> [String; 5] {
         traffic.rdma_drops.to_string(),
         known(counters.discards()),
         known(counters.damaged()),
-        known(counters.sum(&[SwitchCounter::PfcRequests, SwitchCounter::PfcIndications])),
+        known(counters.pause_frames()),
         paused.map_or(UNKNOWN.to_owned(), |microseconds| units::duration(microseconds.saturating_mul(1000))),
     ]
 }
@@ -58,7 +58,11 @@ pub fn summary(snapshot: &Snapshot) -> Option<String> {
     let mut heard =
         vec![format!("{} from {}", count(sflow.datagrams, "datagram"), count(sflow.agents, "agent"))];
     heard.push(count(sflow.samples, "sample"));
-    let mishaps = [(sflow.lost_datagrams, "lost datagram"), (sflow.restarts, "restart")];
+    let mishaps = [
+        (sflow.drop_notifications, "drop notification"),
+        (sflow.lost_datagrams, "lost datagram"),
+        (sflow.restarts, "restart"),
+    ];
     heard.extend(
         mishaps.into_iter().filter(|&(number, _)| number != 0).map(|(number, noun)| count(number, noun)),
     );

@@ -5,7 +5,10 @@ use std::net::Ipv6Addr;
 use ibwatch_common::{
     build::SflowAgent,
     sim::{LeafSpine, MICROSECOND, Routing, Scenario, Workload},
-    wire::Psn,
+    wire::{
+        Psn,
+        sflow::{InterfaceCounters, PortCounters},
+    },
 };
 use serde_json::json;
 
@@ -252,6 +255,74 @@ fn an_agent_that_restarts_is_followed_afresh() {
         &json!({ "packets": 250, "sflow": { "lost_datagrams": 0, "restarts": 1 } }),
         "the summary",
     );
+}
+
+/// Exporters that share an address and a port take turns, for 100 datagrams each. Each has its first number and its
+/// uptime at the start; `missing` gives how many datagrams an exporter loses before a turn.
+fn interleaved(exporters: &[(u32, u32)], missing: impl Fn(usize, u32) -> u32) -> serde_json::Value {
+    let (mut tape, frame) = (Tape::new(), connection(17, 18).write(0, 64).request.remove(0));
+    let mut agents = vec![agent(1); exporters.len()];
+    for (place, (agent, &(first, _))) in agents.iter_mut().zip(exporters).enumerate() {
+        // Their samples' numbers and their counters differ too.
+        (0..50 * place).for_each(|_| agent.sample(1, [1, 2], &frame, frame.len()));
+        agent.datagram(0);
+        agent.sequence = first.wrapping_sub(1);
+    }
+    for turn in 0..100 {
+        for (place, (agent, &(_, uptime_ms))) in agents.iter_mut().zip(exporters).enumerate() {
+            agent.sequence = agent.sequence.wrapping_add(missing(place, turn));
+            agent.sample(1, [1, 2], &frame, frame.len());
+            let in_errors = 5000 * place as u32;
+            let interface = Some(InterfaceCounters { index: 1, in_errors, ..InterfaceCounters::default() });
+            agent.counters(1, &PortCounters { interface, ..PortCounters::default() });
+            tape.wait(1000).add(wrapped(&agent.datagram(uptime_ms.wrapping_add(100 * turn))));
+        }
+        tape.wait(SECOND / 10);
+    }
+    tape.summary()
+}
+
+#[test]
+fn interleaved_sequences_lose_only_what_is_missing_from_each() {
+    for exporters in [
+        &[(175_542_309, 572_784_764), (783_599_174, 634_694_493)][..],
+        &[(164_912_220, 2_339_666_568), (1_670_139_411, 2_956_123_041), (31_949_698, 3_592_000_000)],
+        &[(100, 90_000), (600, 90_000), (90_000, 90_000)],
+        &[(90_000, 90_000), (1, 90_000)],
+        &[(100, 90_000), (130, 150_000)],
+        &[(u32::MAX - 50, u32::MAX - 3000), (7000, 90_000)],
+    ] {
+        let each = exporters.len();
+        let expected = |lost: usize| json!({ "packets": 100 * each, "findings": [], "sflow": { "lost_datagrams": lost, "restarts": 0 } });
+        assert_has(&interleaved(exporters, |_, _| 0), &expected(0), &format!("{exporters:?}"));
+        let lossy = interleaved(exporters, |_, turn| if turn % 10 == 5 { 2 } else { 0 });
+        assert_has(&lossy, &expected(20 * each), &format!("{exporters:?} with loss"));
+    }
+}
+
+#[test]
+fn an_outage_is_counted_whole_across_a_wrap() {
+    let summary =
+        interleaved(&[(u32::MAX - 2000, u32::MAX - 4950)], |_, turn| if turn == 50 { 5000 } else { 0 });
+    assert_has(&summary, &json!({ "sflow": { "lost_datagrams": 5000, "restarts": 0 } }), "the summary");
+}
+
+#[test]
+fn a_restart_is_no_loss_though_its_first_datagrams_are_missed() {
+    for (before, after) in
+        [((5, 900_000), (40, 3000)), ((3_000_000_000, 3_000_000_000), (2, 3000)), ((900, 9000), (1, 14_000))]
+    {
+        let (mut tape, mut agent) = (Tape::new(), agent(1));
+        for (first, uptime_ms) in [before, after] {
+            agent.sequence = first - 1;
+            for _ in 0..3 {
+                tape.add(wrapped(&agent.datagram(uptime_ms)));
+            }
+            tape.wait(5 * SECOND);
+        }
+        let expected = json!({ "sflow": { "lost_datagrams": 0, "restarts": 1 } });
+        assert_has(&tape.summary(), &expected, &format!("{before:?} {after:?}"));
+    }
 }
 
 #[test]

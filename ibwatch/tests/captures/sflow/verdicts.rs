@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 use super::{number, rows};
 use crate::support::{
     answers::assert_has,
-    logs::{Logs, by_host, verdicts},
+    logs::{Logs, by_host, explain, verdicts},
     sflow::agent,
-    tape::{SECOND, Tape, connection, connection_of_pair},
+    tape::{SECOND, Tape, connection, connection_of_pair, file_of},
 };
 
 fn verdict(summary: &Value) -> &Value {
@@ -298,4 +298,96 @@ fn counters_that_are_old_unknown_cleared_or_low_raise_nothing() {
     {
         assert_eq!(polled(|_, _, reading| readings[reading as usize])["findings"], json!([]), "{readings:?}");
     }
+}
+
+/// As hsflowd reads a leaf, with 192.0.2.1 on port 1. Each port has its pause frames received and sent, and its bytes
+/// sent, in a second.
+fn with_pause_counts(ports: [[u32; 3]; 2]) -> Tape {
+    let (mut tape, mut agent) = (Tape::new(), agent(1));
+    let frame = connection(17, 18).write(0, 64).request.remove(0);
+    for seconds in [0, 20, 40, 60, 80] {
+        agent.sample(1000, [1, 2], &frame, frame.len());
+        for (index, [received, sent, bytes]) in [(2, ports[1]), (1, ports[0])] {
+            let out_octets = u64::from(bytes) * u64::from(seconds);
+            let interface = Some(InterfaceCounters { index, out_octets, ..InterfaceCounters::default() });
+            let pfc = Some(PfcCounters {
+                requests: received * seconds,
+                indications: sent * seconds,
+                paused_microseconds: u32::MAX,
+                storms_detected: u32::MAX,
+                storms_ended: u32::MAX,
+            });
+            agent.counters(index, &PortCounters { interface, pfc, ..PortCounters::default() });
+            tape.export(&mut agent).wait(10 * SECOND);
+        }
+    }
+    tape
+}
+
+#[test]
+fn pause_frames_without_a_duration_are_congestion_and_a_storm_if_nothing_moves() {
+    const BUSY: u32 = 4_000_000_000;
+    for (ports, expected, message) in [
+        ([[200, 0, BUSY], [0, 200, BUSY]], &[][..], ""),
+        (
+            [[200_000, 0, BUSY], [0, 9000, BUSY]],
+            &["congestion"],
+            "port 1 of switch 172.16.1.1, where 192.0.2.1 is attached, has received 200k",
+        ),
+        ([[200_000, 0, 0], [0; 3]], &["congestion"], "port 1 of"),
+        ([[0; 3], [0, 24_000, 64 * 24_000]], &["congestion"], "port 2 of switch 172.16.1.1 has sent 24.0k"),
+        ([[24_000, 0, 10], [0, 30_000, 64 * 30_000]], &["pause_storm 192.0.2.1"], "almost nothing else"),
+    ] {
+        let output = with_pause_counts(ports).read(&[]);
+        let log = file_of(output.stdout.join("\n").as_bytes());
+        for summary in
+            [output.summary(), explain(&["--output", "json", log.path().to_str().unwrap()]).summary()]
+        {
+            assert_eq!(verdicts(&summary), expected, "{ports:?}");
+            assert!(
+                expected.is_empty() || verdict(&summary)["message"].as_str().unwrap().contains(message),
+                "{summary}"
+            );
+        }
+    }
+}
+
+fn dropped(reason: u32, ports: [u32; 2], times: usize) -> Tape {
+    let (mut tape, mut agent) = (Tape::new(), agent(1));
+    let frame = connection(17, 18).write(0, 64).request.remove(0);
+    for _ in 0..times {
+        agent.discard(DropReason(reason), ports, &frame, frame.len());
+        tape.export(&mut agent).wait(SECOND);
+    }
+    tape
+}
+
+#[test]
+fn a_drop_that_resends_meet_too_is_an_error() {
+    assert!((0..=15).chain(256..=372).all(|code| DropReason(code).name().is_some()));
+    for (code, name, severity) in [
+        (306, "blackhole_nexthop", "error"),
+        (304, "locked_port", "error"),
+        (299, "dip_is_link_local", "error"),
+        (372, "bgp_flowspec", "error"),
+        (368, "cpu_backlog", "warning"),
+        (329, "skb_csum", "warning"),
+        (373, "other", "warning"),
+    ] {
+        let expected = json!({ "severity": severity, "evidence": { "reason": name } });
+        assert_has(verdict(&dropped(code, [5, 0], 3).summary()), &expected, name);
+    }
+}
+
+#[test]
+fn an_input_port_is_not_where_the_queue_is_full() {
+    let summary = dropped(259, [5, 0], 3).summary();
+    let [message, hint] = ["message", "hint"].map(|key| verdict(&summary)[key].as_str().unwrap());
+    assert!(message.contains("from port 5") && hint.contains("towards the receivers"), "{message}; {hint}");
+}
+
+#[test]
+fn a_lone_notification_is_called_one() {
+    let output = dropped(259, [5, 0], 1).read(&[]);
+    assert!(output.stderr[0].contains("1 drop notification and no sFlow samples"), "{:?}", output.stderr);
 }

@@ -34,6 +34,8 @@ struct Episode {
     frames: u64,
     largest_bytes: u64,
     ports: BTreeMap<u32, (Option<String>, u64)>,
+    /// Whether `ports` are output ports. Until a report names one, they are input ports.
+    has_outputs: bool,
     flows: BTreeMap<(Address, End), u64>,
 }
 
@@ -75,9 +77,13 @@ impl Episode {
         add(&mut self.frames);
         self.reports = self.reports.saturating_add(row.reports);
         self.largest_bytes = self.largest_bytes.max(row.largest_bytes);
+        if row.port.is_some() && !row.is_input && !std::mem::replace(&mut self.has_outputs, true) {
+            self.ports.clear();
+        }
+        let port = row.port.as_ref().filter(|_| row.is_input != self.has_outputs);
         let fits = |port: &Interface| self.ports.len() < ENTRY_LIMIT || self.ports.contains_key(&port.index);
-        let port_fits = row.port.as_ref().is_none_or(fits);
-        if let Some(port) = row.port.as_ref().filter(|_| port_fits) {
+        let port_fits = port.is_none_or(fits);
+        if let Some(port) = port.filter(|_| port_fits) {
             let (name, frames) = self.ports.entry(port.index).or_default();
             name.clone_from(&port.name);
             add(frames);
@@ -107,6 +113,7 @@ impl Episode {
                 .map(|&(&index, (name, _))| Interface { index, name: name.clone() })
                 .collect(),
             port_count: ports.len(),
+            are_inputs: !self.has_outputs && !ports.is_empty(),
             flows: flows
                 .iter()
                 .take(LISTED)
@@ -115,11 +122,12 @@ impl Episode {
             flow_count: flows.len(),
         };
         let receivers: BTreeSet<_> = self.flows.keys().map(|(_, destination)| destination.address).collect();
-        // A switch that gets no answer from a host is not at fault.
+        // A switch that gets no answer from a host, or a frame that it may not forward, is not at fault.
         let culprits = match reason.cause() {
             DropCause::Neighbour => {
                 receivers.first().filter(|_| receivers.len() == 1).copied().into_iter().collect()
             }
+            DropCause::Address => Vec::new(),
             _ => vec![switch],
         };
         Report {

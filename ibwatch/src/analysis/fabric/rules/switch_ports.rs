@@ -1,11 +1,13 @@
-//! `link_errors` and `pause_storm`, from the counters of switch ports.
+//! `link_errors`, `pause_storm` and `congestion`, from the counters of switch ports.
 
 use ibwatch_common::wire::Address;
 
 use super::Context;
 use crate::{
     analysis::fabric::{
-        thresholds::{DAMAGED_FRAMES, PAUSE_TIME, PAUSED_PERCENT, POLLING_TIME, reaches},
+        thresholds::{
+            BYTES_BETWEEN_PAUSES, DAMAGED_FRAMES, PAUSE_TIME, PAUSED_PERCENT, POLLING_TIME, reaches,
+        },
         verdicts::Report,
     },
     model::{
@@ -30,24 +32,26 @@ type Episodes = Table<(Address, u32), Episode>;
 pub struct SwitchPorts {
     damaged: Episodes,
     paused: Episodes,
+    congested: Episodes,
     /// When a watchdog's trip is judged. It ends the pauses, so no second reading shows them.
     watchdog_due: Option<u64>,
 }
 
 impl SwitchPorts {
     pub fn new() -> Self {
-        let [damaged, paused] = [(); 2].map(|()| Table::new(Limit::SwitchPorts, PORT_LIMIT));
-        Self { damaged, paused, watchdog_due: None }
+        let [damaged, paused, congested] = [(); 3].map(|()| Table::new(Limit::SwitchPorts, PORT_LIMIT));
+        Self { damaged, paused, congested, watchdog_due: None }
     }
 
-    pub fn turned_away(&self) -> [(Limit, u64); 2] {
-        [self.damaged.turned_away(), self.paused.turned_away()]
+    pub fn turned_away(&self) -> [(Limit, u64); 3] {
+        [&self.damaged, &self.paused, &self.congested].map(Table::turned_away)
     }
 
     pub fn tick(&mut self, &Context { now, is_last, digest, .. }: &Context<'_>) -> Vec<Report> {
         self.damaged.expire(now.0, LAPSE);
         self.paused.expire(now.0, LAPSE);
-        let (mut reports, mut is_paused) = (Vec::new(), false);
+        self.congested.expire(now.0, LAPSE);
+        let (mut reports, mut is_paused, mut is_congested) = (Vec::new(), false, false);
         for port in &digest.switch_ports {
             if port.counters.damaged() > Some(0)
                 && let Some(episode) = extend(&mut self.damaged, port, now)
@@ -69,6 +73,8 @@ impl SwitchPorts {
                 });
             }
             is_paused |= is_storm(port) && extend(&mut self.paused, port, now).is_some();
+            is_congested |= port.counters.many_pause_frames(port.during_ns).is_some()
+                && extend(&mut self.congested, port, now).is_some();
             if has_tripped(&port.counters) {
                 self.watchdog_due.get_or_insert(now.0.saturating_add(POLLING_TIME));
             }
@@ -77,7 +83,32 @@ impl SwitchPorts {
         if is_paused || is_due {
             reports.extend(self.storm(now, is_due));
         }
+        // A storm makes pause frames all over the fabric, and they are no news then.
+        if is_congested && self.paused.len() == 0 {
+            reports.extend(self.congestion(now));
+        }
         reports
+    }
+
+    /// One finding for the fabric, at the port with the most pause frames. Their number does not tell for how long
+    /// they have held it, nor who is at fault.
+    fn congestion(&self, now: Timestamp) -> Option<Report> {
+        let worst = self.congested.values().max_by_key(|Episode { counts, .. }| {
+            (counts.counters.pause_frames(), counts.identity.switch, counts.identity.port.index)
+        })?;
+        let counts = SwitchPortCounts { other_ports: self.congested.len() - 1, ..worst.counts.clone() };
+        Some(Report {
+            evidence: Evidence::Congestion(Switch(Box::new(counts))),
+            subject: Vec::new(),
+            culprits: Vec::new(),
+            scope: self.congested_switches().collect(),
+            seen: [worst.since, now],
+            count: self.congested.len(),
+        })
+    }
+
+    fn congested_switches(&self) -> impl Iterator<Item = Address> {
+        self.congested.values().map(|episode| episode.counts.identity.switch)
     }
 
     /// Pauses spread from switch to switch, so all paused ports make one storm.
@@ -105,21 +136,37 @@ impl SwitchPorts {
             evidence: Evidence::PauseStorm(Switch(Box::new(counts))),
             subject: culprit.into_iter().collect(),
             culprits: culprit.into_iter().collect(),
-            scope: at_hosts.iter().filter_map(|episode| episode.counts.identity.host).collect(),
+            scope: at_hosts
+                .iter()
+                .filter_map(|episode| episode.counts.identity.host)
+                .chain(self.congested_switches())
+                .collect(),
             seen: [episode.since, now],
             count: storms.len(),
         })
     }
 }
 
-/// Whether the PFC watchdog has.
 fn has_tripped(counters: &SwitchCounts) -> bool {
     counters.sum(&[SwitchCounter::PauseStorms]) > Some(0)
 }
 
 fn is_storm(port: &PortDigest) -> bool {
-    let paused_ns = port.counters.sum(&[SwitchCounter::PausedMicroseconds]).unwrap_or(0).saturating_mul(1000);
-    has_tripped(&port.counters) || paused_ns != 0 && reaches(paused_ns, PAUSED_PERCENT, port.during_ns)
+    has_tripped(&port.counters)
+        || port.counters.sum(&[SwitchCounter::PausedMicroseconds]).map_or_else(
+            || is_held_still(port),
+            |paused| paused != 0 && reaches(paused.saturating_mul(1000), PAUSED_PERCENT, port.during_ns),
+        )
+}
+
+/// For hsflowd, which tells no pause time. A receiver that drains lets data through between its pause frames, and one
+/// that is stuck does not. Byte counters that stand still altogether are not being kept.
+fn is_held_still(PortDigest { counters, during_ns, .. }: &PortDigest) -> bool {
+    let [received, sent] =
+        [SwitchCounter::PfcRequests, SwitchCounter::PfcIndications].map(|counter| counters.sum(&[counter]));
+    let bytes = counters.sum(&[SwitchCounter::ReceivedBytes, SwitchCounter::SentBytes]).unwrap_or(0);
+    let is_still = |frames: u64| (1..frames.saturating_mul(BYTES_BETWEEN_PAUSES)).contains(&bytes);
+    received > sent && counters.many_pause_frames(*during_ns).is_some_and(is_still)
 }
 
 fn extend<'a>(episodes: &'a mut Episodes, port: &PortDigest, now: Timestamp) -> Option<&'a Episode> {

@@ -95,9 +95,8 @@ pub fn finding(finding: &Finding) -> Words {
         Evidence::Straggler(evidence) => verdicts::straggler(hosts[0], evidence),
         Evidence::SwitchDrops(drops) => switches::drops(drops),
         Evidence::UnevenPaths(uneven) => switches::uneven_paths(uneven),
-        Evidence::PauseStorm(Switch(port))
-        | Evidence::Congestion(Switch(port))
-        | Evidence::RnrStall(Switch(port)) => switches::paused(port),
+        Evidence::Congestion(Switch(port)) => switches::congested(port),
+        Evidence::PauseStorm(Switch(port)) | Evidence::RnrStall(Switch(port)) => switches::paused(port),
         Evidence::LinkErrors(Switch(port))
         | Evidence::LinkFlapping(Switch(port))
         | Evidence::PacketLoss(Switch(port)) => switches::damaged(port),

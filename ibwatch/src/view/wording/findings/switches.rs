@@ -8,7 +8,7 @@ use crate::{
         finding::switches::{SwitchDrops, SwitchPortCounts, UnevenPaths},
         switches::{PortIdentity, SwitchCounter},
     },
-    units::{bit_rate, count, duration, percent},
+    units::{bit_rate, count, duration, number, per_second, percent},
 };
 
 /// How many ports or flows a message names.
@@ -31,24 +31,42 @@ fn place(PortIdentity { switch, port, host }: &PortIdentity) -> String {
 }
 
 pub fn drops(drops: &SwitchDrops) -> Words {
+    let at = if drops.are_inputs { "from" } else { "at" };
     let ports = match drops.port_count {
         0 => String::new(),
-        1 => format!(" at port {}", some(&drops.ports, 1)),
-        all => format!(" at ports {}", some(&drops.ports, all)),
+        1 => format!(" {at} port {}", some(&drops.ports, 1)),
+        all => format!(" {at} ports {}", some(&drops.ports, all)),
     };
     let flows = drops.flows.iter().map(|flow| format!("{} → {}", flow.source, flow.destination));
+    let names_output = drops.port_count != 0 && !drops.are_inputs;
     let (why, hint) = match drops.reason().cause() {
+        DropCause::Congestion if !names_output => (
+            "for want of room".to_owned(),
+            "it is the network: the switch does not say which queue overflows, so look at its ports towards the receivers; check that this traffic's DSCP maps to a lossless class, with PFC and enough headroom, and that ECN marks well before the buffer is full",
+        ),
         DropCause::Congestion => (
             "for want of room".to_owned(),
             "it is the network: the queue overflows, so check that this traffic's DSCP maps to a lossless class there, with PFC and enough headroom, and that ECN marks well before the buffer is full",
         ),
         DropCause::TooBig => (
             format!("as too large, with up to {}", count(drops.largest_bytes, "byte")),
-            "it is the network: raise that port's MTU to the hosts', or lower theirs",
+            if names_output {
+                "it is the network: raise that port's MTU to the hosts', or lower theirs"
+            } else {
+                "it is the network: raise the MTU of that switch's ports towards both hosts to the hosts' own, or lower theirs"
+            },
         ),
         DropCause::Filter => (
             "by a rule".to_owned(),
-            "it is the network: look at the ACLs and VLANs of that port, which must pass UDP port 4791 between these hosts",
+            if names_output {
+                "it is the network: look at the ACLs and VLANs of that port, which must pass UDP port 4791 between these hosts"
+            } else {
+                "it is the network: look at the ACLs and VLANs of that switch's ports towards both hosts, which must pass UDP port 4791"
+            },
+        ),
+        DropCause::Address => (
+            "for an address that it may not forward".to_owned(),
+            "check the senders' MAC and IP addresses and the GID index that their QPs use; a link-local GID does not cross a router",
         ),
         DropCause::Route => (
             "for want of a route".to_owned(),
@@ -84,6 +102,32 @@ pub fn damaged(port: &SwitchPortCounts) -> Words {
     )
 }
 
+/// Only hsflowd's two counters are known to mean received and sent. It is the agent that tells no pause time.
+fn pause_frames(SwitchPortCounts { counters, during_ns, .. }: &SwitchPortCounts) -> String {
+    let rate = |frames: Option<u64>| number(per_second(frames.unwrap_or(0), *during_ns).round());
+    let of = |counter| counters.sum(&[counter]);
+    let counts = match (of(SwitchCounter::PfcRequests), of(SwitchCounter::PfcIndications)) {
+        _ if of(SwitchCounter::PausedMicroseconds).is_some() => {
+            format!("counted {}", rate(counters.pause_frames()))
+        }
+        (received, None | Some(0)) => format!("received {}", rate(received)),
+        (None | Some(0), sent) => format!("sent {}", rate(sent)),
+        (received, sent) => format!("received {} and sent {}", rate(received), rate(sent)),
+    };
+    format!("has {counts} pause frames a second for {}", duration(*during_ns))
+}
+
+pub fn congested(port: &SwitchPortCounts) -> Words {
+    let others = match port.other_ports {
+        0 => String::new(),
+        others => format!("; pause frames also pass {}", count(others as u64, "other port")),
+    };
+    words(
+        format!("{} {}{others}", place(&port.identity), pause_frames(port)),
+        "whatever sends the pause frames cannot keep up; if the job suffers, follow the ports that receive them towards the receivers, and look for incast, a hot link or a slow NIC",
+    )
+}
+
 pub fn paused(port: &SwitchPortCounts) -> Words {
     let of = |counter| port.counters.sum(&[counter]).filter(|&count| count != 0);
     let share = of(SwitchCounter::PausedMicroseconds).map(|microseconds| {
@@ -92,6 +136,8 @@ pub fn paused(port: &SwitchPortCounts) -> Words {
     });
     let storms = of(SwitchCounter::PauseStorms)
         .map(|storms| format!("has set off the PFC watchdog {}", count(storms, "time")));
+    let frames = (share.is_none() && storms.is_none())
+        .then(|| format!("{}, and has carried almost nothing else", pause_frames(port)));
     let others = match port.other_ports {
         0 => String::new(),
         others => format!("; pauses also hold {}", count(others as u64, "other port")),
@@ -100,7 +146,7 @@ pub fn paused(port: &SwitchPortCounts) -> Words {
         format!(
             "{} {}{others}",
             place(&port.identity),
-            share.into_iter().chain(storms).collect::<Vec<_>>().join(" and ")
+            share.into_iter().chain(storms).chain(frames).collect::<Vec<_>>().join(" and ")
         ),
         "whatever is at the other end of that link does not take its frames; follow the paused ports towards the receivers, and at the last one look for a stuck NIC or a slow PCIe link",
     )
