@@ -7,6 +7,8 @@ use std::{
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
+use crate::printable::{printable, printable_lines};
+
 /// How many messages are remembered for a [`Hold`].
 const MESSAGE_LIMIT: usize = 1000;
 
@@ -67,6 +69,31 @@ impl Drop for Hold {
     }
 }
 
+/// Without what would steer a terminal, and without the secrets of a URL among the arguments, whichever flag got it.
+pub fn fit_to_show(message: &str) -> String {
+    let mut shown = message.to_owned();
+    for argument in std::env::args_os().skip(1) {
+        let argument = argument.to_string_lossy();
+        let argument = argument
+            .split_once('=')
+            .filter(|_| argument.starts_with("--"))
+            .map_or(&*argument, |(_, value)| value);
+        let after_scheme = argument.split_once("://").map(|(_, rest)| rest);
+        let rest = after_scheme.unwrap_or(argument);
+        let login = rest
+            .rfind('@')
+            .map(|at| &rest[..=at])
+            .filter(|login| after_scheme.is_some() || login.contains(':'));
+        let query = after_scheme.and_then(|rest| Some(&rest[rest.find('?')?..]));
+        for secret in login.into_iter().chain(query).filter(|secret| secret.len() > 1) {
+            for spelling in [secret.to_owned(), secret.escape_debug().to_string(), printable(secret)] {
+                shown = shown.replace(&spelling, "");
+            }
+        }
+    }
+    printable_lines(&shown)
+}
+
 struct StandardError;
 
 impl Log for StandardError {
@@ -82,7 +109,7 @@ impl Log for StandardError {
             _ => "",
         };
         if self.enabled(record.metadata()) {
-            say(format!("{prefix}{}", record.args()));
+            say(fit_to_show(&format!("{prefix}{}", record.args())));
         }
     }
 

@@ -13,6 +13,7 @@ mod diagnostics;
 pub mod fuzzing;
 mod kernel;
 mod model;
+mod printable;
 mod privileges;
 mod services;
 mod session;

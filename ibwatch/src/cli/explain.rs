@@ -1,11 +1,15 @@
 //! The arguments of `ibwatch explain`.
 
-use std::{path::PathBuf, time::SystemTime};
+mod times;
+
+use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 
+use times::bound;
+
 use super::spelling::any_spelling;
-use crate::model::{Timestamp, finding::Kind};
+use crate::model::{finding::Kind, time::Bound};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -36,13 +40,13 @@ pub struct Explain {
     #[arg(long, value_name = "FILE")]
     pub names: Option<PathBuf>,
 
-    /// Leave out what was logged before this time, such as "2027-01-15 08:00:00" (UTC)
-    #[arg(long, value_name = "TIME", value_parser = time_of_day)]
-    pub since: Option<Timestamp>,
+    /// Leave out what was logged before this time, such as "2027-01-15 08:00" (UTC), 08:00:30 or 10m
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true, value_parser = bound)]
+    pub since: Option<Bound>,
 
     /// Leave out what was logged after this time
-    #[arg(long, value_name = "TIME", value_parser = time_of_day)]
-    pub until: Option<Timestamp>,
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true, value_parser = bound)]
+    pub until: Option<Bound>,
 
     /// Findings to leave out
     #[arg(long, value_name = "KIND,...", value_delimiter = ',', num_args = 1, hide_possible_values = true, value_parser = any_spelling::<Kind>())]
@@ -57,12 +61,4 @@ pub struct Explain {
 pub enum ExplainOutput {
     Text,
     Json,
-}
-
-fn time_of_day(text: &str) -> Result<Timestamp, &'static str> {
-    let since_1970 = humantime::parse_rfc3339_weak(text)
-        .ok()
-        .and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
-    let nanoseconds = since_1970.and_then(|time| time.as_nanos().try_into().ok());
-    nanoseconds.map(Timestamp).ok_or("expected a time in UTC, such as 2027-01-15T08:00:00Z")
 }

@@ -9,7 +9,6 @@ use crate::{
     analysis::fabric::replay,
     cli::{Explain, ExplainOutput},
     model::{
-        Timestamp,
         fabric::{Digest, History, HostFact, HostState},
         log::{SourceReport, SourceState},
         names::Names,
@@ -37,8 +36,7 @@ pub fn run(arguments: &Explain) -> Result<()> {
     if let Some(url) = &arguments.prometheus {
         sources.extend(instances::targets(url)?.into_iter().map(Source::Url));
     }
-    let window = arguments.since.unwrap_or_default()..=arguments.until.unwrap_or(Timestamp(u64::MAX));
-    let mut records = instances::read(&sources, window)?;
+    let mut records = instances::read(&sources, arguments.since, arguments.until)?;
     warn(&records)?;
     learn_names(&mut names, &records);
     place_unreachable(&mut records, &names);

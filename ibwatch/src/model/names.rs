@@ -7,6 +7,8 @@ use std::{
 
 use ibwatch_common::wire::Address;
 
+pub use crate::printable::printable;
+
 /// How many addresses can have a name, and how many characters a name keeps.
 const ADDRESS_LIMIT: usize = 1 << 18;
 const LENGTH_LIMIT: usize = 253;
@@ -38,7 +40,7 @@ impl Names {
         if self.by_address.len() >= ADDRESS_LIMIT || self.by_name.len() >= 4 * ADDRESS_LIMIT {
             return false;
         }
-        let name: String = printable(name).chars().take(LENGTH_LIMIT).collect();
+        let name = self::name(name);
         if !name.is_empty() {
             let addresses = self.by_name.entry(name.to_lowercase()).or_default();
             if let Err(place) = addresses.binary_search(&address) {
@@ -51,7 +53,7 @@ impl Names {
 
     pub fn add_rank(&mut self, address: Address, rank: &str) {
         if self.ranks.len() < ADDRESS_LIMIT {
-            self.ranks.insert(address, printable(rank).chars().take(LENGTH_LIMIT).collect());
+            self.ranks.insert(address, name(rank));
         }
     }
 
@@ -84,11 +86,7 @@ impl Names {
     }
 }
 
-/// Without the characters that would steer a terminal or reorder a line.
-pub fn printable(text: &str) -> String {
-    let steers = |letter: char| {
-        letter.is_control()
-            || matches!(letter, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    text.replace(steers, "\u{fffd}")
+/// Printable, and no longer than a domain name.
+pub fn name(text: &str) -> String {
+    printable(&text.chars().take(LENGTH_LIMIT).collect::<String>())
 }

@@ -133,6 +133,14 @@ impl Span {
     }
 }
 
+/// One end of a span of time, as a user gives it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bound {
+    At(Timestamp),
+    /// Nanoseconds after midnight in UTC, on a day that is still to be found.
+    TimeOfDay(u64),
+}
+
 /// A time of day, in nanoseconds since 1970.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Timestamp(pub u64);

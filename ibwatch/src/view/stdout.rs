@@ -6,7 +6,10 @@ use std::{
     thread::JoinHandle,
 };
 
-use crate::model::{Event, EventKind};
+use crate::{
+    model::{Event, EventKind},
+    printable::printable_lines,
+};
 
 /// Entries are handed to the writer in chunks of about this size.
 const CHUNK: usize = 64 << 10;
@@ -43,7 +46,7 @@ impl Stdout {
         let (chunks, queue) = sync_channel::<Vec<u8>>(QUEUE_LIMIT);
         let writer = std::thread::spawn(move || {
             let mut stdout = io::stdout().lock();
-            queue.into_iter().try_for_each(|chunk| stdout.write_all(&chunk))?;
+            queue.into_iter().try_for_each(|chunk| stdout.write_all(&harmless(chunk)))?;
             stdout.flush()
         });
         Self {
@@ -105,6 +108,14 @@ impl Stdout {
             (self.backlog, self.is_congested) = (chunk, true);
         }
     }
+}
+
+/// Text may quote a file's name, a process or a peer. JSON has escaped such characters already.
+fn harmless(chunk: Vec<u8>) -> Vec<u8> {
+    if chunk.iter().all(|byte| matches!(byte, b'\n' | b' '..=b'~')) {
+        return chunk;
+    }
+    printable_lines(&String::from_utf8_lossy(&chunk)).into_bytes()
 }
 
 fn is_reader_gone() -> bool {

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use crate::{modules::Crate, references};
 
-const HELPERS: &str = "units kernel privileges diagnostics stop";
+const HELPERS: &str = "units printable kernel privileges diagnostics stop";
 const TRANSPORTS: &str = "analysis/roce analysis/iwarp analysis/management analysis/host analysis/switches";
-const ABOVE_TRANSPORTS: &str = "units model analysis/flows";
+const ABOVE_TRANSPORTS: &str = "units printable model analysis/flows";
 /// The crate's root.
 const ROOT: &str = "lib";
 const EVERYTHING: &str = "*";
@@ -14,7 +14,7 @@ const EVERYTHING: &str = "*";
 /// Modules, and what each of them may use besides itself. `analysis` stands for its files that have no row.
 const TABLE: &[(&str, &[&str])] = &[
     (HELPERS, &[HELPERS]),
-    ("model", &["units"]),
+    ("model", &["units printable"]),
     ("analysis/flows", &["model"]),
     (TRANSPORTS, &[ABOVE_TRANSPORTS]),
     ("analysis/storage", &[ABOVE_TRANSPORTS, TRANSPORTS]),

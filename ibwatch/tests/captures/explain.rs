@@ -1,6 +1,12 @@
 //! `ibwatch explain` over a log for each host.
 
-use std::{fs, io::Write, path::Path};
+use std::{
+    fs,
+    io::{BufRead, BufReader, Write},
+    net::{SocketAddr, TcpListener},
+    path::Path,
+    thread::JoinHandle,
+};
 
 use ibwatch_common::sim::{Fault, Pattern};
 use serde_json::Value;
@@ -10,6 +16,7 @@ use crate::support::{
     logs::{Logs, by_host, explain, job, ring, verdicts},
     run,
     tape::{MILLISECOND, SECOND, Tape, file_of},
+    watcher::Watcher,
 };
 
 const DEAD: Fault = Fault::Dead { host: 2, at: 9 * SECOND };
@@ -215,4 +222,138 @@ fn what_cannot_be_a_source_is_named_with_a_remedy() {
         );
     }
     assert_eq!(run(&["explain"]).0, 2);
+}
+
+#[test]
+fn each_time_that_a_report_prints_is_taken_back() {
+    let logs = logs(Some(DEAD));
+    let first_seen = |since: &str| {
+        logs.explain(&["--output", "json", "--since", since]).summary()["instances"][0]["first_seen"].take()
+    };
+    for since in ["08:00:05.250", "2027-01-15 08:00:05.25 UTC", "2027-01-15T10:00:05.250000+02:00"] {
+        assert_eq!(first_seen(since), "2027-01-15T08:00:05.250000000Z", "{since}");
+    }
+    let (status, output) =
+        run(&["explain", logs.paths()[0], "--since", "2027-01-16", "--until", "2027-01-15"]);
+    assert!(status == 1 && output.stderr[0].contains("swap them"), "{output:?}");
+}
+
+const QUIET: &str = r#"{"type":"interval","time":"2027-01-15T08:00:00Z"}"#;
+
+/// Answers one request with `answer`, and then gives the request's head.
+fn serve(answer: String) -> (SocketAddr, JoinHandle<String>) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    let server = move || {
+        let mut client = listener.accept().unwrap().0;
+        let head = BufReader::new(&client).lines().map(Result::unwrap).take_while(|line| !line.is_empty());
+        let head = head.collect::<Vec<_>>().join("\n");
+        client.write_all(answer.as_bytes()).unwrap();
+        head
+    };
+    (address, std::thread::spawn(server))
+}
+
+#[test]
+fn a_password_is_sent_decoded_and_shown_nowhere() {
+    // By `printf 'me:s3cret@ä/' | base64`.
+    for login in ["me:s3cret%40%C3%A4%2F", "me:s3cret@ä%2f"] {
+        let ((address, server), page) = (serve(format!("HTTP/1.0 200 OK\r\n\r\n{QUIET}")), file_of(b""));
+        let url = format!("http://{login}@{address}/metrics?token=s3cret");
+        let output = explain(&[&url, "--output", "json", "--html", page.path().to_str().unwrap()]);
+        let head = server.join().unwrap();
+        assert!(head.starts_with("GET /summary ") && head.contains("Basic bWU6czNjcmV0QMOkLw=="), "{head}");
+        assert!(!format!("{output:?}{}", fs::read_to_string(page).unwrap()).contains("s3cret"));
+    }
+}
+
+/// None of these is valid, so none is asked.
+#[test]
+fn a_url_that_is_refused_is_not_echoed() {
+    for url in [
+        "http://me:s3cret@127.0.0.1:port",
+        "http://me:s3cret@127.0.0.1:99999",
+        "http://me:s3cret@",
+        "http://127.0.0.1:s3cret",
+        "http://me:1/s3cret@127.0.0.1:1",
+        "http://me:s3cret#1@127.0.0.1:1",
+        "http:/me:s3cret@127.0.0.1:1",
+        "https://me:s3cret@127.0.0.1:1",
+        "https://s3cret@127.0.0.1:1?key=s3cret",
+        "me:s3cret\t@[::1",
+    ] {
+        for flags in [&["explain"][..], &["explain", "--prometheus"], &["--read"]] {
+            // Without an @, only `explain` can tell a password from a port.
+            if url.contains('@') || flags.first() == Some(&"explain") && flags.len() < 3 {
+                let (status, output) = run(&[flags, &[url]].concat());
+                assert!(status != 0 && !format!("{output:?}").contains("s3cret"), "{flags:?}: {output:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn an_answer_that_is_cut_off_is_called_so() {
+    for (head, cause) in [
+        ("200 OK\r\nContent-Length: 900", "its answer is cut off"),
+        ("200 OK\r\nConnection: close", "its answer is cut off"),
+        ("401 Unauthorized", "check the user and password"),
+    ] {
+        for flags in [&["explain"][..], &["explain", "--prometheus"]] {
+            let (address, server) = serve(format!("HTTP/1.1 {head}\r\n\r\n{}", &QUIET[..30]));
+            let (status, output) = run(&[flags, &[&address.to_string()]].concat());
+            assert!(status == 1 && output.stderr[0].contains(cause), "{head}: {output:?}");
+            server.join().unwrap();
+        }
+    }
+}
+
+#[test]
+fn a_line_of_any_length_takes_little_memory() {
+    let packed = |text: &str| zstd::encode_all(text.as_bytes(), 1).unwrap();
+    let line = |key: &str, megabytes| {
+        let start = packed(&format!(r#"{{"type":"summary","time":"2027-01-15T08:00:09Z","{key}":["#));
+        [start, packed(&"1,".repeat(1 << 19)).repeat(megabytes), packed("1]}\n")].concat()
+    };
+    let log = file_of(&[line("findings", 120), line("connections", 2)].concat());
+    let args = ["explain", "--output", "json", log.path().to_str().unwrap()];
+    let (status, output) = Watcher::spawn(&["prlimit", &format!("--data={}", 64 << 20)], &args).wait();
+    assert!(status.success() && output.stderr[0].contains("1 line larger than"), "{output:?}");
+    assert_eq!(output.summary()["time"], "2027-01-15T08:00:09.000000000Z");
+}
+
+#[test]
+fn a_log_that_is_joined_to_itself_counts_once() {
+    let log = ring(3, 5, None).read(&[]).stdout.join("\n") + "\n";
+    let [once, twice] = [1, 2].map(|times| {
+        let log = file_of(log.repeat(times).as_bytes());
+        explain(&["--output", "json", log.path().to_str().unwrap()]).summary()["packets"].take()
+    });
+    assert!(once == twice && once != 0);
+}
+
+#[test]
+fn no_output_has_a_character_that_steers_or_reorders() {
+    const STEERING: &str = "\u{7f}\u{9b}\u{61c}\u{2028}\u{202e}\u{2066}";
+    let folder = tempfile::tempdir().unwrap();
+    let [capture, log, page, trace] = [&format!("a{STEERING}.pcap"), "log", "page", "trace"]
+        .map(|name| folder.path().join(name).display().to_string());
+    fs::copy(lab("reject-private-data"), &capture).unwrap();
+    let json = run(&["--read", &capture, "--output", "json", "--html", &page, "--trace", &trace]).1;
+    let mut outputs = vec![fs::read_to_string(&page).unwrap(), fs::read_to_string(trace).unwrap()];
+
+    fs::write(&log, json.stdout.join("\n").replace("many clients", STEERING)).unwrap();
+    let explained = explain(&[&log, "--output", "json", "--html", &page]);
+    let runs = [
+        json,
+        explained,
+        explain(&[&log]),
+        run(&["--read", &capture]).1,
+        run(&["--read", &(capture + "x")]).1,
+    ];
+    outputs.extend(runs.map(|output| output.stdout.concat() + &output.stderr.concat()));
+    outputs.push(fs::read_to_string(page).unwrap());
+    for output in outputs {
+        assert!(!output.contains(|letter| STEERING.contains(letter)), "{output:?}");
+    }
 }

@@ -14,8 +14,8 @@ use crate::model::{
 const PORT_LIMIT: usize = 32_768;
 /// Of those that a port leads to, the lowest are kept, so that siblings keep the same ones.
 const FAR_END_LIMIT: usize = 32;
-/// How many exporters can share a port's number.
-const EXPORTER_LIMIT: usize = 4;
+/// Exporters may share a port's number, and each may send its kinds of counter in samples of their own.
+const READING_LIMIT: usize = 8;
 
 pub type PortKey = (Address, u32);
 
@@ -29,12 +29,11 @@ pub struct Port {
     pub far_ends: Vec<Address>,
     /// All that has left by it in the current window, RDMA or not.
     pub window_bytes: u64,
-    /// Since the last tick, and the time that its counters cover.
+    /// Since the last tick.
     pub fresh: PortTraffic,
-    pub fresh_ns: u64,
     interval: PortTraffic,
     total: PortTraffic,
-    /// The latest of each exporter, the oldest first.
+    /// The latest of each exporter and set of counters, the oldest first.
     readings: Vec<Reading>,
 }
 
@@ -43,6 +42,8 @@ struct Reading {
     counters: [Option<u64>; SwitchCounter::COUNT],
     uptime_ms: u32,
     at: u64,
+    /// The time that its rises since the last tick cover.
+    fresh_ns: u64,
 }
 
 /// Whose frames come in by a port.
@@ -102,13 +103,14 @@ impl Ports {
         (port.bits_per_second, port.is_up) =
             (reading.bits_per_second.or(port.bits_per_second), reading.is_up.or(port.is_up));
         let &SwitchReading { exporter, counters, uptime_ms, .. } = reading;
-        let place = port.readings.iter().position(|before| before.exporter == exporter);
+        let kinds = |counters: &[Option<u64>; SwitchCounter::COUNT]| counters.map(|count| count.is_some());
+        let is_alike =
+            |before: &Reading| before.exporter == exporter && kinds(&before.counters) == kinds(&counters);
+        let place = port.readings.iter().position(is_alike);
         let before = place.map(|place| port.readings.remove(place)).filter(|_| !reading.is_reset);
-        if port.readings.len() == EXPORTER_LIMIT {
+        if port.readings.len() == READING_LIMIT {
             port.readings.remove(0);
         }
-        port.readings.reserve_exact(1);
-        port.readings.push(Reading { exporter, counters, uptime_ms, at: now });
         for (index, &counter) in SwitchCounter::VARIANTS.iter().enumerate() {
             if let Some(count) = reading.counters[index] {
                 let rise = before.as_ref().and_then(|before| rise(counter, before.counters[index]?, count));
@@ -117,10 +119,12 @@ impl Ports {
             }
         }
         // Datagrams may be held up, and the agent's own clock may be coarse. The longer time flatters no fault.
-        if let Some(before) = before {
+        let fresh_ns = before.map_or(0, |before| {
             let by_agent = u64::from(uptime_ms.saturating_sub(before.uptime_ms)) * MILLISECOND;
-            port.fresh_ns = port.fresh_ns.saturating_add(by_agent.max(now.saturating_sub(before.at)));
-        }
+            before.fresh_ns.saturating_add(by_agent.max(now.saturating_sub(before.at)))
+        });
+        port.readings.reserve_exact(1);
+        port.readings.push(Reading { exporter, counters, uptime_ms, at: now, fresh_ns });
     }
 
     /// Books each port's news, and returns it with the time that its counters cover.
@@ -128,7 +132,8 @@ impl Ports {
         let mut news = Vec::new();
         for index in self.fresh.take() {
             let port = &mut self.table[index];
-            let (traffic, during_ns) = (std::mem::take(&mut port.fresh), std::mem::take(&mut port.fresh_ns));
+            let covered = port.readings.iter_mut().map(|reading| std::mem::take(&mut reading.fresh_ns));
+            let (traffic, during_ns) = (std::mem::take(&mut port.fresh), covered.max().unwrap_or(0));
             port.interval += &traffic;
             port.total += &traffic;
             self.changed.mark(index);

@@ -2,15 +2,17 @@
 
 mod http;
 mod lines;
+mod long_line;
 mod offloaded;
 mod prometheus;
 mod record;
 mod released;
+mod url;
+mod window;
 
 use std::{
     fs::File,
     io::{self, Read},
-    ops::RangeInclusive,
     path::PathBuf,
     sync::atomic::{AtomicUsize, Ordering},
 };
@@ -20,8 +22,9 @@ pub use http::Target;
 pub use prometheus::targets;
 pub use record::Record;
 use record::{Builder, Quota};
+use url::Url;
 
-use crate::model::{Timestamp, log::SourceState};
+use crate::model::{Timestamp, log::SourceState, time::Bound};
 
 const SOURCE_LIMIT: usize = 16_384;
 /// How many files are read at once, and how many instances are asked. Most of those may never answer.
@@ -35,11 +38,7 @@ pub enum Source {
 
 impl Source {
     pub fn new(argument: PathBuf) -> Result<Self> {
-        let is_url = |text: &&str| {
-            let has_port = text.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
-            text.contains("://") || has_port && !text.contains('/') && !argument.exists()
-        };
-        match argument.to_str().filter(is_url) {
+        match argument.to_str().filter(|text| Url::is_meant(text) && !argument.exists()) {
             Some(url) => Target::new(url).map(Self::Url),
             None => Ok(Self::File(argument)),
         }
@@ -60,16 +59,16 @@ impl Source {
                     _ if path.is_dir() => return Err(cannot(io::ErrorKind::IsADirectory.into())),
                     _ => Box::new(File::open(path).map_err(cannot)?),
                 };
-                Ok(lines::read(input, Builder::new(&path.to_string_lossy(), quota)))
+                Ok(lines::read_file(input, Builder::new(&path.to_string_lossy(), quota)))
             }
             Self::Url(target) => {
-                let builder = Builder::new(&target.label(), quota);
+                let builder = Builder::new(&target.url.to_string(), quota);
                 let mut record = match target.fetch() {
-                    Ok(body) => lines::read(Box::new(body), builder),
+                    Ok(body) => lines::read(body, builder, |error| http::interruption(&error.into())),
                     Err((state, problem)) => builder.fail(state, &problem),
                 };
                 if record.report.state == SourceState::Unreachable {
-                    record.report.host_name = Some(target.host());
+                    record.report.host_name = Some(target.url.host.clone());
                     record.report.addresses.extend(target.rdma_address);
                 }
                 Ok(record)
@@ -78,24 +77,52 @@ impl Source {
     }
 }
 
-/// In the order of `sources`. Only what was logged within `window` is kept.
-pub fn read(sources: &[Source], window: RangeInclusive<Timestamp>) -> Result<Vec<Record>> {
+/// In the order of `sources`. Only what was logged between `since` and `until` is kept.
+pub fn read(sources: &[Source], since: Option<Bound>, until: Option<Bound>) -> Result<Vec<Record>> {
     ensure!(
         sources.len() <= SOURCE_LIMIT,
         "cannot read {} sources: the limit is {SOURCE_LIMIT}; give those of one job",
         sources.len()
     );
-    let threads = if sources.iter().any(|source| matches!(source, Source::Url(_))) {
-        URL_THREADS
-    } else {
-        std::thread::available_parallelism().map_or(1, usize::from).min(FILE_THREADS)
-    };
-    let (quota, next) = (Quota::among(sources.len(), window), AtomicUsize::new(0));
+    let window = window::window(since, until, || logged(sources))?;
+    read_all(sources, &Quota::among(sources.len(), window))
+}
+
+/// The first and the last time of all sources. It takes a reading of its own.
+fn logged(sources: &[Source]) -> Result<[Timestamp; 2]> {
+    for source in sources {
+        if let Source::File(path) = source {
+            ensure!(
+                path.as_os_str() != "-"
+                    && path.metadata().map_or(true, |file| file.is_file() || file.is_dir()),
+                "cannot find the date for a time of day, since {} can be read only once; give --since and --until with their date",
+                path.display()
+            );
+        }
+    }
+    let records = read_all(sources, &Quota::among(usize::MAX, window::WHOLE))?;
+    let times =
+        || records.iter().flat_map(|record| [record.report.first_seen, record.report.last_seen]).flatten();
+    Ok([times().min(), times().max()].map(Option::unwrap_or_default))
+}
+
+fn read_all(sources: &[Source], quota: &Quota) -> Result<Vec<Record>> {
+    let (files, urls): (Vec<_>, Vec<_>) =
+        sources.iter().enumerate().partition(|(_, source)| matches!(source, Source::File(_)));
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let mut records = read_at_once(&urls, URL_THREADS, quota);
+    records.extend(read_at_once(&files, cores.min(FILE_THREADS), quota));
+    records.sort_by_key(|&(place, _)| place);
+    records.into_iter().map(|(_, record)| record).collect()
+}
+
+fn read_at_once(sources: &[(usize, &Source)], threads: usize, quota: &Quota) -> Vec<(usize, Result<Record>)> {
+    let next = AtomicUsize::new(0);
     let work = || {
-        let places = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        places.map_while(|place| Some((place, sources.get(place)?.read(&quota)))).collect::<Vec<_>>()
+        let taken = std::iter::from_fn(|| sources.get(next.fetch_add(1, Ordering::Relaxed)));
+        taken.map(|&(place, source)| (place, source.read(quota))).collect::<Vec<_>>()
     };
-    let mut records = std::thread::scope(|scope| {
+    std::thread::scope(|scope| {
         // Where no more threads can be had, fewer do the work.
         let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, work).ok();
         let others: Vec<_> = (1..threads.min(sources.len())).map_while(spawn).collect();
@@ -104,7 +131,5 @@ pub fn read(sources: &[Source], window: RangeInclusive<Timestamp>) -> Result<Vec
             records.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
         }
         records
-    });
-    records.sort_by_key(|&(place, _)| place);
-    records.into_iter().map(|(_, record)| record).collect()
+    })
 }

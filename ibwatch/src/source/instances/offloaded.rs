@@ -1,8 +1,8 @@
 //! What a host knows without frames, in the terms of the rules across hosts.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, hash::BuildHasher};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::{HashMap, HashSet, quality::FixedState};
 use ibwatch_common::wire::Address;
 
 use crate::model::{
@@ -18,8 +18,8 @@ const RANK_LIMIT: usize = 1024;
 
 #[derive(Default)]
 pub struct Peers {
-    /// Packets sent and received, as the last line gave them.
-    counts: HashMap<(String, Address, Address), [u64; 2]>,
+    /// Packets sent and received, as the last line gave them. The device goes by the hash of its name.
+    counts: HashMap<(u64, Address, Address), [u64; 2]>,
     /// The directions of which the same log has frames, as on Soft-RoCE. Those tell more.
     on_the_wire: HashSet<(Address, Address)>,
 }
@@ -36,7 +36,7 @@ impl Peers {
         let mut paths = BTreeMap::new();
         for PeerActivity { device, address, peer, activity, .. } in peers {
             let Some(own) = address else { continue };
-            let key = (device, own, peer);
+            let key = (FixedState::default().hash_one(device), own, peer);
             if self.counts.len() >= PEER_LIMIT && !self.counts.contains_key(&key) {
                 continue;
             }

@@ -1,12 +1,14 @@
 //! Finds the instances among the targets of a Prometheus.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, io, time::Duration};
 
 use anyhow::{Result, anyhow, ensure};
 use serde::{Deserialize, de::DeserializeOwned};
-use ureq::http::Uri;
 
-use super::http::{self, Target};
+use super::{
+    http::{self, Target},
+    url::Url,
+};
 use crate::model::names::printable;
 
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -55,11 +57,12 @@ struct Sample {
 
 /// Other exporters are never asked.
 pub fn targets(url: &str) -> Result<Vec<Target>> {
-    let uri = http::parse(url)?;
-    let all = ask::<Targets>(&uri, "/api/v1/targets", ["state", "active"])?.active_targets;
+    let url = Url::parse(url)?;
+    let all = ask::<Targets>(&url, "/api/v1/targets", ("state", "active"))?.active_targets;
     // In agent mode it answers no queries.
-    let samples =
-        ask::<Vector>(&uri, "/api/v1/query", ["query", SCRAPED]).map_or(Vec::new(), |vector| vector.result);
+    let samples = ask::<Vector>(&url, "/api/v1/query", ("query", SCRAPED))
+        .inspect_err(|error| log::warn!("{error}; only the jobs with ibwatch in their name are asked"))
+        .map_or(Vec::new(), |vector| vector.result);
     let scraped: BTreeSet<_> =
         samples.iter().map(|Sample { metric }| (&metric.job, &metric.instance)).collect();
     let jobs: BTreeSet<_> = scraped.iter().map(|&(job, _)| job).collect();
@@ -81,24 +84,26 @@ pub fn targets(url: &str) -> Result<Vec<Target>> {
     }
     ensure!(
         !targets.is_empty(),
-        "the Prometheus at {} has no instance of ibwatch among its {}; add them to a scrape job, or give their URLs",
-        http::label(&uri),
+        "the Prometheus at {url} has no instance of ibwatch among its {}; add them to a scrape job, or give their URLs",
         crate::units::count(all.len() as u64, "target")
     );
-    targets.sort_by_key(Target::label);
+    targets.sort_by_cached_key(|target| target.url.to_string());
     Ok(targets)
 }
 
-fn ask<T: DeserializeOwned>(uri: &Uri, route: &str, [key, value]: [&str; 2]) -> Result<T> {
-    let cannot = |cause: String| {
-        let (label, cause) = (http::label(uri), printable(&cause));
-        anyhow!(
-            "cannot ask the Prometheus at {label} for {route}: {cause}; check the URL, which is that of its web page"
-        )
-    };
-    let answer = http::agent(PATIENCE).get(http::route(uri, route)).query(key, value).call();
-    let body =
-        answer.and_then(|answer| answer.into_body().into_with_config().limit(ANSWER_LIMIT).read_to_vec());
-    let answer = serde_json::from_slice::<Answer<T>>(&body.map_err(|error| cannot(http::cause(&error)))?);
-    answer.map(|answer| answer.data).map_err(|_| cannot("its answer is not that of Prometheus".to_owned()))
+fn ask<T: DeserializeOwned>(url: &Url, route: &str, query: (&str, &str)) -> Result<T> {
+    const REMEDY: &str = "check the URL, which is that of its web page";
+    let cannot =
+        |problem: String| anyhow!("cannot ask the Prometheus at {url} for {route}: {}", printable(&problem));
+    let answer =
+        http::get(url, route, &[query], PATIENCE).map_err(|error| cannot(http::refusal(&error, REMEDY)))?;
+    let body = answer.into_body().into_with_config().limit(ANSWER_LIMIT).read_to_vec();
+    let body = body.map_err(|error| cannot(http::interruption(&error)))?;
+    serde_json::from_slice::<Answer<T>>(&body).map(|answer| answer.data).map_err(|error| {
+        cannot(if error.is_eof() {
+            http::interruption(&ureq::Error::Io(io::ErrorKind::UnexpectedEof.into()))
+        } else {
+            format!("its answer is not that of Prometheus; {REMEDY}")
+        })
+    })
 }

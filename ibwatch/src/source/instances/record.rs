@@ -1,6 +1,6 @@
 //! Keeps of a log's lines what the rules across hosts read, within a bound.
 
-use std::{borrow::Cow, collections::VecDeque, ops::RangeInclusive};
+use std::{borrow::Cow, collections::VecDeque, hash::BuildHasher, ops::RangeInclusive};
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -12,7 +12,8 @@ use crate::model::{
     finding::Finding,
     host::{Owner, OwnerChange, PeerActivity},
     log::{Instance, SourceReport, SourceState},
-    names::printable,
+    names::{name, printable},
+    switches::Interface,
 };
 
 /// Among all sources: how many rows of digests are kept, and how many lines of findings.
@@ -20,6 +21,27 @@ const ROW_LIMIT: usize = 1 << 21;
 const FINDING_LIMIT: usize = 1 << 18;
 /// For each source, how many changes of owners are kept for the time line.
 const OWNER_LIMIT: usize = 32;
+/// No finding or change of an owner has more bytes. A finding counts once for each `FINDING_BYTES` of them.
+const ENTRY_LIMIT: usize = 256 << 10;
+const FINDING_BYTES: usize = 4096;
+/// About what a row of a digest takes. Its lists and names count as further rows.
+const ROW_BYTES: usize = 256;
+/// So many lines of a source are remembered, to know them when they come again.
+const REPEAT_LIMIT: usize = 1 << 16;
+
+/// Those of [`Keys`] that a line of over a megabyte can have. Its `peers` are the summary's, which are not read.
+pub const KEYS_OF_LONG_LINES: &[&str] = &[
+    "type",
+    "time",
+    "duration_ns",
+    "instance",
+    "estimated",
+    "digests",
+    "findings",
+    "host_peers",
+    "processes",
+    "history",
+];
 
 /// What each source may keep.
 pub struct Quota {
@@ -70,6 +92,22 @@ struct Process {
     owner: Owner,
 }
 
+fn weight(digest: &Digest) -> usize {
+    let length = |port: &Interface| port.name.as_ref().map_or(0, String::len);
+    let bytes = digest
+        .pauses
+        .iter()
+        .map(|pause| pause.mac.len() + pause.priorities.len())
+        .chain(digest.drops.iter().filter_map(|drops| drops.port.as_ref()).map(length))
+        .chain(
+            digest
+                .switch_ports
+                .iter()
+                .map(|port| length(&port.identity.port) + size_of_val(&port.crossing[..])),
+        );
+    digest.rows() + bytes.sum::<usize>() / ROW_BYTES
+}
+
 /// The latest digests, up to a number of rows.
 #[derive(Default)]
 struct Digests {
@@ -83,14 +121,16 @@ impl Digests {
         if digest.rows() == 0 || !quota.window.contains(&digest.time) {
             return;
         }
+        // A tick has one row for each direction.
+        digest.paths.dedup_by_key(|path| (path.source, path.destination));
         digest.paths.shrink_to_fit();
         digest.hosts.shrink_to_fit();
-        self.rows += digest.rows();
+        self.rows += weight(&digest);
         self.kept.push_back(digest);
         while self.rows > quota.rows
             && let Some(oldest) = self.kept.pop_front()
         {
-            (self.rows, self.is_cut) = (self.rows - oldest.rows(), true);
+            (self.rows, self.is_cut) = (self.rows - weight(&oldest), true);
         }
     }
 }
@@ -103,7 +143,11 @@ pub struct Builder<'a> {
     /// Made of its intervals, until it has shown a digest of its own.
     substitutes: Option<Digests>,
     host_peers: offloaded::Peers,
-    findings: VecDeque<(Timestamp, Finding)>,
+    /// Each with its weight, and their sum.
+    findings: VecDeque<(Timestamp, Finding, usize)>,
+    findings_weight: usize,
+    /// The hashes of the lines so far.
+    seen: foldhash::HashSet<u64>,
     unknown_findings: u64,
     dropped_findings: u64,
 }
@@ -118,6 +162,8 @@ impl<'a> Builder<'a> {
             substitutes: Some(Digests::default()),
             host_peers: offloaded::Peers::default(),
             findings: VecDeque::new(),
+            findings_weight: 0,
+            seen: foldhash::HashSet::default(),
             unknown_findings: 0,
             dropped_findings: 0,
         }
@@ -132,11 +178,18 @@ impl<'a> Builder<'a> {
     }
 
     fn take(&mut self, keys: Keys<'_>, line: &str) -> serde_json::Result<()> {
+        // Logs that overlap may have been joined.
+        if self.seen.len() == REPEAT_LIMIT {
+            self.seen.clear();
+        }
+        if !self.seen.insert(foldhash::quality::FixedState::default().hash_one(line)) {
+            return Ok(());
+        }
         let (time, window) = (keys.time, &self.quota.window);
         if let Some(instance) = keys.instance {
             // A port that goes down loses its addresses.
             let Instance { host_name, addresses } = instance.with(std::mem::take(&mut self.report.addresses));
-            (self.report.host_name, self.report.addresses) = (Some(printable(&host_name)), addresses);
+            (self.report.host_name, self.report.addresses) = (Some(name(&host_name)), addresses);
         }
         let start = Timestamp(time.0.saturating_sub(keys.duration_ns.unwrap_or(0))).max(*window.start());
         if time >= *window.start() && start <= *window.end() {
@@ -157,7 +210,7 @@ impl<'a> Builder<'a> {
             ("interval", Some(peers)) if let Some(substitutes) = &mut self.substitutes => {
                 substitutes.push(released::digest(time, peers)?, self.quota);
             }
-            ("owner", _) => self.add_owner(time, serde_json::from_str(line)?),
+            ("owner", _) if line.len() <= ENTRY_LIMIT => self.add_owner(time, serde_json::from_str(line)?),
             ("finding", _) => self.add_finding(time, line),
             ("summary", _) => keys.findings.iter().for_each(|finding| self.add_finding(time, finding.get())),
             _ => {}
@@ -177,7 +230,8 @@ impl<'a> Builder<'a> {
     }
 
     fn add_finding(&mut self, time: Timestamp, text: &str) {
-        let Ok(finding) = serde_json::from_str::<Finding>(text) else {
+        let Some(Ok(finding)) = (text.len() <= ENTRY_LIMIT).then(|| serde_json::from_str::<Finding>(text))
+        else {
             self.unknown_findings += 1;
             return;
         };
@@ -185,11 +239,15 @@ impl<'a> Builder<'a> {
         if window.contains(&time)
             && (finding.active || finding.last_seen.is_none_or(|last| last >= *window.start()))
         {
-            if self.findings.len() >= self.quota.findings {
-                self.findings.pop_front();
+            let weight = text.len().div_ceil(FINDING_BYTES);
+            self.findings.push_back((time, finding, weight));
+            self.findings_weight += weight;
+            while self.findings_weight > self.quota.findings
+                && let Some((.., oldest)) = self.findings.pop_front()
+            {
+                self.findings_weight -= oldest;
                 self.dropped_findings += 1;
             }
-            self.findings.push_back((time, finding));
         }
     }
 
@@ -220,7 +278,9 @@ impl<'a> Builder<'a> {
             self.report.state = SourceState::Partial;
             self.report.problem = Some(self.notes.join("; ") + "; the rest is used");
         }
-        let (mut digests, mut findings) = (Vec::from(self.digests.kept), Vec::from(self.findings));
+        let mut digests = Vec::from(self.digests.kept);
+        let mut findings: Vec<_> =
+            self.findings.into_iter().map(|(time, finding, _)| (time, finding)).collect();
         digests.extend(substitutes.kept);
         digests.sort_by_key(|digest| digest.time);
         findings.sort_by_key(|&(time, _)| time);

@@ -126,7 +126,7 @@ impl<T: Copy> Sequences<T> {
         match before.end.take() {
             Some(End::Restart) => stats.restarts -= 1,
             Some(End::Gap { lost, .. }) => {
-                (stats.lost_datagrams, before.state) = (stats.lost_datagrams - u64::from(lost), new)
+                (stats.lost_datagrams, before.state) = (stats.lost_datagrams - u64::from(lost), new);
             }
             None => {}
         }

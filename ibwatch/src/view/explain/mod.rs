@@ -5,14 +5,18 @@ mod timeline;
 
 use std::{collections::BTreeSet, io};
 
-pub use text::write as write_text;
-
-use super::json::{worded, write};
-use crate::model::{
-    Timestamp,
-    fabric::Explanation,
-    log::{ExplainLine, Line, RowFigures, SCHEMA, SourceReport, Timed},
-    names::Names,
+use super::{
+    Detail,
+    json::{worded, write},
+};
+use crate::{
+    model::{
+        Timestamp,
+        fabric::Explanation,
+        log::{ExplainLine, Line, RowFigures, SCHEMA, SourceReport, Timed},
+        names::Names,
+    },
+    printable::printable_lines,
 };
 
 pub struct Report {
@@ -44,6 +48,14 @@ pub fn ranks(ranks: &BTreeSet<u32>, job: Option<&str>) -> Option<String> {
         number => format!("{number} ranks from {first} to {last}"),
     };
     Some(job.map_or(ranks.clone(), |job| format!("{ranks} of job {job}")))
+}
+
+/// The logs may hold any text.
+pub fn write_text(out: &mut Vec<u8>, report: &Report, detail: Detail) -> io::Result<()> {
+    let mut text = Vec::new();
+    text::write(&mut text, report, detail)?;
+    out.extend(printable_lines(&String::from_utf8_lossy(&text)).bytes());
+    Ok(())
 }
 
 pub fn write_json(out: &mut Vec<u8>, report: Report) -> io::Result<()> {

@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 
 use crate::{
     model::{End, Snapshot, TimedOperation, Timestamp, finding::Finding},
+    printable::write_json,
     units::count,
     view::wording,
 };
@@ -104,7 +105,8 @@ impl Trace {
 
 impl Events<'_> {
     fn add(&mut self, event: &Value) -> io::Result<()> {
-        write!(self.out, ",\n{event}")
+        self.out.write_all(b",\n")?;
+        write_json(&mut *self.out, event)
     }
 
     /// Since the start, because a time of day in microseconds would lose its nanoseconds.

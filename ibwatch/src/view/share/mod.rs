@@ -11,12 +11,15 @@ use ibwatch_common::wire::Address;
 use serde::Serialize;
 use serde_json::{Value, value::RawValue};
 
-use crate::model::{
-    Event, EventKind, Snapshot, Timestamp,
-    fabric::Digest,
-    finding::Finding,
-    host::{PeerActivity, ProcessActivity},
-    log::{Instance, SCHEMA, Timed},
+use crate::{
+    model::{
+        Event, EventKind, Snapshot, Timestamp,
+        fabric::Digest,
+        finding::Finding,
+        host::{PeerActivity, ProcessActivity},
+        log::{Instance, SCHEMA, Timed},
+    },
+    printable::write_json,
 };
 
 /// In bytes. A quiet tick takes none, so what led up to a hang stays however long that lasts.
@@ -155,7 +158,9 @@ impl Summary {
                 findings: findings.collect(),
                 history: self.history.iter().map(|line| &**line).collect(),
             };
-            serde_json::to_string(&keys).unwrap_or_default() + "\n"
+            let mut text = Vec::new();
+            write_json(&mut text, &keys).ok().and_then(|()| String::from_utf8(text).ok()).unwrap_or_default()
+                + "\n"
         })
     }
 }

@@ -391,3 +391,19 @@ fn a_lone_notification_is_called_one() {
     let output = dropped(259, [5, 0], 1).read(&[]);
     assert!(output.stderr[0].contains("1 drop notification and no sFlow samples"), "{:?}", output.stderr);
 }
+
+#[test]
+fn kinds_of_counter_may_come_in_samples_of_their_own() {
+    let (mut tape, mut agent) = (Tape::new(), agent(1));
+    for reading in 0..4 {
+        let interface =
+            Some(InterfaceCounters { index: 1, in_errors: reading, ..InterfaceCounters::default() });
+        let pfc = Some(PfcCounters { paused_microseconds: 8_000_000 * reading, ..PfcCounters::default() });
+        agent.counters(1, &PortCounters { interface, ..PortCounters::default() });
+        agent.counters(1, &PortCounters { pfc, ..PortCounters::default() });
+        tape.export(&mut agent).wait(20 * SECOND);
+    }
+    let summary = tape.summary();
+    assert_eq!(summary["switch_ports"][0]["counters"]["in_errors"], 3);
+    assert!(verdict(&summary)["message"].as_str().unwrap().contains("paused for 40.0 %"), "{summary}");
+}

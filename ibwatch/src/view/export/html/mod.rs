@@ -16,6 +16,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use super::Activity;
 use crate::{
     model::{Snapshot, Timestamp, Vantage, fabric::HostFigures, finding::Finding},
+    printable::printable_lines,
     units::{bytes, count, duration},
     view::{
         explain::Report,
@@ -66,7 +67,7 @@ impl<'a> Page<'a> {
     }
 
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        out.write_all(self.markup().into_string().as_bytes())
+        out.write_all(printable_lines(&self.markup().into_string()).as_bytes())
     }
 
     /// Those that only the switches' samples have shown are among the peers alone.
