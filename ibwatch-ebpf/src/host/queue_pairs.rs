@@ -48,14 +48,11 @@ fn report_modify([qp, attributes, mask]: [u64; 3], occasion: u8, result: i32) {
     });
 }
 
-/// The listing over netlink makes this call for each QP, but passes on little of the answer. Only these
-/// two drivers are known to fill all of it in.
+/// The listing over netlink makes this call for each QP, but passes on little of the answer, and no owner
+/// once the thread that made the QP has ended.
 #[kprobe]
 pub fn ib_query_qp(context: ProbeContext) -> u32 {
-    let qp = Pointer::argument(&context, 0);
-    if matches!(records::driver(qp), driver::MLX5 | driver::RXE) {
-        Function::Query.enter([qp.0, Pointer::argument(&context, 1).0, 0]);
-    }
+    Function::Query.enter([Pointer::argument(&context, 0).0, Pointer::argument(&context, 1).0, 0]);
     0
 }
 

@@ -10,7 +10,10 @@ use std::{
 
 use ibwatch_common::wire::Address;
 
-use crate::model::host::{Capability, LinkLayer, PortInfo};
+use crate::model::{
+    host::{Capability, LinkLayer, PortInfo, is_assigned},
+    time::SECOND,
+};
 
 /// A GID table has up to thousands of slots, which the kernel fills from the start.
 const EMPTY_GID_RUN: usize = 16;
@@ -27,6 +30,8 @@ pub struct Device {
     /// `rxe` or `siw`; else that of the card, such as `mlx5_core`.
     pub driver: Option<String>,
     pub is_iwarp: bool,
+    /// A virtual function or a subfunction, as its host sees it. A guest cannot tell.
+    pub is_virtual: bool,
     pub ports: Vec<Port>,
 }
 
@@ -38,6 +43,8 @@ pub struct Port {
     pub is_ethernet: bool,
     pub bits_per_second: Option<u64>,
     pub lid: Option<u16>,
+    /// Its card's interface is in another network namespace.
+    pub is_lent: bool,
     /// The one that it is bound to comes first.
     pub interfaces: Vec<String>,
     pub gids: Vec<Gid>,
@@ -122,8 +129,16 @@ impl Sysfs {
         };
         let numbers: BTreeSet<u32> =
             entries(path.join("ports")).iter().filter_map(|port| port.parse().ok()).collect();
-        let ports = numbers.into_iter().map(|number| port(&path, number)).collect();
-        Some(Device { name: name.to_owned(), driver, is_iwarp, ports })
+        let mut device =
+            Device { name: name.to_owned(), driver, is_iwarp, is_virtual: false, ports: Vec::new() };
+        // A software device's `device` is no card of its own.
+        let card = Some(path.join("device")).filter(|_| device.offloads());
+        let has = |entry| card.as_ref().is_some_and(|card| card.join(entry).symlink_metadata().is_ok());
+        device.is_virtual = has("physfn") || has("sfnum");
+        // This folder shows only the interfaces of the reader's namespace.
+        let is_lent = has("net") && entries(path.join("device/net")).is_empty();
+        device.ports = numbers.into_iter().map(|number| port(&path, number, is_lent)).collect();
+        Some(device)
     }
 
     pub fn interfaces(&self) -> BTreeSet<String> {
@@ -179,12 +194,13 @@ impl Sysfs {
     }
 }
 
-fn port(device: &Path, number: u32) -> Port {
+fn port(device: &Path, number: u32, is_lent: bool) -> Port {
     let path = device.join(format!("ports/{number}"));
     let is_ethernet = read(path.join("link_layer")).is_some_and(|layer| layer == "Ethernet");
     let gids = gids(&path, is_ethernet);
     let mut interfaces: Vec<_> = read(device.join("parent")).into_iter().collect();
-    for name in gids.iter().filter_map(|gid| gid.interface.clone()) {
+    // A pod's name for its interface may be that of another card here.
+    for name in gids.iter().filter(|_| !is_lent).filter_map(|gid| gid.interface.clone()) {
         if !interfaces.contains(&name) {
             interfaces.push(name);
         }
@@ -202,12 +218,15 @@ fn port(device: &Path, number: u32) -> Port {
     let state = read(path.join("state")).and_then(|state| Some(state.split_once(": ")?.1.to_lowercase()));
     let gigabits = read(path.join("rate")).and_then(|rate| rate.split(' ').next()?.parse::<f64>().ok());
     let lid = read(path.join("lid")).and_then(|lid| u16::from_str_radix(lid.strip_prefix("0x")?, 16).ok());
+    // Until the subnet manager has configured a port, a LID from earlier may be another's.
+    let is_configured = !is_ethernet && !matches!(state.as_deref(), Some("down" | "init"));
     Port {
         number,
         state: state.unwrap_or_else(|| "unknown".to_owned()),
         is_ethernet,
         bits_per_second: gigabits.map(|gigabits| (gigabits * 1e9) as u64).filter(|&rate| rate != 0),
-        lid: lid.filter(|&lid| lid != 0 && !is_ethernet),
+        lid: lid.filter(|&lid| is_configured && is_assigned(Address::from_lid(lid))),
+        is_lent,
         interfaces,
         gids,
         path,
@@ -215,15 +234,15 @@ fn port(device: &Path, number: u32) -> Port {
 }
 
 fn gids(port: &Path, is_ethernet: bool) -> Vec<Gid> {
-    // An unused slot is all zeros, or on InfiniBand a bare subnet prefix. iWARP's GID is a MAC address and zeros.
-    let significant = if is_ethernet { u128::MAX } else { u64::MAX.into() };
+    // On InfiniBand an unused slot has the subnet's prefix, whichever that is. iWARP's GID ends with zeros too.
+    let is_used = |address: &Address| is_assigned(*address) && (is_ethernet || address.low != 0);
     let mut gids: Vec<Gid> = Vec::new();
     for index in 0..=usize::from(u16::MAX) {
         let address = read(port.join(format!("gids/{index}"))).and_then(|gid| gid.parse::<Ipv6Addr>().ok());
-        if let Some(address) = address.filter(|address| address.to_bits() & significant != 0) {
+        if let Some(address) = address.map(|ip| Address::from_bits(ip.to_bits())).filter(is_used) {
             gids.push(Gid {
                 index,
-                address: Address::from_bits(address.to_bits()),
+                address,
                 is_v1: read(port.join(format!("gid_attrs/types/{index}")))
                     .is_some_and(|kind| kind.ends_with("v1")),
                 interface: read(port.join(format!("gid_attrs/ndevs/{index}"))),
@@ -289,6 +308,14 @@ impl Device {
             link_bits_per_second: port.bits_per_second,
             link_layer: Some(self.link_layer(port)),
             capability: Capability::default(),
+            is_virtual: self.is_virtual,
+            is_lent: port.is_lent,
+            // `bnxt_re` has the card write them into memory once a second.
+            refresh_period: self
+                .driver
+                .as_deref()
+                .filter(|driver| driver.starts_with("bnxt"))
+                .map(|_| SECOND),
             addresses: port
                 .gids
                 .iter()

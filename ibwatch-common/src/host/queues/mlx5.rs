@@ -8,6 +8,10 @@ const REQUESTER_ERROR: u8 = 13 << 4;
 const RESPONDER_ERROR: u8 = 14 << 4;
 const KIND_AND_FORMAT: u8 = 0xfc;
 
+/// `MLX5_CQE_VENDOR_SYNDROME_ODP_PFAULT`. A receive that it aborts is posted to its shared queue again by
+/// the library, and the application never hears of it.
+const PAGE_FAULT: u8 = 0x93;
+
 /// A request is made of segments, four to a block of the send queue.
 const SEGMENT_SIZE: u32 = 16;
 /// Marks a length that the data follows.
@@ -34,13 +38,13 @@ impl ErrorEntry {
         u32::from_be_bytes([0, self.0[9], self.0[10], self.0[11]])
     }
 
-    /// The syndrome as `enum ibv_wc_status`. Zero for a flush, and for one that the header does not name.
+    /// The syndrome as `enum ibv_wc_status`. Zero for a flush, a page fault, and one that the header does not name.
     #[inline(always)]
     fn status(&self) -> u32 {
         match u32::from(self.0[7]) {
             local @ (0x01 | 0x02 | 0x04 | 0x06) => local,
             remote @ 0x10..=0x16 => remote - 9,
-            0x22 => 16,
+            0x22 if self.0[6] != PAGE_FAULT || self.kind() != RESPONDER_ERROR => 16,
             _ => 0,
         }
     }

@@ -13,7 +13,9 @@ mod ports;
 mod processes;
 mod psns;
 mod queue_pairs;
+mod refreshes;
 mod report;
+mod setups;
 #[cfg(test)]
 mod tests;
 
@@ -21,7 +23,6 @@ use std::cell::OnceCell;
 
 use connections::Connections;
 use dedup::{EventDedup, Observer};
-use foldhash::HashMap;
 use ibwatch_common::layout::{FlowKey, Transport};
 pub use meter::Cover;
 use meter::Paces;
@@ -31,6 +32,8 @@ pub use ports::Port;
 use ports::Ports;
 use processes::Processes;
 use queue_pairs::QueuePairs;
+pub use setups::FailedSetup;
+use setups::Setups;
 
 use crate::model::{
     Event, EventKind, Limit, Moment, Queue,
@@ -50,6 +53,7 @@ pub struct Host {
     is_watched: bool,
     ports: Ports,
     queue_pairs: QueuePairs,
+    setups: Setups,
     open_counts: OnceCell<OpenCounts>,
     paces: Paces,
     peers: Peers,
@@ -68,6 +72,7 @@ impl Host {
             is_watched,
             ports: Ports::new(),
             queue_pairs: QueuePairs::new(),
+            setups: Setups::new(),
             open_counts: OnceCell::new(),
             paces: Paces::default(),
             peers: Peers::new(),
@@ -88,6 +93,7 @@ impl Host {
             Observation::Listing(listing) => self.list(listing, at),
             Observation::Modified(change) => {
                 change.facts.owner.iter().for_each(|owner| self.processes.note_alive(owner, at));
+                self.setups.note_call(&change.facts, at);
                 self.queue_pairs.modify(change, at);
             }
             Observation::Described(facts) => drop(self.queue_pairs.describe(facts, at)),
@@ -129,6 +135,7 @@ impl Host {
 
     /// The events that the wire has not shown by `now`, or by the end.
     pub fn release(&mut self, now: Option<Moment>) -> Vec<Event> {
+        self.setups.settle(now);
         let mut events = Vec::new();
         while let Some((observer, event)) =
             self.waiting.pop_if(|(_, event)| now.is_none_or(|now| now.age_of(event.at) >= HEAD_START))
@@ -155,6 +162,7 @@ impl Host {
     /// The rules have seen what is fresh.
     pub fn end_tick(&mut self, now: Moment) {
         self.ports.end_tick(now);
+        self.setups.failed.clear();
         self.dedup.expire(now);
         self.queue_pairs.expire(now);
     }
@@ -170,6 +178,7 @@ impl Host {
     pub fn turned_away(&self) -> impl Iterator<Item = (Limit, u64)> {
         let own = [
             self.ports.turned_away(),
+            self.setups.turned_away(),
             self.peers.turned_away(),
             self.processes.turned_away(),
             self.connections.turned_away(),
@@ -183,7 +192,7 @@ impl Host {
         let (sees_calls, pace) = (listing.sees_calls, self.paces.of_mut(&listing.device));
         pace.note_listing(listing.began, at);
         pace.is_live |= listing.has_live_psns;
-        let port_packets: HashMap<_, _> = self.ports.take_unlisted_packets(&listing.device).collect();
+        let port_packets = self.ports.note_listing(&listing.device, listing.began);
         let mut failed = Vec::new();
         for news in self.queue_pairs.list(listing, &port_packets, at) {
             let has_moved = news.step.packets != [0; 2];
@@ -205,6 +214,7 @@ impl Host {
     }
 
     fn destroy(&mut self, last: QpReading, at: Moment) {
+        self.setups.note_destroyed(&last.facts);
         if let Some((qp, step)) = self.queue_pairs.destroy(last, at) {
             self.peers.add(qp, self.ports.address_of(qp), step, at);
             self.processes.add(qp, step, at);
@@ -213,6 +223,7 @@ impl Host {
 
     fn fail(&mut self, qp: &QueuePair, cause: QpErrorCause, at: Moment) {
         let error = QpError { qp: self.name(qp), cause };
+        self.setups.note_failure(&error, at);
         self.waiting.push((None, Event { at, kind: EventKind::QpError(error.into()) }));
     }
 

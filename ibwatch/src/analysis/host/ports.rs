@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use foldhash::HashMap;
 use ibwatch_common::wire::Address;
 
+use super::refreshes::RefreshedCounter;
 use crate::{
     model::{
         Limit, Moment, Scope, Table,
@@ -48,6 +49,12 @@ pub struct Port {
     pub was_active: bool,
     /// Since when it has not been active.
     pub down_since: Option<Moment>,
+    /// When the latest listing of its device's QPs began.
+    listed_at: Option<u64>,
+    /// Its interface was in another network namespace when it was last active.
+    was_lent: bool,
+    /// Its traffic, where the card refreshes that on a timer.
+    refreshed: HashMap<PortCounter, RefreshedCounter>,
     /// The ticks in which anything but traffic was counted, by their ends.
     history: VecDeque<(u64, Counts)>,
     interval: Period,
@@ -64,9 +71,12 @@ impl Port {
         let start = self.read_at.replace(now).unwrap_or(now);
         self.latest = Period { counts: Counts::default(), start, duration: now.saturating_sub(start) };
         self.saturated.clear();
+        // An interface is set down to be moved between namespaces.
+        let has_moved = self.info.is_lent != reading.info.is_lent;
         for Count { counter, origin, value, is_saturated } in reading.counts {
             self.saturated.extend(is_saturated.then(|| origin.clone()));
             let before = self.values.insert(origin, value).unwrap_or(value);
+            let before = if has_moved && counter == PortCounter::LinkFlaps { value } else { before };
             // One that has fallen was reset or has wrapped.
             self.latest.counts.add(counter, value.checked_sub(before).unwrap_or(value));
         }
@@ -77,9 +87,42 @@ impl Port {
             self.unlisted_packets =
                 Some(self.unlisted_packets.unwrap_or(0).saturating_add(self.latest.counts.packets()));
         }
-        self.info = reading.info;
-        self.was_active |= self.info.is_active();
-        self.down_since = (!self.info.is_active()).then(|| self.down_since.unwrap_or(at));
+        if let Some(period) = reading.info.refresh_period {
+            for (counter, rise) in self.latest.counts.iter().filter(|(counter, _)| counter.is_traffic()) {
+                self.refreshed.entry(counter).or_default().add(rise, self.latest.duration, now, period);
+            }
+        }
+        self.follow_state(reading.info, at);
+    }
+
+    fn follow_state(&mut self, info: PortInfo, at: Moment) {
+        let before = std::mem::replace(&mut self.info, info);
+        if self.info.is_active() {
+            (self.was_active, self.was_lent, self.down_since) = (true, self.info.is_lent, None);
+            return;
+        }
+        self.down_since.get_or_insert(at);
+        // A port loses its LID with its link, but its peers still know it by that.
+        if self.was_active && !self.may_be_down() {
+            self.info.addresses = before.addresses;
+        }
+    }
+
+    /// Whether it is down between its users as a matter of course: a virtual function, or a card that a pod
+    /// has given back.
+    pub fn may_be_down(&self) -> bool {
+        self.info.is_virtual || (self.was_lent && !self.info.is_lent)
+    }
+
+    /// Whether its QPs have been listed since it went down. Earlier ones may be those of a pod that has ended.
+    pub fn is_listed_while_down(&self) -> bool {
+        self.down_since.is_some_and(|since| self.listed_at >= Some(since.steady))
+    }
+
+    /// Packets a second, both ways, where a tick may fall between two refreshes of their count. Else 0.
+    pub fn refreshed_packet_rate(&self) -> u64 {
+        let rate = |counter| self.refreshed.get(counter)?.latest_rate();
+        [PortCounter::SentPackets, PortCounter::ReceivedPackets].iter().filter_map(rate).sum::<f64>() as u64
     }
 
     /// How much these counters, none of which is traffic, have risen in the ticks after steady time `start`.
@@ -92,7 +135,11 @@ impl Port {
         let counted = if scope.is_interval() { &self.interval } else { &self.total };
         // Readings keep their own pace, so an interval may have none.
         let timed = if counted.duration == 0 { &self.latest } else { counted };
-        let rate = |counter| timed.counts.get(counter).map(|count| per_second(count, timed.duration));
+        let rate = |counter| {
+            let refreshed = self.refreshed.get(&counter).filter(|_| scope.is_interval());
+            let count = timed.counts.get(counter)?;
+            refreshed.and_then(RefreshedCounter::interval_rate).or(Some(per_second(count, timed.duration)))
+        };
         let mut counters = counted.counts.clone();
         self.total.counts.iter().for_each(|(counter, _)| counters.add(counter, 0));
         PortFigures {
@@ -145,10 +192,14 @@ impl Ports {
         }
     }
 
-    /// By port number, since the last call.
-    pub fn take_unlisted_packets(&mut self, device: &str) -> impl Iterator<Item = (u32, u64)> {
-        let own = self.ports.values_mut().filter(move |port| port.info.device == device);
-        own.filter_map(|port| Some((port.info.port, port.unlisted_packets.take()?)))
+    /// Returns the packets of each port since the listing before, by its number.
+    pub fn note_listing(&mut self, device: &str, began: u64) -> HashMap<u32, u64> {
+        let own = self.ports.values_mut().filter(|port| port.info.device == device);
+        let packets = |port: &mut Port| {
+            port.listed_at = Some(began);
+            Some((port.info.port, port.unlisted_packets.take()?))
+        };
+        own.filter_map(packets).collect()
     }
 
     /// Its totals stay. Should it come back, its counters start anew.
@@ -156,6 +207,7 @@ impl Ports {
         for port in self.ports.values_mut().filter(|port| port.info.device == device) {
             "gone".clone_into(&mut port.info.state);
             (port.latest, port.values, port.read_at, port.down_since, port.saturated) = Default::default();
+            port.refreshed.clear();
         }
     }
 
@@ -170,6 +222,9 @@ impl Ports {
     }
 
     pub fn close_interval(&mut self) {
-        self.ports.values_mut().for_each(|port| port.interval = Period::default());
+        for port in self.ports.values_mut() {
+            port.interval = Period::default();
+            port.refreshed.values_mut().for_each(RefreshedCounter::close_interval);
+        }
     }
 }

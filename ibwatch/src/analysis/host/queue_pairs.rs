@@ -44,7 +44,7 @@ pub struct Entry {
 pub struct News<'a> {
     pub qp: &'a QueuePair,
     pub step: Step,
-    /// It is new or gone, or its peer or its PSNs have become known.
+    /// It is new or gone, or its owner, its peer or its PSNs have become known.
     pub has_changed: bool,
     pub has_failed: bool,
 }
@@ -234,7 +234,9 @@ impl Entry {
         if has_failed {
             self.failed = Some(at.steady);
         }
-        let known = |entry: &Self| (entry.facts.peer.address, entry.psns.map(HighWater::is_known));
+        let known = |entry: &Self| {
+            (entry.facts.owner.is_some(), entry.facts.peer.address, entry.psns.map(HighWater::is_known))
+        };
         let before = self.missed.replace(0).map(|_| known(self));
         // On InfiniBand the probe's address is the one on the wire, and the listing's that of IPoIB.
         listed.facts.peer.address = self.facts.peer.address.or(listed.facts.peer.address);

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use ibwatch_common::wire::Address;
 
-use super::{Cover, Host, Port, open_counts::OpenCounts, queue_pairs::Entry};
+use super::{Cover, FailedSetup, Host, Port, open_counts::OpenCounts, queue_pairs::Entry};
 use crate::model::{
     Moment, QpFilter, Scope, Span,
     host::{HostSnapshot, OwnerChange, OwnerChangeKind, PortInfo, QpName, QpState, QueuePair},
@@ -19,8 +19,17 @@ impl Host {
         self.ports.of(qp)
     }
 
-    pub fn open_queue_pairs(&self, port: &PortInfo) -> u64 {
+    fn open_queue_pairs(&self, port: &PortInfo) -> u64 {
         self.open_counts().by_port.get(&(port.device.clone(), port.port)).copied().unwrap_or(0)
+    }
+
+    pub fn queue_pairs_needing(&self, port: &PortInfo) -> u64 {
+        self.open_counts().by_link.get(&(port.device.clone(), port.port)).copied().unwrap_or(0)
+    }
+
+    /// Those that this tick has decided.
+    pub fn failed_setups(&self) -> &[FailedSetup] {
+        &self.setups.failed
     }
 
     fn open_counts(&self) -> &OpenCounts {

@@ -48,7 +48,7 @@ pub fn checks(sysfs: &Sysfs, device: &Device, kernel: &Features) -> Vec<Check> {
             .says("will see connections, and the rejects that it receives, without their private data"),
         (connections, _) => sees(connections.is_ok(), "connections and rejects"),
     });
-    checks.extend(device.ports.iter().map(|port| known_counters(sysfs, port)));
+    checks.extend(device.ports.iter().map(|port| known_counters(sysfs, device, port)));
     if device.offloads() {
         checks
             .push(sees(false, "packets, operations or latencies, which the NIC keeps to itself; for those:"));
@@ -72,7 +72,7 @@ fn sees(is_seen: bool, what: &str) -> Check {
 }
 
 fn queue_pairs(device: &Device, kernel: &Features) -> Vec<Check> {
-    let listed = match resources::queue_pairs(&device.name) {
+    let listed = match resources::queue_pairs(&device.name, false) {
         Ok(listed) => listed.len() as u64,
         Err(error) => {
             return vec![sees(false, &format!("its QPs, which cannot be listed over netlink: {error}"))];
@@ -113,8 +113,8 @@ fn queue_pairs(device: &Device, kernel: &Features) -> Vec<Check> {
     checks
 }
 
-fn known_counters(sysfs: &Sysfs, port: &Port) -> Check {
-    let counts = CounterReader::default().read(&port.path, &counters::cards(sysfs, port));
+fn known_counters(sysfs: &Sysfs, device: &Device, port: &Port) -> Check {
+    let counts = CounterReader::default().read(&port.path, &counters::cards(sysfs, device, port));
     let mut names: Vec<_> = counts.iter().map(|count| <&str>::from(count.counter)).collect();
     names.dedup();
     let known = format!("these counters of port {}: {}", port.number, names.join(", "));
@@ -168,7 +168,12 @@ fn state(device: &Device, port: &Port) -> Check {
     facts.extend(port.bits_per_second.map(|bits| units::bit_rate(bits as f64 / 8.0)));
     facts.extend(port.lid.map(|lid| format!("LID {lid}")));
     facts.push(port.interfaces.first().map_or("no interface".to_owned(), |name| format!("interface {name}")));
-    let mark = if port.state == "active" { Mark::Ok } else { Mark::No };
+    facts.extend(device.is_virtual.then(|| "a virtual function".to_owned()));
+    let mark = match port.state.as_str() {
+        "active" => Mark::Ok,
+        _ if device.is_virtual => Mark::Note,
+        _ => Mark::No,
+    };
     mark.says(format!("port {} is {}: {}", port.number, port.state, facts.join(", ")))
 }
 

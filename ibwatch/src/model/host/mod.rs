@@ -1,6 +1,7 @@
 //! What a host's kernel tells of its RDMA devices.
 
 mod activity;
+mod addresses;
 mod connections;
 mod events;
 mod owner;
@@ -8,6 +9,7 @@ mod ports;
 mod queue_pairs;
 
 pub use activity::{Activity, OwnerState, PeerActivity, ProcessActivity};
+pub use addresses::is_assigned;
 pub use connections::{CmEvent, CmStep, Socket};
 pub use events::{
     CompletionError, FailedCompletion, OwnerChange, OwnerChangeKind, QpError, QpErrorCause, QpName,

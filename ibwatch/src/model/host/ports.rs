@@ -60,10 +60,12 @@ pub enum PortCounter {
     /// How long the switch has paused this port, and this port the switch, summed over the priorities.
     PausedMicroseconds,
     PausingMicroseconds,
+    /// The failed requests that were only flushed, as at any tear-down.
+    FlushedRequests,
 }
 
 impl PortCounter {
-    fn is_traffic(self) -> bool {
+    pub fn is_traffic(self) -> bool {
         self <= Self::ReceivedPackets
     }
 }
@@ -120,6 +122,15 @@ pub struct PortInfo {
     pub link_layer: Option<LinkLayer>,
     #[serde(skip)]
     pub capability: Capability,
+    /// It is a virtual function or a subfunction, whose link is that of another port.
+    #[serde(skip)]
+    pub is_virtual: bool,
+    /// Its interface is in another network namespace, such as a pod's.
+    #[serde(skip)]
+    pub is_lent: bool,
+    /// The nanoseconds between refreshes of its bytes and packets, where a reading does not ask the card.
+    #[serde(skip)]
+    pub refresh_period: Option<u64>,
     /// Its GIDs, and on InfiniBand its LID.
     #[serde(skip)]
     pub addresses: Vec<Address>,

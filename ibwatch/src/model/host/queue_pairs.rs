@@ -42,15 +42,25 @@ pub enum QpType {
     RawPacket = 8,
     XrcSend,
     XrcReceive,
-    /// A driver's own, such as DC.
+    /// A driver's own, such as mlx5's DC and EFA's SRD.
     #[default]
     Other = 0xff,
 }
 
 impl QpType {
-    /// None for the two management QPs, which every port has.
-    pub fn from_number(number: u32) -> Option<Self> {
-        (number >= Self::Rc as u32).then(|| Self::from_repr(number as usize).unwrap_or_default())
+    /// None for the QPs that a port has whether or not anybody uses it: the two for management, those whose
+    /// types only the kernel has (mlx5's inner GSI QP and its UMR QP), and whatever else the driver keeps for
+    /// itself (a UD QP for each P_Key, from which the GSI QP sends).
+    pub fn of(number: u32, owner: Option<&Owner>) -> Option<Self> {
+        let is_driver = |owner: &Owner| owner.pid.is_none() && matches!(&*owner.name, "mlx4_ib" | "mlx5_ib");
+        ((Self::Rc as u32..=Self::Other as u32).contains(&number) && !owner.is_some_and(is_driver))
+            .then(|| Self::from_repr(number as usize).unwrap_or_default())
+    }
+
+    /// Whether its send PSN, and its receive PSN, count its packets. What a driver's own type does with
+    /// them is not known.
+    pub fn has_psns(self) -> [bool; 2] {
+        [self != Self::Other, matches!(self, Self::Rc | Self::Uc)]
     }
 }
 
@@ -124,6 +134,14 @@ impl QueuePair {
 
     pub fn is_on(&self, port: &PortInfo) -> bool {
         self.device == port.device && self.port.unwrap_or(1) == port.port
+    }
+
+    /// Whether somebody suffers if its link is down. IPoIB has a UD QP on every port, cabled or not, and
+    /// a QP that is not yet connected may not even have chosen its port.
+    pub fn needs_link(&self) -> bool {
+        let is_modules = self.owner.as_ref().is_some_and(|owner| owner.pid.is_none());
+        !(matches!(self.state, None | Some(QpState::Reset | QpState::Init))
+            || is_modules && self.kind == QpType::Ud)
     }
 
     /// Takes over whatever `news` knows.

@@ -10,7 +10,7 @@ use super::WordedFinding;
 use crate::model::{
     Timestamp,
     fabric::HostFigures,
-    host::{OwnerChange, PortFigures},
+    host::{OwnerChange, PortFigures, is_assigned},
 };
 
 /// The host on which ibwatch runs.
@@ -27,6 +27,8 @@ impl Instance {
     #[must_use]
     pub fn with(mut self, addresses: impl IntoIterator<Item = Address>) -> Self {
         self.addresses.extend(addresses);
+        // A log may have `lid:65535` for an uncabled port, as those of all other machines do.
+        self.addresses.retain(|&address| is_assigned(address));
         self.addresses.sort_unstable();
         self.addresses.dedup();
         self.addresses.truncate(Self::ADDRESS_LIMIT);

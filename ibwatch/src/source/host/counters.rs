@@ -8,7 +8,7 @@ use crate::{
     model::host::{Count, PortCounter as C},
     source::{
         ethtool,
-        sysfs::{Port, Sysfs, read},
+        sysfs::{Device, Port, Sysfs, read},
     },
 };
 
@@ -51,6 +51,7 @@ const ORIGINS: &[(C, &[Origin])] = &[
     (C::RetryExceeded, &[Driver(&["req_transport_retries_exceeded", "max_retry_exceeded", "retry_exceeded_err", "req_tx_retry_excd_err"])]),
     (C::RnrRetryExceeded, &[Driver(&["req_rnr_retries_exceeded", "retry_rnr_exceeded_err"])]),
     (C::FailedRequests, &[Driver(&["req_cqe_error", "unrecoverable_err"])]),
+    (C::FlushedRequests, &[Driver(&["req_cqe_flush_error"])]),
     (C::CnpsSent, &[Driver(&["np_cnp_sent", "tx_cnp_pkts", "cnpSent", "tx_rdma_cnp_pkts"])]),
     (C::CnpsReceived, &[Driver(&["rp_cnp_handled", "rp_cnp_ignored", "rx_cnp_pkts", "cnpHandled", "cnpIgnored", "rx_rdma_cnp_pkts"])]),
     (C::EcnMarked, &[Driver(&["np_ecn_marked_roce_packets", "rx_ecn_marked_pkts", "RxECNMrkd", "rx_rdma_ecn_pkts"])]),
@@ -94,11 +95,13 @@ const CARRIER_LOSSES: &str = "carrier_down_count";
 /// The statistics of each card under a port, by the name of its interface.
 pub type Cards = Vec<(String, HashMap<String, u64>)>;
 
-pub fn cards(sysfs: &Sysfs, port: &Port) -> Cards {
+pub fn cards(sysfs: &Sysfs, device: &Device, port: &Port) -> Cards {
     let interface = port.interfaces.first().filter(|_| port.is_ethernet);
     let with_statistics = |card: String| {
         let mut statistics = ethtool::statistics(&card).unwrap_or_default();
         let losses = read(sysfs.interface(&card).join(CARRIER_LOSSES)).and_then(|count| count.parse().ok());
+        // A virtual function loses its carrier whenever a pod takes it or gives it back.
+        let losses = losses.filter(|_| !device.is_virtual);
         statistics.extend(losses.map(|losses| (CARRIER_LOSSES.to_owned(), losses)));
         (card, statistics)
     };

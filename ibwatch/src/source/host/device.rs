@@ -28,6 +28,7 @@ const CAPABILITY_PERIOD: u64 = 60 * SECOND;
 pub struct DeviceReader {
     sysfs: Sysfs,
     pub name: String,
+    infers_owners: bool,
     pub is_gone: bool,
     ports: HashMap<u32, PortReader>,
     /// The sum of the counters that tell of failed QPs.
@@ -46,10 +47,11 @@ struct PortReader {
 }
 
 impl DeviceReader {
-    pub fn new(sysfs: Sysfs, name: &str) -> Self {
+    pub fn new(sysfs: Sysfs, name: &str, infers_owners: bool) -> Self {
         Self {
             sysfs,
             name: name.to_owned(),
+            infers_owners,
             is_gone: false,
             ports: HashMap::default(),
             failures: 0,
@@ -79,7 +81,7 @@ impl DeviceReader {
 
     fn list(&mut self, device: &Device, devices: u64) -> Option<Timed> {
         let (began, cpu) = (clock::steady(), clock::of_this_thread());
-        let listed = resources::queue_pairs(&self.name);
+        let listed = resources::queue_pairs(&self.name, self.infers_owners);
         let (ended, cpu) = (clock::steady(), clock::of_this_thread() - cpu);
         self.next_listing = began + (TIME_SHARE * (ended - began)).max(CPU_SHARE * devices * cpu);
         let queue_pairs = listed.inspect_err(|error| {
@@ -119,7 +121,7 @@ impl DeviceReader {
         self.failures = 0;
         let mut readings = Vec::new();
         for port in &device.ports {
-            let (cards, time) = (counters::cards(&self.sysfs, port), clock::steady());
+            let (cards, time) = (counters::cards(&self.sysfs, device, port), clock::steady());
             let reader = self.ports.entry(port.number).or_default();
             let counts = reader.counters.read(&port.path, &cards);
             let failures = counts.iter().filter(|count| {

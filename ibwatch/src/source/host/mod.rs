@@ -50,7 +50,9 @@ impl HostSource {
         let probe =
             probe::is_loaded("ib_core").then(|| HostProbe::attach(&selection, settings, inspects)).flatten();
         let (processes, started) = (ProcessWatcher::new(selection.sysfs.clone(), inspects), clock::steady());
-        let (poller, observations) = (Poller::new(selection), VecDeque::new());
+        // The probe reads each QP's process from the kernel, so that none has to be inferred.
+        let infers_owners = !probe.as_ref().is_some_and(|probe| probe.sees_calls);
+        let (poller, observations) = (Poller::new(selection, infers_owners), VecDeque::new());
         Self { probe, poller, processes, observations, clock: clock::wall(), started, now: started }
     }
 

@@ -27,6 +27,7 @@ pub struct Poller {
 
 struct Worker {
     selection: Selection,
+    infers_owners: bool,
     readers: Vec<DeviceReader>,
     rounds: SyncSender<Vec<Timed>>,
     running: Receiver<()>,
@@ -34,15 +35,15 @@ struct Worker {
 
 impl Poller {
     /// Takes the first reading at once, since all counts start from it.
-    pub fn new(selection: Selection) -> Self {
+    pub fn new(selection: Selection, infers_owners: bool) -> Self {
         let (sender, rounds) = mpsc::sync_channel(BACKLOG);
         let (running, receiver) = mpsc::channel();
         let readers = selection
             .devices
             .iter()
-            .map(|device| DeviceReader::new(selection.sysfs.clone(), &device.name))
+            .map(|device| DeviceReader::new(selection.sysfs.clone(), &device.name, infers_owners))
             .collect();
-        let mut worker = Worker { selection, readers, rounds: sender, running: receiver };
+        let mut worker = Worker { selection, infers_owners, readers, rounds: sender, running: receiver };
         Self { ready: worker.round(false), worker: Some(worker), rounds, running: Some(running) }
     }
 
@@ -87,7 +88,11 @@ impl Worker {
         for device in selected {
             if self.readers.iter().all(|reader| reader.name != device.name) {
                 log::info!("watching {} too, through the host's kernel", device.name);
-                self.readers.push(DeviceReader::new(self.selection.sysfs.clone(), &device.name));
+                self.readers.push(DeviceReader::new(
+                    self.selection.sysfs.clone(),
+                    &device.name,
+                    self.infers_owners,
+                ));
             }
         }
         let present = self.readers.iter().filter(|reader| !reader.is_gone).count();

@@ -9,7 +9,7 @@ use super::{
     device::DeviceReader,
 };
 use crate::{
-    model::host::{Count, Observation, PortCounter as C},
+    model::host::{Count, Observation, PortCounter as C, PortReading},
     source::sysfs::Sysfs,
 };
 
@@ -73,6 +73,13 @@ impl Tree {
             CounterReader::default().read(&self.sysfs().device(device).unwrap().ports[0].path, &cards);
         let sum = |same: &[Count]| (same[0].counter, same.iter().map(|count| count.value).sum());
         counts.chunk_by(|one, other| one.counter == other.counter).map(sum).collect()
+    }
+
+    fn reading(&self, device: &str) -> PortReading {
+        match DeviceReader::new(self.sysfs(), device, false).read(1, false).remove(0) {
+            (_, Observation::Port(reading)) => reading,
+            other => panic!("{other:?}"),
+        }
     }
 
     /// Where the packet probe would go, and the devices behind a name.
@@ -174,6 +181,7 @@ fn bnxt_re_is_counted_once_though_it_has_both_folders() {
         ("active_qps", "50"),
     ];
     tree.roce("bnxt_re0", "bnxt_en", "eth0").in_port("bnxt_re0", "hw_counters", &counters);
+    assert_eq!(tree.reading("bnxt_re0").info.refresh_period, Some(1_000_000_000));
     tree.in_port("bnxt_re0", "counters", &[("port_xmit_data", "1000"), ("port_xmit_packets", "10")]);
     assert_eq!(
         tree.figures("bnxt_re0", &[("rx_pfc_frames", 5), ("rx_pfc_ena_frames_pri3", 5)]),
@@ -241,10 +249,7 @@ fn a_degraded_infiniband_card_shows_its_lanes_and_its_stuck_counters() {
             ("counters/link_downed", "254"),
         ],
     );
-    let (_, Observation::Port(port)) = DeviceReader::new(tree.sysfs(), "mlx5_0").read(1, false).remove(0)
-    else {
-        panic!()
-    };
+    let port = tree.reading("mlx5_0");
     let capability = port.info.capability;
     assert_eq!(capability.bits_per_second, Some(200_000_000_000));
     // 7.88 and 31.5 GB/s, as the PCIe specification has them.
@@ -310,9 +315,51 @@ fn ipoib_leads_to_its_device_and_takes_no_packet_probe() {
 fn a_device_that_vanishes_is_reported_once() {
     let tree = Tree::new();
     tree.device("mlx5_0", "mlx5_core", "InfiniBand");
-    let mut reader = DeviceReader::new(tree.sysfs(), "mlx5_0");
+    let mut reader = DeviceReader::new(tree.sysfs(), "mlx5_0", false);
     assert!(matches!(reader.read(1, false)[..], [(_, Observation::Port(_)), ..]));
     fs::remove_dir_all(tree.root.path().join("class")).unwrap();
     assert!(matches!(reader.read(1, false)[..], [(_, Observation::Vanished { .. })]));
     assert!(reader.read(1, false).is_empty());
+}
+
+#[test]
+fn a_lid_or_gid_that_means_none_is_no_address() {
+    let tree = Tree::new();
+    tree.device("mlx5_0", "mlx5_core", "InfiniBand");
+    let addresses = |state, lid, gid| {
+        tree.in_port("mlx5_0", "", &[("state", state), ("lid", lid), ("gids/0", gid)]);
+        format!("{:?}", tree.reading("mlx5_0").info.addresses)
+    };
+    assert_eq!(addresses("4: ACTIVE", "0x1a", "fe80::2:c903:0:1"), "[fe80::2:c903:0:1, lid:26]");
+    assert_eq!(addresses("1: DOWN", "0xffff", "fe80::2:c903:0:1"), "[fe80::2:c903:0:1]");
+    assert_eq!(addresses("4: ACTIVE", "0xffff", "fe80::ffff:ffff:ffff:ffff"), "[]");
+    assert_eq!(addresses("2: INIT", "0x1a", "fec0:0:0:1::"), "[]");
+}
+
+#[test]
+fn a_virtual_function_is_known_and_its_carrier_is_not_the_links() {
+    for (marker, is_virtual) in [("physfn/vendor", true), ("sfnum", true), ("sriov_numvfs", false)] {
+        let tree = Tree::new();
+        tree.roce("irdma0", "ice", "rail0").write("infiniband/irdma0/device", &[(marker, "1")]);
+        tree.write("net/rail0", &[("carrier_down_count", "3")]);
+        let reading = tree.reading("irdma0");
+        assert_eq!(
+            (reading.info.is_virtual, reading.counts.is_empty()),
+            (is_virtual, is_virtual),
+            "{marker}"
+        );
+    }
+}
+
+#[test]
+fn a_card_in_a_pod_does_not_get_the_counters_of_its_namesake_here() {
+    let tree = Tree::new();
+    tree.roce("mlx5_0", "mlx5_core", "rail0").write("net/rail0", &[("carrier_down_count", "3")]);
+    fs::create_dir(tree.root.path().join("class/infiniband/mlx5_0/device/net")).unwrap();
+    let PortReading { info, counts } = tree.reading("mlx5_0");
+    assert_eq!((info.is_lent, info.interface, counts), (true, None, vec![]));
+
+    tree.write("infiniband/mlx5_0/device/net", &[("rail0/dev_port", "0")]);
+    let PortReading { info, counts } = tree.reading("mlx5_0");
+    assert_eq!((info.is_lent, info.interface.as_deref(), counts.len()), (false, Some("rail0"), 1));
 }

@@ -7,18 +7,16 @@ use crate::{
             store::{Report, Subject},
             thresholds::{CANDIDATE_WAIT, COUNTER_LAG, STUCK_TIME},
         },
-        host::Host,
+        host::{FailedSetup, Host},
     },
     model::{
-        Event, EventKind, Limit, Moment, Queue, Span,
+        Event, EventKind, Limit, Moment, QpFilter, Queue, Span,
         finding::{
             Evidence, Finding, Kind, Severity,
             evidence::{Refusal, RetryExceeded},
             host::QpStuck,
         },
-        host::{
-            CompletionError, FailedCompletion as Status, PortCounter, QpError, QpErrorCause, QpName, QpState,
-        },
+        host::{CompletionError, FailedCompletion as Status, PortCounter, QpError, QpErrorCause, QpName},
     },
 };
 
@@ -44,18 +42,10 @@ impl Rule for FailedQps {
     fn observe(&mut self, event: &Event) -> Option<Report> {
         match &event.kind {
             EventKind::CompletionError(error) => self.completions.push((event.at, (**error).clone())),
-            EventKind::QpError(error) => match error.cause {
-                QpErrorCause::ModifyFailed {
-                    state: Some(QpState::Init | QpState::Rtr | QpState::Rts),
-                    ..
-                } => {
-                    let evidence = Evidence::QpSetupFailed((**error).clone());
-                    return Some(about(&error.qp, evidence, Severity::Error, Span::at(event.at)));
-                }
-                // Programs try out what a driver supports, and take QPs down that have failed already.
-                QpErrorCause::ModifyFailed { .. } => {}
-                _ => self.errors.push((event.at, (**error).clone())),
-            },
+            // The host follows a failed call until the program succeeds or gives up.
+            EventKind::QpError(error) if !matches!(error.cause, QpErrorCause::ModifyFailed { .. }) => {
+                self.errors.push((event.at, (**error).clone()));
+            }
             _ => {}
         }
         None
@@ -63,6 +53,7 @@ impl Rule for FailedQps {
 
     fn tick(&mut self, tick: &Tick<'_>) -> Vec<Report> {
         let (context, mut reports) = (tick.context, stuck(tick));
+        reports.extend(failed_setups(tick));
         while let Some((at, error)) = self.completions.pop_if(|_| true) {
             let report = of_completion(context.host, error, at);
             let is_on_the_wire = matches!(report.subject, Subject::Hosts(hosts) if tick.store
@@ -101,6 +92,20 @@ fn about(qp: &QpName, evidence: Evidence, severity: Severity, seen: Span) -> Rep
         Subject::Port(format!("{}/{}", qp.device, qp.port.unwrap_or(1)), None),
         seen,
     )
+}
+
+fn failed_setups(&Tick { context, store, .. }: &Tick<'_>) -> Vec<Report> {
+    let setups = context.host.failed_setups();
+    // An undecided set-up must not make a warning of the error that it would be merged into.
+    let has_error = !setups.is_empty()
+        && (setups.iter().any(|setup| setup.is_final)
+            || store.active().any(|finding| finding.kind() == Kind::QpSetupFailed));
+    let severity = if has_error { Severity::Error } else { Severity::Warning };
+    let of_setup = |FailedSetup { error, seen, .. }: &FailedSetup| {
+        QpFilter::selects(context.qps, &error.qp.ends())
+            .then(|| about(&error.qp, Evidence::QpSetupFailed(error.clone()), severity, *seen))
+    };
+    setups.iter().filter_map(of_setup).collect()
 }
 
 fn of_completion(host: &Host, error: CompletionError, at: Moment) -> Report {

@@ -51,8 +51,11 @@ fn lately(port: &Port, counter: C, window: u64, tick: &Tick<'_>) -> (u64, PortCo
 
 fn down(port: &Port, tick: &Tick<'_>) -> Option<Report> {
     let (since, now) = (port.down_since?, tick.context.now);
+    let open_queue_pairs = tick.context.host.queue_pairs_needing(&port.info);
+    if port.may_be_down() && (open_queue_pairs == 0 || !port.is_listed_while_down()) {
+        return None;
+    }
     // Many cards have a second port with no cable in it.
-    let open_queue_pairs = tick.context.host.open_queue_pairs(&port.info);
     let is_in_use = port.was_active || open_queue_pairs != 0;
     let (state, was_active) = (port.info.state.clone(), port.was_active);
     let evidence =

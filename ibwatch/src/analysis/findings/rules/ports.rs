@@ -102,7 +102,8 @@ impl Symptom {
             }
             _ if self.is_said_better(port, tick) => Severity::Note,
             (risen, Threshold::Share(rate)) => {
-                warning_if(rate.is_reached(tick.per_second(risen), tick.per_second(fresh.packets())))
+                let packets = tick.per_second(fresh.packets()).max(port.refreshed_packet_rate());
+                warning_if(rate.is_reached(tick.per_second(risen), packets))
             }
             (_, Threshold::Count(least)) => {
                 warning_if(port.since(tick.context.now.steady.saturating_sub(LAPSE), self.counters) >= least)

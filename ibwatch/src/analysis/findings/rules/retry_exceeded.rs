@@ -32,6 +32,8 @@ pub struct RetriesRunOut {
 struct History {
     count: u64,
     last_timeout: Option<u64>,
+    /// The most requests that have failed other than by a flush. The two counters are not read at one moment.
+    failures: u64,
     /// The counter rose between these two times, which has yet to be reported.
     pending: Option<(u64, Moment)>,
 }
@@ -63,6 +65,7 @@ impl Rule for RetriesRunOut {
 
 impl History {
     /// Older mlx5 lacks the counter. There, requests that fail soon after timeouts stand in for it.
+    /// Flushes do not: a healthy program has those when it closes its QPs.
     fn rise(&mut self, port: &Port, now: u64) -> u64 {
         let fresh = &port.fresh.counts;
         if fresh.sum(&[PortCounter::AckTimeouts]) != 0 {
@@ -71,7 +74,10 @@ impl History {
         if is_counted(port) {
             return fresh.sum(&[PortCounter::RetryExceeded]);
         }
-        let has_failures = fresh.sum(&[PortCounter::FailedRequests]) != 0;
+        let [failed, flushed] = [PortCounter::FailedRequests, PortCounter::FlushedRequests]
+            .map(|counter| port.total.counts.sum(&[counter]));
+        let failures = failed.saturating_sub(flushed).max(self.failures);
+        let has_failures = std::mem::replace(&mut self.failures, failures) != failures;
         let timeout = self.last_timeout.take_if(|_| has_failures);
         timeout.is_some_and(|timeout| now - timeout < TIMEOUT_TO_FAILURE).into()
     }

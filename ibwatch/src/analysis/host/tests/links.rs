@@ -84,3 +84,66 @@ fn a_slow_slot_is_a_warning_only_if_it_holds_the_port_back() {
         );
     }
 }
+
+/// A port that has been down from the start.
+fn uncabled(queue_pairs: &[QueuePair]) -> Vec<(Kind, Severity)> {
+    let mut bench = Bench::new(&[]);
+    bench.info = PortInfo { port: 2, state: "down".into(), ..bench.info };
+    let on_it: Vec<_> = queue_pairs.iter().map(|qp| QueuePair { port: Some(2), ..qp.clone() }).collect();
+    bench.wait(1).list(&on_it).wait(10).verdicts()
+}
+
+#[test]
+fn only_qps_that_need_the_link_make_an_error_of_an_uncabled_port() {
+    let of_module = |name: &str, kind| QueuePair {
+        owner: Some(Owner::new(name.into(), None)),
+        kind,
+        ..qp(5, 9, QpState::Rts)
+    };
+    assert_eq!(uncabled(&[of_module("ib_ipoib", QpType::Ud), qp(6, 0, QpState::Init)]), []);
+    for in_use in [of_module("nvme_rdma", QpType::Rc), connected(5, 70)] {
+        assert_eq!(uncabled(&[in_use]), [(Kind::LinkDown, Severity::Error)]);
+    }
+}
+
+#[test]
+fn a_virtual_function_that_is_down_is_an_error_only_while_qps_need_it() {
+    let gone_down = || {
+        let mut bench = Bench::new(&[]);
+        bench.info.is_virtual = true;
+        bench.list(&[connected(1, 70)]).wait(1).info.state = "down".into();
+        // The next listing is late.
+        bench.wait(10);
+        bench
+    };
+    assert!(gone_down().list(&[]).wait(100).summary().findings.is_empty());
+
+    let mut bench = gone_down();
+    assert_eq!(bench.list(&[connected(1, 70)]).wait(1).verdicts(), [(Kind::LinkDown, Severity::Error)]);
+    assert!(!bench.list(&[]).wait(70).findings(Kind::LinkDown)[0].active);
+}
+
+#[test]
+fn a_card_that_pods_give_back_is_neither_down_nor_flapping() {
+    let mut bench = Bench::new(&[(C::LinkFlaps, 0)]);
+    for pods in 1..=3 {
+        (bench.info.is_lent, bench.info.state) = (true, "active".into());
+        bench.wait(30);
+        (bench.info.is_lent, bench.info.state) = (false, "down".into());
+        bench.read(&[(C::LinkFlaps, pods)]).list(&[]).wait(30);
+    }
+    assert_eq!(bench.verdicts(), []);
+    // Its link fails while the pod has it.
+    (bench.info.is_lent, bench.info.state) = (true, "active".into());
+    bench.wait(1).info.state = "down".into();
+    assert_eq!(bench.wait(5).verdicts(), [(Kind::LinkDown, Severity::Error)]);
+}
+
+#[test]
+fn a_port_that_has_lost_its_link_is_blamed_by_the_lid_that_it_had() {
+    let mut bench = Bench::new(&[]);
+    bench.info.addresses = vec![Address::from_lid(26)];
+    bench.wait(1);
+    (bench.info.state, bench.info.addresses) = ("down".into(), Vec::new());
+    assert_eq!(bench.wait(5).findings(Kind::LinkDown)[0].culprits, [Address::from_lid(26)]);
+}

@@ -3,6 +3,8 @@
 mod failures;
 mod links;
 mod packets;
+mod rates;
+mod setups;
 
 use ibwatch_common::{
     layout::{Counter, Counters, FlowKey, Protocol, Transport},
@@ -61,7 +63,11 @@ impl Bench {
 
     /// A second passes, the port is read, and the rules run.
     fn read(&mut self, values: &[(C, u64)]) -> &mut Self {
-        self.now = Clock::default().at(self.now.steady + SECOND);
+        self.read_after(SECOND, values)
+    }
+
+    fn read_after(&mut self, nanoseconds: u64, values: &[(C, u64)]) -> &mut Self {
+        self.now = Clock::default().at(self.now.steady + nanoseconds);
         let info = self.info.clone();
         let counts = values.iter().map(|&(counter, value)| Count {
             counter,
@@ -215,6 +221,19 @@ fn without_the_counter_failures_after_timeouts_stand_in() {
         .read(&counters(7, 1));
     assert!(bench.findings(Kind::RetryExceeded).is_empty());
     bench.observe(Observation::Destroyed(reading(qp(2, 9, QpState::Rts)))).read(&counters(7, 2));
+    assert_eq!(bench.candidates(), [2]);
+}
+
+#[test]
+fn flushes_after_a_timeout_do_not_stand_in_for_exhausted_retries() {
+    let counters = |timeouts, failed, flushed| {
+        [(C::AckTimeouts, timeouts), (C::FailedRequests, failed), (C::FlushedRequests, flushed)]
+    };
+    let mut bench = Bench::new(&counters(0, 0, 0));
+    // The second counter is read a moment after the first.
+    bench.read(&counters(1, 0, 0)).read(&counters(1, 60, 64)).read(&counters(1, 64, 64));
+    assert_eq!(bench.wait(5).verdicts(), []);
+    bench.observe(Observation::Destroyed(reading(qp(2, 9, QpState::Rts)))).read(&counters(8, 100, 99));
     assert_eq!(bench.candidates(), [2]);
 }
 

@@ -5,7 +5,7 @@
 
 use ibwatch_common::{
     host::ContextRecord,
-    wire::{Address, Psn, cm},
+    wire::{Psn, cm},
 };
 
 use super::queue_pairs::ack_timeout;
@@ -14,7 +14,10 @@ use crate::{
         Limit, Table,
         host::{QpReading, QpState, QpType},
     },
-    source::{host::sockaddr::gid, sysfs::Device},
+    source::{
+        host::sockaddr::{gid, lid},
+        sysfs::Device,
+    },
 };
 
 /// The oldest gives way: others query QPs too, and their answers are never asked for.
@@ -80,8 +83,7 @@ impl Contexts {
             qp.gid = device.gid(qp.port, context.0[at::GID_INDEX]);
             qp.traffic_class = Some((context.u16(at::TRAFFIC_CLASS) >> 4) as u8);
         } else {
-            qp.peer.address =
-                Some(context.u16(at::REMOTE_LID)).filter(|&lid| lid != 0).map(Address::from_lid);
+            qp.peer.address = lid(context.u16(at::REMOTE_LID));
         }
         qp.path_mtu = cm::path_mtu(context.0[at::MTU] >> 5);
         qp.udp_source_port = Some(context.u16(at::UDP_SOURCE_PORT)).filter(|&port| is_ethernet && port != 0);
@@ -95,6 +97,8 @@ impl Contexts {
 
 #[cfg(test)]
 mod tests {
+    use ibwatch_common::wire::Address;
+
     use super::*;
     use crate::model::host::{Peer, QueuePair};
 
@@ -119,7 +123,13 @@ mod tests {
         let route = [(path + 0x64, 8, 106), (path + 0x80, 128, peer)];
         let mut contexts = Contexts::new();
         contexts.add(&record(&[&numbers[..], &terms, &route].concat()));
-        let device = Device { name: "mlx5_0".into(), driver: None, is_iwarp: false, ports: Vec::new() };
+        let device = Device {
+            name: "mlx5_0".into(),
+            driver: None,
+            is_iwarp: false,
+            is_virtual: false,
+            ports: Vec::new(),
+        };
         let mut complete = |send| {
             let (state, peer) = (Some(QpState::Rts), Peer { address: None, qp: Some(411) });
             let facts = QueuePair { qp: 300, kind: QpType::Rc, state, peer, ..QueuePair::default() };

@@ -50,7 +50,7 @@ pub struct HostProbe {
     _ebpf: Ebpf,
     ring: RingBuf<MapData>,
     lost: Array<MapData, u64>,
-    sees_calls: bool,
+    pub sees_calls: bool,
     selection: Selection,
     connections: ConnectionDecoder,
     contexts: Contexts,

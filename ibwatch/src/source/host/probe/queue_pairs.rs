@@ -15,7 +15,7 @@ use crate::{
         },
     },
     source::{
-        host::sockaddr::gid,
+        host::sockaddr::{gid, lid},
         sysfs::{Device, text},
     },
 };
@@ -75,13 +75,18 @@ pub fn completion(qp: QueuePair, found: &Completion) -> Option<Observation> {
 }
 
 fn reading(record: &QpRecord, device: &Device) -> Option<QpReading> {
-    let kind = QpType::from_number(record.qp_type)?;
-    let given = if record.occasion == occasion::QUERY { set_by_now(kind, record.state) } else { record.mask };
+    let owner = Owner::new(text(&record.owner), Some(record.pid).filter(|&pid| pid != 0));
+    let kind = QpType::of(record.qp_type, Some(&owner))?;
+    let given = match record.occasion {
+        // Only these two drivers are known to fill in all of a query's answer. On others it tells the owner.
+        occasion::QUERY if device.is_mlx5() || device.is_rxe() => set_by_now(kind, record.state),
+        occasion::QUERY => 0,
+        _ => record.mask,
+    };
     let has = |attribute| given & attribute != 0;
     let path = Some(&record.path).filter(|_| has(mask::PATH));
     let routed = path.filter(|path| path.flags & HAS_GRH != 0);
     let port = Some(record.port).filter(|&port| port != 0);
-    let owner = Owner::new(text(&record.owner), Some(record.pid).filter(|&pid| pid != 0));
     let facts = QueuePair {
         device: device.name.clone(),
         port,
@@ -102,8 +107,7 @@ fn reading(record: &QpRecord, device: &Device) -> Option<QpReading> {
         ..QueuePair::default()
     };
     let psns = [(mask::SEND_PSN, record.send_psn), (mask::RECEIVE_PSN, record.receive_psn)];
-    let mut psns = psns.map(|(attribute, psn)| has(attribute).then_some(Psn::new(psn)));
-    psns[1] = psns[1].filter(|_| matches!(kind, QpType::Rc | QpType::Uc));
+    let psns = [0, 1].map(|way| (kind.has_psns()[way] && has(psns[way].0)).then_some(Psn::new(psns[way].1)));
     Some(QpReading { facts, psns, acknowledged: None })
 }
 
@@ -125,9 +129,52 @@ pub fn ack_timeout(exponent: u8) -> Option<u64> {
 }
 
 pub fn destination(path: &Path) -> Option<Address> {
-    if path.flags & HAS_GRH == 0 {
-        (path.remote_lid != 0).then(|| Address::from_lid(path.remote_lid))
-    } else {
-        gid(path.remote_gid)
+    if path.flags & HAS_GRH == 0 { lid(path.remote_lid) } else { gid(path.remote_gid) }
+}
+
+#[cfg(test)]
+mod tests {
+    use bytemuck::Zeroable;
+
+    use super::*;
+
+    /// A query of a QP in RTS, as the probe reports it.
+    fn queried(qp_type: u32, owner: &str, pid: u32) -> QpRecord {
+        let mut record = QpRecord::zeroed();
+        (record.occasion, record.qp_type, record.pid, record.state) = (occasion::QUERY, qp_type, pid, 3);
+        (record.remote_qp, record.path.remote_lid) = (9, 26);
+        record.owner[..owner.len()].copy_from_slice(owner.as_bytes());
+        record
+    }
+
+    fn on(driver: &str, record: &QpRecord) -> Option<QueuePair> {
+        let (name, driver) = ("card0".into(), Some(driver.into()));
+        let device = Device { name, driver, is_iwarp: false, is_virtual: false, ports: Vec::new() };
+        reading(record, &device).map(|reading| reading.facts)
+    }
+
+    #[test]
+    fn the_qps_that_mlx5_keeps_for_itself_are_left_out() {
+        // GSI, UMR, the inner GSI QP, and one of the UD QPs from which that sends.
+        for (qp_type, module) in [(1, "ib_core"), (0x1000, "mlx5_ib"), (0x1001, "ib_core"), (4, "mlx5_ib")] {
+            assert_eq!(on("mlx5_core", &queried(qp_type, module, 0)), None, "{qp_type:#x}");
+        }
+        for (qp_type, owner, pid) in [(2, "nvme_rdma", 0), (0xff, "python3", 70), (4, "mlx5_ib", 70)] {
+            assert!(on("mlx5_core", &queried(qp_type, owner, pid)).is_some(), "{owner}");
+        }
+    }
+
+    #[test]
+    fn a_query_on_an_unknown_driver_tells_only_the_owner() {
+        let qp = on("bnxt_en", &queried(2, "python3", 70)).unwrap();
+        assert_eq!((qp.owner.unwrap().pid, qp.peer, qp.retry_count), (Some(70), Peer::default(), None));
+    }
+
+    #[test]
+    fn the_permissive_lid_is_no_peer() {
+        let mut record = queried(2, "python3", 70);
+        assert_eq!(on("mlx5_core", &record).unwrap().peer.address, Some(Address::from_lid(26)));
+        record.path.remote_lid = 0xffff;
+        assert_eq!(on("mlx5_core", &record).unwrap().peer.address, None);
     }
 }

@@ -49,6 +49,12 @@ static void fail(unsigned index, int kind, int syndrome, uint32_t qp, uint16_t b
 	};
 }
 
+static void fault(unsigned index)
+{
+	fail(index, MLX5_CQE_RESP_ERR, MLX5_CQE_SYNDROME_REMOTE_ABORTED_ERR, QP, 0);
+	((struct mlx5_err_cqe *)entry(index))->vendor_err_synd = MLX5_CQE_VENDOR_SYNDROME_ODP_PFAULT;
+}
+
 /* With `pieces` of 1000 bytes each, or for none with 20 bytes inline. */
 static void post(uint16_t block, int opcode, int pieces)
 {
@@ -111,6 +117,15 @@ static void lay_out(void)
 	begin(64, 1);
 	fail(0, MLX5_CQE_RESP_ERR, MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR, QP, 0);
 	end("a receive", IBV_WC_LOC_LEN_ERR, "receive", 0);
+
+	begin(64, 1);
+	fault(0);
+	end("a page fault on a shared receive queue", IBV_WC_SUCCESS, "", 0);
+
+	begin(64, 1);
+	fault(0);
+	fail(2, MLX5_CQE_RESP_ERR, MLX5_CQE_SYNDROME_REMOTE_ABORTED_ERR, QP, 0);
+	end("an aborted receive behind a page fault", IBV_WC_REM_ABORT_ERR, "receive", 0);
 
 	begin(64, 3);
 	fail(0, MLX5_CQE_REQ_ERR, MLX5_CQE_SYNDROME_REMOTE_OP_ERR, OTHER_QP, 0);

@@ -70,7 +70,7 @@ fn queues(case: &Value) -> Queues {
 #[ignore = "needs mlx5dv.h"]
 fn mlx5s_rings_give_the_status_and_the_request_and_a_wrong_layout_nothing() {
     let fixture = Fixture::start(&compiled());
-    assert_eq!(fixture.cases.len(), 7);
+    assert_eq!(fixture.cases.len(), 9);
     for case in &fixture.cases {
         let found = fixture.search(queues(case)).unwrap_or_default();
         let op =
