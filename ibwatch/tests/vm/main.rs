@@ -17,6 +17,7 @@ mod latency;
 mod metrics;
 mod offloaded_jobs;
 mod ranks;
+mod setups;
 mod shell;
 mod storage;
 #[path = "../support/watcher.rs"]

@@ -27,7 +27,8 @@ enum link { NEXT, PREVIOUS, LINKS };
 
 static const char *device, *folder;
 static int rank, ranks, size = 4096, gid_index = 1, timeout = 22, retries = 7, traffic_class, first_psn;
-static bool exits_on_error;
+static int attempts = 1;
+static bool exits_on_error, creates_in_thread;
 
 /* What a rank publishes about itself. */
 struct card {
@@ -138,6 +139,13 @@ static struct ibv_qp *create_qp(void)
 	return qp;
 }
 
+static void *create_qps(void *unused)
+{
+	for (enum link link = 0; link < LINKS; link++)
+		qps[link] = create_qp();
+	return unused;
+}
+
 static void connect_qp(struct ibv_qp *qp, union ibv_gid gid, uint32_t remote_qp)
 {
 	struct ibv_qp_attr terms = {
@@ -148,9 +156,13 @@ static void connect_qp(struct ibv_qp *qp, union ibv_gid gid, uint32_t remote_qp)
 			     .grh = { .dgid = gid, .sgid_index = gid_index, .hop_limit = 255,
 				      .traffic_class = traffic_class } },
 	};
-	int error = ibv_modify_qp(qp, &terms, IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
-				  IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+	int error = -1;
 
+	for (int attempt = 0; error && attempt < attempts; attempt++) {
+		usleep(attempt * 100000);
+		error = ibv_modify_qp(qp, &terms, IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+				      IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+	}
 	if (error) {
 		printf("{\"event\":\"unconnected\",\"errno\":%d}\n", error);
 		exit(1);
@@ -166,6 +178,7 @@ static void join_ring(void)
 	struct ibv_context *context;
 	struct ibv_pd *domain;
 	struct card own;
+	pthread_t creator;
 
 	while (devices && *devices && strcmp(ibv_get_device_name(*devices), device))
 		devices++;
@@ -178,8 +191,12 @@ static void join_ring(void)
 
 	own = (struct card){ .rkey = region->rkey, .memory = (uintptr_t)memory };
 	MUST(!ibv_query_gid(context, PORT, gid_index, &own.gid));
+	if (creates_in_thread)
+		MUST(!pthread_create(&creator, NULL, create_qps, NULL) && !pthread_join(creator, NULL));
+	else
+		create_qps(NULL);
 	for (enum link link = 0; link < LINKS; link++)
-		own.qp[link] = (qps[link] = create_qp())->qp_num;
+		own.qp[link] = qps[link]->qp_num;
 	publish("created", &own);
 	for (enum link link = 0; link < LINKS; link++) {
 		peers[link] = await("created", link);
@@ -293,7 +310,7 @@ int main(int count, char **words)
 {
 	pthread_t worker;
 
-	for (int flag; (flag = getopt(count, words, "s:g:t:r:c:p:x")) != -1;) {
+	for (int flag; (flag = getopt(count, words, "s:g:t:r:c:p:a:ex")) != -1;) {
 		switch (flag) {
 		case 's': size = atoi(optarg); break;
 		case 'g': gid_index = atoi(optarg); break;
@@ -301,6 +318,8 @@ int main(int count, char **words)
 		case 'r': retries = atoi(optarg); break;
 		case 'c': traffic_class = atoi(optarg); break;
 		case 'p': first_psn = atoi(optarg); break;
+		case 'a': attempts = atoi(optarg); break;
+		case 'e': creates_in_thread = true; break;
 		case 'x': exits_on_error = true; break;
 		default: return 2;
 		}

@@ -50,6 +50,8 @@ impl Job {
     /// | `-s` | the size of a message | 4096, with an MTU of 1024 |
     /// | `-t`, `-r` | the ACK timeout and retry count | 22 and 7, with which Soft-RoCE never gives up |
     /// | `-g`, `-c`, `-p` | the GID's index, the traffic class and the first PSN | 1, 0 and 0 |
+    /// | `-a` | how often to try for RTR, with NCCL's pauses | 1 |
+    /// | `-e` | to make the QPs in a thread that then ends | in the one that uses them |
     /// | `-x` | to `_exit` at the first failed completion | to linger |
     pub fn start(nodes: &[&Node], flags: &str) -> Self {
         Self::start_with(nodes, flags, |_, _| ())
