@@ -36,12 +36,15 @@ impl HighWater {
 }
 
 /// Holds the steps of all PSNs of a port against its count, which has at least one packet for each.
-/// Returns whether a PSN may have wrapped unseen. If only one has moved, it gets those wraps.
+/// Returns whether a PSN may have wrapped unseen. If only one has moved, it gets those wraps, unless it has
+/// hardly moved: the port's packets are then likelier those of QPs that no listing has, such as UCX's.
 pub fn allow_for_wraps<'a>(steps: impl Iterator<Item = &'a mut u64>, port_packets: u64) -> bool {
     let mut moved: Vec<_> = steps.filter(|step| **step != 0).collect();
     let explained: u64 = moved.iter().map(|step| **step).sum();
     let wraps = (port_packets.saturating_add(SLACK)).saturating_sub(explained) / WRAP;
-    if let [only] = &mut moved[..] {
+    if let [only] = &mut moved[..]
+        && **only >= SLACK
+    {
         **only += wraps * WRAP;
     }
     wraps != 0
@@ -81,6 +84,10 @@ mod tests {
         let mut lone = [sent % WRAP, 0];
         assert!(allow_for_wraps(lone.iter_mut(), port));
         assert_eq!(lone, [sent, 0]);
+
+        let mut trickle = [3, 0];
+        assert!(allow_for_wraps(trickle.iter_mut(), port));
+        assert_eq!(trickle, [3, 0]);
 
         let mut two = [sent % WRAP, 40];
         assert!(allow_for_wraps(two.iter_mut(), port));

@@ -50,7 +50,7 @@ pub enum QpType {
 impl QpType {
     /// None for the QPs that a port has whether or not anybody uses it: the two for management, those whose
     /// types only the kernel has (mlx5's inner GSI QP and its UMR QP), and whatever else the driver keeps for
-    /// itself (a UD QP for each P_Key, from which the GSI QP sends).
+    /// itself (a UD QP for each partition, from which the GSI QP sends).
     pub fn of(number: u32, owner: Option<&Owner>) -> Option<Self> {
         let is_driver = |owner: &Owner| owner.pid.is_none() && matches!(&*owner.name, "mlx4_ib" | "mlx5_ib");
         ((Self::Rc as u32..=Self::Other as u32).contains(&number) && !owner.is_some_and(is_driver))

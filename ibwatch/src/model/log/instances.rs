@@ -99,3 +99,17 @@ pub enum ExplainLine {
         findings: Vec<WordedFinding>,
     },
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_lid_of_an_uncabled_port_in_a_log_is_not_the_hosts() {
+        let logged = r#"{"host_name": "gpu01", "addresses": ["lid:26", "lid:65535"]}"#;
+        assert_eq!(
+            serde_json::from_str::<Instance>(logged).unwrap().with([]).addresses,
+            [Address::from_lid(26)]
+        );
+    }
+}
