@@ -31,7 +31,9 @@ fn first_completions_that_the_step_does_not_recognise() {
     let issue = |queue: &mut Queue| [(); 2].map(|()| queue.issue(&mut tape, 4096));
     let ids: Vec<_> = queues.iter_mut().map(issue).collect();
     for (queue, ids) in queues.iter_mut().zip(ids) {
-        ids.into_iter().for_each(|id| queue.complete(&mut tape, id, 0));
+        for id in ids {
+            queue.complete(&mut tape, id, 0);
+        }
     }
     queues[0].issue(tape.wait(2 * SECOND), 4096);
     let summary = tape.idle(10 * SECOND).summary();

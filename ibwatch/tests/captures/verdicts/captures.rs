@@ -38,6 +38,13 @@ fn healthy_jobs_have_no_verdict() {
 }
 
 #[test]
+fn a_request_that_the_capture_missed_is_no_stall() {
+    let mut tape = Tape::load(&fault("mpi-healthy"));
+    tape.frames.remove(7982);
+    assert_eq!(crate::support::findings(&tape.idle(2 * SECOND).summary()), ["capture_loss:note"]);
+}
+
+#[test]
 fn a_rank_that_stops_is_named_and_the_network_is_not() {
     for (name, verdict) in [
         ("ring-rank-stopped", "host_stalled 192.0.2.3"),

@@ -136,6 +136,10 @@ impl Digests {
                 let seen = direction.last_packet.into_iter().chain(traffic.seen.map(|seen| seen.last));
                 direction.last_packet = seen.max_by_key(|at| at.steady);
                 add_traffic(direction.row_in(&mut digest.paths), protocol, traffic);
+                // A request that the capture has missed would look like one that a host has not sent.
+                if traffic.stats.counters[Counter::SKIPPED] > traffic.stats.counters[Counter::FILLED] {
+                    self.pairs[index].exchange = Exchange::default();
+                }
             }
         }
         for index in self.changed.take() {
