@@ -172,7 +172,7 @@ pub struct Filter {
 
     /// Names for addresses, in the format of /etc/hosts
     #[arg(long, value_name = "FILE")]
-    names: Option<PathBuf>,
+    pub names: Option<PathBuf>,
 
     /// Show only connections with this QP (decimal or 0x hex; on iWARP, the port) at either end; may be repeated
     #[arg(long, value_name = "[ADDR:]N", value_delimiter = ',', value_parser = qp)]

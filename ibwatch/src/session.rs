@@ -61,7 +61,10 @@ impl Session {
         let mut intervals = Intervals::new(start, scope.map(|_| schedule.interval));
         self.exports.start(self.sources.now(), is_live);
 
-        let (mut frames, mut silent_before) = (0, 0);
+        // A file has an end, so it is read on for the files that were asked for when nobody takes the output.
+        let outlasts_view =
+            !self.sources.is_stream() && (!self.exports.is_empty() || self.recorder.is_some());
+        let (mut frames, mut silent_before, mut flushed, mut is_stopped) = (0, 0, Ok(()), false);
         let failure = loop {
             let charted = self.exports.activity().map_or(u64::MAX, |activity| activity.timeline.due());
             let until = intervals.due().min(tick.due).min(charted).min(end);
@@ -70,7 +73,11 @@ impl Session {
             match progress {
                 Err(error) => break Some(error),
                 Ok(Progress::Ended) => break None,
-                Ok(Progress::Running) if now.steady + silence >= end || self.controls.stop.is_requested() => {
+                Ok(Progress::Running) if now.steady + silence >= end => break None,
+                Ok(Progress::Running)
+                    if self.controls.stop.is_requested() || flushed.is_err() && !outlasts_view =>
+                {
+                    is_stopped = true;
                     break None;
                 }
                 Ok(Progress::Running) => {}
@@ -93,7 +100,7 @@ impl Session {
             if let Some(snapshot) = self.close_interval(scope, closed) {
                 self.view.interval(&snapshot);
             }
-            self.view.flush()?;
+            flushed = flushed.and(self.view.flush());
         };
 
         self.sources.stop(&mut sink(&mut self.analysis, &mut self.recorder));
@@ -121,11 +128,15 @@ impl Session {
         drop(self.sources);
         let mut summary = without(&self.muted, self.analysis.summary(now));
         summary.digests.splice(..0, unlogged);
+        // A live watch has no other end.
+        summary.source.extent.is_interrupted = is_stopped && !is_live;
+        summary.source.extent.unread_files += u64::from(failure.is_some() && !is_live);
         let exported = self.exports.write(&summary, &vantages);
         let printed = self.view.summary(&summary);
         exported?;
-        printed?;
-        failure.map_or(Ok(summary), Err)
+        failure.map_or(Ok(()), Err)?;
+        flushed.and(printed)?;
+        Ok(summary)
     }
 
     /// Collects the counters, and lets the analysis and the metrics catch up: with a tick, or only for display.

@@ -20,7 +20,7 @@ use crate::{
     view::{
         Detail,
         explain::{self, Report},
-        export::{Activity, OutputFile, Page},
+        export::{Activity, OutputFile, Page, REPORT},
         stdout::{Priority, Stdout},
     },
 };
@@ -29,7 +29,8 @@ use crate::{
 const WARNING_LIMIT: usize = 10;
 
 pub fn run(arguments: &Explain) -> Result<()> {
-    let html = arguments.html.as_deref().map(|path| OutputFile::prepare(path, "report", &arguments.sources));
+    let inputs: Vec<_> = arguments.sources.iter().chain(&arguments.names).cloned().collect();
+    let html = arguments.html.as_deref().map(|path| OutputFile::prepare(path, &REPORT, &inputs));
     let mut html = html.transpose()?.zip(Some(Activity::of_digests()));
     let mut names = arguments.names.as_deref().map(names_file::read).transpose()?.unwrap_or_default();
     let mut sources = arguments.sources.iter().cloned().map(Source::new).collect::<Result<Vec<_>>>()?;

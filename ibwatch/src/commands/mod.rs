@@ -39,7 +39,8 @@ pub fn run(cli: Cli) -> Result<()> {
             Ok(demo::start(&live_options(&watch, false, settings)))
         }),
         (None, paths @ [_, ..]) => session(&cli.watch, paths, None, false, |settings| {
-            capture::open(paths, &cli.sflow_agents, settings)
+            // What collides in the step's tables must be the same in every run, or the output would not be.
+            capture::open(paths, &cli.sflow_agents, Settings { seed: 0, ..settings })
         }),
         (None, []) => session(&cli.watch, &[], None, cli.inspect, |settings| {
             let sflow = cli
@@ -102,7 +103,7 @@ fn showing(sources: &Merge) -> Showing {
 
 fn session(
     watch: &Watch,
-    inputs: &[PathBuf],
+    captures: &[PathBuf],
     default_duration: Option<u64>,
     inspects: bool,
     open: impl FnOnce(Settings) -> Result<Merge>,
@@ -112,7 +113,8 @@ fn session(
         watch.output != Some(Output::Tui) || Tui::is_possible(),
         "cannot show the terminal view: standard output is not a terminal that can be drawn on; use --output text or json"
     );
-    let exports = Exports::prepare(watch.html.as_deref(), watch.trace.as_deref(), inputs)?;
+    let inputs: Vec<_> = captures.iter().chain(&watch.filter.names).cloned().collect();
+    let exports = Exports::prepare(watch.html.as_deref(), watch.trace.as_deref(), &inputs)?;
     let listener = watch.listen.map(services::listen).transpose()?;
     let mut recorder = watch.record.as_deref().map(Recorder::create).transpose()?;
     let services = Services::prepare(listener, watch.share)?;
@@ -198,6 +200,7 @@ fn warn_of_gaps(summary: &Snapshot, vantages: &[Vantage], is_filtered: bool) {
         vantages.iter().any(|vantage| vantage.kind != VantageKind::Host || vantage.hook.is_some());
     if has_looked
         && summary.rdma_frames == 0
+        && !summary.source.extent.is_file_interrupted()
         && !summary.findings.iter().any(|finding| finding.kind() == Kind::BlindSpot)
     {
         let names: Vec<_> = vantages.iter().map(|vantage| vantage.interface.as_str()).collect();

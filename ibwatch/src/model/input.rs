@@ -65,6 +65,26 @@ pub struct SourceStats {
     pub host_lost: Option<u64>,
     /// Where sFlow is listened for, or has been read.
     pub sflow: Option<SflowStats>,
+    pub extent: Extent,
+}
+
+/// How much of the captures has been read.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Extent {
+    /// The run was stopped before their end.
+    pub is_interrupted: bool,
+    /// Of the files as they are stored. It moves in steps, and so may be a little low.
+    pub read_bytes: u64,
+    /// None for a stream.
+    pub total_bytes: Option<u64>,
+    /// Files that could not be read, or not to their end.
+    pub unread_files: u64,
+}
+
+impl Extent {
+    pub fn is_file_interrupted(self) -> bool {
+        self.is_interrupted && self.total_bytes.is_some()
+    }
 }
 
 impl SourceStats {
@@ -81,6 +101,8 @@ impl SourceStats {
             unprinted: self.unprinted + other.unprinted,
             host_lost: self.host_lost.into_iter().chain(other.host_lost).reduce(|one, other| one + other),
             sflow: self.sflow.or(other.sflow),
+            // Captures are one source, and run alone.
+            extent: other.extent,
         }
     }
 

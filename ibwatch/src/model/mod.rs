@@ -33,7 +33,7 @@ pub use changes::ChangeSet;
 pub use end::{End, Hosts, Number, PairedBy, QpFilter};
 pub use event::{Atomic, Event, EventKind, EventType, NakContext, NakEvent};
 pub use histogram::{Histogram, Percentiles, PreciseHistogram};
-pub use input::{Expiry, Input, Sink, SourceStats, Vantage, VantageKind};
+pub use input::{Expiry, Extent, Input, Sink, SourceStats, Vantage, VantageKind};
 pub use limit::{Limit, Overflow};
 pub use operation::TimedOperation;
 pub use packed::PackedCounters;

@@ -16,8 +16,8 @@ use crate::{
         fabric::Digest,
         finding::Finding,
         log::{
-            CommandFigures, Figures, HotFigures, Instance, Interval, Line, MadFigures, OtherGre, RowFigures,
-            SCHEMA, Summary, Timed, WordedFinding,
+            CommandFigures, Figures, HotFigures, Instance, Interval, Line, MadFigures, OtherGre, Progress,
+            RowFigures, SCHEMA, Summary, Timed, WordedFinding,
         },
         time::SECOND,
     },
@@ -144,8 +144,14 @@ impl View for Json {
 
     fn summary(&mut self, snapshot: &Snapshot) -> io::Result<()> {
         let (totals, management) = (&snapshot.source.totals, &snapshot.management);
+        let extent = snapshot.source.extent;
         let summary = Summary {
             schema: SCHEMA,
+            interrupted: extent.is_interrupted,
+            progress: extent
+                .total_bytes
+                .filter(|_| extent.is_interrupted)
+                .map(|total_bytes| Progress { read_bytes: extent.read_bytes, total_bytes }),
             sources: self.vantages.clone(),
             run: Interval {
                 instance: self.instance.as_ref().map(|instance| instance.with_ports(&snapshot.host.ports)),

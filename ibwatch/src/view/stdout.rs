@@ -61,6 +61,9 @@ impl Stdout {
 
     /// Adds an entry of whole lines, or counts it as dropped.
     pub fn entry(&mut self, priority: Priority, write: impl FnOnce(&mut Vec<u8>) -> io::Result<()>) {
+        if self.chunks.is_none() {
+            return;
+        }
         if self.is_congested && (priority == Priority::Bulk || self.backlog.len() > BACKLOG_LIMIT) {
             self.dropped += 1;
             return;

@@ -127,18 +127,19 @@ fn a_write_that_fails_leaves_what_was_there() {
     for flag in ["--html", "--trace"] {
         let folder = tempfile::tempdir().unwrap();
         let (file, capture) = (folder.path().join("export"), lab("mixed"));
-        fs::write(&file, "the old one").unwrap();
+        read(&lab("rping"), &[flag, file.to_str().unwrap()]);
+        let old = fs::read_to_string(&file).unwrap();
         let limited = ["sh", "-c", r#"trap '' XFSZ; exec prlimit --fsize=2000 "$0" "$@""#];
         let args = ["--read", capture.to_str().unwrap(), flag, file.to_str().unwrap()];
         let (status, output) = Watcher::spawn(&limited, &args).wait();
         assert!(
-            status.code() == Some(1) && output.stderr.concat().contains("cannot write"),
+            status.code() == Some(1) && output.stderr.concat().contains("make room"),
             "{:?}",
             output.stderr
         );
         assert_eq!(
             (fs::read_to_string(&file).unwrap().as_str(), fs::read_dir(folder.path()).unwrap().count()),
-            ("the old one", 1)
+            (old.as_str(), 1)
         );
     }
 }

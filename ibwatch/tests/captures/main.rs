@@ -22,6 +22,7 @@ mod management;
 mod merging;
 mod metric_labels;
 mod names;
+mod outputs;
 mod pairing;
 mod recorder;
 mod released;

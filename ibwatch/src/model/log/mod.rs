@@ -120,6 +120,12 @@ pub struct Interval<Rows> {
 pub struct Summary<Rows> {
     pub schema: u32,
     pub sources: Vec<Vantage>,
+    /// The run was stopped before the end of its captures, and covers them only up to this line's time.
+    #[serde(default)]
+    pub interrupted: bool,
+    /// If so, how far it got in its files.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub progress: Option<Progress>,
     #[serde(flatten)]
     pub run: Interval<Rows>,
     pub malformed_frames: u64,
@@ -148,6 +154,12 @@ pub struct Summary<Rows> {
     pub sflow: Option<SflowStats>,
     pub turned_away: Overflow,
     pub findings: Vec<WordedFinding>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Progress {
+    pub read_bytes: u64,
+    pub total_bytes: u64,
 }
 
 /// GRE packets that carry no mirrored frame, and the protocol type of the latest.

@@ -22,6 +22,10 @@ pub struct Batch {
     pub(super) bytes: Vec<u8>,
     pub(super) frames: Vec<(Captured, Range<usize>)>,
     pub(super) news: Vec<PointNews>,
+    /// How many bytes of the files had been read before it.
+    pub(super) offset: u64,
+    /// Files that have turned out to be unreadable since the batch before.
+    pub(super) unread_files: u64,
 }
 
 impl Batch {

@@ -1,14 +1,19 @@
 //! The files and pipes that the user has named.
 
 use std::{
-    fs::{self, File},
+    collections::BTreeSet,
+    fs::File,
     io::{self, BufReader, IsTerminal, Read},
-    os::{fd::AsFd, unix::fs::FileExt},
+    os::{
+        fd::AsFd,
+        unix::fs::{FileExt, MetadataExt},
+    },
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use indicatif::ProgressBar;
+use walkdir::{DirEntry, WalkDir};
 
 use super::frames::Frames;
 
@@ -18,6 +23,7 @@ const FILE_LIMIT: usize = 16_384;
 /// Each open file has two buffers.
 const READ_SIZE: usize = 256 << 10;
 const READ_SIZE_AMONG_MANY: usize = 16 << 10;
+const CHECK_ACCESS: &str = "check the path, and that you may read the file";
 
 #[derive(Clone)]
 pub struct CaptureFile {
@@ -40,26 +46,42 @@ fn name_of(path: &Path) -> String {
     }
 }
 
-/// A folder stands for the files in it. Each error is a whole message.
+/// A folder stands for the files in it, at any depth. Each error is a whole message.
 pub fn open_all(paths: &[PathBuf]) -> Vec<Result<CaptureFile, String>> {
-    let mut paths: Vec<_> =
-        paths.iter().flat_map(|path| files_in(path).unwrap_or(vec![path.clone()])).collect();
-    let excess = paths.split_off(paths.len().min(FILE_LIMIT));
-    let mut files: Vec<_> = (0..).zip(&paths).map(|(index, path)| CaptureFile::open(path, index)).collect();
-    files.extend(excess.first().map(|path| {
-        Err(format!(
+    let mut found: Vec<_> = paths.iter().flat_map(|path| files_at(path)).take(FILE_LIMIT + 1).collect();
+    if let Some(Ok(path)) = found.get(FILE_LIMIT) {
+        found[FILE_LIMIT] = Err(format!(
             "cannot read {} and those after it: at most {FILE_LIMIT} files are merged; name fewer",
             name_of(path)
-        ))
-    }));
-    files
+        ));
+    }
+    (0..).zip(found).map(|(index, path)| CaptureFile::open(&path?, index)).collect()
 }
 
-fn files_in(folder: &Path) -> Option<Vec<PathBuf>> {
-    let entries = fs::read_dir(folder).ok()?.flatten().map(|entry| entry.path());
-    let mut files: Vec<_> = entries.filter(|path| path.is_file()).collect();
-    files.sort();
-    (!files.is_empty()).then_some(files)
+/// The path itself, unless it is a folder with something in it.
+fn files_at(path: &Path) -> Vec<Result<PathBuf, String>> {
+    let file = |entry: walkdir::Result<DirEntry>| match entry {
+        Ok(entry) if entry.file_type().is_dir() => None,
+        Ok(entry) if entry.file_type().is_file() => Some(Ok(entry.into_path())),
+        Ok(entry) => Some(Err(format!(
+            "cannot read {}: it is a pipe or a device; name it alone, or save it to a file",
+            name_of(entry.path())
+        ))),
+        // What a link to a folder above it leads to is read anyway.
+        Err(error) => error.io_error().map(|cause| {
+            Err(format!("cannot read {}: {cause}; {CHECK_ACCESS}", name_of(error.path().unwrap_or(path))))
+        }),
+    };
+    if path == Path::new("-") || !path.is_dir() {
+        return vec![Ok(path.to_owned())];
+    }
+    // A link such as `latest.pcap` is no second capture.
+    let mut seen = BTreeSet::new();
+    let is_new =
+        |entry: &DirEntry| entry.metadata().ok().is_none_or(|file| seen.insert((file.dev(), file.ino())));
+    let entries = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_new);
+    let files: Vec<_> = entries.filter_map(file).take(FILE_LIMIT + 1).collect();
+    if files.is_empty() { vec![Ok(path.to_owned())] } else { files }
 }
 
 impl CaptureFile {
@@ -71,11 +93,13 @@ impl CaptureFile {
         } else {
             File::open(path)
         };
-        let (metadata, file) = file.and_then(|file| Ok((file.metadata()?, file))).map_err(|error| {
-            format!("cannot read {name}: {error}; check the path, and that you may read the file")
-        })?;
+        let (metadata, file) = file
+            .and_then(|file| Ok((file.metadata()?, file)))
+            .map_err(|error| format!("cannot read {name}: {error}; {CHECK_ACCESS}"))?;
         if metadata.is_dir() {
-            return Err(format!("cannot read {name}: it is a folder; name a capture file in it"));
+            return Err(format!(
+                "cannot read {name}: it is a folder; name a capture, or for --read a folder that has some"
+            ));
         }
         if file.is_terminal() {
             return Err(format!(

@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use ibwatch_common::step::{Arrival, Link};
 
 use super::{
+    archive,
     batch::{Batch, Captured},
     compression::decompressed,
     container::{Container, Parsed, Record},
@@ -67,7 +68,13 @@ impl Frames {
                     self.rest = batch.bytes.get(used..).unwrap_or_default().to_vec();
                     self.skip += used.saturating_sub(batch.bytes.len());
                 }
-                Err(cause) => self.damage = Some(cause),
+                Err(cause) if self.container.has_begun() => self.damage = Some(cause),
+                Err(cause) => {
+                    let missing = archive::HEAD_SIZE.saturating_sub(batch.bytes.len());
+                    // What cannot be read is no archive either.
+                    let _ = self.input.by_ref().take(missing as u64).read_to_end(&mut batch.bytes);
+                    return Err(archive::refusal(&batch.bytes).unwrap_or(cause));
+                }
             }
             self.count += batch.len();
             if batch.len() != 0 {

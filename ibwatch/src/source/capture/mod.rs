@@ -1,5 +1,6 @@
 //! Captures: files, and streams from a sniffer.
 
+mod archive;
 mod batch;
 mod census;
 mod clock;
@@ -29,7 +30,9 @@ pub use other::Other;
 pub use reader::{Next, Reader};
 
 use super::{Merge, Source, replay::Replay, sflow::Collector};
-use crate::model::{Expiry, Input, Moment, Sink, SourceStats, Vantage, VantageKind, sflow::SflowStats};
+use crate::model::{
+    Expiry, Extent, Input, Moment, Sink, SourceStats, Vantage, VantageKind, sflow::SflowStats,
+};
 
 /// How long a poll waits for a stream.
 const STREAM_WAIT: Duration = Duration::from_millis(50);
@@ -69,12 +72,15 @@ struct CaptureSource<B> {
     replay: Replay,
     census: Census,
     sflow: Collector,
+    extent: Extent,
 }
 
 pub fn open(paths: &[PathBuf], agents: &[Prefix], settings: Settings) -> Result<Merge> {
     let reader = Reader::merging(paths)?;
     let (vantage, is_stream) = (Vantage::new(VantageKind::Capture, reader.name.clone()), reader.is_stream);
-    Ok(Merge::new(vec![Box::new(CaptureSource::new(reader, is_stream, agents, settings))], vec![vantage]))
+    let source =
+        CaptureSource { extent: reader.extent, ..CaptureSource::new(reader, is_stream, agents, settings) };
+    Ok(Merge::new(vec![Box::new(source)], vec![vantage]))
 }
 
 /// A stream that delivers its frames, and is silent, as the script says.
@@ -108,6 +114,7 @@ impl<B> CaptureSource<B> {
             replay: Replay::new(settings),
             census: Census::new(),
             sflow: Collector::new(agents),
+            extent: Extent::default(),
         }
     }
 }
@@ -136,7 +143,11 @@ impl<B: Batches> Source for CaptureSource<B> {
     fn next_time(&mut self) -> Result<Option<u64>> {
         if self.done == self.batch.len() {
             match self.batches.next_batch()? {
-                Next::Batch(batch) => (self.batch, self.done, self.silence) = (batch, 0, 0),
+                Next::Batch(batch) => {
+                    self.extent.read_bytes = batch.offset;
+                    self.extent.unread_files += batch.unread_files;
+                    (self.batch, self.done, self.silence) = (batch, 0, 0);
+                }
                 Next::End => return Ok(None),
                 Next::NothingYet(waited) if self.is_stream => self.silence += waited.as_nanos() as u64,
                 // A slow disk is no quiet link.
@@ -187,6 +198,7 @@ impl<B: Batches> Source for CaptureSource<B> {
             commonest: self.census.commonest(),
             sflow: Some(self.sflow.stats()).filter(|stats| *stats != SflowStats::default()),
             duration: CaptureClock::elapsed_at(self.now),
+            extent: self.extent,
             ..SourceStats::default()
         }
     }

@@ -16,6 +16,7 @@ use super::{
     file::{self, CaptureFile},
     points::Plan,
 };
+use crate::model::Extent;
 
 /// How many batches the reader may be ahead.
 const QUEUE_LIMIT: usize = 4;
@@ -37,6 +38,8 @@ pub struct Reader {
     pub name: String,
     /// A pipe or the like, which may be live.
     pub is_stream: bool,
+    /// Before anything is read.
+    pub extent: Extent,
     batches: Receiver<Result<Batch, String>>,
     progress: ProgressBar,
 }
@@ -51,7 +54,8 @@ impl Reader {
     /// The captures as one. Among several, one that cannot be read gets a warning.
     pub fn merging(paths: &[PathBuf]) -> Result<Self> {
         let mut opened = file::open_all(paths);
-        let files = if opened.len() == 1 {
+        let named = opened.len();
+        let files = if named == 1 {
             vec![opened.remove(0).map_err(Error::msg)?]
         } else {
             let mergeable = |file: CaptureFile| match file {
@@ -63,14 +67,18 @@ impl Reader {
             let usable = opened.into_iter().map(|file| file.and_then(mergeable));
             usable.filter_map(|file| file.inspect_err(|error| log::warn!("{error}")).ok()).collect()
         };
-        Self::start(files, |files, progress, emit| match (Plan::of(files, progress)?, files) {
-            (Some(plan), _) => {
-                plan.play(files, progress, emit);
-                Ok(())
-            }
-            (None, [file]) => read_through(file, progress, emit),
-            (None, _) => Ok(()),
-        })
+        let unread_files = (named - files.len()) as u64;
+        let mut reader =
+            Self::start(files, |files, progress, emit| match (Plan::of(files, progress)?, files) {
+                (Some(plan), _) => {
+                    plan.play(files, progress, emit);
+                    Ok(())
+                }
+                (None, [file]) => read_through(file, progress, emit),
+                (None, _) => Ok(()),
+            })?;
+        reader.extent.unread_files = unread_files;
+        Ok(reader)
     }
 
     fn start(
@@ -94,7 +102,12 @@ impl Reader {
             (sync_channel(QUEUE_LIMIT), progress.clone(), name.clone());
         std::thread::Builder::new().name("reader".into()).spawn(move || {
             crate::privileges::drop_all();
-            let read = || read(&files, &own_progress, &mut |batch| sender.send(Ok(batch)).is_ok());
+            let mut position = 0;
+            let mut emit = |batch| {
+                let offset = std::mem::replace(&mut position, own_progress.position());
+                sender.send(Ok(Batch { offset, ..batch })).is_ok()
+            };
+            let read = || read(&files, &own_progress, &mut emit);
             // A panic must not pass for the end of the capture.
             let broken = |_| {
                 Err(format!("cannot read {own_name}: ibwatch has a fault; please report it, with the file"))
@@ -103,7 +116,8 @@ impl Reader {
                 let _ = sender.send(Err(error));
             }
         })?;
-        Ok(Self { name, is_stream, batches, progress })
+        let extent = Extent { total_bytes: (!is_stream).then_some(size), ..Extent::default() };
+        Ok(Self { name, is_stream, extent, batches, progress })
     }
 
     pub fn next(&self, patience: Duration) -> Result<Next> {

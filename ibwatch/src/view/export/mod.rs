@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 pub use activity::Activity;
 use anyhow::Result;
 pub use html::Page;
+use output_file::Format;
 pub use output_file::OutputFile;
 use trace::Trace;
 
@@ -18,6 +19,10 @@ use crate::model::{Moment, Snapshot, TimedOperation, Vantage, time::MILLISECOND}
 /// The finest step of the time line. A live source is not asked for its counts more often.
 const FINEST_STEP: u64 = MILLISECOND / 100;
 const FINEST_LIVE_STEP: u64 = 125 * MILLISECOND;
+
+pub const REPORT: Format = Format { noun: "report", start: "<!DOCTYPE html>", extensions: &["html", "htm"] };
+const TRACE: Format =
+    Format { noun: "trace", start: r#"{"displayTimeUnit":"#, extensions: &["json", "trace"] };
 
 #[derive(Default)]
 pub struct Exports {
@@ -31,10 +36,10 @@ impl Exports {
     pub fn prepare(html: Option<&Path>, trace: Option<&Path>, inputs: &[PathBuf]) -> Result<Self> {
         let taken: Vec<_> = inputs.iter().cloned().chain(html.map(Path::to_owned)).collect();
         Ok(Self {
-            html: html.map(|path| OutputFile::prepare(path, "report", inputs)).transpose()?,
+            html: html.map(|path| OutputFile::prepare(path, &REPORT, inputs)).transpose()?,
             activity: None,
             trace: trace
-                .map(|path| OutputFile::prepare(path, "trace", &taken))
+                .map(|path| OutputFile::prepare(path, &TRACE, &taken))
                 .transpose()?
                 .zip(Some(Trace::default())),
         })

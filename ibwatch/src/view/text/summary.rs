@@ -83,10 +83,13 @@ pub fn write(out: &mut Vec<u8>, snapshot: &Snapshot, vantages: &[Vantage], detai
         writeln!(out, "\nLatencies, atomics and failed swaps cover a sample; all other counts are exact.")?;
     }
 
-    if snapshot.findings.is_empty() {
-        return if snapshot.rdma_frames == 0 { Ok(()) } else { writeln!(out, "\nNo findings.") };
+    findings::write(out, &groups[leading..], detail)?;
+    match (wording::extent::unread(snapshot), snapshot.findings.is_empty()) {
+        (Some(unread), true) => writeln!(out, "\nNothing was found in the part that was read: {unread}."),
+        (Some(unread), false) => writeln!(out, "\nThis covers only a part: {unread}."),
+        (None, true) if snapshot.rdma_frames != 0 => writeln!(out, "\nNo findings."),
+        (None, _) => Ok(()),
     }
-    findings::write(out, &groups[leading..], detail)
 }
 
 fn counted<'a>(items: impl IntoIterator<Item = (u64, &'a str)>) -> Vec<String> {

@@ -2,6 +2,7 @@
 
 mod display;
 mod evidence;
+pub mod extent;
 mod findings;
 mod headline;
 mod host_events;

@@ -95,3 +95,34 @@ fn interfaces_that_are_written_in_batches_lose_no_latency() {
         json!({ "operations": { "write": { "count": 600, "latency_ns": latency } }, "findings": [] });
     assert_has(&read(file_of(&file.0).path(), &[]).summary(), &expected, "");
 }
+
+#[test]
+fn subfolders_are_read_and_links_add_nothing() {
+    let (folder, whole) = (tempfile::tempdir().unwrap(), lab("mixed"));
+    for (part, name) in
+        cut(&Tape::load(&whole), 3).iter().zip(["cap.pcap", "gpu01/cap.pcap", "gpu01/later/cap.pcap"])
+    {
+        let file = folder.path().join(name);
+        fs::create_dir_all(file.parent().unwrap()).unwrap();
+        fs::write(file, part.bytes()).unwrap();
+    }
+    for (target, link) in [("gpu01/cap.pcap", "latest.pcap"), ("gpu01", "newest"), ("..", "gpu01/up")] {
+        std::os::unix::fs::symlink(target, folder.path().join(link)).unwrap();
+    }
+    let output = read(folder.path(), &[]);
+    assert_eq!((sourceless(&output), output.stderr), (sourceless(&read(&whole, &[])), vec![]));
+}
+
+#[test]
+fn an_archive_is_to_be_unpacked() {
+    let capture = lab("mixed");
+    let tar = |flags| {
+        let mut tar = std::process::Command::new("tar");
+        tar.current_dir(capture.parent().unwrap()).args([flags, "-", "mixed.pcap"]).output().unwrap().stdout
+    };
+    for archive in [tar("-cf"), tar("-czf"), [b"PK\x03\x04", &[0; 60][..]].concat()] {
+        let (status, output) = run(&["--read", file_of(&archive).path().to_str().unwrap()]);
+        let error = output.stderr.concat();
+        assert!(status == 1 && error.contains("unpack it") && !error.contains("editcap"), "{error}");
+    }
+}

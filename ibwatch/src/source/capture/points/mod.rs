@@ -44,6 +44,7 @@ const CLOCK_LIMIT: usize = 8;
 pub struct Plan {
     taps: Vec<Tap>,
     overlap: Option<Overlap>,
+    damaged_files: u64,
 }
 
 impl Plan {
@@ -58,7 +59,7 @@ impl Plan {
             sample_limit: (SAMPLE_LIMIT / files.len().max(1)).clamp(SAMPLES_PER_TAP.0, SAMPLES_PER_TAP.1),
             is_lone_file: files.len() == 1,
         };
-        let (mut taps, mut readable) = (Vec::new(), 0);
+        let (mut taps, mut readable, mut damaged_files) = (Vec::new(), 0, 0);
         for (index, file) in files.iter().enumerate() {
             let survey = surveyor.survey(file);
             match &survey.damage {
@@ -72,6 +73,7 @@ impl Plan {
                 }
                 _ => readable += 1,
             }
+            damaged_files += u64::from(survey.damage.is_some());
             taps.extend(taps_of(index, file, survey));
         }
         progress.reset();
@@ -82,14 +84,14 @@ impl Plan {
             return Ok(None);
         }
         let overlap = clocks::align(&mut taps);
-        Ok(Some(Self { taps, overlap }))
+        Ok(Some(Self { taps, overlap, damaged_files }))
     }
 
     /// Until `emit` returns false.
     pub fn play(&self, files: &[CaptureFile], progress: &ProgressBar, emit: &mut dyn FnMut(Batch) -> bool) {
         let mut copies = self.overlap.as_ref().map(|overlap| Copies::new(&self.taps, overlap.wait));
-        let mut batch =
-            Batch { news: Vec::from_iter(self.points().map(PointNews::Points)), ..Batch::default() };
+        let news = Vec::from_iter(self.points().map(PointNews::Points));
+        let mut batch = Batch { news, unread_files: self.damaged_files, ..Batch::default() };
         interleave::interleave(&self.taps, files, progress, |tap, captured, bytes| {
             match &mut copies {
                 Some(copies) => copies.add(tap, captured, bytes, &mut batch),

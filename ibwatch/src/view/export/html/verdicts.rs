@@ -22,6 +22,9 @@ const EXPLAINED_LIMIT: usize = 20;
 
 pub fn headline(page: &Page<'_>) -> String {
     match &page.verdicts[..] {
+        [] if page.summary.and_then(wording::extent::unread).is_some() => {
+            "Only a part was read, and it has no verdict".to_owned()
+        }
         [] if page.activity.timeline.total().packets == 0 => "No RDMA frames were seen".to_owned(),
         [] => "Nothing that was seen looks wrong".to_owned(),
         [only] => wording::headline(only.lead).text,
@@ -37,7 +40,11 @@ pub fn section(page: &Page<'_>) -> Markup {
     let (shown, rest) = page.verdicts.split_at(page.verdicts.len().min(VERDICT_LIMIT));
     html! {
         section #verdicts {
-            @if shown.is_empty() { p.card { "No verdict: there is no error and no warning." } }
+            @if let Some(unread) = page.summary.and_then(wording::extent::unread) {
+                p.card.warning { "This covers only a part: " (unread) "." }
+            } @else if shown.is_empty() {
+                p.card { "No verdict: there is no error and no warning." }
+            }
             @for (number, group) in (1..).zip(shown) { (verdict(number, group, page.verdicts.len() > 1)) }
             @if let Some(kinds) = kinds(rest.iter().map(|group| group.lead)) { p { "The further verdicts are " (kinds) "." } }
         }
