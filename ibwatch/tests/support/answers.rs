@@ -100,11 +100,14 @@ pub fn all() -> Vec<Answer> {
     answers
 }
 
-/// Panics unless `actual` has all that `expected` has.
+/// Panics unless `actual` has all that `expected` has. A key that is absent is not null.
 pub fn assert_has(actual: &Value, expected: &Value, context: &str) {
     match expected.as_object() {
         Some(parts) => {
-            parts.iter().for_each(|(key, part)| assert_has(&actual[key], part, &format!("{context}.{key}")));
+            for (key, part) in parts {
+                let found = actual.get(key).unwrap_or_else(|| panic!("{context} has no {key}: {actual}"));
+                assert_has(found, part, &format!("{context}.{key}"));
+            }
         }
         None => assert_eq!(actual, expected, "{context}"),
     }

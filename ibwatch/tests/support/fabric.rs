@@ -17,27 +17,20 @@ use super::{
 /// So many frames are written at once.
 const CHUNK: usize = 10_000;
 
+/// Its clock starts where a new tape's does.
 pub fn capture(scenario: &Scenario) -> (NamedTempFile, Truth) {
-    capture_with_quiet(scenario, 0)
-}
-
-/// It goes on for `quiet` nanoseconds after the last RDMA frame. Its clock starts where a new tape's does.
-pub fn capture_with_quiet(scenario: &Scenario, quiet: u64) -> (NamedTempFile, Truth) {
     let (mut file, mut tape, mut simulator) = (NamedTempFile::new().unwrap(), Tape::new(), scenario.run());
-    let (header, start) = (tape.bytes(), tape.now);
+    let header = tape.bytes();
     file.write_all(&header).unwrap();
     loop {
         let chunk = simulator.by_ref().take(CHUNK);
         tape.frames = chunk
-            .map(|frame| Frame { time: start + frame.time, bytes: frame.bytes, length: frame.length })
+            .map(|frame| Frame { time: tape.now + frame.time, bytes: frame.bytes, length: frame.length })
             .collect();
-        let last = tape.frames.last().map(|frame| frame.time);
-        if last.is_none() && quiet != 0 {
-            tape.idle(quiet);
+        if tape.frames.is_empty() {
+            return (file, simulator.finish());
         }
         file.write_all(&tape.bytes()[header.len()..]).unwrap();
-        let Some(last) = last else { return (file, simulator.finish()) };
-        tape.now = last;
     }
 }
 
@@ -117,22 +110,18 @@ impl Run {
         }
     }
 
-    /// No latency is longer than the longest true one, give or take the histogram's precision.
+    /// Some operations are timed, and none longer than the longest truly took, give or take the histogram's precision.
     pub fn assert_no_latency_too_long(&self) {
-        for &operation in &self.scenario.workload.operations {
-            let (latency, longest) =
-                (&self.operation(operation)["latency_ns"], self.truth.of(operation).latencies.max);
-            let max = latency["max"].as_u64().unwrap_or(0);
-            assert!(
-                max <= longest + longest / 500,
-                "{operation:?}: {max} for {longest} in {:?}",
-                self.scenario
-            );
-            assert!(
-                latency["samples"].as_u64() <= self.operation(operation)["count"].as_u64(),
-                "{:?}",
-                self.scenario
-            );
+        let (scenario, mut timed) = (&self.scenario, 0);
+        for &operation in &scenario.workload.operations {
+            let (figures, longest) = (self.operation(operation), self.truth.of(operation).latencies.max);
+            if let Some(latency) = figures["latency_ns"].as_object() {
+                let [samples, max] = ["samples", "max"].map(|key| latency[key].as_u64().unwrap());
+                assert!(max <= longest + longest / 500, "{operation:?}: {max} for {longest} in {scenario:?}");
+                assert!(samples <= figures["count"].as_u64().unwrap(), "{scenario:?}");
+                timed += samples;
+            }
         }
+        assert!(timed != 0, "nothing is timed in {scenario:?}");
     }
 }

@@ -1,67 +1,31 @@
-//! Streams whose delivery is scripted, so that no test waits.
+//! Streams that stall.
 
-use std::{cell::RefCell, io, net::Ipv4Addr, rc::Rc, time::Duration};
+use std::{net::Ipv4Addr, time::Duration};
 
-use clap::ValueEnum;
 use ibwatch_common::{
     build::{Connection, Path},
-    layout::Counter,
     wire::Psn,
 };
 use serde_json::{Value, json};
 
-use super::*;
+use super::{Shown, batch, run};
 use crate::{
-    analysis::Options,
     model::{
-        Event,
+        Scope, Snapshot,
         time::{MILLISECOND, SECOND},
     },
-    source::capture::{self, Batch, Next},
+    source::capture::Next,
     view::json::event_line,
 };
 
 type Frames = Vec<(u64, Vec<u8>)>;
 
-#[derive(Default)]
-struct Shown {
+struct Watched {
+    /// Without their times.
     events: Vec<Value>,
-    /// The packets and the length of each.
     intervals: Vec<(u64, u64)>,
     intervals_before_event: usize,
     summary: Value,
-}
-
-impl View for Rc<RefCell<Shown>> {
-    fn event(&mut self, event: Event) {
-        let mut shown = self.borrow_mut();
-        shown.intervals_before_event = shown.intervals.len();
-        shown.events.push(json!(event_line(event)));
-    }
-
-    fn interval_scope(&self) -> Option<Scope> {
-        Some(Scope::Changes)
-    }
-
-    fn interval(&mut self, snapshot: &Snapshot) {
-        self.borrow_mut().intervals.push((snapshot.overall.counters[Counter::PACKETS], snapshot.elapsed));
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-
-    fn dropped(&self) -> u64 {
-        0
-    }
-
-    fn stop_dropping(&mut self) {}
-
-    fn summary(&mut self, snapshot: &Snapshot) -> io::Result<()> {
-        // Which line gets the last digest depends on when the intervals fall.
-        self.borrow_mut().summary = json!(Snapshot { digests: Vec::new(), ..snapshot.clone() });
-        Ok(())
-    }
 }
 
 /// A write and its ACK every 100 ms for 5 s. Then one is sent eight times, 4 s apart, in vain.
@@ -80,37 +44,21 @@ fn dying_peer() -> Frames {
 }
 
 /// Delivers the frames with a stall of so many seconds after the first `cut`.
-fn watch(frames: &Frames, cut: usize, stall: u64, duration: Option<u64>) -> Shown {
-    let batch = |frames: &[(u64, Vec<u8>)]| {
-        let stamped = frames.iter().map(|(time, bytes)| (1_800_000_000 * SECOND + time, &bytes[..]));
-        (!frames.is_empty()).then(|| Next::Batch(Batch::of_frames(stamped)))
-    };
+fn watch(frames: &Frames, cut: usize, stall: u64, duration: Option<u64>) -> Watched {
+    let part = |frames: &[(u64, Vec<u8>)]| batch(frames.iter().map(|(time, bytes)| (*time, &bytes[..])));
     let waits = (0..4 * stall).map(|_| Next::NothingYet(Duration::from_millis(250)));
-    let script: Vec<_> =
-        batch(&frames[..cut]).into_iter().chain(waits).chain(batch(&frames[cut..])).collect();
-    let (shown, events) = (Rc::<RefCell<Shown>>::default(), EventType::value_variants().to_vec());
-    let session = Session {
-        sources: capture::scripted(script),
-        analysis: Analysis::new(Options { events: events.clone(), ..Options::default() }),
-        view: Box::new(shown.clone()),
-        printed: events,
-        muted: Vec::new(),
-        metrics: None,
-        share: None,
-        recorder: None,
-        exports: Exports::default(),
-        controls: Controls::detached(),
-    };
-    session.run(Schedule { interval: SECOND, duration }).unwrap();
-    shown.take()
-}
-
-fn timeless(shown: &Shown) -> Vec<Value> {
-    let mut events = shown.events.clone();
-    for event in &mut events {
-        event["time"] = Value::Null;
+    let script = part(&frames[..cut]).into_iter().chain(waits).chain(part(&frames[cut..])).collect();
+    let (Shown { events, intervals, intervals_before_event }, summary) =
+        run(script, Some(Scope::Changes), duration);
+    let mut events: Vec<_> = events.into_iter().map(|event| json!(event_line(event))).collect();
+    events.iter_mut().for_each(|event| event["time"] = Value::Null);
+    // Which line gets the last digest depends on when the intervals fall.
+    Watched {
+        events,
+        intervals,
+        intervals_before_event,
+        summary: json!(Snapshot { digests: Vec::new(), ..summary }),
     }
-    events
 }
 
 #[test]
@@ -131,7 +79,7 @@ fn a_stall_changes_only_when_findings_are_printed() {
     for cut in [0, 1, 2, 33, 100, 101, 102, 104, 107, 108] {
         for stall in [2, 25, 200] {
             let stream = watch(&frames, cut, stall, None);
-            assert_eq!(timeless(&stream), timeless(&file), "{stall} s after frame {cut}");
+            assert_eq!(stream.events, file.events, "{stall} s after frame {cut}");
             assert_eq!(stream.summary, file.summary, "{stall} s after frame {cut}");
         }
     }
