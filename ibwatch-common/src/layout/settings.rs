@@ -13,7 +13,7 @@ pub const PEER_LIMIT: usize = 8;
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Settings {
-    /// Random, so that nobody can choose addresses that collide in the tables.
+    /// Random when live, so that nobody can choose addresses that collide in the tables.
     pub seed: u64,
     /// How long one of the kernel's jiffies lasts.
     pub tick_ns: u64,
@@ -22,7 +22,9 @@ pub struct Settings {
     pub peer_count: u32,
     /// The size of the flow table.
     pub flow_slots: u32,
-    pub padding: u32,
+    pub padding: [u8; 3],
+    /// 1 while frames may be copies that the step cannot know, as those of captures that are not aligned are.
+    pub has_unknown_copies: u8,
     /// Nonzero where a mirror may show each frame twice, which takes a fine clock to tell from a resend.
     pub fine_clock: u8,
     /// Nonzero to drop RDMA frames that are only a mirror's copies.
@@ -40,6 +42,12 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// By how much the clock may misjudge the time between two frames, in units of 1.024 µs.
+    #[inline(always)]
+    pub fn clock_step(&self) -> u32 {
+        if self.fine_clock == 0 { (self.tick_ns >> 10) as u32 } else { 0 }
+    }
+
     #[inline(always)]
     pub fn admits(&self, source: Address, destination: Address) -> bool {
         let mut peers = self.peers.iter().take(self.peer_count as usize);

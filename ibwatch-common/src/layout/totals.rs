@@ -21,6 +21,8 @@ pub struct Totals {
     pub contended: u64,
     /// Requests so far out of order that it was no longer known whether their PSN had been seen.
     pub uncertain: u64,
+    /// Requests and segments that came again, and may have been copies. They count as packets, but not as resends.
+    pub possible_copies: u64,
     /// Pairs of hosts of which it was forgotten whether their connections had been acknowledged.
     pub forgotten_openings: u64,
     pub pause_frames: u64,
@@ -48,6 +50,7 @@ impl Totals {
         self.unframed += other.unframed;
         self.contended += other.contended;
         self.uncertain += other.uncertain;
+        self.possible_copies += other.possible_copies;
         self.forgotten_openings += other.forgotten_openings;
         self.pause_frames += other.pause_frames;
         self.reject_frames += other.reject_frames;

@@ -18,7 +18,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     #[inline(always)]
     pub(super) fn admit_as_first(&mut self, psns: &mut PsnTracker) -> bool {
         let (settings, sighting, record) = (self.env.settings(), self.scratch.sighting, &self.scratch.record);
-        let clock_step = if settings.fine_clock == 0 { (settings.tick_ns >> 10) as u32 } else { 0 };
+        let clock_step = settings.clock_step();
         let circumstances = Circumstances { now: sighting.now, clock_step, ip_id_step: sighting.ip_id_step };
         let was_answered = |round| {
             let key = &record.head.key;
@@ -89,7 +89,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         let (index, tag) = openings::locate(self.env.settings().seed, requester, responder);
         let now = (self.env.rough_now() >> 30) as u16;
         if let Some(mut bucket) = self.env.openings(index).lock() {
-            let way = E::opaque(bucket.way_for(tag, now));
+            let way = E::opaque(bucket.way_for(tag));
             self.scratch.totals.forgotten_openings += u64::from(bucket.claim(way, tag, now));
             change(&mut bucket, way, now);
         }

@@ -36,6 +36,8 @@ pub enum Stage {
     Record,
     Headers,
     Management,
+    FindDisplaced,
+    Displace,
     SecondSighting,
     Cause,
     SecondAnswer,

@@ -14,6 +14,7 @@ mod identify;
 mod locate;
 mod lock;
 mod openings;
+mod recent;
 mod reliable;
 mod repeats;
 mod run;
@@ -86,6 +87,11 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             Stage::Headers => self.send_headers(),
             Stage::Record => self.send_transport(),
             Stage::Management => self.management(flows).is_some(),
+            Stage::FindDisplaced => self.find_displaced(),
+            Stage::Displace => {
+                self.displace();
+                true
+            }
             Stage::SecondSighting => self.judge_second_sighting(),
             Stage::Cause => {
                 self.note_cause();

@@ -33,13 +33,13 @@ const LOST_RESPONSES: i32 = 3;
 impl<F: Frame, E: Env> Step<'_, F, E> {
     /// Whether the frame is a copy of the identical one that has just been seen at the same place.
     #[inline(always)]
-    pub(super) fn judge_second_sighting(&self) -> bool {
+    pub(super) fn is_mirrored_twice(&self) -> bool {
         let (sighting, record) = (self.scratch.sighting, &self.scratch.record);
         let role = Opcode(record.opcode).shape().role;
         if self.scratch.offsets.transport() != Some(Transport::Bth) || role == Role::Unknown {
             return true;
         }
-        let entry = self.env.tables().recent_frame(E::opaque(sighting.entry as usize));
+        let entry = self.recent(sighting.earlier);
         let (pair, mark) = (self.host_pair(), E::load(&entry.mark));
         let is_within = |time, limit| beyond(sighting.now, E::load(time)).unsigned_abs() < limit;
         let has_cause = match role {
@@ -49,15 +49,14 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
                 Nak::from_syndrome(record.syndrome).is_some() || is_within(&pair.resent_at, lasts::RESEND)
             }
             Role::Reliable => {
-                let age = beyond(sighting.now, E::load(&entry.time)).unsigned_abs();
+                let age = self.age(entry);
                 is_within(&pair.went_back_at, lasts::GOING_BACK)
                     || (0..=LOST_RESPONSES).any(|later| is_within(self.answered_at(later), age + 1))
             }
             Role::Unreliable | Role::Unknown => false,
         };
 
-        let usual = if is_within(&pair.doubled_at, lasts::DOUBLING) { E::load(&pair.copies) } else { 0 };
-        let so_far = (mark & RecentFrame::COPIES) as u32;
+        let (usual, so_far) = (self.usual_copies(), (mark & RecentFrame::COPIES) as u32);
         if has_cause && so_far >= usual {
             return false;
         }
@@ -68,6 +67,20 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             E::store(&pair.doubled_at, sighting.now);
         }
         true
+    }
+
+    /// Whether the frame has had fewer copies than others between its hosts, so that one must be queued in the switch.
+    #[inline(always)]
+    pub(super) fn lacks_copy(&self, frame: &RecentFrame) -> bool {
+        ((E::load(&frame.mark) & RecentFrame::COPIES) as u32) < self.usual_copies()
+    }
+
+    #[inline(always)]
+    fn usual_copies(&self) -> u32 {
+        let pair = self.host_pair();
+        let is_doubled =
+            beyond(self.scratch.sighting.now, E::load(&pair.doubled_at)).unsigned_abs() < lasts::DOUBLING;
+        if is_doubled { E::load(&pair.copies) } else { 0 }
     }
 
     /// For a response or a resent request. With a coarse clock, only an identification shows a copy.

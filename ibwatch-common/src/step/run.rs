@@ -7,7 +7,6 @@ use super::{
     env::{Env, Flows, add, add_to},
     identify::Origin,
     reliable::PsnTracker,
-    tables::RecentFrame,
 };
 use crate::{
     layout::{Counter, Flow, FlowKey, Protocol, Run, TransportRecord},
@@ -30,7 +29,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     /// None, with nothing counted, unless the frame is the next of its flow's run.
     #[inline(always)]
     pub(super) fn continue_run(
-        &self,
+        &mut self,
         Headers { origin, udp, bth, wire_length }: &Headers<'_>,
         flows: &mut impl Flows,
     ) -> Option<()> {
@@ -53,22 +52,19 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             return None;
         }
 
-        let (now, identity) =
-            (self.sighting_time(), identity(0, udp.source_port, payload as u16, 0, bth.opcode));
-        let (index, mark) = self.recent_entry(fingerprint, 2 * bth.psn, identity, origin.ip_id, now);
-        let entry = self.env.tables().recent_frame(E::opaque(index));
-        if E::load(&entry.mark) & !RecentFrame::COPIES == mark
+        let identity = identity(0, udp.source_port, payload as u16, 0, bth.opcode);
+        if self.locate_recent(fingerprint, 2 * bth.psn, identity, origin.ip_id)
             || E::exchange(&flow.run, Some(run.0), run.extended().0) != run.0
         {
             return None;
         }
-        entry.set::<E>(mark, self.scratch.offsets.place, now);
         note_ip_id::<E>(&flow.hints, origin.ip_id);
-        E::store(&flow.hints.run_time, now);
+        E::store(&flow.hints.run_time, self.scratch.sighting.now);
         E::store(&flow.hints.run_port, self.scratch.offsets.source_port);
         if origin.traffic_class & 3 == CONGESTION_EXPERIENCED {
             add::<E>(&flow.counters, Counter::MARKED_REQUESTS, 1);
         }
+        self.remember();
         Some(())
     }
 

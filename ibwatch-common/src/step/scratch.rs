@@ -92,17 +92,22 @@ impl Offsets {
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub(super) struct Sighting {
+    /// Stands for the frame among the recent ones.
+    pub mark: u64,
     /// In units of 1.024 µs.
     pub now: u32,
-    /// Of an identical frame among the recent ones.
+    /// The frame's entry among the recent ones, and that of an identical frame before it.
     pub entry: u32,
+    pub earlier: u32,
     /// How far the IPv4 identification is from that of the flow's previous frame.
     pub ip_id_step: u16,
-    /// Nonzero if the identical frame's identification proves anything.
+    /// 1 if the identification proves anything.
     pub has_ip_id: u8,
     /// Nonzero if the flow's responses have gone back since its first.
     pub went_back: u8,
-    padding: u32,
+    /// 1 if it was not known for a copy, but may be one.
+    pub may_be_copy: u8,
+    padding: [u8; 7],
 }
 
 #[repr(C)]

@@ -7,8 +7,11 @@ use crate::layout::Shared;
 
 /// Pairs of ports fall into this many classes. One in which no iWARP was seen needs no flow look-up.
 pub(super) const PORT_CLASSES: usize = 1 << 14;
-/// A copy is recognised until about this many other frames have passed.
-pub(super) const RECENT_FRAMES: usize = 1 << 14;
+/// With those that are displaced, enough for 40,000 frames between one and its copy: 8 million a second for 5 ms.
+pub(super) const RECENT_FRAMES: usize = 1 << 16;
+pub(super) const DISPLACED_SETS: usize = 1 << 13;
+pub(super) const DISPLACED_WAYS: usize = 16;
+const REMEMBERED_FRAMES: usize = RECENT_FRAMES + DISPLACED_SETS * DISPLACED_WAYS;
 /// Pairs of hosts fall into this many classes, and so do their responses. A collision matters only
 /// to frames that are seen twice within microseconds.
 pub(super) const HOST_PAIRS: usize = 1 << 14;
@@ -23,8 +26,10 @@ pub(super) const PARKED_BYTES: usize = 8192;
 #[derive(Zeroable)]
 pub struct Tables {
     pub(super) iwarp_ports: [Shared<u8>; PORT_CLASSES],
-    /// The second half is spare, for frames that are displaced too soon.
-    recent_frames: [RecentFrame; 2 * RECENT_FRAMES],
+    /// The sets of displaced frames follow the others.
+    recent_frames: [RecentFrame; REMEMBERED_FRAMES],
+    /// How long a copy may take, by those that have been seen. In units of 1.024 µs.
+    pub(super) copy_delay: Shared<u32>,
     pub(super) host_pairs: [HostPair; HOST_PAIRS],
     /// When each was seen, by its hosts and PSN.
     pub(super) recent_responses: [Shared<u32>; RECENT_RESPONSES],
@@ -39,7 +44,8 @@ impl Tables {
             iwarp_ports: [const { Shared::new(0) }; PORT_CLASSES],
             recent_frames: [const {
                 RecentFrame { mark: Shared::new(0), place: Shared::new(0), time: Shared::new(0) }
-            }; 2 * RECENT_FRAMES],
+            }; REMEMBERED_FRAMES],
+            copy_delay: Shared::new(0),
             host_pairs: [const {
                 HostPair {
                     went_back_at: Shared::new(0),
@@ -55,7 +61,8 @@ impl Tables {
 
     #[inline(always)]
     pub(super) fn recent_frame(&self, index: usize) -> &RecentFrame {
-        &self.recent_frames[index % (2 * RECENT_FRAMES)]
+        // A check and not a remainder, whose range the verifier does not work out.
+        self.recent_frames.get(index).unwrap_or(&self.recent_frames[0])
     }
 }
 

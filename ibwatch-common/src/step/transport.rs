@@ -241,6 +241,9 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         drop(state);
 
         if record.has(TransportRecord::REPEAT) {
+            if !self.is_certain_resend() {
+                return false;
+            }
             add::<E>(&flow.counters, Counter::RETRANSMITTED, 1);
             self.may_cause_repeats();
         } else {

@@ -97,6 +97,7 @@ stages!(xdp_md:
     Layer => xdp_layer, Identify => xdp_identify, Record => xdp_record, Headers => xdp_headers,
     Management => xdp_management, Segment => xdp_segment, Walk => xdp_walk,
     Storage => xdp_storage, Parse => xdp_parse, Command => xdp_command,
+    FindDisplaced => xdp_find_displaced, Displace => xdp_displace,
     SecondSighting => xdp_second_sighting, Cause => xdp_cause, SecondAnswer => xdp_second_answer;
     FirstRequest => xdp_first_request, MissingBlock => xdp_missing_block, SecondMessage => xdp_second_message,
     OutOfOrder => xdp_out_of_order, NextFpdu => xdp_next_fpdu, Message => xdp_message
@@ -106,6 +107,7 @@ stages!(__sk_buff:
     Layer => tc_layer, Identify => tc_identify, Record => tc_record, Headers => tc_headers,
     Management => tc_management, Segment => tc_segment, Walk => tc_walk,
     Storage => tc_storage, Parse => tc_parse, Command => tc_command,
+    FindDisplaced => tc_find_displaced, Displace => tc_displace,
     SecondSighting => tc_second_sighting, Cause => tc_cause, SecondAnswer => tc_second_answer;
     FirstRequest => tc_first_request, MissingBlock => tc_missing_block, SecondMessage => tc_second_message,
     OutOfOrder => tc_out_of_order, NextFpdu => tc_next_fpdu, Message => tc_message

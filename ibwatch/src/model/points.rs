@@ -9,6 +9,8 @@ pub const ROUTE_LIMIT: usize = 65_536;
 
 pub enum PointNews {
     Points(SeveralPoints),
+    /// Two captures share frames that are not known for copies.
+    Unaligned([String; 2]),
     /// With the requester and the responder. It replaces the one before.
     Passage([Address; 2], Passage),
 }

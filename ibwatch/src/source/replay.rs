@@ -75,6 +75,11 @@ impl Replay {
         }
     }
 
+    /// Whether the frames from here on may be copies that the step cannot know.
+    pub fn suspect_copies(&mut self, are_possible: bool) {
+        self.settings.has_unknown_copies = are_possible.into();
+    }
+
     /// `time` is on the steady scale of `clock`, and never 0.
     pub fn frame(
         &mut self,

@@ -56,3 +56,20 @@ fn mutations_cause_no_panic_and_no_control_code() {
         }
     }
 }
+
+#[test]
+fn a_file_gives_the_same_bytes_in_every_run() {
+    let folder = tempfile::tempdir().unwrap();
+    let [page, trace] = ["job.html", "job.json"].map(|name| folder.path().join(name).display().to_string());
+    for name in
+        ["lockstep-lossy", "one-dead-of-64", "other-subnet", "nvme-link-down", "nfs4-errors", "sflow-ovs"]
+    {
+        let capture = crate::support::fault(name);
+        let outputs = || {
+            let json = read(&capture, &["--html", &page, "--trace", &trace]).stdout;
+            let text = run(&["--read", capture.to_str().unwrap(), "--all"]).1.stdout;
+            (json, text, [&page, &trace].map(|file| std::fs::read(file).unwrap()))
+        };
+        assert!(outputs() == outputs(), "{name}");
+    }
+}

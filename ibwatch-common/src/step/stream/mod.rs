@@ -205,9 +205,11 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     }
 
     #[inline(never)]
-    fn follow_bytes(&self, counters: &SharedCounters, stream: &mut Stream) {
+    fn follow_bytes(&mut self, counters: &SharedCounters, stream: &mut Stream) {
         let segment = &self.scratch.walk.segment;
-        if let Some(counter) = stream.bytes.admit(segment.sequence, segment.length) {
+        if let Some(counter) = stream.bytes.admit(segment.sequence, segment.length)
+            && (counter != Counter::RETRANSMITTED || self.is_certain_resend())
+        {
             add_to::<E>(counters, counter, 1);
         }
     }

@@ -9,17 +9,19 @@ use crate::model::{
 
 pub struct Points {
     pub several: Option<SeveralPoints>,
+    pub unaligned: Option<[String; 2]>,
     passages: Table<[Address; 2], Passage>,
 }
 
 impl Points {
     pub fn new() -> Self {
-        Self { several: None, passages: Table::new(Limit::Peers, ROUTE_LIMIT) }
+        Self { several: None, unaligned: None, passages: Table::new(Limit::Peers, ROUTE_LIMIT) }
     }
 
     pub fn add(&mut self, news: PointNews) {
         match news {
             PointNews::Points(several) => self.several = Some(several),
+            PointNews::Unaligned(captures) => self.unaligned = Some(captures),
             PointNews::Passage(hosts, passage) => _ = self.passages.insert(hosts, passage, 0),
         }
     }

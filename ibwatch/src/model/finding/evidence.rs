@@ -142,6 +142,11 @@ pub enum Evidence {
     DeepReordering {
         frames: u64,
     },
+    PossibleCopies {
+        frames: u64,
+        /// Two captures that share frames, but could not be put on one clock.
+        unaligned: Option<[String; 2]>,
+    },
     OneDirection {
         packets: u64,
     },

@@ -15,6 +15,8 @@ pub struct Captured {
     pub is_timed: bool,
     pub interface: u32,
     pub arrival: Arrival,
+    /// Merging may have failed to match it with the same frame at another point.
+    pub may_be_copy: bool,
 }
 
 #[derive(Default)]
@@ -29,12 +31,12 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// Ethernet frames, with their stamps.
+    /// Ethernet frames, which a snap length may have cut, with their stamps.
     #[cfg(test)]
     pub fn of_frames<'a>(frames: impl Iterator<Item = (u64, &'a [u8])>) -> Self {
-        let arrival = Arrival { link: ibwatch_common::step::Link::ETHERNET, place: 0, cut: false };
+        let arrival = Arrival { link: ibwatch_common::step::Link::ETHERNET, place: 0, cut: true };
         frames.fold(Self::default(), |mut batch, (stamp, bytes)| {
-            batch.push(Captured { stamp, is_timed: true, interface: 0, arrival }, bytes);
+            batch.push(Captured { stamp, is_timed: true, interface: 0, arrival, may_be_copy: false }, bytes);
             batch
         })
     }

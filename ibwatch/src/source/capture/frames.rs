@@ -127,7 +127,9 @@ fn split(container: &mut Container, batch: &mut Batch) -> Result<usize, String> 
         let Some(link_type) = link_type else {
             if container.has_usable_interface() {
                 let arrival = Arrival { link: Link(0), place: 0, cut: false };
-                batch.frames.push((Captured { stamp, is_timed, interface, arrival }, 0..0));
+                batch
+                    .frames
+                    .push((Captured { stamp, is_timed, interface, arrival, may_be_copy: false }, 0..0));
             }
             continue;
         };
@@ -140,6 +142,7 @@ fn split(container: &mut Container, batch: &mut Batch) -> Result<usize, String> 
             is_timed: is_timed || frame.stamp.is_some(),
             interface,
             arrival: Arrival { link: frame.link, place: frame.place.wrapping_add(tap), cut: is_cut },
+            may_be_copy: false,
         };
         batch.frames.push((captured, start + frame.skip..start + bytes.len()));
     }

@@ -175,6 +175,7 @@ impl<B: Batches> Source for CaptureSource<B> {
                 self.replay.look_ahead(next.map(|(frame, bytes)| (bytes, frame.arrival)), sink);
             }
             let clock = if frame.is_timed { self.clock.current() } else { self.clock.without_time() };
+            self.replay.suspect_copies(frame.may_be_copy);
             if self.replay.frame(bytes, frame.arrival, time, clock, sink) == Verdict::Other {
                 let other = Other::of(bytes, frame.arrival, &mut self.replay);
                 self.census.add(other.as_ref().map(|other| other.kind));

@@ -267,6 +267,7 @@ impl Metrics {
             ("flow_table_full", totals.untracked),
             ("unframed", totals.unframed),
             ("contended", totals.contended),
+            ("possible_copy", totals.possible_copies),
             ("other_gre", totals.other_gre),
         ] {
             series.add(&families::UNANALYSED, &[reason], count as f64);

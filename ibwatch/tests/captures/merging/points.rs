@@ -173,3 +173,70 @@ fn a_capture_from_each_host_gives_the_verdict_of_a_mirror() {
         assert_eq!([&summary["packets"], &summary["retransmitted_frames"]], [&mirror["packets"], &0.into()]);
     }
 }
+
+/// A write every millisecond, at two points that are `distance` apart. The second one's clock is `ahead`.
+fn steady_writes(writes: u64, distance: u64, ahead: impl Fn(u64) -> u64) -> [Tape; 2] {
+    let (mut tapes, mut writer) = ([Tape::new(), Tape::new()], connection(17, 18));
+    for time in (0..writes).map(|index| Tape::new().now + index * MILLISECOND) {
+        let write = writer.write(0, 8);
+        let passes =
+            [(0, 0, &write.request), (1, distance, &write.request), (1, distance + 9000, &write.response)];
+        for (point, after, frame) in passes.into_iter().chain([(0, 2 * distance + 9000, &write.response)]) {
+            tapes[point].now = time + after + point as u64 * ahead(time - Tape::new().now);
+            tapes[point].add(frame[0].clone());
+        }
+    }
+    tapes
+}
+
+fn assert_aligned(summary: &Value, writes: u64) {
+    let expected = json!({ "packets": 2 * writes, "retransmitted_frames": 0, "operations": { "write": { "count": writes } } });
+    assert_has(summary, &expected, "");
+    assert_eq!(findings(summary), ["several_points:note"]);
+}
+
+#[test]
+fn a_brief_capture_is_found_in_a_long_one() {
+    for distance in [0, 2000] {
+        let [mirror, mut host] = steady_writes(50_000, distance, |_| 3 * SECOND);
+        host.frames = host.frames[40_000..40_060].to_vec();
+        assert_aligned(&read_together(&[&mirror, &host]).summary(), 50_000);
+    }
+}
+
+#[test]
+fn rings_of_a_few_frames_a_file_are_aligned() {
+    for (distance, ahead, lengths) in
+        [(2000, 60 * SECOND, [3, 5]), (2000, 30 * MILLISECOND, [1, 1]), (0, 300 * MILLISECOND, [4, 4])]
+    {
+        let folder = tempfile::tempdir().unwrap();
+        for ((name, tape), length) in
+            ["alpha", "beta"].iter().zip(steady_writes(100, distance, |_| ahead)).zip(lengths)
+        {
+            for (index, frames) in tape.frames.chunks(length).enumerate() {
+                let part = Tape { frames: frames.to_vec(), ..Tape::new() };
+                std::fs::write(folder.path().join(format!("{name}.pcap{index}")), part.bytes()).unwrap();
+            }
+        }
+        assert_aligned(&crate::support::read(folder.path(), &[]).summary(), 100);
+    }
+}
+
+#[test]
+fn what_cannot_be_aligned_is_said_and_shows_no_loss() {
+    let stepping = steady_writes(2000, 2000, |time| if time < 1200 * MILLISECOND { 0 } else { 20 * SECOND });
+    let part = |ahead: u64, frames: std::ops::Range<usize>| {
+        let [whole, other] = steady_writes(2000, 0, |_| ahead);
+        [whole, Tape { frames: other.frames[frames].to_vec(), ..other }]
+    };
+    for [one, other] in [stepping, part(10 * SECOND, 3000..3400), part(1500 * MILLISECOND, 400..404)] {
+        for tapes in [[&one, &other], [&other, &one]] {
+            let output = read_together(&tapes);
+            assert!(output.stderr.concat().contains("cannot be aligned"), "{:?}", output.stderr);
+            let summary = output.summary();
+            assert_has(&summary, &json!({ "retransmitted_frames": 0, "stall_ns": 0 }), "");
+            assert!(finding(&summary, "possible_copies")["evidence"]["unaligned"].is_array());
+            assert_eq!(verdicts(&summary), [""; 0]);
+        }
+    }
+}

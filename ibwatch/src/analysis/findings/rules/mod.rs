@@ -4,7 +4,6 @@ mod blind_spot;
 mod capture;
 mod connect;
 mod contention;
-mod deep_reordering;
 mod failed_qps;
 mod links;
 mod owners;
@@ -18,6 +17,7 @@ mod silence;
 mod slow_server;
 mod slowdowns;
 mod storage;
+mod uncertain;
 mod uneven_paths;
 
 pub use connect::slow_disconnect;
@@ -98,7 +98,7 @@ pub fn all() -> Vec<Box<dyn Rule>> {
         Box::new(capture::Duplicates::default()),
         Box::new(points::Points::default()),
         Box::new(capture::FullTable::default()),
-        Box::new(deep_reordering::DeepReordering::default()),
+        Box::new(uncertain::UncertainCounts::default()),
         Box::new(capture::OneDirection),
         Box::new(capture::ClockJumps::default()),
     ]

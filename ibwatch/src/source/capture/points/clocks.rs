@@ -1,9 +1,10 @@
 //! Brings the taps onto one clock, by the frames that they share.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
 use super::{
     comparison::{Comparison, Shared},
+    links::{Link, is_mostly_shared},
     tap::{Correction, Tap},
 };
 use crate::model::time::{MILLISECOND, SECOND};
@@ -11,9 +12,6 @@ use crate::model::time::{MILLISECOND, SECOND};
 /// How long a frame waits for its copies: this much longer than twice what the survey has seen, up to a limit.
 const WAIT_MARGIN: u64 = 20 * MILLISECOND;
 const LONGEST_WAIT: u64 = 5 * SECOND;
-
-/// The taps that have seen the same traffic, by their indices, the lower first.
-type Links = BTreeMap<[usize; 2], Comparison>;
 
 /// What follows from shared traffic.
 pub struct Overlap {
@@ -24,20 +22,19 @@ pub struct Overlap {
 }
 
 /// Sets each tap's correction. Among those that share traffic, the first keeps its clock.
-pub fn align(taps: &mut [Tap]) -> Option<Overlap> {
-    let links = links(taps);
+pub fn align(taps: &mut [Tap], links: &[Link]) -> Option<Overlap> {
     let mut neighbours = vec![Vec::new(); taps.len()];
-    for (&[one, other], comparison) in &links {
-        neighbours[one].push((other, comparison));
-        neighbours[other].push((one, comparison));
+    for Link { taps: [one, other], offsets, .. } in links {
+        neighbours[*one].extend(offsets.as_deref().map(|offsets| (*other, offsets)));
+        neighbours[*other].extend(offsets.as_deref().map(|offsets| (*one, offsets)));
     }
     let mut is_aligned = vec![false; taps.len()];
     for root in (0..taps.len()).filter(|&root| !neighbours[root].is_empty()) {
         let mut open = VecDeque::from_iter((!std::mem::replace(&mut is_aligned[root], true)).then_some(root));
         while let Some(known) = open.pop_front() {
-            for &(next, comparison) in &neighbours[known] {
+            for &(next, offsets) in &neighbours[known] {
                 if !std::mem::replace(&mut is_aligned[next], true) {
-                    taps[next].correction = correction(&taps[known], &taps[next], comparison, known < next);
+                    taps[next].correction = correction(&taps[known], &taps[next], offsets, known < next);
                     open.push_back(next);
                 }
             }
@@ -49,20 +46,29 @@ pub fn align(taps: &mut [Tap]) -> Option<Overlap> {
             taps[tap].correction = sibling.correction.clone();
         }
     }
-    let spread = |(&[one, other], comparison): (&[usize; 2], &Comparison)| {
-        let gap = |&Shared { sample, lag }: &Shared| {
-            let there = taps[other].correction.apply(sample.stamp.saturating_add_signed(lag));
-            taps[one].correction.apply(sample.stamp).abs_diff(there)
-        };
-        let mut gaps: Vec<_> = comparison.shared.iter().map(gap).collect();
+    let spread = |link: &Link| {
+        let mut gaps: Vec<_> = link.comparison.shared.iter().map(|frame| gap(taps, link, frame)).collect();
         gaps.sort_unstable();
         gaps[gaps.len() * 99 / 100]
     };
-    let spread = links.iter().map(spread).max()?;
+    let spread = links.iter().filter(|link| link.offsets.is_some()).map(spread).max()?;
     Some(Overlap { wait: (2 * spread.min(LONGEST_WAIT) + WAIT_MARGIN).min(LONGEST_WAIT), taps: sharing })
 }
 
-fn correction(known: &Tap, next: &Tap, comparison: &Comparison, is_known_first: bool) -> Correction {
+/// How far apart the two sightings of a frame are on the common clock.
+fn gap(taps: &[Tap], Link { taps: [one, other], .. }: &Link, &Shared { sample, lag }: &Shared) -> u64 {
+    let there = taps[*other].correction.apply(sample.stamp.saturating_add_signed(lag));
+    taps[*one].correction.apply(sample.stamp).abs_diff(there)
+}
+
+/// Whether two taps share frames that are too far apart to be taken for copies, and that resends do not explain.
+pub fn is_unaligned(taps: &[Tap], link: &Link, overlap: Option<&Overlap>) -> bool {
+    let is_apart = |frame: &Shared| overlap.is_none_or(|overlap| gap(taps, link, frame) > overlap.wait);
+    let apart = Comparison::new(link.comparison.shared.iter().copied().filter(is_apart).collect());
+    apart.may_show_copies(is_mostly_shared(&apart, link.taps.map(|tap| &taps[tap])))
+}
+
+fn correction(known: &Tap, next: &Tap, offsets: &[(u64, i64)], is_known_first: bool) -> Correction {
     if known.file == next.file && !next.has_own_clock {
         return known.correction.clone();
     }
@@ -71,7 +77,7 @@ fn correction(known: &Tap, next: &Tap, comparison: &Comparison, is_known_first: 
         let (theirs, own) = if is_known_first { (first, second) } else { (second, first) };
         (own, known.correction.apply(theirs).wrapping_sub(own) as i64)
     };
-    let mut knots: Vec<_> = comparison.offsets().into_iter().map(knot).collect();
+    let mut knots: Vec<_> = offsets.iter().copied().map(knot).collect();
     knots.sort_unstable();
     Correction(knots)
 }
@@ -84,35 +90,4 @@ fn sibling<'a>(tap: &Tap, aligned: impl Iterator<Item = &'a Tap>) -> Option<&'a 
             tap.name.bytes().zip(other.name.bytes()).take_while(|(one, other)| one == other).count();
         (likeness, std::cmp::Reverse(other.coverage.first.abs_diff(tap.coverage.first)))
     })
-}
-
-fn links(taps: &[Tap]) -> Links {
-    let samples = taps
-        .iter()
-        .enumerate()
-        .flat_map(|(index, tap)| tap.coverage.samples.iter().map(move |sample| (index, sample)));
-    let mut samples: Vec<_> = samples.collect();
-    samples.sort_unstable_by_key(|&(tap, sample)| (sample.fingerprint, tap, sample.stamp));
-    let mut shared = BTreeMap::<_, Vec<_>>::new();
-    for frame in samples.chunk_by(|(_, one), (_, other)| one.fingerprint == other.fingerprint) {
-        // Unless two points saw a frame equally often, it is not known which sightings belong together.
-        let mut by_tap = frame.chunk_by(|(one, _), (other, _)| one == other);
-        let Some(first @ &[(one, &sample), ..]) = by_tap.next() else { continue };
-        for &(other, copy) in by_tap.filter(|other| other.len() == first.len()).map(|other| &other[0]) {
-            let lag = copy.stamp.wrapping_sub(sample.stamp) as i64;
-            shared.entry([one, other]).or_default().push(Shared { sample, lag });
-        }
-    }
-    let comparisons = shared.into_iter().map(|(pair, shared)| (pair, Comparison::new(shared)));
-    comparisons
-        .filter(|([one, other], comparison)| is_same_traffic(&taps[*one], &taps[*other], comparison))
-        .collect()
-}
-
-/// The files of a ring share the frames that were resent, but do not overlap.
-fn is_same_traffic(one: &Tap, other: &Tap, comparison: &Comparison) -> bool {
-    let (one, other) = (&one.coverage, &other.coverage);
-    let overlap = one.last.min(other.last).checked_sub(one.first.max(other.first));
-    let is_mostly_shared = 2 * comparison.shared.len() >= one.samples.len().min(other.samples.len());
-    overlap.is_some_and(|overlap| comparison.lag() <= overlap) || comparison.shows_copies(is_mostly_shared)
 }

@@ -69,6 +69,16 @@ impl Comparison {
         median(self.shared.iter().map(|frame| frame.lag.unsigned_abs())).unwrap_or(0)
     }
 
+    pub fn signed_lag(&self) -> i64 {
+        median(self.shared.iter().map(|frame| frame.lag)).unwrap_or(0)
+    }
+
+    /// A resend has no answer the first time, so it seldom repeats a whole exchange, or most of a file.
+    pub fn may_show_copies(&self, is_mostly_shared: bool) -> bool {
+        self.exchanges.len() >= FEW_EXCHANGES
+            || is_mostly_shared && (!self.exchanges.is_empty() || self.shared.len() >= MANY_EXCHANGES)
+    }
+
     /// Where the points are not known to have captured at the same time.
     pub fn shows_copies(&self, is_mostly_shared: bool) -> bool {
         let is_many = self.exchanges.len() >= MANY_EXCHANGES;

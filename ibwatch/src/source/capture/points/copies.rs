@@ -23,7 +23,7 @@ use crate::{
 /// How many bytes are held, with what it takes to hold a frame. Beyond that, the first copy is handed on.
 const HELD_BYTES_LIMIT: usize = 64 << 20;
 const OVERHEAD: usize = 96;
-/// How many frames are remembered. A copy of one that is not looks like a resend.
+/// How many frames are remembered. A copy of one that is not cannot be told from a resend.
 const FRAME_LIMIT: usize = 1 << 20;
 /// How many identical frames of one point may await their copies, as CNPs and resends do.
 const REPEAT_LIMIT: usize = 64;
@@ -60,6 +60,8 @@ pub struct Copies<'a> {
     changed_routes: BTreeSet<[Address; 2]>,
     /// Frames that were forgotten while a copy might still come.
     pub forgotten: u64,
+    /// Until when their copies may come.
+    forgotten_until: u64,
 }
 
 impl<'a> Copies<'a> {
@@ -77,12 +79,14 @@ impl<'a> Copies<'a> {
             routes: Table::new(Limit::Peers, ROUTE_LIMIT),
             changed_routes: BTreeSet::new(),
             forgotten: 0,
+            forgotten_until: 0,
         }
     }
 
-    pub fn add(&mut self, tap: usize, captured: Captured, bytes: &[u8], out: &mut Batch) {
+    pub fn add(&mut self, tap: usize, mut captured: Captured, bytes: &[u8], out: &mut Batch) {
         let visit = Visit { tap, time: captured.stamp };
         self.release(Some(visit.time), out);
+        captured.may_be_copy |= visit.time < self.forgotten_until;
         let frame =
             self.recognizer.sighting(bytes, captured.arrival).map(|sighting| self.visit(sighting, visit));
         self.held_bytes += bytes.len() + OVERHEAD;
@@ -152,6 +156,7 @@ impl<'a> Copies<'a> {
             (self.first_number, excess) = (self.first_number + 1, excess.saturating_sub(1));
             if frame.visits.len() == 1 && !has_waited(frame.visits[0].time, 1) {
                 self.forgotten += 1;
+                self.forgotten_until = frame.visits[0].time.saturating_add(wait);
             } else if let Some(route) = self.routes.get_mut(&hosts)
                 && route.follow(&frame.visits, is_response, &self.spans)
             {
@@ -167,11 +172,16 @@ impl<'a> Copies<'a> {
         };
         let choose = || self.routes.get(&frame.sighting.hosts).and_then(|route| route.choose(&frame.visits));
         if held.tap == *frame.chosen.get_or_insert_with(|| choose().unwrap_or(held.tap)) {
+            // Offloads cut a stream differently at each point, so the bytes of a segment may have come in others.
+            let may_be_copy = held.captured.may_be_copy
+                || frame.sighting.is_tcp
+                    && frame.visits.len() == 1
+                    && self.routes.get(&frame.sighting.hosts).is_some();
             // The step counts the others as copies, since they come at once and at another place.
             for copy in 0..frame.visits.len() as u32 {
                 let place = held.captured.arrival.place.wrapping_add(ELSEWHERE * copy.min(1));
                 let arrival = Arrival { place, ..held.captured.arrival };
-                out.push(Captured { arrival, ..held.captured }, &held.bytes);
+                out.push(Captured { arrival, may_be_copy, ..held.captured }, &held.bytes);
             }
         }
     }

@@ -22,6 +22,7 @@ pub fn split(tap: Tap, is_from_mergecap: bool) -> Vec<Tap> {
         let mut sightings = Sightings::new(rank);
         let is_own =
             |sample: &&Sample| sightings.is_own(sample.fingerprint, sample.is_response, sample.stamp);
+        part.coverage.sought.clear();
         part.coverage.samples = samples.iter().filter(is_own).copied().collect();
         Tap {
             name: format!("point {} of {}", own + 1, tap.name),

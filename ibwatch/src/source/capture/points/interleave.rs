@@ -75,8 +75,14 @@ pub fn interleave(
         let file = &files[tap.file];
         let speaks_for_the_file = index.checked_sub(1).is_none_or(|before| taps[before].file != tap.file);
         if let Some(cursor) = slot.as_mut() {
+            let may_be_copy =
+                tap.is_unaligned || cursor.sightings.as_ref().is_some_and(|seen| seen.forgotten != 0);
             if let Some((captured, bytes)) = cursor.batch.frame(cursor.next)
-                && !take(index, Captured { stamp: tap.correction.apply(captured.stamp), ..captured }, bytes)
+                && !take(
+                    index,
+                    Captured { stamp: tap.correction.apply(captured.stamp), may_be_copy, ..captured },
+                    bytes,
+                )
             {
                 return;
             }

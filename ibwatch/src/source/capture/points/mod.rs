@@ -1,15 +1,16 @@
 //! Makes one capture of several: the files of a ring, the interfaces of a file, and captures of the same
 //! traffic at several points.
 //!
-//! A [`survey`] of each file gives its [`tap`]s, of which a [`doubled`] one is split. [`clocks`] aligns them
-//! by a [`comparison`] of the frames that they share. The second pass [`interleave`]s them, and keeps one of
-//! each frame's [`copies`].
+//! A [`survey`] of each file gives its [`tap`]s, of which a [`doubled`] one is split. A [`comparison`] of the frames
+//! that they share [`links`] them, and [`clocks`] aligns them by that. The second pass [`interleave`]s them, and
+//! keeps one of each frame's [`copies`].
 
 mod clocks;
 mod comparison;
 mod copies;
 mod doubled;
 mod interleave;
+mod links;
 mod rank;
 mod route;
 mod sighting;
@@ -44,6 +45,8 @@ const CLOCK_LIMIT: usize = 8;
 pub struct Plan {
     taps: Vec<Tap>,
     overlap: Option<Overlap>,
+    /// The first two that share frames which are not known for copies.
+    unaligned: Option<[String; 2]>,
     damaged_files: u64,
 }
 
@@ -58,9 +61,13 @@ impl Plan {
             progress,
             sample_limit: (SAMPLE_LIMIT / files.len().max(1)).clamp(SAMPLES_PER_TAP.0, SAMPLES_PER_TAP.1),
             is_lone_file: files.len() == 1,
+            sought: foldhash::HashSet::default(),
+            room: SAMPLE_LIMIT,
         };
+        let mut by_size: Vec<_> = files.iter().enumerate().collect();
+        by_size.sort_by_key(|(_, file)| file.size);
         let (mut taps, mut readable, mut damaged_files) = (Vec::new(), 0, 0);
-        for (index, file) in files.iter().enumerate() {
+        for (index, file) in by_size {
             let survey = surveyor.survey(file);
             match &survey.damage {
                 Some(_)
@@ -83,14 +90,30 @@ impl Plan {
         if surveyor.is_lone_file && taps.len() <= 1 {
             return Ok(None);
         }
-        let overlap = clocks::align(&mut taps);
-        Ok(Some(Self { taps, overlap, damaged_files }))
+        taps.sort_by_key(|tap| tap.file);
+        let links = links::links(&taps);
+        let overlap = clocks::align(&mut taps, &links);
+        let unaligned = links.iter().filter(|link| clocks::is_unaligned(&taps, link, overlap.as_ref()));
+        let unaligned: Vec<_> = unaligned.map(|link| link.taps).collect();
+        unaligned.iter().flatten().for_each(|&tap| taps[tap].is_unaligned = true);
+        let unaligned = unaligned.first().map(|pair| pair.map(|tap| taps[tap].name.clone()));
+        if let Some([one, other]) = &unaligned {
+            log::warn!(
+                "{one} and {other} have the same frames at different times, and cannot be aligned; unless a job ran twice, counts are too high, so no loss is inferred from their resends: read each point by itself"
+            );
+        }
+        Ok(Some(Self { taps, overlap, unaligned, damaged_files }))
     }
 
     /// Until `emit` returns false.
     pub fn play(&self, files: &[CaptureFile], progress: &ProgressBar, emit: &mut dyn FnMut(Batch) -> bool) {
         let mut copies = self.overlap.as_ref().map(|overlap| Copies::new(&self.taps, overlap.wait));
-        let news = Vec::from_iter(self.points().map(PointNews::Points));
+        let news = self
+            .points()
+            .map(PointNews::Points)
+            .into_iter()
+            .chain(self.unaligned.clone().map(PointNews::Unaligned))
+            .collect();
         let mut batch = Batch { news, unread_files: self.damaged_files, ..Batch::default() };
         interleave::interleave(&self.taps, files, progress, |tap, captured, bytes| {
             match &mut copies {
@@ -157,6 +180,7 @@ fn taps_of(index: usize, file: &CaptureFile, mut survey: Survey) -> Vec<Tap> {
             coverage,
             has_own_clock: is_from_mergecap,
             correction: Correction::default(),
+            is_unaligned: false,
         }
     };
     interfaces.into_iter().map(tap).flat_map(|tap| doubled::split(tap, is_from_mergecap)).collect()

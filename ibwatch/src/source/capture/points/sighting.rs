@@ -21,6 +21,7 @@ pub struct Sighting {
     pub hosts: [Address; 2],
     pub is_response: bool,
     pub has_ip_id: bool,
+    pub is_tcp: bool,
 }
 
 pub struct Recognizer(Replay);
@@ -59,6 +60,7 @@ impl Recognizer {
         let hosts = if is_response { [key.destination, key.source] } else { [key.source, key.destination] };
         let exchange = hash((hosts, serial));
         let fingerprint = hash((exchange, key.id, identity, length, ip_id));
-        Some(Sighting { fingerprint, exchange, hosts, is_response, has_ip_id: ip_id != 0 })
+        let is_tcp = key.transport() == Some(Transport::Tcp);
+        Some(Sighting { fingerprint, exchange, hosts, is_response, has_ip_id: ip_id != 0, is_tcp })
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashSet;
 use indicatif::ProgressBar;
 
 use super::sighting::{Recognizer, Sighting, hash};
@@ -11,6 +12,8 @@ use crate::{model::time::SECOND, source::capture::file::CaptureFile};
 const HEAD_FRAMES: usize = 1 << 19;
 /// Each interface costs a pass over the file. With more, the file is taken in its own order.
 const INTERFACE_LIMIT: usize = 16;
+/// One in so many of a file's samples is sought in the larger files.
+const SOUGHT_SHARE: usize = 4;
 /// Stamps that are earlier by more than this are another clock's, such as the uptime.
 const OTHER_CLOCK: u64 = 365 * 24 * 3600 * SECOND;
 
@@ -25,18 +28,29 @@ pub struct Sample {
     pub has_ip_id: bool,
 }
 
+impl Sample {
+    fn new(
+        stamp: u64,
+        Sighting { fingerprint, exchange, hosts, is_response, has_ip_id, .. }: Sighting,
+    ) -> Self {
+        Self { stamp, fingerprint, exchange, hosts: hash(hosts), is_response, has_ip_id }
+    }
+}
+
 /// The samples are the frames whose exchange is below a bound, so all points keep the same ones.
 #[derive(Clone)]
 pub struct Coverage {
     pub first: u64,
     pub last: u64,
     pub samples: Vec<Sample>,
+    /// The frames that a smaller file has sampled. A long capture's own samples are too sparse to meet a short one's.
+    pub sought: Vec<Sample>,
     bound: u64,
 }
 
 impl Coverage {
     fn new(stamp: u64) -> Self {
-        Self { first: stamp, last: stamp, samples: Vec::new(), bound: u64::MAX }
+        Self { first: stamp, last: stamp, samples: Vec::new(), sought: Vec::new(), bound: u64::MAX }
     }
 
     fn extend(&mut self, stamp: u64) {
@@ -48,19 +62,8 @@ impl Coverage {
         }
     }
 
-    fn sample(&mut self, stamp: u64, sighting: Sighting, limit: usize) {
-        let Sighting { fingerprint, exchange, hosts, is_response, has_ip_id } = sighting;
-        if exchange > self.bound {
-            return;
-        }
-        self.samples.push(Sample {
-            stamp,
-            fingerprint,
-            exchange,
-            hosts: hash(hosts),
-            is_response,
-            has_ip_id,
-        });
+    fn add(&mut self, sample: Sample, limit: usize) {
+        self.samples.push(sample);
         if self.samples.len() >= limit {
             let middle =
                 self.samples.select_nth_unstable_by_key(limit / 2, |sample| sample.exchange).1.exchange;
@@ -74,6 +77,7 @@ impl Coverage {
         self.extend(other.first);
         self.extend(other.last);
         self.samples.extend(other.samples);
+        self.sought.extend(other.sought);
         self
     }
 }
@@ -94,12 +98,22 @@ pub struct Surveyor<'a> {
     pub progress: &'a ProgressBar,
     pub sample_limit: usize,
     pub is_lone_file: bool,
+    /// The fingerprints of some samples of each file so far, and how many more of their frames may be kept.
+    pub sought: HashSet<u64>,
+    pub room: usize,
 }
 
 impl Surveyor<'_> {
+    /// The smaller files must come first.
     pub fn survey(&mut self, file: &CaptureFile) -> Survey {
         let mut survey = Survey::default();
         survey.damage = self.read(file, &mut survey).err();
+        for coverage in survey.interfaces.values_mut().filter(|_| !self.is_lone_file) {
+            // In this order, a request and its response stay together.
+            coverage.samples.sort_unstable_by_key(|sample| (sample.exchange, sample.stamp));
+            let some = coverage.samples.iter().take(self.sample_limit / SOUGHT_SHARE);
+            self.sought.extend(some.map(|sample| sample.fingerprint));
+        }
         survey
     }
 
@@ -114,7 +128,14 @@ impl Surveyor<'_> {
                 if let Some(sighting) =
                     self.recognizer.sighting(bytes, captured.arrival).filter(|_| captured.is_timed)
                 {
-                    coverage.sample(captured.stamp, sighting, self.sample_limit);
+                    let sample = || Sample::new(captured.stamp, sighting);
+                    if self.room != 0 && self.sought.contains(&sighting.fingerprint) {
+                        self.room -= 1;
+                        coverage.sought.push(sample());
+                    }
+                    if sighting.exchange <= coverage.bound {
+                        coverage.add(sample(), self.sample_limit);
+                    }
                 }
                 if survey.interfaces.len() > INTERFACE_LIMIT {
                     survey.join_interfaces();

@@ -16,6 +16,8 @@ pub struct Tap {
     /// Whether other taps of its file may have another clock.
     pub has_own_clock: bool,
     pub correction: Correction,
+    /// It shares frames with another tap, and they are not known for copies.
+    pub is_unaligned: bool,
 }
 
 impl Tap {

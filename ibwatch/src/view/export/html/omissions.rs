@@ -17,12 +17,13 @@ use crate::{
 
 /// Of notes, and of warnings.
 const LINE_LIMIT: usize = 12;
-const ABOUT_THE_CAPTURE: [Kind; 8] = [
+const ABOUT_THE_CAPTURE: &[Kind] = &[
     Kind::CaptureLoss,
     Kind::DuplicatedCapture,
     Kind::SeveralPoints,
     Kind::FlowTableFull,
     Kind::DeepReordering,
+    Kind::PossibleCopies,
     Kind::OneDirection,
     Kind::ClockJump,
     Kind::BlindSpot,

@@ -2,7 +2,6 @@
 
 mod capture;
 mod connect;
-mod deep_reordering;
 mod links;
 mod points;
 mod ports;
@@ -13,6 +12,7 @@ mod silence;
 mod slowdowns;
 mod storage;
 mod switches;
+mod uncertain;
 mod verdicts;
 
 use ibwatch_common::wire::Address;
@@ -131,7 +131,10 @@ pub fn finding(finding: &Finding) -> Words {
         &Evidence::CaptureLoss { missed, protocol, .. } => capture::loss(hosts, missed, protocol),
         &Evidence::DuplicatedCapture { copies, packets } => capture::duplicated(copies, packets),
         &Evidence::FlowTableFull { limit, untracked_frames } => capture::table_full(limit, untracked_frames),
-        &Evidence::DeepReordering { frames } => deep_reordering::words_for(frames),
+        &Evidence::DeepReordering { frames } => uncertain::deep_reordering(frames),
+        Evidence::PossibleCopies { frames, unaligned } => {
+            uncertain::possible_copies(*frames, unaligned.as_ref())
+        }
         &Evidence::OneDirection { packets } => capture::one_direction(hosts, packets),
         Evidence::SeveralPoints(several) => points::several(several),
         Evidence::LossLocated(loss) => points::loss_located(hosts, loss),
