@@ -234,7 +234,7 @@ pub enum DecodeOutput {
 /// Exits with status 2 on bad usage.
 pub fn parse() -> anyhow::Result<Cli> {
     let arguments = spelling::respelled(&Cli::command(), std::env::args_os());
-    let mut cli = Cli::try_parse_from(arguments).unwrap_or_else(|error| with_advice(error).exit());
+    let mut cli = Cli::try_parse_from(arguments).unwrap_or_else(|error| exit(&with_advice(error)));
     let filter = match &mut cli.command {
         Some(Command::Demo(watch)) => &mut watch.filter,
         Some(Command::Decode(decode)) => &mut decode.filter,
@@ -251,6 +251,16 @@ pub fn parse() -> anyhow::Result<Cli> {
         }
     }
     Ok(cli)
+}
+
+/// A usage error quotes the argument, which may be a URL with a password.
+fn exit(error: &clap::Error) -> ! {
+    let text = error.render().to_string();
+    let shown = crate::diagnostics::fit_to_show(&text);
+    if error.use_stderr() && shown != text {
+        clap::Error::raw(error.kind(), shown.trim_start_matches("error: ")).exit();
+    }
+    error.exit()
 }
 
 /// A file or an interface without a flag gets the command that was meant.
@@ -276,6 +286,7 @@ fn with_advice(error: clap::Error) -> clap::Error {
     } else {
         return error;
     };
+    let word = crate::diagnostics::fit_to_show(&word);
     let word = word.escape_debug();
     Cli::command().error(
         ErrorKind::UnknownArgument,

@@ -21,6 +21,7 @@ use crate::{
         },
         time::SECOND,
     },
+    printable::write_json,
     units::per_second,
 };
 
@@ -53,7 +54,7 @@ pub fn write_line(out: &mut Vec<u8>, kind: &str, at: Moment, body: impl Serializ
 }
 
 pub fn write(out: &mut Vec<u8>, line: &impl Serialize) -> io::Result<()> {
-    serde_json::to_writer(&mut *out, line)?;
+    write_json(&mut *out, line)?;
     out.push(b'\n');
     Ok(())
 }

@@ -282,7 +282,9 @@ fn a_url_that_is_refused_is_not_echoed() {
         "https://s3cret@127.0.0.1:1?key=s3cret",
         "me:s3cret\t@[::1",
     ] {
-        for flags in [&["explain"][..], &["explain", "--prometheus"], &["--read"]] {
+        for flags in
+            [&["explain"][..], &["explain", "--prometheus"], &[], &["--read"], &["explain", "-", "--since"]]
+        {
             // Without an @, only `explain` can tell a password from a port.
             if url.contains('@') || flags.first() == Some(&"explain") && flags.len() < 3 {
                 let (status, output) = run(&[flags, &[url]].concat());
@@ -344,6 +346,8 @@ fn no_output_has_a_character_that_steers_or_reorders() {
 
     fs::write(&log, json.stdout.join("\n").replace("many clients", STEERING)).unwrap();
     let explained = explain(&[&log, "--output", "json", "--html", &page]);
+    let detail = explained.summary()["findings"][0]["evidence"]["detail"].take();
+    assert!(detail.as_str().unwrap().contains(STEERING), "an escape loses nothing");
     let runs = [
         json,
         explained,
