@@ -92,6 +92,7 @@ pub struct RxeOffsets {
     /// Whether the offsets are known, and whether the queues are to be read.
     pub is_known: u32,
     pub is_inspected: u32,
+    pub state: u32,
     pub send_psn: u32,
     pub receive_psn: u32,
     pub send_queue: u32,

@@ -96,9 +96,10 @@ pub fn ib_destroy_qp_user(context: ProbeContext) -> u32 {
     queues::search(&queues, SEARCH_LIMIT, &mut completion);
     emit(|record: &mut QpRecord, time| {
         record.completion = completion;
-        // Hardware keeps its PSNs to itself, so there the last listing has the last word.
+        // Hardware keeps its state and PSNs to itself, so there the last listing has the last word.
         if records::driver(qp) == driver::RXE && setting(&OFFSETS.rxe.is_known) != 0 {
-            record.mask = mask::SEND_PSN | mask::RECEIVE_PSN;
+            record.mask = mask::STATE | mask::SEND_PSN | mask::RECEIVE_PSN;
+            qp.at(&OFFSETS.rxe.state).copy_to(&mut record.state);
             qp.at(&OFFSETS.rxe.send_psn).copy_to(&mut record.send_psn);
             qp.at(&OFFSETS.rxe.receive_psn).copy_to(&mut record.receive_psn);
         }

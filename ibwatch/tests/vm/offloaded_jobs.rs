@@ -139,7 +139,9 @@ fn an_older_job_has_its_peers_ranks_and_exact_packets_and_ends_in_silence() {
 fn a_bad_key_and_a_killed_peer_give_the_ranks_own_status_whether_it_lingers_or_exits() {
     let cluster = Cluster::of(3);
     for flags in ["-t 16 -r 3", "-t 16 -r 3 -x"] {
-        let mut watcher = watch_all(&["--inspect"]);
+        // The peer has an instance of its own, or its findings would depend on which device is listed first.
+        let mut watcher = NODES[0].watch_without_frames(&["--inspect", "--iface", NODES[2].device]);
+        let mut of_peer = NODES[1].watch_without_frames(&["--inspect"]);
         let mut job = Job::start(&cluster.nodes, flags);
         job.ranks[0].tell("bad-key");
         let refused = job.ranks[0].wait_for("failed");
@@ -188,12 +190,19 @@ fn a_bad_key_and_a_killed_peer_give_the_ranks_own_status_whether_it_lingers_or_e
             let finding = row(&summary["findings"], |finding| finding["kind"] == kind);
             assert_eq!(finding["ends"][1], error["peer"], "{finding}");
         }
+        assert_eq!(troubles(&output), ["access_error", "retry_exceeded"], "{summary}");
+
+        // A QP that refuses a key fails too, and has no completion to show for it.
+        let refusing = of_peer.wait_for("qp_error");
+        assert_eq!(refusing["qp"], job.ranks[1].connected["qps"][1]["qp"], "{refusing}");
+        let output = of_peer.stop();
+        let summary = output.summary();
         let death = row(&summary["findings"], |finding| finding["kind"] == "owner_killed");
         assert_eq!(
             (&death["evidence"]["owner"]["pid"], &death["evidence"]["signal"]),
             (&json!(killed), &json!(9))
         );
-        assert_eq!(troubles(&output), ["access_error", "owner_killed", "retry_exceeded"], "{summary}");
+        assert_eq!(troubles(&output), ["owner_killed", "qp_error"], "{summary}");
     }
 }
 
@@ -203,29 +212,33 @@ fn a_later_device_a_stop_a_failed_qp_a_failed_set_up_and_a_lost_link_show_withou
     run("modprobe --all rdma_rxe rdma_cm");
     let mut watcher = watch_all(&[]);
     let cluster = Cluster::of(2);
-    let mut next = |kind: &str| {
+    let next = |watcher: &mut Watcher, kind: &str| {
         watcher.wait_for_match(PATIENCE, |line| line["type"] == "finding" && line["kind"] == kind)
     };
 
     let job = Job::start(&cluster.nodes, "");
     job.ranks[1].signal(Signal::STOP);
-    let stopped = next("owner_stopped");
+    let stopped = next(&mut watcher, "owner_stopped");
     assert_eq!(
         (&stopped["evidence"]["owner"]["pid"], &stopped["culprits"]),
         (&job.ranks[1].connected["pid"], &json!([NODES[1].address]))
     );
     job.ranks[1].signal(Signal::CONT);
+    watcher.wait_for_match(PATIENCE, |line| line["change"] == "continued");
+    // No listing finds the QP in the error state, as when its owner gives up at once.
+    watcher.signal(Signal::STOP);
     job.ranks[0].tell("bad-key");
     let failed = job.ranks[0].wait_for("failed");
-    next("qp_error");
     job.close();
+    watcher.signal(Signal::CONT);
+    next(&mut watcher, "qp_error");
 
     // GID 0 is link-local, and nobody answers for the peer's once its link is down.
     run(&format!("ip link set {} down", NODES[1].switch_port));
-    let down = next("link_down");
+    let down = next(&mut watcher, "link_down");
     assert_eq!((&down["severity"], &down["evidence"]["device"]), (&json!("error"), &json!(NODES[1].device)));
     let errno = Job::fail_to_connect(&cluster.nodes, "-g 0");
-    let setup = next("qp_setup_failed");
+    let setup = next(&mut watcher, "qp_setup_failed");
     assert_eq!(
         (&setup["evidence"]["state"], &setup["evidence"]["gid_index"]),
         (&json!("rtr"), &json!(0)),

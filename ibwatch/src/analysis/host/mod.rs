@@ -31,7 +31,7 @@ use peers::Peers;
 pub use ports::Port;
 use ports::Ports;
 use processes::Processes;
-use queue_pairs::QueuePairs;
+use queue_pairs::{News, QueuePairs};
 pub use setups::FailedSetup;
 use setups::Setups;
 
@@ -215,9 +215,13 @@ impl Host {
 
     fn destroy(&mut self, last: QpReading, at: Moment) {
         self.setups.note_destroyed(&last.facts);
-        if let Some((qp, step)) = self.queue_pairs.destroy(last, at) {
+        if let Some(News { qp, step, has_failed, .. }) = self.queue_pairs.destroy(last, at) {
             self.peers.add(qp, self.ports.address_of(qp), step, at);
             self.processes.add(qp, step, at);
+            if has_failed {
+                let qp = qp.clone();
+                self.fail(&qp, QpErrorCause::ErrorState, at);
+            }
         }
     }
 

@@ -35,12 +35,12 @@ pub struct Entry {
     modified: u64,
     /// How many listings in a row have lacked it, once one has had it.
     missed: Option<u8>,
-    /// When a listing found it in the error state, where no call had put it.
+    /// When it was found in the error state, where no call had put it.
     failed: Option<u64>,
     closed: Option<u64>,
 }
 
-/// What a listing has shown of one QP.
+/// What a listing, or its end, has shown of one QP.
 pub struct News<'a> {
     pub qp: &'a QueuePair,
     pub step: Step,
@@ -114,15 +114,16 @@ impl QueuePairs {
         Some(entry)
     }
 
-    /// Returns it with its packets since the last listing.
-    pub fn destroy(&mut self, last: QpReading, at: Moment) -> Option<(&QueuePair, Step)> {
+    /// Returns what has happened to it since the last listing.
+    pub fn destroy(&mut self, last: QpReading, at: Moment) -> Option<News<'_>> {
         let entry = self.entry(&last.facts, at)?;
+        let has_failed = entry.note_state(last.facts.state, at);
         entry.facts.learn(last.facts);
         let psns = [0, 1].map(|way| last.psns[way].filter(|_| entry.psns[way].is_known()));
         let step = entry.advance(psns, None);
         entry.meter.add(step, at);
         entry.close(at);
-        Some((&entry.facts, step))
+        Some(News { qp: &entry.facts, step, has_changed: true, has_failed })
     }
 
     /// `port_packets` has what each port has counted since the listing before.
@@ -134,9 +135,15 @@ impl QueuePairs {
             let key = (listed.facts.device.clone(), listed.facts.qp);
             let Some(index) = self.current.find_or_add(&key, at.steady, Entry::default) else { continue };
             let entry = &mut self.current[index];
-            if !entry.facts.closed && entry.modified <= listing.began {
-                let port = listed.facts.port.unwrap_or(1);
+            if entry.modified > listing.began {
+                continue;
+            }
+            let port = listed.facts.port.unwrap_or(1);
+            if !entry.facts.closed {
                 found.push((index, port, entry.update(listed, port_packets.get(&port).copied(), at)));
+            } else if entry.closed >= Some(listing.began) && entry.note_state(listed.facts.state, at) {
+                // Its owner has destroyed it while the listing was under way, as one does that sees it fail.
+                found.push((index, port, (Step::default(), false, true)));
             }
         }
         for (port, &packets) in port_packets {
@@ -229,11 +236,7 @@ impl Entry {
     /// Returns what [`News`] has.
     fn update(&mut self, mut listed: QpReading, port_packets: Option<u64>, at: Moment) -> (Step, bool, bool) {
         let state = listed.facts.state;
-        let has_failed =
-            state == Some(QpState::Error) && self.facts.state.is_some_and(|state| state != QpState::Error);
-        if has_failed {
-            self.failed = Some(at.steady);
-        }
+        let has_failed = self.note_state(state, at);
         let known = |entry: &Self| {
             (entry.facts.owner.is_some(), entry.facts.peer.address, entry.psns.map(HighWater::is_known))
         };
@@ -258,6 +261,16 @@ impl Entry {
         );
         let step = self.advance(psns, port_packets);
         (step, before != Some(known(self)), has_failed)
+    }
+
+    /// Returns whether it has entered the error state, without a call that asked for it.
+    fn note_state(&mut self, found: Option<QpState>, at: Moment) -> bool {
+        let has_failed =
+            found == Some(QpState::Error) && self.facts.state.is_some_and(|known| known != QpState::Error);
+        if has_failed {
+            (self.facts.state, self.failed) = (found, Some(at.steady));
+        }
+        has_failed
     }
 
     fn advance(&mut self, psns: [Option<Psn>; 2], port_packets: Option<u64>) -> Step {

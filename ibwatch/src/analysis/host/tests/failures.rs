@@ -58,6 +58,41 @@ fn the_error_state_is_a_finding_only_if_no_call_has_asked_for_it() {
 }
 
 #[test]
+fn a_failure_shows_once_however_soon_its_qp_is_destroyed() {
+    let without_state = QueuePair { state: None, ..failed() };
+    // Soft-RoCE tells the state at the end. On hardware only a listing that was under way has it.
+    for (at_the_end, is_listed) in [(failed(), false), (without_state, true), (failed(), true)] {
+        for was_asked_for in [false, true] {
+            let mut bench = working();
+            if was_asked_for {
+                bench.observe(Observation::Modified(reading(failed()))).read(&[]);
+            }
+            let began = bench.now.steady;
+            bench.observe(Observation::Destroyed(reading(at_the_end.clone())));
+            if is_listed {
+                let (device, queue_pairs) = (failed().device, vec![reading(failed())]);
+                let listing = Listing { device, began, queue_pairs, has_live_psns: true, sees_calls: true };
+                bench.observe(Observation::Listing(listing));
+            }
+            let counts: Vec<_> =
+                bench.wait(5).findings(Kind::QpError).iter().map(|found| found.count).collect();
+            assert_eq!(counts, if was_asked_for { vec![] } else { vec![1] }, "{at_the_end:?} {is_listed}");
+        }
+    }
+}
+
+#[test]
+fn an_error_that_names_the_peer_accounts_for_another_failed_qp() {
+    let (mut bench, other) = (working(), connected(2, 70));
+    bench.list_readings(vec![reading(connected(1, 70)), reading(other.clone())]);
+    bench.list_readings(vec![reading(failed()), reading(QueuePair { state: Some(QpState::Error), ..other })]);
+    assert_eq!(
+        bench.observe(completion(10, false)).wait(5).verdicts(),
+        [(Kind::AccessError, Severity::Error)]
+    );
+}
+
+#[test]
 fn only_a_crash_a_kill_or_a_stop_of_an_owner_is_a_warning() {
     for (pid, news, expected) in [
         (70, ProcessNews::Killed(9), Some(Kind::OwnerKilled)),

@@ -89,6 +89,7 @@ impl Kernel {
         self.find(
             "rdma_rxe",
             &mut [
+                (&mut offsets.state, "rxe_qp.attr.qp_state"),
                 (&mut offsets.send_psn, "rxe_qp.req.psn"),
                 (&mut offsets.receive_psn, "rxe_qp.resp.psn"),
                 (&mut offsets.send_queue, "rxe_qp.sq.queue"),
