@@ -4,7 +4,7 @@ use clap::ValueEnum;
 
 use crate::{
     analysis::{Analysis, Options},
-    model::{EventType, Moment, Snapshot, log::Line},
+    model::{EventType, Moment, Snapshot, finding::Finding},
     view::{json, text},
 };
 
@@ -36,8 +36,11 @@ impl Observer {
         }
         for event in self.analysis.events() {
             self.printed.extend(text::events::describe(&event.kind).text.bytes());
+            let is_finding = event.kind.event_type() == EventType::Finding;
             let line = serde_json::to_string(&json::event_line(event)).expect("an event is JSON");
-            serde_json::from_str::<Line>(&line).expect("a line can be read back");
+            if is_finding {
+                serde_json::from_str::<Finding>(&line).expect("`explain` can read a finding back");
+            }
             self.printed.extend(line.bytes());
         }
         let summary = self.analysis.summary(now);

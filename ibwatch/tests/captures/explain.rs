@@ -169,7 +169,10 @@ fn text_in_a_log_never_steers_the_terminal() {
 }
 
 fn released(name: &str) -> String {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/released/{name}.jsonl")).display().to_string()
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join(format!("tests/released/0e05e55/logs/{name}.jsonl"))
+        .display()
+        .to_string()
 }
 
 #[test]

@@ -7,8 +7,8 @@ use ibwatch_common::{
     wire::{Address, Operation, storage::StorageProtocol},
 };
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde::Serialize;
+use serde_json::{Map, json};
 
 use crate::{
     model::{
@@ -20,7 +20,7 @@ use crate::{
     units::per_second,
 };
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Serialize, JsonSchema)]
 pub struct Figures {
     pub packets: u64,
     pub bytes: u64,
@@ -34,7 +34,7 @@ pub struct Figures {
     pub stall_ns: u64,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Serialize, JsonSchema)]
 pub struct OperationFigures {
     pub count: u64,
     pub bytes: u64,
@@ -93,20 +93,6 @@ impl Serialize for Troubles {
     }
 }
 
-impl<'de> Deserialize<'de> for Troubles {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let (keys, mut counters) = (Value::deserialize(deserializer)?, Counters::default());
-        for trouble in Trouble::ALL {
-            let (value, slots) = (&keys[trouble.key], counters.slots_mut(trouble));
-            slots[0] = value.as_u64().unwrap_or(0);
-            for (slot, kind) in slots.iter_mut().zip(trouble.kinds) {
-                *slot = value[kind].as_u64().unwrap_or(0);
-            }
-        }
-        Ok(Self(counters))
-    }
-}
-
 impl JsonSchema for Troubles {
     fn schema_name() -> Cow<'static, str> {
         "Troubles".into()
@@ -129,7 +115,7 @@ impl JsonSchema for Troubles {
 }
 
 /// A pair of hosts, a connection or an unpaired flow.
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Serialize, JsonSchema)]
 pub struct RowFigures {
     /// The one that makes more requests comes first.
     pub ends: [End; 2],
@@ -152,7 +138,7 @@ pub struct RowFigures {
     pub connection: Option<ConnectionFigures>,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Serialize, JsonSchema)]
 pub struct ConnectionFigures {
     pub paired_by: Option<PairedBy>,
     pub path_mtu: Option<u16>,
@@ -193,7 +179,7 @@ impl RowFigures {
 }
 
 /// One storage operation between a client and a server.
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Serialize, JsonSchema)]
 pub struct CommandFigures {
     #[serde(flatten)]
     pub parties: Parties,
@@ -242,7 +228,7 @@ impl CommandFigures {
 }
 
 /// A target of atomic operations. All but its rate is since the start.
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Serialize, JsonSchema)]
 pub struct HotFigures {
     pub responder: Address,
     pub remote_address: Hex,
@@ -274,7 +260,7 @@ impl HotFigures {
 }
 
 /// The management datagrams of one class and method.
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Serialize, JsonSchema)]
 pub struct MadFigures {
     pub class: u8,
     pub class_name: Name,

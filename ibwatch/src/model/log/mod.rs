@@ -1,6 +1,6 @@
 //! The lines of `--output json`. Field names are the keys, which scripts rely on: `docs/json.md`
 //! describes them, and `docs/schema.json` is generated from these types. A field that is added must
-//! be optional, since stored logs lack it.
+//! be optional, since stored logs lack it. `source::instances` reads them.
 
 mod figures;
 mod instances;
@@ -29,7 +29,7 @@ pub const SCHEMA: u32 = 1;
 
 // A summary may have very many rows, so a writer may give anything that serialises as a list of them.
 /// One line of `ibwatch --output json`.
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Serialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[schemars(rename = "Line")]
 pub enum Line<Rows = Vec<RowFigures>> {
@@ -60,7 +60,7 @@ pub fn schema() -> String {
     format!("{schema:#}\n")
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Serialize, JsonSchema)]
 #[schemars(inline)]
 pub struct Timed<T> {
     pub time: Timestamp,
@@ -68,7 +68,7 @@ pub struct Timed<T> {
     pub body: T,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Serialize, JsonSchema)]
 pub struct WordedFinding {
     #[serde(flatten)]
     pub finding: Finding,
@@ -79,7 +79,7 @@ pub struct WordedFinding {
 }
 
 /// What an interval and the summary both have.
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Serialize, JsonSchema)]
 pub struct Interval<Rows> {
     pub duration_ns: u64,
     pub frames: u64,
@@ -116,7 +116,7 @@ pub struct Interval<Rows> {
     pub switch_ports: Vec<SwitchPort>,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Serialize, JsonSchema)]
 pub struct Summary<Rows> {
     pub schema: u32,
     pub sources: Vec<Vantage>,
@@ -163,7 +163,7 @@ pub struct Progress {
 }
 
 /// GRE packets that carry no mirrored frame, and the protocol type of the latest.
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Serialize, JsonSchema)]
 pub struct OtherGre {
     pub frames: u64,
     pub protocol: Hex,

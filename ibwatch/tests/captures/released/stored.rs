@@ -31,8 +31,7 @@ fn kinds(summary: &Value) -> BTreeSet<&str> {
 
 #[test]
 fn each_log_gives_its_packets_and_findings() {
-    let is_log = |file: &&std::path::PathBuf| file.to_str().unwrap().contains(".jsonl");
-    for log in [files(""), files("3769783/logs")].concat().iter().filter(is_log) {
+    for log in &[files("0e05e55/logs"), files("3769783/logs")].concat() {
         let (own, summary) = (last_line(log), explained(&[log]));
         assert_eq!(kinds(&summary), kinds(&own), "{}", log.display());
         for finding in
@@ -76,7 +75,7 @@ fn summaries_of_hosts_that_offload_give_their_machines_and_the_stopped_rank() {
 
 #[test]
 fn a_recording_gives_its_finding() {
-    for file in files("recordings") {
+    for file in files("0e05e55/recordings") {
         let kind = file.file_stem().unwrap().to_str().unwrap().rsplit('-').next().unwrap();
         assert_eq!(findings(&read(&file, &[]).summary()), [format!("{kind}:error")]);
     }
