@@ -1,5 +1,4 @@
-//! The vocabulary that sources, the analysis and the views share. It is plain data, and all of it that
-//! reaches the JSON output can be read back from there.
+//! The vocabulary that sources, the analysis and the views share. It is plain data.
 
 mod changes;
 mod end;
@@ -39,7 +38,7 @@ pub use operation::TimedOperation;
 pub use packed::PackedCounters;
 pub use prefetch::prefetch;
 pub use snapshot::{HotAddress, Row, Scope, Snapshot};
-pub use table::{Queue, Table};
+pub use table::{OrderedMap, Queue, Table};
 pub use terminate::Terminate;
 pub use time::{Clock, Moment, Span, Timestamp};
 pub use traffic::{LossCause, PeerTotals, Traffic, TrafficStats};

@@ -2,7 +2,6 @@
 
 use std::ops::AddAssign;
 
-use foldhash::HashMap;
 use ibwatch_common::wire::{
     Address,
     storage::{Command, Message, StorageProtocol},
@@ -10,7 +9,7 @@ use ibwatch_common::wire::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{End, Histogram, Name, Span, Timestamp};
+use super::{End, Histogram, Name, OrderedMap, Span, Timestamp};
 
 /// A client that uses a server by one protocol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
@@ -72,7 +71,7 @@ impl AddAssign<&Self> for CommandStats {
     }
 }
 
-pub type CommandTotals = HashMap<CommandKey, CommandStats>;
+pub type CommandTotals = OrderedMap<CommandKey, CommandStats>;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct StorageSnapshot {

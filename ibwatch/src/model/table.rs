@@ -13,6 +13,9 @@ use slab::Slab;
 
 use super::{Limit, prefetch};
 
+/// For a map that is walked. A hash map's order differs from run to run, and the output must not.
+pub type OrderedMap<K, V> = indexmap::IndexMap<K, V, RandomState>;
+
 /// A map that knows which of its entries has been idle longest, so that expiry and eviction need no search.
 ///
 /// Each entry has a small index, which stays the same until it is removed. Times are steady.

@@ -2,16 +2,14 @@
 
 use std::ops::AddAssign;
 
-use foldhash::fast::RandomState;
 use ibwatch_common::{
     layout::{Counters, Trouble},
     wire::Operation,
 };
-use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use strum::EnumCount;
 
-use super::{Histogram, Hosts, PackedCounters, Span, storage::CommandTotals};
+use super::{Histogram, Hosts, OrderedMap, PackedCounters, Span, storage::CommandTotals};
 
 /// Why a requester had to resend, where the frames show it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumCount)]
@@ -184,7 +182,7 @@ impl AddAssign<&Self> for Traffic {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PeerTotals {
     /// In the order of the flows, which the other tables share. Each value is the box that a flow has filled.
-    traffic: IndexMap<Hosts, Box<Traffic>, RandomState>,
+    traffic: OrderedMap<Hosts, Box<Traffic>>,
     pub commands: CommandTotals,
 }
 

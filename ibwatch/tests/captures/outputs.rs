@@ -45,7 +45,9 @@ fn no_output_replaces_an_input_a_capture_or_a_log() {
     let folder = tempfile::tempdir().unwrap();
     let at = |name| folder.path().join(name);
     fs::create_dir(at("ring")).unwrap();
-    files.iter().for_each(|(name, bytes)| fs::write(at(name), bytes).unwrap());
+    for (name, bytes) in &files {
+        fs::write(at(name), bytes).unwrap();
+    }
     symlink("a.jsonl", at("soft.html")).unwrap();
     fs::hard_link(at("names.html"), at("hard.html")).unwrap();
     symlink(".", at("here")).unwrap();
@@ -68,7 +70,9 @@ fn no_output_replaces_an_input_a_capture_or_a_log() {
         let error = String::from_utf8(output.stderr).unwrap();
         assert!(output.status.code() == Some(1) && error.contains("a name of its own"), "{case}: {error}");
     }
-    files.iter().for_each(|(name, bytes)| assert!(fs::read(at(name)).unwrap() == *bytes, "{name}"));
+    for (name, bytes) in &files {
+        assert!(fs::read(at(name)).unwrap() == *bytes, "{name}");
+    }
 }
 
 #[test]
@@ -136,6 +140,8 @@ fn a_signal_in_mid_file_is_told_in_every_output() {
     let told = summary["progress"]["read_bytes"].as_u64().unwrap();
     assert!(told <= read_bytes + (16 << 10) && read_bytes <= told + (512 << 10), "{told} for {read_bytes}");
     assert_eq!(read(&lab("mixed"), &[]).summary()["interrupted"], false);
+    let (_, explained) = run(&["explain", file_of(summary.to_string().as_bytes()).path().to_str().unwrap()]);
+    assert!(explained.stderr.concat().contains("was interrupted after about"), "{explained:?}");
 }
 
 #[test]

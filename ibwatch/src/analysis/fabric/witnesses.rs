@@ -2,12 +2,11 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use foldhash::HashMap;
 use ibwatch_common::wire::Address;
 
 use super::thresholds::{QUIET_AT_THE_END, reaches};
 use crate::model::{
-    Timestamp,
+    OrderedMap, Timestamp,
     fabric::{Digest, History, PathDigest, Requests},
     time::SECOND,
 };
@@ -28,17 +27,17 @@ pub struct Witnesses {
     /// When each history begins and ends.
     watched: Vec<[Timestamp; 2]>,
     /// The best first.
-    paths: HashMap<[Address; 2], Vec<Sight>>,
-    hosts: HashMap<Address, usize>,
+    paths: OrderedMap<[Address; 2], Vec<Sight>>,
+    hosts: OrderedMap<Address, usize>,
     pausing_ports: BTreeMap<String, (bool, Reverse<usize>)>,
     /// A switch may export to several instances.
-    switches: HashMap<Address, usize>,
+    switches: OrderedMap<Address, usize>,
 }
 
 impl Witnesses {
     pub fn new(histories: &[History]) -> Self {
-        let (mut paths, mut pausing_ports) = (HashMap::<_, Vec<Sight>>::default(), BTreeMap::new());
-        let mut switches = HashMap::default();
+        let (mut paths, mut pausing_ports) = (OrderedMap::<_, Vec<Sight>>::default(), BTreeMap::new());
+        let mut switches = OrderedMap::default();
         for (index, history) in histories.iter().enumerate() {
             for digest in &history.digests {
                 let ports = digest.switch_ports.iter().map(|port| port.identity.switch);
@@ -126,8 +125,9 @@ impl Witnesses {
 }
 
 /// For each host, the history that saw nearly all its packets, if one did.
-fn whole_sights(paths: &HashMap<[Address; 2], Vec<Sight>>) -> HashMap<Address, usize> {
-    let (mut all, mut seen) = (HashMap::<Address, u64>::default(), BTreeMap::<(Address, usize), u64>::new());
+fn whole_sights(paths: &OrderedMap<[Address; 2], Vec<Sight>>) -> OrderedMap<Address, usize> {
+    let (mut all, mut seen) =
+        (OrderedMap::<Address, u64>::default(), BTreeMap::<(Address, usize), u64>::new());
     let add = |sum: &mut u64, packets: u64| *sum = sum.saturating_add(packets);
     for (hosts, sights) in paths {
         for &host in hosts {

@@ -5,7 +5,6 @@ use std::{
     ops::RangeBounds,
 };
 
-use foldhash::HashMap;
 use ibwatch_common::{
     layout::{CommandRecord, Transport},
     step::sampling::keeps_command,
@@ -20,7 +19,7 @@ use super::{
 use crate::{
     analysis::flows::{Buffer, Progress},
     model::{
-        Moment, Span,
+        Moment, OrderedMap, Span,
         storage::{CommandDetails, Parties},
         time::{IDLE_LIMIT, MILLISECOND, SECOND},
     },
@@ -52,7 +51,7 @@ pub struct Queue {
     /// A namespace, and the size of its blocks.
     block_size: (u32, u32),
     transport: Transport,
-    pending: HashMap<u32, Pending>,
+    pending: OrderedMap<u32, Pending>,
     /// The sum of their weights.
     depth: u64,
     /// The identifiers of those that have a buffer.
@@ -365,7 +364,7 @@ impl Queue {
     }
 
     fn remove(&mut self, id: u32, figures: &mut Figures) -> Option<Pending> {
-        let mut pending = self.pending.remove(&id)?;
+        let mut pending = self.pending.swap_remove(&id)?;
         figures.pending -= 1;
         self.transferring.take_if(|latest| *latest == id);
         self.depth -= pending.discount(self.parties, figures);

@@ -51,7 +51,9 @@ fn watch(frames: &Frames, cut: usize, stall: u64, duration: Option<u64>) -> Watc
     let (Shown { events, intervals, intervals_before_event }, summary) =
         run(script, Some(Scope::Changes), duration);
     let mut events: Vec<_> = events.into_iter().map(|event| json!(event_line(event))).collect();
-    events.iter_mut().for_each(|event| event["time"] = Value::Null);
+    for event in &mut events {
+        event["time"] = Value::Null;
+    }
     // Which line gets the last digest depends on when the intervals fall.
     Watched {
         events,

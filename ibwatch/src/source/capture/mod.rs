@@ -1,6 +1,6 @@
 //! Captures: files, and streams from a sniffer.
 
-mod archive;
+pub mod archive;
 mod batch;
 mod census;
 mod clock;

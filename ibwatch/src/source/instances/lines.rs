@@ -9,7 +9,11 @@ use super::{
     long_line::LongLine,
     record::{Builder, KEYS_OF_LONG_LINES, Record},
 };
-use crate::{model::log::SourceState, source::capture::decompressed, units::count};
+use crate::{
+    model::log::SourceState,
+    source::capture::{archive, decompressed},
+    units::count,
+};
 
 /// A longer line is cut down to the keys that are read.
 const SHORT_LINE: usize = 1 << 20;
@@ -23,11 +27,18 @@ pub fn read_file(input: Box<dyn Read>, builder: Builder<'_>) -> Record {
     if input.fill_buf().is_ok_and(<[u8]>::is_empty) {
         return builder.fail(SourceState::Unusable, &format!("it is empty; {REMEDY}"));
     }
-    match decompressed(input) {
-        Ok(input) => {
-            read(input, builder, |error| format!("it is cut off or damaged ({error}); copy it again"))
-        }
-        Err(cause) => builder.fail(SourceState::Unusable, &format!("{cause}; {REMEDY}")),
+    let mut input = match decompressed(input) {
+        Ok(input) => input,
+        Err(cause) => return builder.fail(SourceState::Unusable, &format!("{cause}; {REMEDY}")),
+    };
+    let damage: fn(io::Error) -> String =
+        |error| format!("it is cut off or damaged ({error}); copy it again");
+    // The lines in a tar archive would pass for the log of one instance.
+    let mut head = Vec::new();
+    let read_head = input.by_ref().take(archive::HEAD_SIZE as u64).read_to_end(&mut head);
+    match read_head.err().map(damage).or_else(|| archive::refusal(&head)) {
+        Some(problem) => builder.fail(SourceState::Unusable, &problem),
+        None => read(head.as_slice().chain(input), builder, damage),
     }
 }
 

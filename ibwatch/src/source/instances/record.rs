@@ -11,7 +11,7 @@ use crate::model::{
     fabric::{Digest, History},
     finding::Finding,
     host::{Owner, OwnerChange, PeerActivity},
-    log::{Instance, SourceReport, SourceState},
+    log::{Instance, Progress, SourceReport, SourceState},
     names::{name, printable},
     switches::Interface,
 };
@@ -36,6 +36,7 @@ pub const KEYS_OF_LONG_LINES: &[&str] = &[
     "duration_ns",
     "instance",
     "estimated",
+    "progress",
     "digests",
     "findings",
     "host_peers",
@@ -72,6 +73,7 @@ struct Keys<'a> {
     instance: Option<Instance>,
     #[serde(default)]
     estimated: bool,
+    progress: Option<Progress>,
     #[serde(default)]
     digests: Vec<Digest>,
     #[serde(borrow)]
@@ -197,6 +199,10 @@ impl<'a> Builder<'a> {
             self.report.last_seen = self.report.last_seen.max(Some(time.min(*window.end())));
         }
         self.report.has_samples |= keys.estimated;
+        if let Some(Progress { read_bytes, total_bytes }) = keys.progress {
+            let share = crate::units::percent(read_bytes, total_bytes);
+            self.note(&format!("the run that wrote it was interrupted after about {share} of its captures"));
+        }
         for digest in keys.digests {
             self.substitutes = None;
             self.host_peers.note_frames(&digest);

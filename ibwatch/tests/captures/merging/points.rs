@@ -175,9 +175,9 @@ fn a_capture_from_each_host_gives_the_verdict_of_a_mirror() {
 }
 
 /// A write every millisecond, at two points that are `distance` apart. The second one's clock is `ahead`.
-fn steady_writes(writes: u64, distance: u64, ahead: impl Fn(u64) -> u64) -> [Tape; 2] {
+fn steady_writes(count: u64, distance: u64, ahead: impl Fn(u64) -> u64) -> [Tape; 2] {
     let (mut tapes, mut writer) = ([Tape::new(), Tape::new()], connection(17, 18));
-    for time in (0..writes).map(|index| Tape::new().now + index * MILLISECOND) {
+    for time in (0..count).map(|index| Tape::new().now + index * MILLISECOND) {
         let write = writer.write(0, 8);
         let passes =
             [(0, 0, &write.request), (1, distance, &write.request), (1, distance + 9000, &write.response)];
@@ -239,4 +239,32 @@ fn what_cannot_be_aligned_is_said_and_shows_no_loss() {
             assert_eq!(verdicts(&summary), [""; 0]);
         }
     }
+}
+
+#[test]
+fn segments_that_offloads_have_cut_differently_are_no_resends() {
+    const TCP: usize = 34;
+    let halves = |frame: &Frame| {
+        let payload = TCP + 4 * usize::from(frame.bytes[TCP + 12] >> 4);
+        let (headers, data) = frame.bytes.split_at(payload);
+        let sequence = u32::from_be_bytes(*headers[TCP + 4..].first_chunk().unwrap());
+        let parts =
+            if data.len() < 1000 { vec![(0, data)] } else { vec![(0, &data[..500]), (500, &data[500..])] };
+        let segment = |(offset, data): (u32, &[u8])| {
+            let mut bytes = [headers, data].concat();
+            bytes[16..18].copy_from_slice(&((payload + data.len() - 14) as u16).to_be_bytes());
+            bytes[TCP + 4..TCP + 8].copy_from_slice(&sequence.wrapping_add(offset).to_be_bytes());
+            Frame { time: frame.time + 2000, length: bytes.len(), bytes }
+        };
+        parts.into_iter().map(segment).collect::<Vec<_>>()
+    };
+    let whole = Tape::load(&crate::support::lab("iwarp-read-bw"));
+    let cut = Tape { frames: whole.frames.iter().flat_map(halves).collect(), ..Tape::new() };
+    let summary = read_together(&[&whole, &cut]).summary();
+    assert_has(
+        &summary,
+        &json!({ "retransmitted_frames": 0, "operations": { "read": { "count": 40 } } }),
+        "",
+    );
+    assert_eq!(findings(&summary), ["possible_copies:note", "several_points:note"]);
 }

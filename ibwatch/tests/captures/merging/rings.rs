@@ -121,8 +121,10 @@ fn an_archive_is_to_be_unpacked() {
         tar.current_dir(capture.parent().unwrap()).args([flags, "-", "mixed.pcap"]).output().unwrap().stdout
     };
     for archive in [tar("-cf"), tar("-czf"), [b"PK\x03\x04", &[0; 60][..]].concat()] {
-        let (status, output) = run(&["--read", file_of(&archive).path().to_str().unwrap()]);
-        let error = output.stderr.concat();
-        assert!(status == 1 && error.contains("unpack it") && !error.contains("editcap"), "{error}");
+        for command in ["--read", "explain"] {
+            let (status, output) = run(&[command, file_of(&archive).path().to_str().unwrap()]);
+            let error = output.stderr.concat();
+            assert!(status == 1 && error.contains("unpack it") && !error.contains("editcap"), "{error}");
+        }
     }
 }

@@ -1,6 +1,5 @@
 //! Connections that were set up badly: their directions disagree, or they all take one path.
 
-use foldhash::HashMap;
 use ibwatch_common::layout::Protocol;
 
 use super::{Rule, Tick, warning_if};
@@ -10,7 +9,7 @@ use crate::{
         flows::Profile,
     },
     model::{
-        End, Hosts, Span,
+        End, Hosts, OrderedMap, Span,
         finding::{Evidence, Kind, Severity, evidence::MtuMismatch},
     },
 };
@@ -64,7 +63,7 @@ fn classes(setups: &[Setup], tick: &Tick<'_>) -> Vec<Report> {
 }
 
 fn source_ports(setups: &[Setup], tick: &Tick<'_>) -> Vec<Report> {
-    let (mut on_port, mut between) = (HashMap::<_, u64>::default(), HashMap::<_, u64>::default());
+    let (mut on_port, mut between) = (OrderedMap::<_, u64>::default(), OrderedMap::<_, u64>::default());
     for Setup { hosts, profiles: [requester, _], .. } in setups {
         if hosts.protocol == Some(Protocol::RoceV2) && requester.records != 0 {
             *on_port.entry((*hosts, requester.source_port)).or_default() += 1;
@@ -89,7 +88,7 @@ fn disagreements<'a, T: Copy + PartialEq>(
     setups: impl Iterator<Item = &'a Setup>,
     setting: impl Fn(Profile) -> Option<T>,
 ) -> impl Iterator<Item = (u64, &'a Setup, [T; 2])> {
-    let mut by_hosts: HashMap<Hosts, (u64, &Setup, [T; 2])> = HashMap::default();
+    let mut by_hosts: OrderedMap<Hosts, (u64, &Setup, [T; 2])> = OrderedMap::default();
     for setup in setups {
         if let [Some(out), Some(back)] = setup.profiles.map(&setting)
             && out != back

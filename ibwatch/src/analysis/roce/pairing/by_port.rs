@@ -3,10 +3,8 @@
 
 use std::collections::BTreeSet;
 
-use foldhash::HashMap;
-
 use super::batch::{Batch, Pair};
-use crate::analysis::flows::FlowId;
+use crate::{analysis::flows::FlowId, model::OrderedMap};
 
 const PORTS: f64 = 16_384.0;
 /// More flows than this on one port did not derive it.
@@ -71,7 +69,7 @@ impl Score {
 
 /// The pairs that use one port both ways, which no other flow has.
 pub fn equal_ports(batch: &Batch<'_>) -> Vec<Pair> {
-    let mut on_port: HashMap<u16, [Vec<FlowId>; 2]> = HashMap::default();
+    let mut on_port: OrderedMap<u16, [Vec<FlowId>; 2]> = OrderedMap::default();
     for id in batch.requesters() {
         on_port.entry(batch.port(id)).or_default()[0].push(id);
     }

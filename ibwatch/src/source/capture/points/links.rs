@@ -1,6 +1,9 @@
 //! Which taps have seen the same traffic, by the sampled frames that they share.
 
-use std::{collections::BTreeMap, rc::Rc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
 
 use super::{
     comparison::{Comparison, Shared},
@@ -77,12 +80,14 @@ fn pool_undecided(taps: &[Tap], links: &mut [Link]) {
         let pooled =
             Comparison::new(pool.iter().flat_map(|link| link.comparison.shared.iter().copied()).collect());
         let sampled = |side: usize| {
-            let members: std::collections::BTreeSet<_> = pool.iter().map(|link| link.taps[side]).collect();
+            let members: BTreeSet<_> = pool.iter().map(|link| link.taps[side]).collect();
             members.into_iter().map(|tap| taps[tap].coverage.samples.len()).sum::<usize>()
         };
         if pooled.shows_copies(2 * pooled.shared.len() >= sampled(0).min(sampled(1))) {
             let offsets: Rc<[_]> = pooled.offsets().into();
-            pool.iter_mut().for_each(|link| link.offsets = Some(offsets.clone()));
+            for link in pool {
+                link.offsets = Some(offsets.clone());
+            }
         }
     }
 }
