@@ -112,12 +112,12 @@ fn private_data_names_and_file_names_stay_text() {
         ["<img src=a onerror=alert(2)>.pcap", "<iframe src=b>", "names"].map(|name| folder.path().join(name));
     fs::write(&capture, Tape::new().send([request, reject]).bytes()).unwrap();
     fs::write(&bad, "").unwrap();
-    fs::write(&names, "192.0.2.2 </title><svg/onload=alert(3)>\"'\n").unwrap();
+    fs::write(&names, "192.0.2.2 </title><script>alert(3)</script>\"'\n").unwrap();
     let [capture, bad, names] = [&capture, &bad, &names].map(|path| path.to_str().unwrap());
     let dom = open(&["--read", capture, bad, "--names", names]);
-    assert_in_order(&dom, &["&lt;svg/onload", "&lt;img src=a", "&lt;script&gt;alert(1)", "&lt;iframe"]);
-    assert!(
-        ["<script", "<img", "<iframe", "<svg onload"].iter().all(|element| !dom.contains(element)),
-        "{dom}"
+    assert_in_order(
+        &dom,
+        &["&lt;script&gt;alert(3)", "&lt;img src=a", "&lt;script&gt;alert(1)", "&lt;iframe"],
     );
+    assert!(["<script", "<img", "<iframe"].iter().all(|element| !dom.contains(element)), "{dom}");
 }
