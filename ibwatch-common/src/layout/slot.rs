@@ -79,8 +79,8 @@ pub(crate) struct Hints {
     /// When a response last made a record, in units of 2^24 ns.
     pub response_recorded_at: Shared<u16>,
     pub last_ip_id: Shared<u16>,
-    /// Some senders give every packet the same identification, which then proves nothing.
-    pub ip_id_is_constant: Shared<u8>,
+    /// [`Self::CONSTANT_IP_ID`] or [`Self::CHANGING_IP_ID`], once the flow has had two frames.
+    pub ip_ids: Shared<u8>,
     /// The TCP connection has shown that it carries iWARP.
     pub is_iwarp: Shared<u8>,
     /// [`Self::MARKERS`] and [`Self::DROPPED_SEGMENT`].
@@ -90,6 +90,9 @@ pub(crate) struct Hints {
 }
 
 impl Hints {
+    /// Some senders give every packet the same identification, which then proves nothing.
+    pub const CONSTANT_IP_ID: u8 = 1;
+    pub const CHANGING_IP_ID: u8 = 2;
     /// The other end's MPA frame asked for markers in this direction.
     pub const MARKERS: u8 = 1;
     /// A segment gave up waiting for the lock, and so left a gap that nothing will fill.

@@ -19,7 +19,8 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         let sighting = &mut self.scratch.sighting;
         sighting.earlier = sighting.entry;
         sighting.ip_id_step = ip_id.wrapping_sub(E::load(&hints.last_ip_id));
-        sighting.has_ip_id = (ip_id != 0 && E::load(&hints.ip_id_is_constant) == 0).into();
+        sighting.has_ip_id = (ip_id != 0 && E::load(&hints.ip_ids) != Hints::CONSTANT_IP_ID).into();
+        sighting.ip_ids = E::load(&hints.ip_ids);
         sighting.may_be_copy = self.env.settings().has_unknown_copies;
 
         if is_in_its_entry || self.is_entry_awaited() && E::enter(self, Stage::FindDisplaced, &mut NoFlows) {
@@ -35,7 +36,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
 
     /// Whether the frame is a copy of the identical one that was seen before it.
     #[inline(always)]
-    pub(super) fn judge_second_sighting(&self) -> bool {
+    pub(super) fn judge_second_sighting(&mut self) -> bool {
         let earlier = self.recent(self.scratch.sighting.earlier);
         let (age, is_elsewhere) = (self.age(earlier), E::load(&earlier.place) != self.scratch.offsets.place);
         let window = match (is_elsewhere, self.scratch.sighting.has_ip_id) {
@@ -47,6 +48,10 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         let is_copy = age < window && (is_elsewhere || self.is_mirrored_twice());
         if is_copy {
             self.note_copy_delay(age, window);
+        } else if age < window::AT_ANOTHER_PLACE && self.scratch.sighting.ip_ids == Hints::CHANGING_IP_ID {
+            // It is later than a queue explains, yet this sender would have given a resend a new identification.
+            self.note_copy_delay(age, window::AT_ANOTHER_PLACE);
+            self.scratch.sighting.may_be_copy = 1;
         }
         is_copy
     }
@@ -61,7 +66,11 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
 
 #[inline(always)]
 pub(super) fn note_ip_id<E: Env>(hints: &Hints, ip_id: u16) {
-    E::store(&hints.ip_id_is_constant, (ip_id == E::load(&hints.last_ip_id)).into());
+    let last = E::load(&hints.last_ip_id);
+    E::store(
+        &hints.ip_ids,
+        if ip_id == last { Hints::CONSTANT_IP_ID } else { u8::from(last != 0) * Hints::CHANGING_IP_ID },
+    );
     E::store(&hints.last_ip_id, ip_id);
 }
 

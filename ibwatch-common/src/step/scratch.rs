@@ -107,7 +107,9 @@ pub(super) struct Sighting {
     pub went_back: u8,
     /// 1 if it was not known for a copy, but may be one.
     pub may_be_copy: u8,
-    padding: [u8; 7],
+    /// What the flow's hints say of its identifications.
+    pub ip_ids: u8,
+    padding: [u8; 6],
 }
 
 #[repr(C)]

@@ -39,8 +39,9 @@ pub fn run(cli: Cli) -> Result<()> {
             Ok(demo::start(&live_options(&watch, false, settings)))
         }),
         (None, paths @ [_, ..]) => session(&cli.watch, paths, None, false, |settings| {
+            let outputs: Vec<_> = cli.watch.html.iter().chain(&cli.watch.trace).collect();
             // What collides in the step's tables must be the same in every run, or the output would not be.
-            capture::open(paths, &cli.sflow_agents, Settings { seed: 0, ..settings })
+            capture::open(paths, &outputs, &cli.sflow_agents, Settings { seed: 0, ..settings })
         }),
         (None, []) => session(&cli.watch, &[], None, cli.inspect, |settings| {
             let sflow = cli

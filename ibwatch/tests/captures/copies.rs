@@ -194,3 +194,21 @@ fn a_queue_that_delays_the_copies_makes_no_resends_without_an_ip_identification(
         "",
     );
 }
+
+#[test]
+fn copies_that_come_later_than_promised_show_no_loss() {
+    let mut requests = busy(20_000, 500);
+    requests.frames = requests.frames.into_iter().step_by(2).collect();
+    let file = doubled_after(8 * MILLISECOND, &requests, |_, frame| frame.to_vec()).summary();
+    assert_has(&file, &json!({ "packets": 10_000, "retransmitted_frames": 0 }), "");
+
+    let (mut tape, mut writer) = (Tape::new(), connection(17, 18));
+    (0..400).for_each(|_| _ = tape.exchange(writer.write(0, 64)));
+    let stream = through_a_pipe(&doubled_after(8 * MILLISECOND, &tape, |_, frame| frame.to_vec()));
+    assert_has(
+        &stream,
+        &json!({ "retransmitted_frames": 0, "operations": { "write": { "count": 400 } } }),
+        "",
+    );
+    assert_eq!(findings(&stream), ["possible_copies:note"]);
+}

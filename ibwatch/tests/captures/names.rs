@@ -103,6 +103,8 @@ fn only_names_become_names() {
     for (file, expected) in [
         ("192.0.2.1,\"GPU node 3\"\n192.0.2.2,GPU #4", ["GPU node 3", "GPU #4"]),
         ("192.0.2.1 \"GPU node 3\"\n192.0.2.2 b #2 of 2", ["GPU node 3", "b"]),
+        ("192.0.2.1 'GPU node 3'\n192.0.2.2 b # it's the second", ["GPU node 3", "b"]),
+        ("gpu03: 192.0.2.1\ngpu04: 192.0.2.2", ["gpu03", "gpu04"]),
         ("192.0.2.1\tGPU node 3\n192.0.2.2\tGPU node 4", ["GPU node 3", "GPU node 4"]),
         ("192.0.2.1 slots=8 a\n192.0.2.2 b8:ce:f6:00:00:02 b", ["a", "b"]),
         ("10.1.0.1 192.0.2.1 a\n10.1.0.2 192.0.2.2 b", ["a", "b"]),
@@ -130,6 +132,8 @@ fn a_file_without_names_is_refused_with_the_cause() {
         ("ip,mac\n192.0.2.1,b8-ce-f6-00-00-01", "line 2, \"192.0.2.1 b8-ce-f6-00-00-01\", has no name"),
         ("rack,name,ip\nr1,,192.0.2.1", "has no name"),
         ("rack,ip\nr1,192.0.2.1", "has no name"),
+        ("ip,mac,state\n192.0.2.1,02:00:00:00:00:01,up", "has no name"),
+        ("hosts:\n  gpu01:\n    ansible_host: 192.0.2.1", "holds no names"),
         ("# nothing yet\n", "holds no names"),
         ("PK\x03\x04\x14\0", "save it as CSV"),
         ("gpu01,leaf1,192.0.2.1\ngpu02,leaf2,192.0.2.2", "add a header"),

@@ -85,9 +85,10 @@ fn an_earlier_page_or_trace_is_replaced() {
         fs::write(folder.path().join(name), before).unwrap();
         for _ in 0..2 {
             let output = ibwatch_in(folder.path(), &format!("--read . --{flag} {name}")).output().unwrap();
-            assert!(output.status.success(), "{output:?}");
+            assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
             assert!(fs::read_to_string(folder.path().join(name)).unwrap().contains("192.0.2.1"));
         }
+        fs::remove_file(folder.path().join(name)).unwrap();
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeSet,
-    fs::File,
+    fs::{File, Metadata},
     io::{self, BufReader, IsTerminal, Read},
     os::{
         fd::AsFd,
@@ -46,9 +46,10 @@ fn name_of(path: &Path) -> String {
     }
 }
 
-/// A folder stands for the files in it, at any depth. Each error is a whole message.
-pub fn open_all(paths: &[PathBuf]) -> Vec<Result<CaptureFile, String>> {
-    let mut found: Vec<_> = paths.iter().flat_map(|path| files_at(path)).take(FILE_LIMIT + 1).collect();
+/// A folder stands for the files in it, at any depth, but for the run's own `outputs`. Each error is a whole message.
+pub fn open_all(paths: &[PathBuf], outputs: &[&PathBuf]) -> Vec<Result<CaptureFile, String>> {
+    let mut found: Vec<_> =
+        paths.iter().flat_map(|path| files_at(path, outputs)).take(FILE_LIMIT + 1).collect();
     if let Some(Ok(path)) = found.get(FILE_LIMIT) {
         found[FILE_LIMIT] = Err(format!(
             "cannot read {} and those after it: at most {FILE_LIMIT} files are merged; name fewer",
@@ -59,7 +60,7 @@ pub fn open_all(paths: &[PathBuf]) -> Vec<Result<CaptureFile, String>> {
 }
 
 /// The path itself, unless it is a folder with something in it.
-fn files_at(path: &Path) -> Vec<Result<PathBuf, String>> {
+fn files_at(path: &Path, outputs: &[&PathBuf]) -> Vec<Result<PathBuf, String>> {
     let file = |entry: walkdir::Result<DirEntry>| match entry {
         Ok(entry) if entry.file_type().is_dir() => None,
         Ok(entry) if entry.file_type().is_file() => Some(Ok(entry.into_path())),
@@ -76,9 +77,10 @@ fn files_at(path: &Path) -> Vec<Result<PathBuf, String>> {
         return vec![Ok(path.to_owned())];
     }
     // A link such as `latest.pcap` is no second capture.
-    let mut seen = BTreeSet::new();
-    let is_new =
-        |entry: &DirEntry| entry.metadata().ok().is_none_or(|file| seen.insert((file.dev(), file.ino())));
+    let identity = |file: Metadata| (file.dev(), file.ino());
+    let mut seen: BTreeSet<_> =
+        outputs.iter().filter_map(|output| output.metadata().ok()).map(identity).collect();
+    let is_new = |entry: &DirEntry| entry.metadata().ok().is_none_or(|file| seen.insert(identity(file)));
     let entries = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_new);
     let files: Vec<_> = entries.filter_map(file).take(FILE_LIMIT + 1).collect();
     if files.is_empty() { vec![Ok(path.to_owned())] } else { files }

@@ -75,8 +75,8 @@ struct CaptureSource<B> {
     extent: Extent,
 }
 
-pub fn open(paths: &[PathBuf], agents: &[Prefix], settings: Settings) -> Result<Merge> {
-    let reader = Reader::merging(paths)?;
+pub fn open(paths: &[PathBuf], outputs: &[&PathBuf], agents: &[Prefix], settings: Settings) -> Result<Merge> {
+    let reader = Reader::merging(paths, outputs)?;
     let (vantage, is_stream) = (Vantage::new(VantageKind::Capture, reader.name.clone()), reader.is_stream);
     let source =
         CaptureSource { extent: reader.extent, ..CaptureSource::new(reader, is_stream, agents, settings) };

@@ -52,8 +52,8 @@ impl Reader {
     }
 
     /// The captures as one. Among several, one that cannot be read gets a warning.
-    pub fn merging(paths: &[PathBuf]) -> Result<Self> {
-        let mut opened = file::open_all(paths);
+    pub fn merging(paths: &[PathBuf], outputs: &[&PathBuf]) -> Result<Self> {
+        let mut opened = file::open_all(paths, outputs);
         let named = opened.len();
         let files = if named == 1 {
             vec![opened.remove(0).map_err(Error::msg)?]

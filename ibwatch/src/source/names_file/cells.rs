@@ -19,7 +19,7 @@ pub enum Title {
     Other,
 }
 
-const REMARKS: [&str; 12] = [
+const REMARKS: [&str; 13] = [
     "rack",
     "site",
     "location",
@@ -29,6 +29,7 @@ const REMARKS: [&str; 12] = [
     "type",
     "serial",
     "status",
+    "state",
     "role",
     "owner",
     "interface",
@@ -104,6 +105,11 @@ pub fn name(cell: &str) -> Option<&str> {
     let value = match cell.split_once('=') {
         Some((key, value)) => Title::of(key).is_of_names().then_some(value)?,
         None => cell,
+    };
+    // pdsh puts a colon after a host's name, and YAML after a key.
+    let value = match value.strip_suffix(':') {
+        Some(key) if Title::of(key) != Title::Other && !key.contains(char::is_numeric) => return None,
+        stripped => stripped.unwrap_or(value),
     };
     // MPICH puts the slots after a colon.
     let value = value

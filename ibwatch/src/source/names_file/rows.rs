@@ -105,7 +105,12 @@ fn comment_in(cell: &str) -> Option<usize> {
 
 fn of_words(text: &str, line: usize) -> Row {
     let mut cells = Vec::new();
-    for (part, is_quoted) in text.split('"').zip([false, true].into_iter().cycle()) {
+    let quote = if !text.contains('"') && text.split_whitespace().any(|word| word.starts_with('\'')) {
+        '\''
+    } else {
+        '"'
+    };
+    for (part, is_quoted) in text.split(quote).zip([false, true].into_iter().cycle()) {
         if is_quoted {
             cells.push(part.trim().to_owned());
             continue;

@@ -32,6 +32,8 @@ pub struct Heard {
     pub exporter: u64,
     /// A later datagram has come already, or the same one.
     is_late: bool,
+    /// Other exporters send under its address.
+    has_siblings: bool,
 }
 
 /// The samples of one kind from one data source.
@@ -72,6 +74,8 @@ impl Continuity {
 pub struct Agents {
     agents: Table<AgentKey, Sequences<Exporter>>,
     sources: Table<(u64, DataSource), Position>,
+    /// The latest of each data source in any of an agent's sequences, where it has several.
+    shared_sources: Table<(AgentKey, DataSource), Position>,
 }
 
 impl Agents {
@@ -79,11 +83,12 @@ impl Agents {
         Self {
             agents: Table::new(Limit::SflowSources, AGENT_LIMIT),
             sources: Table::new(Limit::SflowSources, SOURCE_LIMIT),
+            shared_sources: Table::new(Limit::SflowSources, SOURCE_LIMIT),
         }
     }
 
     pub fn turned_away(&self) -> u64 {
-        self.agents.turned_away().1 + self.sources.turned_away().1
+        self.agents.turned_away().1 + self.sources.turned_away().1 + self.shared_sources.turned_away().1
     }
 
     /// None if there is no room for its agent.
@@ -96,7 +101,8 @@ impl Agents {
         stats.datagrams += 1;
         let new = Exporter { id: stats.datagrams, ..Exporter::default() };
         let (place, is_late) = sequences.hear(&datagram.header, now, stats, new);
-        Some(Heard { key, place, exporter: sequences.state(place)?.id, is_late })
+        let has_siblings = sequences.are_interleaved();
+        Some(Heard { key, place, exporter: sequences.state(place)?.id, is_late, has_siblings })
     }
 
     fn exporter(&mut self, heard: Heard) -> Option<&mut Exporter> {
@@ -113,6 +119,9 @@ impl Agents {
         now: u64,
     ) -> Continuity {
         let (position, mut is_new) = (Position { sequence, lost }, false);
+        let shared =
+            heard.has_siblings.then(|| self.shared_sources.entry(&(heard.key, source), now, || position));
+        let in_any_sequence = shared.flatten().map(|latest| std::mem::replace(latest, position));
         let new = || {
             is_new = true;
             position
@@ -120,13 +129,17 @@ impl Agents {
         let Some(latest) = self.sources.entry(&(heard.exporter, source), now, new) else {
             return Continuity::Start;
         };
-        let ahead = sequence.wrapping_sub(latest.sequence) as i32;
+        // One data source may spread its samples over several sequences, and those between are then not missing.
+        let behind = |earlier: &Position| sequence.wrapping_sub(earlier.sequence) as i32;
+        let before =
+            in_any_sequence.filter(|other| (1..behind(latest)).contains(&behind(other))).unwrap_or(*latest);
+        let ahead = behind(&before);
         let continuity = match ahead {
             _ if is_new => Continuity::Start,
             ..=0 if heard.is_late => return Continuity::Stale,
             ..=0 => Continuity::Start,
             _ => Continuity::After {
-                missing: (ahead as u32 - 1).saturating_add(lost.saturating_sub(latest.lost)),
+                missing: (ahead as u32 - 1).saturating_add(lost.saturating_sub(before.lost)),
             },
         };
         *latest = position;
@@ -166,5 +179,6 @@ impl Agents {
     pub fn expire(&mut self, now: u64) {
         self.agents.expire(now, IDLE_LIMIT);
         self.sources.expire(now, IDLE_LIMIT);
+        self.shared_sources.expire(now, IDLE_LIMIT);
     }
 }

@@ -93,6 +93,10 @@ impl<T: Copy> Sequences<T> {
         self.0.get_mut(place).map(|sequence| &mut sequence.state)
     }
 
+    pub fn are_interleaved(&self) -> bool {
+        self.0.iter().filter(|sequence| sequence.end.is_none()).count() > 1
+    }
+
     /// Returns the place of the datagram's sequence, and whether a later datagram or the same one has come already.
     /// The state is `new` wherever the data sources may be others than before.
     pub fn hear(

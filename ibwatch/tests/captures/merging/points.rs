@@ -268,3 +268,21 @@ fn segments_that_offloads_have_cut_differently_are_no_resends() {
     );
     assert_eq!(findings(&summary), ["possible_copies:note", "several_points:note"]);
 }
+
+#[test]
+fn a_clock_that_drifts_is_followed() {
+    let [near, far] = lossy_path(2);
+    let summary = read_together(&[&near, &far]).summary();
+    // It is 3 s ahead at the start, and 24 ms more at the end.
+    let ahead = finding(&summary, "several_points")["evidence"]["clocks"][0]["ahead_ns"].as_u64().unwrap();
+    assert!(ahead.abs_diff(3 * SECOND) < MILLISECOND, "{ahead}");
+}
+
+#[test]
+fn three_points_in_one_file_are_taken_apart() {
+    let [near, middle] = steady_writes(200, 2000, |_| 30 * MILLISECOND);
+    let [_, far] = steady_writes(200, 3000, |_| 70 * MILLISECOND);
+    let summary = joined(&[&near, &middle, &far]).summary();
+    assert_aligned(&summary, 200);
+    assert_eq!(finding(&summary, "several_points")["evidence"]["captures"], 3);
+}

@@ -301,6 +301,18 @@ fn interleaved_sequences_lose_only_what_is_missing_from_each() {
 }
 
 #[test]
+fn a_data_source_that_uses_several_sequences_has_each_sample_counted_once() {
+    let (mut tape, mut agent, frame) =
+        (Tape::new(), agent(1), connection(17, 18).write(0, 64).request.remove(0));
+    for turn in 0..99 {
+        agent.sequence = [5000, 7_000_000, 900_000_000][turn as usize % 3] + turn / 3;
+        agent.sample(4000, [1, 2], &frame, frame.len());
+        tape.wait(SECOND / 10).add(wrapped(&agent.datagram(90_000 + 100 * turn)));
+    }
+    assert_has(&tape.summary(), &json!({ "packets": 99 * 4000, "sflow": { "lost_datagrams": 0 } }), "");
+}
+
+#[test]
 fn an_outage_is_counted_whole_across_a_wrap() {
     let summary =
         interleaved(&[(u32::MAX - 2000, u32::MAX - 4950)], |_, turn| if turn == 50 { 5000 } else { 0 });

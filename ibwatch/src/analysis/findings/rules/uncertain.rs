@@ -11,28 +11,24 @@ use crate::{
 
 #[derive(Default)]
 pub struct UncertainCounts {
-    reported: [u64; 2],
+    reported: [Option<u64>; 2],
 }
 
 impl Rule for UncertainCounts {
     fn tick(&mut self, &Tick { context, .. }: &Tick<'_>) -> Vec<Report> {
-        let (late, again) = (context.source.totals.uncertain, context.source.totals.possible_copies);
-        let causes = [
-            (late, Evidence::DeepReordering { frames: late }),
-            (
-                again,
-                Evidence::PossibleCopies {
-                    frames: again,
-                    unaligned: context.totals.points.unaligned.clone(),
-                },
-            ),
-        ];
-        let reported = std::mem::replace(&mut self.reported, [late, again]);
-        let risen = causes.into_iter().zip(reported).filter(|((frames, _), before)| frames != before);
-        risen
-            .map(|((frames, evidence), _)| {
-                Report::new(evidence, Severity::Note, Subject::Source, Span::at(context.now)).counting(frames)
-            })
-            .collect()
+        let (totals, unaligned) = (&context.source.totals, &context.totals.points.unaligned);
+        let late = Some(totals.uncertain).filter(|&frames| frames != 0);
+        let again = Some(totals.possible_copies).filter(|&frames| frames != 0 || unaligned.is_some());
+        let [was_late, was_again] = std::mem::replace(&mut self.reported, [late, again]);
+        let note = |evidence, frames: u64| {
+            Report::new(evidence, Severity::Note, Subject::Source, Span::at(context.now))
+                .counting(frames.max(1))
+        };
+        let late =
+            late.filter(|_| late != was_late).map(|frames| note(Evidence::DeepReordering { frames }, frames));
+        let again = again
+            .filter(|_| again != was_again)
+            .map(|frames| note(Evidence::PossibleCopies { frames, unaligned: unaligned.clone() }, frames));
+        late.into_iter().chain(again).collect()
     }
 }

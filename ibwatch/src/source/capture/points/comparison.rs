@@ -90,6 +90,10 @@ impl Comparison {
         self.exchanges.len() >= MANY_EXCHANGES
     }
 
+    pub fn has_many_requests_alone(&self) -> bool {
+        self.exchanges.is_empty() && self.shared.len() >= MANY_EXCHANGES
+    }
+
     fn has_distance(&self) -> bool {
         let successive = self.exchanges.windows(2).filter(|pair| pair[0].hosts == pair[1].hosts);
         let agreeing =

@@ -59,7 +59,10 @@ fn first_rank(samples: &[Sample], is_from_mergecap: bool) -> Option<Rank> {
         && if is_from_mergecap {
             comparison.shows_copies(true) || comparison.lag() < SECOND && has_ip_ids
         } else {
-            comparison.shows_copies(true) && comparison.has_many_exchanges() && !is_left_to_the_step
+            // A capture of one direction has no exchanges, but a resend would have a new identification.
+            let is_one_way = has_ip_ids && comparison.has_many_requests_alone() && comparison.lag() < SECOND;
+            (comparison.shows_copies(true) && comparison.has_many_exchanges() || is_one_way)
+                && !is_left_to_the_step
         };
     let mut lags: Vec<_> = comparison.shared.iter().map(|frame| frame.lag.unsigned_abs()).collect();
     lags.sort_unstable();

@@ -99,7 +99,7 @@ impl Plan {
         let unaligned = unaligned.first().map(|pair| pair.map(|tap| taps[tap].name.clone()));
         if let Some([one, other]) = &unaligned {
             log::warn!(
-                "{one} and {other} have the same frames at different times, and cannot be aligned; unless a job ran twice, counts are too high, so no loss is inferred from their resends: read each point by itself"
+                "{one} and {other} have the same frames at different times, and cannot be aligned; read each point by itself"
             );
         }
         Ok(Some(Self { taps, overlap, unaligned, damaged_files }))

@@ -14,18 +14,21 @@ pub fn deep_reordering(frames: u64) -> Words {
 }
 
 pub fn possible_copies(frames: u64, unaligned: Option<&[String; 2]>) -> Words {
-    let effect = format!(
-        "counts are uncertain: {} came again and may have been copies, so no loss is inferred from them",
+    let again = format!(
+        "{} came again and may have been copies, so no loss is inferred from them",
         count(frames, "frame")
     );
     match unaligned {
         Some([one, other]) => words(
-            format!("{effect}; {one} and {other} share frames, but their clocks could not be aligned"),
-            "read each point's captures by themselves, or correct a clock with `editcap -t`",
+            format!(
+                "counts are uncertain: {one} and {other} have the same frames at different times, and cannot be aligned{}",
+                if frames == 0 { String::new() } else { format!("; {again}") }
+            ),
+            "unless a job ran twice, counts are too high: read each point's captures by themselves, or correct a clock with `editcap -t`",
         ),
         None => words(
-            effect,
-            "more frames pass between one and its copy than are remembered, or two captures cut a TCP stream differently; capture each frame only once, or narrow the watch with --peer",
+            format!("counts are uncertain: {again}"),
+            "copies come over 5 ms late or among more frames than are remembered, or two captures cut a TCP stream differently; capture each frame only once, or narrow the watch with --peer",
         ),
     }
 }
