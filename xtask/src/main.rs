@@ -190,7 +190,7 @@ fn check_probe(sh: &Shell) -> Result<()> {
 
 /// With the tests' profile, so that macros and C libraries are compiled once for both.
 fn clippy(sh: &Shell) -> Result<()> {
-    let clippy = cmd!(sh, "cargo clippy --quiet --workspace --all-targets --profile checked -- -D warnings");
+    let clippy = cmd!(sh, "cargo clippy --quiet --workspace --all-targets --profile test -- -D warnings");
     // Nothing is linked, so libFuzzer's C++ need not be compiled.
     timed("clippy", || Ok(clippy.env("CUSTOM_LIBFUZZER_PATH", "/dev/null").run()?))
 }

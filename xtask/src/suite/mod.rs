@@ -44,7 +44,7 @@ pub enum Place {
 
 /// `cargo test` for the whole workspace. Every use starts from this, so that all share one build.
 pub fn cargo_test(sh: &Shell) -> Cmd<'_> {
-    cmd!(sh, "cargo test --workspace --profile checked")
+    cmd!(sh, "cargo test --workspace")
 }
 
 /// Builds the suites of `plan`, and ibwatch with them.
