@@ -72,7 +72,7 @@ impl Continuity {
 }
 
 pub struct Agents {
-    agents: Table<AgentKey, Sequences<Exporter>>,
+    sequences: Table<AgentKey, Sequences<Exporter>>,
     sources: Table<(u64, DataSource), Position>,
     /// The latest of each data source in any of an agent's sequences, where it has several.
     shared_sources: Table<(AgentKey, DataSource), Position>,
@@ -81,20 +81,20 @@ pub struct Agents {
 impl Agents {
     pub fn new() -> Self {
         Self {
-            agents: Table::new(Limit::SflowSources, AGENT_LIMIT),
+            sequences: Table::new(Limit::SflowSources, AGENT_LIMIT),
             sources: Table::new(Limit::SflowSources, SOURCE_LIMIT),
             shared_sources: Table::new(Limit::SflowSources, SOURCE_LIMIT),
         }
     }
 
     pub fn turned_away(&self) -> u64 {
-        self.agents.turned_away().1 + self.sources.turned_away().1 + self.shared_sources.turned_away().1
+        self.sequences.turned_away().1 + self.sources.turned_away().1 + self.shared_sources.turned_away().1
     }
 
     /// None if there is no room for its agent.
     pub fn hear(&mut self, datagram: &Datagram<'_>, now: u64, stats: &mut SflowStats) -> Option<Heard> {
         let key = (datagram.agent, datagram.header.sub_agent);
-        let sequences = self.agents.entry(&key, now, || {
+        let sequences = self.sequences.entry(&key, now, || {
             stats.agents += 1;
             Sequences::default()
         })?;
@@ -106,7 +106,7 @@ impl Agents {
     }
 
     fn exporter(&mut self, heard: Heard) -> Option<&mut Exporter> {
-        self.agents.get_mut(&heard.key)?.state(heard.place)
+        self.sequences.get_mut(&heard.key)?.state(heard.place)
     }
 
     /// `lost` is the agent's own running count of the samples that it could not take.
@@ -177,7 +177,7 @@ impl Agents {
     }
 
     pub fn expire(&mut self, now: u64) {
-        self.agents.expire(now, IDLE_LIMIT);
+        self.sequences.expire(now, IDLE_LIMIT);
         self.sources.expire(now, IDLE_LIMIT);
         self.shared_sources.expire(now, IDLE_LIMIT);
     }

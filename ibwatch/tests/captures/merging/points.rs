@@ -286,3 +286,18 @@ fn three_points_in_one_file_are_taken_apart() {
     assert_aligned(&summary, 200);
     assert_eq!(finding(&summary, "several_points")["evidence"]["captures"], 3);
 }
+
+#[test]
+fn among_three_points_a_loss_is_placed_after_the_last_that_saw_the_frame() {
+    let ([near, middle], [_, mut far]) = (lossy_path(2), lossy_path(1));
+    for (frame, shift) in far.frames.iter_mut().zip([500, -500].into_iter().cycle()) {
+        frame.time = frame.time.wrapping_add_signed(shift);
+    }
+    let folder = tempfile::tempdir().unwrap();
+    for (name, tape) in [("near", near), ("middle", middle), ("far", far)] {
+        std::fs::write(folder.path().join(name), tape.bytes()).unwrap();
+    }
+    let summary = crate::support::read(folder.path(), &[]).summary();
+    let [near, far] = ["middle", "far"].map(|name| folder.path().join(name));
+    assert_has(&finding(&summary, "loss_located")["evidence"], &json!({ "near": near, "far": far }), "");
+}
