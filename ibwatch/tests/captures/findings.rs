@@ -288,3 +288,14 @@ fn a_new_connection_after_a_cut_read_is_no_gap() {
     tape.frames.iter_mut().for_each(|frame| frame.bytes.truncate(64));
     assert_eq!(findings(&tape.summary()), [""; 0]);
 }
+
+#[test]
+fn a_frame_that_comes_late_is_not_missing_from_the_capture() {
+    let (mut tape, mut writer) = (Tape::new(), connection(17, 18));
+    let mut frames = writer.write(0, 20 * writer.mtu).request;
+    frames.swap(3, 4);
+    frames.drain(10..13);
+    let summary = tape.send(frames).exchange(writer.write(0, 64)).summary();
+    assert_eq!(findings(&summary), ["capture_loss:note"]);
+    assert_eq!(summary["findings"][0]["evidence"]["missed"], 3);
+}

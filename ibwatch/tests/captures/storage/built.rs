@@ -1,7 +1,7 @@
 //! Built traffic, whose answers are known by construction.
 
 use ibwatch_common::{
-    build::{Append, IwarpConnection, Packet, Path, nvme},
+    build::{Append, Handshake, IwarpConnection, Packet, Path, nvme},
     wire::{Opcode, Psn, iwarp::opcode, transport::Aeth},
 };
 use serde_json::{Value, json};
@@ -124,6 +124,25 @@ fn queues_with_the_same_identifiers_are_kept_apart() {
         assert_near(error["latency_ns"].as_u64().unwrap(), 10 * MILLISECOND);
     }
     assert_eq!(row(&tape.read(&["--qp", "20"]).summary(), "read")["errors"], 0);
+}
+
+#[test]
+fn only_the_last_idle_queue_that_closes_is_a_reset() {
+    for (closing, resets) in [(1, 0), (2, 1)] {
+        let (mut tape, qps) = (Tape::new(), [(17, 18), (19, 20)]);
+        let handshakes = qps.map(|(client, server)| Handshake::new(client, server, 4420));
+        let (mut forth, mut back, psn) = (path(), path().reversed(), Psn::new(0));
+        for (handshake, (client, server)) in handshakes.iter().zip(qps) {
+            tape.send([forth.roce(&handshake.req().packet(psn)), back.roce(&handshake.rep().packet(psn))]);
+            tape.send([forth.roce(&handshake.rtu().packet(psn))]);
+            Queue::new(connection(client, server)).round(&mut tape, 4, MILLISECOND);
+        }
+        for handshake in &handshakes[..closing] {
+            tape.send([forth.roce(&handshake.dreq().packet(psn)), back.roce(&handshake.drep().packet(psn))]);
+        }
+        Queue::new(connection(21, 22)).round(tape.idle(2 * SECOND), 4, MILLISECOND);
+        assert_eq!(tape.idle(2 * SECOND).read(&[]).events("reset").len(), resets, "{closing} closed");
+    }
 }
 
 #[test]
