@@ -4,14 +4,15 @@
 //! A `source` feeds the `analysis`, whose events and snapshots go to a `view`. The `session` drives
 //! all three. They know only the `model`, and nothing of each other.
 
-mod analysis;
 mod cli;
 mod commands;
+mod diagnose;
 mod diagnostics;
 #[cfg(any(test, feature = "fuzzing"))]
 #[doc(hidden)]
 pub mod fuzzing;
 mod kernel;
+mod measure;
 mod model;
 mod printable;
 mod privileges;

@@ -10,7 +10,7 @@ use intervals::{Boundary, Intervals};
 use timer::Timer;
 
 use crate::{
-    analysis::{Analysis, Outlook, TICK},
+    measure::{Analysis, Outlook, TICK},
     model::{EventKind, EventType, Expiry, Input, Moment, Scope, Snapshot, SourceStats, finding::Kind},
     services::Controls,
     source::{Merge, Progress},

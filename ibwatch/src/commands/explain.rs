@@ -6,8 +6,8 @@ use anyhow::{Result, bail};
 use ibwatch_common::wire::Address;
 
 use crate::{
-    analysis::fabric::replay,
     cli::{Explain, ExplainOutput},
+    diagnose::replay,
     model::{
         fabric::{Digest, History, HostFact, HostState},
         log::{SourceReport, SourceState},

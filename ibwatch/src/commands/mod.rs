@@ -12,8 +12,8 @@ use clap::ValueEnum;
 use ibwatch_common::layout::{FLOW_SLOTS, Settings};
 
 use crate::{
-    analysis::{Analysis, Options},
     cli::{Cli, Command, Filter, Output, Watch},
+    measure::{Analysis, Options},
     model::{EventType, Snapshot, Vantage, VantageKind, finding::Kind, sflow::SflowStats, time::SECOND},
     privileges::{self, Needs},
     services::{self, Services},

@@ -8,8 +8,8 @@ use ibwatch_common::{
 
 use super::observer::Observer;
 use crate::{
-    analysis::Outlook,
     commands::decode::Tracer,
+    measure::Outlook,
     model::{Expiry, Input, Moment, SourceStats, time::SECOND},
     source::{capture::CaptureClock, replay::Replay},
 };

@@ -3,7 +3,7 @@
 use clap::ValueEnum;
 
 use crate::{
-    analysis::{Analysis, Options},
+    measure::{Analysis, Options},
     model::{EventType, Moment, Snapshot, finding::Finding},
     view::{json, text},
 };

@@ -4,7 +4,7 @@ use ibwatch_common::layout::Settings;
 
 use super::observer::Observer;
 use crate::{
-    analysis::Outlook,
+    measure::Outlook,
     model::{Clock, SourceStats, time::MILLISECOND},
     source::{
         replay::Replay,

@@ -14,6 +14,7 @@ pub use super::host_fact::{HostFact, HostState, Silence};
 use super::{
     Timestamp,
     finding::Finding,
+    inventory::{Job, Machine},
     switches::{DropDigest, PortDigest},
 };
 
@@ -251,6 +252,8 @@ pub struct Explanation {
     /// As a summary lists them: the gravest first.
     pub findings: Vec<Finding>,
     pub hosts: Vec<HostFigures>,
+    pub machines: Vec<Machine>,
+    pub jobs: Vec<Job>,
     /// For each history, the nanoseconds that were added to its times.
     pub clock_offsets: Vec<i64>,
     pub end: Timestamp,

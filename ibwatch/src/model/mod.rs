@@ -9,6 +9,7 @@ mod histogram;
 pub mod host;
 mod host_fact;
 mod input;
+pub mod inventory;
 mod limit;
 pub mod log;
 pub mod management;

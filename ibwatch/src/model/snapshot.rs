@@ -11,6 +11,7 @@ use super::{
     fabric::{Digest, HostFigures},
     finding::Finding,
     host::HostSnapshot,
+    inventory::{Job, Machine},
     management::ManagementSummary,
     storage::{Service, StorageSnapshot},
     switches::{Sampled, SwitchSnapshot, Uncertainty},
@@ -61,6 +62,9 @@ pub struct Snapshot {
     pub digests: Vec<Digest>,
     /// Since the start, the troubled first and then the busiest. Only in `Present` and `Run`.
     pub hosts: Vec<HostFigures>,
+    /// These two are in the same scopes. The latest jobs come first.
+    pub machines: Vec<Machine>,
+    pub jobs: Vec<Job>,
     // The rest is since the start.
     pub source: SourceStats,
     pub rdma_frames: u64,

@@ -11,8 +11,8 @@ pub use tracer::Tracer;
 use transfers::Transfers;
 
 use crate::{
-    analysis::{Analysis, Options, Outlook},
     cli::{Decode, DecodeOutput},
+    measure::{Analysis, Options, Outlook},
     model::{Expiry, Input, Moment, QpFilter, time::SECOND},
     source::capture::{CaptureClock, Census, Next, Other, Reader},
     view::{

@@ -3,7 +3,7 @@
 use ibwatch_common::layout::MadRecord;
 
 use crate::{
-    analysis::management::{Management, Outcome},
+    measure::management::{Management, Outcome},
     model::{Event, EventKind, Moment},
     view::decode::Ended,
 };

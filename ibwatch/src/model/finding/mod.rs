@@ -12,7 +12,7 @@ use ibwatch_common::wire::Address;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{End, Timestamp};
+use super::{End, Timestamp, inventory::Attribution};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
@@ -33,6 +33,10 @@ pub struct Finding {
     pub culprits: Vec<Address>,
     /// The `id` of the finding that accounts for this one.
     pub explained_by: Option<u64>,
+    #[serde(flatten)]
+    pub attribution: Attribution,
+    /// Null where the evidence leaves it open.
+    pub is_network: Option<bool>,
 }
 
 impl Finding {

@@ -10,7 +10,7 @@ use ibwatch_common::layout::Counter;
 
 use super::*;
 use crate::{
-    analysis::Options,
+    measure::Options,
     model::{Event, time::SECOND},
     source::capture::{self, Batch, Next},
 };

@@ -9,7 +9,7 @@ use ibwatch_common::{
 use ratatui::{Terminal, backend::TestBackend, crossterm::event::KeyCode};
 
 use super::{feed::Feed, panels, state::State};
-use crate::analysis::{Analysis, Options, Outlook};
+use crate::measure::{Analysis, Options, Outlook};
 use crate::model::{
     Clock, End, Input, Scope, Snapshot, Span, Timestamp, Vantage, VantageKind,
     finding::{Evidence, Finding, Severity},
@@ -246,6 +246,8 @@ fn a_verdict_folds_what_it_explains_and_outlasts_it() {
         first_seen: Some(Timestamp(SECOND)),
         last_seen: Some(Timestamp(2 * SECOND)),
         culprits: Vec::new(),
+        attribution: crate::model::inventory::Attribution::default(),
+        is_network: None,
         explained_by: (id != 0).then_some(0),
     };
     let mut feed = feed(1);

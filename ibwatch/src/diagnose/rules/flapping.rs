@@ -1,0 +1,203 @@
+//! `link_flapping`: again and again, a host answers nobody for a while.
+
+use std::collections::BTreeSet;
+
+use ibwatch_common::wire::Address;
+
+use super::Context;
+use crate::{
+    diagnose::{
+        graph::Graph,
+        thresholds::{
+            CUT_OFF_PERCENT, FLAPPING_TIME, OUTAGE_RESENDS, SAME_INSTANT, SEVERAL_PEERS, SHORTEST_OUTAGE,
+            reaches,
+        },
+        verdicts::Report,
+    },
+    model::{
+        Limit, Table, Timestamp,
+        fabric::{HOST_LIMIT, Silence},
+        finding::{Evidence, evidence::SeenBy::Wire, verdicts::Outages},
+    },
+};
+
+/// How many are kept for each host.
+const OUTAGE_LIMIT: usize = 32;
+
+/// The silences on a host's paths that overlap.
+struct Outage {
+    silence: Silence,
+    /// The peers that got no answer from it, or it from them: the first, and whether there were others.
+    peer: Address,
+    peers: usize,
+    losses: u64,
+    /// It was the responder.
+    is_inbound: bool,
+    /// How many paths fell silent, and how many of them for more than one resend.
+    paths: usize,
+    repeated: usize,
+    /// The first time that one of them got through again, and the last that one tried in vain.
+    first_success: Timestamp,
+    last_failure: Timestamp,
+}
+
+impl Outage {
+    fn new(silence: Silence, peer: Address, is_inbound: bool) -> Self {
+        let (first_success, last_failure) = (silence.until, silence.from);
+        Self {
+            silence,
+            peer,
+            peers: 1,
+            losses: 0,
+            is_inbound,
+            paths: 0,
+            repeated: 0,
+            first_success,
+            last_failure,
+        }
+    }
+
+    fn add(&mut self, silence: Silence, losses: u64, peer: Address, is_inbound: bool) {
+        self.silence = Silence {
+            from: self.silence.from.min(silence.from),
+            until: self.silence.until.max(silence.until),
+            resends: self.silence.resends.max(silence.resends),
+        };
+        self.peers += usize::from(peer != self.peer && (is_inbound == self.is_inbound || self.peers == 1));
+        self.losses = self.losses.saturating_add(losses);
+        (self.paths, self.repeated) = (self.paths + 1, self.repeated + usize::from(silence.resends > 1));
+        // At the earliest: a timer that backs off takes half of the time for its last wait.
+        let (length, resends) = (silence.until.age_of(silence.from), u64::from(silence.resends.max(1)));
+        self.first_success = self.first_success.min(silence.until);
+        self.last_failure =
+            self.last_failure.max(silence.from.after((length - length / resends).min(length / 2)));
+    }
+
+    /// A lost frame costs one peer one resend, and a full queue lets some through while it drops others.
+    fn is_certain(&self, regular_peers: usize) -> bool {
+        let has_hit_most =
+            self.peers >= SEVERAL_PEERS && reaches(self.peers as u64, CUT_OFF_PERCENT, regular_peers as u64);
+        self.first_success > self.last_failure.after(SAME_INSTANT) && (has_hit_most || 2 * self.repeated >= self.paths)
+            // A point of capture sees nothing of a requester whose own link is down.
+            && (self.is_inbound || self.peers >= SEVERAL_PEERS)
+    }
+}
+
+#[derive(Default)]
+struct Record {
+    outages: Vec<Outage>,
+    /// When losses were seen that are no part of an outage, and how many.
+    other_losses: Vec<(Timestamp, u64)>,
+}
+
+pub struct Flapping {
+    hosts: Table<Address, Record>,
+}
+
+impl Flapping {
+    pub fn new() -> Self {
+        Self { hosts: Table::new(Limit::FabricHosts, HOST_LIMIT) }
+    }
+
+    /// Whether a host's losses come from times in which nothing got through, and not from single frames.
+    pub fn has_only_outages(&self, host: Address, graph: &Graph) -> bool {
+        let regular_peers = graph.partners(host, Timestamp::default()).count();
+        self.hosts.get(&host).is_some_and(|Record { outages, other_losses }| {
+            let (certain, doubtful): (Vec<_>, Vec<_>) =
+                outages.iter().partition(|outage| outage.is_certain(regular_peers));
+            let others = other_losses.iter().fold(0, |sum, &(_, count)| count.saturating_add(sum));
+            let in_outages = certain.iter().fold(0, |sum, outage| outage.losses.saturating_add(sum));
+            certain.len() > doubtful.len() && others <= in_outages / 4
+        })
+    }
+
+    pub fn tick(&mut self, context: &Context<'_>) -> Vec<Report> {
+        let (now, mut changed) = (context.now, BTreeSet::new());
+        self.hosts.expire(now.0, FLAPPING_TIME);
+        for path in &context.digest.paths {
+            let Some(loss) = path.loss.filter(|loss| loss.count != 0) else { continue };
+            let silence =
+                loss.silence.filter(|silence| silence.until.age_of(silence.from) >= SHORTEST_OUTAGE);
+            for (host, peer) in [(path.source, path.destination), (path.destination, path.source)] {
+                if let Some(record) = self.hosts.entry(&host, now.0, Record::default) {
+                    record.add(silence, loss.count, peer, host == path.destination, now);
+                    changed.extend(silence.map(|_| host));
+                }
+            }
+        }
+        changed.into_iter().filter_map(|host| self.judge(host, context)).collect()
+    }
+
+    fn judge(&self, host: Address, context: &Context<'_>) -> Option<Report> {
+        let outages = &self.hosts.get(&host)?.outages;
+        let (since, latest) =
+            (outages.iter().map(|outage| outage.silence.from).min()?, outages.last()?.silence);
+        let peers = outages.iter().map(|outage| outage.peers).max()?;
+        // With one peer in sight, the fault may as well be that peer's.
+        let is_set_apart = context.graph.peers(host).nth(1).is_some()
+            && outages.iter().all(|outage| {
+                let is_wider =
+                    |other: &Outage| overlap(other.silence, outage.silence) && other.peers > outage.peers;
+                self.hosts.get(&outage.peer).is_none_or(|peer| !peer.outages.iter().any(is_wider))
+            });
+        let regular_peers = context.graph.partners(host, Timestamp::default()).count();
+        let certain = outages.iter().filter(|outage| outage.is_certain(regular_peers));
+        let resends: u64 =
+            certain.map(|outage| u64::from(outage.silence.resends) * outage.peers as u64).sum();
+        // One peer that gets nothing through, once, is a fault of that pair.
+        let is_repeated = outages.len() > 1 || peers >= SEVERAL_PEERS;
+        if resends < OUTAGE_RESENDS
+            || !is_repeated
+            || context.verdicts.blame_for_loss(host)
+            || !is_set_apart
+            || !self.has_only_outages(host, context.graph)
+        {
+            return None;
+        }
+        let lengths = outages.iter().map(|outage| outage.silence.until.age_of(outage.silence.from));
+        let evidence = Outages {
+            times: outages.len(),
+            peers,
+            unreachable_ns: lengths.fold(0, u64::saturating_add),
+            latest,
+        };
+        Some(Report::blaming(
+            host,
+            Evidence::LinkFlapping(Wire(evidence)),
+            [since, latest.until],
+            outages.len(),
+        ))
+    }
+}
+
+fn overlap(one: Silence, other: Silence) -> bool {
+    one.from < other.until && other.from < one.until
+}
+
+impl Record {
+    fn add(
+        &mut self,
+        silence: Option<Silence>,
+        losses: u64,
+        peer: Address,
+        is_inbound: bool,
+        now: Timestamp,
+    ) {
+        self.outages.retain(|outage| now.age_of(outage.silence.until) < FLAPPING_TIME);
+        self.other_losses.retain(|&(at, _)| now.age_of(at) < FLAPPING_TIME);
+        let Some(silence) = silence else { return push(&mut self.other_losses, (now, losses)) };
+        if !self.outages.iter().any(|outage| overlap(outage.silence, silence)) {
+            push(&mut self.outages, Outage::new(silence, peer, is_inbound));
+        }
+        if let Some(outage) = self.outages.iter_mut().find(|outage| overlap(outage.silence, silence)) {
+            outage.add(silence, losses, peer, is_inbound);
+        }
+    }
+}
+
+fn push<T>(list: &mut Vec<T>, item: T) {
+    if list.len() == OUTAGE_LIMIT {
+        list.remove(0);
+    }
+    list.push(item);
+}

@@ -1,0 +1,153 @@
+//! `slow_path`: even the quickest round trips are far above the path's own past, or those of other paths.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ibwatch_common::wire::Address;
+
+use super::Context;
+use crate::{
+    diagnose::{
+        graph::Path,
+        thresholds::{ABOVE_OTHER_PATHS, ABOVE_OWN_PAST, LIKE_SIZE, OTHER_PATHS, SEVERAL_PEERS},
+        verdicts::Report,
+    },
+    model::{
+        finding::{
+            Evidence, Kind,
+            verdicts::{Reference, SlowPath},
+        },
+        time::LAPSE,
+    },
+};
+
+/// With more destinations than this above the rest, none is set apart by that.
+const DESTINATION_LIMIT: usize = 16;
+/// So many of a host's slow paths are reported one by one, where they have no host in common.
+const PATH_LIMIT: usize = 4;
+
+/// A path that has had round trips in this tick.
+struct Timed<'a> {
+    hosts: [Address; 2],
+    path: &'a Path,
+    quickest: u64,
+    median: u64,
+}
+
+struct Slow<'a> {
+    timed: &'a Timed<'a>,
+    usual: u64,
+    reference: Reference,
+}
+
+fn is_above(quickest: u64, usual: u64, (factor, margin): (u64, u64)) -> bool {
+    quickest >= usual.saturating_mul(factor).max(usual.saturating_add(margin))
+}
+
+pub fn tick(context: &Context<'_>) -> Vec<Report> {
+    let timed = context.digest.paths.iter().filter(|news| news.round_trip.is_some()).filter_map(|news| {
+        let path = context.graph.path(news.source, news.destination)?;
+        let [quickest, median] = path.round_trip()?;
+        Some(Timed { hosts: [news.source, news.destination], path, quickest, median })
+    });
+    let mut timed: Vec<_> = timed.collect();
+    timed.sort_by_key(|timed| timed.median);
+    let references = references(&timed);
+    let slow = timed.iter().filter_map(|timed| {
+        let own =
+            timed.path.usual_round_trip.filter(|&usual| is_above(timed.quickest, usual, ABOVE_OWN_PAST));
+        let others = references
+            .get(&timed.hosts[1])
+            .filter(|&&usual| is_above(timed.quickest, usual, ABOVE_OTHER_PATHS));
+        let (usual, reference) =
+            own.zip(Some(Reference::OwnPast)).or(others.copied().zip(Some(Reference::OtherPaths)))?;
+        Some(Slow { timed, usual, reference })
+    });
+    attribute(slow.collect(), context)
+}
+
+/// For the destinations that may be slow, the upper quartile of the other paths. A host's own answers are
+/// instant from where it stands, and those are half of the paths that it sees.
+fn references(by_median: &[Timed<'_>]) -> BTreeMap<Address, u64> {
+    let Some(lower) = by_median.get(by_median.len() / 4) else { return BTreeMap::new() };
+    let mut suspects: BTreeMap<Address, usize> = BTreeMap::new();
+    for timed in by_median.iter().filter(|timed| is_above(timed.quickest, lower.median, ABOVE_OTHER_PATHS)) {
+        *suspects.entry(timed.hosts[1]).or_default() += 1;
+    }
+    let mut suspects: Vec<_> = suspects.into_iter().collect();
+    suspects.sort_by_key(|&(_, paths)| std::cmp::Reverse(paths));
+    let quartile = |keeps: &dyn Fn(&Timed<'_>) -> bool| {
+        let others: Vec<_> = by_median.iter().filter(|timed| keeps(timed)).collect();
+        (others.len() >= OTHER_PATHS).then(|| others[others.len() * 3 / 4].median)
+    };
+    let reference = |(host, _)| {
+        let usual = quartile(&|timed| !timed.hosts.contains(&host))
+            .or_else(|| quartile(&|timed| timed.hosts[1] != host));
+        Some((host, usual?))
+    };
+    suspects.into_iter().take(DESTINATION_LIMIT).filter_map(reference).collect()
+}
+
+/// A column of slow paths blames the receiver, a row the sender, and one cell the path.
+fn attribute(mut slow: Vec<Slow<'_>>, context: &Context<'_>) -> Vec<Report> {
+    let blamed = context.verdicts.active().filter(|verdict| verdict.finding.kind() == Kind::SlowPath);
+    let blamed: BTreeSet<_> = blamed.flat_map(|verdict| &verdict.finding.culprits).collect();
+    let mut reports = Vec::new();
+    while let Some(first) = slow.last().filter(|_| reports.len() < PATH_LIMIT) {
+        let hosts @ [source, destination] = first.timed.hosts;
+        let peers = |host: Address| {
+            let own = slow.iter().filter(|slow| slow.timed.hosts.contains(&host));
+            own.flat_map(|slow| slow.timed.hosts).collect::<BTreeSet<_>>().len() - 1
+        };
+        let common = std::cmp::max_by_key(source, destination, |&host| (blamed.contains(&host), peers(host)));
+        let is_set_apart = blamed.contains(&common) || peers(common) >= SEVERAL_PEERS;
+        let culprit = if is_set_apart { Some(common) } else { lone_culprit(first, context) };
+        let count = culprit.map_or(1, peers);
+        let evidence = Evidence::SlowPath(SlowPath {
+            round_trip_ns: first.timed.median,
+            usual_ns: first.usual,
+            compared_with: first.reference,
+            peers: count,
+        });
+        let seen = first.timed.path.round_trips.span().unwrap_or([context.now; 2]);
+        let pair = [source.min(destination), source.max(destination)];
+        reports.push(match culprit {
+            Some(host) => Report::blaming(host, evidence, seen, count),
+            None => Report {
+                evidence,
+                subject: pair.into(),
+                culprits: Vec::new(),
+                scope: pair.into(),
+                seen,
+                count,
+            },
+        });
+        slow.retain(|slow| match culprit {
+            Some(host) => !slow.timed.hosts.contains(&host),
+            None => !slow.timed.hosts.iter().all(|host| hosts.contains(host)),
+        });
+    }
+    // Where much of the fabric has slowed down, one of its paths stands for it, and no host is to blame.
+    if !slow.is_empty() {
+        reports.truncate(1);
+        for report in &mut reports {
+            (report.subject, report.culprits, report.scope) = Default::default();
+        }
+    }
+    reports
+}
+
+/// The destination of a single slow path, if its source reaches others quickly, and nobody sends it like
+/// messages quickly.
+fn lone_culprit(slow: &Slow<'_>, &Context { graph, now, .. }: &Context<'_>) -> Option<Address> {
+    let ([source, destination], size) = (slow.timed.hosts, slow.timed.path.message_size(now));
+    let is_quick = |path: &Path| {
+        let latest = path.round_trips.span().zip(path.round_trips.values().last());
+        latest
+            .is_some_and(|([_, at], trip)| now.age_of(at) < LAPSE && trip.median_ns < slow.timed.quickest / 2)
+    };
+    let is_alike =
+        |path: &Path| (size / LIKE_SIZE..=size.saturating_mul(LIKE_SIZE)).contains(&path.message_size(now));
+    let reaches_others = graph.peers(source).filter_map(|peer| graph.path(source, peer)).any(is_quick);
+    let mut inbound = graph.peers(destination).filter_map(|peer| graph.path(peer, destination));
+    (reaches_others && !inbound.any(|path| is_alike(path) && is_quick(path))).then_some(destination)
+}

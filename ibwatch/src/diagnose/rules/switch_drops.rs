@@ -1,0 +1,142 @@
+//! `switch_drops`: a switch says that it drops RDMA frames.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ibwatch_common::wire::{
+    Address,
+    sflow::{DropCause, DropReason},
+};
+
+use super::Context;
+use crate::{
+    diagnose::{thresholds::DROP_REPORTS, verdicts::Report},
+    model::{
+        End, Limit, Table, Timestamp,
+        finding::{
+            Evidence,
+            switches::{FlowDrops, SwitchDrops},
+        },
+        switches::{DropDigest, Interface},
+        time::{LAPSE, SECOND},
+    },
+};
+
+const EPISODE_LIMIT: usize = 256;
+/// Of each episode: how many ports and flows are told apart, and how many the evidence lists.
+const ENTRY_LIMIT: usize = 1024;
+const LISTED: usize = 8;
+
+/// The drops of one switch for one reason, until a quiet minute.
+#[derive(Default)]
+struct Episode {
+    since: Timestamp,
+    reports: u64,
+    frames: u64,
+    largest_bytes: u64,
+    ports: BTreeMap<u32, (Option<String>, u64)>,
+    /// Whether `ports` are output ports. Until a report names one, they are input ports.
+    has_outputs: bool,
+    flows: BTreeMap<(Address, End), u64>,
+}
+
+pub struct Drops(Table<(Address, u32), Episode>);
+
+impl Drops {
+    pub fn new() -> Self {
+        Self(Table::new(Limit::SwitchDrops, EPISODE_LIMIT))
+    }
+
+    pub fn turned_away(&self) -> (Limit, u64) {
+        self.0.turned_away()
+    }
+
+    pub fn tick(&mut self, &Context { now, digest, .. }: &Context<'_>) -> Vec<Report> {
+        self.0.expire(now.0, LAPSE);
+        let mut changed = BTreeSet::new();
+        for row in &digest.drops {
+            let new = || Episode { since: Timestamp(now.0.saturating_sub(SECOND)), ..Episode::default() };
+            if let Some(episode) = self.0.entry(&(row.switch, row.reason), now.0, new) {
+                if !episode.add(row) {
+                    self.0.refuse();
+                }
+                changed.insert((row.switch, row.reason));
+            }
+        }
+        let report = |key @ (switch, reason)| {
+            let episode = self.0.get(&key).filter(|episode| episode.reports >= DROP_REPORTS)?;
+            Some(episode.report(switch, DropReason(reason), now))
+        };
+        changed.into_iter().filter_map(report).collect()
+    }
+}
+
+impl Episode {
+    /// Returns false if there is no room for its port or its flow.
+    fn add(&mut self, row: &DropDigest) -> bool {
+        let add = |sum: &mut u64| *sum = sum.saturating_add(row.frames);
+        add(&mut self.frames);
+        self.reports = self.reports.saturating_add(row.reports);
+        self.largest_bytes = self.largest_bytes.max(row.largest_bytes);
+        if row.port.is_some() && !row.is_input && !std::mem::replace(&mut self.has_outputs, true) {
+            self.ports.clear();
+        }
+        let port = row.port.as_ref().filter(|_| row.is_input != self.has_outputs);
+        let fits = |port: &Interface| self.ports.len() < ENTRY_LIMIT || self.ports.contains_key(&port.index);
+        let port_fits = port.is_none_or(fits);
+        if let Some(port) = port.filter(|_| port_fits) {
+            let (name, frames) = self.ports.entry(port.index).or_default();
+            name.clone_from(&port.name);
+            add(frames);
+        }
+        let flow = (row.source, row.destination);
+        let flow_fits = self.flows.len() < ENTRY_LIMIT || self.flows.contains_key(&flow);
+        if flow_fits {
+            add(self.flows.entry(flow).or_default());
+        }
+        port_fits && flow_fits
+    }
+
+    fn report(&self, switch: Address, reason: DropReason, now: Timestamp) -> Report {
+        let (mut ports, mut flows): (Vec<_>, Vec<_>) =
+            (self.ports.iter().collect(), self.flows.iter().collect());
+        ports.sort_by_key(|&(_, &(_, frames))| std::cmp::Reverse(frames));
+        flows.sort_by_key(|&(_, &frames)| std::cmp::Reverse(frames));
+        let evidence = SwitchDrops {
+            switch,
+            reason: reason.name().unwrap_or("other").into(),
+            reason_code: reason.0,
+            frames: self.frames,
+            largest_bytes: self.largest_bytes,
+            ports: ports
+                .iter()
+                .take(LISTED)
+                .map(|&(&index, (name, _))| Interface { index, name: name.clone() })
+                .collect(),
+            port_count: ports.len(),
+            are_inputs: !self.has_outputs && !ports.is_empty(),
+            flows: flows
+                .iter()
+                .take(LISTED)
+                .map(|&(&(source, destination), &frames)| FlowDrops { source, destination, frames })
+                .collect(),
+            flow_count: flows.len(),
+        };
+        let receivers: BTreeSet<_> = self.flows.keys().map(|(_, destination)| destination.address).collect();
+        // A switch that gets no answer from a host, or a frame that it may not forward, is not at fault.
+        let culprits = match reason.cause() {
+            DropCause::Neighbour => {
+                receivers.first().filter(|_| receivers.len() == 1).copied().into_iter().collect()
+            }
+            DropCause::Address => Vec::new(),
+            _ => vec![switch],
+        };
+        Report {
+            evidence: Evidence::SwitchDrops(Box::new(evidence)),
+            subject: vec![switch],
+            culprits,
+            scope: self.flows.keys().map(|&(source, _)| source).chain(receivers).collect(),
+            seen: [self.since, now],
+            count: self.frames as usize,
+        }
+    }
+}

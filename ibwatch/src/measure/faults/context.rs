@@ -1,0 +1,54 @@
+//! What the rules may read at a tick.
+
+use crate::{
+    measure::{
+        flows::{Connection, FlowId, Flows},
+        host::Host,
+        storage::Storage,
+        switches::Switches,
+        totals::Totals,
+    },
+    model::{Moment, PeerTotals, QpFilter, SourceStats},
+};
+
+pub struct RuleContext<'a> {
+    pub now: Moment,
+    /// No more will be seen.
+    pub is_last: bool,
+    /// How long a stream has been quiet, which its time does not show.
+    pub quiet: u64,
+    /// What was booked since the last tick.
+    pub booked: &'a PeerTotals,
+    /// The flows that had traffic since then.
+    pub active: &'a [FlowId],
+    pub flows: &'a Flows,
+    pub totals: &'a Totals,
+    pub host: &'a Host,
+    pub storage: &'a Storage,
+    pub switches: &'a Switches,
+    pub source: &'a SourceStats,
+    pub qps: &'a [QpFilter],
+}
+
+impl RuleContext<'_> {
+    /// Those that found the step's flow table full, or the analysis's.
+    pub fn untracked_frames(&self) -> u64 {
+        let [(_, refused), _] = self.flows.turned_away();
+        self.source.totals.untracked + refused
+    }
+
+    /// Each connection that had traffic since the last tick, from its requester, with the responder's flow.
+    pub fn active_connections(&self) -> Vec<(Connection, FlowId)> {
+        let order = |id: FlowId| {
+            (self.totals.connections.get(id).booked.operations(), std::cmp::Reverse(self.flows.key(id)))
+        };
+        let requester = |&id: &FlowId| {
+            self.flows.partner(id).map(|partner| std::cmp::max_by_key(id, partner, |&id| order(id)))
+        };
+        let mut requesters: Vec<_> = self.active.iter().filter_map(requester).collect();
+        requesters.sort_unstable();
+        requesters.dedup();
+        let selected = requesters.into_iter().filter(|&id| self.flows.is_selected(id, self.qps));
+        selected.filter_map(|id| self.flows.connection(id).zip(self.flows.partner(id))).collect()
+    }
+}

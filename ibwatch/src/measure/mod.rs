@@ -1,0 +1,337 @@
+//! The analysis: inputs in, events and snapshots out. It opens nothing and reads no clock, so a live
+//! probe, a file and a test all take the same path.
+//!
+//! This file, [`routing`] and [`snapshots`] wire the parts together. Each uses those before it: [`flows`]; the transports
+//! [`roce`], [`iwarp`] and [`management`], the [`host`] and the [`switches`]; [`storage`]; [`totals`];
+//! [`findings`]; [`fabric`].
+
+mod faults;
+mod flows;
+mod host;
+mod iwarp;
+pub mod management;
+mod outbox;
+mod roce;
+mod routing;
+mod snapshots;
+mod storage;
+mod switches;
+mod totals;
+
+use std::ops::Range;
+
+use crate::diagnose::Fabric;
+use faults::{Findings, RuleContext};
+use flows::{Emission, FlowId, Flows};
+use host::Host;
+use ibwatch_common::{
+    layout::{FLOW_SLOTS, FlowKey, Transport},
+    wire::Address,
+};
+use iwarp::Iwarp;
+use management::{Management, Outcome};
+use outbox::Outbox;
+use roce::Roce;
+use storage::Storage;
+use switches::Switches;
+use totals::Totals;
+
+use crate::model::{
+    End, Event, EventKind, EventType, Hosts, Input, Moment, PeerTotals, QpFilter, SourceStats,
+    TimedOperation,
+    fabric::Digest,
+    finding::Finding,
+    switches::SwitchTotals,
+    time::{LAPSE, SECOND},
+};
+
+/// Timers and rules run this often, whatever the views ask for.
+pub const TICK: u64 = SECOND;
+/// The host may list a QP this long after its flows were last active.
+const LISTING_DELAY: u64 = 10 * SECOND;
+
+/// What is known, at a tick, of the inputs to come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outlook {
+    Flowing,
+    /// A stream has been quiet for so many nanoseconds. Its time stands still, so what waits for time
+    /// would wait for ever.
+    Quiet(u64),
+    Ended,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub qps: Vec<QpFilter>,
+    /// The types of event to give out.
+    pub events: Vec<EventType>,
+    /// The host's kernel may tell of the same events as the wire.
+    pub watches_host: bool,
+    /// Each operation that is timed is given out too.
+    pub traces: bool,
+    /// By default, [`FLOW_SLOTS`].
+    pub flow_limit: Option<usize>,
+    /// No interval will be asked for, which saves a set of figures for each flow and peer.
+    pub has_no_intervals: bool,
+}
+
+pub struct Analysis {
+    options: Options,
+    flows: Flows,
+    roce: Roce,
+    iwarp: Iwarp,
+    management: Management,
+    host: Host,
+    storage: Storage,
+    switches: Switches,
+    totals: Totals,
+    findings: Findings,
+    fabric: Fabric,
+    outbox: Outbox,
+    source: SourceStats,
+    pause: Option<Range<u64>>,
+    rejects: u64,
+    /// Since they were last taken, which is after each batch of inputs.
+    operations: Vec<TimedOperation>,
+    /// Both are empty between calls.
+    emissions: Vec<Emission>,
+    outcomes: Vec<Outcome>,
+    /// What has been booked since the last tick.
+    booked_in_tick: PeerTotals,
+}
+
+impl Analysis {
+    pub fn new(options: Options) -> Self {
+        Self {
+            flows: Flows::new(options.flow_limit.unwrap_or(FLOW_SLOTS)),
+            roce: Roce::default(),
+            iwarp: Iwarp::default(),
+            management: Management::new(),
+            host: Host::new(options.watches_host),
+            storage: Storage::new(options.traces),
+            switches: Switches::new(&options.qps),
+            totals: Totals::new(!options.has_no_intervals),
+            findings: Findings::new(),
+            fabric: Fabric::new(),
+            outbox: Outbox::default(),
+            source: SourceStats::default(),
+            pause: None,
+            rejects: 0,
+            operations: Vec::new(),
+            emissions: Vec::new(),
+            outcomes: Vec::new(),
+            booked_in_tick: PeerTotals::default(),
+            options,
+        }
+    }
+
+    /// Records must come in the order of their frames.
+    pub fn take(&mut self, input: Input<'_>) {
+        match input {
+            Input::Record(record, at) => self.record(record, at),
+            Input::Counts(key, counters, seen) => self.count(key, counters, seen),
+            Input::Host(observation, at) => self.host.observe(*observation, at),
+            Input::Points(news) => self.totals.points.add(*news),
+            Input::Switch(report, at) => self.switches.take(report, at),
+            Input::Upcoming(keys) => self.prefetch(keys),
+            Input::Fpdu(_) => {}
+        }
+    }
+
+    pub fn set_source_stats(&mut self, source: SourceStats) {
+        self.source = source;
+    }
+
+    /// The next tick lies between two frames of a capture, at these steady times.
+    pub fn set_pause(&mut self, pause: Option<Range<u64>>) {
+        self.pause = pause;
+    }
+
+    /// Brings the totals up to date, and returns what it has added to them. How often this is called
+    /// between ticks changes no finding.
+    pub fn book(&mut self, now: Moment) -> PeerTotals {
+        let booked = self.book_flows(now);
+        self.booked_in_tick.merge(booked.clone());
+        booked
+    }
+
+    fn book_flows(&mut self, now: Moment) -> PeerTotals {
+        self.roce.emit_profiles(&mut self.emissions);
+        self.iwarp.emit_profiles(&mut self.emissions);
+        self.route_emissions();
+        self.emissions.shrink_to_fit();
+        self.totals.book(&self.flows, &self.options.qps, self.storage.take_figures(), now)
+    }
+
+    /// Runs the timers, books, and applies the rules. Call it every [`TICK`], and once more when the
+    /// inputs pause or end. Returns what was booked.
+    pub fn tick(&mut self, now: Moment, outlook: Outlook) -> PeerTotals {
+        let (is_paused, is_last) = (outlook != Outlook::Flowing, outlook == Outlook::Ended);
+        let deadline = (!is_last).then_some(now);
+        if is_last {
+            self.management.finish(now, &mut self.outcomes);
+        } else {
+            self.management.advance(now, &mut self.outcomes);
+        }
+        self.route_outcomes(now);
+        self.host.release(deadline).into_iter().for_each(|event| self.emit(event));
+        self.roce.release_held(&mut self.flows, (!is_paused).then_some(now), &mut self.emissions);
+        let active = self.flows.tick(now);
+        self.pair_by_host(now);
+        self.roce.tick(&self.flows, now, is_last, &mut self.emissions);
+        self.iwarp.tick(&self.flows, &mut self.emissions);
+        self.route_emissions();
+        self.storage.tick(&self.flows, now, self.pause.take(), is_last, &self.source.totals);
+        self.route_storage_events();
+        let booked = self.book_flows(now);
+
+        let is_counted = |hosts: Hosts| {
+            self.totals
+                .peers
+                .get(hosts)
+                .and_then(|sent| sent.seen)
+                .is_some_and(|seen| now.age_of(seen.last) < LAPSE)
+        };
+        let (drops, switch_ports) = self.switches.tick(now, is_last, is_counted);
+
+        let mut earlier = std::mem::take(&mut self.booked_in_tick);
+        let booked_in_tick = if earlier.is_empty() {
+            &booked
+        } else {
+            earlier.merge(booked.clone());
+            &earlier
+        };
+        self.findings.tick(&RuleContext {
+            now,
+            is_last,
+            quiet: if let Outlook::Quiet(time) = outlook { time } else { 0 },
+            booked: booked_in_tick,
+            active: &active,
+            flows: &self.flows,
+            totals: &self.totals,
+            host: &self.host,
+            storage: &self.storage,
+            switches: &self.switches,
+            source: &self.source,
+            qps: &self.options.qps,
+        });
+        let digest = Digest { drops, switch_ports, ..self.totals.digests.end_tick(booked_in_tick, now) };
+        self.judge_across_hosts(&digest, now, is_last);
+        self.totals.digests.keep(digest);
+        self.host.end_tick(now);
+        self.totals.hot_addresses.end_tick();
+        self.expire_flows(now);
+        booked
+    }
+
+    pub fn follows(&self, key: &FlowKey) -> bool {
+        self.flows.find(key).is_some()
+    }
+
+    /// How long the flows had been idle, at the least, that the latest tick has let go.
+    pub fn idle_limit(&self) -> u64 {
+        self.flows.idle_limit()
+    }
+
+    /// The events that are ready, in order.
+    pub fn events(&mut self) -> impl Iterator<Item = Event> {
+        self.outbox.take(self.roce.holding_since())
+    }
+
+    pub fn operations(&mut self) -> impl Iterator<Item = TimedOperation> {
+        self.operations.drain(..)
+    }
+
+    /// Of the latest tick.
+    pub fn digest(&self) -> &Digest {
+        &self.totals.digests.latest
+    }
+
+    /// Of the latest tick.
+    pub fn switch_totals(&self) -> &SwitchTotals {
+        &self.switches.totals
+    }
+
+    /// Whether the QP filter lets a flow through, as far as it is paired by now.
+    pub fn selects(&self, key: &FlowKey) -> bool {
+        let known = self.flows.find(key).map(|id| self.flows.ends(id));
+        QpFilter::selects(
+            &self.options.qps,
+            &known.unwrap_or([End::source_of(key), End::destination_of(key)]),
+        )
+    }
+
+    /// Passes an event to the rules, and on to the views.
+    fn emit(&mut self, event: Event) {
+        if event.kind.ends().is_none_or(|ends| QpFilter::selects(&self.options.qps, &ends)) {
+            self.rejects += u64::from(event.kind.event_type() == EventType::Reject);
+            self.findings.observe(&event);
+            self.give_out(event);
+            self.publish_findings();
+        }
+    }
+
+    fn publish_findings(&mut self) {
+        for event in self.findings.take_changes() {
+            if let EventKind::Finding(finding) = &event.kind {
+                self.fabric.observe(finding, event.at.timestamp(), &witness(&self.host, finding));
+            }
+            self.give_out(event);
+        }
+    }
+
+    /// A finding that this tick has raised goes out after its verdict, and already explained.
+    fn judge_across_hosts(&mut self, digest: &Digest, now: Moment, is_last: bool) {
+        self.findings
+            .changes()
+            .for_each(|finding| self.fabric.observe(finding, digest.time, &witness(&self.host, finding)));
+        let judgement = self.fabric.tick(digest, is_last, &mut || self.findings.take_id());
+        self.findings.explain(now, &judgement.explained);
+        for verdict in judgement.verdicts {
+            self.give_out(Event { at: now, kind: EventKind::Finding(Box::new(verdict)) });
+        }
+        self.findings.take_changes().into_iter().for_each(|event| self.give_out(event));
+    }
+
+    fn give_out(&mut self, event: Event) {
+        if self.options.events.contains(&event.kind.event_type()) {
+            self.outbox.push(event);
+        }
+    }
+
+    /// Pairs the flows that end at a QP whose peer the host's kernel has named.
+    fn pair_by_host(&mut self, now: Moment) {
+        if self.options.watches_host {
+            let named = |id| Some([id, self.flows.find(&self.host.opposite_of(self.flows.key(id))?)?]);
+            for pair in self.flows.recent(now, LISTING_DELAY).filter_map(named).collect::<Vec<_>>() {
+                self.roce.confirm(&mut self.flows, pair, &mut self.emissions);
+            }
+        }
+    }
+
+    fn expire_flows(&mut self, now: Moment) {
+        let waiting = |flows: &Flows, id| {
+            self.roce.waiting(flows, id).max(self.iwarp.waiting(id)).max(self.storage.waiting(id))
+        };
+        for id in self.flows.finished(now, self.source.totals.untracked, waiting) {
+            self.expire(id);
+        }
+    }
+
+    fn expire(&mut self, id: FlowId) {
+        match self.flows.key(id).transport() {
+            Some(Transport::Bth) => self.roce.end_connection(&mut self.flows, id, &mut self.emissions),
+            Some(Transport::Tcp) => self.iwarp.end_connection(&mut self.flows, id, &mut self.emissions),
+            None => {}
+        }
+        self.route_emissions();
+        self.totals.connections.forget(id);
+        self.flows.remove(id);
+    }
+}
+
+/// The addresses of the port whose counters have raised a finding.
+fn witness(host: &Host, finding: &Finding) -> Vec<Address> {
+    let ports = host.ports().filter(|port| finding.port() == Some((&port.info.device, port.info.port)));
+    ports.flat_map(|port| port.info.addresses.iter().copied()).collect()
+}

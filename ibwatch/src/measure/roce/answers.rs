@@ -1,0 +1,136 @@
+//! Applies a response to the requests of its flow's partner, and emits what comes of it.
+
+use ibwatch_common::wire::{
+    Opcode, Operation, Psn,
+    transport::{Nak, rnr_wait_us},
+};
+
+use super::{
+    Roce,
+    reads::LatestRead,
+    requests::{Request, Response},
+    state::FlowState,
+};
+use crate::{
+    measure::flows::{Emission, FlowId, Flows, Progress},
+    model::{Atomic, End, Event, EventKind, Hex, NakContext, NakEvent, RefusedRequest, Span},
+};
+
+impl Roce {
+    /// `id` is the flow that the response came on.
+    pub(super) fn answer(&mut self, flows: &Flows, id: FlowId, response: &Response, out: &mut Vec<Emission>) {
+        // Before the NAK takes the requests that it covers out of the count.
+        let nak = response.nak.map(|kind| self.nak(flows, id, kind, response));
+        if let Some(flow) = flows.partner(id) {
+            self.complete(flows, flow, response, out);
+        }
+        let event = nak.map(|nak| Box::new(Event { at: response.at, kind: EventKind::Nak(nak) }));
+        out.extend(event.map(Emission::Event));
+    }
+
+    fn complete(&mut self, flows: &Flows, flow: FlowId, response: &Response, out: &mut Vec<Emission>) {
+        let FlowState { requests, health, profile, latest_read, .. } = &mut self.states[flow];
+        health.catch_up(response.at.steady, &mut super::context(flows, flow, out));
+        let (was_answered, largest) = (health.has_been_answered(), health.sizes.largest());
+
+        let carries_commands = flows.carries_commands(flow);
+        if carries_commands {
+            let (previous, reach) = (response.previous.map(Psn::get), response.reach().get());
+            let is_news = !response.is_sampled && response.nak.is_none() && previous != Some(reach);
+            let covers_unseen =
+                is_news && response.code == Opcode::ACKNOWLEDGE && requests.answerable(response).is_none();
+            let progress = Progress::Acknowledged { previous, reach, at: response.at, covers_unseen };
+            out.push(Emission::Progress(flow, progress));
+        }
+
+        self.pending -= requests.len();
+        let depth = requests.answer(response, |request, is_first_to_cover| {
+            health.sizes.accepted(request);
+            let span = Span { first: request.sent, last: response.at };
+            // A message is counted at its first frame, and none is timed that was not counted.
+            let is_counted = request.has_first || request.is_sampled;
+            let is_timed = is_first_to_cover && is_counted && request.is_timed && !request.resent;
+            if is_timed {
+                let is_named = response.nak.is_none() && response.psn == request.last_psn;
+                self.latencies.add(flow, request.operation, span, is_named, out);
+            }
+            if request.operation == Operation::Read {
+                let progress = Progress::Read((request.rkey, request.remote_address), span);
+                out.extend(carries_commands.then_some(Emission::Progress(flow, progress)));
+                let read = LatestRead::new(request, response, latest_read.as_deref(), profile);
+                **latest_read.get_or_insert_with(|| Box::new(read)) = read;
+            } else if request.operation.is_atomic() && !request.is_cut && !response.is_cut {
+                let latency = span.last.since(span.first).filter(|_| is_timed);
+                let atomic = Box::new(atomic(request, response, flows.ends(flow), latency));
+                out.push(Emission::Atomic { flow, atomic, at: response.at });
+            }
+        });
+        self.pending += requests.len();
+        profile.note_pipeline(depth);
+        if response.nak.is_some() {
+            requests.expect_resend(response.psn);
+        }
+        if let Some(begun) = requests.begun_by(response.reach()) {
+            health.sizes.accepted(begun);
+        }
+        health.answered(response, requests, &mut super::context(flows, flow, out));
+
+        let payload = health.sizes.largest();
+        if response.nak.is_none() && (!was_answered || payload > largest) {
+            out.extend(health.opened().map(|opened| Emission::Working { flow, opened, payload }));
+        }
+        if health.is_recovering() {
+            self.recovering.mark(flow);
+        }
+        self.changed.mark(flow);
+    }
+
+    fn nak(&self, flows: &Flows, id: FlowId, kind: Nak, response: &Response) -> NakEvent {
+        let [from, to] = flows.ends(id);
+        let wait_ns = (kind == Nak::Rnr).then(|| 1000 * u64::from(rnr_wait_us(response.syndrome)));
+        let (psn, context) = (response.psn.get(), NakContext::default());
+        let nak = NakEvent { from, to, kind, psn, wait_ns, request: None, context };
+        let Some(state) = flows.partner(id).map(|flow| &self.states[flow]) else { return nak };
+        let Some(request) = state.requests.containing(response.psn) else { return nak };
+
+        let takes_a_slot = kind == Nak::InvalidRequest && !request.operation.is_acknowledged();
+        let context = NakContext {
+            // A NAK in mid-message shows that full frames were accepted.
+            unproven_mtu: (state.health.sizes.unproven_mtu(request, self.states[id].profile.mtu))
+                .filter(|_| !request.has_first || response.psn == request.first_psn),
+            needs_no_buffer: request.needs_no_buffer(),
+            outstanding: takes_a_slot.then(|| state.requests.depth_at(response.psn) as u16),
+            agreed_read_depth: state.agreed_read_depth,
+        };
+        let mut request = request.refused();
+        if flows.is_guessed(id) {
+            // Flows in lockstep make like requests, but each to its own memory.
+            request = RefusedRequest { rkey: None, remote_address: None, ..request };
+        }
+        NakEvent { request: Some(request), context, ..nak }
+    }
+}
+
+fn atomic(request: &Request, response: &Response, ends: [End; 2], latency_ns: Option<u64>) -> Atomic {
+    let original = response.original;
+    let swapped = (request.operation == Operation::CmpSwap).then_some(original == request.compare);
+    Atomic {
+        requester: ends[0],
+        responder: ends[1],
+        op: request.operation,
+        rkey: request.rkey,
+        remote_address: Hex(request.remote_address),
+        operand: Hex(request.operand),
+        operand_mask: None,
+        compare: swapped.map(|_| Hex(request.compare)),
+        compare_mask: None,
+        original: Hex(original),
+        result: Hex(match swapped {
+            None => original.wrapping_add(request.operand),
+            Some(true) => request.operand,
+            Some(false) => original,
+        }),
+        swapped,
+        latency_ns,
+    }
+}

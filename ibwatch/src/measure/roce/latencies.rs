@@ -1,0 +1,102 @@
+//! Which completions give a latency.
+//!
+//! An ACK also completes the requests before the one that it names. Either the responder coalesces its
+//! ACKs, and their latencies are true, or the capture has missed their own ACKs, and they are too long.
+//! Such latencies wait for the next tick, which knows more.
+
+use ibwatch_common::{
+    layout::{Counter, Counters},
+    wire::Operation,
+};
+
+use crate::{
+    measure::flows::{Emission, FlowId, PerFlow},
+    model::{
+        Moment, Span,
+        time::{MILLISECOND, SECOND},
+    },
+};
+
+/// With this many waiting, they are judged at once.
+const WAITING_LIMIT: usize = 1 << 16;
+/// A capture counts as lossy for this long after a gap.
+const LOSSY_TIME: u64 = 10 * SECOND;
+
+/// A responder is believed to delay its ACKs for longer than the first figure only after that many.
+const BRIEF_DELAY: u64 = MILLISECOND / 10;
+const HABIT: u32 = 8;
+
+/// How a flow's sends and writes have been completed.
+#[derive(Default)]
+struct Habit {
+    named: u32,
+    covered: u32,
+    longest_named: u64,
+}
+
+#[derive(Default)]
+pub struct Latencies {
+    habits: PerFlow<Habit>,
+    waiting: Vec<(FlowId, Operation, Span)>,
+    /// The PSNs that requests have jumped over and that have not turned up: now, and at the last tick.
+    missing: i64,
+    missing_before: i64,
+    latest_gap: Option<Moment>,
+}
+
+impl Latencies {
+    /// `is_named` if the response has the request's own PSN.
+    pub fn add(
+        &mut self,
+        flow: FlowId,
+        operation: Operation,
+        span: Span,
+        is_named: bool,
+        out: &mut Vec<Emission>,
+    ) {
+        let habit = &mut self.habits[flow];
+        if !operation.is_acknowledged() {
+            out.push(Emission::Completed { flow, operation, span });
+        } else if is_named {
+            habit.named = habit.named.saturating_add(1);
+            habit.longest_named = habit.longest_named.max(span.last.age_of(span.first));
+            out.push(Emission::Completed { flow, operation, span });
+        } else {
+            habit.covered = habit.covered.saturating_add(1);
+            self.waiting.push((flow, operation, span));
+            if self.waiting.len() >= WAITING_LIMIT {
+                self.judge(span.last, out);
+            }
+        }
+    }
+
+    pub fn count(&mut self, counters: &Counters) {
+        self.missing = self
+            .missing
+            .wrapping_add(counters[Counter::SKIPPED].wrapping_sub(counters[Counter::FILLED]) as i64);
+    }
+
+    pub fn tick(&mut self, now: Moment, out: &mut Vec<Emission>) {
+        if self.missing > std::mem::replace(&mut self.missing_before, self.missing) {
+            self.latest_gap = Some(now);
+        }
+        self.judge(now, out);
+    }
+
+    pub fn forget(&mut self, flow: FlowId) {
+        self.habits.take(flow);
+    }
+
+    fn judge(&mut self, now: Moment, out: &mut Vec<Emission>) {
+        let is_lossy = self.latest_gap.is_some_and(|gap| now.age_of(gap) < LOSSY_TIME);
+        let is_true = |&(flow, _, span): &(FlowId, Operation, Span)| {
+            let habit = &self.habits[flow];
+            let excess = span.last.age_of(span.first).saturating_sub(habit.longest_named);
+            let coalesces =
+                habit.covered >= habit.named / 2 && (habit.covered >= HABIT || excess <= BRIEF_DELAY);
+            excess == 0 || (coalesces && !is_lossy)
+        };
+        let timed = self.waiting.drain(..).filter(is_true);
+        out.extend(timed.map(|(flow, operation, span)| Emission::Completed { flow, operation, span }));
+    }
+}

@@ -1,0 +1,18 @@
+//! What the reliable transport keeps for a flow.
+
+use super::{health::Health, reads::LatestRead, requests::Requests};
+use crate::measure::flows::Profile;
+
+#[derive(Default)]
+pub struct FlowState {
+    pub profile: Profile,
+    pub requests: Requests,
+    pub health: Health,
+    pub latest_read: Option<Box<LatestRead>>,
+    /// How many reads and atomics the handshake has granted it.
+    pub agreed_read_depth: Option<u16>,
+    /// Its retries have been emitted, and their end has not.
+    pub is_retrying: bool,
+    /// The connection has restarted, and this flow's first request of the new one is yet to come.
+    pub restart_expected: bool,
+}

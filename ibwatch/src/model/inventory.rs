@@ -1,0 +1,50 @@
+//! Machines and jobs, as a summary lists them. Field names are JSON keys.
+
+use ibwatch_common::wire::Address;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Timestamp;
+
+/// What an operator drains.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Machine {
+    /// A machine without a name goes by its one address.
+    pub name: String,
+    /// Of its ports.
+    pub addresses: Vec<Address>,
+}
+
+/// Ranks that work together.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Job {
+    /// The launcher's identifier.
+    pub job: Option<String>,
+    /// By name.
+    pub machines: Vec<String>,
+    /// The numbers that the launcher has given them, where those are known.
+    pub ranks: Vec<u32>,
+    pub state: JobState,
+    pub step_ns: Option<u64>,
+    pub first_seen: Timestamp,
+    pub last_seen: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum JobState {
+    Running,
+    Slowed,
+    Stalled,
+    Ended,
+}
+
+/// Whom a finding is about, as they were at its time. Each is null unless it is known.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Attribution {
+    /// The name of the culprit's machine; without a culprit, that of the machine whose port or process it is about.
+    pub machine: Option<String>,
+    pub rank: Option<u32>,
+    pub job: Option<String>,
+}
