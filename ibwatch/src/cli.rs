@@ -7,6 +7,7 @@ mod values;
 use std::{
     net::SocketAddr,
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
@@ -174,6 +175,10 @@ pub struct Filter {
     #[arg(long, value_name = "FILE")]
     pub names: Option<PathBuf>,
 
+    /// What that file holds.
+    #[arg(skip)]
+    pub known_names: Arc<Names>,
+
     /// Show only connections with this QP (decimal or 0x hex; on iWARP, the port) at either end; may be repeated
     #[arg(long, value_name = "[ADDR:]N", value_delimiter = ',', value_parser = qp)]
     pub qp: Vec<QpFilter>,
@@ -187,10 +192,10 @@ impl Filter {
     /// Reads the names, and looks the peers up in them.
     fn resolve(&mut self) -> anyhow::Result<()> {
         if let Some(path) = &self.names {
-            names_file::read(path)?.install();
+            self.known_names = Arc::new(names_file::read(path)?);
         }
         for word in self.peer_words.iter().map(|word| word.trim()) {
-            match peers(word, Names::installed()) {
+            match peers(word, self.names.as_ref().map(|_| &*self.known_names)) {
                 Ok(prefixes) => self.peer.extend(prefixes),
                 Err(cause) => Cli::command()
                     .error(ErrorKind::InvalidValue, format!("invalid value '{word}' for '--peer': {cause}"))

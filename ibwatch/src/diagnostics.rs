@@ -116,16 +116,6 @@ impl Log for StandardError {
     fn flush(&self) {}
 }
 
-/// Those given so far.
-pub fn warnings() -> Vec<String> {
-    said()
-        .messages
-        .iter()
-        .filter_map(|message| message.strip_prefix("warning: "))
-        .map(str::to_owned)
-        .collect()
-}
-
 pub fn install() {
     if log::set_logger(&StandardError).is_ok() {
         log::set_max_level(LevelFilter::Info);

@@ -26,7 +26,7 @@ pub fn write_json(out: impl io::Write, value: &impl Serialize) -> io::Result<()>
 }
 
 /// Escapes the characters that [`steers`] names. JSON itself asks that only of those below the space.
-struct Escaping;
+pub struct Escaping;
 
 impl Formatter for Escaping {
     fn write_string_fragment<W: ?Sized + io::Write>(&mut self, out: &mut W, text: &str) -> io::Result<()> {

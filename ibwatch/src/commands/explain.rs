@@ -41,7 +41,6 @@ pub fn run(arguments: &Explain) -> Result<()> {
     warn(&records)?;
     learn_names(&mut names, &records);
     place_unreachable(&mut records, &names);
-    names.install();
 
     let (mut sources, mut histories, mut places) = (Vec::new(), Vec::new(), Vec::new());
     for Record { report, history } in records {
@@ -60,7 +59,7 @@ pub fn run(arguments: &Explain) -> Result<()> {
     explanation.changes.retain(|(_, finding)| !arguments.mute.contains(&finding.kind()));
 
     let (report, mut stdout) =
-        (Report { explanation, sources, lacks_start: arguments.since.is_some() }, Stdout::new(false));
+        (Report { explanation, sources, names, lacks_start: arguments.since.is_some() }, Stdout::new(false));
     let written =
         html.map(|(file, activity)| file.write(|out| Page::of_explanation(&report, &activity).write(out)));
     let detail = if arguments.all { Detail::All } else { Detail::Brief };
@@ -97,12 +96,7 @@ fn warn(records: &[Record]) -> Result<()> {
 
 /// The names of `--names` are there first, and so prevail.
 fn learn_names(names: &mut Names, records: &[Record]) {
-    for SourceReport { host_name, addresses, ranks, job, .. } in records.iter().map(|record| &record.report) {
-        if let Some(ranks) = explain::ranks(ranks, job.as_deref()) {
-            for &address in addresses {
-                names.add_rank(address, &ranks);
-            }
-        }
+    for SourceReport { host_name, addresses, .. } in records.iter().map(|record| &record.report) {
         // A URL may hold an address in place of a name.
         if let Some(name) = host_name.as_ref().filter(|name| {
             name.parse::<Address>().is_err() && !["localhost", "(none)"].contains(&name.as_str())

@@ -14,14 +14,14 @@ use ibwatch_common::layout::{FLOW_SLOTS, Settings};
 use crate::{
     cli::{Cli, Command, Filter, Output, Watch},
     measure::{Analysis, Options},
-    model::{EventType, Snapshot, Vantage, VantageKind, finding::Kind, sflow::SflowStats, time::SECOND},
+    model::{EventType, VantageKind, time::SECOND},
     privileges::{self, Needs},
     services::{self, Services},
     session::{Schedule, Session},
     source::{self, Merge, capture, demo, live, sflow::SflowSource},
     view::{
-        Detail, Json, Showing, Text, Tui, View, export::Exports, metrics::Metrics, no_rdma, no_sampled_rdma,
-        recorder::Recorder, share::Share, stdout::Stdout,
+        Detail, Json, Showing, Text, Tui, View, export::Exports, gap, metrics::Metrics, recorder::Recorder,
+        share::Share, stdout::Stdout,
     },
 };
 
@@ -115,9 +115,11 @@ fn session(
         "cannot show the terminal view: standard output is not a terminal that can be drawn on; use --output text or json"
     );
     let inputs: Vec<_> = captures.iter().chain(&watch.filter.names).cloned().collect();
-    let exports = Exports::prepare(watch.html.as_deref(), watch.trace.as_deref(), &inputs)?;
+    let (names, is_filtered) = (&watch.filter.known_names, !watch.filter.is_empty());
+    let exports =
+        Exports::prepare(watch.html.as_deref(), watch.trace.as_deref(), &inputs, names, is_filtered)?;
     let listener = watch.listen.map(services::listen).transpose()?;
-    let mut recorder = watch.record.as_deref().map(Recorder::create).transpose()?;
+    let mut recorder = watch.record.as_deref().map(|folder| Recorder::create(folder, names)).transpose()?;
     let services = Services::prepare(listener, watch.share)?;
     let flow_slots = watch.flows.unwrap_or(FLOW_SLOTS as u32);
     let sources =
@@ -143,11 +145,19 @@ fn session(
     let stdout = || Stdout::new(sources.is_live());
     let detail = if watch.all { Detail::All } else { Detail::Brief };
     let view: Box<dyn View> = match output {
-        Output::Tui => Box::new(Tui::new(&vantages, showing(&sources), detail, controls.stop.clone())?),
-        Output::Text => {
-            Box::new(Text::new(stdout(), &vantages, sources.is_stream() || watch.interval.is_some(), detail))
+        Output::Tui => {
+            Box::new(Tui::new(&vantages, names, showing(&sources), detail, controls.stop.clone())?)
         }
-        Output::Json => Box::new(Json::new(stdout(), &vantages, sources.is_stream(), instance.clone())),
+        Output::Text => Box::new(Text::new(
+            stdout(),
+            &vantages,
+            names,
+            sources.is_stream() || watch.interval.is_some(),
+            detail,
+        )),
+        Output::Json => {
+            Box::new(Json::new(stdout(), &vantages, names, sources.is_stream(), instance.clone()))
+        }
     };
     let events = watch.events.clone().unwrap_or_else(|| {
         let all = EventType::value_variants().iter().copied();
@@ -191,42 +201,8 @@ fn session(
         interval: watch.interval.map_or(SECOND, |interval| interval.as_nanos() as u64),
         duration: watch.duration.map(|duration| duration.as_nanos() as u64).or(default_duration),
     })?;
-    warn_of_gaps(&summary, &vantages, !watch.filter.is_empty());
-    Ok(())
-}
-
-fn warn_of_gaps(summary: &Snapshot, vantages: &[Vantage], is_filtered: bool) {
-    // Where the host has had its say, the finding `blind_spot` explains it better.
-    let has_looked =
-        vantages.iter().any(|vantage| vantage.kind != VantageKind::Host || vantage.hook.is_some());
-    if has_looked
-        && summary.rdma_frames == 0
-        && !summary.source.extent.is_file_interrupted()
-        && !summary.findings.iter().any(|finding| finding.kind() == Kind::BlindSpot)
-    {
-        let names: Vec<_> = vantages.iter().map(|vantage| vantage.interface.as_str()).collect();
-        let (source, names) = (&summary.source, names.join(" and "));
-        let is_sflow = |sflow: &SflowStats| {
-            sflow.datagrams + sflow.cut != 0 || source.totals.frames <= sflow.malformed + sflow.refused
-        };
-        match source.sflow.filter(is_sflow) {
-            Some(sflow) => log::warn!("{}", no_sampled_rdma(&sflow, &names, is_filtered)),
-            None => log::warn!("{}", no_rdma(&source.totals, source.commonest, &names, is_filtered)),
-        }
-    } else if let Some(SflowStats { cut: cut @ 1.., .. }) = summary.source.sflow {
-        log::warn!(
-            "the capture cuts off {}, so the estimates may be low; capture with no snap length",
-            crate::units::count(cut, "sFlow datagram")
-        );
-    } else if summary.source.totals.cut != 0 && summary.source.sflow.is_some_and(|sflow| sflow.samples != 0) {
-        log::warn!(
-            "the switches cut off the RDMA headers of {}, so operations or their sizes are missing; raise their sFlow header size to 256",
-            crate::units::count(summary.source.totals.cut, "sample")
-        );
-    } else if summary.source.totals.cut != 0 {
-        log::warn!(
-            "the capture cuts off the RDMA headers of {}, so operations or their sizes are missing; use a snap length of 128 or more, and none for iWARP",
-            crate::units::count(summary.source.totals.cut, "frame")
-        );
+    if let Some(gap) = gap(&summary, &vantages, is_filtered) {
+        log::warn!("{gap}");
     }
+    Ok(())
 }

@@ -10,7 +10,7 @@ use super::observer::Observer;
 use crate::{
     commands::decode::Tracer,
     measure::Outlook,
-    model::{Expiry, Input, Moment, SourceStats, time::SECOND},
+    model::{Expiry, Input, Moment, SourceStats, names::Names, time::SECOND},
     source::{capture::CaptureClock, replay::Replay},
 };
 
@@ -35,7 +35,7 @@ pub fn check(frames: &[Captured<'_>], mut observer: Observer) {
             // The fields of every frame would take most of the time.
             tracer.with_fields = index + 1 == frames.len();
             if let Some(decoded) = tracer.frame(bytes, arrival, time, clock_now, &mut |_| {}) {
-                decoded.write_text(&mut observer.printed).expect("memory takes any text");
+                decoded.write_text(&mut observer.printed, &Names::default()).expect("memory takes any text");
             }
         }
         if clock.now() >= *next_tick.get_or_insert(clock.now() + SECOND) {

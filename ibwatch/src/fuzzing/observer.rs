@@ -4,8 +4,8 @@ use clap::ValueEnum;
 
 use crate::{
     measure::{Analysis, Options},
-    model::{EventType, Moment, Snapshot, finding::Finding},
-    view::{json, text},
+    model::{EventType, Moment, Snapshot, finding::Finding, names::Names},
+    view::{Naming, json, text},
 };
 
 /// Printing costs several times as much as all else, so only one input in so many is printed.
@@ -34,17 +34,18 @@ impl Observer {
         if !self.prints {
             return None;
         }
+        let names = Names::default();
         for event in self.analysis.events() {
-            self.printed.extend(text::events::describe(&event.kind).text.bytes());
+            self.printed.extend(text::events::describe(&event.kind, Naming::new(&names)).text.bytes());
             let is_finding = event.kind.event_type() == EventType::Finding;
-            let line = serde_json::to_string(&json::event_line(event)).expect("an event is JSON");
+            let line = serde_json::to_string(&json::event_line(event, &names)).expect("an event is JSON");
             if is_finding {
                 serde_json::from_str::<Finding>(&line).expect("`explain` can read a finding back");
             }
             self.printed.extend(line.bytes());
         }
         let summary = self.analysis.summary(now);
-        text::summary::write(&mut self.printed, &summary, &[], text::Detail::Brief)
+        text::summary::write(&mut self.printed, &summary, &[], &names, text::Detail::Brief)
             .expect("memory takes any text");
         let printed = str::from_utf8(&self.printed).expect("the output is UTF-8");
         assert!(

@@ -1,6 +1,6 @@
 //! Who is talking: ends of connections, and pairs of hosts.
 
-use std::{borrow::Cow, fmt};
+use std::borrow::Cow;
 
 use ibwatch_common::{
     layout::{FlowKey, Protocol, Transport},
@@ -9,7 +9,7 @@ use ibwatch_common::{
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
-use super::{Name, names::Names};
+use super::Name;
 
 /// One end of a connection, as far as it is known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -55,16 +55,6 @@ impl End {
     }
 }
 
-impl fmt::Display for End {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&match self.number {
-            Number::Unknown => self.address.to_string(),
-            Number::Qp(qp) => format!("{} qp {qp}", self.address),
-            Number::Port(port) => format!("{} port {port}", self.address),
-        })
-    }
-}
-
 /// One end of a connection: a QP, which is null if it is unknown, or on iWARP a TCP port.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
@@ -85,7 +75,8 @@ enum EndKeys {
 
 impl From<End> for EndKeys {
     fn from(End { address, number }: End) -> Self {
-        let name = Names::installed().and_then(|names| names.name(address)).map(Name::from);
+        // The view that writes the JSON adds the name.
+        let name = None;
         match number {
             Number::Unknown => Self::Qp { address, qp: None, name },
             Number::Qp(qp) => Self::Qp { address, qp: Some(qp), name },

@@ -79,6 +79,10 @@ pub struct Extent {
     pub total_bytes: Option<u64>,
     /// Files that could not be read, or not to their end.
     pub unread_files: u64,
+    /// Files that are cut off, or have an interface that cannot be read.
+    pub cut_files: u64,
+    /// Frames whose copies came too late to be told from resends.
+    pub late_copies: u64,
 }
 
 impl Extent {

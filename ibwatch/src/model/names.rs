@@ -1,38 +1,26 @@
-//! What people call the host behind an address. Only the output reads this, never the analysis.
+//! What people call the machine behind an address.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, OnceLock},
-};
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 use ibwatch_common::wire::Address;
 
+use super::inventory::Machine;
 pub use crate::printable::printable;
 
 /// How many addresses can have a name, and how many characters a name keeps.
 const ADDRESS_LIMIT: usize = 1 << 18;
 const LENGTH_LIMIT: usize = 253;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Names {
     by_address: BTreeMap<Address, Arc<str>>,
     /// Names and aliases, in lower case.
     by_name: BTreeMap<String, Vec<Address>>,
-    /// Such as "rank 2 of job 77".
-    ranks: BTreeMap<Address, String>,
 }
 
-/// An end is printed and serialised where no context can be passed, so the names are set once for the process.
-static INSTALLED: OnceLock<Names> = OnceLock::new();
-
 impl Names {
-    /// Only the first call counts.
-    pub fn install(self) {
-        let _ = INSTALLED.set(self);
-    }
-
-    pub fn installed() -> Option<&'static Self> {
-        INSTALLED.get()
+    pub fn is_empty(&self) -> bool {
+        self.by_address.is_empty()
     }
 
     /// The first name that an address is given is the one shown; later ones are aliases. False if there is no room.
@@ -51,18 +39,22 @@ impl Names {
         true
     }
 
-    pub fn add_rank(&mut self, address: Address, rank: &str) {
-        if self.ranks.len() < ADDRESS_LIMIT {
-            self.ranks.insert(address, name(rank));
+    /// These names, with each port shown by the name of its machine.
+    pub fn with_machines(&self, machines: &[Machine]) -> Cow<'_, Self> {
+        let mut names = Cow::Borrowed(self);
+        for machine in machines.iter().filter(|machine| machine.name.parse::<Address>().is_err()) {
+            for &address in &machine.addresses {
+                if names.name(address) != Some(&machine.name) {
+                    names.to_mut().by_address.remove(&address);
+                    names.to_mut().add(address, &machine.name);
+                }
+            }
         }
+        names
     }
 
     pub fn name(&self, address: Address) -> Option<&str> {
         self.by_address.get(&address).map(|name| &**name)
-    }
-
-    pub fn rank(&self, address: Address) -> Option<&str> {
-        self.ranks.get(&address).map(String::as_str)
     }
 
     /// Those that have this name or alias, in any case; failing that, those whose domain name begins with it.

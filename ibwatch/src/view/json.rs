@@ -1,14 +1,15 @@
 //! One JSON object a line, as [`model::log`](crate::model::log) lays them out.
 
-use std::io;
+use std::{io, sync::Arc};
 
 use ibwatch_common::layout::Counter;
 use serde::{Serialize, Serializer};
 
 use super::{
     View,
+    json_names::write_named,
     stdout::{Priority, Stdout},
-    wording,
+    wording::{self, Naming},
 };
 use crate::{
     model::{
@@ -19,9 +20,9 @@ use crate::{
             CommandFigures, Figures, HotFigures, Instance, Interval, Line, MadFigures, OtherGre, Progress,
             RowFigures, SCHEMA, Summary, Timed, WordedFinding,
         },
+        names::Names,
         time::SECOND,
     },
-    printable::write_json,
     units::per_second,
 };
 
@@ -31,6 +32,7 @@ const INTERVAL_ROWS: usize = 100;
 pub struct Json {
     stdout: Stdout,
     vantages: Vec<Vantage>,
+    names: Arc<Names>,
     /// The frame count at the last interval.
     frames: u64,
     /// A capture's idle intervals are left out.
@@ -43,23 +45,29 @@ pub struct Json {
 }
 
 /// Writes `body`'s keys after `type` and `time`, as one line of `decode`.
-pub fn write_line(out: &mut Vec<u8>, kind: &str, at: Moment, body: impl Serialize) -> io::Result<()> {
+pub fn write_line(
+    out: &mut Vec<u8>,
+    names: &Names,
+    kind: &str,
+    at: Moment,
+    body: impl Serialize,
+) -> io::Result<()> {
     #[derive(Serialize)]
     struct Typed<'a, B> {
         r#type: &'a str,
         #[serde(flatten)]
         timed: Timed<B>,
     }
-    write(out, &Typed { r#type: kind, timed: Timed { time: at.timestamp(), body } })
+    write(out, names, &Typed { r#type: kind, timed: Timed { time: at.timestamp(), body } })
 }
 
-pub fn write(out: &mut Vec<u8>, line: &impl Serialize) -> io::Result<()> {
-    write_json(&mut *out, line)?;
+pub fn write(out: &mut Vec<u8>, names: &Names, line: &impl Serialize) -> io::Result<()> {
+    write_named(&mut *out, names, line)?;
     out.push(b'\n');
     Ok(())
 }
 
-pub fn event_line(Event { at, kind }: Event) -> Line {
+pub fn event_line(Event { at, kind }: Event, names: &Names) -> Line {
     let time = at.timestamp();
     match kind {
         EventKind::Atomic(body) => Line::Atomic(Timed { time, body }),
@@ -73,7 +81,7 @@ pub fn event_line(Event { at, kind }: Event) -> Line {
         EventKind::Owner(body) => Line::Owner(Timed { time, body }),
         EventKind::CommandError(body) => Line::CommandError(Timed { time, body }),
         EventKind::Reset(body) => Line::Reset(Timed { time, body }),
-        EventKind::Finding(finding) => Line::Finding(boxed(time, worded(*finding))),
+        EventKind::Finding(finding) => Line::Finding(boxed(time, worded(*finding, names))),
     }
 }
 
@@ -81,16 +89,23 @@ fn boxed<T>(time: Timestamp, body: T) -> Timed<Box<T>> {
     Timed { time, body: Box::new(body) }
 }
 
-pub fn worded(finding: Finding) -> WordedFinding {
-    let wording::Words { message, hint } = wording::finding(&finding);
+pub fn worded(finding: Finding, names: &Names) -> WordedFinding {
+    let wording::Words { message, hint } = wording::finding(&finding, Naming::new(names));
     WordedFinding { finding, message, hint }
 }
 
 impl Json {
-    pub fn new(stdout: Stdout, vantages: &[Vantage], reports_idle: bool, instance: Option<Instance>) -> Self {
+    pub fn new(
+        stdout: Stdout,
+        vantages: &[Vantage],
+        names: &Arc<Names>,
+        reports_idle: bool,
+        instance: Option<Instance>,
+    ) -> Self {
         Self {
             stdout,
             vantages: vantages.to_vec(),
+            names: names.clone(),
             frames: 0,
             reports_idle,
             digests: Vec::new(),
@@ -111,7 +126,8 @@ impl Json {
 
 impl View for Json {
     fn event(&mut self, event: Event) {
-        self.stdout.entry(Priority::of(&event), |out| write(out, &event_line(event)));
+        self.stdout
+            .entry(Priority::of(&event), |out| write(out, &self.names, &event_line(event, &self.names)));
     }
 
     fn interval_scope(&self) -> Option<Scope> {
@@ -126,8 +142,9 @@ impl View for Json {
             let (sampled, instance) = (snapshot.source.sampling, self.introduction(snapshot));
             let digests = std::mem::take(&mut self.digests);
             let interval = Interval { frames, sampled, instance, digests, ..traffic(snapshot, false) };
-            self.stdout
-                .entry(Priority::Bulk, |out| write(out, &Line::Interval(boxed(snapshot.at, interval))));
+            self.stdout.entry(Priority::Bulk, |out| {
+                write(out, &self.names, &Line::Interval(boxed(snapshot.at, interval)))
+            });
         }
     }
 
@@ -180,9 +197,11 @@ impl View for Json {
             controllers: snapshot.storage.controllers.clone(),
             sflow: snapshot.source.sflow,
             turned_away: snapshot.overflow.clone(),
-            findings: snapshot.findings.iter().cloned().map(worded).collect(),
+            findings: snapshot.findings.iter().cloned().map(|finding| worded(finding, &self.names)).collect(),
         };
-        self.stdout.entry(Priority::Notable, |out| write(out, &Line::Summary(boxed(snapshot.at, summary))));
+        self.stdout.entry(Priority::Notable, |out| {
+            write(out, &self.names, &Line::Summary(boxed(snapshot.at, summary)))
+        });
         self.stdout.close()
     }
 }

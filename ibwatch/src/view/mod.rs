@@ -4,10 +4,14 @@ pub mod decode;
 pub mod explain;
 pub mod export;
 pub mod json;
+mod json_names;
 pub mod metrics;
 pub mod recorder;
 pub mod share;
 pub mod stdout;
+mod tables;
+#[cfg(test)]
+mod tests;
 pub mod text;
 mod tui;
 mod verdicts;
@@ -18,7 +22,7 @@ use std::io;
 pub use json::Json;
 pub use text::{Detail, Text};
 pub use tui::{Showing, Tui};
-pub use wording::{no_rdma, no_sampled_rdma};
+pub use wording::{Naming, extent::gap, no_rdma};
 
 use crate::model::{Event, Moment, Scope, Snapshot};
 

@@ -143,3 +143,29 @@ fn a_write_that_fails_leaves_what_was_there() {
         );
     }
 }
+
+#[test]
+fn the_matrix_is_of_machines() {
+    let names = tempfile::NamedTempFile::new().unwrap();
+    let line =
+        |host: u32| format!("10.0.0.{} training-pool-h100-worker-0{}.example.org\n", host + 1, host / 2);
+    fs::write(&names, (0..6).map(line).collect::<String>()).unwrap();
+    let (file, folder) = (capture(&Scenario::ring(6)).0, tempfile::tempdir().unwrap());
+    let page = folder.path().join("report.html");
+    read(file.path(), &["--names", names.path().to_str().unwrap(), "--html", page.to_str().unwrap()]);
+    let page = fs::read_to_string(page).unwrap();
+    let matrix = page.split_once(r#"aria-label="Traffic""#).unwrap().1.split_once("</svg>").unwrap().0;
+    // Each is a row and a column.
+    assert_eq!(["…00…", "…01…", "…02…", "training"].map(|label| matrix.matches(label).count()), [2, 2, 2, 6]);
+    assert!(page.contains(" 3 machines ") && !page.contains("Trouble:") && !page.contains("<pre"), "{page}");
+}
+
+#[test]
+fn the_page_tells_what_was_wrong_with_the_capture() {
+    let cut = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&cut, &fs::read(lab("mixed")).unwrap()[..5000]).unwrap();
+    assert!(export(cut.path(), "--html").contains("is missing from 1 file"));
+    let mut other = Tape::new();
+    other.add([&[2; 12][..], &[0x08, 0x06], &[0; 46]].concat());
+    assert!(export(other.file().path(), "--html").contains("no RDMA frames among the 1 frame"));
+}

@@ -24,12 +24,14 @@ fn one_dead_host_among_300_fits_in_120_lines() {
         "{events}"
     );
     assert_eq!(summary.lines().nth(2), Some("ERROR host_down"), "{summary}");
-    assert!(summary.contains("and 292 other hosts") && summary.contains("and 283 other peers"), "{summary}");
+    assert!(summary.contains("and 292 more;") && summary.contains("and 283 more;"), "{summary}");
+
+    let muted = text(&["--mute", "host_down"]).join("\n");
+    assert_eq!(muted.matches("explains 299 findings").count(), 2, "{muted}");
+    assert!(!muted.contains("ERROR") && !muted.contains("No findings"), "{muted}");
 
     let whole = text(&["--all"]).join("\n");
     let summary = whole.split_once("\nSummary of ").unwrap().1;
     assert_eq!(summary.matches("ERROR went_silent").count(), 299);
-    assert!(
-        !summary.contains(" other hosts;") && !summary.contains(" other peers") && !whole.contains("folded")
-    );
+    assert!(!summary.contains(" more;") && !whole.contains("folded"));
 }

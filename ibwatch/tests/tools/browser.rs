@@ -70,7 +70,7 @@ fn of_capture(capture: &Path) -> String {
 #[test]
 #[ignore = "needs Chromium"]
 fn a_page_leads_with_its_verdict() {
-    let sections = ["Time line", "Senders against receivers", "<h2>Latency", "Hosts", "cannot show"];
+    let sections = ["Time line", "Senders against receivers", "<h2>Latency", "<h2>Ports", "cannot show"];
     let straggler = ["<h1>The job waits for 192.0.2.2", "straggler", "The network?</dt><dd>No"];
     assert_in_order(&of_capture(&fault("ring-rank-slow")), &[&straggler[..], &sections].concat());
     assert_in_order(
@@ -117,7 +117,7 @@ fn private_data_names_and_file_names_stay_text() {
     let dom = open(&["--read", capture, bad, "--names", names]);
     assert_in_order(
         &dom,
-        &["&lt;script&gt;alert(3)", "&lt;img src=a", "&lt;script&gt;alert(1)", "&lt;iframe"],
+        &["&lt;script&gt;alert(3)", "&lt;img src=a", "1 file could not be read", "&lt;script&gt;alert(1)"],
     );
     assert!(["<script", "<img", "<iframe"].iter().all(|element| !dom.contains(element)), "{dom}");
 }

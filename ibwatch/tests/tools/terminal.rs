@@ -123,9 +123,9 @@ fn the_demo_leads_from_what_is_wrong_to_the_details() {
     eventually("it has outlasted those", || (running_since.elapsed().as_secs() > 5).then(frames));
     assert_eq!(terminal.shows(&[]), frozen);
     terminal.tmux(&["resize-window", "-x", "150", "-y", "40"]);
-    terminal.shows(&["FROZEN", "RECEIVED"]);
+    terminal.shows(&["FROZEN", "PACKETS"]);
     terminal.tmux(&["resize-window", "-x", "80", "-y", "24"]);
-    terminal.press(&["f"]).shows(&["UTC", "TRAFFIC OPS P50 P99 TROUBLE", "q quit"]);
+    terminal.press(&["f"]).shows(&["UTC", "P99 TROUBLE", "q quit"]);
     assert!(terminal.press(&["q"]).has_ended_with(0).contains("Summary of demo"));
 }
 
@@ -221,7 +221,7 @@ fn without_a_terminal_it_is_refused() {
 fn the_storage_page_has_the_shares_and_the_controller() {
     let file = support::fault("nvme-error-status");
     let terminal = Terminal::run("", &format!("--read {} --output tui", file.display()));
-    terminal.shows(&["8Storage", "ended: totals"]);
+    terminal.shows(&["Storage", "ended: totals"]);
     terminal.press(&["8"]).shows(&[
         "NETWORK IN SERVER ERRORS",
         "› 192.0.2.1 192.0.2.2 nvme read 33",
@@ -236,12 +236,12 @@ fn the_storage_page_has_the_shares_and_the_controller() {
 fn the_switches_page_has_the_ports_and_their_flows() {
     let terminal =
         Terminal::run("", &format!("--read {} --output tui", support::fault("sflow-ovs").display()));
-    terminal.shows(&["9Switches", "ESTIMATED", "ended: totals"]);
+    terminal.shows(&["9Sw", "ESTIMATED", "ended: totals"]);
     terminal.press(&["9"]).shows(&[
         "RDMA DROPS DISCARDS ERRORS",
         "› 127.0.0.1",
         "Flows through 127.0.0.1",
-        "192.0.2.1 → 192.0.2.2 qp",
+        "192.0.2.1 192.0.2.2 qp",
     ]);
     terminal.press(&["q"]).has_ended_with(0);
 }

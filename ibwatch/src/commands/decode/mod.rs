@@ -16,6 +16,7 @@ use crate::{
     model::{Expiry, Input, Moment, QpFilter, time::SECOND},
     source::capture::{CaptureClock, Census, Next, Other, Reader},
     view::{
+        Naming,
         decode::Decoded,
         no_rdma,
         stdout::{Priority, Stdout},
@@ -48,7 +49,7 @@ impl Decoder<'_> {
 
     /// Prints the frames that need wait no longer by `now`, or all.
     fn release(&mut self, now: Option<Moment>) {
-        let is_filtered = !self.arguments.filter.qp.is_empty();
+        let (names, is_filtered) = (&self.arguments.filter.known_names, !self.arguments.filter.qp.is_empty());
         while let Some(oldest) = self.waiting.front()
             && now.is_none_or(|now| {
                 !is_filtered || now.age_of(oldest.at) > PAIRING_WAIT.0 || self.waiting.len() > PAIRING_WAIT.1
@@ -58,16 +59,16 @@ impl Decoder<'_> {
             if self.analysis.selects(&frame.key) {
                 self.printed += 1;
                 self.stdout.entry(Priority::Notable, |out| match self.arguments.output {
-                    DecodeOutput::Text => frame.write_text(out),
-                    DecodeOutput::Json => frame.write_json(out),
+                    DecodeOutput::Text => frame.write_text(out, names),
+                    DecodeOutput::Json => frame.write_json(out, names),
                 });
             }
         }
         for ended in self.transfers.iter_mut().flat_map(Transfers::ended) {
             if QpFilter::selects(&self.arguments.filter.qp, &[ended.transfer.from, ended.transfer.to]) {
                 self.stdout.entry(Priority::Notable, |out| match self.arguments.output {
-                    DecodeOutput::Text => ended.write_text(out),
-                    DecodeOutput::Json => ended.write_json(out),
+                    DecodeOutput::Text => ended.write_text(out, names),
+                    DecodeOutput::Json => ended.write_json(out, names),
                 });
             }
         }
@@ -78,6 +79,7 @@ pub fn run(arguments: &Decode) -> Result<()> {
     let (reader, settings) = (Reader::as_written(&arguments.file)?, super::settings(&arguments.filter));
     reader.hide_progress();
     let (mut tracer, mut clock) = (Tracer::new(settings, arguments.all), CaptureClock::new());
+    let naming = Naming::new(&arguments.filter.known_names);
     let mut decoder = Decoder {
         arguments,
         analysis: Analysis::new(Options { qps: arguments.filter.qp.clone(), ..Options::default() }),
@@ -104,7 +106,7 @@ pub fn run(arguments: &Decode) -> Result<()> {
                 let other = Other::of(bytes, captured.arrival, &mut tracer.replay);
                 census.add(other.as_ref().map(|other| other.kind));
                 if let Some(datagram) = other.and_then(|other| Datagram::parse(other.sflow?.bytes)) {
-                    decoder.waiting.extend(tracer.samples(&datagram, time, clock.current()));
+                    decoder.waiting.extend(tracer.samples(&datagram, time, clock.current(), naming));
                 }
             }
             decoder.waiting.extend(frame);

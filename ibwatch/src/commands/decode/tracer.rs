@@ -15,7 +15,10 @@ use ibwatch_common::{
 use crate::{
     model::{Clock, Input, Sink},
     source::{replay::Replay, sflow},
-    view::decode::{Decoded, Parsed},
+    view::{
+        Naming,
+        decode::{Decoded, Parsed},
+    },
 };
 
 /// A frame that notes which headers the step reads. It offers no window, and so takes no shortcut.
@@ -70,11 +73,17 @@ impl Tracer {
     }
 
     /// The RDMA frames among the samples and drops of the latest frame.
-    pub fn samples(&mut self, datagram: &Datagram<'_>, time: u64, clock: Clock) -> Vec<Decoded> {
+    pub fn samples(
+        &mut self,
+        datagram: &Datagram<'_>,
+        time: u64,
+        clock: Clock,
+        naming: Naming<'_>,
+    ) -> Vec<Decoded> {
         let decode = |sample| {
             let (Sample::Flow(_, frame) | Sample::Discard(_, frame)) = sample else { return None };
             let decoded = self.trace(frame?.bytes, sflow::arrival(&frame?), time, clock, &mut |_| {})?;
-            Some(decoded.sampled(datagram, &sample))
+            Some(decoded.sampled(datagram, &sample, naming))
         };
         datagram.samples().flatten().filter_map(decode).collect()
     }

@@ -50,7 +50,10 @@ fn watch(frames: &Frames, cut: usize, stall: u64, duration: Option<u64>) -> Watc
     let script = part(&frames[..cut]).into_iter().chain(waits).chain(part(&frames[cut..])).collect();
     let (Shown { events, intervals, intervals_before_event }, summary) =
         run(script, Some(Scope::Changes), duration);
-    let mut events: Vec<_> = events.into_iter().map(|event| json!(event_line(event))).collect();
+    let mut events: Vec<_> = events
+        .into_iter()
+        .map(|event| json!(event_line(event, &crate::model::names::Names::default())))
+        .collect();
     for event in &mut events {
         event["time"] = Value::Null;
     }

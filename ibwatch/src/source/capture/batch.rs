@@ -28,6 +28,9 @@ pub struct Batch {
     pub(super) offset: u64,
     /// Files that have turned out to be unreadable since the batch before.
     pub(super) unread_files: u64,
+    /// What these add to the [`Extent`](crate::model::Extent).
+    pub(super) cut_files: u64,
+    pub(super) late_copies: u64,
 }
 
 impl Batch {

@@ -94,14 +94,15 @@ impl Frames {
         }
     }
 
-    /// Once it has ended.
-    pub fn warn_of_omissions(&self, name: &str) {
+    /// Call it once the file has ended. Returns whether there are any.
+    pub fn warn_of_omissions(&self, name: &str) -> bool {
         if let Some(cause) = &self.container.unusable {
             log::warn!("one interface of {name} is left out: {cause}");
         }
         if self.is_cut {
             log::warn!("{name} is cut off after frame {}; all before the cut is reported", self.count);
         }
+        self.container.unusable.is_some() || self.is_cut
     }
 }
 

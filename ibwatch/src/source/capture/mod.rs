@@ -146,6 +146,8 @@ impl<B: Batches> Source for CaptureSource<B> {
                 Next::Batch(batch) => {
                     self.extent.read_bytes = batch.offset;
                     self.extent.unread_files += batch.unread_files;
+                    self.extent.cut_files += batch.cut_files;
+                    self.extent.late_copies += batch.late_copies;
                     (self.batch, self.done, self.silence) = (batch, 0, 0);
                 }
                 Next::End => return Ok(None),

@@ -142,6 +142,8 @@ fn read_through(file: &CaptureFile, progress: &ProgressBar, emit: Emit<'_>) -> R
             return Ok(());
         }
     }
-    frames.warn_of_omissions(&file.name);
+    if frames.warn_of_omissions(&file.name) {
+        emit(Batch { cut_files: 1, ..Batch::default() });
+    }
     Ok(())
 }

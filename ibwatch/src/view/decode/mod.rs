@@ -18,8 +18,8 @@ use ibwatch_common::{
 pub use mad::Ended;
 use serde::Serialize;
 
-use super::{json::write_line, text::time_of_day, wording::named};
-use crate::model::{End, Moment};
+use super::{json::write_line, text::time_of_day, wording::Naming};
+use crate::model::{End, Moment, names::Names};
 
 /// What the step made of a frame.
 pub struct Parsed<'a> {
@@ -91,19 +91,19 @@ impl Decoded {
         }
     }
 
-    pub fn write_text(&self, out: &mut Vec<u8>) -> io::Result<()> {
+    pub fn write_text(&self, out: &mut Vec<u8>, names: &Names) -> io::Result<()> {
+        let [from, to] = [self.from, self.to].map(|end| Naming::new(names).of(end));
         writeln!(
             out,
-            "{:>6}  {}  {}  {}",
+            "{:>6}  {}  {from} → {to}  {}",
             self.number,
             time_of_day(self.at.timestamp()),
-            named(format!("{} → {}", self.from, self.to)),
             self.summary
         )?;
         self.headers.iter().try_for_each(|header| write!(out, "{header}"))
     }
 
-    pub fn write_json(&self, out: &mut Vec<u8>) -> io::Result<()> {
-        write_line(out, "frame", self.at, self)
+    pub fn write_json(&self, out: &mut Vec<u8>, names: &Names) -> io::Result<()> {
+        write_line(out, names, "frame", self.at, self)
     }
 }

@@ -3,10 +3,10 @@
 use ibwatch_common::wire::sflow::{Datagram, DropReason, Sample};
 
 use super::{Decoded, Dissected};
-use crate::view::wording::{known, named};
+use crate::view::wording::{Naming, known};
 
 impl Decoded {
-    pub fn sampled(mut self, datagram: &Datagram<'_>, sample: &Sample<'_>) -> Self {
+    pub fn sampled(mut self, datagram: &Datagram<'_>, sample: &Sample<'_>, naming: Naming<'_>) -> Self {
         let (what, [input, output], head, frame) = match *sample {
             Sample::Flow(flow, Some(frame)) => {
                 (format!("sampled 1 in {}", flow.sampling_rate), flow.ports(), Dissected::of(&flow), frame)
@@ -24,7 +24,7 @@ impl Decoded {
             _ => return self,
         };
         self.summary +=
-            &named(format!(" [{what} by {}, port {} → {}]", datagram.agent, known(input), known(output)));
+            &format!(" [{what} by {}, port {} → {}]", naming.of(datagram.agent), known(input), known(output));
         if !self.headers.is_empty() {
             self.headers.splice(..0, [Dissected::of(&datagram.header), head, Dissected::of(&frame.header)]);
         }

@@ -3,7 +3,7 @@
 mod text;
 mod timeline;
 
-use std::{collections::BTreeSet, io};
+use std::io;
 
 use super::{
     Detail,
@@ -22,6 +22,8 @@ use crate::{
 pub struct Report {
     pub explanation: Explanation,
     pub sources: Vec<SourceReport>,
+    /// Those of `--names`, and the instances' host names.
+    pub names: Names,
     /// `--since` was given.
     pub lacks_start: bool,
 }
@@ -38,18 +40,6 @@ fn aligned(time: Timestamp, source: &SourceReport) -> Timestamp {
     Timestamp(time.0.saturating_add_signed(source.clock_offset_ns))
 }
 
-/// Such as "rank 2" or "ranks 16 to 23 of job 77".
-pub fn ranks(ranks: &BTreeSet<u32>, job: Option<&str>) -> Option<String> {
-    let (first, last) = (ranks.first()?, ranks.last()?);
-    let ranks = match ranks.len() {
-        1 => format!("rank {first}"),
-        2 => format!("ranks {first} and {last}"),
-        number if (last - first) as usize + 1 == number => format!("ranks {first} to {last}"),
-        number => format!("{number} ranks from {first} to {last}"),
-    };
-    Some(job.map_or(ranks.clone(), |job| format!("{ranks} of job {job}")))
-}
-
 /// The logs may hold any text.
 pub fn write_text(out: &mut Vec<u8>, report: &Report, detail: Detail) -> io::Result<()> {
     let mut text = Vec::new();
@@ -61,10 +51,15 @@ pub fn write_text(out: &mut Vec<u8>, report: &Report, detail: Detail) -> io::Res
 pub fn write_json(out: &mut Vec<u8>, report: Report) -> io::Result<()> {
     let start = report.start();
     let Explanation { changes, findings, hosts, end, .. } = report.explanation;
+    let names = &report.names;
     for (time, finding) in changes {
-        write(out, &Line::<Vec<RowFigures>>::Finding(Timed { time, body: Box::new(worded(finding)) }))?;
+        write(
+            out,
+            names,
+            &Line::<Vec<RowFigures>>::Finding(Timed { time, body: Box::new(worded(finding, names)) }),
+        )?;
     }
-    let name = |address| Some((ToString::to_string(&address), Names::installed()?.name(address)?.to_owned()));
+    let name = |address| Some((ToString::to_string(&address), names.name(address)?.to_owned()));
     let summary = ExplainLine::Summary {
         time: end,
         schema: SCHEMA,
@@ -74,7 +69,7 @@ pub fn write_json(out: &mut Vec<u8>, report: Report) -> io::Result<()> {
         instances: report.sources,
         names: hosts.iter().filter_map(|host| name(host.address)).collect(),
         hosts,
-        findings: findings.into_iter().map(worded).collect(),
+        findings: findings.into_iter().map(|finding| worded(finding, names)).collect(),
     };
-    write(out, &summary)
+    write(out, names, &summary)
 }

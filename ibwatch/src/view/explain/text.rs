@@ -1,9 +1,6 @@
-//! A report to paste into a ticket: each verdict, who suffers and what to do; then the time line and the hosts.
+//! A report to paste into a ticket: each verdict, who suffers and what to do; then the time line and the tables.
 
-use std::{
-    collections::BTreeSet,
-    io::{self, Write},
-};
+use std::io::{self, Write};
 
 use super::{Report, timeline};
 use crate::{
@@ -14,13 +11,14 @@ use crate::{
     units::{count, duration},
     view::{
         Detail,
-        text::{findings, host_table},
-        verdicts::{self, Group},
-        wording,
+        tables::{self, Cluster},
+        text::{findings, table},
+        verdicts::{self, Folded, Group},
+        wording::{self, Naming},
     },
 };
 
-/// Without `--all`: how many verdicts are written out, and how many hosts and sources are named in a list.
+/// Without `--all`: how many verdicts are written out, and how many machines and sources are named in a list.
 const VERDICT_LIMIT: usize = 5;
 const NAME_LIMIT: usize = 8;
 const WIDTH: usize = 100;
@@ -29,22 +27,25 @@ const NOTABLE_OFFSET: u64 = 10 * MILLISECOND;
 
 pub fn write(out: &mut Vec<u8>, report: &Report, detail: Detail) -> io::Result<()> {
     let explanation = &report.explanation;
+    let names = report.names.with_machines(&explanation.machines);
+    let naming = Naming::new(&names);
+    let cluster = Cluster::of_explanation(explanation, naming);
     let read = report.sources.iter().filter(|source| source.last_seen.is_some()).count();
     let asked = if read == report.sources.len() { String::new() } else { format!("{read} of ") };
     writeln!(
         out,
         "{asked}{} saw {}, from {} to {} UTC",
         count(report.sources.len() as u64, "instance"),
-        count(explanation.hosts.len() as u64, "host"),
+        count(cluster.machine_count(std::iter::empty()), "machine"),
         wording::date(report.start()),
         wording::date(explanation.end),
     )?;
 
-    let mut groups = verdicts::group(&explanation.findings);
-    verdicts::sort(&mut groups);
-    let (all, notes) = groups.split_at(groups.partition_point(Group::is_verdict));
+    let folded = Folded::new(&explanation.findings);
+    let (all, notes) = (&folded.verdicts[..], &folded.notes);
     let (shown, rest) = all.split_at(all.len().min(detail.limit(VERDICT_LIMIT)));
     match (all, &explanation.hosts[..]) {
+        ([], _) if !folded.without_cause.is_empty() => {}
         ([], []) if report.sources.iter().any(|source| source.has_samples) => {
             writeln!(
                 out,
@@ -57,40 +58,35 @@ pub fn write(out: &mut Vec<u8>, report: &Report, detail: Detail) -> io::Result<(
         )?,
         ([], []) => writeln!(out, "\nNo verdict: no RDMA traffic was seen.")?,
         ([], _) => writeln!(out, "\nNo verdict: nothing that was seen looks wrong.")?,
-        _ => shown.iter().try_for_each(|group| verdict(out, group, detail))?,
+        _ => shown.iter().try_for_each(|group| verdict(out, group, naming, detail))?,
     }
     if let Some(kinds) = verdicts::kinds(rest.iter().map(|group| group.lead)) {
         writeln!(out, "\nFurther verdicts are {kinds}; --all lists them.")?;
     }
-    timeline::write(out, report, shown, detail)?;
-    if !explanation.hosts.is_empty() {
-        writeln!(out, "\nHosts\n{}", host_table::table(&explanation.hosts, &explanation.findings, detail))?;
-    }
-    sources(out, &report.sources, detail)?;
+    findings::write_without_cause(out, &folded, naming, detail)?;
+    timeline::write(out, report, shown, naming, detail)?;
+    tables::of_explanation(cluster).iter().try_for_each(|table| table::write(out, table, detail))?;
+    sources(out, &report.sources, naming, detail)?;
     match (detail, verdicts::kinds(notes.iter().map(|group| group.lead))) {
         (Detail::Brief, Some(kinds)) => writeln!(out, "\nThe notes are {kinds}; --all lists them."),
-        _ => findings::write(out, notes, detail),
+        _ => findings::write(out, notes.iter(), naming, detail),
     }
 }
 
-fn verdict(out: &mut Vec<u8>, group: &Group<'_>, detail: Detail) -> io::Result<()> {
-    let (finding, words) = (group.lead, wording::finding(group.lead));
+fn verdict(out: &mut Vec<u8>, group: &Group<'_>, naming: Naming<'_>, detail: Detail) -> io::Result<()> {
+    let (finding, words) = (group.lead, wording::finding(group.lead, naming));
     let since =
         finding.first_seen.map_or(String::new(), |first| format!(", since {}", wording::clock(first)));
     writeln!(out, "\n{}{since}", findings::title(finding))?;
     field(out, "Verdict", &words.message)?;
-    let culprits: BTreeSet<_> = finding.culprits.iter().copied().collect();
-    for (label, hosts) in [("Culprit", &culprits), ("Affected", &group.affected())] {
-        if !hosts.is_empty() {
-            let named = hosts.iter().map(|&host| wording::introduced(host.to_string()));
-            field(out, label, &list(named.collect(), detail))?;
-        }
+    for (label, parties) in group.parties(naming, detail.limit(NAME_LIMIT)) {
+        field(out, label, &parties)?;
     }
     if let Some(explains) = group.explains() {
         field(out, "Explains", &explains)?;
     }
     for finding in group.explained.iter().filter(|_| detail == Detail::All) {
-        field(out, "", &format!("{}: {}", findings::title(finding), wording::finding(finding).message))?;
+        field(out, "", &format!("{}: {}", findings::title(finding), wording::message(finding, naming)))?;
     }
     // A command must stay on one line, to be copied.
     writeln!(out, "  {:<10}{}", "Next", words.hint)
@@ -106,13 +102,13 @@ fn field(out: &mut Vec<u8>, label: &str, text: &str) -> io::Result<()> {
     )
 }
 
-fn list(mut items: Vec<String>, detail: Detail) -> String {
-    let more = items.split_off(items.len().min(detail.limit(NAME_LIMIT))).len();
-    items.join(", ") + &if more == 0 { String::new() } else { format!(" and {more} more") }
-}
-
 /// What the verdicts lack, and what was done about the clocks.
-fn sources(out: &mut Vec<u8>, sources: &[SourceReport], detail: Detail) -> io::Result<()> {
+fn sources(
+    out: &mut Vec<u8>,
+    sources: &[SourceReport],
+    naming: Naming<'_>,
+    detail: Detail,
+) -> io::Result<()> {
     let mut troubled: Vec<_> =
         sources.iter().filter_map(|source| Some((source, source.problem.as_ref()?))).collect();
     troubled.sort_by_key(|(source, _)| source.state != SourceState::Unreachable);
@@ -125,7 +121,7 @@ fn sources(out: &mut Vec<u8>, sources: &[SourceReport], detail: Detail) -> io::R
     }
     for (source, problem) in troubled {
         let host = source.addresses.first().filter(|_| source.state == SourceState::Unreachable);
-        let host = host.map_or(String::new(), |host| wording::introduced(format!(", on {host}")));
+        let host = host.map_or(String::new(), |&host| format!(", on {}", naming.full().of(host)));
         writeln!(out, "  {}{host}: {problem}", source.source)?;
     }
     if more != 0 {

@@ -14,7 +14,11 @@ use crate::{
         time::SECOND,
     },
     units::count,
-    view::{Detail, verdicts::Group, wording},
+    view::{
+        Detail,
+        verdicts::Group,
+        wording::{self, Naming},
+    },
 };
 
 /// Without `--all`: how many lines there are, and how many of them may be about processes, resets and logs that end.
@@ -25,13 +29,19 @@ const ENDING_LIMIT: usize = 3;
 /// A log that ends this long before the last one is worth a line, and so is a process that ends this long before a verdict.
 const EARLY: u64 = 10 * SECOND;
 
-pub fn write(out: &mut Vec<u8>, report: &Report, verdicts: &[Group<'_>], detail: Detail) -> io::Result<()> {
+pub fn write(
+    out: &mut Vec<u8>,
+    report: &Report,
+    verdicts: &[Group<'_>],
+    naming: Naming<'_>,
+    detail: Detail,
+) -> io::Result<()> {
     if verdicts.is_empty() {
         return Ok(());
     }
-    let mut lines: Vec<_> = verdicts.iter().flat_map(|group| of_verdict(report, group)).collect();
-    lines.extend(owners(report, verdicts).into_iter().take(detail.limit(OWNER_LIMIT)));
-    lines.extend(resets(report).take(detail.limit(RESET_LIMIT)));
+    let mut lines: Vec<_> = verdicts.iter().flat_map(|group| of_verdict(report, group, naming)).collect();
+    lines.extend(owners(report, verdicts, naming).into_iter().take(detail.limit(OWNER_LIMIT)));
+    lines.extend(resets(report, naming).take(detail.limit(RESET_LIMIT)));
     lines.extend(endings(report).into_iter().take(detail.limit(ENDING_LIMIT)));
     lines.sort_by_key(|&(time, _)| time);
     // The cause is among the first.
@@ -43,13 +53,14 @@ pub fn write(out: &mut Vec<u8>, report: &Report, verdicts: &[Group<'_>], detail:
     if more == 0 { Ok(()) } else { writeln!(out, "  and {more} more; --all lists them") }
 }
 
-fn of_verdict(report: &Report, group: &Group<'_>) -> Vec<(Timestamp, String)> {
+fn of_verdict(report: &Report, group: &Group<'_>, naming: Naming<'_>) -> Vec<(Timestamp, String)> {
     let changes = |id| report.explanation.changes.iter().filter(move |(_, finding)| finding.id == id);
     // A released log has only the time at which a finding was raised.
     let began = |finding: &Finding| finding.first_seen.or_else(|| Some(changes(finding.id).next()?.0));
     let (lead, kind) = (group.lead, group.lead.kind());
-    let mut lines =
-        Vec::from_iter(lead.first_seen.map(|first| (first, format!("{kind} begins{}", subject(lead)))));
+    let mut lines = Vec::from_iter(
+        lead.first_seen.map(|first| (first, format!("{kind} begins{}", subject(lead, naming)))),
+    );
     lines.extend(
         changes(lead.id).next().map(|&(time, _)| (time, format!("the evidence for {kind} is complete"))),
     );
@@ -73,29 +84,32 @@ fn of_verdict(report: &Report, group: &Group<'_>) -> Vec<(Timestamp, String)> {
                 0 => String::new(),
                 more => format!(", and then {}", count(more, "more time")),
             };
-            lines.push((time, format!("{kind}{}{more}", subject(first))));
+            lines.push((time, format!("{kind}{}{more}", subject(first, naming))));
         }
     }
     lines
 }
 
-fn subject(finding: &Finding) -> String {
-    wording::named(match (&finding.ends[..], &finding.culprits[..]) {
-        ([from, to, ..], _) => format!(" from {} to {}", from.address, to.address),
-        (_, [host]) => format!(" on {host}"),
-        ([end], _) => format!(" on {}", end.address),
-        _ => String::new(),
-    })
+fn subject(finding: &Finding, naming: Naming<'_>) -> String {
+    let naming = naming.within(finding);
+    match (&finding.ends[..], naming.culprit()) {
+        ([from, to, ..], _) => format!(" from {} to {}", naming.of(from.address), naming.of(to.address)),
+        (_, Some(machine)) => format!(" on {machine}"),
+        ([end], None) => format!(" on {}", naming.of(end.address)),
+        ([], None) => String::new(),
+    }
 }
 
 /// What became of processes since shortly before the first verdict began.
-fn owners(report: &Report, verdicts: &[Group<'_>]) -> Vec<(Timestamp, String)> {
+fn owners(report: &Report, verdicts: &[Group<'_>], naming: Naming<'_>) -> Vec<(Timestamp, String)> {
     let began = verdicts.iter().filter_map(|group| group.lead.first_seen).min().unwrap_or_default();
     let mut lines = Vec::new();
     for source in &report.sources {
         for (time, change) in &source.owners {
-            let host =
-                change.addresses.first().map_or(source.source.clone(), |&address| wording::host(address));
+            let host = change
+                .addresses
+                .first()
+                .map_or(source.source.clone(), |&address| naming.of(address).to_string());
             lines.push((aligned(*time, source), printable(&format!("on {host}, {change}"))));
         }
     }
@@ -105,9 +119,9 @@ fn owners(report: &Report, verdicts: &[Group<'_>]) -> Vec<(Timestamp, String)> {
 }
 
 /// They are only notes, but say what a fault has cost the storage.
-fn resets(report: &Report) -> impl Iterator<Item = (Timestamp, String)> {
+fn resets(report: &Report, naming: Naming<'_>) -> impl Iterator<Item = (Timestamp, String)> {
     let resets = report.explanation.findings.iter().filter(|finding| finding.kind() == Kind::ControllerReset);
-    resets.filter_map(|finding| Some((finding.last_seen?, wording::finding(finding).message)))
+    resets.filter_map(move |finding| Some((finding.last_seen?, wording::message(finding, naming))))
 }
 
 /// A host that dies takes its log with it.

@@ -5,7 +5,10 @@ mod html;
 mod output_file;
 mod trace;
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 pub use activity::Activity;
 use anyhow::Result;
@@ -14,7 +17,8 @@ use output_file::Format;
 pub use output_file::OutputFile;
 use trace::Trace;
 
-use crate::model::{Moment, Snapshot, TimedOperation, Vantage, time::MILLISECOND};
+use super::Naming;
+use crate::model::{Moment, Snapshot, TimedOperation, Vantage, names::Names, time::MILLISECOND};
 
 /// The finest step of the time line. A live source is not asked for its counts more often.
 const FINEST_STEP: u64 = MILLISECOND / 100;
@@ -29,11 +33,20 @@ pub struct Exports {
     html: Option<OutputFile>,
     activity: Option<Activity>,
     trace: Option<(OutputFile, Trace)>,
+    names: Arc<Names>,
+    /// `--peer` or `--qp` was given.
+    is_filtered: bool,
 }
 
 impl Exports {
     /// Refuses a file that cannot be written.
-    pub fn prepare(html: Option<&Path>, trace: Option<&Path>, inputs: &[PathBuf]) -> Result<Self> {
+    pub fn prepare(
+        html: Option<&Path>,
+        trace: Option<&Path>,
+        inputs: &[PathBuf],
+        names: &Arc<Names>,
+        is_filtered: bool,
+    ) -> Result<Self> {
         let taken: Vec<_> = inputs.iter().cloned().chain(html.map(Path::to_owned)).collect();
         Ok(Self {
             html: html.map(|path| OutputFile::prepare(path, &REPORT, inputs)).transpose()?,
@@ -42,6 +55,8 @@ impl Exports {
                 .map(|path| OutputFile::prepare(path, &TRACE, &taken))
                 .transpose()?
                 .zip(Some(Trace::default())),
+            names: names.clone(),
+            is_filtered,
         })
     }
 
@@ -66,10 +81,15 @@ impl Exports {
 
     pub fn write(&mut self, summary: &Snapshot, vantages: &[Vantage]) -> Result<()> {
         let report = self.html.as_ref().zip(self.activity.as_ref()).map_or(Ok(()), |(file, activity)| {
-            file.write(|out| Page::of_run(summary, vantages, activity).write(out))
+            file.write(|out| {
+                Page::of_run(summary, vantages, self.is_filtered, &self.names, activity).write(out)
+            })
         });
-        let trace =
-            self.trace.take().map_or(Ok(()), |(file, trace)| file.write(|out| trace.write(out, summary)));
+        let names = self.names.with_machines(&summary.machines);
+        let trace = self
+            .trace
+            .take()
+            .map_or(Ok(()), |(file, trace)| file.write(|out| trace.write(out, summary, Naming::new(&names))));
         report.and(trace)
     }
 }

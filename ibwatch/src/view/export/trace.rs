@@ -17,7 +17,7 @@ use crate::{
     model::{End, Snapshot, TimedOperation, Timestamp, finding::Finding},
     printable::write_json,
     units::count,
-    view::wording,
+    view::wording::{self, Naming},
 };
 
 /// The first so many are kept, and of the rest the slowest.
@@ -40,6 +40,7 @@ type Lane = (usize, Timestamp);
 
 struct Events<'a> {
     out: &'a mut dyn Write,
+    naming: Naming<'a>,
     start: Timestamp,
     processes: BTreeMap<Address, usize>,
     /// For each QP and kind of span, its threads.
@@ -59,7 +60,7 @@ impl Trace {
         }
     }
 
-    pub fn write(self, out: &mut dyn Write, summary: &Snapshot) -> io::Result<()> {
+    pub fn write(self, out: &mut dyn Write, summary: &Snapshot, naming: Naming<'_>) -> io::Result<()> {
         let Self { first: mut operations, slowest, mut left_out } = self;
         let whole_until = operations.last().filter(|_| left_out != 0).map(TimedOperation::end);
         operations.extend(slowest.into_iter().map(|Reverse(operation)| operation));
@@ -70,8 +71,14 @@ impl Trace {
         let fabric =
             json!({ "ph": "M", "name": "process_name", "pid": FABRIC, "args": { "name": "Findings" } });
         write!(out, "{{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{fabric}")?;
-        let mut events =
-            Events { out, start, processes: BTreeMap::new(), lanes: BTreeMap::new(), last_id: FABRIC };
+        let mut events = Events {
+            out,
+            naming,
+            start,
+            processes: BTreeMap::new(),
+            lanes: BTreeMap::new(),
+            last_id: FABRIC,
+        };
         for operation in &operations {
             left_out += u64::from(!events.span(operation)?);
         }
@@ -120,7 +127,7 @@ impl Events<'_> {
         }
         self.last_id += 1;
         self.processes.insert(host, self.last_id);
-        let name = wording::introduced(host.to_string());
+        let name = self.naming.full().of(host).to_string();
         self.add(
             &json!({ "ph": "M", "name": "process_name", "pid": self.last_id, "args": { "name": name } }),
         )?;
@@ -140,7 +147,8 @@ impl Events<'_> {
             self.last_id += 1;
             lanes.push((self.last_id, operation.end()));
             let lane = if lanes.len() == 1 { String::new() } else { format!(" ({})", lanes.len()) };
-            let name = wording::named(format!("{layer}: {requester} → {responder}{lane}"));
+            let name =
+                format!("{layer}: {} → {}{lane}", self.naming.of(requester), self.naming.of(responder));
             self.add(&json!({ "ph": "M", "name": "thread_name", "pid": pid, "tid": self.last_id, "args": { "name": name } }))?;
             self.last_id
         } else {
@@ -154,7 +162,7 @@ impl Events<'_> {
     }
 
     fn finding(&mut self, finding: &Finding, end: Timestamp) -> io::Result<()> {
-        let wording::Words { message, hint } = wording::finding(finding);
+        let wording::Words { message, hint } = wording::finding(finding, self.naming);
         let host = finding.culprits.first().copied().or(finding.ends.first().map(|end| end.address));
         // A verdict belongs at the top, and what it explains with its host.
         let host = host.filter(|_| finding.explained_by.is_some());

@@ -8,6 +8,7 @@ use std::{
     io::Write,
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use anyhow::{Result, anyhow};
@@ -15,7 +16,7 @@ use history::{Headers, History};
 use ibwatch_common::{layout::Record, wire::Address};
 
 use super::wording;
-use crate::model::{Event, EventKind, Moment, finding::Finding, time::SECOND};
+use crate::model::{Event, EventKind, Moment, finding::Finding, names::Names, time::SECOND};
 
 /// How much the recordings in the folder may take, those of earlier runs included.
 const DISK_LIMIT: u64 = 256 << 20;
@@ -37,6 +38,7 @@ struct Recording {
 
 pub struct Recorder {
     folder: PathBuf,
+    names: Arc<Names>,
     pub is_live: bool,
     history: History,
     open: Vec<Recording>,
@@ -47,7 +49,7 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn create(folder: &Path) -> Result<Self> {
+    pub fn create(folder: &Path, names: &Arc<Names>) -> Result<Self> {
         let entries =
             DirBuilder::new().recursive(true).mode(0o700).create(folder).and_then(|()| fs::read_dir(folder));
         let entries = entries.map_err(|error| {
@@ -58,6 +60,7 @@ impl Recorder {
             .filter(|entry| entry.path().extension().is_some_and(|extension| extension == "pcapng"));
         Ok(Self {
             folder: folder.to_owned(),
+            names: names.clone(),
             is_live: false,
             history: History::default(),
             open: Vec::new(),
@@ -130,7 +133,7 @@ impl Recorder {
 
     fn save(&mut self, Recording { finding, raised, frames, .. }: &Recording) {
         let remark = if self.is_live { LIVE_REMARK } else { "" };
-        let wording::Words { message, hint } = wording::finding(finding);
+        let wording::Words { message, hint } = wording::finding(finding, wording::Naming::new(&self.names));
         let comment = format!("ibwatch {} {}: {message}\n{hint}\n{remark}", finding.severity, finding.kind());
         let bytes = pcapng::file(comment.trim_end(), frames);
         let time = humantime::format_rfc3339_seconds(raised.timestamp().system_time())

@@ -5,11 +5,10 @@ use ibwatch_common::wire::transport::Nak;
 use crate::{
     model::{Atomic, EventKind, NakEvent, Terminate},
     units,
-    view::wording,
+    view::wording::{self, Naming},
 };
 
 pub struct Description {
-    /// At most ten characters.
     pub label: &'static str,
     /// One line.
     pub text: String,
@@ -17,35 +16,53 @@ pub struct Description {
     pub hint: Option<String>,
 }
 
-pub fn describe(event: &EventKind) -> Description {
-    let mut hint = None;
-    let (label, text) = match event {
-        EventKind::Atomic(atomic) => ("atomic", describe_atomic(atomic)),
-        EventKind::Reject(reject) => ("reject", reject.to_string()),
-        EventKind::Connection(change) => ("connection", change.to_string()),
-        EventKind::Nak(nak) => ("nak", describe_nak(nak)),
-        EventKind::Terminate(Terminate { from, to, request, reason, .. }) => {
-            let request = request.map_or(String::new(), |request| format!(", over {request}"));
-            ("terminate", format!("{from} ends its connection with {to}{request}: {reason}"))
-        }
-        EventKind::Rmpp(transfer) => ("rmpp", transfer.to_string()),
-        EventKind::CompletionError(error) => ("completion", error.to_string()),
-        EventKind::QpError(error) => ("qp", error.to_string()),
-        EventKind::Owner(change) => ("owner", change.to_string()),
-        EventKind::CommandError(error) => ("command", error.to_string()),
-        EventKind::Reset(reset) => ("reset", reset.to_string()),
-        EventKind::Finding(finding) => {
-            let words = wording::finding(finding);
-            hint = finding.active.then_some(words.hint);
-            (wording::label(finding), format!("{}: {}", finding.kind(), words.message))
-        }
-    };
-    let text = if matches!(event, EventKind::Finding(_)) { text } else { wording::named(text) };
-    Description { label, text, hint }
+/// At most ten characters.
+pub fn label(event: &EventKind) -> &'static str {
+    match event {
+        EventKind::Atomic(_) => "atomic",
+        EventKind::Reject(_) => "reject",
+        EventKind::Connection(_) => "connection",
+        EventKind::Nak(_) => "nak",
+        EventKind::Terminate(_) => "terminate",
+        EventKind::Rmpp(_) => "rmpp",
+        EventKind::CompletionError(_) => "completion",
+        EventKind::QpError(_) => "qp",
+        EventKind::Owner(_) => "owner",
+        EventKind::CommandError(_) => "command",
+        EventKind::Reset(_) => "reset",
+        EventKind::Finding(finding) => wording::label(finding),
+    }
 }
 
-fn describe_atomic(atomic: &Atomic) -> String {
+pub fn describe(event: &EventKind, naming: Naming<'_>) -> Description {
+    let mut hint = None;
+    let text = match event {
+        EventKind::Atomic(atomic) => describe_atomic(atomic, naming),
+        EventKind::Reject(reject) => naming.of(&**reject).to_string(),
+        EventKind::Connection(change) => naming.of(&**change).to_string(),
+        EventKind::Nak(nak) => describe_nak(nak, naming),
+        EventKind::Terminate(Terminate { from, to, request, reason, .. }) => {
+            let request = request.map_or(String::new(), |request| format!(", over {request}"));
+            format!("{} ends its connection with {}{request}: {reason}", naming.of(*from), naming.of(*to))
+        }
+        EventKind::Rmpp(transfer) => naming.of(&**transfer).to_string(),
+        EventKind::CompletionError(error) => naming.of(&**error).to_string(),
+        EventKind::QpError(error) => naming.of(&**error).to_string(),
+        EventKind::Owner(change) => change.to_string(),
+        EventKind::CommandError(error) => naming.of(&**error).to_string(),
+        EventKind::Reset(reset) => naming.of(&**reset).to_string(),
+        EventKind::Finding(finding) => {
+            let words = wording::finding(finding, naming);
+            hint = finding.active.then_some(words.hint);
+            format!("{}: {}", finding.kind(), words.message)
+        }
+    };
+    Description { label: label(event), text, hint }
+}
+
+fn describe_atomic(atomic: &Atomic, naming: Naming<'_>) -> String {
     let Atomic { requester, responder, remote_address, operand, original, result, .. } = atomic;
+    let [requester, responder] = [requester, responder].map(|&end| naming.of(end));
     let action = match (atomic.compare, atomic.swapped) {
         (Some(compare), Some(true)) => format!("if {compare} then {operand}: swapped, was {original}"),
         (Some(compare), _) => format!("if {compare} then {operand}: failed, is {original}"),
@@ -56,7 +73,7 @@ fn describe_atomic(atomic: &Atomic) -> String {
     format!("{requester} → {responder} {} at {remote_address}, {action}{latency}", atomic.op.name())
 }
 
-fn describe_nak(nak: &NakEvent) -> String {
+fn describe_nak(nak: &NakEvent, naming: Naming<'_>) -> String {
     let complaint = match nak.kind {
         Nak::Sequence => "is missing",
         Nak::Rnr => "has no receive buffer for",
@@ -66,5 +83,5 @@ fn describe_nak(nak: &NakEvent) -> String {
     };
     let request = nak.request.map_or(String::new(), |request| format!(" ({request})"));
     let wait = nak.wait_ns.map_or(String::new(), |wait| format!("; wait {}", units::duration(wait)));
-    format!("{} {complaint} PSN {}{request} from {}{wait}", nak.from, nak.psn, nak.to)
+    format!("{} {complaint} PSN {}{request} from {}{wait}", naming.of(nak.from), nak.psn, naming.of(nak.to))
 }

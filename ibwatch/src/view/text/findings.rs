@@ -9,15 +9,20 @@ use super::Detail;
 use crate::{
     model::finding::Finding,
     view::{
-        verdicts::{self, Group},
-        wording,
+        verdicts::{self, Folded, Group},
+        wording::{self, Naming},
     },
 };
 
 /// How many findings of one kind are written out.
 const KIND_LIMIT: u64 = 4;
 
-pub fn write(out: &mut Vec<u8>, groups: &[Group<'_>], detail: Detail) -> io::Result<()> {
+pub fn write<'a>(
+    out: &mut Vec<u8>,
+    groups: impl Iterator<Item = &'a Group<'a>>,
+    naming: Naming<'_>,
+    detail: Detail,
+) -> io::Result<()> {
     let (mut written, mut left_out) = (BTreeMap::new(), BTreeMap::new());
     for group in groups {
         let number: &mut u64 = written.entry(group.lead.kind()).or_default();
@@ -26,23 +31,42 @@ pub fn write(out: &mut Vec<u8>, groups: &[Group<'_>], detail: Detail) -> io::Res
             *left_out.entry(group.lead.kind()).or_default() += 1;
             continue;
         }
-        let wording::Words { message, hint } = wording::finding(group.lead);
+        let wording::Words { message, hint } = wording::finding(group.lead, naming);
         writeln!(out, "\n{}\n  {message}\n  {hint}", title(group.lead))?;
-        match (group.explains(), detail) {
-            (None, _) => {}
-            (Some(explains), Detail::Brief) => writeln!(out, "  It explains {explains}; --all lists them.")?,
-            (Some(explains), Detail::All) => {
-                writeln!(out, "  It explains {explains}.")?;
-                for finding in &group.explained {
-                    writeln!(out, "    {}: {}", title(finding), wording::finding(finding).message)?;
-                }
-            }
+        if let Some(explains) = group.explains() {
+            explained(out, &format!("  It explains {explains}"), &group.explained, naming, detail)?;
         }
     }
     if !left_out.is_empty() {
         writeln!(out, "\nAnd another {}; --all lists them.", verdicts::by_kind(&left_out))?;
     }
     Ok(())
+}
+
+pub fn write_without_cause(
+    out: &mut Vec<u8>,
+    folded: &Folded<'_>,
+    naming: Naming<'_>,
+    detail: Detail,
+) -> io::Result<()> {
+    let Some(sentence) = folded.unlisted_cause() else { return Ok(()) };
+    explained(out, &format!("\n{sentence}"), &folded.without_cause, naming, detail)
+}
+
+fn explained(
+    out: &mut Vec<u8>,
+    sentence: &str,
+    findings: &[&Finding],
+    naming: Naming<'_>,
+    detail: Detail,
+) -> io::Result<()> {
+    if detail == Detail::Brief {
+        return writeln!(out, "{sentence}; --all lists them.");
+    }
+    writeln!(out, "{sentence}.")?;
+    findings.iter().try_for_each(|finding| {
+        writeln!(out, "    {}: {}", title(finding), wording::message(finding, naming))
+    })
 }
 
 pub fn title(finding: &Finding) -> String {

@@ -2,16 +2,16 @@
 
 pub mod events;
 pub mod findings;
-pub mod host;
-pub mod host_table;
+mod host;
 mod naks;
-mod storage;
 pub mod stream;
 pub mod summary;
-pub mod switches;
-mod tables;
+pub mod table;
 
-use std::io::{self, Write};
+use std::{
+    io::{self, Write},
+    sync::Arc,
+};
 
 use ibwatch_common::{layout::Counter, wire::Operation};
 use stream::{Line, Stream};
@@ -19,14 +19,13 @@ use stream::{Line, Stream};
 use super::{
     View,
     stdout::{Priority, Stdout},
-    wording,
+    tables::{Figures, commands, switches, traffic},
+    wording::{self, Naming},
 };
 use crate::{
-    model::{Event, Moment, Scope, Snapshot, Timestamp, Vantage},
+    model::{Event, Moment, Scope, Snapshot, Timestamp, Vantage, names::Names},
     units::{self, per_second},
 };
-
-const INTERVAL_ROWS: tables::Rows = tables::Rows { peers: 8, connections: 4, lines: 24 };
 
 /// Whether long tables are cut, and findings and floods of events folded.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -45,6 +44,7 @@ impl Detail {
 pub struct Text {
     stdout: Stdout,
     vantages: Vec<Vantage>,
+    names: Arc<Names>,
     shows_intervals: bool,
     frames: u64,
     detail: Detail,
@@ -60,10 +60,17 @@ pub fn time_of_day(at: Timestamp) -> String {
 }
 
 impl Text {
-    pub fn new(stdout: Stdout, vantages: &[Vantage], shows_intervals: bool, detail: Detail) -> Self {
+    pub fn new(
+        stdout: Stdout,
+        vantages: &[Vantage],
+        names: &Arc<Names>,
+        shows_intervals: bool,
+        detail: Detail,
+    ) -> Self {
         Self {
             stdout,
             vantages: vantages.to_vec(),
+            names: names.clone(),
             shows_intervals,
             frames: 0,
             detail,
@@ -75,7 +82,9 @@ impl Text {
     fn print(&mut self) {
         for line in self.stream.take() {
             let (at, priority, events::Description { label, text, hint }) = match line {
-                Line::Event(event) => (event.at, Priority::of(&event), events::describe(&event.kind)),
+                Line::Event(event) => {
+                    (event.at, Priority::of(&event), events::describe(&event.kind, Naming::new(&self.names)))
+                }
                 Line::Sum { at, label, text } => {
                     (at, Priority::Notable, events::Description { label, text, hint: None })
                 }
@@ -95,7 +104,7 @@ impl View for Text {
     }
 
     fn advance(&mut self, now: Moment) {
-        self.stream.advance(Some(now));
+        self.stream.advance(Some(now), Naming::new(&self.names));
         self.print();
     }
 
@@ -110,9 +119,10 @@ impl View for Text {
         let frames = total - std::mem::replace(&mut self.frames, total);
         let is_idle = snapshot.overall.counters[Counter::PACKETS] == 0 && host::is_idle(snapshot);
         let was_idle = std::mem::replace(&mut self.is_idle, is_idle);
+        let figures = Figures::rates(snapshot, Naming::new(&self.names));
         self.stdout.entry(Priority::Bulk, |out| {
             let time = time_of_day(snapshot.at);
-            host::interval(out, &time, snapshot, self.detail)?;
+            host::interval(out, &time, figures, self.detail)?;
             if is_idle && !was_idle {
                 writeln!(
                     out,
@@ -121,9 +131,11 @@ impl View for Text {
                     units::count(frames, "other frame")
                 )?;
             }
-            traffic(out, &time, snapshot, self.detail)?;
-            switches::ports(snapshot, tables::Amounts::Rates, self.detail)
-                .map_or(Ok(()), |table| writeln!(out, "{table}\n"))
+            traffic(out, &time, figures, self.detail)?;
+            let ports = switches::ports_where(figures, |port| {
+                self.detail == Detail::All || port.traffic.is_troubled()
+            });
+            table::write_of_interval(out, &ports, self.detail)
         });
     }
 
@@ -140,15 +152,17 @@ impl View for Text {
     }
 
     fn summary(&mut self, snapshot: &Snapshot) -> io::Result<()> {
-        self.stream.advance(None);
+        self.stream.advance(None, Naming::new(&self.names));
         self.print();
-        self.stdout
-            .entry(Priority::Notable, |out| summary::write(out, snapshot, &self.vantages, self.detail));
+        self.stdout.entry(Priority::Notable, |out| {
+            summary::write(out, snapshot, &self.vantages, &self.names, self.detail)
+        });
         self.stdout.close()
     }
 }
 
-fn traffic(out: &mut Vec<u8>, time: &str, snapshot: &Snapshot, detail: Detail) -> io::Result<()> {
+fn traffic(out: &mut Vec<u8>, time: &str, figures: Figures<'_>, detail: Detail) -> io::Result<()> {
+    let snapshot = figures.snapshot;
     let (counters, rate) = (&snapshot.overall.counters, |count| per_second(count, snapshot.elapsed));
     if counters[Counter::PACKETS] == 0 {
         return Ok(());
@@ -170,11 +184,7 @@ fn traffic(out: &mut Vec<u8>, time: &str, snapshot: &Snapshot, detail: Detail) -
     if let lost @ 1.. = snapshot.source.lost_events() {
         write!(out, "; {} lost so far", units::count(lost, "event"))?;
     }
-    writeln!(
-        out,
-        "\n{}\n",
-        tables::traffic(snapshot, tables::Amounts::Rates, INTERVAL_ROWS.unless_all(detail))
-    )?;
-    storage::commands(snapshot, tables::Amounts::Rates, detail)
-        .map_or(Ok(()), |table| writeln!(out, "{table}\n"))
+    writeln!(out)?;
+    let tables = [traffic::peers(figures), traffic::connections(figures), commands::table(figures)];
+    tables.iter().try_for_each(|table| table::write_of_interval(out, table, detail))
 }

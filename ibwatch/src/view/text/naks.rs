@@ -7,7 +7,7 @@ use ibwatch_common::wire::{Address, transport::Nak};
 use crate::{
     model::{End, Moment, NakEvent, Span, time::SECOND},
     units::{count, duration},
-    view::wording::named,
+    view::wording::Naming,
 };
 
 /// For each kind of NAK, while it keeps coming: how many pairs of hosts are told apart, how many
@@ -75,7 +75,7 @@ impl NakSums {
     }
 
     /// The sums that are due by `now`, or all, in words.
-    pub fn take(&mut self, now: Option<Moment>) -> Vec<String> {
+    pub fn take(&mut self, now: Option<Moment>, naming: Naming<'_>) -> Vec<String> {
         let has_passed = |since, time| now.is_none_or(|now| now.age_of(since) >= time);
         let mut sums = Vec::new();
         self.series.retain(|&(_, hosts), series| {
@@ -83,7 +83,7 @@ impl NakSums {
             let due =
                 series.unshown.take_if(|(_, span)| has_lapsed || has_passed(span.first, series.sum_span));
             if let Some((number, span)) = due {
-                sums.push(describe(series.kind, hosts, number, span));
+                sums.push(describe(series.kind, hosts, number, span, naming));
                 series.sum_span = (2 * series.sum_span).min(SUM_SPANS.1);
             }
             !has_lapsed
@@ -92,7 +92,7 @@ impl NakSums {
     }
 }
 
-fn describe(kind: Nak, hosts: Hosts, number: u64, span: Span) -> String {
+fn describe(kind: Nak, hosts: Hosts, number: u64, span: Span, naming: Naming<'_>) -> String {
     let noun = match kind {
         Nak::Sequence => "more sequence NAK",
         Nak::Rnr => "more RNR NAK",
@@ -100,8 +100,9 @@ fn describe(kind: Nak, hosts: Hosts, number: u64, span: Span) -> String {
         Nak::Access => "more access NAK",
         Nak::Operational => "more operational NAK",
     };
-    let hosts =
-        hosts.map_or("between other hosts".to_owned(), |[from, to]| named(format!("from {from} to {to}")));
+    let hosts = hosts.map_or("between other hosts".to_owned(), |[from, to]| {
+        format!("from {} to {}", naming.of(from), naming.of(to))
+    });
     let length = span.last.age_of(span.first);
     let within = if length == 0 { String::new() } else { format!(" in {}", duration(length)) };
     format!("{} {hosts}{within}", count(number, noun))

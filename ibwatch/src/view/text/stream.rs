@@ -10,7 +10,7 @@ use crate::{
         time::SECOND,
     },
     units::count,
-    view::verdicts,
+    view::{verdicts, wording::Naming},
 };
 
 /// In each window, so many findings of a kind get a line, and so many other events of a type.
@@ -41,8 +41,8 @@ pub struct Stream {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Series {
-    /// What verdicts of this kind explain.
-    Explained(Kind),
+    /// What verdicts of this kind explain; without a kind, those that have not been passed on.
+    Explained(Option<Kind>),
     /// Raised, or else resolved.
     Findings(Kind, bool),
     Events(&'static str),
@@ -75,19 +75,21 @@ impl Stream {
             // They come only when asked for.
             EventKind::Atomic(_) => true,
             EventKind::Connection(change) if change.is_covered => false,
-            other => {
-                self.count(Series::Events(events::describe(other).label), event.at).events <= EVENT_LINES
-            }
+            other => self.count(Series::Events(events::label(other)), event.at).events <= EVENT_LINES,
         };
         self.lines.extend(is_shown.then_some(Line::Event(event)));
     }
 
     /// Adds the sums that are due by `now`, or all.
-    pub fn advance(&mut self, now: Option<Moment>) {
+    pub fn advance(&mut self, now: Option<Moment>, naming: Naming<'_>) {
         self.release();
         let at = now.unwrap_or(self.now);
         self.now = at;
-        self.lines.extend(self.naks.take(now).into_iter().map(|text| Line::Sum { at, label: "nak", text }));
+        self.lines.extend(self.naks.take(now, naming).into_iter().map(|text| Line::Sum {
+            at,
+            label: "nak",
+            text,
+        }));
         let is_over =
             |_: &Series, window: &mut Window| now.is_none_or(|now| now.age_of(window.start) >= WINDOW);
         let sums = self.windows.extract_if(.., is_over).filter_map(|(series, window)| sum(series, &window));
@@ -112,12 +114,12 @@ impl Stream {
     }
 
     fn shows(&mut self, finding: &Finding, at: Moment) -> bool {
-        let verdict = self.verdicts.iter().find(|(id, _)| Some(*id) == finding.explained_by);
-        let Some(&(_, verdict)) = verdict else {
+        let Some(cause) = finding.explained_by else {
             self.verdicts.truncate(VERDICT_LIMIT - 1);
             self.verdicts.push_front((finding.id, finding.kind()));
             return self.count(Series::Findings(finding.kind(), finding.active), at).events <= FINDING_LINES;
         };
+        let verdict = self.verdicts.iter().find(|&&(id, _)| id == cause).map(|&(_, kind)| kind);
         // That the verdict is resolved says enough.
         if finding.active {
             *self.count(Series::Explained(verdict), at).kinds.entry(finding.kind()).or_default() += 1;
@@ -138,6 +140,7 @@ fn sum(series: Series, window: &Window) -> Option<String> {
         |limit, noun: String| Some(count(window.events.checked_sub(limit).filter(|&more| more != 0)?, &noun));
     match series {
         Series::Explained(verdict) => {
+            let verdict = verdict.map_or("a cause that is not shown", <&str>::from);
             Some(format!("{verdict} explains {}", verdicts::by_kind(&window.kinds)))
         }
         Series::Findings(kind, true) => beyond(FINDING_LINES, format!("more {kind} finding")),

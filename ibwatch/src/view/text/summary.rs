@@ -4,20 +4,26 @@ use std::io::{self, Write};
 
 use ibwatch_common::layout::Trouble;
 
-use super::{Detail, findings, host_table, storage, switches, tables};
+use super::{Detail, findings, table};
 use crate::{
-    model::{Snapshot, Vantage},
+    model::{Snapshot, Vantage, names::Names},
     units::{count, duration},
     view::{
-        verdicts::{self, Group},
-        wording,
+        tables::{self, Figures},
+        verdicts::Folded,
+        wording::{self, Naming},
     },
 };
 
-const PEER_ROWS: tables::Rows = tables::Rows { peers: 16, connections: 8, lines: 36 };
-const HOT_ADDRESS_ROWS: usize = 5;
-
-pub fn write(out: &mut Vec<u8>, snapshot: &Snapshot, vantages: &[Vantage], detail: Detail) -> io::Result<()> {
+pub fn write(
+    out: &mut Vec<u8>,
+    snapshot: &Snapshot,
+    vantages: &[Vantage],
+    names: &Names,
+    detail: Detail,
+) -> io::Result<()> {
+    let names = names.with_machines(&snapshot.machines);
+    let naming = Naming::new(&names);
     let sources: Vec<_> =
         vantages.iter().map(|source| format!("{} ({})", source.interface, source.kind)).collect();
     let (counted, sflow) =
@@ -34,34 +40,17 @@ pub fn write(out: &mut Vec<u8>, snapshot: &Snapshot, vantages: &[Vantage], detai
     sflow.map_or(Ok(()), |sflow| writeln!(out, "{sflow}"))?;
 
     // Between two hosts the tables are short, and the findings read best as their conclusion.
-    let mut groups = verdicts::group(&snapshot.findings);
-    let mut leading = 0;
-    if snapshot.peers.len() > 1 || groups.len() < snapshot.findings.len() {
-        verdicts::sort(&mut groups);
-        leading = groups.partition_point(Group::is_verdict);
-    }
-    findings::write(out, &groups[..leading], detail)?;
+    let folded = Folded::new(&snapshot.findings);
+    let has_folds = folded.groups().count() < snapshot.findings.len();
+    let leading = if snapshot.peers.len() > 1 || has_folds { folded.verdicts.len() } else { 0 };
+    findings::write(out, folded.groups().take(leading), naming, detail)?;
+    findings::write_without_cause(out, &folded, naming, detail)?;
 
-    // Two hosts are one row of the peers.
-    let hosts =
-        (snapshot.hosts.len() > 2).then(|| host_table::table(&snapshot.hosts, &snapshot.findings, detail));
-    let traffic = (snapshot.rdma_frames != 0)
-        .then(|| tables::traffic(snapshot, tables::Amounts::Totals, PEER_ROWS.unless_all(detail)));
-    storage::summary(out, snapshot, detail)?;
-    let unreadable = wording::storage::unreadable(snapshot.connections.iter().chain(&snapshot.unpaired));
-    for table in [
-        tables::operations(snapshot),
-        (!unreadable.is_empty()).then(|| unreadable.join("\n")),
-        hosts,
-        traffic,
-        tables::hot_addresses(snapshot, detail.limit(HOT_ADDRESS_ROWS)),
-    ]
-    .into_iter()
-    .flatten()
-    {
-        writeln!(out, "\n{table}")?;
+    tables::of_summary(Figures::totals(snapshot, naming))
+        .try_for_each(|table| table::write(out, &table, detail))?;
+    for sentence in wording::storage::unreadable(snapshot.connections.iter().chain(&snapshot.unpaired)) {
+        writeln!(out, "\n{sentence}")?;
     }
-    switches::summary(out, snapshot, detail)?;
     for (title, items) in [
         ("Trouble", troubles(snapshot)),
         ("Not analysed", not_analysed(snapshot)),
@@ -71,7 +60,6 @@ pub fn write(out: &mut Vec<u8>, snapshot: &Snapshot, vantages: &[Vantage], detai
             writeln!(out, "\n{title}: {}", items.join(", "))?;
         }
     }
-    super::host::summary(out, snapshot, detail)?;
     if let guessed @ 1.. = snapshot.connections.iter().filter(|row| row.is_guessed()).count() {
         writeln!(
             out,
@@ -83,7 +71,7 @@ pub fn write(out: &mut Vec<u8>, snapshot: &Snapshot, vantages: &[Vantage], detai
         writeln!(out, "\nLatencies, atomics and failed swaps cover a sample; all other counts are exact.")?;
     }
 
-    findings::write(out, &groups[leading..], detail)?;
+    findings::write(out, folded.groups().skip(leading), naming, detail)?;
     match (wording::extent::unread(snapshot), snapshot.findings.is_empty()) {
         (Some(unread), true) => writeln!(out, "\nNothing was found in the part that was read: {unread}."),
         (Some(unread), false) => writeln!(out, "\nThis covers only a part: {unread}."),

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use crate::{
     model::{finding::Finding, time::SECOND},
-    view::verdicts,
+    view::verdicts::Folded,
 };
 
 /// How many points the chart remembers. Where they would cover less than the span, neighbours are merged.
@@ -61,12 +61,12 @@ impl History {
 
     /// An interval lists only the latest resolved findings, and those that a verdict explains can crowd it out.
     pub fn restore_verdicts(&mut self, findings: &mut Vec<Finding>) {
-        for group in verdicts::group(&*findings).iter().rev() {
+        for group in Folded::new(&*findings).verdicts.iter().rev() {
             let lead = group.lead;
-            let is_kept = lead.explained_by.is_none() && (!lead.active || !group.explained.is_empty());
+            let is_kept = !lead.active || !group.explained.is_empty();
             match self.verdicts.iter_mut().find(|known| known.id == lead.id) {
                 Some(known) => known.clone_from(lead),
-                None if group.is_verdict() && is_kept => self.verdicts.push_front(lead.clone()),
+                None if is_kept => self.verdicts.push_front(lead.clone()),
                 None => {}
             }
         }

@@ -2,9 +2,9 @@
 //! terminal cannot stall the capture.
 
 mod feed;
-mod figures;
 mod history;
 mod listing;
+mod page;
 mod panels;
 mod screen;
 mod state;
@@ -12,14 +12,17 @@ mod state;
 mod tests;
 mod theme;
 
-use std::io::{self, IsTerminal};
+use std::{
+    io::{self, IsTerminal},
+    sync::Arc,
+};
 
 use feed::{Feed, SharedFeed};
 use screen::Screen;
 
-use super::{Detail, Text, View, stdout::Stdout, text::stream::Stream};
+use super::{Detail, Naming, Text, View, stdout::Stdout, text::stream::Stream};
 use crate::{
-    model::{Event, Moment, Scope, Snapshot, Vantage},
+    model::{Event, Moment, Scope, Snapshot, Vantage, names::Names},
     stop::Stop,
 };
 
@@ -37,6 +40,7 @@ pub enum Showing {
 pub struct Tui {
     feed: SharedFeed,
     screen: Option<Screen>,
+    names: Arc<Names>,
     showing: Showing,
     detail: Detail,
     /// Keeps floods from pushing all else out of the log.
@@ -50,10 +54,16 @@ impl Tui {
         io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|terminal| terminal != "dumb")
     }
 
-    pub fn new(vantages: &[Vantage], showing: Showing, detail: Detail, stop: Stop) -> io::Result<Self> {
-        let feed = SharedFeed::new(Feed::new(vantages));
+    pub fn new(
+        vantages: &[Vantage],
+        names: &Arc<Names>,
+        showing: Showing,
+        detail: Detail,
+        stop: Stop,
+    ) -> io::Result<Self> {
+        let feed = SharedFeed::new(Feed::new(vantages, names));
         let screen = (showing != Showing::File).then(|| Screen::open(&feed, &stop)).transpose()?;
-        Ok(Self { feed, screen, showing, detail, stream: Stream::new(detail), stop })
+        Ok(Self { feed, screen, names: names.clone(), showing, detail, stream: Stream::new(detail), stop })
     }
 
     fn log(&mut self) {
@@ -70,7 +80,7 @@ impl View for Tui {
     }
 
     fn advance(&mut self, now: Moment) {
-        self.stream.advance(Some(now));
+        self.stream.advance(Some(now), Naming::new(&self.names));
         self.log();
     }
 
@@ -96,7 +106,7 @@ impl View for Tui {
         if self.showing == Showing::Live {
             self.stop.request();
         }
-        self.stream.advance(None);
+        self.stream.advance(None, Naming::new(&self.names));
         self.log();
         self.feed.change(|feed| feed.finish(snapshot));
         let shown = match self.screen.take() {
@@ -104,7 +114,7 @@ impl View for Tui {
             None if self.stop.is_requested() => Ok(()),
             None => Screen::open(&self.feed, &self.stop).and_then(Screen::wait),
         };
-        Text::new(Stdout::new(false), &self.feed.copy().vantages, false, self.detail)
+        Text::new(Stdout::new(false), &self.feed.copy().vantages, &self.names, false, self.detail)
             .summary(snapshot)
             .and(shown)
     }

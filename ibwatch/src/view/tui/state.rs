@@ -1,51 +1,12 @@
 //! What the user has chosen to see, and the keys that change it.
 
+use foldhash::HashMap;
 use ibwatch_common::wire::Address;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
-use strum::{EnumCount, VariantArray};
+use strum::VariantArray;
 
-use super::listing::Cursor;
-use crate::model::End;
-
-#[derive(Clone, Copy, Default, PartialEq, Eq, EnumCount, VariantArray, strum::Display)]
-pub enum Page {
-    #[default]
-    Overview,
-    Connections,
-    Findings,
-    Atomics,
-    Events,
-    Host,
-    Fabric,
-    Storage,
-    Switches,
-}
-
-/// How peers and connections are sorted.
-#[derive(Clone, Copy, Default, PartialEq, Eq, VariantArray, strum::Display)]
-#[strum(serialize_all = "lowercase")]
-pub enum Order {
-    #[default]
-    Trouble,
-    Traffic,
-    Operations,
-    Latency,
-    Address,
-}
-
-/// One host, or two in either order.
-#[derive(Clone, Copy)]
-pub struct Scope(pub [Address; 2]);
-
-impl Scope {
-    pub fn of(ends: &[End]) -> Option<Self> {
-        Some(Self([ends.first()?, ends.get(1).or(ends.first())?].map(|end| end.address)))
-    }
-
-    pub fn covers(self, ends: &[End]) -> bool {
-        self.0.iter().all(|&host| ends.iter().any(|end| end.address == host))
-    }
-}
+use super::{listing::Cursor, page::Page};
+use crate::view::tables::Order;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Mode {
@@ -64,28 +25,30 @@ pub enum Outcome {
 #[derive(Default)]
 pub struct State {
     pub page: Page,
+    /// As last drawn.
+    pub tabs: Vec<Page>,
     pub mode: Mode,
     pub order: Order,
     pub is_frozen: bool,
     /// Whether the findings that a verdict explains are listed.
     pub is_unfolded: bool,
     /// Each page has its own.
-    cursors: [Cursor; Page::COUNT],
+    cursors: HashMap<Page, Cursor>,
     /// The hosts to which the connections are narrowed, and the page on which they were chosen.
-    pub scope: Option<(Scope, Page)>,
+    pub scope: Option<([Address; 2], Page)>,
     /// The hosts of the selected row, as last drawn.
-    pub selected: Option<Scope>,
+    pub selected: Option<[Address; 2]>,
     /// The latest, until a key is pressed.
     pub warning: Option<String>,
 }
 
 impl State {
     pub fn cursor(&mut self) -> &mut Cursor {
-        &mut self.cursors[self.page as usize]
+        self.cursors.entry(self.page).or_default()
     }
 
     pub fn filter(&self) -> &str {
-        &self.cursors[self.page as usize].filter
+        self.cursors.get(&self.page).map_or("", |cursor| &cursor.filter)
     }
 
     pub fn press(&mut self, key: KeyEvent) -> Outcome {
@@ -115,7 +78,6 @@ impl State {
     }
 
     fn browse(&mut self, code: KeyCode) {
-        let page = self.page as usize;
         match code {
             KeyCode::Char('?') | KeyCode::F(1) => self.mode = Mode::Help,
             KeyCode::Char('/') => self.mode = Mode::Filtering,
@@ -125,9 +87,12 @@ impl State {
                 self.order = Order::VARIANTS[(self.order as usize + 1) % Order::VARIANTS.len()];
                 self.cursor().press(KeyCode::Home);
             }
-            KeyCode::Char(digit @ '1'..='9') => self.turn_to(digit as usize - '1' as usize),
-            KeyCode::Tab | KeyCode::Right => self.turn_to(page + 1),
-            KeyCode::BackTab | KeyCode::Left => self.turn_to(page + Page::COUNT - 1),
+            KeyCode::Char(digit @ '1'..='9') => self.turn_to(Page::NUMBERED[digit as usize - '1' as usize]),
+            KeyCode::Char('0') => {
+                self.turn_to_next(self.tabs.clone().into_iter().filter(|page| matches!(page, Page::Table(_))))
+            }
+            KeyCode::Tab | KeyCode::Right => self.turn_to_next(self.tabs.clone().into_iter()),
+            KeyCode::BackTab | KeyCode::Left => self.turn_to_next(self.tabs.clone().into_iter().rev()),
             KeyCode::Enter => {
                 if let Some(scope) = self.selected {
                     (self.scope, self.page) = (Some((scope, self.page)), Page::Connections);
@@ -140,7 +105,14 @@ impl State {
         }
     }
 
-    fn turn_to(&mut self, page: usize) {
-        (self.page, self.scope) = (Page::VARIANTS[page % Page::COUNT], None);
+    fn turn_to(&mut self, page: Page) {
+        (self.page, self.scope) = (page, None);
+    }
+
+    /// To the one after the current page, or else to the first.
+    fn turn_to_next(&mut self, mut pages: impl Iterator<Item = Page> + Clone) {
+        if let Some(page) = pages.clone().skip_while(|&page| page != self.page).nth(1).or(pages.next()) {
+            self.turn_to(page);
+        }
     }
 }

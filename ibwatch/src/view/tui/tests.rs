@@ -4,7 +4,7 @@ use std::{net::Ipv6Addr, sync::Arc};
 
 use ibwatch_common::{
     layout::{Counter, Counters, FlowKey, Protocol},
-    wire::Address,
+    wire::{Address, Operation},
 };
 use ratatui::{Terminal, backend::TestBackend, crossterm::event::KeyCode};
 
@@ -14,6 +14,7 @@ use crate::model::{
     Clock, End, Input, Scope, Snapshot, Span, Timestamp, Vantage, VantageKind,
     finding::{Evidence, Finding, Severity},
     host::{Count, Listing, Observation, Owner, PortCounter, PortInfo, PortReading, QpReading, QueuePair},
+    inventory::{Job, JobState, Machine},
     time::SECOND,
 };
 
@@ -76,7 +77,7 @@ fn observed(peers: u16, observations: Vec<(u64, Observation)>) -> Feed {
         analysis.take(Input::Counts(&key, &counters, Span::at(now)));
     }
     analysis.tick(now, Outlook::Flowing);
-    let mut feed = Feed::new(&[Vantage::new(VantageKind::Mirror, "eth1".to_owned())]);
+    let mut feed = Feed::new(&[Vantage::new(VantageKind::Mirror, "eth1".to_owned())], &Arc::default());
     feed.add_interval(&analysis.close_interval(Scope::Present, now, SECOND));
     feed
 }
@@ -98,7 +99,7 @@ fn every_page_survives_any_size_and_names_the_vantage_point() {
     ended.has_ended = true;
     for feed in [feed(0), feed(30), ended, with_host(0), with_host(3)] {
         let mut state = State::default();
-        for key in "1G2G3G4G5G6G7G8G?".chars() {
+        for key in "1G2G3G4G5G6G7G8G9G0G?".chars() {
             state.press(KeyCode::Char(key).into());
             for size in
                 [0, 1, 3, 12, 41].into_iter().flat_map(|width| [0, 1, 4, 5, 9].map(|height| (width, height)))
@@ -171,7 +172,7 @@ fn without_frames_the_ports_and_their_qps_are_shown() {
         "{overview}"
     );
     state.press(KeyCode::Char('6').into());
-    assert_eq!(selected(&feed, &mut state), "mlx5_0 16777215 - python3[172]");
+    assert!(selected(&feed, &mut state).starts_with("mlx5_0 16777215 python3[172]"));
 }
 
 #[test]
@@ -187,7 +188,7 @@ fn a_resolved_finding_is_told_apart_from_an_active_one() {
         for second in seconds.clone() {
             analysis.tick(at(second), Outlook::Flowing);
         }
-        let mut feed = Feed::new(&[]);
+        let mut feed = Feed::new(&[], &Arc::default());
         feed.add_interval(&analysis.close_interval(Scope::Present, at(seconds.end), SECOND));
         ['1', '2', '3'].map(|page| {
             let mut state = State::default();
@@ -216,8 +217,11 @@ fn page(feed: &Feed, keys: &str) -> String {
 
 #[test]
 fn latency_and_owner_stay_at_80_columns_beside_long_addresses() {
-    let connections = page(&with_host(1), "2");
-    assert!(connections.contains("OWNER P99 TROUBLE") && connections.contains("3[172] - "), "{connections}");
+    let mut feed = with_host(1);
+    let row = &mut Arc::make_mut(feed.snapshot.as_mut().unwrap()).unpaired[0];
+    row.directions[0].latency_mut(Operation::Write).record(100_000);
+    let connections = page(&feed, "2");
+    assert!(connections.contains("OWNER P99 ") && connections.contains("3[172] 100 µs"), "{connections}");
 }
 
 #[test]
@@ -254,7 +258,7 @@ fn a_verdict_folds_what_it_explains_and_outlasts_it() {
     let quiet = Snapshot::clone(feed.snapshot.as_ref().unwrap());
     let explained = (1..=63).map(|id| finding(id, Evidence::DeepReordering { frames: id }));
     let findings =
-        explained.chain([finding(0, Evidence::SlowDisconnect { waited_ns: 2 * SECOND })]).collect();
+        explained.clone().chain([finding(0, Evidence::SlowDisconnect { waited_ns: 2 * SECOND })]).collect();
     feed.add_interval(&Snapshot { findings, ..quiet.clone() });
     assert_eq!(page(&feed, "1").matches("ERROR").count(), 1);
     let folded = page(&feed, "3");
@@ -263,10 +267,55 @@ fn a_verdict_folds_what_it_explains_and_outlasts_it() {
     }
     assert!(page(&feed, "3a").contains("1 of 64,"));
 
+    let mut muted = Feed::default();
+    muted.add_interval(&Snapshot { findings: explained.collect(), ..quiet.clone() });
+    let overview = page(&muted, "1");
+    assert!(
+        overview.contains("explains 63 findings")
+            && !overview.contains("ERROR")
+            && !overview.contains("None"),
+        "{overview}"
+    );
+
     (0..600).for_each(|_| feed.add_interval(&quiet));
     let overview = page(&feed, "1");
     assert!(
         overview.contains("resolved 00:00:02 slow_disconnect") && overview.contains("in 602 s"),
         "{overview}"
     );
+}
+
+#[test]
+fn only_pages_with_something_to_show_have_tabs() {
+    let (mut feed, mut state) = (feed(1), State::default());
+    let tabs =
+        |feed: &Feed| page(feed, "1").split_once("lost ").unwrap().1.split_once(" 00:").unwrap().0.to_owned();
+    assert_eq!(tabs(&with_host(0)), "1 Overview 6 Host");
+
+    let mut snapshot = Snapshot::clone(feed.snapshot.as_ref().unwrap());
+    snapshot.hosts.clear();
+    snapshot.machines = vec![Machine { name: "gpu01".to_owned(), addresses: vec![host(1)] }];
+    snapshot.jobs = vec![Job {
+        job: Some("100".to_owned()),
+        machines: vec!["gpu01".to_owned()],
+        ranks: vec![0, 1],
+        state: JobState::Running,
+        step_ns: None,
+        first_seen: Timestamp(0),
+        last_seen: Timestamp(SECOND),
+    }];
+    feed.add_interval(&snapshot);
+    assert_eq!(tabs(&feed), "1 Overview 2 Connections 0 Jobs 0 Machines");
+    assert!(page(&feed, "1").contains("› gpu01 "));
+    for (key, expected) in [
+        (KeyCode::Tab, "─ Connections"),
+        (KeyCode::Tab, "100  running"),
+        (KeyCode::Char('0'), "─ Machines"),
+        (KeyCode::Char('0'), "─ Jobs"),
+    ] {
+        screen(&feed, &mut state, (80, 24));
+        state.press(key.into());
+        let screen = screen(&feed, &mut state, (80, 24));
+        assert!(screen.contains(expected), "{screen}");
+    }
 }

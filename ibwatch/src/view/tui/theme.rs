@@ -7,7 +7,7 @@ use ratatui::{
     widgets::{Block, Borders, Padding},
 };
 
-use crate::model::finding::{Finding, Severity};
+use crate::{model::finding::Finding, view::tables::table::Tone};
 
 pub const ACCENT: Style = Style::new().fg(Color::Cyan);
 pub const GOOD: Style = Style::new().fg(Color::Green);
@@ -17,13 +17,19 @@ pub const STRONG: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dim();
 pub const SELECTED: Style = Style::new().reversed();
 
-pub fn finding(finding: &Finding) -> Style {
-    match finding.severity {
-        _ if !finding.active => GOOD,
-        Severity::Error => ERROR,
-        Severity::Warning => TROUBLE.bold(),
-        Severity::Note => ACCENT,
+pub fn of(tone: Tone) -> Style {
+    match tone {
+        Tone::Plain => Style::new(),
+        Tone::Faint => FAINT,
+        Tone::Good => GOOD,
+        Tone::Note => ACCENT,
+        Tone::Warning => TROUBLE,
+        Tone::Error => ERROR,
     }
+}
+
+pub fn finding(finding: &Finding) -> Style {
+    of(Tone::of(finding))
 }
 
 /// A rule with a title. Panels have no sides, since 80 columns have none to spare.

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::Named;
 use crate::{
     model::{
         End, Number, RefusedRequest,
@@ -28,9 +29,9 @@ impl fmt::Display for RefusedRequest {
 }
 
 /// The server and what was asked of it.
-struct Destination(End, Option<u16>);
+struct Destination<'a>(Named<'a, End>, Option<u16>);
 
-impl fmt::Display for Destination {
+impl fmt::Display for Destination<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self(server, port) = *self;
         write!(f, "{server}")?;
@@ -41,9 +42,10 @@ impl fmt::Display for Destination {
     }
 }
 
-impl fmt::Display for ConnectionChange {
+impl fmt::Display for Named<'_, &ConnectionChange> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} → {}: ", self.client, Destination(self.server, self.service_port))?;
+        let [client, server] = [self.client, self.server].map(|end| self.naming.of(end));
+        write!(f, "{client} → {}: ", Destination(server, self.service_port))?;
         match self.state {
             State::Established => f.write_str("established")?,
             State::Closed => f.write_str("closed")?,
@@ -91,9 +93,10 @@ impl fmt::Display for Terms {
     }
 }
 
-impl fmt::Display for Reject {
+impl fmt::Display for Named<'_, &Reject> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (client, server) = (self.client(), Destination(self.server(), self.service_port));
+        let [client, server] = [self.client(), self.server()].map(|end| self.naming.of(end));
+        let server = Destination(server, self.service_port);
         write!(f, "{client} → {server}: rejected by the {}, {}", self.by, words(&self.reason))?;
         if let Some(code) = self.reason_code {
             write!(f, " ({code})")?;
@@ -108,9 +111,10 @@ impl fmt::Display for Side {
     }
 }
 
-impl fmt::Display for Transfer {
+impl fmt::Display for Named<'_, &Transfer> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} → {}: {} ", self.from, self.to, words(names::class(self.class)))?;
+        let [from, to] = [self.from, self.to].map(|end| self.naming.of(end));
+        write!(f, "{from} → {to}: {} ", words(names::class(self.class)))?;
         match &self.attribute_name {
             Some(name) => write!(f, "{}", words(name))?,
             None => write!(f, "class {:#04x} attribute {:#x}", self.class, self.attribute)?,
@@ -159,26 +163,50 @@ impl fmt::Display for Owner {
     }
 }
 
-impl fmt::Display for Peer {
+impl fmt::Display for Named<'_, Peer> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.address {
-            Some(address) => write!(f, "{address}")?,
+            Some(address) => self.naming.of(address).fmt(f)?,
             None => f.write_str("unknown")?,
         }
         self.qp.map_or(Ok(()), |qp| write!(f, " qp {qp}"))
     }
 }
 
-impl fmt::Display for QueuePair {
+impl fmt::Display for Named<'_, &QueuePair> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "qp {}", self.qp)?;
         if let Some(owner) = &self.owner {
             write!(f, " of {owner}")?;
         }
-        write!(f, ", peer {}", self.peer)?;
+        write!(f, ", peer {}", self.naming.of(self.peer))?;
         if let Some(index) = self.gid_index {
             write!(f, ", from GID {index}")?;
         }
         self.gid.map_or(Ok(()), |gid| write!(f, " ({gid})"))
     }
+}
+
+/// The tests of `measure` compare events as lines of text, and may not use a view.
+#[cfg(test)]
+mod without_names {
+    use std::fmt;
+
+    use super::{ConnectionChange, Reject, Transfer};
+    use crate::{
+        model::{host::QpError, names::Names},
+        view::wording::Naming,
+    };
+
+    macro_rules! display {
+        ($($event:ty),*) => {$(
+            impl fmt::Display for $event {
+                fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                    Naming::new(&Names::default()).of(self).fmt(f)
+                }
+            }
+        )*};
+    }
+
+    display!(ConnectionChange, QpError, Reject, Transfer);
 }

@@ -1,8 +1,11 @@
-//! What a run has left unread.
+//! What a run has left unread, or could not see.
 
-use super::date;
+use super::{
+    date,
+    no_rdma::{no_rdma, no_sampled_rdma},
+};
 use crate::{
-    model::Snapshot,
+    model::{Snapshot, Vantage, VantageKind, finding::Kind, sflow::SflowStats},
     units::{bytes, count, percent},
 };
 
@@ -24,4 +27,41 @@ pub fn unread(summary: &Snapshot) -> Option<String> {
     let files = summary.source.extent.unread_files;
     interruption(summary)
         .or((files != 0).then(|| format!("{} could not be read in full", count(files, "file"))))
+}
+
+/// Why the run has shown no RDMA, or only a part of its operations, and the remedy.
+pub fn gap(summary: &Snapshot, vantages: &[Vantage], is_filtered: bool) -> Option<String> {
+    let (source, cut) = (&summary.source, summary.source.totals.cut);
+    // Where the host has had its say, the finding `blind_spot` explains it better.
+    let has_looked =
+        vantages.iter().any(|vantage| vantage.kind != VantageKind::Host || vantage.hook.is_some());
+    if has_looked
+        && summary.rdma_frames == 0
+        && !source.extent.is_file_interrupted()
+        && !summary.findings.iter().any(|finding| finding.kind() == Kind::BlindSpot)
+    {
+        let names: Vec<_> = vantages.iter().map(|vantage| vantage.interface.as_str()).collect();
+        let is_sflow = |sflow: &SflowStats| {
+            sflow.datagrams + sflow.cut != 0 || source.totals.frames <= sflow.malformed + sflow.refused
+        };
+        return Some(match source.sflow.filter(is_sflow) {
+            Some(sflow) => no_sampled_rdma(&sflow, &names.join(" and "), is_filtered),
+            None => no_rdma(&source.totals, source.commonest, &names.join(" and "), is_filtered),
+        });
+    }
+    match source.sflow {
+        Some(SflowStats { cut: datagrams @ 1.., .. }) => Some(format!(
+            "the capture cuts off {}, so the estimates may be low; capture with no snap length",
+            count(datagrams, "sFlow datagram")
+        )),
+        _ if cut == 0 => None,
+        Some(SflowStats { samples: 1.., .. }) => Some(format!(
+            "the switches cut off the RDMA headers of {}, so operations or their sizes are missing; raise their sFlow header size to 256",
+            count(cut, "sample")
+        )),
+        _ => Some(format!(
+            "the capture cuts off the RDMA headers of {}, so operations or their sizes are missing; use a snap length of 128 or more, and none for iWARP",
+            count(cut, "frame")
+        )),
+    }
 }

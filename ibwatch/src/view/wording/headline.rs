@@ -1,6 +1,6 @@
 //! A verdict in a few words, for a reader who does not know RDMA.
 
-use super::host;
+use super::Naming;
 use crate::model::finding::{Finding, Kind};
 
 pub struct Headline {
@@ -9,9 +9,10 @@ pub struct Headline {
     pub is_network: Option<bool>,
 }
 
-pub fn headline(finding: &Finding) -> Headline {
-    let ends: Vec<_> = finding.ends.iter().map(|end| host(end.address)).collect();
-    let culprit = finding.culprits.first().map(|&culprit| host(culprit));
+pub fn headline(finding: &Finding, naming: Naming<'_>) -> Headline {
+    let naming = naming.within(finding);
+    let ends: Vec<_> = finding.ends.iter().map(|end| naming.of(end.address).to_string()).collect();
+    let culprit = naming.culprit();
     let place = match (&culprit, &ends[..], finding.port()) {
         (Some(host), ..) | (None, [host], _) => format!(" at {host}"),
         (None, [one, other, ..], _) => format!(" between {one} and {other}"),

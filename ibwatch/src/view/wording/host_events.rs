@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::Named;
 use crate::{
     model::host::{
         CompletionError, FailedCompletion, OwnerChange, OwnerChangeKind, QpError, QpErrorCause, QpName,
@@ -9,31 +10,31 @@ use crate::{
     units::count,
 };
 
-impl fmt::Display for QpName {
+impl fmt::Display for Named<'_, &QpName> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} qp {}", self.device, self.qp)?;
         if let Some(owner) = &self.owner {
             write!(f, " of {owner}")?;
         }
-        write!(f, ", peer {},", self.peer)
+        write!(f, ", peer {},", self.naming.of(self.peer))
     }
 }
 
-impl fmt::Display for CompletionError {
+impl fmt::Display for Named<'_, &CompletionError> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let FailedCompletion { status, status_name, vendor_error, receive, request } = &self.failure;
         let what = request.map_or_else(
             || if *receive { "a receive" } else { "a request" }.to_owned(),
             |request| request.to_string(),
         );
-        write!(f, "{} has failed {what} with status {status} ({status_name})", self.qp)?;
+        write!(f, "{} has failed {what} with status {status} ({status_name})", self.naming.of(&self.qp))?;
         if *vendor_error == 0 { Ok(()) } else { write!(f, ", vendor error {vendor_error}") }
     }
 }
 
-impl fmt::Display for QpError {
+impl fmt::Display for Named<'_, &QpError> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ", self.qp)?;
+        write!(f, "{} ", self.naming.of(&self.qp))?;
         match &self.cause {
             QpErrorCause::ErrorState => f.write_str("has entered the error state"),
             QpErrorCause::AsyncEvent { event_name, .. } => {

@@ -6,7 +6,6 @@ pub mod extent;
 mod findings;
 mod headline;
 mod host_events;
-pub mod hosts;
 mod names;
 mod no_rdma;
 pub mod storage;
@@ -14,7 +13,7 @@ pub mod switches;
 
 use crate::{
     model::{
-        Hex, HotAddress, Percentiles, Timestamp,
+        Hex, Histogram, HotAddress, Timestamp,
         finding::{Finding, Severity},
         names::printable,
     },
@@ -23,13 +22,36 @@ use crate::{
 pub use evidence::evidence;
 pub use findings::Words;
 pub use headline::headline;
-pub use names::{host, introduced, named};
-pub use no_rdma::{no_rdma, no_sampled_rdma};
+pub use names::{Named, Naming};
+pub use no_rdma::no_rdma;
 
-/// The evidence may come from a log, and hold anything.
-pub fn finding(finding: &Finding) -> Words {
-    let Words { message, hint } = findings::finding(finding);
-    Words { message: introduced(printable(&message)), hint: named(printable(&hint)) }
+/// The message has the full form of names, and the hint the brief one. The evidence may come from a log, and hold
+/// anything.
+pub fn finding(finding: &Finding, naming: Naming<'_>) -> Words {
+    let hint = findings::finding(finding, naming.within(finding)).hint;
+    Words { message: message(finding, naming), hint: printable(&hint) }
+}
+
+pub fn message(finding: &Finding, naming: Naming<'_>) -> String {
+    let message = findings::finding(finding, naming.full().within(finding)).message;
+    printable(&own_machine(finding).map_or(message.clone(), |machine| format!("on {machine}, {message}")))
+}
+
+/// The machine whose kernel has told of the finding, where the attribution is not that of a peer.
+fn own_machine(finding: &Finding) -> Option<&str> {
+    let is_culprit =
+        |end: usize| finding.ends.get(end).is_some_and(|end| finding.culprits.contains(&end.address));
+    let blames_peer = is_culprit(1) && !is_culprit(0);
+    finding.attribution.machine.as_deref().filter(|_| finding.port().is_some() && !blames_peer)
+}
+
+/// Such as "a, b and 6 more".
+pub fn list(items: &[impl ToString], limit: usize) -> String {
+    let named: Vec<_> = items.iter().take(limit).map(ToString::to_string).collect();
+    match items.len() - named.len() {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    }
 }
 
 /// What stands for a figure that is not known.
@@ -54,9 +76,12 @@ pub fn second(at: Timestamp) -> String {
     clock(at).split('.').take(1).collect()
 }
 
-/// The median and the 99th percentile.
-pub fn latencies(percentiles: Option<Percentiles>) -> [String; 2] {
-    [percentiles.map(|all| all.p50), percentiles.map(|all| all.p99)].map(latency)
+pub fn p50(latencies: &Histogram) -> String {
+    latency(latencies.percentiles().map(|all| all.p50))
+}
+
+pub fn p99(latencies: &Histogram) -> String {
+    latency(latencies.percentiles().map(|all| all.p99))
 }
 
 pub fn latency(nanoseconds: Option<u64>) -> String {

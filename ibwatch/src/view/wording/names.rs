@@ -1,100 +1,124 @@
-//! Puts names in place of addresses. Sentences are written with addresses and pass through here, so that
-//! none can forget a name.
+//! Shows addresses with their machines. A sentence is made from [`Named`] values, so it keeps its placeholders.
+
+use std::{fmt, ops::Deref};
 
 use ibwatch_common::wire::Address;
 
-use crate::model::names::Names;
+use super::list;
+use crate::model::{End, Number, finding::Finding, names::Names};
 
-/// For a table: the name, and the address too if the name has several.
-pub fn host(address: Address) -> String {
-    Names::installed().map_or_else(|| address.to_string(), |names| brief(names, address))
+/// How a view shows addresses.
+#[derive(Clone, Copy)]
+pub struct Naming<'a> {
+    names: &'a Names,
+    /// A message is quoted far from its tables, so it gives all that is known.
+    is_full: bool,
+    /// Its attribution prevails for its culprit: ranks change, and a LID recurs in other subnets.
+    finding: Option<&'a Finding>,
 }
 
-/// Each address as [`host`] shows it.
-pub fn named(text: String) -> String {
-    match Names::installed() {
-        Some(names) => replace(&text, |address| brief(names, address)),
-        None => text,
+/// A value whose `Display` names the addresses in it.
+#[derive(Clone, Copy)]
+pub struct Named<'a, T> {
+    pub naming: Naming<'a>,
+    pub value: T,
+}
+
+pub type Host<'a> = Named<'a, Address>;
+pub type Ends<'a> = [Named<'a, End>; 2];
+
+impl<'a> Naming<'a> {
+    /// The brief form: "gpu03", or "gpu03 (10.1.0.3)" if the machine has several addresses.
+    pub fn new(names: &'a Names) -> Self {
+        Self { names, is_full: false, finding: None }
+    }
+
+    /// Always with the address, and a culprit with its rank and job.
+    pub fn full(self) -> Self {
+        Self { is_full: true, ..self }
+    }
+
+    pub fn within(self, finding: &'a Finding) -> Self {
+        Self { finding: Some(finding), ..self }
+    }
+
+    pub fn of<T>(self, value: T) -> Named<'a, T> {
+        Named { naming: self, value }
+    }
+
+    pub fn machine_name(self, address: Address) -> Option<&'a str> {
+        let attributed = self.blaming(address).and_then(|finding| finding.attribution.machine.as_deref());
+        attributed.or_else(|| self.names.name(address))
+    }
+
+    /// A machine without a name goes by its address.
+    pub fn machine(self, address: Address) -> String {
+        self.machine_name(address).map_or_else(|| address.to_string(), str::to_owned)
+    }
+
+    /// The machine that the finding blames or is about, once, however many of its ports are culprits.
+    pub fn culprit(self) -> Option<String> {
+        let finding = self.finding?;
+        let first = finding.culprits.first().map(|&first| self.machine(first));
+        Some(self.label(&finding.attribution.machine.clone().or(first)?, &finding.culprits, Some(finding)))
+    }
+
+    fn blaming(self, address: Address) -> Option<&'a Finding> {
+        self.finding.filter(|finding| finding.culprits.contains(&address))
+    }
+
+    fn port(self, address: Address) -> String {
+        self.label(&self.machine(address), &[address], self.blaming(address))
+    }
+
+    fn label(self, machine: &str, ports: &[Address], blame: Option<&Finding>) -> String {
+        let tells_more = match *ports {
+            [port] if port.to_string() == machine => false,
+            [port] => self.is_full || self.names.name(port) != Some(machine) || self.names.is_shared(port),
+            [] => false,
+            _ => self.is_full,
+        };
+        let mut details = Vec::from_iter(tells_more.then(|| list(ports, 1)));
+        details.extend(blame.filter(|_| self.is_full).and_then(rank_and_job));
+        if details.is_empty() { machine.to_owned() } else { format!("{machine} ({})", details.join(", ")) }
     }
 }
 
-/// The same, but the first mention of each host gives all that is known: a message is quoted far from its tables.
-pub fn introduced(text: String) -> String {
-    match Names::installed() {
-        Some(names) => introduce(names, &text),
-        None => text,
+fn rank_and_job(finding: &Finding) -> Option<String> {
+    match (finding.attribution.rank, &finding.attribution.job) {
+        (Some(rank), Some(job)) => Some(format!("rank {rank} of job {job}")),
+        (Some(rank), None) => Some(format!("rank {rank}")),
+        (None, job) => job.as_ref().map(|job| format!("job {job}")),
     }
 }
 
-fn introduce(names: &Names, text: &str) -> String {
-    let mut mentioned = Vec::new();
-    replace(text, |address| {
-        if mentioned.contains(&address) {
-            return brief(names, address);
-        }
-        mentioned.push(address);
-        match (names.name(address), names.rank(address)) {
-            (Some(name), Some(rank)) => format!("{name} ({address}, {rank})"),
-            (Some(name), None) => format!("{name} ({address})"),
-            (None, Some(rank)) => format!("{address} ({rank})"),
-            (None, None) => address.to_string(),
-        }
-    })
-}
+impl<T> Deref for Named<'_, T> {
+    type Target = T;
 
-fn brief(names: &Names, address: Address) -> String {
-    match names.name(address) {
-        Some(name) if names.is_shared(address) => format!("{name} ({address})"),
-        Some(name) => name.to_owned(),
-        None => address.to_string(),
+    fn deref(&self) -> &T {
+        &self.value
     }
 }
 
-/// Commands in backticks need the address, and quotes hold what a peer sent; both stay. So do networks.
-fn replace(text: &str, mut shown: impl FnMut(Address) -> String) -> String {
-    let is_in_word = |letter: char| letter.is_alphanumeric() || ".:/_".contains(letter);
-    let (mut out, mut quote) = (String::with_capacity(text.len()), None);
-    for piece in text.split_inclusive(|letter| !is_in_word(letter)) {
-        let word = piece.trim_end_matches(|letter| !is_in_word(letter));
-        // An IPv6 address may itself end in colons, so the longest reading comes first.
-        let readings = [word, word.strip_suffix(['.', ':']).unwrap_or_default()];
-        let found = readings.into_iter().find_map(|word| Some((word.parse().ok()?, word.len())));
-        match found.filter(|_| quote.is_none()) {
-            Some((address, length)) => out.extend([&shown(address), &piece[length..]]),
-            None => out.push_str(piece),
-        }
-        match (piece.chars().last(), quote) {
-            (Some('"'), Some('"')) if out.ends_with("\\\"") => {}
-            (Some(mark @ ('`' | '"')), None) => quote = Some(mark),
-            (mark, _) if mark == quote => quote = None,
-            _ => {}
-        }
+impl<'a> Named<'a, End> {
+    pub fn host(self) -> Host<'a> {
+        self.naming.of(self.value.address)
     }
-    out
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+impl fmt::Display for Host<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let culprit = self.naming.blaming(self.value).and_then(|_| self.naming.culprit());
+        f.write_str(&culprit.unwrap_or_else(|| self.naming.port(self.value)))
+    }
+}
 
-    #[test]
-    fn only_whole_addresses_outside_quotes_are_named() {
-        let mut names = Names::default();
-        for (address, name) in [("10.0.0.1", "a"), ("2001:db8::1", "b"), ("lid:5", "c"), ("lid:6", "c")] {
-            names.add(address.parse().unwrap(), name);
-        }
-        names.add_rank("2001:db8::1".parse().unwrap(), "rank 3");
-        for (text, expected) in [
-            ("10.0.0.1 qp 17 → 10.0.0.11: 10.0.0.1.", "a (10.0.0.1) qp 17 → 10.0.0.11: a."),
-            (
-                "to 2001:db8::1: at 12:00:01.5, 2001:db8::1's",
-                "to b (2001:db8::1, rank 3): at 12:00:01.5, b's",
-            ),
-            ("lid:5, lid:5", "c (lid:5), c (lid:5)"),
-            ("`ping 10.0.0.1` in 10.0.0.1/24", "`ping 10.0.0.1` in 10.0.0.1/24"),
-            (r#""\" 10.0.0.1" says 10.0.0.1"#, r#""\" 10.0.0.1" says a (10.0.0.1)"#),
-        ] {
-            assert_eq!(introduce(&names, text), expected);
+impl fmt::Display for Named<'_, End> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.number {
+            Number::Unknown => self.host().fmt(f),
+            Number::Qp(qp) => write!(f, "{} qp {qp}", self.naming.port(self.address)),
+            Number::Port(port) => write!(f, "{} port {port}", self.naming.port(self.address)),
         }
     }
 }

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use ibwatch_common::wire::storage::StorageProtocol;
 
+use super::Named;
 use crate::{
     model::{
         Row,
@@ -49,29 +50,35 @@ pub fn service(protocol: StorageProtocol, nqn: Option<&str>) -> String {
     nqn.map_or(protocol.title().to_owned(), |nqn| format!("{} {nqn}", protocol.title()))
 }
 
-fn between(parties: Parties, nqn: Option<&str>) -> String {
-    format!("{} → {} ({})", parties.client, parties.server, service(parties.protocol, nqn))
+fn between(parties: Named<'_, Parties>, nqn: Option<&str>) -> String {
+    let [client, server] = [parties.client, parties.server].map(|host| parties.naming.of(host));
+    format!("{client} → {server} ({})", service(parties.protocol, nqn))
 }
 
-impl fmt::Display for CommandError {
+impl fmt::Display for Named<'_, &CommandError> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", between(self.parties, self.nqn.as_deref()), failure(self))
+        write!(f, "{}: {}", between(self.naming.of(self.parties), self.nqn.as_deref()), failure(self))
     }
 }
 
-impl fmt::Display for Reset {
+impl fmt::Display for Named<'_, &Reset> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (queues, time) = (count(self.queues, "queue"), duration(self.stood_still_ns));
-        write!(f, "{}: {queues} ", between(self.parties, self.nqn.as_deref()))?;
+        write!(f, "{}: {queues} ", between(self.naming.of(self.parties), self.nqn.as_deref()))?;
         f.write_str(if self.reconnected { "reconnected" } else { "lost, and not reconnected" })?;
         write!(f, "; {} abandoned, IO stood still for {time}", count(self.abandoned, "command"))
     }
 }
 
-impl fmt::Display for Controller {
+impl fmt::Display for Named<'_, &Controller> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let noun = if self.parties.protocol == StorageProtocol::Nvme { "queue" } else { "connection" };
-        write!(f, "{}: {}", between(self.parties, self.nqn.as_deref()), count(self.most_queues, noun))?;
+        write!(
+            f,
+            "{}: {}",
+            between(self.naming.of(self.parties), self.nqn.as_deref()),
+            count(self.most_queues, noun)
+        )?;
         if self.resets != 0 {
             write!(
                 f,

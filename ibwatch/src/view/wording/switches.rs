@@ -1,10 +1,10 @@
 //! Switch ports, paths and estimates, as all views word them.
 
-use super::{UNKNOWN, host, known};
+use super::{Naming, known};
 use crate::{
     model::{
         Snapshot,
-        switches::{Hop, PortTraffic, SwitchCounter, Uncertainty},
+        switches::{Hop, Uncertainty},
     },
     units::{self, count},
 };
@@ -14,29 +14,15 @@ pub const ABOUT: &str = "~";
 /// Of a sprayed flow's path.
 const HOP_LIMIT: usize = 5;
 
-pub const TROUBLE_TITLES: [&str; 5] = ["RDMA DROPS", "DISCARDS", "ERRORS", "PFC", "PAUSED"];
-
 /// What stands before the figures that have this uncertainty.
 pub fn about(uncertainty: Option<Uncertainty>) -> &'static str {
     if uncertainty.is_some() { ABOUT } else { "" }
 }
 
-pub fn troubles(traffic: &PortTraffic) -> [String; 5] {
-    let counters = &traffic.counters;
-    let paused = counters.sum(&[SwitchCounter::PausedMicroseconds]);
-    [
-        traffic.rdma_drops.to_string(),
-        known(counters.discards()),
-        known(counters.damaged()),
-        known(counters.pause_frames()),
-        paused.map_or(UNKNOWN.to_owned(), |microseconds| units::duration(microseconds.saturating_mul(1000))),
-    ]
-}
-
 /// Such as "leaf1 (swp1 → swp49), spine2 (swp1 → swp7)".
-pub fn path(hops: &[Hop]) -> String {
+pub fn path(hops: &[Hop], naming: Naming<'_>) -> String {
     let hop = |hop: &Hop| {
-        format!("{} ({} → {})", host(hop.switch), known(hop.input.as_ref()), known(hop.output.as_ref()))
+        format!("{} ({} → {})", naming.of(hop.switch), known(hop.input.as_ref()), known(hop.output.as_ref()))
     };
     let mut words: Vec<_> = hops.iter().take(HOP_LIMIT).map(hop).collect();
     words.extend((hops.len() > HOP_LIMIT).then(|| format!("and {} more", hops.len() - HOP_LIMIT)));

@@ -45,8 +45,9 @@ impl Cursor {
         }
     }
 
-    fn close(&self, file: &CaptureFile) {
-        self.frames.warn_of_omissions(&file.name);
+    /// Returns whether the file is cut.
+    fn close(&self, file: &CaptureFile) -> bool {
+        let is_cut = self.frames.warn_of_omissions(&file.name);
         if let Some(Sightings { forgotten: forgotten @ 1.., .. }) = self.sightings {
             log::warn!(
                 "the copies of {} of {} come too late to be told from resends; give --read the files that were merged",
@@ -54,22 +55,25 @@ impl Cursor {
                 file.name
             );
         }
+        is_cut
     }
 }
 
 /// Calls `take` with each tap's index and frames, until it returns false. A file is open only while it is due.
+/// Returns how many files were cut.
 pub fn interleave(
     taps: &[Tap],
     files: &[CaptureFile],
     progress: &ProgressBar,
     mut take: impl FnMut(usize, Captured, &[u8]) -> bool,
-) {
+) -> u64 {
     let spans: Vec<_> = taps.iter().map(Tap::span).collect();
     // Of frames with one stamp, those of the tap that ends sooner come first.
     let mut due: BinaryHeap<_> =
         spans.iter().zip(0..).map(|(&[first, last], tap)| Reverse((first, last, tap))).collect();
     let mut cursors: Vec<Option<Cursor>> = taps.iter().map(|_| None).collect();
     let (mut recognizer, hidden) = (Recognizer::new(), ProgressBar::hidden());
+    let mut cut_files = 0;
     while let Some(Reverse((_, _, index))) = due.pop() {
         let (tap, slot, [first, last]): (&Tap, _, _) = (&taps[index], &mut cursors[index], spans[index]);
         let file = &files[tap.file];
@@ -84,7 +88,7 @@ pub fn interleave(
                     bytes,
                 )
             {
-                return;
+                break;
             }
             cursor.next += 1;
         }
@@ -106,9 +110,10 @@ pub fn interleave(
                 (Err(cause), _) if speaks_for_the_file => {
                     log::warn!("cannot read all of {}: {cause}", file.name);
                 }
-                (_, Some(cursor)) if speaks_for_the_file => cursor.close(file),
+                (_, Some(cursor)) if speaks_for_the_file => cut_files += u64::from(cursor.close(file)),
                 _ => {}
             },
         }
     }
+    cut_files
 }

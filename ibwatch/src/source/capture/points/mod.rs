@@ -115,7 +115,7 @@ impl Plan {
             .chain(self.unaligned.clone().map(PointNews::Unaligned))
             .collect();
         let mut batch = Batch { news, unread_files: self.damaged_files, ..Batch::default() };
-        interleave::interleave(&self.taps, files, progress, |tap, captured, bytes| {
+        batch.cut_files = interleave::interleave(&self.taps, files, progress, |tap, captured, bytes| {
             match &mut copies {
                 Some(copies) => copies.add(tap, captured, bytes, &mut batch),
                 None => batch.push(captured, bytes),
@@ -128,6 +128,7 @@ impl Plan {
         if let Some(copies) = &mut copies {
             copies.release(None, &mut batch);
             batch.news.extend(copies.take_news());
+            batch.late_copies = copies.forgotten;
             if copies.forgotten != 0 {
                 log::warn!(
                     "the copies of up to {} came too late to be told from resends; read each point by itself",

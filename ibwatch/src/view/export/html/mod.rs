@@ -7,7 +7,7 @@ mod tables;
 mod verdicts;
 
 use std::{
-    collections::BTreeSet,
+    borrow::Cow,
     io::{self, Write},
 };
 
@@ -15,13 +15,14 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::Activity;
 use crate::{
-    model::{Snapshot, Timestamp, Vantage, fabric::HostFigures, finding::Finding},
+    model::{Snapshot, Timestamp, Vantage, fabric::Explanation, names::Names},
     printable::printable_lines,
     units::{bytes, count, duration},
     view::{
         explain::Report,
-        verdicts::{Group, group, sort},
-        wording,
+        tables::{Cluster, Figures, Table, of_explanation, of_summary},
+        verdicts::Folded,
+        wording::{self, Naming},
     },
 };
 
@@ -29,58 +30,92 @@ pub struct Page<'a> {
     /// What was read or watched.
     source: String,
     span: [Timestamp; 2],
-    /// Those that lead a group: the verdicts, and then the notes.
-    verdicts: Vec<Group<'a>>,
-    notes: Vec<Group<'a>>,
-    findings: &'a [Finding],
-    hosts: &'a [HostFigures],
+    content: Content<'a>,
+    names: Cow<'a, Names>,
+    findings: Folded<'a>,
     activity: &'a Activity,
-    /// None for `explain`.
-    summary: Option<&'a Snapshot>,
+    /// What was wrong with the sources.
+    problems: Vec<String>,
+}
+
+#[derive(Clone, Copy)]
+enum Content<'a> {
+    Run(&'a Snapshot),
+    Explanation(&'a Explanation),
 }
 
 impl<'a> Page<'a> {
-    pub fn of_run(summary: &'a Snapshot, vantages: &[Vantage], activity: &'a Activity) -> Self {
-        let sources: Vec<_> =
-            vantages.iter().map(|source| format!("{} ({})", source.interface, source.kind)).collect();
-        let page = Self::new(sources.join(", "), summary.at, &summary.findings, &summary.hosts, activity);
-        Self { summary: Some(summary), ..page }
-    }
-
-    pub fn of_explanation(Report { explanation, sources, .. }: &'a Report, activity: &'a Activity) -> Self {
-        let source = format!("{} of ibwatch", count(sources.len() as u64, "instance"));
-        Self::new(source, explanation.end, &explanation.findings, &explanation.hosts, activity)
-    }
-
-    fn new(
-        source: String,
-        end: Timestamp,
-        findings: &'a [Finding],
-        hosts: &'a [HostFigures],
+    pub fn of_run(
+        summary: &'a Snapshot,
+        vantages: &[Vantage],
+        is_filtered: bool,
+        names: &'a Names,
         activity: &'a Activity,
     ) -> Self {
-        let mut verdicts = group(findings);
-        sort(&mut verdicts);
-        let notes = verdicts.split_off(verdicts.partition_point(Group::is_verdict));
-        let span = [Timestamp(end.0.saturating_sub(activity.timeline.elapsed)), end];
-        Self { source, span, verdicts, notes, findings, hosts, activity, summary: None }
+        let sources: Vec<_> =
+            vantages.iter().map(|source| format!("{} ({})", source.interface, source.kind)).collect();
+        Self {
+            source: sources.join(", "),
+            span: span(summary.at, activity),
+            content: Content::Run(summary),
+            names: names.with_machines(&summary.machines),
+            findings: Folded::new(&summary.findings),
+            activity,
+            problems: omissions::of_run(summary, vantages, is_filtered),
+        }
+    }
+
+    pub fn of_explanation(report: &'a Report, activity: &'a Activity) -> Self {
+        let Report { explanation, sources, names, .. } = report;
+        Self {
+            source: format!("{} of ibwatch", count(sources.len() as u64, "instance")),
+            span: span(explanation.end, activity),
+            content: Content::Explanation(explanation),
+            names: names.with_machines(&explanation.machines),
+            findings: Folded::new(&explanation.findings),
+            activity,
+            problems: sources
+                .iter()
+                .filter_map(|source| Some(format!("{}: {}", source.source, source.problem.as_ref()?)))
+                .collect(),
+        }
     }
 
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         out.write_all(printable_lines(&self.markup().into_string()).as_bytes())
     }
 
-    /// Those that only the switches' samples have shown are among the peers alone.
-    fn host_count(&self) -> u64 {
-        let peers = self.summary.iter().flat_map(|summary| &summary.peers).flat_map(|row| row.ends);
-        let addresses = self.hosts.iter().map(|host| host.address).chain(peers.map(|end| end.address));
-        addresses.collect::<BTreeSet<_>>().len() as u64
+    fn naming(&self) -> Naming<'_> {
+        Naming::new(&self.names)
+    }
+
+    fn summary(&self) -> Option<&'a Snapshot> {
+        match self.content {
+            Content::Run(summary) => Some(summary),
+            Content::Explanation(_) => None,
+        }
+    }
+
+    /// With the number of machines.
+    fn tables(&self) -> (Vec<Table<'_>>, u64) {
+        match self.content {
+            Content::Run(summary) => {
+                let figures = Figures::totals(summary, self.naming());
+                // Ports that only the switches' samples have shown are among the peers alone.
+                let peers = summary.peers.iter().flat_map(|row| row.ends).map(|end| end.address);
+                (of_summary(figures).collect(), figures.cluster().machine_count(peers))
+            }
+            Content::Explanation(explanation) => {
+                let cluster = Cluster::of_explanation(explanation, self.naming());
+                (of_explanation(cluster).into(), cluster.machine_count(std::iter::empty()))
+            }
+        }
     }
 
     fn markup(&self) -> Markup {
-        let about = wording::switches::about(self.summary.and_then(|summary| summary.switches.uncertainty));
+        let about = wording::switches::about(self.summary().and_then(|summary| summary.switches.uncertainty));
         let (headline, total) = (verdicts::headline(self), self.activity.timeline.total());
-        let [start, end] = self.span;
+        let ([start, end], (tables, machines)) = (self.span, self.tables());
         html! {
             (DOCTYPE)
             html lang="en" {
@@ -98,7 +133,7 @@ impl<'a> Page<'a> {
                         h1 { (headline) }
                         p.muted {
                             (self.source) " · " (wording::date(start)) " UTC, for " (duration(end.age_of(start)))
-                            " · " (count(self.host_count(), "host")) " · " (about) (count(total.packets, "RDMA packet"))
+                            " · " (count(machines, "machine")) " · " (about) (count(total.packets, "RDMA packet"))
                             @if total.bytes != 0 { ", " (about) (bytes(total.bytes)) }
                         }
                     }
@@ -109,13 +144,15 @@ impl<'a> Page<'a> {
                         (charts::matrix::section(self))
                         (charts::latency::section(self))
                     }
-                    (tables::hosts(self))
-                    (tables::switches(self))
-                    (tables::own_host(self))
+                    @for table in &tables { (tables::section(table)) }
                     (omissions::section(self))
                     footer.muted { "Written by ibwatch " (env!("CARGO_PKG_VERSION")) ". Times are in UTC." }
                 }
             }
         }
     }
+}
+
+fn span(end: Timestamp, activity: &Activity) -> [Timestamp; 2] {
+    [Timestamp(end.0.saturating_sub(activity.timeline.elapsed)), end]
 }

@@ -5,17 +5,16 @@ use maud::{Markup, html};
 
 use super::{Page, verdicts::sentence};
 use crate::{
-    diagnostics,
-    model::{Snapshot, finding::Kind},
+    model::{Snapshot, Vantage, VantageKind, finding::Kind},
     units::count,
     view::{
         text::summary::{not_analysed, turned_away},
         verdicts::{Group, kinds},
-        wording,
+        wording::{self, Naming},
     },
 };
 
-/// Of notes, and of warnings.
+/// Of notes, and of problems.
 const LINE_LIMIT: usize = 12;
 const ABOUT_THE_CAPTURE: &[Kind] = &[
     Kind::CaptureLoss,
@@ -31,23 +30,23 @@ const ABOUT_THE_CAPTURE: &[Kind] = &[
 
 pub fn section(page: &Page<'_>) -> Markup {
     let (of_capture, others): (Vec<_>, Vec<_>) =
-        page.notes.iter().partition(|group| ABOUT_THE_CAPTURE.contains(&group.lead.kind()));
-    let (warnings, (_, unmapped)) = (diagnostics::warnings(), page.activity.paths.turned_away());
+        page.findings.notes.iter().partition(|group| ABOUT_THE_CAPTURE.contains(&group.lead.kind()));
+    let (problems, (_, unmapped)) = (&page.problems, page.activity.paths.turned_away());
     html! {
-        @if !others.is_empty() { section #notes { h2 { "Notes" } ul { (notes(&others)) } } }
+        @if !others.is_empty() { section #notes { h2 { "Notes" } ul { (notes(&others, page.naming())) } } }
         section #omissions {
             h2 { "What this report cannot show" }
             ul {
-                (notes(&of_capture))
-                @for warning in warnings.iter().take(LINE_LIMIT) { li { (sentence(warning)) } }
-                @if warnings.len() > LINE_LIMIT { li { "and " (count((warnings.len() - LINE_LIMIT) as u64, "further warning")) } }
-                @for gap in page.summary.map(gaps).unwrap_or_default() { li { (gap) } }
+                (notes(&of_capture, page.naming()))
+                @for problem in problems.iter().take(LINE_LIMIT) { li { (sentence(problem)) } }
+                @if problems.len() > LINE_LIMIT { li { "and " (count((problems.len() - LINE_LIMIT) as u64, "further problem")) } }
+                @for gap in page.summary().map(gaps).unwrap_or_default() { li { (gap) } }
                 @if unmapped != 0 { li { "The matrices had no room for " (count(unmapped, "update")) " of further paths." } }
                 @if page.activity.is_coarse {
                     li { "The instances log one set of figures a second. Those on hosts that offload RDMA know no latency, loss or size." }
                 }
                 li { "Latency is measured where the frames were seen, from a request to its answer. It is not the application's time." }
-                @if let Some(sflow) = page.summary.and_then(wording::switches::summary) {
+                @if let Some(sflow) = page.summary().and_then(wording::switches::summary) {
                     li { (sflow) }
                 } @else {
                     li { "Traffic that took another way is not here, and neither is what the switches dropped or queued, but for its effects." }
@@ -57,14 +56,44 @@ pub fn section(page: &Page<'_>) -> Markup {
     }
 }
 
-fn notes(groups: &[&Group<'_>]) -> Markup {
+fn notes(groups: &[&Group<'_>], naming: Naming<'_>) -> Markup {
     html! {
         @for group in groups.iter().take(LINE_LIMIT) {
-            @let words = wording::finding(group.lead);
+            @let words = wording::finding(group.lead, naming);
             li { code { (group.lead.kind()) } ": " (words.message) ". " span.muted { "(" (sentence(&words.hint)) ")" } }
         }
         @if let Some(kinds) = kinds(groups.iter().skip(LINE_LIMIT).map(|group| group.lead)) { li { "and another " (kinds) } }
     }
+}
+
+/// The problems of a run's sources. Files that could not be read are told beside the verdicts.
+pub fn of_run(summary: &Snapshot, vantages: &[Vantage], is_filtered: bool) -> Vec<String> {
+    let extent = summary.source.extent;
+    let unhooked =
+        vantages.iter().filter(|vantage| vantage.kind == VantageKind::Host && vantage.hook.is_none());
+    let unhooked: Vec<_> = unhooked.map(|vantage| &vantage.interface).collect();
+    let problems = [
+        wording::extent::gap(summary, vantages, is_filtered),
+        (extent.cut_files != 0).then(|| {
+            format!(
+                "The end, or one interface, is missing from {}; all else is reported.",
+                count(extent.cut_files, "file")
+            )
+        }),
+        (extent.late_copies != 0).then(|| {
+            format!(
+                "The copies of up to {} came too late to be told from resends.",
+                count(extent.late_copies, "frame")
+            )
+        }),
+        (!unhooked.is_empty()).then(|| {
+            format!(
+                "No frames were watched on {}, only what the kernel tells.",
+                wording::list(&unhooked, LINE_LIMIT)
+            )
+        }),
+    ];
+    problems.into_iter().flatten().collect()
 }
 
 fn gaps(summary: &Snapshot) -> Vec<String> {

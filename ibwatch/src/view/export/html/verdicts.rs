@@ -1,8 +1,5 @@
 //! The verdicts, in plain words.
 
-use std::collections::BTreeSet;
-
-use ibwatch_common::wire::Address;
 use maud::{Markup, html};
 
 use super::Page;
@@ -10,51 +7,54 @@ use crate::{
     units::count,
     view::{
         verdicts::{Group, kinds},
-        wording,
+        wording::{self, Naming},
     },
 };
 
 /// How many are written out, and marked on the time line.
 pub const VERDICT_LIMIT: usize = 9;
-/// How many hosts and explained findings each lists.
-const HOST_LIMIT: usize = 8;
+/// How many machines and explained findings each lists.
+const MACHINE_LIMIT: usize = 8;
 const EXPLAINED_LIMIT: usize = 20;
 
 pub fn headline(page: &Page<'_>) -> String {
-    match &page.verdicts[..] {
-        [] if page.summary.and_then(wording::extent::unread).is_some() => {
+    match &page.findings.verdicts[..] {
+        [] if !page.findings.without_cause.is_empty() => {
+            "Something is wrong, and its cause is not listed".to_owned()
+        }
+        [] if page.summary().and_then(wording::extent::unread).is_some() => {
             "Only a part was read, and it has no verdict".to_owned()
         }
         [] if page.activity.timeline.total().packets == 0 => "No RDMA frames were seen".to_owned(),
         [] => "Nothing that was seen looks wrong".to_owned(),
-        [only] => wording::headline(only.lead).text,
+        [only] => wording::headline(only.lead, page.naming()).text,
         [first, others @ ..] => format!(
             "{}, and {}",
-            wording::headline(first.lead).text,
+            wording::headline(first.lead, page.naming()).text,
             count(others.len() as u64, "further verdict")
         ),
     }
 }
 
 pub fn section(page: &Page<'_>) -> Markup {
-    let (shown, rest) = page.verdicts.split_at(page.verdicts.len().min(VERDICT_LIMIT));
+    let (shown, rest) = page.findings.verdicts.split_at(page.findings.verdicts.len().min(VERDICT_LIMIT));
     html! {
         section #verdicts {
-            @if let Some(unread) = page.summary.and_then(wording::extent::unread) {
+            @if let Some(unread) = page.summary().and_then(wording::extent::unread) {
                 p.card.warning { "This covers only a part: " (unread) "." }
-            } @else if shown.is_empty() {
+            } @else if shown.is_empty() && page.findings.without_cause.is_empty() {
                 p.card { "No verdict: there is no error and no warning." }
             }
-            @for (number, group) in (1..).zip(shown) { (verdict(number, group, page.verdicts.len() > 1)) }
+            @for (number, group) in (1..).zip(shown) { (verdict(number, group, page.naming(), page.findings.verdicts.len() > 1)) }
             @if let Some(kinds) = kinds(rest.iter().map(|group| group.lead)) { p { "The further verdicts are " (kinds) "." } }
+            @if let Some(sentence) = page.findings.unlisted_cause() { p.card.warning { (sentence) "." } }
         }
     }
 }
 
-fn verdict(number: usize, group: &Group<'_>, has_own_headline: bool) -> Markup {
+fn verdict(number: usize, group: &Group<'_>, naming: Naming<'_>, has_own_headline: bool) -> Markup {
     let (finding, words, headline) =
-        (group.lead, wording::finding(group.lead), wording::headline(group.lead));
-    let culprits: BTreeSet<_> = finding.culprits.iter().copied().collect();
+        (group.lead, wording::finding(group.lead, naming), wording::headline(group.lead, naming));
     html! {
         article.card.(finding.severity) {
             h2 {
@@ -64,11 +64,9 @@ fn verdict(number: usize, group: &Group<'_>, has_own_headline: bool) -> Markup {
             }
             p { (words.message) "." }
             dl {
-                @for (label, hosts) in [("Culprit", &culprits), ("Affected", &group.affected())] {
-                    @if !hosts.is_empty() { dt { (label) } dd { (list(hosts)) } }
-                }
+                @for (label, parties) in group.parties(naming, MACHINE_LIMIT) { dt { (label) } dd { (parties) } }
                 @if let Some(first) = finding.first_seen { dt { "Since" } dd { (wording::date(first)) " UTC" } }
-                @if let Some(is_network) = headline.is_network {
+                @if let Some(is_network) = finding.is_network.or(headline.is_network) {
                     dt { "The network?" } dd { @if is_network { "Yes" } @else { "No" } }
                 }
                 dt { "What to do" } dd { (sentence(&words.hint)) }
@@ -77,7 +75,7 @@ fn verdict(number: usize, group: &Group<'_>, has_own_headline: bool) -> Markup {
                 details {
                     summary { "It explains " (explains) }
                     ul {
-                        @for finding in group.explained.iter().take(EXPLAINED_LIMIT) { li { (wording::finding(finding).message) } }
+                        @for finding in group.explained.iter().take(EXPLAINED_LIMIT) { li { (wording::message(finding, naming)) } }
                         @if group.explained.len() > EXPLAINED_LIMIT { li { "and " (group.explained.len() - EXPLAINED_LIMIT) " more" } }
                     }
                 }
@@ -89,13 +87,4 @@ fn verdict(number: usize, group: &Group<'_>, has_own_headline: bool) -> Markup {
 /// With its commands, which are in backticks, as code.
 pub fn sentence(text: &str) -> Markup {
     html! { @for (index, part) in text.split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } } }
-}
-
-fn list(hosts: &BTreeSet<Address>) -> String {
-    let names: Vec<_> =
-        hosts.iter().take(HOST_LIMIT).map(|host| wording::introduced(host.to_string())).collect();
-    match hosts.len() - names.len() {
-        0 => names.join(", "),
-        more => format!("{} and {more} more", names.join(", ")),
-    }
 }

@@ -10,11 +10,13 @@ use ratatui::{
 
 use crate::{
     units::{self, per_second},
-    view::tui::{
-        feed::Feed,
-        figures::{Figures, port_rate},
-        history::{Point, SPAN},
-        theme,
+    view::{
+        tables::Figures,
+        tui::{
+            feed::{Feed, port_rate},
+            history::{Point, SPAN},
+            theme,
+        },
     },
 };
 
@@ -82,7 +84,7 @@ fn title(figures: Figures<'_>) -> String {
     let packets = figures.count(overall.counters[Counter::PACKETS]);
     let packets =
         packets.strip_suffix("/s").map_or(format!("{packets} packets"), |rate| format!("{rate} packets/s"));
-    format!("Traffic {}, {packets}", figures.bytes(overall))
+    format!("Traffic {}, {packets}", figures.bytes(overall.counters[Counter::BYTES]))
 }
 
 /// Merges or repeats the points so that they fill `width`.

@@ -8,35 +8,39 @@ use ratatui::{
         Layout, Rect,
     },
     text::Line,
-    widgets::{Paragraph, Wrap},
+    widgets::{Block, Paragraph, Wrap},
 };
 
-use super::{histogram, operations};
+use super::{OPERATIONS_WIDTH, histogram};
 use crate::{
     model::Row,
     units,
     view::{
-        tui::{figures::troubles, theme},
-        wording::{UNKNOWN, introduced, storage, switches},
+        tables::{Figures, host::Owners, operations, traffic::troubles},
+        tui::{listing, theme},
+        wording::{UNKNOWN, storage, switches},
     },
 };
 
-pub fn draw(frame: &mut Frame<'_>, area: Rect, row: &Row, owners: Option<String>) {
-    let (total, [host, peer]) = (&row.total, row.ends);
-    let panel = theme::padded(theme::panel_with(&introduced(format!("{host} → {peer}")), "since the start"));
-    let columns = Layout::horizontal([Length(operations::WIDTH - 2), Fill(1)]).spacing(2);
-    let [left, right] = columns.areas(panel.inner(area));
-    let kinds = operations::seen(total).count() as u16;
-    let [top, bottom] = Layout::vertical([Length(kinds + 1), Fill(1)]).spacing(1).areas(left);
+pub fn draw(frame: &mut Frame<'_>, area: Rect, figures: Figures<'_>, row: &Row) {
+    let (total, [host, peer]) = (&row.total, row.ends.map(|end| figures.naming.full().of(end)));
+    let totals = Figures::totals(figures.snapshot, figures.naming);
+    let operations =
+        operations::of(totals, total, row.uncertainty(), |kind| total.latency(kind)?.percentiles());
+    let panel = theme::panel_with(&format!("{host} → {peer}"), "since the start");
+    let [left, right] =
+        Layout::horizontal([Length(OPERATIONS_WIDTH), Fill(1)]).spacing(2).areas(panel.inner(area));
+    let [top, bottom] =
+        Layout::vertical([Length(operations.rows.len() as u16 + 1), Fill(1)]).spacing(1).areas(left);
     frame.render_widget(panel, area);
 
-    let amount = |count| units::number(count as f64);
-    frame.render_widget(operations::table(total, amount, |kind| total.latency(kind)?.percentiles()), top);
-    frame.render_widget(Paragraph::new(facts(row, owners)).wrap(Wrap { trim: true }), bottom);
+    listing::draw_bare(frame, top, &operations);
+    let facts = Paragraph::new(facts(figures, row)).wrap(Wrap { trim: true });
+    frame.render_widget(facts.block(theme::padded(Block::new())), bottom);
     histogram::draw(frame, right, &total.overall_latency());
 }
 
-fn facts(row: &Row, owners: Option<String>) -> Vec<Line<'static>> {
+fn facts(figures: Figures<'_>, row: &Row) -> Vec<Line<'static>> {
     let total = &row.total;
     let mut troubles = troubles(total);
     troubles
@@ -53,11 +57,13 @@ fn facts(row: &Row, owners: Option<String>) -> Vec<Line<'static>> {
     let (bytes, packets) = (total.counters[Counter::BYTES], total.counters[Counter::PACKETS]);
     let about = if row.uncertainty().is_some() { switches::ABOUT } else { "" };
     let lines = [
-        owners.map(|owners| format!("owned by {owners}").into()),
+        Owners::new(&figures.snapshot.host).of(row).map(|owners| format!("owned by {owners}").into()),
         storage::unreadable([row]).pop().map(|sentence| Line::styled(sentence, theme::TROUBLE)),
         (!troubles.is_empty()).then(|| Line::styled(troubles.join(", "), theme::TROUBLE)),
         Some(format!("{about}{} in {about}{}", units::bytes(bytes), units::count(packets, "packet")).into()),
-        row.sampled.as_ref().map(|sampled| format!("sampled by {}", switches::path(&sampled.path)).into()),
+        row.sampled
+            .as_ref()
+            .map(|sampled| format!("sampled by {}", switches::path(&sampled.path, figures.naming)).into()),
         Some(traits.into_iter().flatten().collect::<Vec<_>>().join(", ").into()),
         (row.deepest_pipeline != 0).then(|| format!("up to {} in flight", row.deepest_pipeline).into()),
     ];

@@ -7,7 +7,8 @@ use ratatui::{
 };
 
 use crate::view::tui::{
-    state::{Mode, Page, State},
+    page::Page,
+    state::{Mode, State},
     theme,
 };
 

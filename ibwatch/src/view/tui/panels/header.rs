@@ -8,30 +8,23 @@ use ratatui::{
     },
     text::{Line, Span},
 };
-use strum::VariantArray;
 
 use crate::{
     model::{Limit, Snapshot, Vantage},
     units,
     view::{
         text::time_of_day,
-        tui::{
-            feed::Feed,
-            state::{Page, State},
-            theme,
-        },
+        tui::{feed::Feed, page::Page, state::State, theme},
     },
 };
-
-/// From this width, the tabs fit in full beside the time.
-const ROOMY: u16 = 103;
 
 pub fn draw(frame: &mut Frame<'_>, area: Rect, feed: &Feed, state: &State) {
     let [first, second] = Layout::vertical([Length(1); 2]).areas(area);
     let completeness = feed.snapshot.as_deref().map(|snapshot| completeness(snapshot, feed.has_ended));
     both_ends(frame, first, vantages(&feed.vantages), completeness.unwrap_or_default());
-    let has_switches = feed.snapshot.as_ref().is_some_and(|snapshot| snapshot.source.sflow.is_some());
-    both_ends(frame, second, tabs(state.page, has_switches, area.width), time(feed, state).into());
+    let time = time(feed, state);
+    let room = usize::from(area.width).saturating_sub(time.width() + 1);
+    both_ends(frame, second, tabs(state, room), time.into());
 }
 
 /// The right one has the first claim to the room.
@@ -79,23 +72,19 @@ fn completeness(snapshot: &Snapshot, has_ended: bool) -> Line<'static> {
     [sampling, lost].into_iter().chain(unanalysed).collect()
 }
 
-/// The last is shown only where it has something to show, since there is room for it only at the others' cost.
-fn tabs(current: Page, has_switches: bool, width: u16) -> Line<'static> {
-    let has_switches = has_switches || current == Page::Switches;
-    let tab = |&page: &Page| {
-        let number = page as usize + 1;
-        let label = Span::raw(match page {
-            _ if width >= ROOMY + 12 * u16::from(has_switches) => format!(" {number} {page} "),
-            Page::Findings | Page::Atomics | Page::Events | Page::Storage if has_switches && width < 90 => {
-                format!(" {number}{:.4}", page.to_string())
-            }
-            Page::Overview => format!("{number}{page}"),
-            Page::Connections => format!(" {number}Conns"),
-            _ => format!(" {number}{page}"),
-        });
-        if page == current { label.style(theme::ACCENT.patch(theme::SELECTED)) } else { label }
+/// The labels of the other pages get shorter until all fit.
+fn tabs(state: &State, room: usize) -> Line<'static> {
+    let tab = |page: Page, gap: &str, letters: usize| {
+        let key = Page::NUMBERED.iter().position(|&numbered| numbered == page).map_or(0, |place| place + 1);
+        if page == state.page {
+            Span::styled(format!(" {key}{gap}{}{gap}", page.label()), theme::ACCENT.patch(theme::SELECTED))
+        } else {
+            Span::raw(format!(" {key}{gap}{:.letters$}{gap}", page.label()))
+        }
     };
-    Page::VARIANTS.iter().filter(|&&page| has_switches || page != Page::Switches).map(tab).collect()
+    let line = |(gap, letters)| state.tabs.iter().map(|&page| tab(page, gap, letters)).collect::<Line<'_>>();
+    let forms = [(" ", 12), ("", 12), ("", 8), ("", 4)];
+    forms.into_iter().map(line).find(|line| line.width() <= room).unwrap_or_else(|| line(("", 2)))
 }
 
 fn time(feed: &Feed, state: &State) -> Span<'static> {

@@ -13,7 +13,7 @@ use ratatui::{
 use crate::view::tui::theme;
 
 const KEYS: &[(&str, &str)] = &[
-    ("1-9 tab ← →", "turn to a page"),
+    ("0-9 tab ← →", "turn to a page; 0 goes through those that share it"),
     ("↑ ↓ j k", "select a row; also page up, page down, home and end"),
     ("enter", "show the connections of the selected hosts"),
     ("esc", "clear the filter, or go back"),

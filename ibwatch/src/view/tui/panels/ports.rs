@@ -1,55 +1,49 @@
-//! This host's RDMA ports, as their own counters have it.
+//! Every port that has been seen, and more of the selected one.
 
-use ratatui::{
-    Frame,
-    layout::{
-        Constraint::{Fill, Length},
-        Rect,
-    },
-    text::Line,
-    widgets::{Row, Table},
-};
+use ratatui::{Frame, layout::Rect, text::Line};
 
+use super::{details, list, split};
 use crate::{
-    model::host::PortFigures,
-    units,
-    view::{tui::theme, wording::UNKNOWN},
+    model::fabric::HostTraffic,
+    units::{self, count},
+    view::{
+        tables::{Figures, Order, ports},
+        tui::{state::State, theme},
+        wording,
+    },
 };
 
-/// The height that shows all of them, within `limit`.
-pub fn height(ports: &[PortFigures], limit: u16) -> u16 {
-    if ports.is_empty() { 0 } else { (ports.len() as u16 + 2).min(limit.max(3)) }
+pub fn draw(frame: &mut Frame<'_>, area: Rect, figures: Figures<'_>, state: &mut State) {
+    let ports = ports::sorted(figures.cluster(), figures.order);
+    let mut table = ports::table(figures.cluster(), &ports);
+    table.order = match figures.order {
+        Order::Operations => "by packets since the start".to_owned(),
+        order => format!("by {order} since the start"),
+    };
+    let if_empty =
+        "No frames have been seen. `ibwatch explain` joins what the instances on several hosts know.";
+    let [top, bottom] = split(area, 8);
+    let Some(index) = list(frame, top, &table, if_empty, state) else { return };
+
+    let (port, verdict) = ports[index];
+    let mut lines = vec![direction("Sent", &port.sent), direction("Received", &port.received)];
+    lines.extend(
+        verdict
+            .map(|verdict| Line::styled(wording::message(verdict, figures.naming), theme::finding(verdict))),
+    );
+    let title =
+        format!("{}, with {}", figures.naming.full().of(port.address), count(port.peers as u64, "peer"));
+    frame.render_widget(details(&title, lines), bottom);
 }
 
-pub fn draw(frame: &mut Frame<'_>, area: Rect, ports: &[PortFigures]) {
-    let mut ports: Vec<_> = ports.iter().map(|port| (port, troubles(port))).collect();
-    ports.sort_by_key(|(port, troubles)| (troubles.is_empty(), port.info.state == "active"));
-    let right = |text: String| Line::from(text).right_aligned();
-    let rate = |rate: Option<f64>| right(rate.map_or(UNKNOWN.to_owned(), units::bit_rate));
-    let rows = ports.iter().map(|(port, troubles)| {
-        let state = port.info.state.as_str();
-        Row::new([
-            port.info.name().into(),
-            Line::styled(state, if state == "active" { theme::GOOD } else { theme::ERROR }),
-            rate(port.sent_bytes_per_second),
-            rate(port.received_bytes_per_second),
-            right(port.open_queue_pairs.to_string()),
-            Line::styled(troubles.join(", "), theme::TROUBLE),
-        ])
-    });
-    let [sent, received, qps] = ["SENT", "RECEIVED", "QPS"].map(|title| right(title.to_owned()));
-    let header = Row::new(["PORT".into(), "STATE".into(), sent, received, qps, "TROUBLE".into()]);
-    let name = ports.iter().map(|(port, _)| port.info.name().len()).max().unwrap_or(0).max("PORT".len());
-    let widths = [Length(name as u16), Length(6), Length(9), Length(9), Length(5), Fill(1)];
-    let shown = ports.len().min(area.height.saturating_sub(2).into());
-    let panel = theme::panel_with("Ports", &format!("{shown} of {}, from the host's kernel", ports.len()));
-    let table = Table::new(rows, widths).column_spacing(2).header(header.style(theme::FAINT));
-    frame.render_widget(table.block(theme::padded(panel)), area);
-}
-
-fn troubles(port: &PortFigures) -> Vec<String> {
-    port.counters
-        .troubles()
-        .map(|(counter, count)| format!("{} {}", units::number(count as f64), <&str>::from(counter)))
-        .collect()
+fn direction(label: &str, traffic: &HostTraffic) -> Line<'static> {
+    let facts = [
+        Some(format!("{label} {} in {}", units::bytes(traffic.bytes), count(traffic.packets, "packet"))),
+        traffic.last_active.map(|last| format!("last at {}", wording::clock(last))),
+        traffic
+            .worst_round_trip_ns
+            .map(|worst| format!("round trips of {} in the worst second", units::duration(worst))),
+        (traffic.stall_ns != 0).then(|| format!("{} stalled", units::duration(traffic.stall_ns))),
+    ];
+    facts.into_iter().flatten().collect::<Vec<_>>().join(", ").into()
 }

@@ -3,9 +3,10 @@
 use ratatui::text::{Line, Span};
 
 use crate::view::{
-    tui::{figures::Figures, theme},
-    verdicts::{self, Group},
-    wording,
+    tables::Figures,
+    tui::theme,
+    verdicts::{Folded, Group},
+    wording::{self, Naming},
 };
 
 /// The margin and the label before a message.
@@ -13,29 +14,36 @@ const INDENT: usize = 11;
 
 /// The verdicts and then the notes, in at most `limit` lines.
 pub fn lines(figures: Figures<'_>, width: u16, limit: usize) -> Vec<Line<'static>> {
-    let mut groups = verdicts::group(figures.findings());
-    verdicts::sort(&mut groups);
+    let folded = Folded::new(figures.cluster().current_findings());
+    let (groups, unlisted) = (Vec::from_iter(folded.groups()), folded.unlisted_cause());
+    let limit = limit.saturating_sub(unlisted.iter().len());
     let shown = if groups.len() > limit { limit.saturating_sub(1) } else { groups.len() };
     // Each has one line, and the gravest get those that are spare.
     let (mut spare, width) =
         (limit.saturating_sub(groups.len().max(1)), usize::from(width).saturating_sub(INDENT));
-    let mut lines = Vec::from_iter(groups.is_empty().then(|| none(figures)));
+    let unlisted = unlisted.map(|sentence| Line::styled(sentence, theme::TROUBLE));
+    let mut lines = Vec::from_iter(unlisted.or_else(|| groups.is_empty().then(|| none(figures))));
     for group in &groups[..shown] {
-        let own = wrapped(group, "", width, 1 + spare);
+        let own = wrapped(group, figures.naming, "", width, 1 + spare);
         spare -= own.len().saturating_sub(1);
         lines.extend(own);
     }
     if shown < groups.len() {
         lines.push(Line::styled(format!("and {} more, on page 3", groups.len() - shown), theme::FAINT));
     }
-    if !figures.are_totals && !groups.iter().any(Group::is_verdict) {
+    if !figures.are_totals && folded.verdicts.is_empty() {
         // Someone who comes late must not take a quiet screen for a healthy job.
-        let mut past = verdicts::group(&figures.snapshot.findings);
-        past.retain(Group::is_verdict);
+        let mut past = Folded::new(&figures.snapshot.findings).verdicts;
         past.sort_by_key(|group| std::cmp::Reverse(group.lead.last_seen));
         for group in past.iter().take(spare.min(2)) {
             let when = wording::known(group.lead.last_seen.map(wording::second));
-            lines.extend(wrapped(group, &format!("{when} {}: ", group.lead.kind()), width, 1));
+            lines.extend(wrapped(
+                group,
+                figures.naming,
+                &format!("{when} {}: ", group.lead.kind()),
+                width,
+                1,
+            ));
         }
     }
     lines
@@ -55,10 +63,16 @@ fn none(figures: Figures<'_>) -> Line<'static> {
     }
 }
 
-fn wrapped(group: &Group<'_>, before: &str, width: usize, limit: usize) -> Vec<Line<'static>> {
+fn wrapped(
+    group: &Group<'_>,
+    naming: Naming<'_>,
+    before: &str,
+    width: usize,
+    limit: usize,
+) -> Vec<Line<'static>> {
     let explains = group.explains().map_or(String::new(), |explains| format!(". It explains {explains}"));
     let (finding, message) =
-        (group.lead, format!("{before}{}{explains}", wording::finding(group.lead).message));
+        (group.lead, format!("{before}{}{explains}", wording::message(group.lead, naming)));
     let mut parts = textwrap::wrap(&message, width.saturating_sub(1).max(1));
     if parts.len() > limit {
         parts.truncate(limit);

@@ -1,11 +1,11 @@
 //! Limits of the capture.
 
-use ibwatch_common::{layout::Protocol, wire::Address};
+use ibwatch_common::layout::Protocol;
 
-use super::{Words, words};
+use super::{Host, Words, words};
 use crate::units::{count, percent};
 
-pub fn loss([source, destination]: [Address; 2], missed: u64, protocol: Option<Protocol>) -> Words {
+pub fn loss([source, destination]: [Host<'_>; 2], missed: u64, protocol: Option<Protocol>) -> Words {
     let missed = count(missed, if protocol == Some(Protocol::Iwarp) { "TCP range" } else { "PSN" });
     words(
         format!("the capture lacks {missed} from {source} to {destination} that nobody asked for again"),
@@ -23,7 +23,7 @@ pub fn duplicated(copies: u64, packets: u64) -> Words {
     )
 }
 
-pub fn one_direction([source, destination]: [Address; 2], packets: u64) -> Words {
+pub fn one_direction([source, destination]: [Host<'_>; 2], packets: u64) -> Words {
     words(
         format!("the capture has {} from {source} to {destination}, and none back", count(packets, "frame")),
         "counts and rates hold, but latencies and pairing need both directions; mirror both, or watch the interface that the others take as well",

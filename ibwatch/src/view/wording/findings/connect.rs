@@ -1,22 +1,19 @@
 //! Connections that cannot be made or do not last, and management transfers that do not finish.
 
-use ibwatch_common::wire::Address;
-
-use super::{Words, words};
+use super::{Ends, Host, Words, words};
 use crate::{
     model::{
-        End,
         finding::evidence::Rejected,
         management::{Side, TransferOutcome, names},
     },
     units::{count, duration},
 };
 
-fn service(server: Address, port: Option<u16>) -> String {
+fn service(server: Host<'_>, port: Option<u16>) -> String {
     port.map_or(server.to_string(), |port| format!("{server} port {port}"))
 }
 
-pub fn rejected([client, server]: [Address; 2], rejected: &Rejected) -> Words {
+pub fn rejected([client, server]: [Host<'_>; 2], rejected: &Rejected) -> Words {
     let service = service(server, rejected.service_port);
     let named = rejected.service.as_ref().map_or(String::new(), |name| format!(" ({name})"));
     let reason = names::words(&rejected.reason);
@@ -52,7 +49,7 @@ pub fn rejected([client, server]: [Address; 2], rejected: &Rejected) -> Words {
     words(message, hint)
 }
 
-pub fn timeout([client, server]: [Address; 2], port: Option<u16>) -> Words {
+pub fn timeout([client, server]: [Host<'_>; 2], port: Option<u16>) -> Words {
     words(
         format!("{client} got no connection to {}: the handshake was left unanswered", service(server, port)),
         "a host with no listener would have sent a reject, so the request or its reply does not arrive, or the server hangs before it accepts; check the route both ways, the GIDs and firewalls",
@@ -60,7 +57,7 @@ pub fn timeout([client, server]: [Address; 2], port: Option<u16>) -> Words {
 }
 
 pub fn flapping(
-    [client, server]: [Address; 2],
+    [client, server]: [Host<'_>; 2],
     port: Option<u16>,
     reconnects: u64,
     stood_still: Option<u64>,
@@ -75,7 +72,7 @@ pub fn flapping(
     )
 }
 
-pub fn slow_disconnect([closer, other]: [End; 2], waited: u64) -> Words {
+pub fn slow_disconnect([closer, other]: Ends<'_>, waited: u64) -> Words {
     words(
         format!(
             "{closer} asked {other} to disconnect, and its DREQ waited {} for the DREP",
@@ -86,7 +83,7 @@ pub fn slow_disconnect([closer, other]: [End; 2], waited: u64) -> Words {
 }
 
 pub fn rmpp_stalled(
-    [from, to]: [Address; 2],
+    [from, to]: [Host<'_>; 2],
     class: u8,
     segments: u64,
     outcome: Option<TransferOutcome>,

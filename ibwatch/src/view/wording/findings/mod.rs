@@ -17,6 +17,7 @@ mod verdicts;
 
 use ibwatch_common::wire::Address;
 
+use super::names::{Ends, Host, Named, Naming};
 use crate::model::{
     End,
     finding::{
@@ -38,10 +39,11 @@ fn words(message: String, hint: impl Into<String>) -> Words {
 }
 
 #[expect(clippy::too_many_lines, reason = "it is a table, with a row for each kind")]
-pub fn finding(finding: &Finding) -> Words {
+pub fn finding(finding: &Finding, naming: Naming<'_>) -> Words {
     let end = |index: usize| finding.ends.get(index).copied().unwrap_or(End::host(Address::default()));
-    let (ends, count) = ([end(0), end(1)], finding.count);
-    let hosts = ends.map(|end| end.address);
+    let (ends, count) = ([0, 1].map(|index| naming.of(end(index))), finding.count);
+    let hosts = ends.map(Named::host);
+    let culprit = finding.culprits.first().map(|&culprit| naming.of(culprit));
     match &finding.evidence {
         Evidence::NeverAnswered(evidence) => silence::never_answered(ends, count, evidence),
         Evidence::WentSilent { unanswered, joined_late: true, .. } => {
@@ -83,28 +85,30 @@ pub fn finding(finding: &Finding) -> Words {
         | Evidence::PortDiscards(counts)
         | Evidence::AckTimeouts(counts) => ports::counted(count, counts),
         Evidence::HostDown(evidence) => verdicts::host_down(hosts[0], evidence),
-        Evidence::Partitioned(evidence) => verdicts::partitioned(finding.culprits.first(), evidence),
+        Evidence::Partitioned(evidence) => verdicts::partitioned(culprit, naming.of(evidence)),
         Evidence::ReceiverStuck(evidence) => verdicts::receiver_stuck(hosts[0], evidence),
         Evidence::HostStalled(evidence) => verdicts::host_stalled(hosts[0], evidence),
         Evidence::LinkFlapping(Wire(evidence)) => verdicts::link_flapping(hosts[0], evidence),
         Evidence::LinkErrors(Wire(evidence)) => verdicts::link_errors(hosts[0], evidence),
         Evidence::Reordering(evidence) => verdicts::reordering(hosts[0], evidence),
         Evidence::Incast(evidence) => verdicts::incast(hosts[0], evidence),
-        Evidence::PauseStorm(Wire(evidence)) => verdicts::pause_storm(finding.culprits.first(), evidence),
-        Evidence::SlowPath(evidence) => verdicts::slow_path(&finding.ends, evidence),
+        Evidence::PauseStorm(Wire(evidence)) => verdicts::pause_storm(culprit, evidence),
+        Evidence::SlowPath(evidence) => verdicts::slow_path(&hosts[..finding.ends.len().min(2)], evidence),
         Evidence::Straggler(evidence) => verdicts::straggler(hosts[0], evidence),
-        Evidence::SwitchDrops(drops) => switches::drops(drops),
-        Evidence::UnevenPaths(uneven) => switches::uneven_paths(uneven),
-        Evidence::Congestion(Switch(port)) => switches::congested(port),
-        Evidence::PauseStorm(Switch(port)) | Evidence::RnrStall(Switch(port)) => switches::paused(port),
+        Evidence::SwitchDrops(drops) => switches::drops(drops, naming),
+        Evidence::UnevenPaths(uneven) => switches::uneven_paths(uneven, naming),
+        Evidence::Congestion(Switch(port)) => switches::congested(port, naming),
+        Evidence::PauseStorm(Switch(port)) | Evidence::RnrStall(Switch(port)) => {
+            switches::paused(port, naming)
+        }
         Evidence::LinkErrors(Switch(port))
         | Evidence::LinkFlapping(Switch(port))
-        | Evidence::PacketLoss(Switch(port)) => switches::damaged(port),
-        Evidence::RetryExceeded(evidence) => ports::retry_exceeded(count, evidence),
-        Evidence::LocalError(error) => queue_pairs::local_error(count, error),
-        Evidence::QpError(error) => queue_pairs::error(error),
-        Evidence::QpSetupFailed(error) => queue_pairs::setup_failed(error),
-        Evidence::QpStuck(stuck) => queue_pairs::stuck(stuck),
+        | Evidence::PacketLoss(Switch(port)) => switches::damaged(port, naming),
+        Evidence::RetryExceeded(evidence) => ports::retry_exceeded(count, evidence, naming),
+        Evidence::LocalError(error) => queue_pairs::local_error(count, naming.of(error)),
+        Evidence::QpError(error) => queue_pairs::error(naming.of(error)),
+        Evidence::QpSetupFailed(error) => queue_pairs::setup_failed(naming.of(error)),
+        Evidence::QpStuck(stuck) => queue_pairs::stuck(naming.of(stuck)),
         Evidence::OwnerKilled(change) => queue_pairs::owner_killed(change),
         Evidence::OwnerStopped(change) => queue_pairs::owner_stopped(change),
         Evidence::LinkDown(down) => links::down(down),
@@ -122,7 +126,7 @@ pub fn finding(finding: &Finding) -> Words {
         }
         Evidence::SlowServer(slow) => storage::slow_server(hosts, slow),
         Evidence::CommandsStuck(stuck) => storage::commands_stuck(hosts, stuck),
-        Evidence::CommandErrors(errors) => storage::command_errors(errors),
+        Evidence::CommandErrors(errors) => storage::command_errors(errors, naming),
         Evidence::ControllerReset(resets) => storage::controller_reset(hosts, resets),
         &Evidence::SlowDisconnect { waited_ns } => connect::slow_disconnect(ends, waited_ns),
         &Evidence::RmppStalled { class, segments, outcome } => {

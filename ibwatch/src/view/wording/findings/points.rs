@@ -1,8 +1,6 @@
 //! Captures at several points.
 
-use ibwatch_common::wire::Address;
-
-use super::{Words, words};
+use super::{Host, Words, words};
 use crate::{
     model::points::{LossLocated, Passage, SeveralPoints},
     units::{count, duration},
@@ -32,7 +30,7 @@ pub fn several(points: &SeveralPoints) -> Words {
     )
 }
 
-pub fn loss_located([requester, responder]: [Address; 2], loss: &LossLocated) -> Words {
+pub fn loss_located([requester, responder]: [Host<'_>; 2], loss: &LossLocated) -> Words {
     let Passage { near, far, requests_lost, responses_lost } = &loss.between;
     let places = [
         (loss.requests_lost_before, "request", format!("between {requester} and {near}")),

@@ -1,7 +1,7 @@
 //! What a port's own counters say.
 
 use super::{
-    Words,
+    Naming, Words,
     links::{name, physical_hint},
     queue_pairs::{NO_ANSWER, NO_ANSWER_ON_INFINIBAND, retries_run_out},
     words,
@@ -86,16 +86,17 @@ pub fn counted(events: u64, counts: &PortCounts) -> Words {
     )
 }
 
-pub fn retry_exceeded(times: u64, evidence: &RetryExceeded) -> Words {
+pub fn retry_exceeded(times: u64, evidence: &RetryExceeded, naming: Naming<'_>) -> Words {
     let no_answer = if evidence.port.link_layer == Some(LinkLayer::InfiniBand) {
         NO_ANSWER_ON_INFINIBAND
     } else {
         NO_ANSWER
     };
     if let Some(error) = &evidence.completion {
-        return retries_run_out(times, error, no_answer);
+        return retries_run_out(times, naming.of(error), no_answer);
     }
-    let mut named: Vec<_> = evidence.candidates.iter().take(NAMED).map(ToString::to_string).collect();
+    let mut named: Vec<_> =
+        evidence.candidates.iter().take(NAMED).map(|qp| naming.of(qp).to_string()).collect();
     let all = evidence.candidate_count.unwrap_or(evidence.candidates.len());
     named.extend((all > NAMED).then(|| format!("and {} more", all - NAMED)));
     let suspects = if named.is_empty() {

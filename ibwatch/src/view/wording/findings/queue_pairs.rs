@@ -1,6 +1,6 @@
 //! QPs of this host that fail, and their owners.
 
-use super::{Words, words};
+use super::{Named, Words, words};
 use crate::{
     model::{
         finding::host::QpStuck,
@@ -14,11 +14,11 @@ pub const NO_ANSWER: &str = "see whether its process died first, then that both 
 pub const NO_ANSWER_ON_INFINIBAND: &str = "see whether its process died first, then that its port is active and has the LID that the QP was given, and that both ports share the partition";
 
 /// The latest, and how many there have been.
-pub fn completion(times: u64, error: &CompletionError) -> String {
+pub fn completion(times: u64, error: Named<'_, &CompletionError>) -> String {
     if times > 1 { format!("{error}; so have {}", count(times - 1, "other")) } else { error.to_string() }
 }
 
-pub fn local_error(times: u64, error: &CompletionError) -> Words {
+pub fn local_error(times: u64, error: Named<'_, &CompletionError>) -> Words {
     let hint = match (&*error.failure.status_name, error.failure.receive) {
         ("loc_len_err", true) => "the peer sent more than the receive buffer holds: make the two sizes agree",
         ("loc_len_err", false) => "the message is longer than the port or the QP allows",
@@ -35,7 +35,7 @@ pub fn local_error(times: u64, error: &CompletionError) -> Words {
     words(completion(times, error), hint)
 }
 
-pub fn retries_run_out(times: u64, error: &CompletionError, no_answer: &str) -> Words {
+pub fn retries_run_out(times: u64, error: Named<'_, &CompletionError>, no_answer: &str) -> Words {
     let hint = if error.failure.status == FailedCompletion::RNR_RETRY_EXCEEDED {
         "the peer answered, but never had a receive posted: its application is stuck or behind".to_owned()
     } else {
@@ -44,7 +44,7 @@ pub fn retries_run_out(times: u64, error: &CompletionError, no_answer: &str) -> 
     words(completion(times, error), hint)
 }
 
-pub fn error(error: &QpError) -> Words {
+pub fn error(error: Named<'_, &QpError>) -> Words {
     let hint = match error.cause {
         QpErrorCause::AsyncEvent { event: 2 | 3, .. } => {
             "it refused a request of its peer, over its key, range or length; the peer's own error names the request"
@@ -56,7 +56,7 @@ pub fn error(error: &QpError) -> Words {
     words(error.to_string(), hint)
 }
 
-pub fn setup_failed(error: &QpError) -> Words {
+pub fn setup_failed(error: Named<'_, &QpError>) -> Words {
     let QpErrorCause::ModifyFailed { errno, .. } = error.cause else { return self::error(error) };
     let is_link_local = [error.qp.address, error.qp.peer.address]
         .into_iter()
@@ -79,7 +79,7 @@ pub fn setup_failed(error: &QpError) -> Words {
     words(error.to_string(), hint)
 }
 
-pub fn stuck(stuck: &QpStuck) -> Words {
+pub fn stuck(stuck: Named<'_, &QpStuck>) -> Words {
     let port = stuck.udp_source_port.map_or(String::new(), |port| format!(", from UDP port {port}"));
     let patience = stuck.ack_timeout_ns.zip(stuck.retry_count).map_or(String::new(), |(timeout, retries)| {
         format!(
@@ -89,7 +89,11 @@ pub fn stuck(stuck: &QpStuck) -> Words {
     });
     let packets = count(stuck.unacknowledged_packets.into(), "packet");
     words(
-        format!("{} has had {packets} unacknowledged for {}{port}", stuck.qp, duration(stuck.stuck_ns)),
+        format!(
+            "{} has had {packets} unacknowledged for {}{port}",
+            stuck.naming.of(&stuck.qp),
+            duration(stuck.stuck_ns)
+        ),
         format!(
             "{patience}if other QPs to that peer work, one path drops its packets, and the source port picks the path; if none does, look at the peer's process and link"
         ),

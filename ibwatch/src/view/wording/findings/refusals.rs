@@ -2,32 +2,32 @@
 
 use ibwatch_common::wire::transport::Nak;
 
-use super::{Words, words};
-use crate::model::{End, RefusedRequest, finding::evidence::Refusal, host::FailedCompletion};
+use super::{Ends, Named, Words, words};
+use crate::model::{RefusedRequest, finding::evidence::Refusal, host::FailedCompletion};
 
-fn refused([requester, responder]: [End; 2], request: Option<RefusedRequest>, reason: &str) -> String {
+fn refused([requester, responder]: Ends<'_>, request: Option<RefusedRequest>, reason: &str) -> String {
     let request = request.map_or("a request".to_owned(), |request| request.to_string());
     format!("{responder} refused {request} from {requester}: {reason}")
 }
 
-fn message(ends: [End; 2], refusal: &Refusal, of_nak: &str) -> String {
+fn message(ends: Ends<'_>, refusal: &Refusal, of_nak: &str) -> String {
     match refusal {
         Refusal::Nak { request, .. } => refused(ends, *request, of_nak),
         Refusal::Terminate { request, reason, .. } => {
             refused(ends, *request, reason.as_deref().unwrap_or("Terminate"))
         }
-        Refusal::Completion(error) => error.to_string(),
+        Refusal::Completion(error) => ends[0].naming.of(&**error).to_string(),
     }
 }
 
-pub fn access_error(ends: [End; 2], refusal: &Refusal) -> Words {
+pub fn access_error(ends: Ends<'_>, refusal: &Refusal) -> Words {
     words(
         message(ends, refusal, "remote access error"),
         "the key is wrong or stale, the range lies outside the region, or the region or QP was set up without that access right",
     )
 }
 
-pub fn remote_error(ends: [End; 2], refusal: &Refusal) -> Words {
+pub fn remote_error(ends: Ends<'_>, refusal: &Refusal) -> Words {
     if let &Refusal::Nak { outstanding: Some(outstanding), agreed, .. } = refusal {
         return too_many_reads(ends, refusal, outstanding, agreed);
     }
@@ -51,8 +51,8 @@ pub fn remote_error(ends: [End; 2], refusal: &Refusal) -> Words {
     words(message(ends, refusal, reason), hint)
 }
 
-fn too_many_reads(ends: [End; 2], refusal: &Refusal, outstanding: u16, agreed: Option<u16>) -> Words {
-    let [requester, responder] = ends.map(|end| end.address);
+fn too_many_reads(ends: Ends<'_>, refusal: &Refusal, outstanding: u16, agreed: Option<u16>) -> Words {
+    let [requester, responder] = ends.map(Named::host);
     let (granted, hint) = match agreed {
         Some(agreed) if outstanding <= agreed => (
             format!(", though {agreed} were granted"),
@@ -82,7 +82,7 @@ fn too_many_reads(ends: [End; 2], refusal: &Refusal, outstanding: u16, agreed: O
 }
 
 pub fn psn_reused(
-    [requester, responder]: [End; 2],
+    [requester, responder]: Ends<'_>,
     psn: u32,
     request: RefusedRequest,
     read: RefusedRequest,
@@ -95,7 +95,7 @@ pub fn psn_reused(
     )
 }
 
-pub fn mtu_mismatch(ends: [End; 2], request: Option<RefusedRequest>, payload: u16) -> Words {
+pub fn mtu_mismatch(ends: Ends<'_>, request: Option<RefusedRequest>, payload: u16) -> Words {
     words(
         refused(ends, request, &format!("invalid request, at a frame with {payload} bytes of payload")),
         "the two QPs probably have different path MTUs; compare active_mtu in `ibv_devinfo` on both hosts, and give both QPs the smaller",

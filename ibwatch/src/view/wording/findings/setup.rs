@@ -1,18 +1,15 @@
 //! Connections that were set up badly.
 
-use ibwatch_common::wire::Address;
+use super::{Ends, Host, Words, words};
 
-use super::{Words, words};
-use crate::model::End;
-
-pub fn mtu_mismatch([one, other]: [End; 2], [out, back]: [u16; 2]) -> Words {
+pub fn mtu_mismatch([one, other]: Ends<'_>, [out, back]: [u16; 2]) -> Words {
     words(
         format!("{one} cuts messages into {out} bytes, but {other} into {back}"),
         "the two QPs have different path MTUs; compare active_mtu in `ibv_devinfo` on both hosts, and give both QPs the smaller",
     )
 }
 
-pub fn dscp_mismatch([one, other]: [End; 2], [out, back]: [u8; 2]) -> Words {
+pub fn dscp_mismatch([one, other]: Ends<'_>, [out, back]: [u8; 2]) -> Words {
     words(
         format!("{one} sends with DSCP {out}, but {other} with DSCP {back}"),
         if out == 0 || back == 0 {
@@ -23,7 +20,7 @@ pub fn dscp_mismatch([one, other]: [End; 2], [out, back]: [u8; 2]) -> Words {
     )
 }
 
-pub fn one_source_port([source, destination]: [Address; 2], port: u16, qp_pairs: u64) -> Words {
+pub fn one_source_port([source, destination]: [Host<'_>; 2], port: u16, qp_pairs: u64) -> Words {
     words(
         format!("{qp_pairs} QP pairs from {source} to {destination} all use UDP source port {port}"),
         "ECMP hashes them onto one path; give each QP its own flow label, or undo a fixed source port in the driver's settings",

@@ -2,7 +2,7 @@
 
 use ibwatch_common::layout::Protocol;
 
-use super::{Words, words};
+use super::{Ends, Named, Words, words};
 use crate::{
     model::{
         End, Timestamp,
@@ -11,7 +11,7 @@ use crate::{
     units::{count, duration},
 };
 
-fn resent(requester: End, connections: u64, unanswered: &Unanswered) -> String {
+fn resent(requester: Named<'_, End>, connections: u64, unanswered: &Unanswered) -> String {
     let unknown = if unanswered.psn.is_some() { "a request" } else { "a TCP segment" };
     let request = unanswered.request.map_or(unknown.to_owned(), |request| request.to_string());
     let others = match connections {
@@ -26,12 +26,12 @@ fn resent(requester: End, connections: u64, unanswered: &Unanswered) -> String {
 }
 
 pub fn never_answered(
-    ends @ [requester, responder]: [End; 2],
+    ends @ [requester, responder]: Ends<'_>,
     connections: u64,
     evidence: &NeverAnswered,
 ) -> Words {
     let version = |protocol| if protocol == Protocol::RoceV1 { "RoCEv1" } else { "RoCEv2" };
-    let (one, other) = (requester.address, responder.address);
+    let (one, other) = (requester.host(), responder.host());
     let hint = match (evidence.roce_versions, evidence.partition_keys) {
         (Some([own, peer]), _) => format!(
             "{one} sends {} and {other} sends {}, so each drops the other's frames: choose GID indexes of one type on both (`show_gids`, NCCL_IB_GID_INDEX)",
@@ -61,14 +61,14 @@ pub fn never_answered(
     words(format!("{responder} {never}: {}", resent(requester, connections, &evidence.unanswered)), hint)
 }
 
-fn unseen_past(responder: End) -> String {
+fn unseen_past(responder: Named<'_, End>) -> String {
     format!(
         "what came before was not seen: if this connection had worked, look at the logs on {} first; if not, check the route both ways, UDP port 4791 in firewalls, and the GID index at both ends",
-        responder.address
+        responder.host()
     )
 }
 
-pub fn already_silent([requester, responder]: [End; 2], connections: u64, unanswered: &Unanswered) -> Words {
+pub fn already_silent([requester, responder]: Ends<'_>, connections: u64, unanswered: &Unanswered) -> Words {
     words(
         format!(
             "{responder} was already silent when this connection was first seen: {}",
@@ -78,17 +78,17 @@ pub fn already_silent([requester, responder]: [End; 2], connections: u64, unansw
     )
 }
 
-pub fn responses_lost([requester, responder]: [End; 2], connections: u64, unanswered: &Unanswered) -> Words {
+pub fn responses_lost([requester, responder]: Ends<'_>, connections: u64, unanswered: &Unanswered) -> Words {
     words(
         format!("{responder} answers, but in vain: {}", resent(requester, connections, unanswered)),
         format!(
             "the answers pass the point of capture and are lost after it; check the way from there to {}, its firewall, and that its QP expects this peer",
-            requester.address
+            requester.host()
         ),
     )
 }
 
-pub fn nak_loop([requester, responder]: [End; 2], unanswered: &Unanswered, naks: u32) -> Words {
+pub fn nak_loop([requester, responder]: Ends<'_>, unanswered: &Unanswered, naks: u32) -> Words {
     words(
         format!(
             "{responder} has asked {requester} for PSN {} with {}, and has accepted nothing for {}",
@@ -101,7 +101,7 @@ pub fn nak_loop([requester, responder]: [End; 2], unanswered: &Unanswered, naks:
 }
 
 pub fn went_silent(
-    [requester, responder]: [End; 2],
+    [requester, responder]: Ends<'_>,
     connections: u64,
     unanswered: &Unanswered,
     last_answer: Option<Timestamp>,
@@ -111,13 +111,13 @@ pub fn went_silent(
         format!("{responder} stopped answering{when}: {}", resent(requester, connections, unanswered)),
         format!(
             "its process has probably exited or its QP has failed, or a link is down; look at the logs on {} first",
-            responder.address
+            responder.host()
         ),
     )
 }
 
 pub fn large_packets_lost(
-    [requester, responder]: [End; 2],
+    [requester, responder]: Ends<'_>,
     connections: u64,
     unanswered: &Unanswered,
     payload: Option<u32>,
@@ -128,7 +128,7 @@ pub fn large_packets_lost(
     let message = match largest {
         0 => format!(
             "small frames have crossed between {} and {responder} both ways, but not frames {large}{}: {resent}",
-            requester.address,
+            requester.host(),
             if payload.is_some() { " bytes of payload" } else { "" }
         ),
         _ => format!(

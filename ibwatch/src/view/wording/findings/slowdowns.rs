@@ -1,11 +1,8 @@
 //! Loss, missing receive buffers, congestion and contended locks.
 
-use ibwatch_common::wire::Address;
-
-use super::{Words, words};
+use super::{Ends, Host, Words, words};
 use crate::{
     model::{
-        End,
         finding::evidence::{Congestion, Direction, Losses, RnrNaks},
         time::MILLISECOND,
     },
@@ -16,7 +13,7 @@ fn cost(stall_ns: Option<u64>) -> String {
     stall_ns.map_or(String::new(), |stall| format!(", at a cost of {}", duration(stall)))
 }
 
-pub fn packet_loss([source, destination]: [Address; 2], evidence: &Losses) -> Words {
+pub fn packet_loss([source, destination]: [Host<'_>; 2], evidence: &Losses) -> Words {
     let &Losses {
         losses, packets, retransmitted_frames, sequence_naks, stall_ns, direction, reordered, ..
     } = evidence;
@@ -53,7 +50,7 @@ pub fn packet_loss([source, destination]: [Address; 2], evidence: &Losses) -> Wo
     words(message, hint)
 }
 
-pub fn rnr_stall([requester, responder]: [End; 2], evidence: &RnrNaks) -> Words {
+pub fn rnr_stall([requester, responder]: Ends<'_>, evidence: &RnrNaks) -> Words {
     let wait_ns = evidence.timer_ms.map(|timer| (timer * MILLISECOND as f64).round() as u64);
     let wait =
         wait_ns.map_or(String::new(), |wait| format!(" and made it wait {} each time", duration(wait)));
@@ -72,7 +69,7 @@ pub fn rnr_stall([requester, responder]: [End; 2], evidence: &RnrNaks) -> Words 
     words(format!("{responder} had no receive buffer for {requester} {times}{wait}{cost}"), hint)
 }
 
-pub fn congestion([source, destination]: [Address; 2], evidence: &Congestion) -> Words {
+pub fn congestion([source, destination]: [Host<'_>; 2], evidence: &Congestion) -> Words {
     match evidence {
         &Congestion::Marks { ecn_marked, cnps, .. } => words(
             format!(
@@ -96,7 +93,7 @@ pub fn congestion([source, destination]: [Address; 2], evidence: &Congestion) ->
     }
 }
 
-pub fn serial_reads([requester, responder]: [End; 2], reads: u64, back_to_back: u64) -> Words {
+pub fn serial_reads([requester, responder]: Ends<'_>, reads: u64, back_to_back: u64) -> Words {
     words(
         format!(
             "{requester} never has two reads in flight to {responder}, though {back_to_back} of {reads} left as soon as the one before had completed"
@@ -106,7 +103,7 @@ pub fn serial_reads([requester, responder]: [End; 2], reads: u64, back_to_back: 
 }
 
 pub fn atomic_contention(
-    responder: Address,
+    responder: Host<'_>,
     address: &str,
     [failed, tries]: [u64; 2],
     requesters: u64,

@@ -1,8 +1,8 @@
 //! Storage commands that are slow, never complete or fail, and controllers that are reset.
 
-use ibwatch_common::wire::{Address, storage::StorageProtocol};
+use ibwatch_common::wire::storage::StorageProtocol;
 
-use super::{Words, words};
+use super::{Host, Naming, Words, words};
 use crate::{
     model::{
         finding::storage::{CommandErrors, CommandsStuck, ControllerReset, SlowServer},
@@ -12,14 +12,14 @@ use crate::{
     view::wording::storage::{command, failure, service},
 };
 
-fn clients(client: Address, all: u64) -> String {
+fn clients(client: Host<'_>, all: u64) -> String {
     match all.saturating_sub(1) {
         0 => client.to_string(),
         others => format!("{client} and {}", count(others, "other client")),
     }
 }
 
-pub fn slow_server([client, server]: [Address; 2], slow: &SlowServer) -> Words {
+pub fn slow_server([client, server]: [Host<'_>; 2], slow: &SlowServer) -> Words {
     let usual = slow.usual_ns.map_or(String::new(), |usual| format!(" instead of {}", duration(usual)));
     words(
         format!(
@@ -34,7 +34,7 @@ pub fn slow_server([client, server]: [Address; 2], slow: &SlowServer) -> Words {
     )
 }
 
-pub fn commands_stuck([client, server]: [Address; 2], stuck: &CommandsStuck) -> Words {
+pub fn commands_stuck([client, server]: [Host<'_>; 2], stuck: &CommandsStuck) -> Words {
     let hint = match (stuck.answers_others, stuck.acknowledged) {
         (true, _) => {
             "the server still answers other commands, so the network works: look for a hung disk or a frozen file system there"
@@ -59,7 +59,10 @@ pub fn commands_stuck([client, server]: [Address; 2], stuck: &CommandsStuck) -> 
     )
 }
 
-pub fn command_errors(CommandErrors { first, by_op, by_status }: &CommandErrors) -> Words {
+pub fn command_errors(
+    CommandErrors { first, by_op, by_status }: &CommandErrors,
+    naming: Naming<'_>,
+) -> Words {
     let parties = first.parties;
     let by_op: Vec<_> = by_op.iter().map(|(op, number)| format!("{number} {}", names::words(op))).collect();
     let others: Vec<_> =
@@ -99,18 +102,18 @@ pub fn command_errors(CommandErrors { first, by_op, by_status }: &CommandErrors)
     words(
         format!(
             "{} ({}) {} commands ({}). The first, from {}: {}{others}",
-            parties.server,
+            naming.of(parties.server),
             service(parties.protocol, first.nqn.as_deref()),
             if first.server_at_fault { "fails" } else { "refuses" },
             by_op.join(", "),
-            parties.client,
+            naming.of(parties.client),
             failure(first),
         ),
         hint,
     )
 }
 
-pub fn controller_reset([client, server]: [Address; 2], resets: &ControllerReset) -> Words {
+pub fn controller_reset([client, server]: [Host<'_>; 2], resets: &ControllerReset) -> Words {
     let what = if resets.protocol == StorageProtocol::Nvme { "controller" } else { "connection" };
     let times = if resets.resets == 1 { String::new() } else { format!(" {} times", resets.resets) };
     words(

@@ -2,7 +2,7 @@
 
 use ibwatch_common::wire::sflow::DropCause;
 
-use super::{Words, words};
+use super::{Naming, Words, words};
 use crate::{
     model::{
         finding::switches::{SwitchDrops, SwitchPortCounts, UnevenPaths},
@@ -23,21 +23,25 @@ fn some(items: impl IntoIterator<Item = impl ToString>, all: usize) -> String {
     }
 }
 
-fn place(PortIdentity { switch, port, host }: &PortIdentity) -> String {
+fn place(PortIdentity { switch, port, host }: &PortIdentity, naming: Naming<'_>) -> String {
     format!(
-        "port {port} of switch {switch}{}",
-        host.map_or(String::new(), |host| format!(", where {host} is attached,"))
+        "port {port} of switch {}{}",
+        naming.of(*switch),
+        host.map_or(String::new(), |host| format!(", where {} is attached,", naming.of(host)))
     )
 }
 
-pub fn drops(drops: &SwitchDrops) -> Words {
+pub fn drops(drops: &SwitchDrops, naming: Naming<'_>) -> Words {
     let at = if drops.are_inputs { "from" } else { "at" };
     let ports = match drops.port_count {
         0 => String::new(),
         1 => format!(" {at} port {}", some(&drops.ports, 1)),
         all => format!(" {at} ports {}", some(&drops.ports, all)),
     };
-    let flows = drops.flows.iter().map(|flow| format!("{} → {}", flow.source, flow.destination));
+    let flows = drops
+        .flows
+        .iter()
+        .map(|flow| format!("{} → {}", naming.of(flow.source), naming.of(flow.destination)));
     let names_output = drops.port_count != 0 && !drops.are_inputs;
     let (why, hint) = match drops.reason().cause() {
         DropCause::Congestion if !names_output => (
@@ -84,7 +88,7 @@ pub fn drops(drops: &SwitchDrops) -> Words {
     words(
         format!(
             "switch {} has dropped {}{ports} {why} ({}); they belong to {}: {}",
-            drops.switch,
+            naming.of(drops.switch),
             count(drops.frames, "RDMA frame"),
             drops.reason,
             count(drops.flow_count as u64, "QP"),
@@ -94,10 +98,10 @@ pub fn drops(drops: &SwitchDrops) -> Words {
     )
 }
 
-pub fn damaged(port: &SwitchPortCounts) -> Words {
+pub fn damaged(port: &SwitchPortCounts, naming: Naming<'_>) -> Words {
     let frames = count(port.counters.damaged().unwrap_or(0), "damaged frame");
     words(
-        format!("{} has received {frames} in {}", place(&port.identity), duration(port.during_ns)),
+        format!("{} has received {frames} in {}", place(&port.identity, naming), duration(port.during_ns)),
         "reseat or replace the cable and its transceivers, and see that both ends use the same FEC and MTU; a switch that cuts through passes damage on, so begin with the port that has the most",
     )
 }
@@ -117,18 +121,18 @@ fn pause_frames(SwitchPortCounts { counters, during_ns, .. }: &SwitchPortCounts)
     format!("has {counts} pause frames a second for {}", duration(*during_ns))
 }
 
-pub fn congested(port: &SwitchPortCounts) -> Words {
+pub fn congested(port: &SwitchPortCounts, naming: Naming<'_>) -> Words {
     let others = match port.other_ports {
         0 => String::new(),
         others => format!("; pause frames also pass {}", count(others as u64, "other port")),
     };
     words(
-        format!("{} {}{others}", place(&port.identity), pause_frames(port)),
+        format!("{} {}{others}", place(&port.identity, naming), pause_frames(port)),
         "whatever sends the pause frames cannot keep up; if the job suffers, follow the ports that receive them towards the receivers, and look for incast, a hot link or a slow NIC",
     )
 }
 
-pub fn paused(port: &SwitchPortCounts) -> Words {
+pub fn paused(port: &SwitchPortCounts, naming: Naming<'_>) -> Words {
     let of = |counter| port.counters.sum(&[counter]).filter(|&count| count != 0);
     let share = of(SwitchCounter::PausedMicroseconds).map(|microseconds| {
         let paused_ns = microseconds.saturating_mul(1000).min(port.during_ns);
@@ -145,15 +149,18 @@ pub fn paused(port: &SwitchPortCounts) -> Words {
     words(
         format!(
             "{} {}{others}",
-            place(&port.identity),
+            place(&port.identity, naming),
             share.into_iter().chain(storms).chain(frames).collect::<Vec<_>>().join(" and ")
         ),
         "whatever is at the other end of that link does not take its frames; follow the paused ports towards the receivers, and at the last one look for a stuck NIC or a slow PCIe link",
     )
 }
 
-pub fn uneven_paths(uneven: &UnevenPaths) -> Words {
-    let flows = uneven.flows.iter().map(|[source, destination]| format!("{source} → {destination}"));
+pub fn uneven_paths(uneven: &UnevenPaths, naming: Naming<'_>) -> Words {
+    let flows = uneven
+        .flows
+        .iter()
+        .map(|&[source, destination]| format!("{} → {}", naming.of(source), naming.of(destination)));
     let load = uneven
         .link_bits_per_second
         .map_or(String::new(), |speed| format!(" of its {}", bit_rate(speed as f64 / 8.0)));
@@ -162,7 +169,7 @@ pub fn uneven_paths(uneven: &UnevenPaths) -> Words {
             "{} share port {} of switch {}, with about {}{load} ({}), while {} to the same places {} idle ({}): {}",
             count(uneven.flow_count as u64, "large flow"),
             uneven.port,
-            uneven.switch,
+            naming.of(uneven.switch),
             bit_rate(uneven.bits_per_second as f64 / 8.0),
             count(uneven.samples, "sample"),
             count(uneven.idle_port_count as u64, "port"),

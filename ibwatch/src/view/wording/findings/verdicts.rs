@@ -1,11 +1,8 @@
 //! The verdicts across hosts.
 
-use ibwatch_common::wire::Address;
-
-use super::{Words, words};
+use super::{Host, Named, Words, words};
 use crate::{
     model::{
-        End,
         fabric::{HostFact, HostState},
         finding::verdicts::{
             HostDown, HostStalled, Incast, Outages, Partitioned, PauseStorm, ReceiverStuck, Reference,
@@ -30,7 +27,7 @@ fn fact(&HostFact { time, state, .. }: &HostFact) -> String {
     format!("its process {what} at {}", time.in_milliseconds())
 }
 
-pub fn host_down(host: Address, evidence: &HostDown) -> Words {
+pub fn host_down(host: Host<'_>, evidence: &HostDown) -> Words {
     let signs = [
         (evidence.losing_peers != 0)
             .then(|| format!("no answer from it reaches {}", peers(evidence.losing_peers))),
@@ -61,8 +58,9 @@ pub fn host_down(host: Address, evidence: &HostDown) -> Words {
     words(format!("{host} has been down since {}: {signs}", evidence.since.in_milliseconds()), hint)
 }
 
-pub fn partitioned(culprit: Option<&Address>, evidence: &Partitioned) -> Words {
-    let &Partitioned { since, prefix_length, failing_pairs, working_pairs, example: [one, other] } = evidence;
+pub fn partitioned(culprit: Option<Host<'_>>, evidence: Named<'_, &Partitioned>) -> Words {
+    let &Partitioned { since, prefix_length, failing_pairs, working_pairs, example } = evidence.value;
+    let [one, other] = example.map(|host| evidence.naming.of(host));
     let since = since.in_milliseconds();
     match culprit {
         Some(host) => words(
@@ -84,7 +82,7 @@ pub fn partitioned(culprit: Option<&Address>, evidence: &Partitioned) -> Words {
     }
 }
 
-pub fn receiver_stuck(host: Address, &ReceiverStuck { since, senders, rnr_naks }: &ReceiverStuck) -> Words {
+pub fn receiver_stuck(host: Host<'_>, &ReceiverStuck { since, senders, rnr_naks }: &ReceiverStuck) -> Words {
     words(
         format!(
             "{host} has accepted no send from anyone since {}: {senders} senders are still waiting, after {}",
@@ -97,7 +95,7 @@ pub fn receiver_stuck(host: Address, &ReceiverStuck { since, senders, rnr_naks }
     )
 }
 
-pub fn host_stalled(host: Address, evidence: &HostStalled) -> Words {
+pub fn host_stalled(host: Host<'_>, evidence: &HostStalled) -> Words {
     let step = evidence.step_ns.map_or(String::new(), |step| format!(" with steps of {}", duration(step)));
     let acknowledged = if evidence.all_acknowledged { ", with nothing unacknowledged" } else { "" };
     let signs = [
@@ -131,7 +129,7 @@ pub fn host_stalled(host: Address, evidence: &HostStalled) -> Words {
 }
 
 pub fn link_flapping(
-    host: Address,
+    host: Host<'_>,
     &Outages { times, peers: cut_off, unreachable_ns, latest }: &Outages,
 ) -> Words {
     let whom = if cut_off > 1 { format!(" for {cut_off} peers at once") } else { String::new() };
@@ -173,7 +171,7 @@ fn shared(loss: &SharedLoss) -> String {
     )
 }
 
-pub fn link_errors(host: Address, loss: &SharedLoss) -> Words {
+pub fn link_errors(host: Host<'_>, loss: &SharedLoss) -> Words {
     let doubt = if loss.other_packets == 0 {
         "; if other hosts report the same, it is the fabric instead"
     } else {
@@ -192,7 +190,7 @@ pub fn link_errors(host: Address, loss: &SharedLoss) -> Words {
     )
 }
 
-pub fn reordering(host: Address, loss: &SharedLoss) -> Words {
+pub fn reordering(host: Host<'_>, loss: &SharedLoss) -> Words {
     words(
         format!(
             "frames are reordered on the way {} {host}, with {}, and resent as if lost: {}",
@@ -206,7 +204,7 @@ pub fn reordering(host: Address, loss: &SharedLoss) -> Words {
     )
 }
 
-pub fn incast(host: Address, &Incast { ref loss, dscp, marked, paused }: &Incast) -> Words {
+pub fn incast(host: Host<'_>, &Incast { ref loss, dscp, marked, paused }: &Incast) -> Words {
     let class = dscp.map_or(String::new(), |dscp| format!(", in DSCP {dscp}"));
     let (control, hint) = if marked || paused {
         (
@@ -229,7 +227,7 @@ pub fn incast(host: Address, &Incast { ref loss, dscp, marked, paused }: &Incast
     )
 }
 
-pub fn pause_storm(culprit: Option<&Address>, evidence: &PauseStorm) -> Words {
+pub fn pause_storm(culprit: Option<Host<'_>>, evidence: &PauseStorm) -> Words {
     let mac = evidence.mac.escape_debug();
     let (sender, hint) = match culprit {
         Some(host) => (
@@ -256,14 +254,14 @@ pub fn pause_storm(culprit: Option<&Address>, evidence: &PauseStorm) -> Words {
     words(message, hint)
 }
 
-pub fn slow_path(ends: &[End], evidence: &SlowPath) -> Words {
-    let (which, hint) = match ends {
-        [End { address: host, .. }] => (
+pub fn slow_path(hosts: &[Host<'_>], evidence: &SlowPath) -> Words {
+    let (which, hint) = match hosts {
+        [host] => (
             format!("between {host} and {}", peers(evidence.peers)),
             format!("the NIC answers these itself, so it is not the application: check the link of {host} and the queue before it, and its PCIe link and ACS"),
         ),
         [one, other] => (
-            format!("between {} and {}", one.address, other.address),
+            format!("between {one} and {other}"),
             "the NICs answer these themselves, so it is the network and not the application: look for a full queue or a detour on this path".into(),
         ),
         _ => ("on many paths".into(), "it is the network, and no one host: look for a congested or failed link between switches".into()),
@@ -276,7 +274,7 @@ pub fn slow_path(ends: &[End], evidence: &SlowPath) -> Words {
     words(format!("round trips {which} take {now}, against {then} {usual}"), hint)
 }
 
-pub fn straggler(host: Address, &Straggler { steps, step_ns, added_ns, .. }: &Straggler) -> Words {
+pub fn straggler(host: Host<'_>, &Straggler { steps, step_ns, added_ns, .. }: &Straggler) -> Words {
     words(
         format!(
             "the others wait for {host}, step after step: it added {} to each of the last {steps} steps of {}",

@@ -24,7 +24,7 @@ pub struct Distribution<'a> {
 
 pub fn section(page: &Page<'_>) -> Markup {
     let medians = page.activity.timeline.total().latencies;
-    let distributions: Vec<_> = match page.summary {
+    let distributions: Vec<_> = match page.summary() {
         Some(summary) => {
             let of = |operation: Operation| {
                 let (histogram, percentiles) =

@@ -1,21 +1,18 @@
-//! Senders against receivers. A bad host is a stripe, and a bad path one cell.
+//! Senders against receivers. A bad machine is a stripe, and a bad path one cell.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use ibwatch_common::wire::Address;
 use maud::{Markup, html};
 
-use super::axes::rounded;
+use super::{axes::rounded, labels::shortened};
 use crate::{
     model::finding::Kind,
     units::{bytes, duration, number},
-    view::{
-        export::{activity::PathFigures, html::Page},
-        wording,
-    },
+    view::export::{activity::PathFigures, html::Page},
 };
 
-/// With more hosts, a cell stands for several and shows the worst, so that a stripe stays wide enough to see.
+/// With more machines, a cell stands for several and shows the worst, so that a stripe stays wide enough to see.
 const BAND_LIMIT: usize = 128;
 const GUIDE_ABOVE: usize = 24;
 const SIZE: f64 = 320.0;
@@ -28,21 +25,29 @@ struct Measure<'a> {
     title: &'a str,
     caption: &'a str,
     value: &'a dyn Fn(Address, &PathFigures) -> Option<f64>,
+    /// Makes one value of those of two paths between the same machines.
+    join: fn(f64, f64) -> f64,
     /// Where each shade but the first begins.
     thresholds: [f64; 4],
     label: fn(f64) -> String,
 }
 
+/// A machine is known by its place in `machines`.
 struct Grid<'a> {
-    paths: Vec<([Address; 2], &'a PathFigures)>,
-    hosts: Vec<Address>,
-    hosts_per_band: usize,
-    culprits: BTreeSet<Address>,
+    /// From one machine to another, each with its sending port.
+    paths: Vec<([usize; 2], Address, &'a PathFigures)>,
+    /// In the order of their lowest addresses.
+    machines: Vec<String>,
+    machines_per_band: usize,
+    culprits: BTreeSet<usize>,
 }
 
 pub fn section(page: &Page<'_>) -> Markup {
     let (grid, steps) = (Grid::new(page), &page.activity.steps);
-    let mut latencies: Vec<_> = grid.paths.iter().filter_map(|(_, path)| path.typical_latency()).collect();
+    if grid.paths.is_empty() {
+        return html! {};
+    }
+    let mut latencies: Vec<_> = grid.paths.iter().filter_map(|(.., path)| path.typical_latency()).collect();
     latencies.sort_by(f64::total_cmp);
     let percent = |share: f64| format!("{} %", rounded(100.0 * share));
     let waiting = Measure {
@@ -51,6 +56,7 @@ pub fn section(page: &Page<'_>) -> Markup {
         value: &|sender, _| {
             steps.get(&sender).map(|steps| steps.think_ns as f64 / steps.total_ns.max(1) as f64)
         },
+        join: f64::max,
         thresholds: [0.15, 0.25, 0.35, 0.45],
         label: percent,
     };
@@ -59,6 +65,7 @@ pub fn section(page: &Page<'_>) -> Markup {
         title: "Latency",
         caption: "The typical time until the receiver answers. The palest paths are near the usual one.",
         value: &|_, path| path.typical_latency(),
+        join: f64::max,
         thresholds: [1.6, 2.5, 5.0, 10.0].map(|factor| factor * usual.unwrap_or(0.0)),
         label: |nanoseconds| duration(nanoseconds as u64),
     };
@@ -66,24 +73,27 @@ pub fn section(page: &Page<'_>) -> Markup {
         title: "Trouble",
         caption: "As on the time line, for each packet of the sender.",
         value: &|_, path| Some(path.troubles as f64 / path.packets.max(1) as f64),
+        join: f64::max,
         thresholds: [0.001, 0.003, 0.01, 0.1],
         label: percent,
     };
-    let has_bytes = grid.paths.iter().any(|(_, path)| path.bytes != 0);
-    let amount = |path: &PathFigures| if has_bytes { path.bytes } else { path.packets } as f64;
-    let busiest = grid.paths.iter().map(|(_, path)| amount(path)).fold(0.0, f64::max);
+    let has_bytes = grid.paths.iter().any(|(.., path)| path.bytes != 0);
+    let amount = |_, path: &PathFigures| Some(if has_bytes { path.bytes } else { path.packets } as f64);
+    let sum = |one, other| one + other;
+    let busiest = grid.values(&amount, sum).into_values().fold(0.0, f64::max);
     let traffic = Measure {
         title: "Traffic",
         caption: if has_bytes { "The bytes that were sent." } else { "The packets that were sent." },
-        value: &|_, path| Some(amount(path)),
+        value: &amount,
+        join: sum,
         thresholds: [0.1, 0.3, 0.6, 1.1].map(|share| share * busiest),
         label: if has_bytes { |amount| bytes(amount as u64) } else { number },
     };
     let measures = [
-        // In a healthy job, too, some host is the first to send.
-        (waiting, page.verdicts.iter().any(|group| group.lead.kind() == Kind::Straggler)),
+        // In a healthy job, too, some machine is the first to send.
+        (waiting, page.findings.verdicts.iter().any(|group| group.lead.kind() == Kind::Straggler)),
         (latency, usual.is_some()),
-        (trouble, grid.paths.iter().any(|(_, path)| path.troubles != 0)),
+        (trouble, grid.paths.iter().any(|(.., path)| path.troubles != 0)),
         (traffic, true),
     ];
     html! {
@@ -91,7 +101,10 @@ pub fn section(page: &Page<'_>) -> Markup {
             h2 { "Senders against receivers" }
             p.muted {
                 "A row that stands out blames the sender, a column the receiver, and one cell the path. An empty cell had no traffic."
-                @if grid.hosts_per_band > 1 { " Each row and column stands for " (grid.hosts_per_band) " hosts, and shows the highest." }
+                @if grid.paths.iter().map(|(_, port, _)| port).collect::<BTreeSet<_>>().len() > grid.machines.len() {
+                    " A cell has the traffic of all ports of its two machines, and otherwise the worst of them."
+                }
+                @if grid.machines_per_band > 1 { " Each row and column stands for " (grid.machines_per_band) " machines, and shows the highest." }
                 @if !grid.culprits.is_empty() { " ▸ marks a culprit." }
             }
             div.charts { @for (measure, is_shown) in &measures { @if *is_shown { (grid.figure(measure)) } } }
@@ -101,44 +114,66 @@ pub fn section(page: &Page<'_>) -> Markup {
 
 impl<'a> Grid<'a> {
     fn new(page: &Page<'a>) -> Self {
-        let table = &page.activity.paths;
-        let paths: Vec<_> = table.newest_first().map(|index| (*table.key(index), &table[index])).collect();
-        let hosts = Vec::from_iter(paths.iter().flat_map(|(hosts, _)| *hosts).collect::<BTreeSet<_>>());
-        let culprits = page.verdicts.iter().flat_map(|group| group.lead.culprits.iter().copied()).collect();
-        Self { paths, hosts_per_band: hosts.len().div_ceil(BAND_LIMIT).max(1), hosts, culprits }
+        let (table, naming) = (&page.activity.paths, page.naming());
+        let ports: BTreeSet<_> = table.newest_first().flat_map(|index| *table.key(index)).collect();
+        let (mut machines, mut by_name, mut by_port) = (Vec::new(), BTreeMap::new(), BTreeMap::new());
+        for port in ports {
+            let place = by_name.entry(naming.machine(port)).or_insert_with_key(|name: &String| {
+                machines.push(name.clone());
+                machines.len() - 1
+            });
+            by_port.insert(port, *place);
+        }
+        let path = |index| (table.key(index).map(|port| by_port[&port]), table.key(index)[0], &table[index]);
+        let culprits = page.findings.verdicts.iter().flat_map(|group| &group.lead.culprits);
+        Self {
+            paths: table.newest_first().map(path).collect(),
+            machines_per_band: machines.len().div_ceil(BAND_LIMIT).max(1),
+            machines,
+            culprits: culprits.filter_map(|port| by_port.get(port).copied()).collect(),
+        }
     }
 
     fn bands(&self) -> usize {
-        self.hosts.len().div_ceil(self.hosts_per_band).max(1)
+        self.machines.len().div_ceil(self.machines_per_band).max(1)
     }
 
-    fn band(&self, host: Address) -> usize {
-        self.hosts.partition_point(|&other| other < host) / self.hosts_per_band
-    }
-
-    /// The hosts whose names have room, the culprits first, with their places.
-    fn labels(&self) -> Vec<(f64, Address)> {
-        let mut labels: Vec<(f64, Address)> = Vec::new();
+    /// The machines whose names have room, the culprits first, with their places in the picture.
+    fn labels(&self) -> Vec<(f64, usize)> {
+        let mut labels: Vec<(f64, usize)> = Vec::new();
         let gap = if self.bands() as f64 * LABEL_HEIGHT <= SIZE { 1.0 } else { 2.0 } * LABEL_HEIGHT;
-        for &host in
-            self.culprits.iter().filter(|host| self.hosts.binary_search(host).is_ok()).chain(&self.hosts)
-        {
-            let place = rounded(MARGIN + (self.band(host) as f64 + 0.5) * SIZE / self.bands() as f64);
+        for machine in self.culprits.iter().copied().chain(0..self.machines.len()) {
+            let band = machine / self.machines_per_band;
+            let place = rounded(MARGIN + (band as f64 + 0.5) * SIZE / self.bands() as f64);
             if labels.iter().all(|(taken, _)| (taken - place).abs() >= gap) {
-                labels.push((place, host));
+                labels.push((place, machine));
             }
         }
         labels
     }
 
+    /// For each pair of machines.
+    fn values(
+        &self,
+        value: &dyn Fn(Address, &PathFigures) -> Option<f64>,
+        join: fn(f64, f64) -> f64,
+    ) -> BTreeMap<[usize; 2], f64> {
+        let mut values = BTreeMap::new();
+        for &(machines, sender, path) in &self.paths {
+            if let Some(value) = value(sender, path) {
+                values.entry(machines).and_modify(|joined| *joined = join(*joined, value)).or_insert(value);
+            }
+        }
+        values
+    }
+
     /// The outline of each shade's cells, in a grid with cells of size 1.
     fn shades(&self, measure: &Measure<'_>) -> [String; 5] {
         let mut cells = BTreeMap::new();
-        for &([sender, receiver], path) in &self.paths {
-            if let Some(value) = (measure.value)(sender, path) {
-                let shade: &mut usize = cells.entry((self.band(sender), self.band(receiver))).or_default();
-                *shade = measure.thresholds.partition_point(|&threshold| threshold <= value).max(*shade);
-            }
+        for (machines, value) in self.values(measure.value, measure.join) {
+            let [row, column] = machines.map(|machine| machine / self.machines_per_band);
+            let shade: &mut usize = cells.entry((row, column)).or_default();
+            *shade = measure.thresholds.partition_point(|&threshold| threshold <= value).max(*shade);
         }
         let (cells, mut outlines) = (Vec::from_iter(cells), <[String; 5]>::default());
         for run in cells.chunk_by(|&((row, column), shade), &next| next == ((row, column + 1), shade)) {
@@ -150,25 +185,17 @@ impl<'a> Grid<'a> {
 
     fn figure(&self, measure: &Measure<'_>) -> Markup {
         let (outlines, bands, end) = (self.shades(measure), self.bands(), MARGIN + SIZE);
-        let name = |host: Address| {
-            let letters: Vec<_> = wording::host(host).chars().collect();
-            let mark = if self.culprits.contains(&host) { "▸ " } else { "" };
-            // Names differ at their start, and addresses at their end.
-            match letters.len().saturating_sub(LABEL_LETTERS) {
-                0 => format!("{mark}{}", String::from_iter(letters)),
-                cut if wording::host(host) == host.to_string() => {
-                    format!("{mark}…{}", String::from_iter(&letters[cut + 1..]))
-                }
-                _ => format!("{mark}{}…", String::from_iter(&letters[..LABEL_LETTERS - 1])),
-            }
+        let name = |machine: usize| {
+            let mark = if self.culprits.contains(&machine) { "▸ " } else { "" };
+            format!("{mark}{}", shortened(&self.machines[machine], &self.machines, LABEL_LETTERS))
         };
         let deepest = outlines.iter().rposition(|outline| !outline.is_empty()).unwrap_or(0).max(1);
         html! {
             figure {
                 figcaption { b { (measure.title) } " " span.muted { (measure.caption) } }
                 svg role="img" aria-label=(measure.title) viewBox=(format!("0 0 {} {}", end + 24.0, end + 6.0)) {
-                    // Among many hosts with few peers each, a line leads the eye to the culprit's cells.
-                    @for (place, _) in self.labels().iter().filter(|(_, host)| bands > GUIDE_ABOVE && self.culprits.contains(host)) {
+                    // Among many machines with few peers each, a line leads the eye to the culprit's cells.
+                    @for (place, _) in self.labels().iter().filter(|(_, machine)| bands > GUIDE_ABOVE && self.culprits.contains(machine)) {
                         path.guide d=(format!("M{MARGIN} {place}H{end}M{place} {MARGIN}V{end}")) {}
                     }
                     g transform=(format!("translate({MARGIN} {MARGIN}) scale({})", SIZE / bands as f64)) {
@@ -180,10 +207,10 @@ impl<'a> Grid<'a> {
                         }
                     }
                     rect.axis x=(MARGIN - 3.0) y=(MARGIN - 3.0) width=(SIZE + 6.0) height=(SIZE + 6.0) {}
-                    @for (place, host) in self.labels() {
-                        @let is_culprit = self.culprits.contains(&host);
-                        text.end.title[is_culprit] x=(MARGIN - 7.0) y=(place + 4.0) { (name(host)) }
-                        text.title[is_culprit] transform=(format!("translate({} {}) rotate(-90)", place + 4.0, MARGIN - 7.0)) { (name(host)) }
+                    @for (place, machine) in self.labels() {
+                        @let is_culprit = self.culprits.contains(&machine);
+                        text.end.title[is_culprit] x=(MARGIN - 7.0) y=(place + 4.0) { (name(machine)) }
+                        text.title[is_culprit] transform=(format!("translate({} {}) rotate(-90)", place + 4.0, MARGIN - 7.0)) { (name(machine)) }
                     }
                     text.title.end x=(MARGIN - 12.0) y=(MARGIN - 40.0) { "Receiver →" }
                     text.title.end x=(MARGIN - 12.0) y=(MARGIN - 20.0) { "Sender ↓" }

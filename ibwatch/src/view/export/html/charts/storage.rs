@@ -8,26 +8,22 @@ use super::{
 };
 use crate::{
     model::{Histogram, storage::CommandRow},
-    units::{bytes, duration},
-    view::{
-        export::html::{Page, tables::table},
-        wording::{self, host, latencies},
-    },
+    units::duration,
+    view::{export::html::Page, wording::Naming},
 };
 
-const TABLE_ROWS: usize = 16;
 /// Those that have taken the most time in all.
 const BAR_ROWS: usize = 8;
 const DISTRIBUTIONS: usize = 2;
 const BAR_HEIGHT: f64 = 26.0;
 
-fn title(row: &CommandRow) -> String {
+fn title(row: &CommandRow, naming: Naming<'_>) -> String {
     format!(
         "{} {}, {} → {}",
         row.parties.protocol.title(),
         row.op,
-        host(row.parties.client),
-        host(row.parties.server)
+        naming.of(row.parties.client),
+        naming.of(row.parties.server)
     )
 }
 
@@ -36,17 +32,13 @@ fn mean(histogram: &Histogram) -> u64 {
 }
 
 pub fn section(page: &Page<'_>) -> Markup {
-    let Some(storage) =
-        page.summary.map(|summary| &summary.storage).filter(|storage| !storage.commands.is_empty())
-    else {
-        return html! {};
-    };
+    let Some(storage) = page.summary().map(|summary| &summary.storage) else { return html! {} };
     let mut costliest: Vec<_> = storage.commands.iter().collect();
     costliest.sort_by_key(|row| std::cmp::Reverse(row.stats.latency.sum));
     let distributions = costliest.iter().take(DISTRIBUTIONS).filter_map(|row| {
         let histogram = &row.stats.latency;
         Some(Distribution {
-            title: title(row),
+            title: title(row, page.naming()),
             noun: "command",
             histogram,
             percentiles: histogram.percentiles()?,
@@ -54,28 +46,21 @@ pub fn section(page: &Page<'_>) -> Markup {
     });
     let split: Vec<_> =
         costliest.iter().copied().filter(|row| row.stats.server.samples != 0).take(BAR_ROWS).collect();
-    let cells = |CommandRow { parties, op, stats, outstanding, .. }: &CommandRow| {
-        let names = [host(parties.client), host(parties.server), format!("{} {op}", parties.protocol.name())];
-        let counts =
-            [stats.count.to_string(), bytes(stats.bytes), stats.errors.to_string(), outstanding.to_string()];
-        names.into_iter().chain(counts).chain(latencies(stats.latency.percentiles())).collect()
-    };
-    let titles =
-        ["CLIENT", "SERVER", "COMMAND", "COUNT", "BYTES", "ERRORS", "WAITING", "MEDIAN", "99TH PERCENTILE"];
+    let distributions: Vec<_> = distributions.collect();
+    if distributions.is_empty() && split.is_empty() {
+        return html! {};
+    }
     html! {
         section #storage {
-            h2 { "Storage commands" }
-            @if !split.is_empty() { (shares(&split)) }
-            (figures(&distributions.collect::<Vec<_>>()))
-            (table(&titles, 3, storage.commands.iter().take(TABLE_ROWS).map(cells)))
-            @if storage.commands.len() > TABLE_ROWS { p.muted { "and " (storage.commands.len() - TABLE_ROWS) " more rows" } }
-            ul { @for controller in storage.controllers.iter().take(BAR_ROWS) { li { (wording::named(controller.to_string())) } } }
+            h2 { "Latency of storage commands" }
+            @if !split.is_empty() { (shares(&split, page.naming())) }
+            (figures(&distributions))
         }
     }
 }
 
 /// A bar for each: the mean time in the network, and behind it that in the server.
-fn shares(rows: &[&CommandRow]) -> Markup {
+fn shares(rows: &[&CommandRow], naming: Naming<'_>) -> Markup {
     let shares = |row: &CommandRow| [&row.stats.network, &row.stats.server].map(|share| mean(share) as f64);
     let longest = rows.iter().map(|row| shares(row).iter().sum()).fold(0.0, f64::max);
     let (time, none) =
@@ -90,7 +75,7 @@ fn shares(rows: &[&CommandRow]) -> Markup {
                 @for (index, row) in (0_u32..).map(f64::from).zip(rows) {
                     @let ([network, server], top) = (shares(row), plot.down.start + index * BAR_HEIGHT + 5.0);
                     @let (start, middle) = (plot.across.start, plot.x(network));
-                    text.end x=(start - 7.0) y=(top + 12.0) { (title(row)) }
+                    text.end x=(start - 7.0) y=(top + 12.0) { (title(row, naming)) }
                     path.traffic d=(format!("M{start} {top}H{middle}v16H{start}z")) {}
                     path.server d=(format!("M{middle} {top}H{}v16H{middle}z", plot.x(network + server))) {}
                     text x="772" y=(top + 12.0) { (duration(network as u64)) " + " (duration(server as u64)) }

@@ -9,7 +9,7 @@ use crate::{
     model::{Histogram, Percentiles, Timestamp},
     units::{bit_rate, duration, number, per_second},
     view::export::{
-        activity::{Bucket, Timeline},
+        activity::{Activity, Bucket, Timeline},
         html::{Page, verdicts::VERDICT_LIMIT},
     },
 };
@@ -21,51 +21,83 @@ const MARK_HEIGHT: f64 = 22.0;
 const PANEL_HEIGHT: f64 = 90.0;
 const TITLE_HEIGHT: f64 = 34.0;
 
-pub fn section(page: &Page<'_>) -> Markup {
-    let (timeline, time) = (&page.activity.timeline, Scale::of_time(page.span));
-    let (total, marks) = (timeline.total(), page.verdicts.len().min(VERDICT_LIMIT));
-    let has_commands = total.command_latencies.samples != 0;
-    let down = |panel: f64| {
-        let top = marks as f64 * MARK_HEIGHT + TITLE_HEIGHT + panel * (PANEL_HEIGHT + TITLE_HEIGHT);
-        top..top + PANEL_HEIGHT
-    };
+/// One chart of several that share the axis of time.
+enum Panel {
+    Bars { title: &'static str, class: &'static str, rates: Vec<f64>, label: fn(f64) -> String },
+    Latency { title: &'static str, of: fn(&Bucket) -> &Histogram },
+}
+
+/// Those that have anything to show.
+fn panels(activity: &Activity) -> Vec<Panel> {
+    let (timeline, total) = (&activity.timeline, activity.timeline.total());
     let rates = |count: fn(&Bucket) -> u64| -> Vec<_> {
         timeline.buckets.iter().map(|bucket| per_second(count(bucket), timeline.step)).collect()
     };
     // Hosts that offload know their packets, but not their sizes.
-    let (traffic, traffic_title, traffic_label): (_, _, fn(f64) -> String) = if total.bytes == 0 {
-        (rates(|bucket| bucket.packets), "Traffic, in packets a second", number)
+    let mut panels = vec![if total.bytes == 0 {
+        let rates = rates(|bucket| bucket.packets);
+        Panel::Bars { title: "Traffic, in packets a second", class: "traffic", rates, label: number }
     } else {
-        (rates(|bucket| bucket.bytes).iter().map(|rate| 8.0 * rate).collect(), "Traffic", |bits| {
-            bit_rate(bits / 8.0)
-        })
+        let rates = rates(|bucket| bucket.bytes.saturating_mul(8));
+        Panel::Bars { title: "Traffic", class: "traffic", rates, label: |bits| bit_rate(bits / 8.0) }
+    }];
+    if total.latencies.samples != 0 {
+        panels.push(Panel::Latency { title: "Latency of RDMA operations", of: |bucket| &bucket.latencies });
+    }
+    if total.command_latencies.samples != 0 {
+        panels.push(Panel::Latency {
+            title: "Latency of storage commands",
+            of: |bucket| &bucket.command_latencies,
+        });
+    }
+    if total.troubles != 0 {
+        let title = if activity.is_coarse {
+            "Trouble: losses and RNR NAKs a second"
+        } else {
+            "Trouble: resends, NAKs and congestion marks a second"
+        };
+        panels.push(Panel::Bars {
+            title,
+            class: "trouble",
+            rates: rates(|bucket| bucket.troubles),
+            label: number,
+        });
+    }
+    panels
+}
+
+pub fn section(page: &Page<'_>) -> Markup {
+    let (timeline, time) = (&page.activity.timeline, Scale::of_time(page.span));
+    let (total, panels) = (timeline.total(), panels(page.activity));
+    let marks = page.findings.verdicts.len().min(VERDICT_LIMIT);
+    let down = |panel: usize| {
+        let top = marks as f64 * MARK_HEIGHT + TITLE_HEIGHT + panel as f64 * (PANEL_HEIGHT + TITLE_HEIGHT);
+        top..top + PANEL_HEIGHT
     };
-    let trouble = rates(|bucket| bucket.troubles);
-    let trouble_title = match (page.activity.is_coarse, total.troubles) {
-        (true, 0) => "Trouble: no loss and no RNR NAK was seen",
-        (true, _) => "Trouble: losses and RNR NAKs a second",
-        (false, 0) => "Trouble: no resend, NAK or congestion mark was seen",
-        (false, _) => "Trouble: resends, NAKs and congestion marks a second",
-    };
-    let highest = |rates: &[f64]| rates.iter().copied().fold(0.0, f64::max);
-    let (traffic_scale, trouble_scale) =
-        (Scale::from_zero(highest(&traffic), traffic_label), Scale::from_zero(highest(&trouble), number));
-    let [upper, lower] = [(&traffic_scale, 0.0), (&trouble_scale, 2.0 + f64::from(has_commands))]
-        .map(|(y, panel)| Plot { x: &time, y, across: ACROSS, down: down(panel) });
+    let lowest = Plot { x: &time, y: &Scale::without_ticks(), across: ACROSS, down: down(panels.len() - 1) };
     html! {
         section #timeline {
             h2 { "Time line" }
-            p.muted { "All hosts together. Each bar stands for " (duration(timeline.step)) "." }
-            svg role="img" aria-label="Traffic, latency and trouble over time" viewBox=(format!("0 0 {WIDTH} {}", lower.down.end + 44.0)) {
-                (verdict_marks(page, &lower))
-                (upper.frame(traffic_title, None))
-                path.traffic d=(bars(&upper, timeline, &traffic)) {}
-                (latency("Latency of RDMA operations", timeline, |bucket| &bucket.latencies, &time, down(1.0)))
-                @if has_commands {
-                    (latency("Latency of storage commands", timeline, |bucket| &bucket.command_latencies, &time, down(2.0)))
+            p.muted {
+                "All machines together. Each bar stands for " (duration(timeline.step)) "."
+                @if total.troubles == 0 && total.bytes != 0 {
+                    @if page.activity.is_coarse { " No loss and no RNR NAK was seen." } @else { " No resend, NAK or congestion mark was seen." }
                 }
-                (lower.frame(trouble_title, Some("Time (UTC)")))
-                path.trouble d=(bars(&lower, timeline, &trouble)) {}
+            }
+            svg role="img" aria-label="Time line" viewBox=(format!("0 0 {WIDTH} {}", lowest.down.end + 44.0)) {
+                (verdict_marks(page, &lowest))
+                @for (place, panel) in panels.iter().enumerate() {
+                    @let time_title = (place + 1 == panels.len()).then_some("Time (UTC)");
+                    @match panel {
+                        Panel::Bars { title, class, rates, label } => {
+                            @let scale = Scale::from_zero(rates.iter().copied().fold(0.0, f64::max), label);
+                            @let plot = Plot { x: &time, y: &scale, across: ACROSS, down: down(place) };
+                            (plot.frame(title, time_title))
+                            path.(class) d=(bars(&plot, timeline, rates)) {}
+                        }
+                        Panel::Latency { title, of } => (latency(title, time_title, timeline, *of, &time, down(place))),
+                    }
+                }
             }
         }
     }
@@ -79,6 +111,7 @@ fn bars(plot: &Plot<'_>, timeline: &Timeline, rates: &[f64]) -> String {
 
 fn latency(
     title: &str,
+    time_title: Option<&str>,
     timeline: &Timeline,
     of: fn(&Bucket) -> &Histogram,
     time: &Scale,
@@ -108,13 +141,11 @@ fn latency(
     };
     let key = plot.down.start - 9.0;
     html! {
-        (plot.frame(if timed.is_empty() { "Latency: no operation could be timed" } else { title }, None))
-        @if !timed.is_empty() {
-            path.tail d=(format!("M{} {}h24{}", ACROSS.end - 125.0, key - 4.0, line(|all| all.p99))) {}
-            path.median d=(format!("M{} {}h24{}", ACROSS.end - 225.0, key - 4.0, line(|all| all.p50))) {}
-            text x=(ACROSS.end - 194.0) y=(key) { "median" }
-            text x=(ACROSS.end - 94.0) y=(key) { "99th percentile" }
-        }
+        (plot.frame(title, time_title))
+        path.tail d=(format!("M{} {}h24{}", ACROSS.end - 125.0, key - 4.0, line(|all| all.p99))) {}
+        path.median d=(format!("M{} {}h24{}", ACROSS.end - 225.0, key - 4.0, line(|all| all.p50))) {}
+        text x=(ACROSS.end - 194.0) y=(key) { "median" }
+        text x=(ACROSS.end - 94.0) y=(key) { "99th percentile" }
     }
 }
 
@@ -122,7 +153,7 @@ fn latency(
 fn verdict_marks(page: &Page<'_>, plot: &Plot<'_>) -> Markup {
     let x = |time: Timestamp| plot.x(time.age_of(page.span[0]) as f64);
     html! {
-        @for (number, group) in (1_u32..).zip(page.verdicts.iter().take(VERDICT_LIMIT)) {
+        @for (number, group) in (1_u32..).zip(page.findings.verdicts.iter().take(VERDICT_LIMIT)) {
             @if let Some(first) = group.lead.first_seen {
                 @let (from, until, y) = (x(first), x(group.lead.last_seen.unwrap_or(first)), f64::from(number) * MARK_HEIGHT - 8.0);
                 g.mark.(group.lead.severity) {
