@@ -6,6 +6,7 @@ mod fuzz;
 mod phases;
 mod probe;
 mod setup;
+mod stack;
 mod suite;
 mod vm;
 

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use xshell::{Cmd, Shell, cmd};
 
-use crate::{cargo, say, setup};
+use crate::{cargo, say, setup, stack};
 
 /// Another compiler gives other bytes, so the probe's is pinned. `LLVM` is the one it was built with.
 const RUST: &str = "1.95.0";
@@ -67,6 +67,7 @@ impl<'a> Toolchain<'a> {
         for cargo::Executable { name, path } in cargo::executables(self.cargo("build"))? {
             // The BTF, which the verifier's messages quote from, survives this.
             let stripped = cmd!(self.sh, "{strip} --strip-debug {path} -o -").output()?.stdout;
+            stack::check(&stripped).with_context(|| format!("{name} would not load"))?;
             objects.insert(Path::new(OBJECTS).join(format!("{name}.bpf.o")), stripped);
         }
         Ok(objects)

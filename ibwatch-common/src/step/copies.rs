@@ -14,9 +14,8 @@ use crate::{layout::Hints, wire::Frame};
 impl<F: Frame, E: Env> Step<'_, F, E> {
     #[inline(always)]
     pub(super) fn is_copy(&mut self, hints: &Hints, serial: u32, identity: u64) -> bool {
-        let ip_id = self.scratch.offsets.ip_id;
-        let is_in_its_entry = self.locate_recent(self.scratch.fingerprint, serial, identity, ip_id);
-        let sighting = &mut self.scratch.sighting;
+        let is_in_its_entry = self.locate_recent(self.scratch.fingerprint, serial, identity);
+        let (sighting, ip_id) = (&mut self.scratch.sighting, self.scratch.offsets.ip_id);
         sighting.earlier = sighting.entry;
         sighting.ip_id_step = ip_id.wrapping_sub(E::load(&hints.last_ip_id));
         sighting.has_ip_id = (ip_id != 0 && E::load(&hints.ip_ids) != Hints::CONSTANT_IP_ID).into();
@@ -28,7 +27,7 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
                 return true;
             }
         } else {
-            note_ip_id::<E>(hints, ip_id);
+            note_ip_id::<E>(hints, self.scratch.offsets.ip_id);
         }
         self.remember();
         false

@@ -25,10 +25,10 @@ pub(super) mod window {
 impl<F: Frame, E: Env> Step<'_, F, E> {
     /// Notes the frame's time, mark and entry in the scratch. Returns whether the entry has the same frame.
     #[inline(always)]
-    pub(super) fn locate_recent(&mut self, fingerprint: u64, serial: u32, identity: u64, ip_id: u16) -> bool {
+    pub(super) fn locate_recent(&mut self, fingerprint: u64, serial: u32, identity: u64) -> bool {
         let fine_clock = self.env.settings().fine_clock != 0;
         let now = (if fine_clock { self.env.now() } else { self.env.rough_now() } >> 10) as u32;
-        let sighting = &mut self.scratch.sighting;
+        let (sighting, ip_id) = (&mut self.scratch.sighting, self.scratch.offsets.ip_id);
         sighting.now = now;
         sighting.mark = (mix(fingerprint ^ identity) ^ u64::from(serial) << 16 ^ u64::from(ip_id)) << 2;
         sighting.entry = serial.wrapping_add(fingerprint as u32) % RECENT_FRAMES as u32;

@@ -43,6 +43,8 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
         }
         let payload = u32::from(udp.length).wrapping_sub(Udp::SIZE + Bth::SIZE + ICRC_SIZE);
         let expected = Run::before(bth.opcode, Psn::new(bth.psn), payload, *wire_length)?;
+        // The scratch holds this across the calls below, since the probe has no stack to spare.
+        self.scratch.offsets.ip_id = origin.ip_id;
         let (source, destination) = (origin.source, origin.destination);
         let key = FlowKey { source, destination, id: bth.destination_qp, protocol: Protocol::RoceV2 as u32 };
         let fingerprint = key.fingerprint(settings.seed);
@@ -52,13 +54,13 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
             return None;
         }
 
-        let identity = identity(0, udp.source_port, payload as u16, 0, bth.opcode);
-        if self.locate_recent(fingerprint, 2 * bth.psn, identity, origin.ip_id)
+        let identity = identity(0, self.scratch.offsets.source_port, payload as u16, 0, bth.opcode);
+        if self.locate_recent(fingerprint, 2 * bth.psn, identity)
             || E::exchange(&flow.run, Some(run.0), run.extended().0) != run.0
         {
             return None;
         }
-        note_ip_id::<E>(&flow.hints, origin.ip_id);
+        note_ip_id::<E>(&flow.hints, self.scratch.offsets.ip_id);
         E::store(&flow.hints.run_time, self.scratch.sighting.now);
         E::store(&flow.hints.run_port, self.scratch.offsets.source_port);
         if origin.traffic_class & 3 == CONGESTION_EXPERIENCED {
