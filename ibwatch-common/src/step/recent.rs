@@ -26,12 +26,12 @@ impl<F: Frame, E: Env> Step<'_, F, E> {
     /// Notes the frame's time, mark and entry in the scratch. Returns whether the entry has the same frame.
     #[inline(always)]
     pub(super) fn locate_recent(&mut self, fingerprint: u64, serial: u32, identity: u64) -> bool {
-        let fine_clock = self.env.settings().fine_clock != 0;
-        let now = (if fine_clock { self.env.now() } else { self.env.rough_now() } >> 10) as u32;
         let (sighting, ip_id) = (&mut self.scratch.sighting, self.scratch.offsets.ip_id);
-        sighting.now = now;
         sighting.mark = (mix(fingerprint ^ identity) ^ u64::from(serial) << 16 ^ u64::from(ip_id)) << 2;
         sighting.entry = serial.wrapping_add(fingerprint as u32) % RECENT_FRAMES as u32;
+        // The clock is read last, so that the arguments take no stack across its call.
+        let fine_clock = self.env.settings().fine_clock != 0;
+        sighting.now = (if fine_clock { self.env.now() } else { self.env.rough_now() } >> 10) as u32;
         self.recent(self.scratch.sighting.entry).has::<E>(self.scratch.sighting.mark)
     }
 
