@@ -66,7 +66,7 @@ fn read<'a>(file: &object::File<'a>, symbol: &Symbol<'a, '_>) -> Result<(Address
         match (opcode, target) {
             (MOVE, _) if source == FRAME_POINTER => frame_pointer_copy = Some(destination),
             (ADD_IMMEDIATE, _) if frame_pointer_copy.take_if(|copy| *copy == destination).is_some() => {
-                reach(immediate)
+                reach(immediate);
             }
             (CALL, _) if source == LOCAL_CALL => {
                 let (section, base) = target.unwrap_or((section.index().0, at));
@@ -77,7 +77,7 @@ fn read<'a>(file: &object::File<'a>, symbol: &Symbol<'a, '_>) -> Result<(Address
             }
             // A function whose address is taken is a helper's callback, and counts as called.
             (LOAD_ADDRESS, Some((section, base))) => {
-                function.callees.push((section, base + immediate as u64))
+                function.callees.push((section, base + immediate as u64));
             }
             _ if source == FRAME_POINTER || destination == FRAME_POINTER => reach(offset),
             _ => {}
