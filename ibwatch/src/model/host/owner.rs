@@ -28,4 +28,7 @@ pub struct Placement {
     /// Its name, or failing that its UID.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pod: Option<String>,
+    /// The parent's PID, which the ranks of one launcher share.
+    #[serde(skip)]
+    pub parent: Option<u32>,
 }

@@ -151,7 +151,7 @@ impl fmt::Display for Owner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Some(pid) = self.pid else { return write!(f, "{} (kernel)", self.name) };
         write!(f, "{} (pid {pid}", self.name)?;
-        let Placement { rank, job, pod } = &self.placement;
+        let Placement { rank, job, pod, .. } = &self.placement;
         for (what, value) in [("rank", &rank.map(|rank| rank.to_string())), ("job", job), ("pod", pod)] {
             value.iter().try_for_each(|value| write!(f, ", {what} {value}"))?;
         }

@@ -21,7 +21,7 @@ use stat::Stat;
 use super::{Timed, probe::completion};
 use crate::{
     model::{
-        host::{Observation, ProcessNews, QueuePair},
+        host::{Observation, Placement, ProcessNews, QueuePair},
         time::{MILLISECOND, SECOND},
     },
     source::{clock, sysfs::Sysfs},
@@ -132,7 +132,9 @@ impl Worker {
         let stat = Stat::of(pid)?;
         self.processes
             .insert(pid, Watched { start_time: stat.start_time, stopped_since: None, is_reported: false });
-        let placement = self.inspects.then(|| placement::of(pid, stat.environment))?;
+        let placement =
+            if self.inspects { placement::of(pid, stat.environment) } else { Placement::default() };
+        let placement = Placement { parent: stat.parent, ..placement };
         Some(Observation::Process { pid, news: ProcessNews::Placed(placement) })
     }
 

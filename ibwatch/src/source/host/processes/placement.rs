@@ -40,6 +40,7 @@ fn parse(environment: &[u8], cgroups: &str, node: &str) -> Placement {
         rank: RANKS.into_iter().find_map(|name| variable(name)?.parse().ok()),
         job: JOBS.into_iter().find_map(|name| variable(name).filter(|job| job != NO_JOB)),
         pod: variable("POD_NAME").or_else(host_name).or(uid),
+        parent: None,
     }
 }
 
@@ -58,7 +59,8 @@ mod tests {
     const UID: &str = "0f1e2d3c-4b5a-6978-8796-a5b4c3d2e1f0";
 
     fn placed(variables: &str, cgroups: &str) -> (Option<u32>, String, String) {
-        let Placement { rank, job, pod } = parse(variables.replace(' ', "\0").as_bytes(), cgroups, "node7");
+        let Placement { rank, job, pod, .. } =
+            parse(variables.replace(' ', "\0").as_bytes(), cgroups, "node7");
         (rank, job.unwrap_or_default(), pod.unwrap_or_default())
     }
 

@@ -5,6 +5,8 @@ use std::{fs, ops::Range};
 pub struct Stat {
     pub is_stopped: bool,
     pub is_dead: bool,
+    /// None outside this PID namespace.
+    pub parent: Option<u32>,
     pub start_time: u64,
     /// Where its environment lies. Empty unless this process may trace it.
     pub environment: Range<u64>,
@@ -21,6 +23,7 @@ impl Stat {
         Some(Self {
             is_stopped: matches!(state, "T" | "t"),
             is_dead: matches!(state, "Z" | "X"),
+            parent: u32::try_from(number(4)?).ok().filter(|&pid| pid != 0),
             start_time: number(22)?,
             environment: number(50).unwrap_or(0)..number(51).unwrap_or(0),
         })
