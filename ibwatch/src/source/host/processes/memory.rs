@@ -17,6 +17,23 @@ impl ProcessMemory {
             unsafe { libc::process_vm_readv(self.0 as i32, &raw const local, 1, &raw const remote, 1, 0) };
         read == target.len() as isize
     }
+
+    pub fn pointer(self, address: u64) -> Option<u64> {
+        let mut bytes = [0; 8];
+        self.fill(address, &mut bytes).then(|| u64::from_ne_bytes(bytes))
+    }
+
+    /// A C string without its zero byte, or its first `limit` bytes.
+    pub fn string(self, address: u64, limit: usize) -> Option<Vec<u8>> {
+        const SMALLEST_PAGE: u64 = 4096;
+        let mut bytes = vec![0; limit];
+        // The string may end with its page, and the next page be missing.
+        let (near, far) = bytes.split_at_mut(limit.min((SMALLEST_PAGE - address % SMALLEST_PAGE) as usize));
+        let is_read = self.fill(address, near)
+            && (near.contains(&0) || self.fill(address.wrapping_add(near.len() as u64), far));
+        bytes.truncate(bytes.iter().position(|&byte| byte == 0).unwrap_or(limit));
+        is_read.then_some(bytes)
+    }
 }
 
 impl Memory for ProcessMemory {

@@ -1,10 +1,15 @@
-//! Watches the processes that own QPs: whether they are stopped, and with `--inspect` their place in a
-//! job and their queues. It has a thread of its own, since a process that hangs can hold up its readers.
+//! Watches the processes that own QPs: whether they are stopped, their place in a job, and with
+//! `--inspect` their queues. It has a thread of its own, since a process that hangs can hold up its readers.
 
+mod cgroup;
+mod environment;
+mod family;
+mod job;
 mod memory;
-mod placement;
 mod queues;
+mod rank;
 mod stat;
+mod symbols;
 #[cfg(test)]
 mod tests;
 
@@ -14,6 +19,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use environment::Environment;
 use foldhash::HashMap;
 use ibwatch_common::host::Queues;
 use stat::Stat;
@@ -64,6 +70,7 @@ struct Watched {
     start_time: u64,
     stopped_since: Option<u64>,
     is_reported: bool,
+    placement: Placement,
 }
 
 impl ProcessWatcher {
@@ -107,14 +114,13 @@ impl Worker {
     fn run(mut self) {
         let mut due = 0_u64;
         loop {
-            let found =
+            let mut found =
                 match self.requests.recv_timeout(Duration::from_nanos(due.saturating_sub(clock::steady()))) {
                     Ok(Request::Watch(pid)) => self.watch(pid),
-                    Ok(Request::Search(wanted)) => self.search(wanted.0, wanted.1),
-                    Err(RecvTimeoutError::Timeout) => None,
+                    Ok(Request::Search(wanted)) => Vec::from_iter(self.search(wanted.0, wanted.1)),
+                    Err(RecvTimeoutError::Timeout) => Vec::new(),
                     Err(RecvTimeoutError::Disconnected) => return,
                 };
-            let mut found = Vec::from_iter(found);
             if clock::steady() >= due {
                 found.extend(self.poll(clock::steady()));
                 due = clock::steady() + PERIOD;
@@ -125,17 +131,43 @@ impl Worker {
         }
     }
 
-    fn watch(&mut self, pid: u32) -> Option<Observation> {
+    fn watch(&mut self, pid: u32) -> Vec<Observation> {
         if self.processes.contains_key(&pid) || self.processes.len() >= PROCESS_LIMIT {
-            return None;
+            return Vec::new();
         }
-        let stat = Stat::of(pid)?;
+        let Some(Stat { start_time, parent, .. }) = Stat::of(pid) else { return Vec::new() };
+        let environment = if self.inspects { Environment::of(pid) } else { Environment::default() };
+        let (job, pod) = job::with_pod(pid, &environment);
+        let placement = Placement { rank: self.rank(pid, &environment), job, pod, parent };
+        let placed = Observation::Process { pid, news: ProcessNews::Placed(placement.clone()) };
         self.processes
-            .insert(pid, Watched { start_time: stat.start_time, stopped_since: None, is_reported: false });
-        let placement =
-            if self.inspects { placement::of(pid, stat.environment) } else { Placement::default() };
-        let placement = Placement { parent: stat.parent, ..placement };
-        Some(Observation::Process { pid, news: ProcessNews::Placed(placement) })
+            .insert(pid, Watched { start_time, stopped_since: None, is_reported: false, placement });
+        [placed].into_iter().chain(self.withdraw_shared_ranks(pid, &environment)).collect()
+    }
+
+    fn rank(&self, pid: u32, environment: &Environment) -> Option<u32> {
+        rank::of(pid, environment, &|pid| self.processes.contains_key(&pid))
+    }
+
+    /// A wrapper's only worker may turn out to have been its first.
+    fn withdraw_shared_ranks(&mut self, newcomer: u32, environment: &Environment) -> Vec<Observation> {
+        let claimed: Vec<_> = rank::variables(environment).map(|(_, rank)| rank).collect();
+        let holders = self.processes.iter().filter(|&(&pid, watched)| {
+            pid != newcomer && watched.placement.rank.is_some_and(|rank| claimed.contains(&rank))
+        });
+        let shared: Vec<_> = holders.map(|(&pid, _)| pid).filter(|&pid| self.has_lost_rank(pid)).collect();
+        let withdraw = |pid| {
+            let placement = &mut self.processes.get_mut(&pid)?.placement;
+            placement.rank = None;
+            Some(Observation::Process { pid, news: ProcessNews::Placed(placement.clone()) })
+        };
+        shared.into_iter().filter_map(withdraw).collect()
+    }
+
+    /// A process that has ended has no environment, and keeps the rank that it had.
+    fn has_lost_rank(&self, pid: u32) -> bool {
+        let environment = Environment::of(pid);
+        !environment.0.is_empty() && self.rank(pid, &environment).is_none()
     }
 
     fn search(&self, qp: QueuePair, queues: Queues) -> Option<Observation> {

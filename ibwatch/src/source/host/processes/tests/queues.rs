@@ -1,7 +1,6 @@
 //! A real process whose memory holds mlx5's rings, as `mlx5_rings.c` lays them out.
 
 use std::{
-    fs,
     io::{BufRead, BufReader, Write},
     process::{Child, Command, Stdio},
 };
@@ -13,7 +12,7 @@ use ibwatch_common::{
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::queues::search;
+use crate::source::host::processes::queues::search;
 
 struct Fixture {
     process: Child,
@@ -21,17 +20,12 @@ struct Fixture {
 }
 
 fn compiled() -> TempDir {
-    let folder = TempDir::new().unwrap();
-    fs::write(folder.path().join("rings.c"), include_str!("mlx5_rings.c")).unwrap();
-    assert!(
-        Command::new("cc").args(["-o", "rings", "rings.c"]).current_dir(&folder).status().unwrap().success()
-    );
-    folder
+    super::compiled(include_str!("mlx5_rings.c"), &[])
 }
 
 impl Fixture {
     fn start(folder: &TempDir) -> Self {
-        let mut process = Command::new(folder.path().join("rings"))
+        let mut process = Command::new(folder.path().join("fixture"))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
