@@ -7,6 +7,9 @@ use core::ops::Range;
 #[derive(Clone, Debug)]
 pub struct Job {
     pub hosts: Range<usize>,
+    /// On how many rails of its [`Machines`](super::Machines) the pattern runs; `hosts` are those of the first.
+    /// The ranks of one machine wait for each other when they have computed, as NCCL's do over NVLink.
+    pub rails: usize,
     pub pattern: Pattern,
     pub steps: u64,
     /// The least time that a rank computes in a step.
@@ -22,10 +25,11 @@ pub struct Job {
 }
 
 impl Job {
-    /// With no noise, ramp-up or checkpoint.
+    /// On one rail, with no noise, ramp-up or checkpoint.
     pub fn new(hosts: Range<usize>, pattern: Pattern, steps: u64, compute: u64) -> Self {
         Self {
             hosts,
+            rails: 1,
             pattern,
             steps,
             compute,

@@ -10,6 +10,7 @@ mod encode;
 mod fault;
 mod job;
 mod leaf_spine;
+mod machines;
 mod message;
 mod network;
 mod observer;
@@ -32,6 +33,7 @@ pub use encode::Frame;
 pub use fault::{Fault, FaultKind, Loss, Place, Traffic};
 pub use job::{Checkpoint, Job, Pattern, RampUp, Writers};
 pub use leaf_spine::{Export, LeafSpine, Routing};
+pub use machines::Machines;
 pub use scenario::{
     Acks, FirstPsn, MICROSECOND, MILLISECOND, Recovery, Retry, SECOND, Scenario, SourcePorts, Topology,
     Workload,

@@ -36,8 +36,22 @@ pub enum Action {
     /// Waits until all that was posted on this connection has completed.
     Complete(usize),
     /// Waits until all these hosts have come to it.
-    Barrier(Range<usize>),
+    Barrier(Group),
     Exit,
+}
+
+/// Evenly spaced hosts: those of a rail, or those of a machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Group {
+    first: usize,
+    stride: usize,
+    pub count: usize,
+}
+
+impl Group {
+    pub fn hosts(self) -> impl Iterator<Item = usize> {
+        (0..self.count).map(move |index| self.first + index * self.stride)
+    }
 }
 
 /// The messages that a connection repeats.
@@ -67,7 +81,14 @@ impl Programs {
         };
         for job in &scenario.jobs {
             assert!(job.hosts.len() >= 2 && job.hosts.end <= scenario.hosts, "{job:?} lacks hosts");
-            job.hosts.clone().for_each(|host| builder.rank(job, host));
+            let stride = scenario.machines.map_or(0, |machines| machines.count);
+            for rail in 0..job.rails {
+                let hosts = job.hosts.start + rail * stride..job.hosts.end + rail * stride;
+                let on_rail = Job { hosts: hosts.clone(), ..job.clone() };
+                for (host, first) in hosts.zip(job.hosts.clone()) {
+                    builder.rank(&on_rail, host, Group { first, stride, count: job.rails });
+                }
+            }
         }
         for actions in builder.programs.actions.iter_mut().filter(|actions| actions.is_empty()) {
             actions.extend([Action::Join, Action::Exit]);
@@ -85,7 +106,8 @@ struct Builder {
 }
 
 impl Builder {
-    fn rank(&mut self, job: &Job, host: usize) {
+    /// `machine` has the job's ranks on the host's machine.
+    fn rank(&mut self, job: &Job, host: usize, machine: Group) {
         assert!(self.programs.actions[host].is_empty(), "host {host} is in two jobs");
         let start = self.rng.u64(..=job.ramp_up.joining);
         self.programs.actions[host].extend([Action::Sleep(start), Action::Join]);
@@ -109,12 +131,12 @@ impl Builder {
             {
                 compute = self.rng.u64(2 * compute..=4 * compute);
             }
-            self.step(job, host, compute);
+            self.step(job, host, machine, compute);
         }
         self.push(host, Action::Exit);
     }
 
-    fn step(&mut self, job: &Job, host: usize, compute: u64) {
+    fn step(&mut self, job: &Job, host: usize, machine: Group, compute: u64) {
         let (first, ranks) = (job.hosts.start, job.hosts.len());
         let after = |hops: usize| first + (host - first + hops) % ranks;
         let data = Cycle { operations: &[Write], size: job.size };
@@ -123,7 +145,7 @@ impl Builder {
                 assert!(ranks >= 3, "a ring needs three ranks");
                 let (previous, next) = (after(ranks - 1), after(1));
                 let clear_to_send = Cycle { size: CLEAR_TO_SEND_SIZE, ..data };
-                self.push(host, Action::Compute(compute));
+                self.compute(host, machine, compute);
                 for _ in 0..rounds {
                     self.exchange(host, &[previous], &[next], clear_to_send);
                     self.exchange(host, &[next], &[previous], data);
@@ -131,12 +153,12 @@ impl Builder {
             }
             Pattern::AllToAll => {
                 let others: Vec<_> = (1..ranks).map(after).collect();
-                self.push(host, Action::Compute(compute));
+                self.compute(host, machine, compute);
                 self.exchange(host, &others, &others, data);
             }
             Pattern::RecursiveDoubling => {
                 assert!(ranks.is_power_of_two(), "{ranks} ranks cannot be doubled up to");
-                self.push(host, Action::Compute(compute));
+                self.compute(host, machine, compute);
                 for bit in 0..ranks.ilog2() {
                     let partner = [first + ((host - first) ^ 1 << bit)];
                     self.exchange(host, &partner, &partner, Cycle { operations: &[Send], ..data });
@@ -146,11 +168,11 @@ impl Builder {
                 let workers: Vec<_> = (1..ranks).map(after).collect();
                 let update = update + self.rng.u64(..=job.noise);
                 self.exchange(host, &[], &workers, data);
-                self.push(host, Action::Compute(update));
+                self.compute(host, machine, update);
                 self.exchange(host, &workers, &[], data);
             }
             Pattern::ParameterServer { .. } => {
-                self.push(host, Action::Compute(compute));
+                self.compute(host, machine, compute);
                 self.exchange(host, &[first], &[first], data);
             }
             Pattern::Storage { servers, .. } => {
@@ -162,6 +184,13 @@ impl Builder {
         }
     }
 
+    fn compute(&mut self, host: usize, machine: Group, time: u64) {
+        self.push(host, Action::Compute(time));
+        if machine.count > 1 {
+            self.push(host, Action::Barrier(machine));
+        }
+    }
+
     fn checkpoint(&mut self, job: &Job, checkpoint: &Checkpoint, host: usize) {
         assert!(!matches!(job.pattern, Pattern::Storage { .. }), "storage clients do not pause together");
         let storage = match checkpoint.writers {
@@ -169,7 +198,8 @@ impl Builder {
             Writers::FirstRank { storage } => Some(storage).filter(|_| host == job.hosts.start),
             Writers::All { storage } => Some(storage),
         };
-        self.push(host, Action::Barrier(job.hosts.clone()));
+        let rail = Group { first: job.hosts.start, stride: 1, count: job.hosts.len() };
+        self.push(host, Action::Barrier(rail));
         let mut left = checkpoint.pause;
         if let Some(storage) = storage {
             for _ in 0..WRITES_PER_CHECKPOINT {
@@ -179,7 +209,7 @@ impl Builder {
                 self.exchange(host, &[storage], &[], Cycle { operations: &[Write], size: job.size });
             }
         }
-        self.programs.actions[host].extend([Action::Sleep(left), Action::Barrier(job.hosts.clone())]);
+        self.programs.actions[host].extend([Action::Sleep(left), Action::Barrier(rail)]);
     }
 
     /// Posts a message to each of `to`, then waits for one from each of `from`, and for its own.

@@ -6,6 +6,7 @@ use core::net::Ipv4Addr;
 use super::{
     fault::{Fault, Loss},
     job::Job,
+    machines::Machines,
 };
 use crate::wire::Operation;
 
@@ -20,6 +21,8 @@ pub struct Scenario {
     pub hosts: usize,
     /// Of the first hosts. The others have the one that [`address`](super::address) gives them.
     pub addresses: Vec<Ipv4Addr>,
+    /// Whose ports the first hosts are.
+    pub machines: Option<Machines>,
     /// Connections from one host to another. On each, only the first host makes requests.
     pub qps_per_link: usize,
     /// Whether the job waits for a CM handshake on each connection. No loss or fault touches these.
@@ -56,6 +59,7 @@ impl Default for Scenario {
             topology: Topology::Pair,
             hosts: 2,
             addresses: Vec::new(),
+            machines: None,
             qps_per_link: 1,
             handshakes: false,
             first_psn: FirstPsn::Zero,
@@ -80,6 +84,13 @@ impl Default for Scenario {
 impl Scenario {
     pub fn pair() -> Self {
         Self::default()
+    }
+
+    /// With a host for each port of the machines.
+    pub fn on(machines: Machines) -> Self {
+        let hosts = machines.count * machines.ports;
+        let addresses = (0..hosts).map(|host| machines.address(host)).collect();
+        Self { hosts, addresses, machines: Some(machines), ..Self::default() }
     }
 
     pub fn ring(hosts: usize) -> Self {

@@ -4,7 +4,10 @@ mod nic;
 mod process;
 mod uniform;
 
-use alloc::{collections::VecDeque, vec::Vec};
+use alloc::{
+    collections::{BTreeMap, VecDeque},
+    vec::Vec,
+};
 
 use fastrand::Rng;
 
@@ -17,7 +20,7 @@ use super::{
     observer::Observer,
     packet::{Body, Packet, Response},
     ports::Labeller,
-    program::Programs,
+    program::{Group, Programs},
     queue::Queue,
     rank::Rank,
     requester::Requester,
@@ -36,6 +39,8 @@ pub struct Simulator {
     events: Queue<Event>,
     hosts: Vec<Host>,
     connections: Vec<Connection>,
+    /// How many ranks of each group wait for the rest.
+    barriers: BTreeMap<Group, usize>,
     handshakes_left: usize,
     restarts: u32,
     /// Kept for its allocation.
@@ -114,6 +119,7 @@ impl Scenario {
             events: Queue::new(),
             hosts: Vec::new(),
             connections: Vec::new(),
+            barriers: BTreeMap::new(),
             handshakes_left: 0,
             restarts: 0,
             responses: Vec::new(),

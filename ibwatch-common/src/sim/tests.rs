@@ -1,4 +1,5 @@
 mod jobs;
+mod machines;
 
 use alloc::{collections::BTreeSet, vec, vec::Vec};
 

@@ -31,6 +31,8 @@ pub struct Truth {
     pub culprits: BTreeSet<usize>,
     /// The earliest fault of one host.
     pub cause: Option<Cause>,
+    /// With machines, the one that has that host.
+    pub culprit_machine: Option<usize>,
     /// With jobs, the steps that each host has begun.
     pub steps: Vec<Vec<Step>>,
     /// With jobs, how many hosts have done all that they had to do.
@@ -48,7 +50,9 @@ impl Truth {
             Some(Cause { kind, host: fault.culprit()?, since })
         });
         let cause = causes.min_by_key(|cause| cause.since);
-        Self { pairs, culprits, cause, steps: vec![Vec::new(); scenario.hosts], ..Self::default() }
+        let culprit_machine = cause.and_then(|cause| scenario.machines?.machine_of(cause.host));
+        let steps = vec![Vec::new(); scenario.hosts];
+        Self { pairs, culprits, cause, culprit_machine, steps, ..Self::default() }
     }
 
     pub fn of(&self, operation: Operation) -> &Operations {

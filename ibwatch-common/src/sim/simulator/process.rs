@@ -11,8 +11,6 @@ pub struct Process {
     joined: bool,
     /// Whether it waits for its `Resume` event.
     asleep: bool,
-    /// How many ranks wait at the barrier of the job that begins with this host.
-    at_barrier: usize,
 }
 
 impl Simulator {
@@ -80,12 +78,12 @@ impl Simulator {
             }
             Action::Receive(id) => self.connections[id].received += 1,
             Action::Complete(_) => {}
-            Action::Barrier(hosts) => {
+            Action::Barrier(group) => {
                 self.hosts[host].process.asleep = true;
-                let waiting = &mut self.hosts[hosts.start].process.at_barrier;
-                *waiting = (*waiting + 1) % hosts.len();
+                let waiting = self.barriers.entry(group).or_default();
+                *waiting = (*waiting + 1) % group.count;
                 if *waiting == 0 {
-                    hosts.for_each(|host| self.sleep(host, 0));
+                    group.hosts().for_each(|host| self.sleep(host, 0));
                 }
             }
             Action::Exit => self.truth.finished += 1,
