@@ -1,8 +1,8 @@
 //! ibwatch, a passive monitor for RDMA networks. This library is the program; its interfaces are the
 //! command line, the JSON output and the metrics.
 //!
-//! A `source` feeds the `analysis`, whose events and snapshots go to a `view`. The `session` drives
-//! all three. They know only the `model`, and nothing of each other.
+//! A `source` feeds `measure`, whose ticks feed `diagnose`. Their events and snapshots go to a `view`. The `session`
+//! drives all four. They know only the `model`, and nothing of each other.
 
 mod cli;
 mod commands;

@@ -1,17 +1,25 @@
-//! The loop that drives the sources, the analysis and the views.
+//! The loop that drives the sources, the engine and the views.
 
+mod engine;
 mod intervals;
+mod replay;
 #[cfg(test)]
 mod tests;
 mod timer;
 
 use anyhow::Result;
+pub use engine::Engine;
 use intervals::{Boundary, Intervals};
+pub use replay::replay;
 use timer::Timer;
 
 use crate::{
-    measure::{Analysis, Outlook, TICK},
-    model::{EventKind, EventType, Expiry, Input, Moment, Scope, Snapshot, SourceStats, finding::Kind},
+    measure::{Measure, Outlook, TICK},
+    model::{
+        EventKind, EventType, Expiry, Fingerprint, Input, Moment, Scope, Snapshot, SourceStats,
+        finding::Kind,
+        tick::{RunId, Tick},
+    },
     services::Controls,
     source::{Merge, Progress},
     view::{View, export::Exports, metrics::Metrics, recorder::Recorder, share::Share},
@@ -26,11 +34,13 @@ pub struct Schedule {
 
 pub struct Session {
     pub sources: Merge,
-    pub analysis: Analysis,
+    pub engine: Engine,
+    /// For a file, its first frames are added to this.
+    pub run: RunId,
     pub view: Box<dyn View>,
     /// The types of event that go to the view.
     pub printed: Vec<EventType>,
-    /// The findings that no output gets. The analysis knows nothing of this.
+    /// The findings that no output gets. The engine knows nothing of this.
     pub muted: Vec<Kind>,
     pub metrics: Option<Metrics>,
     pub share: Option<Share>,
@@ -41,13 +51,15 @@ pub struct Session {
 
 /// A stream gets a tick when it has been silent for each of these times, since its next may never come.
 const QUIET_TICKS: [u64; 2] = [TICK, 5 * TICK];
+/// A log says again what stands this often, since it may lose its start to rotation.
+const STANDING_PERIOD: u64 = 30 * TICK;
 
-fn sink<'a>(analysis: &'a mut Analysis, recorder: &'a mut Option<Recorder>) -> impl FnMut(Input<'_>) + 'a {
+fn sink<'a>(measure: &'a mut Measure, recorder: &'a mut Option<Recorder>) -> impl FnMut(Input<'_>) + 'a {
     move |input| {
         if let (Some(recorder), Input::Record(record, at)) = (recorder.as_mut(), &input) {
             recorder.record(*record, *at);
         }
-        analysis.take(input);
+        measure.take(input);
     }
 }
 
@@ -59,7 +71,9 @@ impl Session {
         let end = schedule.duration.map_or(u64::MAX, |duration| start.saturating_add(duration));
         let mut tick = Timer { due: start + TICK, period: TICK };
         let mut intervals = Intervals::new(start, scope.map(|_| schedule.interval));
+        let mut standing = Timer { due: start + STANDING_PERIOD, period: STANDING_PERIOD };
         self.exports.start(self.sources.now(), is_live);
+        self.identify(self.run);
 
         // A file has an end, so it is read on for the files that were asked for when nobody takes the output.
         let outlasts_view =
@@ -68,7 +82,10 @@ impl Session {
         let failure = loop {
             let charted = self.exports.activity().map_or(u64::MAX, |activity| activity.timeline.due());
             let until = intervals.due().min(tick.due).min(charted).min(end);
-            let progress = self.sources.poll(until, &mut sink(&mut self.analysis, &mut self.recorder));
+            let progress = self.sources.poll(until, &mut sink(&mut self.engine.measure, &mut self.recorder));
+            if let Some(content) = self.sources.take_fingerprint() {
+                self.identify(Fingerprint::of((self.run, content)));
+            }
             let (now, silence) = (self.sources.now(), self.sources.silence());
             match progress {
                 Err(error) => break Some(error),
@@ -87,8 +104,11 @@ impl Session {
             let boundary = intervals.boundary(now.steady, pause.as_ref(), silence);
             let passed = std::mem::replace(&mut silent_before, silence) + 1..=silence;
             if tick.has_expired(now.steady, pause.as_ref()) {
-                self.analysis.set_pause(pause);
+                self.engine.measure.set_pause(pause);
                 frames = self.collect(now, Some(Outlook::Flowing)).totals.frames;
+                if standing.has_expired(now.steady, None) {
+                    self.log_standing(now);
+                }
             } else if QUIET_TICKS.iter().any(|time| passed.contains(time)) {
                 frames = self.collect(now, Some(Outlook::Quiet(silence))).totals.frames;
             } else if boundary.is_some() || now.steady >= charted || self.controls.is_scrape_waiting() {
@@ -103,7 +123,7 @@ impl Session {
             flushed = flushed.and(self.view.flush());
         };
 
-        self.sources.stop(&mut sink(&mut self.analysis, &mut self.recorder));
+        self.sources.stop(&mut sink(&mut self.engine.measure, &mut self.recorder));
         let now = self.sources.now();
         self.view.stop_dropping();
         let frames = self.collect(now, Some(Outlook::Ended)).totals.frames;
@@ -114,11 +134,10 @@ impl Session {
         {
             return Err(error);
         }
-        let mut unlogged = Vec::new();
-        match self.close_interval(scope, intervals.close(Boundary::Due, now, frames)) {
-            Some(last) if !last.overall.is_empty() && last.elapsed != 0 => self.view.interval(&last),
-            Some(last) => unlogged = last.digests,
-            None => {}
+        self.log_standing(now);
+        let last = self.close_interval(scope, intervals.close(Boundary::Due, now, frames));
+        if let Some(last) = last.filter(|last| !last.overall.is_empty() && last.elapsed != 0) {
+            self.view.interval(&last);
         }
         if let Some(recorder) = &mut self.recorder {
             recorder.finish();
@@ -126,8 +145,7 @@ impl Session {
         // The summary's rows can use the memory of the sources' flows.
         let vantages = std::mem::take(&mut self.sources.vantages);
         drop(self.sources);
-        let mut summary = without(&self.muted, self.analysis.summary(now));
-        summary.digests.splice(..0, unlogged);
+        let mut summary = without(&self.muted, self.engine.summary(now));
         // A live watch has no other end.
         summary.source.extent.is_interrupted = is_stopped && !is_live;
         summary.source.extent.unread_files += u64::from(failure.is_some() && !is_live);
@@ -139,58 +157,75 @@ impl Session {
         Ok(summary)
     }
 
-    /// Collects the counters, and lets the analysis and the metrics catch up: with a tick, or only for display.
+    fn identify(&mut self, run: RunId) {
+        self.engine.measure.run.id = run;
+        self.view.identify(run);
+    }
+
+    /// Collects the counters, and lets the engine and the metrics catch up: with a tick, or only for display.
     fn collect(&mut self, now: Moment, tick: Option<Outlook>) -> SourceStats {
-        let stats = self.sources.collect(&mut sink(&mut self.analysis, &mut self.recorder));
-        self.analysis.set_source_stats(SourceStats { unprinted: self.view.dropped(), ..stats });
+        let stats = self.sources.collect(&mut sink(&mut self.engine.measure, &mut self.recorder));
+        self.engine.measure.set_source_stats(SourceStats { unprinted: self.view.dropped(), ..stats });
         let booked = if let Some(outlook) = tick {
             self.recorder.iter_mut().for_each(|recorder| recorder.advance(now));
-            let booked = self.analysis.tick(now, outlook);
-            let is_followed = &|key: &_| self.analysis.follows(key);
-            self.sources.expire(Expiry { idle: self.analysis.idle_limit(), is_followed });
+            let (tick, booked) = self.engine.tick(now, outlook);
+            // An input that is unreadable from its start has nothing to tell.
+            if stats.totals.frames != 0 || self.sources.is_live() {
+                let tick = published(&self.muted, tick);
+                self.view.tick(&tick);
+                self.share.iter_mut().for_each(|share| share.add(&tick));
+            }
+            let is_followed = &|key: &_| self.engine.measure.follows(key);
+            self.sources.expire(Expiry { idle: self.engine.measure.idle_limit(), is_followed });
             booked
         } else {
-            self.analysis.book(now)
+            self.engine.measure.book(now)
         };
         self.pass_on_events();
         if let Some(activity) = self.exports.activity() {
             activity.add_traffic(now.steady, &booked);
             if tick.is_some() {
-                activity.add_traffic(now.steady, &self.analysis.switch_totals().estimates);
-                activity.add_digest(self.analysis.digest());
+                activity.add_traffic(now.steady, &self.engine.measure.switch_totals().estimates);
+                activity.add_tick(self.engine.diagnosis.traffic());
             }
         }
         if let Some(metrics) = &mut self.metrics {
-            let present = without(&self.muted, self.analysis.status(now));
+            let present = without(&self.muted, self.engine.status(now));
             metrics.advance(now.steady, &booked, &present.findings);
             metrics.add_traffic(&booked);
             if tick.is_some() {
-                metrics.add_switches(self.analysis.switch_totals());
+                metrics.add_switches(self.engine.measure.switch_totals());
             }
             if let Some(share) = self.share.as_mut().filter(|_| tick.is_some()) {
-                self.controls.share(share.tick(&present));
+                self.controls.share(
+                    share.summary(published(&self.muted, self.engine.measure.standing(now)), &present),
+                );
             }
             self.controls.publish(metrics.exposition(&present));
         }
         stats
     }
 
+    fn log_standing(&mut self, now: Moment) {
+        let standing = published(&self.muted, self.engine.measure.standing(now));
+        if standing.has_states() {
+            self.view.tick(&standing);
+        }
+    }
+
     fn close_interval(&mut self, scope: Option<Scope>, closed: Option<(Moment, u64)>) -> Option<Snapshot> {
         let (scope, (end, elapsed)) = scope.zip(closed)?;
-        Some(without(&self.muted, self.analysis.close_interval(scope, end, elapsed)))
+        Some(without(&self.muted, self.engine.close_interval(scope, end, elapsed)))
     }
 
     fn pass_on_events(&mut self) {
-        self.exports.add_operations(self.analysis.operations());
-        for event in self.analysis.events() {
+        self.exports.add_operations(self.engine.measure.operations());
+        for event in self.engine.measure.events() {
             if matches!(&event.kind, EventKind::Finding(finding) if self.muted.contains(&finding.kind())) {
                 continue;
             }
             if let Some(metrics) = &mut self.metrics {
                 metrics.event(&event);
-            }
-            if let Some(share) = &mut self.share {
-                share.event(&event);
             }
             if let Some(recorder) = &mut self.recorder {
                 recorder.event(&event);
@@ -205,4 +240,9 @@ impl Session {
 fn without(muted: &[Kind], mut snapshot: Snapshot) -> Snapshot {
     snapshot.findings.retain(|finding| !muted.contains(&finding.kind()));
     snapshot
+}
+
+fn published(muted: &[Kind], mut tick: Tick) -> Tick {
+    tick.reports.retain(|report| !report.is_repeat && !muted.contains(&report.evidence.kind()));
+    tick
 }

@@ -40,7 +40,7 @@ pub struct Explain {
     #[arg(long, value_name = "FILE")]
     pub names: Option<PathBuf>,
 
-    /// Leave out what was logged before this time, such as "2027-01-15 08:00" (UTC), 08:00:30 or 10m
+    /// Leave out what was over before this time, such as "2027-01-15 08:00" (UTC), 08:00:30 or 10m
     #[arg(long, value_name = "TIME", allow_hyphen_values = true, value_parser = bound)]
     pub since: Option<Bound>,
 

@@ -1,22 +1,23 @@
 //! `ibwatch explain`: the rules across hosts, over what several instances have logged or serve.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use ibwatch_common::wire::Address;
 
 use crate::{
     cli::{Explain, ExplainOutput},
-    diagnose::replay,
     model::{
-        fabric::{Digest, History, HostFact, HostState},
         log::{SourceReport, SourceState},
         names::Names,
+        tick::Tick,
     },
+    session::replay,
     source::{
-        instances::{self, Record, Source},
+        instances::{self, Source},
         names_file,
     },
+    units::count,
     view::{
         Detail,
         explain::{self, Report},
@@ -31,35 +32,45 @@ const WARNING_LIMIT: usize = 10;
 pub fn run(arguments: &Explain) -> Result<()> {
     let inputs: Vec<_> = arguments.sources.iter().chain(&arguments.names).cloned().collect();
     let html = arguments.html.as_deref().map(|path| OutputFile::prepare(path, &REPORT, &inputs));
-    let mut html = html.transpose()?.zip(Some(Activity::of_digests()));
+    let mut html = html.transpose()?.zip(Some(Activity::of_ticks()));
     let mut names = arguments.names.as_deref().map(names_file::read).transpose()?.unwrap_or_default();
     let mut sources = arguments.sources.iter().cloned().map(Source::new).collect::<Result<Vec<_>>>()?;
     if let Some(url) = &arguments.prometheus {
         sources.extend(instances::targets(url)?.into_iter().map(Source::Url));
     }
-    let mut records = instances::read(&sources, arguments.since, arguments.until)?;
-    warn(&records)?;
-    learn_names(&mut names, &records);
-    place_unreachable(&mut records, &names);
+    let mut logs = instances::read(&sources, arguments.since, arguments.until)?;
+    warn(&logs.reports)?;
+    let given_names = Arc::new(names.clone());
+    logs.add_names(&mut names);
+    let unreachable = place_unreachable(&mut logs.reports, &names);
 
-    let (mut sources, mut histories, mut places) = (Vec::new(), Vec::new(), Vec::new());
-    for Record { report, history } in records {
-        if report.last_seen.is_some() || !history.digests.is_empty() {
-            places.push(sources.len());
-            histories.push(history);
+    let (end, run, mut stdout) = (*logs.window.end(), logs.run, Stdout::new(false));
+    let ticks = logs.ticks.chain([Ok(Tick { time: end, unreachable, ..Tick::default() })]);
+    let (mut explanation, overflow) = replay(ticks, logs.window, given_names, |traffic, mut findings| {
+        html.iter_mut().for_each(|(_, activity)| activity.add_tick(traffic));
+        findings.retain(|finding| {
+            arguments.output == ExplainOutput::Json && !arguments.mute.contains(&finding.kind())
+        });
+        for finding in findings {
+            stdout.entry(Priority::Notable, |out| {
+                explain::write_change(out, traffic.time, run, finding, &names)
+            });
         }
-        sources.push(report);
-    }
-    let mut explanation =
-        replay(histories, &mut |tick| html.iter_mut().for_each(|(_, activity)| activity.add_digest(tick)));
-    for (place, &offset) in places.into_iter().zip(&explanation.clock_offsets) {
-        sources[place].clock_offset_ns = offset;
-    }
+        // Its error comes again when it is closed.
+        _ = stdout.flush();
+    })
+    .context(instances::NO_ROOM)?;
     explanation.findings.retain(|finding| !arguments.mute.contains(&finding.kind()));
-    explanation.changes.retain(|(_, finding)| !arguments.mute.contains(&finding.kind()));
+    for (limit, turned_away) in overflow.iter().filter(|&(_, turned_away)| turned_away != 0) {
+        log::warn!(
+            "there was no room for {}; give the logs of fewer machines, or use --since and --until",
+            count(turned_away, limit.noun())
+        );
+    }
+    let mut sources = logs.reports;
+    keep_seen(&mut sources, &explanation.hosts.iter().map(|host| host.address).collect());
 
-    let (report, mut stdout) =
-        (Report { explanation, sources, names, lacks_start: arguments.since.is_some() }, Stdout::new(false));
+    let report = Report { explanation, sources, names, run };
     let written =
         html.map(|(file, activity)| file.write(|out| Page::of_explanation(&report, &activity).write(out)));
     let detail = if arguments.all { Detail::All } else { Detail::Brief };
@@ -73,11 +84,10 @@ pub fn run(arguments: &Explain) -> Result<()> {
 }
 
 /// Fails only if no source has given anything.
-fn warn(records: &[Record]) -> Result<()> {
-    let problem =
-        |Record { report, .. }: &Record| Some(format!("{}: {}", report.source, report.problem.as_ref()?));
-    let problems: Vec<_> = records.iter().filter_map(problem).collect();
-    let is_hopeless = records.iter().all(|record| record.report.last_seen.is_none());
+fn warn(reports: &[SourceReport]) -> Result<()> {
+    let problem = |report: &SourceReport| Some(format!("{}: {}", report.source, report.problem.as_ref()?));
+    let problems: Vec<_> = reports.iter().filter_map(problem).collect();
+    let is_hopeless = reports.iter().all(|report| report.last_seen.is_none());
     if let ([only], true) = (&problems[..], is_hopeless) {
         bail!("cannot use {only}");
     }
@@ -88,61 +98,32 @@ fn warn(records: &[Record]) -> Result<()> {
     if is_hopeless {
         bail!(
             "there is nothing to explain: none of the {} sources could be read; see above for each",
-            records.len()
+            reports.len()
         );
     }
     Ok(())
 }
 
-/// The names of `--names` are there first, and so prevail.
-fn learn_names(names: &mut Names, records: &[Record]) {
-    for SourceReport { host_name, addresses, .. } in records.iter().map(|record| &record.report) {
-        // A URL may hold an address in place of a name.
-        if let Some(name) = host_name.as_ref().filter(|name| {
-            name.parse::<Address>().is_err() && !["localhost", "(none)"].contains(&name.as_str())
-        }) {
-            for &address in addresses {
-                names.add(address, name);
-            }
-        }
-    }
-}
-
-/// Tells the rules which hosts do not answer. A URL counts only for an address that others have seen in RDMA traffic.
-fn place_unreachable(records: &mut [Record], names: &Names) {
-    let is_unreachable = |record: &Record| record.report.state == SourceState::Unreachable;
-    if !records.iter().any(is_unreachable) {
-        return;
-    }
-    let time = records.iter().map(|record| record.history.end).max().unwrap_or_default();
-    let paths = records.iter().flat_map(|record| &record.history.digests).flat_map(|digest| &digest.paths);
-    let mut seen = BTreeSet::new();
-    paths.for_each(|path| seen.extend([path.source, path.destination]));
-    // Where one instance of a host answers, the host is up.
-    for address in
-        records.iter().filter(|record| !is_unreachable(record)).flat_map(|record| &record.report.addresses)
-    {
-        seen.remove(address);
-    }
-    for Record { report, history } in records.iter_mut().filter(|record| is_unreachable(record)) {
+/// Gives the instances that do not answer the addresses that their URLs may stand for, and returns them all.
+fn place_unreachable(reports: &mut [SourceReport], names: &Names) -> Vec<Address> {
+    let (unreachable, others): (Vec<_>, Vec<_>) =
+        reports.iter_mut().partition(|report| report.state == SourceState::Unreachable);
+    // Where one instance of a machine answers, the machine is up.
+    let up: BTreeSet<_> = others.iter().flat_map(|report| &report.addresses).collect();
+    let place = |report: &mut SourceReport| {
         let host = report.host_name.as_deref().unwrap_or_default();
         let lookups = [host, host.split('.').next().unwrap_or_default()].map(|name| names.addresses(name));
-        let known = report
-            .addresses
-            .iter()
-            .copied()
-            .chain(host.parse())
-            .chain(lookups.into_iter().find(|found| !found.is_empty()).unwrap_or_default());
-        report.addresses =
-            known.filter(|address| seen.contains(address)).collect::<BTreeSet<_>>().into_iter().collect();
-        if !report.addresses.is_empty() {
-            let facts = report.addresses.iter().map(|&address| HostFact {
-                address,
-                time,
-                state: HostState::Unreachable,
-            });
-            let digests = vec![Digest { time, facts: facts.collect(), ..Digest::default() }];
-            *history = History { digests, end: time, ..History::default() };
-        }
+        let named = lookups.into_iter().find(|found| !found.is_empty()).unwrap_or_default();
+        let known: BTreeSet<_> = report.addresses.iter().copied().chain(host.parse()).chain(named).collect();
+        report.addresses = known.into_iter().filter(|address| !up.contains(address)).collect();
+        report.addresses.clone()
+    };
+    unreachable.into_iter().flat_map(place).collect()
+}
+
+/// A URL counts only for an address that others have seen in RDMA traffic.
+fn keep_seen(reports: &mut [SourceReport], seen: &BTreeSet<Address>) {
+    for report in reports.iter_mut().filter(|report| report.state == SourceState::Unreachable) {
+        report.addresses.retain(|address| seen.contains(address));
     }
 }

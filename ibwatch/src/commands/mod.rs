@@ -13,11 +13,11 @@ use ibwatch_common::layout::{FLOW_SLOTS, Settings};
 
 use crate::{
     cli::{Cli, Command, Filter, Output, Watch},
-    measure::{Analysis, Options},
-    model::{EventType, VantageKind, time::SECOND},
+    measure::Options,
+    model::{EventType, Fingerprint, VantageKind, time::SECOND},
     privileges::{self, Needs},
     services::{self, Services},
-    session::{Schedule, Session},
+    session::{Engine, Schedule, Session},
     source::{self, Merge, capture, demo, live, sflow::SflowSource},
     view::{
         Detail, Json, Showing, Text, Tui, View, export::Exports, gap, metrics::Metrics, recorder::Recorder,
@@ -85,13 +85,14 @@ fn live_options(watch: &Watch, mirror: bool, settings: Settings) -> live::Option
 }
 
 fn settings(filter: &Filter) -> Settings {
-    let mut settings = Settings {
-        seed: std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0),
-        peer_count: filter.peer.len() as u32,
-        ..Settings::default()
-    };
+    let mut settings =
+        Settings { seed: random(), peer_count: filter.peer.len() as u32, ..Settings::default() };
     settings.peers[..filter.peer.len()].copy_from_slice(&filter.peer);
     settings
+}
+
+fn random() -> u64 {
+    std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0)
 }
 
 fn showing(sources: &Merge) -> Showing {
@@ -163,7 +164,7 @@ fn session(
         let all = EventType::value_variants().iter().copied();
         all.filter(|&event| output == Output::Json || event != EventType::Atomic).collect()
     });
-    // The metrics, `--share` and the recorder need their events whether or not those are printed.
+    // The metrics and the recorder need their events whether or not those are printed.
     let needed = events
         .iter()
         .copied()
@@ -177,18 +178,33 @@ fn session(
         .collect();
     let metric_idle = watch.metric_idle.map(|idle| idle.as_nanos() as u64);
     let session = Session {
-        analysis: Analysis::new(Options {
-            qps: watch.filter.qp.clone(),
-            events: needed,
-            traces: watch.trace.is_some(),
-            flow_limit: Some(sources.flow_limit.unwrap_or(flow_slots) as usize),
-            has_no_intervals: view.interval_scope().is_none(),
-            watches_host: vantages
-                .iter()
-                .any(|vantage| vantage.device.is_some() || vantage.kind == VantageKind::Host),
-        }),
+        run: if sources.is_stream() {
+            Fingerprint::of(random())
+        } else {
+            Fingerprint::of((
+                watch.filter.peer.iter().map(bytemuck::bytes_of).collect::<Vec<_>>(),
+                &watch.filter.qp,
+            ))
+        },
+        engine: Engine::new(
+            names.clone(),
+            Options {
+                instance,
+                has_no_frames: !vantages
+                    .iter()
+                    .any(|vantage| vantage.kind != VantageKind::Host || vantage.hook.is_some()),
+                qps: watch.filter.qp.clone(),
+                events: needed,
+                traces: watch.trace.is_some(),
+                flow_limit: Some(sources.flow_limit.unwrap_or(flow_slots) as usize),
+                has_no_intervals: view.interval_scope().is_none(),
+                watches_host: vantages
+                    .iter()
+                    .any(|vantage| vantage.device.is_some() || vantage.kind == VantageKind::Host),
+            },
+        ),
         metrics: watch.listen.map(|_| Metrics::new(&vantages, watch.metric_pairs.into(), metric_idle)),
-        share: watch.share.then(|| Share::new(instance)),
+        share: watch.share.then(Share::default),
         sources,
         muted: watch.mute.clone(),
         view,

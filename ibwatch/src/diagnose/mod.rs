@@ -1,112 +1,142 @@
-//! The rules across hosts: one verdict for one cause. They read only `model`, so they serve one instance
-//! and many logs alike.
+//! The half that diagnoses. It reads ticks and nothing else, so it serves one instance and many logs alike.
 //!
-//! An instance hands [`Fabric`] each change of its other findings, and a digest at each tick. The [`graph`]
-//! remembers the digests, the [`rules`] read it, and [`verdicts`] keeps what they report.
-//!
-//! `explain` calls [`replay`] with one `History` for each instance:
-//!
-//! - `digests` are the `digests` of its `interval` lines and of its `summary`, in order. For a log without
-//!   them, make a digest of each interval, whose paths have only addresses, `packets` and `last_packet`.
-//! - `findings` are its `finding` lines, and then the summary's. The instance's own verdicts across hosts,
-//!   its IDs and its `explained_by` are replaced.
-//! - What is known of a host's process, or that its instance does not answer, is a `HostFact` in a digest.
-//!   A history may consist of just that.
-//!
-//! The replay aligns the clocks, takes each direction from the one instance that saw it best, and merges
-//! the findings that several have raised.
+//! The [`inventory`] learns from them which machines, ranks and jobs there are, and the [`history`] what each path has
+//! carried. The [`rules`] read both. What they detect and what the ticks report meet in the [`store`].
 
-mod clocks;
-mod graph;
-mod merged;
-mod replay;
+mod history;
+mod inventory;
 mod rules;
-mod storage;
-mod symptoms;
+mod store;
+mod summary;
+#[cfg(test)]
+mod tests;
 mod thresholds;
-mod verdicts;
-mod witnesses;
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use graph::Graph;
-use ibwatch_common::wire::Address;
-pub use replay::replay;
-use rules::{Context, Rules};
-use symptoms::Symptoms;
-use verdicts::Verdicts;
+use history::History;
+use inventory::Inventory;
+use rules::{Context, Rule};
+use store::{Reporter, Store};
 
 use crate::model::{
-    Limit, Timestamp,
-    fabric::{Digest, HostFigures},
-    finding::Finding,
+    Limit, Limits, Moment, Queue, TurnedAway,
+    fabric::PAIR_LIMIT,
+    finding::{Finding, OpenReports},
+    inventory::Job,
+    names::Names,
+    tick::Tick,
 };
 
-pub struct Fabric {
-    graph: Graph,
-    symptoms: Symptoms,
-    rules: Rules,
-    verdicts: Verdicts,
+/// Both directions of every pair, as two instances see them.
+const WAITING_ROWS: usize = 4 * PAIR_LIMIT;
+/// A job that ends has a note for each of its ranks.
+const OPEN_LIMIT: usize = 32_768;
+/// How many jobs that have ended a summary still lists.
+const PAST_JOBS: usize = 256;
+
+pub struct Diagnosis {
+    inventory: Inventory,
+    history: History,
+    rules: Vec<Box<dyn Rule>>,
+    /// Of the rules.
+    open: OpenReports,
+    store: Store,
+    past_jobs: Queue<Job>,
+    /// Since the last judgement.
+    waiting: Vec<Tick>,
+    waiting_rows: usize,
+    unread_rows: TurnedAway,
+    /// The traffic of the last judgement, in which all counts once.
+    traffic: Tick,
+    now: Moment,
 }
 
-/// What a tick has changed.
-pub struct Judgement {
-    /// Those that were raised, explained or resolved.
-    pub verdicts: Vec<Finding>,
-    /// The new `explained_by` of other findings, by their IDs.
-    pub explained: BTreeMap<u64, Option<u64>>,
-}
-
-impl Fabric {
-    pub fn new() -> Self {
+impl Diagnosis {
+    pub fn new(names: Arc<Names>, limits: &Limits) -> Self {
         Self {
-            graph: Graph::new(),
-            symptoms: Symptoms::new(),
-            rules: Rules::new(),
-            verdicts: Verdicts::new(),
+            inventory: Inventory::new(names, limits),
+            history: History::new(limits),
+            rules: rules::all(limits),
+            open: OpenReports::new(limits, OPEN_LIMIT),
+            store: Store::new(limits),
+            past_jobs: Queue::new(limits.of(Limit::Jobs), PAST_JOBS),
+            waiting: Vec::new(),
+            waiting_rows: 0,
+            unread_rows: limits.of(Limit::Digests),
+            traffic: Tick::default(),
+            now: Moment::default(),
         }
     }
 
-    /// Takes a finding of another rule, each time that it is raised, becomes graver or resolves. `witness` has
-    /// the addresses of the host whose own port has raised it.
-    pub fn observe(&mut self, finding: &Finding, at: Timestamp, witness: &[Address]) {
-        self.symptoms.observe(finding, at, witness);
+    /// Its times must be by the clock of the next judgement.
+    pub fn take(&mut self, mut tick: Tick) {
+        self.waiting_rows += tick.paths.len();
+        if self.waiting_rows > WAITING_ROWS {
+            self.unread_rows.add(std::mem::take(&mut tick.paths).len() as u64);
+        }
+        self.waiting.push(tick);
     }
 
-    pub fn tick(&mut self, digest: &Digest, is_last: bool, new_id: &mut dyn FnMut() -> u64) -> Judgement {
-        let now = digest.time;
-        let changed = self.graph.add(digest);
-        let (graph, symptoms, verdicts) = (&self.graph, &self.symptoms, &self.verdicts);
-        let reports =
-            self.rules.tick(&Context { now, is_last, digest, changed: &changed, graph, symptoms, verdicts });
-        self.verdicts.update(now, reports, new_id);
-        let explained = self.symptoms.explain(now, &self.verdicts);
-        Judgement { verdicts: self.verdicts.take_changes(), explained }
-    }
+    /// Applies the rules, about once a second. Returns the findings that were raised, became graver, were explained or
+    /// resolved, with causes before their effects. After the last, no more will be seen.
+    pub fn judge(&mut self, now: Moment, is_last: bool) -> Vec<Finding> {
+        let mut ticks = std::mem::take(&mut self.waiting);
+        (self.now, self.waiting_rows) = (now, 0);
+        ticks.retain(|tick| self.inventory.machines.note_run(tick, now));
+        let changed;
+        (self.traffic, changed) = self.history.add(&mut ticks, &self.inventory.machines, now);
+        for tick in ticks {
+            self.inventory.note_ranks(&tick, now, |ports| self.history.reach(ports, now.instant()));
+            for report in tick.reports {
+                self.store.take(Reporter::Run(tick.run), report, &self.inventory, now);
+            }
+            if tick.is_last {
+                self.store.note_end(tick.run);
+            }
+        }
+        for run in self.inventory.forget(now.instant()) {
+            self.store.forget(run, now);
+        }
+        for job in std::mem::take(&mut self.inventory.jobs.ended) {
+            self.listed(&job).into_iter().for_each(|job| self.past_jobs.push(job));
+        }
 
-    /// The resolved ones too.
-    pub fn verdicts(&self) -> impl Iterator<Item = &Finding> {
-        self.verdicts.all().map(|verdict| &verdict.finding)
-    }
-
-    /// The culprits first, then those with losses, then the busiest.
-    pub fn hosts(&self) -> Vec<HostFigures> {
-        let mut hosts = self.graph.figures();
-        let culprits: Vec<_> = self.verdicts().flat_map(|verdict| &verdict.culprits).collect();
-        hosts.sort_by_cached_key(|HostFigures { address, sent, received, .. }| {
-            let [losses, bytes] = [[sent.losses, received.losses], [sent.bytes, received.bytes]]
-                .map(|[one, other]| one.saturating_add(other));
-            (std::cmp::Reverse((culprits.contains(&address), losses, bytes)), *address)
-        });
-        hosts
-    }
-
-    pub fn turned_away(&self) -> impl Iterator<Item = (Limit, u64)> {
-        self.graph
-            .turned_away()
+        let (traffic, history, inventory, store) =
+            (&self.traffic, &self.history, &self.inventory, &self.store);
+        let context = Context {
+            now: now.instant(),
+            clock: now,
+            is_last,
+            traffic,
+            changed: &changed,
+            history,
+            inventory,
+            store,
+        };
+        let mut detections: Vec<_> = self.rules.iter_mut().flat_map(|rule| rule.judge(&context)).collect();
+        // A cause comes first, so that what it explains need not be raised at all.
+        detections.sort_by_key(|detection| detection.report.evidence.kind());
+        for detection in detections {
+            if self.open.get(&detection.report.key()).is_some()
+                || !self.store.makes_needless(&detection, inventory)
+            {
+                self.open.add(now.instant(), detection);
+                self.open
+                    .take_changes()
+                    .into_iter()
+                    .for_each(|report| self.store.take(Reporter::Rules, report, inventory, now));
+            }
+        }
+        self.open.end_lapsed(now.instant());
+        self.open
+            .take_changes()
             .into_iter()
-            .chain([self.symptoms.turned_away()])
-            .chain(self.rules.turned_away())
-            .chain(self.verdicts.turned_away())
+            .for_each(|report| self.store.take(Reporter::Rules, report, inventory, now));
+        self.store.settle(now.instant())
+    }
+
+    pub fn traffic(&self) -> &Tick {
+        &self.traffic
     }
 }

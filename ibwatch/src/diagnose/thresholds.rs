@@ -1,30 +1,35 @@
 //! Every figure by which a rule across hosts decides. `docs/verdicts.md` states them for users.
 
-use crate::model::time::{MILLISECOND, SECOND};
+use crate::model::{Duration, time};
+
+pub const TICK: Duration = Duration::from_secs(1);
+pub const LAPSE: Duration = Duration::from_nanos(time::LAPSE);
+pub const IDLE_LIMIT: Duration = Duration::from_nanos(time::IDLE_LIMIT);
+pub const TROUBLE_LIMIT: Duration = Duration::from_nanos(time::TROUBLE_LIMIT);
 
 /// So many peers that lose one host, or are refused by it, set it apart.
 pub const SEVERAL_PEERS: usize = 2;
 /// A connection that fails this soon after its responder lost a peer fails because the job is ending.
-pub const CASCADE: u64 = 120 * SECOND;
-/// A storage server is slow for this long after a hang, while it catches up.
-pub const AFTERMATH: u64 = 10 * SECOND;
+pub const CASCADE: Duration = Duration::from_secs(120);
+/// An effect may begin this long after its cause has ended, as a storage server is slow while it catches up.
+pub const AFTERMATH: Duration = Duration::from_secs(10);
 /// A partition with no host in common needs so many pairs that fail, and half as many that work.
 pub const PARTITIONED_PAIRS: usize = 4;
 /// A receiver that has accepted nothing for this long is not merely slow.
-pub const REFUSING_TIME: u64 = 5 * SECOND;
+pub const REFUSING_TIME: Duration = Duration::from_secs(5);
 /// RNR NAKs come at least every 655 ms.
-pub const RNR_GAP: u64 = 2 * SECOND;
+pub const RNR_GAP: Duration = Duration::from_secs(2);
 
 /// A link drops if its outages within this time have cost so many resends, summed over the peers.
 pub const OUTAGE_RESENDS: u64 = 6;
-pub const FLAPPING_TIME: u64 = 600 * SECOND;
+pub const FLAPPING_TIME: Duration = Duration::from_secs(600);
 /// Anything shorter is a lost burst. No link comes back so soon.
-pub const SHORTEST_OUTAGE: u64 = 50 * MILLISECOND;
+pub const SHORTEST_OUTAGE: Duration = Duration::from_millis(50);
 
 /// Where loss could do the same, an outage must have cut off this percentage of the host's peers.
 pub const CUT_OFF_PERCENT: u64 = 90;
 /// Tries this close together meet the same state of the link.
-pub const SAME_INSTANT: u64 = MILLISECOND;
+pub const SAME_INSTANT: Duration = Duration::from_millis(1);
 
 /// The losses on a host's paths: at least so many, and one in so many packets.
 pub const SHARED_LOSSES: u64 = 5;
@@ -39,11 +44,11 @@ pub const INCAST_INBOUND_PERCENT: u64 = 90;
 
 /// A port that holds its link paused for this percentage of the time, for so long, makes a storm.
 pub const PAUSED_PERCENT: u64 = 30;
-pub const PAUSE_TIME: u64 = 2 * SECOND;
+pub const PAUSE_TIME: Duration = Duration::from_secs(2);
 /// A link that carries less than one RoCE frame of the usual least size for each pause frame stands still.
 pub const BYTES_BETWEEN_PAUSES: u64 = 1024;
 /// Every port of a switch is read within this time.
-pub const POLLING_TIME: u64 = 30 * SECOND;
+pub const POLLING_TIME: Duration = Duration::from_secs(30);
 
 /// A switch drops frames once it has told of so many, and a port's link is bad with so many damaged ones; each
 /// within a minute of the one before.
@@ -53,8 +58,8 @@ pub const DAMAGED_FRAMES: u64 = 10;
 /// A path is judged by the quickest of its last round trips: at least so many, of at least two ticks.
 pub const ROUND_TRIPS: u64 = 6;
 /// That must be so many times what is usual, and exceed it by so much. Load alone moves a path's own figure.
-pub const ABOVE_OWN_PAST: (u64, u64) = (10, MILLISECOND / 2);
-pub const ABOVE_OTHER_PATHS: (u64, u64) = (4, MILLISECOND / 20);
+pub const ABOVE_OWN_PAST: (u64, Duration) = (10, Duration::from_nanos(500_000));
+pub const ABOVE_OTHER_PATHS: (u64, Duration) = (4, Duration::from_nanos(50_000));
 pub const OTHER_PATHS: usize = 3;
 /// Messages within this factor in size are alike.
 pub const LIKE_SIZE: u64 = 4;
@@ -62,17 +67,25 @@ pub const LIKE_SIZE: u64 = 4;
 /// A job has a rhythm after so many steps, or ticks with traffic.
 pub const RHYTHM: u64 = 6;
 /// It has gone quiet after this long and so many steps. Where the input ends, the last figure is enough.
-pub const QUIET_TIME: u64 = 10 * SECOND;
+pub const QUIET_TIME: Duration = Duration::from_secs(10);
 pub const QUIET_STEPS: u64 = 5;
-pub const QUIET_AT_THE_END: u64 = 3 * SECOND;
+pub const QUIET_AT_THE_END: Duration = Duration::from_secs(3);
 /// Without counts to go by, a host stopped first if the next did so this percentage of a step later.
 pub const LEAD_PERCENT: u64 = 60;
 /// That takes steps of which the shorter are at least this percentage of the longer.
 pub const EVEN_STEPS_PERCENT: u64 = 75;
 /// Processes that stop or end closer together than this did so together.
-pub const TOGETHER: u64 = SECOND / 2;
+pub const TOGETHER: Duration = Duration::from_millis(500);
 /// How long to wait for the traffic to stop, and for the news of the other processes.
-pub const FACT_WAIT: u64 = 3 * SECOND;
+pub const FACT_WAIT: Duration = Duration::from_secs(3);
+
+/// A scheduler's SIGKILL reaches all ranks of one machine within the first time, and the next machine within the second.
+pub const KILLED_TOGETHER: Duration = Duration::from_secs(1);
+pub const KILL_SPREAD: Duration = Duration::from_secs(15);
+/// A job that still moves data this long after a rank has ended did not need that rank. A listing of QPs can be ten seconds late.
+pub const GOES_ON: Duration = Duration::from_secs(15);
+/// A hang is an error after this long, and so many times the job's longest pause. Until then it may be a checkpoint.
+pub const HANG_IS_CERTAIN: (Duration, u64) = (Duration::from_secs(120), 3);
 
 /// A straggler is judged over so many steps, and must be late in this percentage of them.
 pub const STRAGGLER_STEPS: u64 = 8;
@@ -84,11 +97,16 @@ pub const THINK_OF_OTHERS_PERCENT: u64 = 108;
 pub const THINK_OF_WORKERS_PERCENT: u64 = 130;
 /// Below this percentage of the others', it must stay late for so many further steps, and so long.
 pub const PLAINLY_LATE_PERCENT: u64 = 170;
-pub const LASTING: (u64, u64) = (12, 3 * SECOND);
+pub const LASTING: (u64, Duration) = (12, Duration::from_secs(3));
 /// Hosts in lockstep make their requests at rates within this percentage.
 pub const LOCKSTEP_PERCENT: u64 = 25;
 
 /// Whether `part` is at least `percent` of `whole`.
 pub fn reaches(part: u64, percent: u64, whole: u64) -> bool {
     u128::from(part) * 100 >= u128::from(whole) * u128::from(percent)
+}
+
+/// The same for lengths of time.
+pub fn lasts(part: Duration, percent: u64, whole: Duration) -> bool {
+    reaches(part.nanos(), percent, whole.nanos())
 }

@@ -28,7 +28,7 @@ pub fn check(frames: &[Captured<'_>], mut observer: Observer) {
         let (time, clock_now) = (clock.place(stamp), clock.current());
         short.replay.frame(bytes, arrival, time, clock_now, &mut |input| {
             short.output.note(&input);
-            observer.analysis.take(input);
+            observer.engine.measure.take(input);
         });
         long.replay.frame(Walked(bytes), arrival, time, clock_now, &mut |input| long.output.note(&input));
         if let Some(tracer) = &mut tracer {
@@ -53,7 +53,7 @@ pub fn check(frames: &[Captured<'_>], mut observer: Observer) {
 fn tick([short, long]: [&mut Way; 2], observer: &mut Observer, now: Moment, outlook: Outlook) {
     short.replay.collect(&mut |input| {
         short.output.note(&input);
-        observer.analysis.take(input);
+        observer.engine.measure.take(input);
     });
     long.replay.collect(&mut |input| long.output.note(&input));
     let totals = short.replay.totals();
@@ -62,8 +62,8 @@ fn tick([short, long]: [&mut Way; 2], observer: &mut Observer, now: Moment, outl
         way.replay.expire(now.steady, Expiry::BY_IDLENESS);
         way.output.records.clear();
     }
-    observer.analysis.set_source_stats(SourceStats { totals, ..SourceStats::default() });
-    observer.analysis.tick(now, outlook);
+    observer.engine.measure.set_source_stats(SourceStats { totals, ..SourceStats::default() });
+    observer.engine.tick(now, outlook);
 }
 
 /// A frame that offers no window, and so takes no shortcut.

@@ -3,8 +3,9 @@
 use clap::ValueEnum;
 
 use crate::{
-    measure::{Analysis, Options},
+    measure::Options,
     model::{EventType, Moment, Snapshot, finding::Finding, names::Names},
+    session::Engine,
     view::{Naming, json, text},
 };
 
@@ -12,7 +13,7 @@ use crate::{
 const PRINTED_ONE_IN: u8 = 32;
 
 pub struct Observer {
-    pub analysis: Analysis,
+    pub engine: Engine,
     pub prints: bool,
     pub printed: Vec<u8>,
 }
@@ -23,7 +24,7 @@ impl Observer {
         let sum = input.iter().fold(0_u8, |sum, &byte| sum.wrapping_add(byte));
         let options = Options { events: EventType::value_variants().to_vec(), ..Options::default() };
         Self {
-            analysis: Analysis::new(options),
+            engine: Engine::new(Default::default(), options),
             prints: cfg!(test) || sum.is_multiple_of(PRINTED_ONE_IN),
             printed: Vec::new(),
         }
@@ -35,16 +36,17 @@ impl Observer {
             return None;
         }
         let names = Names::default();
-        for event in self.analysis.events() {
+        for event in self.engine.measure.events() {
             self.printed.extend(text::events::describe(&event.kind, Naming::new(&names)).text.bytes());
             let is_finding = event.kind.event_type() == EventType::Finding;
-            let line = serde_json::to_string(&json::event_line(event, &names)).expect("an event is JSON");
+            let line = serde_json::to_string(&json::event_line(event, Default::default(), &names))
+                .expect("an event is JSON");
             if is_finding {
                 serde_json::from_str::<Finding>(&line).expect("`explain` can read a finding back");
             }
             self.printed.extend(line.bytes());
         }
-        let summary = self.analysis.summary(now);
+        let summary = self.engine.summary(now);
         text::summary::write(&mut self.printed, &summary, &[], &names, text::Detail::Brief)
             .expect("memory takes any text");
         let printed = str::from_utf8(&self.printed).expect("the output is UTF-8");

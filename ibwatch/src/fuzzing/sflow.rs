@@ -22,17 +22,17 @@ pub fn sflow(mut input: &[u8]) {
         (bytes, input) = rest.split_at(rest.len().min(u16::from_be_bytes([high, low]).into()));
         (now, datagrams) = (now.after(u64::from(pause) * 50 * MILLISECOND), datagrams + 1);
         if pause >= 20 {
-            observer.analysis.tick(now, Outlook::Flowing);
+            observer.engine.tick(now, Outlook::Flowing);
             collector.expire(now.steady);
         }
         let received =
             Received { sender: "127.0.0.1".parse().expect("it is an address"), bytes, is_cut: false };
-        collector.datagram(received, now, &mut parser, &mut |input| observer.analysis.take(input));
+        collector.datagram(received, now, &mut parser, &mut |input| observer.engine.measure.take(input));
     }
     let stats = collector.stats();
     assert!(stats.datagrams <= datagrams && stats.datagrams + stats.malformed >= datagrams);
-    observer.analysis.set_source_stats(SourceStats { sflow: Some(stats), ..SourceStats::default() });
-    observer.analysis.tick(now, Outlook::Ended);
+    observer.engine.measure.set_source_stats(SourceStats { sflow: Some(stats), ..SourceStats::default() });
+    observer.engine.tick(now, Outlook::Ended);
     if let Some(summary) = observer.finish(now) {
         assert!(summary.latencies.iter().all(Option::is_none) && summary.overall.setbacks().losses == 0);
     }

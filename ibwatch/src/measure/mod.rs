@@ -1,9 +1,8 @@
-//! The analysis: inputs in, events and snapshots out. It opens nothing and reads no clock, so a live
-//! probe, a file and a test all take the same path.
+//! The half that measures: inputs in; events, snapshots and one tick a second out. It opens nothing and reads no
+//! clock, so a live probe, a file and a test all take the same path.
 //!
-//! This file, [`routing`] and [`snapshots`] wire the parts together. Each uses those before it: [`flows`]; the transports
-//! [`roce`], [`iwarp`] and [`management`], the [`host`] and the [`switches`]; [`storage`]; [`totals`];
-//! [`findings`]; [`fabric`].
+//! This file, [`routing`], [`ticks`] and [`snapshots`] wire the parts together. Each uses those before it: [`flows`]; the
+//! transports [`roce`], [`iwarp`] and [`management`], the [`host`] and the [`switches`]; [`storage`]; [`totals`]; [`faults`].
 
 mod faults;
 mod flows;
@@ -16,36 +15,33 @@ mod routing;
 mod snapshots;
 mod storage;
 mod switches;
+mod ticks;
 mod totals;
 
 use std::ops::Range;
 
-use crate::diagnose::Fabric;
-use faults::{Findings, RuleContext};
+use faults::{Faults, Measurements};
 use flows::{Emission, FlowId, Flows};
 use host::Host;
-use ibwatch_common::{
-    layout::{FLOW_SLOTS, FlowKey, Transport},
-    wire::Address,
-};
+use ibwatch_common::layout::{FLOW_SLOTS, FlowKey, Transport};
 use iwarp::Iwarp;
 use management::{Management, Outcome};
 use outbox::Outbox;
 use roce::Roce;
 use storage::Storage;
 use switches::Switches;
+use ticks::Run;
 use totals::Totals;
 
 use crate::model::{
-    End, Event, EventKind, EventType, Hosts, Input, Moment, PeerTotals, QpFilter, SourceStats,
-    TimedOperation,
-    fabric::Digest,
-    finding::Finding,
+    End, Event, EventType, Hosts, Input, Limits, Moment, PeerTotals, QpFilter, SourceStats, TimedOperation,
+    host::Instance,
     switches::SwitchTotals,
+    tick::Tick,
     time::{LAPSE, SECOND},
 };
 
-/// Timers and rules run this often, whatever the views ask for.
+/// Timers, detectors and rules run this often, whatever the views ask for.
 pub const TICK: u64 = SECOND;
 /// The host may list a QP this long after its flows were last active.
 const LISTING_DELAY: u64 = 10 * SECOND;
@@ -67,6 +63,10 @@ pub struct Options {
     pub events: Vec<EventType>,
     /// The host's kernel may tell of the same events as the wire.
     pub watches_host: bool,
+    /// No source looks at frames.
+    pub has_no_frames: bool,
+    /// None where the traffic need not be this host's.
+    pub instance: Option<Instance>,
     /// Each operation that is timed is given out too.
     pub traces: bool,
     /// By default, [`FLOW_SLOTS`].
@@ -75,7 +75,7 @@ pub struct Options {
     pub has_no_intervals: bool,
 }
 
-pub struct Analysis {
+pub struct Measure {
     options: Options,
     flows: Flows,
     roce: Roce,
@@ -85,8 +85,9 @@ pub struct Analysis {
     storage: Storage,
     switches: Switches,
     totals: Totals,
-    findings: Findings,
-    fabric: Fabric,
+    faults: Faults,
+    limits: Limits,
+    pub run: Run,
     outbox: Outbox,
     source: SourceStats,
     pause: Option<Range<u64>>,
@@ -100,19 +101,20 @@ pub struct Analysis {
     booked_in_tick: PeerTotals,
 }
 
-impl Analysis {
-    pub fn new(options: Options) -> Self {
+impl Measure {
+    pub fn new(limits: &Limits, options: Options) -> Self {
         Self {
-            flows: Flows::new(options.flow_limit.unwrap_or(FLOW_SLOTS)),
+            flows: Flows::new(limits, options.flow_limit.unwrap_or(FLOW_SLOTS)),
             roce: Roce::default(),
             iwarp: Iwarp::default(),
-            management: Management::new(),
-            host: Host::new(options.watches_host),
-            storage: Storage::new(options.traces),
-            switches: Switches::new(&options.qps),
-            totals: Totals::new(!options.has_no_intervals),
-            findings: Findings::new(),
-            fabric: Fabric::new(),
+            management: Management::new(limits),
+            host: Host::new(limits, options.watches_host),
+            storage: Storage::new(limits, options.traces),
+            switches: Switches::new(limits, &options.qps),
+            totals: Totals::new(limits, !options.has_no_intervals),
+            faults: Faults::new(limits),
+            limits: limits.clone(),
+            run: Run::default(),
             outbox: Outbox::default(),
             source: SourceStats::default(),
             pause: None,
@@ -163,9 +165,9 @@ impl Analysis {
         self.totals.book(&self.flows, &self.options.qps, self.storage.take_figures(), now)
     }
 
-    /// Runs the timers, books, and applies the rules. Call it every [`TICK`], and once more when the
-    /// inputs pause or end. Returns what was booked.
-    pub fn tick(&mut self, now: Moment, outlook: Outlook) -> PeerTotals {
+    /// Runs the timers, books, and has the detectors look. Call it every [`TICK`], and once more when the
+    /// inputs pause or end. Returns the tick, and what was booked.
+    pub fn tick(&mut self, now: Moment, outlook: Outlook) -> (Tick, PeerTotals) {
         let (is_paused, is_last) = (outlook != Outlook::Flowing, outlook == Outlook::Ended);
         let deadline = (!is_last).then_some(now);
         if is_last {
@@ -201,8 +203,9 @@ impl Analysis {
             earlier.merge(booked.clone());
             &earlier
         };
-        self.findings.tick(&RuleContext {
+        let reports = self.faults.tick(&Measurements {
             now,
+            sees_frames: !self.options.has_no_frames,
             is_last,
             quiet: if let Outlook::Quiet(time) = outlook { time } else { 0 },
             booked: booked_in_tick,
@@ -215,13 +218,14 @@ impl Analysis {
             source: &self.source,
             qps: &self.options.qps,
         });
-        let digest = Digest { drops, switch_ports, ..self.totals.digests.end_tick(booked_in_tick, now) };
-        self.judge_across_hosts(&digest, now, is_last);
-        self.totals.digests.keep(digest);
+        let mut tick = Tick { is_last, drops, switch_ports, ..self.next_tick(now, reports) };
+        self.totals.paths.end_tick(booked_in_tick, now, &mut tick);
+        self.host.fill(&mut tick, now, |one, other| self.totals.paths.has_frames(one, other));
+        self.number(&mut tick);
         self.host.end_tick(now);
         self.totals.hot_addresses.end_tick();
         self.expire_flows(now);
-        booked
+        (tick, booked)
     }
 
     pub fn follows(&self, key: &FlowKey) -> bool {
@@ -243,11 +247,6 @@ impl Analysis {
     }
 
     /// Of the latest tick.
-    pub fn digest(&self) -> &Digest {
-        &self.totals.digests.latest
-    }
-
-    /// Of the latest tick.
     pub fn switch_totals(&self) -> &SwitchTotals {
         &self.switches.totals
     }
@@ -261,39 +260,17 @@ impl Analysis {
         )
     }
 
-    /// Passes an event to the rules, and on to the views.
+    /// Passes an event to the detectors, and on to the views.
     fn emit(&mut self, event: Event) {
         if event.kind.ends().is_none_or(|ends| QpFilter::selects(&self.options.qps, &ends)) {
             self.rejects += u64::from(event.kind.event_type() == EventType::Reject);
-            self.findings.observe(&event);
-            self.give_out(event);
-            self.publish_findings();
-        }
-    }
-
-    fn publish_findings(&mut self) {
-        for event in self.findings.take_changes() {
-            if let EventKind::Finding(finding) = &event.kind {
-                self.fabric.observe(finding, event.at.timestamp(), &witness(&self.host, finding));
-            }
+            self.faults.observe(&event);
             self.give_out(event);
         }
     }
 
-    /// A finding that this tick has raised goes out after its verdict, and already explained.
-    fn judge_across_hosts(&mut self, digest: &Digest, now: Moment, is_last: bool) {
-        self.findings
-            .changes()
-            .for_each(|finding| self.fabric.observe(finding, digest.time, &witness(&self.host, finding)));
-        let judgement = self.fabric.tick(digest, is_last, &mut || self.findings.take_id());
-        self.findings.explain(now, &judgement.explained);
-        for verdict in judgement.verdicts {
-            self.give_out(Event { at: now, kind: EventKind::Finding(Box::new(verdict)) });
-        }
-        self.findings.take_changes().into_iter().for_each(|event| self.give_out(event));
-    }
-
-    fn give_out(&mut self, event: Event) {
+    /// Puts an event in its place among the others.
+    pub fn give_out(&mut self, event: Event) {
         if self.options.events.contains(&event.kind.event_type()) {
             self.outbox.push(event);
         }
@@ -328,10 +305,4 @@ impl Analysis {
         self.totals.connections.forget(id);
         self.flows.remove(id);
     }
-}
-
-/// The addresses of the port whose counters have raised a finding.
-fn witness(host: &Host, finding: &Finding) -> Vec<Address> {
-    let ports = host.ports().filter(|port| finding.port() == Some((&port.info.device, port.info.port)));
-    ports.flat_map(|port| port.info.addresses.iter().copied()).collect()
 }

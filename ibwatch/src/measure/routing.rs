@@ -6,21 +6,21 @@ use ibwatch_common::{
 };
 
 use super::{
-    Analysis,
+    Measure,
     flows::{self, Emission, FlowId},
     iwarp::Iwarp,
     management::Outcome,
 };
 use crate::model::{Event, EventKind, Moment, QpFilter, Span, TimedOperation};
 
-impl Analysis {
+impl Measure {
     pub(super) fn record(&mut self, record: Record<'_>, at: Moment) {
         match record {
             Record::Transport(record) => {
-                self.totals.digests.pauses.note_frame(record, at);
+                self.totals.paths.pauses.note_frame(record, at);
                 self.roce.record(&mut self.flows, record, at, &mut self.emissions);
             }
-            Record::Pause(record) => self.totals.digests.pauses.add(record, at),
+            Record::Pause(record) => self.totals.paths.pauses.add(record, at),
             Record::Fpdu(record) => self.iwarp.fpdu(&mut self.flows, record, at, &mut self.emissions),
             Record::Mad(record) => self.management.datagram(record, at, &mut self.outcomes),
             Record::Mpa(record) => {
@@ -136,32 +136,32 @@ impl Analysis {
                     self.give_out(Event { at, kind: EventKind::Atomic(*atomic) });
                 }
                 Emission::Stalled(flow, stall) => self.totals.add_stall(flow, &stall),
-                Emission::Requested { flow, at, dscp, is_sampled } => {
-                    self.totals.digests.add_request(self.flows.key(flow), at, dscp, is_sampled);
+                Emission::Requested { flow, at, psn, dscp, is_sampled } => {
+                    self.totals.paths.add_request(self.flows.key(flow), at, psn, dscp, is_sampled);
                 }
                 Emission::Recovered { flow, cause, span, unanswered_resends } => {
                     self.totals.add_loss(flow, cause, span);
                     if let Some(resends) =
                         unanswered_resends.filter(|_| self.flows.is_selected(flow, &self.options.qps))
                     {
-                        self.totals.digests.add_silence(self.flows.key(flow), span, resends);
+                        self.totals.paths.add_silence(self.flows.key(flow), span, resends);
                     }
                 }
                 Emission::Retrying(flow, retries) => {
-                    self.findings.note_retries(&self.flows, flow, retries.map(|retries| *retries));
+                    self.faults.note_retries(&self.flows, flow, retries.map(|retries| *retries));
                 }
                 Emission::Working { flow, opened, payload } => {
                     self.totals.note_payload(flow, payload);
-                    self.findings.note_working(self.flows.key(flow), opened, payload);
+                    self.faults.note_working(self.flows.key(flow), opened, payload);
                 }
                 Emission::PsnReused(flow, reuse) => {
-                    self.findings.note_psn_reuse(self.flows.ends(flow), &reuse);
+                    self.faults.note_psn_reuse(self.flows.ends(flow), &reuse);
                 }
                 Emission::Progress(flow, progress) => self.storage.progress(&self.flows, flow, &progress),
                 Emission::Profile(flow, profile) => self.totals.connections.set_profile(flow, profile),
                 Emission::Ended(connection) => {
                     [connection.id].into_iter().chain(connection.partner).for_each(|id| self.storage.end(id));
-                    self.findings.note_end(&connection);
+                    self.faults.note_end(&connection);
                     self.totals.connections.end(&connection, &self.options.qps);
                 }
                 Emission::Event(event) => self.emit(*event),
@@ -211,8 +211,7 @@ impl Analysis {
                 Outcome::DreqAnswered { protocol, ends, wait } => {
                     self.flows.await_drep(protocol, ends, false);
                     if QpFilter::selects(&self.options.qps, &ends) {
-                        self.findings.note_drep(ends, wait);
-                        self.publish_findings();
+                        self.faults.note_drep(ends, wait);
                     }
                 }
             }

@@ -1,15 +1,14 @@
-//! Gathers a snapshot from the parts.
+//! Gathers a snapshot from the parts. Its findings, hosts, machines and jobs are for `diagnose` to add.
 
-use super::{Analysis, host, totals};
+use super::{Measure, host, totals};
 use crate::model::{
     Limit, Moment, Overflow, Scope, Snapshot, storage::StorageSnapshot, switches::SwitchSnapshot,
 };
 
-impl Analysis {
+impl Measure {
     /// The figures since the last call. `elapsed` is how long ago that was.
     pub fn close_interval(&mut self, scope: Scope, now: Moment, elapsed: u64) -> Snapshot {
-        let snapshot =
-            Snapshot { digests: self.totals.digests.take_waiting(), ..self.snapshot(scope, now, elapsed) };
+        let snapshot = self.snapshot(scope, now, elapsed);
         self.totals.close_interval();
         self.host.close_interval();
         self.switches.close_interval();
@@ -17,16 +16,13 @@ impl Analysis {
     }
 
     pub fn status(&self, now: Moment) -> Snapshot {
-        let digests =
-            Vec::from_iter(Some(&self.totals.digests.latest).filter(|digest| digest.rows() != 0).cloned());
-        Snapshot { digests, ..self.snapshot(Scope::Status, now, self.source.duration) }
+        self.snapshot(Scope::Status, now, self.source.duration)
     }
 
     /// The figures of the whole run.
     pub fn summary(&mut self, now: Moment) -> Snapshot {
         self.totals.close_interval();
-        let digests = self.totals.digests.take_waiting();
-        Snapshot { digests, ..self.snapshot(Scope::Run, now, self.source.duration) }
+        self.snapshot(Scope::Run, now, self.source.duration)
     }
 
     fn snapshot(&self, scope: Scope, now: Moment, elapsed: u64) -> Snapshot {
@@ -41,19 +37,14 @@ impl Analysis {
             connections,
             unpaired,
             hot_addresses: totals.hot_addresses.rows(scope),
-            findings: self.findings.list(scope, self.fabric.verdicts()),
+            findings: Vec::new(),
             host: self.host.snapshot(host::Cover { scope, now, elapsed }, qps),
             storage: StorageSnapshot {
                 commands: totals.commands.rows(scope),
                 controllers: self.storage.controllers(scope),
             },
             switches: SwitchSnapshot::default(),
-            digests: Vec::new(),
-            hosts: if matches!(scope, Scope::Present | Scope::Run) {
-                self.fabric.hosts()
-            } else {
-                Vec::new()
-            },
+            hosts: Vec::new(),
             machines: Vec::new(),
             jobs: Vec::new(),
             source: self.source,
@@ -72,20 +63,14 @@ impl Analysis {
     }
 
     fn overflow(&self) -> Overflow {
-        let in_the_step = (Limit::Flows, self.source.totals.untracked);
-        [in_the_step, self.roce.turned_away(), self.iwarp.turned_away()]
-            .into_iter()
-            .chain(self.flows.turned_away())
-            .chain([(Limit::Reordering, self.source.totals.uncertain)])
-            .chain([(Limit::AcknowledgedPeers, self.source.totals.forgotten_openings)])
-            .chain(self.management.turned_away())
-            .chain(self.host.turned_away())
-            .chain(self.storage.turned_away())
-            .chain(self.source.sflow.map(|sflow| (Limit::SflowSources, sflow.turned_away)))
-            .chain(self.switches.turned_away())
-            .chain(self.totals.turned_away())
-            .chain(self.findings.turned_away())
-            .chain(self.fabric.turned_away())
-            .collect()
+        let totals = &self.source.totals;
+        self.limits.overflow(&[
+            (Limit::Flows, totals.untracked),
+            (Limit::Reordering, totals.uncertain),
+            (Limit::AcknowledgedPeers, totals.forgotten_openings),
+            (Limit::SflowSources, self.source.sflow.map_or(0, |sflow| sflow.turned_away)),
+            (Limit::PendingOperations, self.roce.pending_dropped + self.iwarp.pending_dropped),
+            (Limit::PendingCommands, self.storage.untimed()),
+        ])
     }
 }

@@ -143,7 +143,7 @@ impl Hosts {
 }
 
 /// Selects the connections that have a QP, perhaps of one host only, at either end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct QpFilter {
     pub address: Option<Address>,
     pub qp: u32,

@@ -1,4 +1,4 @@
-//! What has befallen a host: the evidence that digests carry and verdicts quote.
+//! What has befallen a host: the evidence that verdicts quote.
 
 use ibwatch_common::wire::Address;
 use schemars::JsonSchema;

@@ -1,6 +1,13 @@
 //! The tables that have a limit, and what each has had no room for. `docs/limits.md` has their sizes.
 
-use std::{collections::BTreeMap, ops::Index};
+use std::{
+    collections::BTreeMap,
+    ops::Index,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -77,8 +84,14 @@ pub enum Limit {
     FabricHosts,
     #[strum(message = "path update")]
     FabricPaths,
-    #[strum(message = "unlogged digest row")]
+    #[strum(message = "row of a tick")]
     Digests,
+    #[strum(message = "ended job")]
+    Jobs,
+    #[strum(message = "run")]
+    Runs,
+    #[strum(message = "rank")]
+    Ranks,
     #[strum(message = "pending command")]
     PendingCommands,
     #[strum(message = "command without a controller")]
@@ -111,6 +124,45 @@ impl Limit {
     }
 }
 
+/// Counts the entries that were refused or evicted. Its clones count together.
+#[derive(Clone, Debug, Default)]
+pub struct TurnedAway(Arc<AtomicU64>);
+
+impl TurnedAway {
+    pub fn add(&self, entries: u64) {
+        self.0.fetch_add(entries, Relaxed);
+    }
+
+    pub fn count(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+}
+
+/// The register of a run's limits. A table counts here from the moment it is made.
+#[derive(Clone)]
+pub struct Limits([TurnedAway; Limit::VARIANTS.len()]);
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self(std::array::from_fn(|_| TurnedAway::default()))
+    }
+}
+
+impl Limits {
+    pub fn of(&self, limit: Limit) -> TurnedAway {
+        self.0[limit as usize].clone()
+    }
+
+    /// `elsewhere` has what was counted outside the register, as in the kernel.
+    pub fn overflow(&self, elsewhere: &[(Limit, u64)]) -> Overflow {
+        let sum = |&limit: &Limit| {
+            let more = elsewhere.iter().filter(|(other, _)| *other == limit).map(|(_, count)| count);
+            (limit, self.0[limit as usize].count() + more.sum::<u64>())
+        };
+        Overflow(Limit::VARIANTS.iter().map(sum).collect())
+    }
+}
+
 /// How many entries each table has refused or evicted.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Overflow(BTreeMap<Limit, u64>);
@@ -118,17 +170,6 @@ pub struct Overflow(BTreeMap<Limit, u64>);
 impl Overflow {
     pub fn iter(&self) -> impl Iterator<Item = (Limit, u64)> {
         self.0.iter().map(|(&limit, &count)| (limit, count))
-    }
-}
-
-/// Sums the counts of tables that share a limit's name. Every name is present.
-impl FromIterator<(Limit, u64)> for Overflow {
-    fn from_iter<I: IntoIterator<Item = (Limit, u64)>>(counts: I) -> Self {
-        let mut sums = BTreeMap::new();
-        for (limit, count) in Limit::VARIANTS.iter().map(|&limit| (limit, 0)).chain(counts) {
-            *sums.entry(limit).or_default() += count;
-        }
-        Self(sums)
     }
 }
 

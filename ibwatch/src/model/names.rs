@@ -1,10 +1,14 @@
 //! What people call the machine behind an address.
 
-use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use ibwatch_common::wire::Address;
 
-use super::inventory::Machine;
+use super::{host::Instance, inventory::Machine};
 pub use crate::printable::printable;
 
 /// How many addresses can have a name, and how many characters a name keeps.
@@ -69,6 +73,22 @@ impl Names {
         addresses.sort_unstable();
         addresses.dedup();
         addresses
+    }
+
+    /// Each name or alias, in lower case, with the addresses that have it.
+    pub fn groups(&self) -> impl Iterator<Item = (&str, &[Address])> {
+        self.by_name.iter().map(|(name, addresses)| (name.as_str(), &addresses[..]))
+    }
+
+    /// What to call an instance's machine: the one name that its addresses have here, or else its own.
+    pub fn of_instance(&self, instance: &Instance) -> Option<String> {
+        let given: BTreeSet<_> =
+            instance.addresses.iter().filter_map(|&address| self.name(address)).collect();
+        // Many machines may have these, and a URL may hold an address in place of a name.
+        let is_a_name =
+            |own: &&str| !["", "localhost", "(none)"].contains(own) && own.parse::<Address>().is_err();
+        let given = given.first().copied().filter(|_| given.len() == 1);
+        given.or(Some(instance.host_name.as_str()).filter(is_a_name)).map(name)
     }
 
     /// Whether its name also stands for another address, as on a host with several NICs.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     End, Histogram, Number, Overflow, PairedBy, Percentiles, SourceStats, Span, Timestamp, TrafficStats,
-    fabric::{Digest, HostFigures},
+    fabric::HostFigures,
     finding::Finding,
     host::HostSnapshot,
     inventory::{Job, Machine},
@@ -58,8 +58,6 @@ pub struct Snapshot {
     pub host: HostSnapshot,
     pub storage: StorageSnapshot,
     pub switches: SwitchSnapshot,
-    /// Those of the ticks since the last interval. In `Status`, that of the latest tick.
-    pub digests: Vec<Digest>,
     /// Since the start, the troubled first and then the busiest. Only in `Present` and `Run`.
     pub hosts: Vec<HostFigures>,
     /// These two are in the same scopes. The latest jobs come first.

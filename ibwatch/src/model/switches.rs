@@ -218,7 +218,7 @@ pub struct SwitchTotals {
 
 /// In a digest: the frames of one flow that a switch has dropped at one port, for one reason.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct DropDigest {
+pub struct DropRow {
     pub switch: Address,
     pub port: Option<Interface>,
     /// The port is the one by which the frames came. The agent has not told where they were to leave.
@@ -236,7 +236,7 @@ pub struct DropDigest {
 
 /// In a digest: what a port with errors or pauses has counted between two readings.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct PortDigest {
+pub struct SwitchPortRow {
     #[serde(flatten)]
     pub identity: PortIdentity,
     pub during_ns: u64,

@@ -11,7 +11,7 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use slab::Slab;
 
-use super::{Limit, prefetch};
+use super::{TurnedAway, prefetch};
 
 /// For a map that is walked. A hash map's order differs from run to run, and the output must not.
 pub type OrderedMap<K, V> = indexmap::IndexMap<K, V, RandomState>;
@@ -20,7 +20,6 @@ pub type OrderedMap<K, V> = indexmap::IndexMap<K, V, RandomState>;
 ///
 /// Each entry has a small index, which stays the same until it is removed. Times are steady.
 pub struct Table<K, V> {
-    limit: Limit,
     capacity: usize,
     /// By the hash of the key, which only the entry holds.
     indices: HashTable<u32>,
@@ -28,7 +27,7 @@ pub struct Table<K, V> {
     entries: Slab<Entry<K, V>>,
     /// The ordinary entries, and the protected ones.
     lists: [List; 2],
-    turned_away: u64,
+    pub turned_away: TurnedAway,
 }
 
 /// The ends of a list through some entries, in the order in which they joined it.
@@ -48,9 +47,9 @@ struct Entry<K, V> {
 }
 
 impl<K: Clone + Hash + Eq, V> Table<K, V> {
-    pub fn new(limit: Limit, capacity: usize) -> Self {
+    pub fn new(turned_away: TurnedAway, capacity: usize) -> Self {
         let (indices, hasher, entries, lists) = Default::default();
-        Self { limit, capacity, indices, hasher, entries, lists, turned_away: 0 }
+        Self { capacity, indices, hasher, entries, lists, turned_away }
     }
 
     pub fn capacity(&self) -> usize {
@@ -63,10 +62,6 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
 
     pub fn is_full(&self) -> bool {
         self.len() >= self.capacity
-    }
-
-    pub fn turned_away(&self) -> (Limit, u64) {
-        (self.limit, self.turned_away)
     }
 
     pub fn find(&self, key: &K) -> Option<usize> {
@@ -144,12 +139,12 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
 
     /// Counts a newcomer for which the table's owner has no room.
     pub fn refuse(&mut self) {
-        self.turned_away += 1;
+        self.turned_away.add(1);
     }
 
     /// Removes an entry to make room, and counts that.
     pub fn evict(&mut self, index: usize) -> V {
-        self.turned_away += 1;
+        self.turned_away.add(1);
         self.remove_at(index).1
     }
 
@@ -259,25 +254,20 @@ impl<K, V> IndexMut<usize> for Table<K, V> {
 
 /// The latest of what has been pushed. The oldest gives way.
 pub struct Queue<T> {
-    limit: Limit,
     capacity: usize,
     items: VecDeque<T>,
-    turned_away: u64,
+    pub turned_away: TurnedAway,
 }
 
 impl<T> Queue<T> {
-    pub fn new(limit: Limit, capacity: usize) -> Self {
-        Self { limit, capacity, items: VecDeque::new(), turned_away: 0 }
-    }
-
-    pub fn turned_away(&self) -> (Limit, u64) {
-        (self.limit, self.turned_away)
+    pub fn new(turned_away: TurnedAway, capacity: usize) -> Self {
+        Self { capacity, items: VecDeque::new(), turned_away }
     }
 
     pub fn push(&mut self, item: T) {
         if self.items.len() >= self.capacity {
             self.items.pop_front();
-            self.turned_away += 1;
+            self.turned_away.add(1);
         }
         self.items.push_back(item);
     }
@@ -286,12 +276,8 @@ impl<T> Queue<T> {
         self.items.pop_front_if(|oldest| is_due(oldest))
     }
 
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
-        self.items.iter_mut()
-    }
-
     /// The oldest first.
-    pub fn iter(&self) -> impl Iterator<Item = &T> {
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &T> {
         self.items.iter()
     }
 }
@@ -308,7 +294,7 @@ mod tests {
         #[test]
         fn a_table_agrees_with_a_plain_list(steps in vec((0..4, 0..12_u8), 0..200)) {
             const CAPACITY: usize = 5;
-            let (mut table, mut list, mut turned_away) = (Table::new(Limit::Flows, CAPACITY), Vec::new(), 0);
+            let (mut table, mut list, mut turned_away) = (Table::new(TurnedAway::default(), CAPACITY), Vec::new(), 0);
             for (now, (step, key)) in (0..).zip(steps) {
                 if step < 3 {
                     list.retain(|&(other, _)| other != key);
@@ -332,14 +318,14 @@ mod tests {
                 }
                 turned_away += u64::from(step < 2 && is_full);
                 prop_assert!(table.oldest_first().map(|index| table[index]).eq(list.iter().map(|&(key, _)| key)));
-                prop_assert_eq!((table.newest_first().count(), table.turned_away().1), (list.len(), turned_away));
+                prop_assert_eq!((table.newest_first().count(), table.turned_away.count()), (list.len(), turned_away));
             }
         }
     }
 
     #[test]
     fn a_protected_entry_gives_way_last_and_expires_only_once_touched() {
-        let mut table = Table::new(Limit::Flows, 2);
+        let mut table = Table::new(TurnedAway::default(), 2);
         table.insert('a', 'a', 0);
         table.protect(table.find(&'a').unwrap());
         table.insert('b', 'b', 1);
@@ -351,9 +337,9 @@ mod tests {
 
     #[test]
     fn a_queue_keeps_the_latest_and_counts_the_rest() {
-        let mut queue = Queue::new(Limit::Findings, 3);
+        let mut queue = Queue::new(TurnedAway::default(), 3);
         (0..10).for_each(|item| queue.push(item));
         assert!(queue.iter().eq(&[7, 8, 9]));
-        assert_eq!(queue.turned_away(), (Limit::Findings, 7));
+        assert_eq!(queue.turned_away.count(), 7);
     }
 }

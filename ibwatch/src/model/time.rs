@@ -3,7 +3,8 @@
 use std::{
     borrow::Cow,
     fmt,
-    time::{Duration, SystemTime},
+    ops::{Add, Div, Mul, Sub},
+    time::SystemTime,
 };
 
 use ibwatch_common::{layout::Head, wire::tunnel::Erspan3};
@@ -21,6 +22,81 @@ pub const LAPSE: u64 = 60 * SECOND;
 pub const IDLE_LIMIT: u64 = 120 * SECOND;
 /// A flow that waits for an answer is kept this long, and so is the error that it raises.
 pub const TROUBLE_LIMIT: u64 = 3600 * SECOND;
+
+/// A length of time. Its arithmetic saturates, since a log may hold any value. In JSON it is nanoseconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Duration(u64);
+
+impl Duration {
+    pub const ZERO: Self = Self(0);
+
+    pub const fn from_nanos(nanoseconds: u64) -> Self {
+        Self(nanoseconds)
+    }
+
+    pub const fn from_millis(milliseconds: u64) -> Self {
+        Self(milliseconds * MILLISECOND)
+    }
+
+    pub const fn from_secs(seconds: u64) -> Self {
+        Self(seconds * SECOND)
+    }
+
+    pub const fn nanos(self) -> u64 {
+        self.0
+    }
+}
+
+/// A point on a clock that never jumps.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Instant(u64);
+
+impl Instant {
+    pub const fn from_nanos(nanoseconds: u64) -> Self {
+        Self(nanoseconds)
+    }
+
+    pub const fn nanos(self) -> u64 {
+        self.0
+    }
+}
+
+macro_rules! saturating {
+    ($($left:ident $operator:ident $method:ident $right:ident = $result:ident by $operation:ident;)*) => {$(
+        impl $operator<$right> for $left {
+            type Output = $result;
+
+            fn $method(self, other: $right) -> $result {
+                $result(self.0.$operation(other.0))
+            }
+        }
+    )*};
+}
+
+saturating! {
+    Duration Add add Duration = Duration by saturating_add;
+    Duration Sub sub Duration = Duration by saturating_sub;
+    Instant Add add Duration = Instant by saturating_add;
+    Instant Sub sub Duration = Instant by saturating_sub;
+    Instant Sub sub Instant = Duration by saturating_sub;
+}
+
+impl Mul<u64> for Duration {
+    type Output = Self;
+
+    fn mul(self, factor: u64) -> Self {
+        Self(self.0.saturating_mul(factor))
+    }
+}
+
+impl Div<u64> for Duration {
+    type Output = Self;
+
+    fn div(self, divisor: u64) -> Self {
+        Self(self.0 / divisor.max(1))
+    }
+}
 
 /// How a source's steady time relates to the time of day.
 #[derive(Clone, Copy, Debug, Default)]
@@ -58,6 +134,29 @@ pub struct Moment {
 }
 
 impl Moment {
+    pub fn new(instant: Instant, wall: Timestamp) -> Self {
+        Self { steady: instant.0, wall: wall.0, ..Self::default() }
+    }
+
+    pub fn instant(self) -> Instant {
+        Instant(self.steady)
+    }
+
+    /// When this moment's clock showed `wall`. No later than now.
+    pub fn instant_of(self, wall: Timestamp) -> Instant {
+        self.instant() - Duration(self.timestamp().age_of(wall))
+    }
+
+    /// An earlier instant on this moment's clock, which may have been set since.
+    pub fn timestamp_of(self, earlier: Instant) -> Timestamp {
+        Timestamp(self.wall.saturating_sub((self.instant() - earlier).0))
+    }
+
+    pub fn span(self, [first, last]: [Instant; 2]) -> Span {
+        let [first, last] = [first, last.max(first)].map(|at| Self::new(at, self.timestamp_of(at)));
+        Span { first, last }
+    }
+
     pub fn timestamp(self) -> Timestamp {
         Timestamp(self.wall)
     }
@@ -147,7 +246,7 @@ pub struct Timestamp(pub u64);
 
 impl Timestamp {
     pub fn system_time(self) -> SystemTime {
-        SystemTime::UNIX_EPOCH + Duration::from_nanos(self.0)
+        SystemTime::UNIX_EPOCH + std::time::Duration::from_nanos(self.0)
     }
 
     /// The nanoseconds since `earlier`; 0 if that is later.

@@ -62,3 +62,23 @@ pub struct RefusedRequest {
     pub remote_address: Option<Hex>,
     pub length: Option<u32>,
 }
+
+/// A hash that stands for its content.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+pub struct Fingerprint(
+    #[serde(with = "hex")]
+    #[schemars(with = "String")]
+    [u8; 8],
+);
+
+impl Fingerprint {
+    /// Numbers and text give the same on any machine of one byte order.
+    pub fn of(content: impl std::hash::Hash) -> Self {
+        Self(
+            std::hash::BuildHasher::hash_one(&foldhash::quality::FixedState::default(), content)
+                .to_be_bytes(),
+        )
+    }
+}

@@ -5,7 +5,7 @@ use std::{ops::Range, time::Duration};
 use anyhow::Result;
 
 use super::{Source, clock};
-use crate::model::{Expiry, Moment, Sink, SourceStats, Vantage};
+use crate::model::{Expiry, Fingerprint, Moment, Sink, SourceStats, Vantage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Progress {
@@ -39,6 +39,10 @@ impl Merge {
 
     pub fn changes_network_settings(&self) -> bool {
         self.running.iter().any(|source| source.changes_network_settings())
+    }
+
+    pub fn take_fingerprint(&mut self) -> Option<Fingerprint> {
+        self.running.iter_mut().find_map(|source| source.take_fingerprint())
     }
 
     pub fn is_stream(&self) -> bool {

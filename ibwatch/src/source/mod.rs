@@ -21,7 +21,7 @@ use std::{ops::Range, time::Duration};
 use anyhow::Result;
 pub use merge::{Merge, Progress};
 
-use crate::model::{Expiry, Moment, Sink, SourceStats};
+use crate::model::{Expiry, Fingerprint, Moment, Sink, SourceStats};
 
 /// Times are steady, and all sources of one run share that clock.
 pub trait Source {
@@ -57,8 +57,13 @@ pub trait Source {
     /// Hands on what has been counted on each flow since the last call.
     fn collect(&mut self, sink: Sink<'_>) -> SourceStats;
 
-    /// Frees the flows that the analysis has let go. It is called once a tick, after [`Self::collect`].
+    /// Frees the flows that `measure` has let go. It is called once a tick, after [`Self::collect`].
     fn expire(&mut self, _expiry: Expiry<'_>) {}
+
+    /// Once, when a file's first frames have been read: their hash.
+    fn take_fingerprint(&mut self) -> Option<Fingerprint> {
+        None
+    }
 
     /// Whether it has changed an interface in a way that takes `CAP_NET_ADMIN` to undo.
     fn changes_network_settings(&self) -> bool {

@@ -13,7 +13,7 @@ use super::{
     netlink::{Link, attribute, request},
     sysfs::Sysfs,
 };
-use crate::model::{Vantage, VantageKind, log::Instance};
+use crate::model::{Vantage, VantageKind, host::Instance};
 
 /// None where the traffic need not be this host's: in a file, the demo, or a pipe on a host without RDMA.
 pub fn instance(vantages: &[Vantage], is_stream: bool) -> Option<Instance> {

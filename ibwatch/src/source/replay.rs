@@ -15,7 +15,7 @@ use ibwatch_common::{
     wire::{Frame, iwarp::HEADERS_LIMIT},
 };
 
-use crate::model::{ChangeSet, Clock, Expiry, Input, Limit, Moment, Sink, Span, Table};
+use crate::model::{ChangeSet, Clock, Expiry, Input, Moment, Sink, Span, Table, TurnedAway};
 
 /// Up to here, the flows' state stays in the processor's cache, and looking ahead costs more than it saves.
 const CACHED_FLOWS: usize = 2048;
@@ -66,7 +66,7 @@ impl Replay {
                 openings: Slots::new(OPENING_BUCKETS),
             },
             flows: FlowTable {
-                slots: Table::new(Limit::Flows, settings.flow_slots as usize),
+                slots: Table::new(TurnedAway::default(), settings.flow_slots as usize),
                 untracked: Slot::new(layout::Flow::UNTRACKED, FlowKey::default()),
                 uncollected: ChangeSet::default(),
                 active: ChangeSet::default(),

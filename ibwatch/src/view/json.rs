@@ -14,13 +14,14 @@ use super::{
 use crate::{
     model::{
         Event, EventKind, Hex, HotAddress, Moment, Row, Scope, Snapshot, Timestamp, TrafficStats, Vantage,
-        fabric::Digest,
         finding::Finding,
+        host::Instance,
         log::{
-            CommandFigures, Figures, HotFigures, Instance, Interval, Line, MadFigures, OtherGre, Progress,
-            RowFigures, SCHEMA, Summary, Timed, WordedFinding,
+            CommandFigures, Figures, HotFigures, Interval, Line, MadFigures, OtherGre, Progress, RowFigures,
+            SCHEMA, Summary, Timed, WordedFinding,
         },
         names::Names,
+        tick::{RunId, Tick},
         time::SECOND,
     },
     units::per_second,
@@ -37,8 +38,7 @@ pub struct Json {
     frames: u64,
     /// A capture's idle intervals are left out.
     reports_idle: bool,
-    /// Those that ended in such an interval wait for the next line.
-    digests: Vec<Digest>,
+    run: RunId,
     instance: Option<Instance>,
     /// What a line has last said of it, and when.
     introduced: Option<(Instance, Timestamp)>,
@@ -55,10 +55,11 @@ pub fn write_line(
     #[derive(Serialize)]
     struct Typed<'a, B> {
         r#type: &'a str,
+        time: Timestamp,
         #[serde(flatten)]
-        timed: Timed<B>,
+        body: B,
     }
-    write(out, names, &Typed { r#type: kind, timed: Timed { time: at.timestamp(), body } })
+    write(out, names, &Typed { r#type: kind, time: at.timestamp(), body })
 }
 
 pub fn write(out: &mut Vec<u8>, names: &Names, line: &impl Serialize) -> io::Result<()> {
@@ -67,26 +68,26 @@ pub fn write(out: &mut Vec<u8>, names: &Names, line: &impl Serialize) -> io::Res
     Ok(())
 }
 
-pub fn event_line(Event { at, kind }: Event, names: &Names) -> Line {
+pub fn event_line(Event { at, kind }: Event, run: RunId, names: &Names) -> Line {
     let time = at.timestamp();
     match kind {
-        EventKind::Atomic(body) => Line::Atomic(Timed { time, body }),
-        EventKind::Reject(body) => Line::Reject(Timed { time, body }),
-        EventKind::Connection(body) => Line::Connection(Timed { time, body }),
-        EventKind::Nak(body) => Line::Nak(Timed { time, body }),
-        EventKind::Terminate(body) => Line::Terminate(Timed { time, body }),
-        EventKind::Rmpp(body) => Line::Rmpp(Timed { time, body }),
-        EventKind::CompletionError(body) => Line::CompletionError(Timed { time, body }),
-        EventKind::QpError(body) => Line::QpError(Timed { time, body }),
-        EventKind::Owner(body) => Line::Owner(Timed { time, body }),
-        EventKind::CommandError(body) => Line::CommandError(Timed { time, body }),
-        EventKind::Reset(body) => Line::Reset(Timed { time, body }),
-        EventKind::Finding(finding) => Line::Finding(boxed(time, worded(*finding, names))),
+        EventKind::Atomic(body) => Line::Atomic(Timed { time, run, body }),
+        EventKind::Reject(body) => Line::Reject(Timed { time, run, body }),
+        EventKind::Connection(body) => Line::Connection(Timed { time, run, body }),
+        EventKind::Nak(body) => Line::Nak(Timed { time, run, body }),
+        EventKind::Terminate(body) => Line::Terminate(Timed { time, run, body }),
+        EventKind::Rmpp(body) => Line::Rmpp(Timed { time, run, body }),
+        EventKind::CompletionError(body) => Line::CompletionError(Timed { time, run, body }),
+        EventKind::QpError(body) => Line::QpError(Timed { time, run, body }),
+        EventKind::Owner(body) => Line::Owner(Timed { time, run, body }),
+        EventKind::CommandError(body) => Line::CommandError(Timed { time, run, body }),
+        EventKind::Reset(body) => Line::Reset(Timed { time, run, body }),
+        EventKind::Finding(finding) => Line::Finding(boxed(time, run, worded(*finding, names))),
     }
 }
 
-fn boxed<T>(time: Timestamp, body: T) -> Timed<Box<T>> {
-    Timed { time, body: Box::new(body) }
+fn boxed<T>(time: Timestamp, run: RunId, body: T) -> Timed<Box<T>> {
+    Timed { time, run, body: Box::new(body) }
 }
 
 pub fn worded(finding: Finding, names: &Names) -> WordedFinding {
@@ -108,7 +109,7 @@ impl Json {
             names: names.clone(),
             frames: 0,
             reports_idle,
-            digests: Vec::new(),
+            run: RunId::default(),
             instance,
             introduced: None,
         }
@@ -126,8 +127,26 @@ impl Json {
 
 impl View for Json {
     fn event(&mut self, event: Event) {
-        self.stdout
-            .entry(Priority::of(&event), |out| write(out, &self.names, &event_line(event, &self.names)));
+        self.stdout.entry(Priority::of(&event), |out| {
+            write(out, &self.names, &event_line(event, self.run, &self.names))
+        });
+    }
+
+    fn identify(&mut self, run: RunId) {
+        self.run = run;
+    }
+
+    fn tick(&mut self, tick: &Tick) {
+        // Traffic is dropped whole or not at all, so that the gap shows.
+        let (states, traffic): (Vec<_>, Vec<_>) = tick.parts().partition(Tick::has_states);
+        for (priority, parts) in [(Priority::Bulk, traffic), (Priority::Notable, states)]
+            .into_iter()
+            .filter(|(_, parts)| !parts.is_empty())
+        {
+            let mut lines = parts.into_iter().map(|part| <Line>::Tick(part.into()));
+            self.stdout
+                .entry(priority, |out| lines.try_for_each(|line| write(out, &Names::default(), &line)));
+        }
     }
 
     fn interval_scope(&self) -> Option<Scope> {
@@ -137,13 +156,11 @@ impl View for Json {
     fn interval(&mut self, snapshot: &Snapshot) {
         let total = snapshot.source.totals.frames;
         let frames = total - std::mem::replace(&mut self.frames, total);
-        self.digests.extend_from_slice(&snapshot.digests);
         if frames != 0 || self.reports_idle {
             let (sampled, instance) = (snapshot.source.sampling, self.introduction(snapshot));
-            let digests = std::mem::take(&mut self.digests);
-            let interval = Interval { frames, sampled, instance, digests, ..traffic(snapshot, false) };
+            let interval = Interval { frames, sampled, instance, ..traffic(snapshot, false) };
             self.stdout.entry(Priority::Bulk, |out| {
-                write(out, &self.names, &Line::Interval(boxed(snapshot.at, interval)))
+                write(out, &self.names, &Line::Interval(boxed(snapshot.at, self.run, interval)))
             });
         }
     }
@@ -171,9 +188,8 @@ impl View for Json {
                 .filter(|_| extent.is_interrupted)
                 .map(|total_bytes| Progress { read_bytes: extent.read_bytes, total_bytes }),
             sources: self.vantages.clone(),
-            run: Interval {
+            whole: Interval {
                 instance: self.instance.as_ref().map(|instance| instance.with_ports(&snapshot.host.ports)),
-                digests: [&self.digests[..], &snapshot.digests].concat(),
                 ..traffic(snapshot, true)
             },
             malformed_frames: totals.malformed,
@@ -194,13 +210,15 @@ impl View for Json {
             setup_latency_ns: management.connections.setup_latency.percentiles(),
             rmpp_transfers: management.rmpp_transfers.clone(),
             hosts: snapshot.hosts.clone(),
+            machines: snapshot.machines.clone(),
+            jobs: snapshot.jobs.clone(),
             controllers: snapshot.storage.controllers.clone(),
             sflow: snapshot.source.sflow,
             turned_away: snapshot.overflow.clone(),
             findings: snapshot.findings.iter().cloned().map(|finding| worded(finding, &self.names)).collect(),
         };
         self.stdout.entry(Priority::Notable, |out| {
-            write(out, &self.names, &Line::Summary(boxed(snapshot.at, summary)))
+            write(out, &self.names, &Line::Summary(boxed(snapshot.at, self.run, summary)))
         });
         self.stdout.close()
     }
@@ -228,7 +246,6 @@ fn traffic(snapshot: &Snapshot, is_summary: bool) -> Interval<Rows<'_>> {
             .map(|hot| HotFigures::new(hot, per_second(uses(hot), elapsed)))
             .collect(),
         ports: snapshot.host.ports.clone(),
-        digests: Vec::new(),
         queue_pairs: snapshot.host.queue_pairs.iter().take(limit).cloned().collect(),
         host_peers: snapshot.host.peers.clone(),
         processes: snapshot.host.processes.clone(),

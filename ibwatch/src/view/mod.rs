@@ -24,10 +24,18 @@ pub use text::{Detail, Text};
 pub use tui::{Showing, Tui};
 pub use wording::{Naming, extent::gap, no_rdma};
 
-use crate::model::{Event, Moment, Scope, Snapshot};
+use crate::model::{
+    Event, Moment, Scope, Snapshot,
+    tick::{RunId, Tick},
+};
 
 pub trait View {
     fn event(&mut self, event: Event);
+
+    /// Before anything is shown.
+    fn identify(&mut self, _run: RunId) {}
+
+    fn tick(&mut self, _tick: &Tick) {}
 
     /// Time has passed, with or without events.
     fn advance(&mut self, _now: Moment) {}

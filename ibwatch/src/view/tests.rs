@@ -49,7 +49,7 @@ fn report(findings: Vec<Finding>) -> Report {
     };
     let hosts = machines.iter().flat_map(|machine| &machine.addresses).map(figures).collect();
     let explanation = Explanation { findings, hosts, machines, jobs: vec![job], ..Explanation::default() };
-    Report { explanation, sources: Vec::new(), names: Names::default(), lacks_start: false }
+    Report { explanation, sources: Vec::new(), names: Names::default(), run: Default::default() }
 }
 
 /// With single spaces.
@@ -61,7 +61,7 @@ fn text(report: &Report) -> String {
 
 fn page(report: &Report) -> String {
     let mut out = Vec::new();
-    Page::of_explanation(report, &Activity::of_digests()).write(&mut out).unwrap();
+    Page::of_explanation(report, &Activity::of_ticks()).write(&mut out).unwrap();
     String::from_utf8(out).unwrap()
 }
 

@@ -12,8 +12,8 @@ use transfers::Transfers;
 
 use crate::{
     cli::{Decode, DecodeOutput},
-    measure::{Analysis, Options, Outlook},
-    model::{Expiry, Input, Moment, QpFilter, time::SECOND},
+    measure::{Measure, Options, Outlook},
+    model::{Expiry, Input, Limits, Moment, QpFilter, time::SECOND},
     source::capture::{CaptureClock, Census, Next, Other, Reader},
     view::{
         Naming,
@@ -29,7 +29,7 @@ const PAIRING_WAIT: (u64, usize) = (3 * SECOND, 50_000);
 struct Decoder<'a> {
     arguments: &'a Decode,
     /// It pairs the flows, for `--qp`.
-    analysis: Analysis,
+    measure: Measure,
     /// With `--all`.
     transfers: Option<Transfers>,
     waiting: VecDeque<Decoded>,
@@ -43,7 +43,7 @@ impl Decoder<'_> {
             transfers.datagram(mad, *at);
         }
         if !self.arguments.filter.qp.is_empty() {
-            self.analysis.take(input);
+            self.measure.take(input);
         }
     }
 
@@ -56,7 +56,7 @@ impl Decoder<'_> {
             })
             && let Some(frame) = self.waiting.pop_front()
         {
-            if self.analysis.selects(&frame.key) {
+            if self.measure.selects(&frame.key) {
                 self.printed += 1;
                 self.stdout.entry(Priority::Notable, |out| match self.arguments.output {
                     DecodeOutput::Text => frame.write_text(out, names),
@@ -82,7 +82,10 @@ pub fn run(arguments: &Decode) -> Result<()> {
     let naming = Naming::new(&arguments.filter.known_names);
     let mut decoder = Decoder {
         arguments,
-        analysis: Analysis::new(Options { qps: arguments.filter.qp.clone(), ..Options::default() }),
+        measure: Measure::new(
+            &Limits::default(),
+            Options { qps: arguments.filter.qp.clone(), ..Options::default() },
+        ),
         transfers: arguments.all.then(Transfers::new),
         waiting: VecDeque::new(),
         stdout: Stdout::new(false),
@@ -114,7 +117,7 @@ pub fn run(arguments: &Decode) -> Result<()> {
             if time >= next_tick {
                 tracer.replay.collect(&mut |input| decoder.take(input));
                 tracer.replay.expire(time, Expiry::BY_IDLENESS);
-                decoder.analysis.tick(now, Outlook::Flowing);
+                decoder.measure.tick(now, Outlook::Flowing);
                 if let Some(transfers) = &mut decoder.transfers {
                     transfers.advance(now);
                 }
@@ -124,7 +127,7 @@ pub fn run(arguments: &Decode) -> Result<()> {
         decoder.stdout.flush()?;
     };
 
-    decoder.analysis.tick(now, Outlook::Ended);
+    decoder.measure.tick(now, Outlook::Ended);
     if let Some(transfers) = &mut decoder.transfers {
         transfers.finish(now);
     }

@@ -7,22 +7,28 @@ use ibwatch_common::wire::Address;
 use super::Context;
 use crate::{
     diagnose::{
-        graph::Graph,
+        history::History,
         thresholds::{
             CUT_OFF_PERCENT, FLAPPING_TIME, OUTAGE_RESENDS, SAME_INSTANT, SEVERAL_PEERS, SHORTEST_OUTAGE,
             reaches,
         },
-        verdicts::Report,
     },
     model::{
-        Limit, Table, Timestamp,
-        fabric::{HOST_LIMIT, Silence},
-        finding::{Evidence, evidence::SeenBy::Wire, verdicts::Outages},
+        Duration, Instant, Limit, Limits, Table,
+        fabric::{self, HOST_LIMIT},
+        finding::{Detection, Evidence, Severity, evidence::SeenBy::Wire, verdicts::Outages},
     },
 };
 
 /// How many are kept for each host.
 const OUTAGE_LIMIT: usize = 32;
+
+#[derive(Clone, Copy)]
+struct Silence {
+    from: Instant,
+    until: Instant,
+    resends: u32,
+}
 
 /// The silences on a host's paths that overlap.
 struct Outage {
@@ -37,8 +43,8 @@ struct Outage {
     paths: usize,
     repeated: usize,
     /// The first time that one of them got through again, and the last that one tried in vain.
-    first_success: Timestamp,
-    last_failure: Timestamp,
+    first_success: Instant,
+    last_failure: Instant,
 }
 
 impl Outage {
@@ -67,17 +73,16 @@ impl Outage {
         self.losses = self.losses.saturating_add(losses);
         (self.paths, self.repeated) = (self.paths + 1, self.repeated + usize::from(silence.resends > 1));
         // At the earliest: a timer that backs off takes half of the time for its last wait.
-        let (length, resends) = (silence.until.age_of(silence.from), u64::from(silence.resends.max(1)));
+        let (length, resends) = ((silence.until - silence.from), u64::from(silence.resends.max(1)));
         self.first_success = self.first_success.min(silence.until);
-        self.last_failure =
-            self.last_failure.max(silence.from.after((length - length / resends).min(length / 2)));
+        self.last_failure = self.last_failure.max(silence.from + (length - length / resends).min(length / 2));
     }
 
     /// A lost frame costs one peer one resend, and a full queue lets some through while it drops others.
     fn is_certain(&self, regular_peers: usize) -> bool {
         let has_hit_most =
             self.peers >= SEVERAL_PEERS && reaches(self.peers as u64, CUT_OFF_PERCENT, regular_peers as u64);
-        self.first_success > self.last_failure.after(SAME_INSTANT) && (has_hit_most || 2 * self.repeated >= self.paths)
+        self.first_success > (self.last_failure + SAME_INSTANT) && (has_hit_most || 2 * self.repeated >= self.paths)
             // A point of capture sees nothing of a requester whose own link is down.
             && (self.is_inbound || self.peers >= SEVERAL_PEERS)
     }
@@ -87,7 +92,7 @@ impl Outage {
 struct Record {
     outages: Vec<Outage>,
     /// When losses were seen that are no part of an outage, and how many.
-    other_losses: Vec<(Timestamp, u64)>,
+    other_losses: Vec<(Instant, u64)>,
 }
 
 pub struct Flapping {
@@ -95,13 +100,13 @@ pub struct Flapping {
 }
 
 impl Flapping {
-    pub fn new() -> Self {
-        Self { hosts: Table::new(Limit::FabricHosts, HOST_LIMIT) }
+    pub fn new(limits: &Limits) -> Self {
+        Self { hosts: Table::new(limits.of(Limit::FabricHosts), HOST_LIMIT) }
     }
 
     /// Whether a host's losses come from times in which nothing got through, and not from single frames.
-    pub fn has_only_outages(&self, host: Address, graph: &Graph) -> bool {
-        let regular_peers = graph.partners(host, Timestamp::default()).count();
+    pub fn has_only_outages(&self, host: Address, history: &History) -> bool {
+        let regular_peers = history.partners(host, Instant::default()).count();
         self.hosts.get(&host).is_some_and(|Record { outages, other_losses }| {
             let (certain, doubtful): (Vec<_>, Vec<_>) =
                 outages.iter().partition(|outage| outage.is_certain(regular_peers));
@@ -111,15 +116,20 @@ impl Flapping {
         })
     }
 
-    pub fn tick(&mut self, context: &Context<'_>) -> Vec<Report> {
+    pub fn tick(&mut self, context: &Context<'_>) -> Vec<Detection> {
         let (now, mut changed) = (context.now, BTreeSet::new());
-        self.hosts.expire(now.0, FLAPPING_TIME);
-        for path in &context.digest.paths {
+        self.hosts.expire(now.nanos(), FLAPPING_TIME.nanos());
+        for path in &context.traffic.paths {
             let Some(loss) = path.loss.filter(|loss| loss.count != 0) else { continue };
-            let silence =
-                loss.silence.filter(|silence| silence.until.age_of(silence.from) >= SHORTEST_OUTAGE);
+            let at = |time| context.clock.instant_of(time);
+            let silence = loss.silence.map(|told| Silence {
+                from: at(told.from),
+                until: at(told.until),
+                resends: told.resends,
+            });
+            let silence = silence.filter(|silence| (silence.until - silence.from) >= SHORTEST_OUTAGE);
             for (host, peer) in [(path.source, path.destination), (path.destination, path.source)] {
-                if let Some(record) = self.hosts.entry(&host, now.0, Record::default) {
+                if let Some(record) = self.hosts.entry(&host, now.nanos(), Record::default) {
                     record.add(silence, loss.count, peer, host == path.destination, now);
                     changed.extend(silence.map(|_| host));
                 }
@@ -128,19 +138,19 @@ impl Flapping {
         changed.into_iter().filter_map(|host| self.judge(host, context)).collect()
     }
 
-    fn judge(&self, host: Address, context: &Context<'_>) -> Option<Report> {
+    fn judge(&self, host: Address, context: &Context<'_>) -> Option<Detection> {
         let outages = &self.hosts.get(&host)?.outages;
         let (since, latest) =
             (outages.iter().map(|outage| outage.silence.from).min()?, outages.last()?.silence);
         let peers = outages.iter().map(|outage| outage.peers).max()?;
         // With one peer in sight, the fault may as well be that peer's.
-        let is_set_apart = context.graph.peers(host).nth(1).is_some()
+        let is_set_apart = context.history.peers(host).nth(1).is_some()
             && outages.iter().all(|outage| {
                 let is_wider =
                     |other: &Outage| overlap(other.silence, outage.silence) && other.peers > outage.peers;
                 self.hosts.get(&outage.peer).is_none_or(|peer| !peer.outages.iter().any(is_wider))
             });
-        let regular_peers = context.graph.partners(host, Timestamp::default()).count();
+        let regular_peers = context.history.partners(host, Instant::default()).count();
         let certain = outages.iter().filter(|outage| outage.is_certain(regular_peers));
         let resends: u64 =
             certain.map(|outage| u64::from(outage.silence.resends) * outage.peers as u64).sum();
@@ -148,22 +158,27 @@ impl Flapping {
         let is_repeated = outages.len() > 1 || peers >= SEVERAL_PEERS;
         if resends < OUTAGE_RESENDS
             || !is_repeated
-            || context.verdicts.blame_for_loss(host)
+            || context.is_lossy(host)
             || !is_set_apart
-            || !self.has_only_outages(host, context.graph)
+            || !self.has_only_outages(host, context.history)
         {
             return None;
         }
-        let lengths = outages.iter().map(|outage| outage.silence.until.age_of(outage.silence.from));
+        let lengths = outages.iter().map(|outage| outage.silence.until - outage.silence.from);
         let evidence = Outages {
             times: outages.len(),
             peers,
-            unreachable_ns: lengths.fold(0, u64::saturating_add),
-            latest,
+            unreachable_ns: lengths.fold(Duration::ZERO, |sum, length| sum + length).nanos(),
+            latest: fabric::Silence {
+                from: context.clock.timestamp_of(latest.from),
+                until: context.clock.timestamp_of(latest.until),
+                resends: latest.resends,
+            },
         };
-        Some(Report::blaming(
+        Some(context.blaming(
             host,
             Evidence::LinkFlapping(Wire(evidence)),
+            Severity::Warning,
             [since, latest.until],
             outages.len(),
         ))
@@ -175,16 +190,9 @@ fn overlap(one: Silence, other: Silence) -> bool {
 }
 
 impl Record {
-    fn add(
-        &mut self,
-        silence: Option<Silence>,
-        losses: u64,
-        peer: Address,
-        is_inbound: bool,
-        now: Timestamp,
-    ) {
-        self.outages.retain(|outage| now.age_of(outage.silence.until) < FLAPPING_TIME);
-        self.other_losses.retain(|&(at, _)| now.age_of(at) < FLAPPING_TIME);
+    fn add(&mut self, silence: Option<Silence>, losses: u64, peer: Address, is_inbound: bool, now: Instant) {
+        self.outages.retain(|outage| (now - outage.silence.until) < FLAPPING_TIME);
+        self.other_losses.retain(|&(at, _)| (now - at) < FLAPPING_TIME);
         let Some(silence) = silence else { return push(&mut self.other_losses, (now, losses)) };
         if !self.outages.iter().any(|outage| overlap(outage.silence, silence)) {
             push(&mut self.outages, Outage::new(silence, peer, is_inbound));

@@ -4,24 +4,22 @@ use std::collections::BTreeSet;
 
 use ibwatch_common::wire::Address;
 
-use super::{Context, flapping::Flapping};
+use super::{Context, Rule, explains_loss, flapping::Flapping};
 use crate::{
     diagnose::{
-        graph::Tally,
+        history::Tally,
         thresholds::{
-            INCAST_INBOUND_PERCENT, INCAST_SENDERS, LOSS_RATE, ODDS, SEVERAL_PEERS, SHARED_LOSSES, SPREAD,
-            reaches,
+            INCAST_INBOUND_PERCENT, INCAST_SENDERS, LAPSE, LOSS_RATE, ODDS, SEVERAL_PEERS, SHARED_LOSSES,
+            SPREAD, reaches,
         },
-        verdicts::{Report, accounts_for},
     },
     model::{
-        Timestamp,
+        Instant,
         finding::{
-            Evidence, Kind,
+            Detection, Evidence, Severity,
             evidence::SeenBy::Wire,
             verdicts::{Incast, SharedLoss},
         },
-        time::LAPSE,
     },
 };
 
@@ -33,18 +31,19 @@ struct Paths {
     lossy_peers: usize,
     /// The losses with the peer that has the most.
     worst: u64,
-    since: Option<Timestamp>,
+    since: Option<Instant>,
     dscp: BTreeSet<u8>,
 }
 
 impl Paths {
-    fn of(host: Address, except: &[Address], &Context { graph, now, .. }: &Context<'_>) -> Self {
+    fn of(host: Address, except: &[Address], &Context { history, now, .. }: &Context<'_>) -> Self {
         let mut paths = Self::default();
-        for peer in graph.peers(host).filter(|peer| !except.contains(peer)) {
+        for peer in history.peers(host).filter(|peer| !except.contains(peer)) {
             let mut losses = 0;
-            for (path, sum) in
-                [(graph.path(peer, host), &mut paths.inbound), (graph.path(host, peer), &mut paths.outbound)]
-            {
+            for (path, sum) in [
+                (history.path(peer, host), &mut paths.inbound),
+                (history.path(host, peer), &mut paths.outbound),
+            ] {
                 let Some(path) = path else { continue };
                 let recent = path.recent.sum(now);
                 *sum += recent;
@@ -67,8 +66,19 @@ impl Paths {
     }
 }
 
-pub fn tick(context: &Context<'_>, flapping: &Flapping) -> Vec<Report> {
-    let lossy = context.digest.paths.iter().filter(|path| path.loss.is_some_and(|loss| loss.count != 0));
+/// A port's losses come from outages, or else from single frames.
+pub struct Losses(pub Flapping);
+
+impl Rule for Losses {
+    fn judge(&mut self, context: &Context<'_>) -> Vec<Detection> {
+        let mut found = self.0.tick(context);
+        found.extend(shared_losses(context, &self.0));
+        found
+    }
+}
+
+fn shared_losses(context: &Context<'_>, flapping: &Flapping) -> Vec<Detection> {
+    let lossy = context.traffic.paths.iter().filter(|path| path.loss.is_some_and(|loss| loss.count != 0));
     let hosts: BTreeSet<_> = lossy.flat_map(|path| [path.source, path.destination]).collect();
     let mut suspects: Vec<_> =
         hosts.into_iter().map(|host| (Paths::of(host, &[], context).sum().loss.count, host)).collect();
@@ -76,22 +86,25 @@ pub fn tick(context: &Context<'_>, flapping: &Flapping) -> Vec<Report> {
     suspects.sort_by_key(|&(losses, host)| (std::cmp::Reverse(losses), host));
 
     // What a culprit accounts for is no evidence against its peers.
-    let causes =
-        context.verdicts.active().filter(|verdict| accounts_for(verdict.finding.kind(), Kind::PacketLoss));
+    let causes = context.store.judged().filter(|entry| explains_loss(&entry.finding.evidence));
     let mut culprits: Vec<_> = causes.flat_map(|verdict| verdict.finding.culprits.clone()).collect();
     let mut reports = Vec::new();
     for (_, host) in suspects {
         let others: Vec<_> = culprits.iter().copied().filter(|&culprit| culprit != host).collect();
         if let Some(report) = judge(host, &Paths::of(host, &others, context), context) {
             culprits.push(host);
-            reports.extend(Some(report).filter(|_| !flapping.has_only_outages(host, context.graph)));
+            reports.extend(Some(report).filter(|_| !flapping.has_only_outages(host, context.history)));
         }
     }
     reports
 }
 
-fn judge(host: Address, paths: &Paths, &Context { graph, now, .. }: &Context<'_>) -> Option<Report> {
-    let (own, all) = (paths.sum(), graph.recent.sum(now));
+fn judge(
+    host: Address,
+    paths: &Paths,
+    context @ &Context { history, now, .. }: &Context<'_>,
+) -> Option<Detection> {
+    let (own, all) = (paths.sum(), history.recent.sum(now));
     let (losses, inbound, outbound) = (own.loss.count, paths.inbound.loss, paths.outbound.loss);
     let is_shared = paths.lossy_peers >= SEVERAL_PEERS && losses - paths.worst.min(losses) >= losses / SPREAD;
     if !is_shared || losses < SHARED_LOSSES.max(own.packets / LOSS_RATE) || !stands_out(own, all) {
@@ -118,17 +131,17 @@ fn judge(host: Address, paths: &Paths, &Context { graph, now, .. }: &Context<'_>
     // A full queue drops the requests of senders that coincide. A bad link drops anything.
     let is_incast = paths.lossy_peers >= INCAST_SENDERS
         && reaches(inbound.count.saturating_sub(inbound.responses_lost), INCAST_INBOUND_PERCENT, losses)
-        && reaches(graph.host(host)?.received_together.sum(now).0, 30, paths.inbound.requests);
+        && reaches(history.host(host)?.received_together.sum(now).0, 30, paths.inbound.requests);
     let evidence = if is_reordering {
         Evidence::Reordering(loss)
     } else if is_incast {
         let dscp = paths.dscp.first().copied().filter(|_| paths.dscp.len() == 1);
-        let paused = graph.last_pause.is_some_and(|pause| now.age_of(pause) < LAPSE);
+        let paused = history.last_pause.is_some_and(|pause| (now - pause) < LAPSE);
         Evidence::Incast(Incast { loss, dscp, marked: own.marked, paused })
     } else {
         Evidence::LinkErrors(Wire(loss))
     };
-    Some(Report::blaming(host, evidence, [paths.since?, now], paths.lossy_peers))
+    Some(context.blaming(host, evidence, Severity::Warning, [paths.since?, now], paths.lossy_peers))
 }
 
 /// Whether chance would hardly put so many of all losses on these paths, by the Chernoff bound. Where the

@@ -1,8 +1,10 @@
-//! The rules across hosts. Each looks at what a tick has changed, and reports.
+//! The rules across ports, machines and ranks. Each looks at what a tick has changed, and says what it detects.
 
 mod flapping;
 mod loss;
 mod pauses;
+mod quiet_job;
+mod ranks;
 mod refusal;
 mod silence;
 mod slow_path;
@@ -15,66 +17,86 @@ use std::collections::BTreeSet;
 
 use ibwatch_common::wire::Address;
 
-use super::{
-    graph::Graph,
-    symptoms::Symptoms,
-    verdicts::{Report, Verdicts},
+use super::{history::History, inventory::Inventory, store::Store};
+use crate::model::{
+    End, Instant, Limits, Moment,
+    finding::{Detection, Evidence, Kind, Severity},
+    tick::Tick,
 };
-use crate::model::{Limit, Timestamp, fabric::Digest};
+
+pub trait Rule {
+    /// A rule about a state detects it in every tick. One about events does so only when they happen.
+    fn judge(&mut self, context: &Context<'_>) -> Vec<Detection>;
+}
+
+/// Of two that detect the same, the later knows better.
+pub fn all(limits: &Limits) -> Vec<Box<dyn Rule>> {
+    vec![
+        Box::new(silence::Silences::default()),
+        Box::new(refusal::Refusals::default()),
+        Box::new(pauses::Storms::new(limits)),
+        Box::new(loss::Losses(flapping::Flapping::new(limits))),
+        Box::new(slow_path::SlowPaths),
+        Box::new(stall::Stalls::new(limits)),
+        Box::new(straggler::Stragglers::new(limits)),
+        Box::new(switch_drops::Drops::new(limits)),
+        Box::new(switch_ports::SwitchPorts::new(limits)),
+        Box::new(ranks::Endings::default()),
+        Box::new(ranks::Stops::default()),
+        Box::new(quiet_job::QuietJobs::default()),
+    ]
+}
 
 pub struct Context<'a> {
-    pub now: Timestamp,
+    pub now: Instant,
+    /// The same, for the times of day in evidence.
+    pub clock: Moment,
     /// No more will be seen.
     pub is_last: bool,
-    pub digest: &'a Digest,
-    /// The hosts whose paths are in the digest.
+    /// Since the last judgement. All counts once.
+    pub traffic: &'a Tick,
+    /// The ports that have had some of it, or of whose processes there is news.
     pub changed: &'a BTreeSet<Address>,
-    pub graph: &'a Graph,
-    pub symptoms: &'a Symptoms,
-    /// As they stood after the tick before.
-    pub verdicts: &'a Verdicts,
+    pub history: &'a History,
+    pub inventory: &'a Inventory,
+    /// With the reports of this tick, and the rules' findings as they stood after the one before.
+    pub store: &'a Store,
 }
 
-pub struct Rules {
-    silences: silence::Silences,
-    refusals: refusal::Refusals,
-    flapping: flapping::Flapping,
-    pauses: pauses::Storms,
-    stalls: stall::Stalls,
-    stragglers: straggler::Stragglers,
-    drops: switch_drops::Drops,
-    switch_ports: switch_ports::SwitchPorts,
+impl Context<'_> {
+    /// `count` is how many peers or events it stands for.
+    fn detection(
+        &self,
+        evidence: Evidence,
+        severity: Severity,
+        seen: [Instant; 2],
+        count: usize,
+    ) -> Detection {
+        Detection::new(evidence, severity, self.clock.span(seen)).counting(count as u64)
+    }
+
+    fn blaming(
+        &self,
+        port: Address,
+        evidence: Evidence,
+        severity: Severity,
+        seen: [Instant; 2],
+        count: usize,
+    ) -> Detection {
+        self.detection(evidence, severity, seen, count).at([End::host(port)]).blaming([port])
+    }
+
+    /// Whether a port's paths are known to lose single frames, which can also silence one for a while.
+    fn is_lossy(&self, port: Address) -> bool {
+        let mut lossy = self
+            .store
+            .judged()
+            .filter(|entry| matches!(entry.finding.kind(), Kind::Incast | Kind::LinkErrors));
+        lossy.any(|entry| entry.finding.culprits.contains(&port))
+    }
 }
 
-impl Rules {
-    pub fn new() -> Self {
-        Self {
-            silences: silence::Silences::default(),
-            refusals: refusal::Refusals::default(),
-            flapping: flapping::Flapping::new(),
-            pauses: pauses::Storms::new(),
-            stalls: stall::Stalls::new(),
-            stragglers: straggler::Stragglers::new(),
-            drops: switch_drops::Drops::new(),
-            switch_ports: switch_ports::SwitchPorts::new(),
-        }
-    }
-
-    pub fn tick(&mut self, context: &Context<'_>) -> Vec<Report> {
-        let mut reports = self.silences.tick(context);
-        reports.extend(self.refusals.tick(context));
-        reports.extend(self.flapping.tick(context));
-        reports.extend(self.pauses.tick(context));
-        reports.extend(loss::tick(context, &self.flapping));
-        reports.extend(slow_path::tick(context));
-        reports.extend(self.stalls.tick(context));
-        reports.extend(self.stragglers.tick(context));
-        reports.extend(self.drops.tick(context));
-        reports.extend(self.switch_ports.tick(context));
-        reports
-    }
-
-    pub fn turned_away(&self) -> impl Iterator<Item = (Limit, u64)> {
-        self.switch_ports.turned_away().into_iter().chain([self.drops.turned_away()])
-    }
+/// Whether a finding accounts for lost frames.
+fn explains_loss(evidence: &Evidence) -> bool {
+    evidence.traits().explains.iter().any(|(_, kinds)| kinds.contains(&Kind::PacketLoss))
 }

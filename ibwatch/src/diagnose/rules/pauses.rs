@@ -1,15 +1,11 @@
 //! `pause_storm`: one port holds its link paused for much of the time.
 
-use super::Context;
+use super::{Context, Rule};
 use crate::{
-    diagnose::{
-        thresholds::{PAUSE_TIME, PAUSED_PERCENT, reaches},
-        verdicts::Report,
-    },
+    diagnose::thresholds::{PAUSE_TIME, PAUSED_PERCENT, TICK, lasts},
     model::{
-        Limit, Table, Timestamp,
-        finding::{Evidence, evidence::SeenBy::Wire, verdicts::PauseStorm},
-        time::SECOND,
+        Duration, End, Instant, Limit, Limits, Table,
+        finding::{Detection, Evidence, Severity, evidence::SeenBy::Wire, verdicts::PauseStorm},
     },
 };
 
@@ -17,34 +13,32 @@ const STORM_LIMIT: usize = 256;
 
 /// The ticks in a row in which a port has paused for much of the time.
 struct Storm {
-    since: Timestamp,
+    since: Instant,
     frames: u64,
     paused_ns: u64,
 }
 
 pub struct Storms {
     by_mac: Table<String, Storm>,
-    previous_tick: Option<Timestamp>,
+    previous_tick: Option<Instant>,
 }
 
-impl Storms {
-    pub fn new() -> Self {
-        Self { by_mac: Table::new(Limit::FabricHosts, STORM_LIMIT), previous_tick: None }
-    }
-
-    pub fn tick(&mut self, &Context { now, digest, .. }: &Context<'_>) -> Vec<Report> {
-        let began = self.previous_tick.replace(now).unwrap_or(Timestamp(now.0.saturating_sub(SECOND)));
-        self.by_mac.expire(now.0, PAUSE_TIME);
+impl Rule for Storms {
+    fn judge(&mut self, context @ &Context { now, traffic, .. }: &Context<'_>) -> Vec<Detection> {
+        let began = self.previous_tick.replace(now).unwrap_or(now - TICK);
+        self.by_mac.expire(now.nanos(), PAUSE_TIME.nanos());
         let mut reports = Vec::new();
-        for port in
-            digest.pauses.iter().filter(|port| reaches(port.paused_ns, PAUSED_PERCENT, now.age_of(began)))
+        for port in traffic
+            .pauses
+            .iter()
+            .filter(|port| lasts(Duration::from_nanos(port.paused_ns), PAUSED_PERCENT, now - began))
         {
             let new = || Storm { since: began, frames: 0, paused_ns: 0 };
-            let Some(storm) = self.by_mac.entry(&port.mac, now.0, new) else { continue };
+            let Some(storm) = self.by_mac.entry(&port.mac, now.nanos(), new) else { continue };
             storm.frames = storm.frames.saturating_add(port.frames);
             storm.paused_ns = storm.paused_ns.saturating_add(port.paused_ns);
-            let during_ns = now.age_of(storm.since);
-            if during_ns >= PAUSE_TIME {
+            let during_ns = (now - storm.since).nanos();
+            if now - storm.since >= PAUSE_TIME {
                 let evidence = Evidence::PauseStorm(Wire(PauseStorm {
                     mac: port.mac.clone(),
                     priorities: port.priorities.clone(),
@@ -53,22 +47,20 @@ impl Storms {
                     during_ns,
                     gigabits_per_second: port.gigabits_per_second,
                 }));
-                let (hosts, seen) = (Vec::from_iter(port.host), [storm.since, now]);
-                let scope = port.host.into_iter().collect();
-                reports.push(Report {
-                    evidence,
-                    subject: hosts.clone(),
-                    culprits: hosts,
-                    scope,
-                    seen,
-                    count: 1,
-                });
+                let storm = context.detection(evidence, Severity::Warning, [storm.since, now], 1);
+                reports.push(storm.at(port.host.map(End::host)).blaming(port.host));
             }
         }
         // Switches pass a host's pauses on.
-        if reports.iter().any(|report| !report.culprits.is_empty()) {
-            reports.retain(|report| !report.culprits.is_empty());
+        if reports.iter().any(|storm| !storm.report.culprits.is_empty()) {
+            reports.retain(|storm| !storm.report.culprits.is_empty());
         }
         reports
+    }
+}
+
+impl Storms {
+    pub fn new(limits: &Limits) -> Self {
+        Self { by_mac: Table::new(limits.of(Limit::FabricHosts), STORM_LIMIT), previous_tick: None }
     }
 }

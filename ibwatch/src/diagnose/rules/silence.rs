@@ -4,87 +4,107 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ibwatch_common::wire::Address;
 
-use super::Context;
+use super::{Context, Rule};
 use crate::{
     diagnose::{
-        symptoms::{Symptom, follows},
+        store::{Entry, Store, follows},
         thresholds::{CUT_OFF_PERCENT, PARTITIONED_PAIRS, SEVERAL_PEERS, reaches},
-        verdicts::Report,
     },
     model::{
-        Timestamp,
+        End, Instant,
         fabric::HostState,
         finding::{
-            Evidence,
+            Detection, Evidence, SILENCES, Severity,
             verdicts::{HostDown, Partitioned},
         },
+        host::FailedCompletion,
     },
 };
 
-type Silence<'a> = (&'a Symptom, [Address; 2]);
+/// A finding, with its requester and its responder.
+type Silence<'a> = (&'a Entry, [Address; 2]);
 
 #[derive(Default)]
 pub struct Silences {
-    /// They stand until a finding or a path changes.
-    reports: Vec<Report>,
+    /// They stand until a finding or a port changes.
+    standing: Vec<Detection>,
+    /// The ports of the silences that were last judged.
+    ports: BTreeSet<Address>,
 }
 
-impl Silences {
-    pub fn tick(&mut self, context: &Context<'_>) -> Vec<Report> {
-        let is_touched = |report: &Report| !report.scope.is_disjoint(context.changed);
-        if context.symptoms.has_changed()
-            || !context.digest.facts.is_empty()
-            || self.reports.iter().any(is_touched)
-        {
-            self.reports = judge(context);
+impl Rule for Silences {
+    fn judge(&mut self, context: &Context<'_>) -> Vec<Detection> {
+        if context.store.has_changed() || !self.ports.is_disjoint(context.changed) {
+            let mut silences = unanswered(context.store);
+            silences.retain(|(entry, _)| !has_other_cause(entry));
+            self.ports = silences.iter().flat_map(|&(_, pair)| pair).collect();
+            self.standing = judge(&silences, context);
         }
-        self.reports
-            .iter()
-            .map(|report| Report { seen: [report.seen[0], context.now], ..report.clone() })
-            .collect()
+        self.standing.iter_mut().for_each(|detection| detection.seen.last = context.clock);
+        self.standing.clone()
     }
 }
 
-fn judge(context: &Context<'_>) -> Vec<Report> {
-    let mut silences = context.symptoms.silences();
-    silences.retain(|(symptom, _)| !symptom.has_cause);
+/// The requests that go unanswered just now, the earliest first.
+pub fn unanswered(store: &Store) -> Vec<Silence<'_>> {
+    let silent = store.active().filter(|entry| SILENCES.contains(&entry.finding.kind()));
+    let mut silences: Vec<_> = silent.filter_map(|entry| Some((entry, entry.pair()?))).collect();
+    silences.sort_by_key(|&(entry, pair)| (entry.since, pair));
+    silences
+}
+
+/// Whether it is no evidence that its responder is down.
+fn has_other_cause(Entry { finding, .. }: &Entry) -> bool {
+    match &finding.evidence {
+        Evidence::NeverAnswered(_) => !finding.culprits.is_empty(),
+        // A peer that is one candidate of several, or that only lacks buffers, is not lost.
+        Evidence::RetryExceeded(evidence) => {
+            let status = evidence.completion.as_ref().map(|error| error.failure.status);
+            status == Some(FailedCompletion::RNR_RETRY_EXCEEDED) || evidence.candidate_count != Some(1)
+        }
+        _ => false,
+    }
+}
+
+fn judge(silences: &[Silence<'_>], context: &Context<'_>) -> Vec<Detection> {
     let mut by_host: BTreeMap<Address, Vec<Silence<'_>>> = BTreeMap::new();
-    for &silence in &silences {
+    for &silence in silences {
         silence.1.iter().for_each(|&host| by_host.entry(host).or_default().push(silence));
     }
     if by_host.values().all(|own| own.len() < silences.len())
-        && pairs(&silences).len() >= PARTITIONED_PAIRS
-        && let Some(report) = partition(None, &silences, context)
+        && pairs(silences).len() >= PARTITIONED_PAIRS
+        && let Some(report) = partition(None, silences, context)
     {
         return vec![report];
     }
 
     let (mut reports, mut claimed) = (Vec::new(), BTreeSet::new());
-    let mut victims: BTreeMap<Address, &Symptom> = BTreeMap::new();
-    for &(first, [requester, responder]) in &silences {
+    let mut victims: BTreeMap<Address, &Entry> = BTreeMap::new();
+    for &(first, [requester, responder]) in silences {
         let is_cascade = victims.get(&responder).is_some_and(|cause| follows(first, cause));
         victims.entry(requester).or_insert(first);
-        if claimed.contains(&first.id) || is_cascade {
+        if claimed.contains(&first.finding.id) || is_cascade {
             continue;
         }
         // A host that is cut off sees its healthy peers go silent, so either end may be the one in common.
         let of = |host: Address| {
-            let is_part = |&&(symptom, pair): &&Silence<'_>| {
-                !claimed.contains(&symptom.id)
-                    && (pair[1] != requester || host == responder || !follows(symptom, first))
+            let is_part = |&&(entry, pair): &&Silence<'_>| {
+                !claimed.contains(&entry.finding.id)
+                    && (pair[1] != requester || host == responder || !follows(entry, first))
             };
             (host, by_host[&host].iter().filter(is_part).copied().collect::<Vec<_>>())
         };
         let (host, own) = std::cmp::max_by_key(of(requester), of(responder), |(_, own)| pairs(own).len());
-        claimed.extend(own.iter().map(|(symptom, _)| symptom.id));
+        claimed.extend(own.iter().map(|(entry, _)| entry.finding.id));
         let fact = context
-            .graph
+            .history
             .host(host)
             .and_then(|host| host.fact)
-            .filter(|fact| fact.state != HostState::Stopped);
-        let regular_peers = || context.graph.partners(host, Timestamp::default()).count() as u64;
-        let may_be_loss = context.verdicts.blame_for_loss(host)
-            && !reaches(pairs(&own).len() as u64, CUT_OFF_PERCENT, regular_peers());
+            .filter(|fact| fact.state != HostState::Stopped)
+            .map(|fact| fact.quoted(host, context.clock));
+        let regular_peers = || context.history.partners(host, Instant::default()).count() as u64;
+        let may_be_loss =
+            context.is_lossy(host) && !reaches(pairs(&own).len() as u64, CUT_OFF_PERCENT, regular_peers());
         if (pairs(&own).len() < SEVERAL_PEERS || may_be_loss) && fact.is_none() {
             continue;
         }
@@ -98,13 +118,19 @@ fn judge(context: &Context<'_>) -> Vec<Report> {
             };
             let working_peers = working(&[host].into(), &own, context).len();
             let evidence = HostDown {
-                since: first.since,
+                since: context.clock.timestamp_of(first.since),
                 losing_peers: peers(1),
                 lost_peers: peers(0),
                 working_peers,
                 fact,
             };
-            Report::blaming(host, Evidence::HostDown(evidence), [first.since; 2], pairs(&own).len())
+            context.blaming(
+                host,
+                Evidence::HostDown(evidence),
+                Severity::Error,
+                [first.since; 2],
+                pairs(&own).len(),
+            )
         }));
     }
     reports
@@ -118,8 +144,8 @@ fn pairs(silences: &[Silence<'_>]) -> BTreeSet<[Address; 2]> {
     silences.iter().map(|&(_, pair)| sorted(pair)).collect()
 }
 
-fn onset(silences: &[Silence<'_>]) -> Timestamp {
-    silences.first().map(|(symptom, _)| symptom.since).unwrap_or_default()
+fn onset(silences: &[Silence<'_>]) -> Instant {
+    silences.first().map(|(entry, _)| entry.since).unwrap_or_default()
 }
 
 /// The other pairs of these hosts that have had an answer since the first silence, and await none.
@@ -128,10 +154,10 @@ fn working(
     silences: &[Silence<'_>],
     context: &Context<'_>,
 ) -> BTreeSet<[Address; 2]> {
-    let (graph, failing, since) = (context.graph, pairs(silences), onset(silences));
-    let all = hosts.iter().flat_map(|&host| graph.peers(host).map(move |peer| sorted([host, peer])));
+    let (history, failing, since) = (context.history, pairs(silences), onset(silences));
+    let all = hosts.iter().flat_map(|&host| history.peers(host).map(move |peer| sorted([host, peer])));
     let works = |pair: &[Address; 2]| {
-        let paths = || graph.between(pair[0], pair[1]);
+        let paths = || history.between(pair[0], pair[1]);
         !failing.contains(pair)
             && paths().any(|path| path.last_answer > Some(since))
             && paths().all(|path| path.last_stall < Some(since))
@@ -146,7 +172,7 @@ fn shared_prefix([one, other]: [Address; 2]) -> Option<u32> {
 }
 
 /// Whether all pairs that work share a longer prefix than any that fails.
-fn partition(common: Option<Address>, silences: &[Silence<'_>], context: &Context<'_>) -> Option<Report> {
+fn partition(common: Option<Address>, silences: &[Silence<'_>], context: &Context<'_>) -> Option<Detection> {
     let (failing, since, example) = (pairs(silences), onset(silences), silences.first()?.1);
     let scope =
         common.map_or_else(|| failing.iter().flatten().copied().collect(), |host| BTreeSet::from([host]));
@@ -161,19 +187,13 @@ fn partition(common: Option<Address>, silences: &[Silence<'_>], context: &Contex
     }
     let usual = if example[0].ip().is_ipv4() { 24 } else { 64 };
     let evidence = Partitioned {
-        since,
+        since: context.clock.timestamp_of(since),
         prefix_length: usual.clamp(shortest, longest),
         failing_pairs: failing.len(),
         working_pairs: working.len(),
         example,
     };
-    let (evidence, culprits) = (Evidence::Partitioned(evidence), Vec::from_iter(common));
-    Some(Report {
-        evidence,
-        subject: culprits.clone(),
-        culprits,
-        scope,
-        seen: [since; 2],
-        count: failing.len(),
-    })
+    let split =
+        context.detection(Evidence::Partitioned(evidence), Severity::Error, [since; 2], failing.len());
+    Some(split.at(common.map(End::host)).blaming(common).covering(scope))
 }

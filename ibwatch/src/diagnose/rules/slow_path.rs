@@ -4,19 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ibwatch_common::wire::Address;
 
-use super::Context;
+use super::{Context, Rule};
 use crate::{
     diagnose::{
-        graph::Path,
-        thresholds::{ABOVE_OTHER_PATHS, ABOVE_OWN_PAST, LIKE_SIZE, OTHER_PATHS, SEVERAL_PEERS},
-        verdicts::Report,
+        history::Path,
+        thresholds::{ABOVE_OTHER_PATHS, ABOVE_OWN_PAST, LAPSE, LIKE_SIZE, OTHER_PATHS, SEVERAL_PEERS},
     },
     model::{
+        Duration, End,
         finding::{
-            Evidence, Kind,
+            Detection, Evidence, Kind, Severity,
             verdicts::{Reference, SlowPath},
         },
-        time::LAPSE,
     },
 };
 
@@ -39,30 +38,34 @@ struct Slow<'a> {
     reference: Reference,
 }
 
-fn is_above(quickest: u64, usual: u64, (factor, margin): (u64, u64)) -> bool {
-    quickest >= usual.saturating_mul(factor).max(usual.saturating_add(margin))
+fn is_above(quickest: u64, usual: u64, (factor, margin): (u64, Duration)) -> bool {
+    quickest >= usual.saturating_mul(factor).max(usual.saturating_add(margin.nanos()))
 }
 
-pub fn tick(context: &Context<'_>) -> Vec<Report> {
-    let timed = context.digest.paths.iter().filter(|news| news.round_trip.is_some()).filter_map(|news| {
-        let path = context.graph.path(news.source, news.destination)?;
-        let [quickest, median] = path.round_trip()?;
-        Some(Timed { hosts: [news.source, news.destination], path, quickest, median })
-    });
-    let mut timed: Vec<_> = timed.collect();
-    timed.sort_by_key(|timed| timed.median);
-    let references = references(&timed);
-    let slow = timed.iter().filter_map(|timed| {
-        let own =
-            timed.path.usual_round_trip.filter(|&usual| is_above(timed.quickest, usual, ABOVE_OWN_PAST));
-        let others = references
-            .get(&timed.hosts[1])
-            .filter(|&&usual| is_above(timed.quickest, usual, ABOVE_OTHER_PATHS));
-        let (usual, reference) =
-            own.zip(Some(Reference::OwnPast)).or(others.copied().zip(Some(Reference::OtherPaths)))?;
-        Some(Slow { timed, usual, reference })
-    });
-    attribute(slow.collect(), context)
+pub struct SlowPaths;
+
+impl Rule for SlowPaths {
+    fn judge(&mut self, context: &Context<'_>) -> Vec<Detection> {
+        let timed = context.traffic.paths.iter().filter(|row| row.round_trip.is_some()).filter_map(|row| {
+            let path = context.history.path(row.source, row.destination)?;
+            let [quickest, median] = path.round_trip()?;
+            Some(Timed { hosts: [row.source, row.destination], path, quickest, median })
+        });
+        let mut timed: Vec<_> = timed.collect();
+        timed.sort_by_key(|timed| timed.median);
+        let references = references(&timed);
+        let slow = timed.iter().filter_map(|timed| {
+            let own =
+                timed.path.usual_round_trip.filter(|&usual| is_above(timed.quickest, usual, ABOVE_OWN_PAST));
+            let others = references
+                .get(&timed.hosts[1])
+                .filter(|&&usual| is_above(timed.quickest, usual, ABOVE_OTHER_PATHS));
+            let (usual, reference) =
+                own.zip(Some(Reference::OwnPast)).or(others.copied().zip(Some(Reference::OtherPaths)))?;
+            Some(Slow { timed, usual, reference })
+        });
+        attribute(slow.collect(), context)
+    }
 }
 
 /// For the destinations that may be slow, the upper quartile of the other paths. A host's own answers are
@@ -88,8 +91,8 @@ fn references(by_median: &[Timed<'_>]) -> BTreeMap<Address, u64> {
 }
 
 /// A column of slow paths blames the receiver, a row the sender, and one cell the path.
-fn attribute(mut slow: Vec<Slow<'_>>, context: &Context<'_>) -> Vec<Report> {
-    let blamed = context.verdicts.active().filter(|verdict| verdict.finding.kind() == Kind::SlowPath);
+fn attribute(mut slow: Vec<Slow<'_>>, context: &Context<'_>) -> Vec<Detection> {
+    let blamed = context.store.judged().filter(|verdict| verdict.finding.kind() == Kind::SlowPath);
     let blamed: BTreeSet<_> = blamed.flat_map(|verdict| &verdict.finding.culprits).collect();
     let mut reports = Vec::new();
     while let Some(first) = slow.last().filter(|_| reports.len() < PATH_LIMIT) {
@@ -111,15 +114,8 @@ fn attribute(mut slow: Vec<Slow<'_>>, context: &Context<'_>) -> Vec<Report> {
         let seen = first.timed.path.round_trips.span().unwrap_or([context.now; 2]);
         let pair = [source.min(destination), source.max(destination)];
         reports.push(match culprit {
-            Some(host) => Report::blaming(host, evidence, seen, count),
-            None => Report {
-                evidence,
-                subject: pair.into(),
-                culprits: Vec::new(),
-                scope: pair.into(),
-                seen,
-                count,
-            },
+            Some(host) => context.blaming(host, evidence, Severity::Warning, seen, count),
+            None => context.detection(evidence, Severity::Warning, seen, count).at(pair.map(End::host)),
         });
         slow.retain(|slow| match culprit {
             Some(host) => !slow.timed.hosts.contains(&host),
@@ -129,25 +125,22 @@ fn attribute(mut slow: Vec<Slow<'_>>, context: &Context<'_>) -> Vec<Report> {
     // Where much of the fabric has slowed down, one of its paths stands for it, and no host is to blame.
     if !slow.is_empty() {
         reports.truncate(1);
-        for report in &mut reports {
-            (report.subject, report.culprits, report.scope) = Default::default();
-        }
+        return reports.into_iter().map(|first| first.at([]).blaming([])).collect();
     }
     reports
 }
 
 /// The destination of a single slow path, if its source reaches others quickly, and nobody sends it like
 /// messages quickly.
-fn lone_culprit(slow: &Slow<'_>, &Context { graph, now, .. }: &Context<'_>) -> Option<Address> {
+fn lone_culprit(slow: &Slow<'_>, &Context { history, now, .. }: &Context<'_>) -> Option<Address> {
     let ([source, destination], size) = (slow.timed.hosts, slow.timed.path.message_size(now));
     let is_quick = |path: &Path| {
         let latest = path.round_trips.span().zip(path.round_trips.values().last());
-        latest
-            .is_some_and(|([_, at], trip)| now.age_of(at) < LAPSE && trip.median_ns < slow.timed.quickest / 2)
+        latest.is_some_and(|([_, at], trip)| (now - at) < LAPSE && trip.median_ns < slow.timed.quickest / 2)
     };
     let is_alike =
         |path: &Path| (size / LIKE_SIZE..=size.saturating_mul(LIKE_SIZE)).contains(&path.message_size(now));
-    let reaches_others = graph.peers(source).filter_map(|peer| graph.path(source, peer)).any(is_quick);
-    let mut inbound = graph.peers(destination).filter_map(|peer| graph.path(peer, destination));
+    let reaches_others = history.peers(source).filter_map(|peer| history.path(source, peer)).any(is_quick);
+    let mut inbound = history.peers(destination).filter_map(|peer| history.path(peer, destination));
     (reaches_others && !inbound.any(|path| is_alike(path) && is_quick(path))).then_some(destination)
 }

@@ -4,21 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ibwatch_common::wire::Address;
 
-use super::Context;
+use super::{Context, Rule};
 use crate::{
     diagnose::{
-        graph::Host,
+        history::Host,
         thresholds::{
-            LASTING, LATE_STEPS_PERCENT, LOCKSTEP_PERCENT, PLAINLY_LATE_PERCENT, STRAGGLER_STEPS,
+            IDLE_LIMIT, LASTING, LATE_STEPS_PERCENT, LOCKSTEP_PERCENT, PLAINLY_LATE_PERCENT, STRAGGLER_STEPS,
             THINK_OF_OTHERS_PERCENT, THINK_OF_STEP_PERCENT, THINK_OF_WORKERS_PERCENT, reaches,
         },
-        verdicts::Report,
     },
     model::{
-        Limit, Table, Timestamp,
-        fabric::{HOST_LIMIT, Steps},
-        finding::{Evidence, verdicts::Straggler},
-        time::IDLE_LIMIT,
+        Duration, Instant, Limit, Limits, Table,
+        fabric::HOST_LIMIT,
+        finding::{Detection, Evidence, Severity, verdicts::Straggler},
+        tick::Steps,
     },
 };
 
@@ -32,28 +31,24 @@ fn think(steps: Steps) -> u64 {
 }
 
 /// The suspects that have been late in every judgement: since when, and for how many steps since.
-pub struct Stragglers(Table<Address, (Timestamp, u64)>);
+pub struct Stragglers(Table<Address, (Instant, u64)>);
 
-impl Stragglers {
-    pub fn new() -> Self {
-        Self(Table::new(Limit::FabricHosts, HOST_LIMIT))
-    }
-
-    pub fn tick(&mut self, context: &Context<'_>) -> Vec<Report> {
+impl Rule for Stragglers {
+    fn judge(&mut self, context: &Context<'_>) -> Vec<Detection> {
         let (now, mut late) = (context.now, late_hosts(context));
-        self.0.expire(now.0, IDLE_LIMIT);
+        self.0.expire(now.nanos(), IDLE_LIMIT.nanos());
         let mut reports = Vec::new();
-        for news in context.digest.hosts.iter().filter(|news| news.steps.count != 0) {
-            let Some((report, is_plain)) = late.remove(&news.address) else {
-                self.0.remove(&news.address);
+        for row in context.traffic.timings.iter().filter(|row| row.steps.count != 0) {
+            let Some((report, is_plain)) = late.remove(&row.address) else {
+                self.0.remove(&row.address);
                 continue;
             };
             let streak = self
                 .0
-                .get(&news.address)
-                .map_or((now, 0), |&(since, steps)| (since, steps.saturating_add(news.steps.count)));
-            self.0.insert(news.address, streak, now.0);
-            if is_plain || streak.1 >= LASTING.0 && now.age_of(streak.0) >= LASTING.1 {
+                .get(&row.address)
+                .map_or((now, 0), |&(since, steps)| (since, steps.saturating_add(row.steps.count)));
+            self.0.insert(row.address, streak, now.nanos());
+            if is_plain || streak.1 >= LASTING.0 && (now - streak.0) >= LASTING.1 {
                 reports.push(report);
             }
         }
@@ -61,21 +56,30 @@ impl Stragglers {
     }
 }
 
+impl Stragglers {
+    pub fn new(limits: &Limits) -> Self {
+        Self(Table::new(limits.of(Limit::FabricHosts), HOST_LIMIT))
+    }
+}
+
 /// With each, whether it is late beyond doubt.
-fn late_hosts(context: &Context<'_>) -> BTreeMap<Address, (Report, bool)> {
+fn late_hosts(context: &Context<'_>) -> BTreeMap<Address, (Detection, bool)> {
     let suspect = |address: Address| {
-        let host = context.graph.host(address).filter(|host| host.latest_steps.has(STRAGGLER_STEPS))?;
+        let host = context.history.host(address).filter(|host| host.latest_steps.has(STRAGGLER_STEPS))?;
         let steps = host.steps();
         let is_late = reaches(steps.thinking, LATE_STEPS_PERCENT, steps.count)
             && reaches(steps.think_ns, THINK_OF_STEP_PERCENT, steps.total_ns);
         is_late.then_some((usual_think(host), address, host))
     };
-    let stepped = context.digest.hosts.iter().filter(|news| news.steps.count != 0);
-    let mut suspects: Vec<_> = stepped.filter_map(|news| suspect(news.address)).collect();
+    let stepped = context.traffic.timings.iter().filter(|row| row.steps.count != 0);
+    let mut suspects: Vec<_> = stepped.filter_map(|row| suspect(row.address)).collect();
     // By the share of the step, so that a slower job does not crowd out a quicker one.
     suspects.sort_by_cached_key(|&(think, address, host)| {
-        let mut peers = context.graph.peers(address).filter_map(|peer| context.graph.host(peer)).take(2);
-        let beside = peers.by_ref().map(|peer| think_of(peer).max(host.step_length().unwrap_or(0) / 8)).max();
+        let mut peers = context.history.peers(address).filter_map(|peer| context.history.host(peer)).take(2);
+        let beside = peers
+            .by_ref()
+            .map(|peer| think_of(peer).max(host.step_length().unwrap_or_default().nanos() / 8))
+            .max();
         (std::cmp::Reverse(think.saturating_mul(100) / beside.unwrap_or(0).max(1)), address)
     });
     suspects
@@ -97,11 +101,15 @@ fn usual_think(host: &Host) -> u64 {
     thinks.get(thinks.len().saturating_sub(1) / 2).copied().unwrap_or(0)
 }
 
-fn judge(address: Address, host: &Host, &Context { graph, now, .. }: &Context<'_>) -> Option<(Report, bool)> {
-    let (steps, added, step_ns) = (host.steps(), usual_think(host), host.step_length()?);
+fn judge(
+    address: Address,
+    host: &Host,
+    context @ &Context { history, now, .. }: &Context<'_>,
+) -> Option<(Detection, bool)> {
+    let (steps, added, step_ns) = (host.steps(), usual_think(host), host.step_length()?.nanos());
     let [first, _] = host.latest_steps.span()?;
-    let since = Timestamp(now.0.saturating_sub(steps.total_ns)).min(first);
-    let partners = |address| graph.partners(address, since).take(NEIGHBOUR_LIMIT);
+    let since = (now - Duration::from_nanos(steps.total_ns)).min(first);
+    let partners = |address| history.partners(address, since).take(NEIGHBOUR_LIMIT);
     let peers: Vec<_> = partners(address).collect();
     let mut around: BTreeSet<_> = peers.iter().copied().collect();
     for &peer in &peers {
@@ -111,9 +119,9 @@ fn judge(address: Address, host: &Host, &Context { graph, now, .. }: &Context<'_
 
     // A server is not like its clients, and a wait for a resend is not think time.
     let alike = around.iter().filter(|&&other| partners(other).count() == peers.len());
-    let alike: Vec<_> = alike.filter_map(|&other| graph.host(other)).collect();
+    let alike: Vec<_> = alike.filter_map(|&other| history.host(other)).collect();
     let has_stalled = |&host: &Address| {
-        partners(host).any(|peer| graph.between(host, peer).any(|path| path.last_stall >= Some(since)))
+        partners(host).any(|peer| history.between(host, peer).any(|path| path.last_stall >= Some(since)))
     };
     if alike.len() < 2 || peers.iter().any(has_stalled) {
         return None;
@@ -149,7 +157,7 @@ fn judge(address: Address, host: &Host, &Context { graph, now, .. }: &Context<'_
     } else {
         reaches(steps.awaited, LATE_STEPS_PERCENT, steps.count)
             && (share_thinking * 100.0 >= LATE_STEPS_PERCENT as f64
-                || host.quickest_step.is_some_and(|quickest| step_ns / 3 >= quickest))
+                || host.quickest_step.is_some_and(|quickest| step_ns / 3 >= quickest.nanos()))
     };
     if !others_compute
         || !reaches(added, THINK_OF_OTHERS_PERCENT, others_ns)
@@ -161,5 +169,5 @@ fn judge(address: Address, host: &Host, &Context { graph, now, .. }: &Context<'_
     let added_ns = if peers.len() == 1 { added - others_ns } else { added };
     let evidence = Evidence::Straggler(Straggler { steps: steps.count, step_ns, added_ns, others_ns });
     let is_plain = reaches(added, PLAINLY_LATE_PERCENT, others_ns);
-    Some((Report::blaming(address, evidence, [since, now], peers.len()), is_plain))
+    Some((context.blaming(address, evidence, Severity::Warning, [since, now], peers.len()), is_plain))
 }

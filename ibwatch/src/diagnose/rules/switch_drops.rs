@@ -7,17 +7,16 @@ use ibwatch_common::wire::{
     sflow::{DropCause, DropReason},
 };
 
-use super::Context;
+use super::{Context, Rule};
 use crate::{
-    diagnose::{thresholds::DROP_REPORTS, verdicts::Report},
+    diagnose::thresholds::{DROP_REPORTS, LAPSE, TICK},
     model::{
-        End, Limit, Table, Timestamp,
+        End, Instant, Limit, Limits, Table,
         finding::{
-            Evidence,
+            Detection, Evidence, Severity,
             switches::{FlowDrops, SwitchDrops},
         },
-        switches::{DropDigest, Interface},
-        time::{LAPSE, SECOND},
+        switches::{DropRow, Interface},
     },
 };
 
@@ -29,7 +28,7 @@ const LISTED: usize = 8;
 /// The drops of one switch for one reason, until a quiet minute.
 #[derive(Default)]
 struct Episode {
-    since: Timestamp,
+    since: Instant,
     reports: u64,
     frames: u64,
     largest_bytes: u64,
@@ -41,21 +40,13 @@ struct Episode {
 
 pub struct Drops(Table<(Address, u32), Episode>);
 
-impl Drops {
-    pub fn new() -> Self {
-        Self(Table::new(Limit::SwitchDrops, EPISODE_LIMIT))
-    }
-
-    pub fn turned_away(&self) -> (Limit, u64) {
-        self.0.turned_away()
-    }
-
-    pub fn tick(&mut self, &Context { now, digest, .. }: &Context<'_>) -> Vec<Report> {
-        self.0.expire(now.0, LAPSE);
+impl Rule for Drops {
+    fn judge(&mut self, context @ &Context { now, traffic, .. }: &Context<'_>) -> Vec<Detection> {
+        self.0.expire(now.nanos(), LAPSE.nanos());
         let mut changed = BTreeSet::new();
-        for row in &digest.drops {
-            let new = || Episode { since: Timestamp(now.0.saturating_sub(SECOND)), ..Episode::default() };
-            if let Some(episode) = self.0.entry(&(row.switch, row.reason), now.0, new) {
+        for row in &traffic.drops {
+            let new = || Episode { since: (now - TICK), ..Episode::default() };
+            if let Some(episode) = self.0.entry(&(row.switch, row.reason), now.nanos(), new) {
                 if !episode.add(row) {
                     self.0.refuse();
                 }
@@ -64,15 +55,21 @@ impl Drops {
         }
         let report = |key @ (switch, reason)| {
             let episode = self.0.get(&key).filter(|episode| episode.reports >= DROP_REPORTS)?;
-            Some(episode.report(switch, DropReason(reason), now))
+            Some(episode.report(switch, DropReason(reason), context))
         };
         changed.into_iter().filter_map(report).collect()
     }
 }
 
+impl Drops {
+    pub fn new(limits: &Limits) -> Self {
+        Self(Table::new(limits.of(Limit::SwitchDrops), EPISODE_LIMIT))
+    }
+}
+
 impl Episode {
     /// Returns false if there is no room for its port or its flow.
-    fn add(&mut self, row: &DropDigest) -> bool {
+    fn add(&mut self, row: &DropRow) -> bool {
         let add = |sum: &mut u64| *sum = sum.saturating_add(row.frames);
         add(&mut self.frames);
         self.reports = self.reports.saturating_add(row.reports);
@@ -96,7 +93,7 @@ impl Episode {
         port_fits && flow_fits
     }
 
-    fn report(&self, switch: Address, reason: DropReason, now: Timestamp) -> Report {
+    fn report(&self, switch: Address, reason: DropReason, context: &Context<'_>) -> Detection {
         let (mut ports, mut flows): (Vec<_>, Vec<_>) =
             (self.ports.iter().collect(), self.flows.iter().collect());
         ports.sort_by_key(|&(_, &(_, frames))| std::cmp::Reverse(frames));
@@ -122,21 +119,22 @@ impl Episode {
             flow_count: flows.len(),
         };
         let receivers: BTreeSet<_> = self.flows.keys().map(|(_, destination)| destination.address).collect();
+        let senders = self.flows.keys().map(|&(source, _)| source);
         // A switch that gets no answer from a host, or a frame that it may not forward, is not at fault.
-        let culprits = match reason.cause() {
-            DropCause::Neighbour => {
-                receivers.first().filter(|_| receivers.len() == 1).copied().into_iter().collect()
-            }
-            DropCause::Address => Vec::new(),
-            _ => vec![switch],
+        let (culprit, scope): (_, BTreeSet<_>) = match reason.cause() {
+            DropCause::Neighbour => (receivers.first().copied().filter(|_| receivers.len() == 1), receivers),
+            DropCause::Address => (None, senders.chain(receivers).collect()),
+            _ => (Some(switch), senders.chain(receivers).collect()),
         };
-        Report {
-            evidence: Evidence::SwitchDrops(Box::new(evidence)),
-            subject: vec![switch],
-            culprits,
-            scope: self.flows.keys().map(|&(source, _)| source).chain(receivers).collect(),
-            seen: [self.since, now],
-            count: self.frames as usize,
-        }
+        // A switch that drops by a rule drops the resends too, and connections end by that.
+        let is_fatal = !matches!(reason.cause(), DropCause::Congestion | DropCause::Other);
+        let severity = if is_fatal { Severity::Error } else { Severity::Warning };
+        let drops = context.detection(
+            Evidence::SwitchDrops(Box::new(evidence)),
+            severity,
+            [self.since, context.now],
+            self.frames as usize,
+        );
+        drops.at([End::host(switch)]).blaming(culprit).covering(scope)
     }
 }

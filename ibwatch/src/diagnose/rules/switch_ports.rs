@@ -2,19 +2,15 @@
 
 use ibwatch_common::wire::Address;
 
-use super::Context;
+use super::{Context, Rule};
 use crate::{
-    diagnose::{
-        thresholds::{
-            BYTES_BETWEEN_PAUSES, DAMAGED_FRAMES, PAUSE_TIME, PAUSED_PERCENT, POLLING_TIME, reaches,
-        },
-        verdicts::Report,
+    diagnose::thresholds::{
+        BYTES_BETWEEN_PAUSES, DAMAGED_FRAMES, LAPSE, PAUSE_TIME, PAUSED_PERCENT, POLLING_TIME, reaches,
     },
     model::{
-        Limit, Table, Timestamp,
-        finding::{Evidence, evidence::SeenBy::Switch, switches::SwitchPortCounts},
-        switches::{PortDigest, SwitchCounter, SwitchCounts},
-        time::LAPSE,
+        Duration, End, Instant, Limit, Limits, Table,
+        finding::{Detection, Evidence, Severity, evidence::SeenBy::Switch, switches::SwitchPortCounts},
+        switches::{SwitchCounter, SwitchCounts, SwitchPortRow},
     },
 };
 
@@ -22,7 +18,7 @@ const PORT_LIMIT: usize = 4096;
 
 /// The readings of one port that show a fault, each within a minute of the one before.
 struct Episode {
-    since: Timestamp,
+    since: Instant,
     readings: u64,
     counts: SwitchPortCounts,
 }
@@ -34,77 +30,69 @@ pub struct SwitchPorts {
     paused: Episodes,
     congested: Episodes,
     /// When a watchdog's trip is judged. It ends the pauses, so no second reading shows them.
-    watchdog_due: Option<u64>,
+    watchdog_due: Option<Instant>,
 }
 
-impl SwitchPorts {
-    pub fn new() -> Self {
-        let [damaged, paused, congested] = [(); 3].map(|()| Table::new(Limit::SwitchPorts, PORT_LIMIT));
-        Self { damaged, paused, congested, watchdog_due: None }
-    }
-
-    pub fn turned_away(&self) -> [(Limit, u64); 3] {
-        [&self.damaged, &self.paused, &self.congested].map(Table::turned_away)
-    }
-
-    pub fn tick(&mut self, &Context { now, is_last, digest, .. }: &Context<'_>) -> Vec<Report> {
-        self.damaged.expire(now.0, LAPSE);
-        self.paused.expire(now.0, LAPSE);
-        self.congested.expire(now.0, LAPSE);
+impl Rule for SwitchPorts {
+    fn judge(&mut self, context @ &Context { now, is_last, traffic, .. }: &Context<'_>) -> Vec<Detection> {
+        self.damaged.expire(now.nanos(), LAPSE.nanos());
+        self.paused.expire(now.nanos(), LAPSE.nanos());
+        self.congested.expire(now.nanos(), LAPSE.nanos());
         let (mut reports, mut is_paused, mut is_congested) = (Vec::new(), false, false);
-        for port in &digest.switch_ports {
+        for port in &traffic.switch_ports {
             if port.counters.damaged() > Some(0)
                 && let Some(episode) = extend(&mut self.damaged, port, now)
                 && episode.counts.counters.damaged() >= Some(DAMAGED_FRAMES)
             {
                 let (identity, evidence) =
                     (&port.identity, Evidence::LinkErrors(Switch(Box::new(episode.counts.clone()))));
-                let report = Report::blaming(
-                    identity.host.unwrap_or(identity.switch),
-                    evidence,
-                    [episode.since, now],
-                    1,
+                let culprit = identity.host.unwrap_or(identity.switch);
+                let crossing = port.crossing.iter().copied().filter(|_| identity.host.is_none());
+                reports.push(
+                    context
+                        .blaming(culprit, evidence, Severity::Warning, [episode.since, now], 1)
+                        .covering(crossing),
                 );
-                let crossing = || port.crossing.iter().copied().collect();
-                reports.push(if identity.host.is_some() {
-                    report
-                } else {
-                    Report { scope: crossing(), ..report }
-                });
             }
             is_paused |= is_storm(port) && extend(&mut self.paused, port, now).is_some();
             is_congested |= port.counters.many_pause_frames(port.during_ns).is_some()
                 && extend(&mut self.congested, port, now).is_some();
             if has_tripped(&port.counters) {
-                self.watchdog_due.get_or_insert(now.0.saturating_add(POLLING_TIME));
+                self.watchdog_due.get_or_insert(now + POLLING_TIME);
             }
         }
-        let is_due = self.watchdog_due.take_if(|due| now.0 >= *due).is_some() || is_last;
+        let is_due = self.watchdog_due.take_if(|due| now >= *due).is_some() || is_last;
         if is_paused || is_due {
-            reports.extend(self.storm(now, is_due));
+            reports.extend(self.storm(context, is_due));
         }
-        // A storm makes pause frames all over the fabric, and they are no news then.
+        // A storm makes pause frames all over the fabric, and they are no row then.
         if is_congested && self.paused.len() == 0 {
-            reports.extend(self.congestion(now));
+            reports.extend(self.congestion(context));
         }
         reports
+    }
+}
+
+impl SwitchPorts {
+    pub fn new(limits: &Limits) -> Self {
+        let [damaged, paused, congested] =
+            [(); 3].map(|()| Table::new(limits.of(Limit::SwitchPorts), PORT_LIMIT));
+        Self { damaged, paused, congested, watchdog_due: None }
     }
 
     /// One finding for the fabric, at the port with the most pause frames. Their number does not tell for how long
     /// they have held it, nor who is at fault.
-    fn congestion(&self, now: Timestamp) -> Option<Report> {
+    fn congestion(&self, context: &Context<'_>) -> Option<Detection> {
         let worst = self.congested.values().max_by_key(|Episode { counts, .. }| {
             (counts.counters.pause_frames(), counts.identity.switch, counts.identity.port.index)
         })?;
         let counts = SwitchPortCounts { other_ports: self.congested.len() - 1, ..worst.counts.clone() };
-        Some(Report {
-            evidence: Evidence::Congestion(Switch(Box::new(counts))),
-            subject: Vec::new(),
-            culprits: Vec::new(),
-            scope: self.congested_switches().collect(),
-            seen: [worst.since, now],
-            count: self.congested.len(),
-        })
+        let (evidence, seen) = (Evidence::Congestion(Switch(Box::new(counts))), [worst.since, context.now]);
+        Some(
+            context
+                .detection(evidence, Severity::Warning, seen, self.congested.len())
+                .covering(self.congested_switches()),
+        )
     }
 
     fn congested_switches(&self) -> impl Iterator<Item = Address> {
@@ -112,9 +100,9 @@ impl SwitchPorts {
     }
 
     /// Pauses spread from switch to switch, so all paused ports make one storm.
-    fn storm(&self, now: Timestamp, is_due: bool) -> Option<Report> {
+    fn storm(&self, context: &Context<'_>, is_due: bool) -> Option<Detection> {
         let storms = self.paused.values().filter(|episode| {
-            episode.counts.during_ns >= PAUSE_TIME || has_tripped(&episode.counts.counters)
+            episode.counts.during_ns >= PAUSE_TIME.nanos() || has_tripped(&episode.counts.counters)
         });
         let storms: Vec<_> = storms.collect();
         let at_hosts: Vec<_> =
@@ -132,18 +120,13 @@ impl SwitchPorts {
             ),
         };
         let counts = SwitchPortCounts { other_ports: storms.len() - 1, ..episode.counts.clone() };
-        Some(Report {
-            evidence: Evidence::PauseStorm(Switch(Box::new(counts))),
-            subject: culprit.into_iter().collect(),
-            culprits: culprit.into_iter().collect(),
-            scope: at_hosts
-                .iter()
-                .filter_map(|episode| episode.counts.identity.host)
-                .chain(self.congested_switches())
-                .collect(),
-            seen: [episode.since, now],
-            count: storms.len(),
-        })
+        let (evidence, seen) = (Evidence::PauseStorm(Switch(Box::new(counts))), [episode.since, context.now]);
+        let scope = at_hosts
+            .iter()
+            .filter_map(|episode| episode.counts.identity.host)
+            .chain(self.congested_switches());
+        let storm = context.detection(evidence, Severity::Warning, seen, storms.len());
+        Some(storm.at(culprit.map(End::host)).blaming(culprit).covering(scope))
     }
 }
 
@@ -151,7 +134,7 @@ fn has_tripped(counters: &SwitchCounts) -> bool {
     counters.sum(&[SwitchCounter::PauseStorms]) > Some(0)
 }
 
-fn is_storm(port: &PortDigest) -> bool {
+fn is_storm(port: &SwitchPortRow) -> bool {
     has_tripped(&port.counters)
         || port.counters.sum(&[SwitchCounter::PausedMicroseconds]).map_or_else(
             || is_held_still(port),
@@ -161,7 +144,7 @@ fn is_storm(port: &PortDigest) -> bool {
 
 /// For hsflowd, which tells no pause time. A receiver that drains lets data through between its pause frames, and one
 /// that is stuck does not. Byte counters that stand still altogether are not being kept.
-fn is_held_still(PortDigest { counters, during_ns, .. }: &PortDigest) -> bool {
+fn is_held_still(SwitchPortRow { counters, during_ns, .. }: &SwitchPortRow) -> bool {
     let [received, sent] =
         [SwitchCounter::PfcRequests, SwitchCounter::PfcIndications].map(|counter| counters.sum(&[counter]));
     let bytes = counters.sum(&[SwitchCounter::ReceivedBytes, SwitchCounter::SentBytes]).unwrap_or(0);
@@ -169,9 +152,9 @@ fn is_held_still(PortDigest { counters, during_ns, .. }: &PortDigest) -> bool {
     received > sent && counters.many_pause_frames(*during_ns).is_some_and(is_still)
 }
 
-fn extend<'a>(episodes: &'a mut Episodes, port: &PortDigest, now: Timestamp) -> Option<&'a Episode> {
+fn extend<'a>(episodes: &'a mut Episodes, port: &SwitchPortRow, now: Instant) -> Option<&'a Episode> {
     let new = || Episode {
-        since: Timestamp(now.0.saturating_sub(port.during_ns)),
+        since: now - Duration::from_nanos(port.during_ns),
         readings: 0,
         counts: SwitchPortCounts {
             identity: port.identity.clone(),
@@ -180,7 +163,7 @@ fn extend<'a>(episodes: &'a mut Episodes, port: &PortDigest, now: Timestamp) -> 
             other_ports: 0,
         },
     };
-    let episode = episodes.entry(&(port.identity.switch, port.identity.port.index), now.0, new)?;
+    let episode = episodes.entry(&(port.identity.switch, port.identity.port.index), now.nanos(), new)?;
     episode.readings += 1;
     episode.counts.identity = port.identity.clone();
     episode.counts.during_ns = episode.counts.during_ns.saturating_add(port.during_ns);

@@ -1,4 +1,4 @@
-//! What the rules may read at a tick.
+//! What the detectors may read at a tick.
 
 use crate::{
     measure::{
@@ -11,10 +11,12 @@ use crate::{
     model::{Moment, PeerTotals, QpFilter, SourceStats},
 };
 
-pub struct RuleContext<'a> {
+pub struct Measurements<'a> {
     pub now: Moment,
     /// No more will be seen.
     pub is_last: bool,
+    /// A source looks at frames, and not only at the host.
+    pub sees_frames: bool,
     /// How long a stream has been quiet, which its time does not show.
     pub quiet: u64,
     /// What was booked since the last tick.
@@ -30,11 +32,10 @@ pub struct RuleContext<'a> {
     pub qps: &'a [QpFilter],
 }
 
-impl RuleContext<'_> {
+impl Measurements<'_> {
     /// Those that found the step's flow table full, or the analysis's.
     pub fn untracked_frames(&self) -> u64 {
-        let [(_, refused), _] = self.flows.turned_away();
-        self.source.totals.untracked + refused
+        self.source.totals.untracked + self.flows.refused()
     }
 
     /// Each connection that had traffic since the last tick, from its requester, with the responder's flow.

@@ -4,7 +4,8 @@ use ibwatch_common::layout::Counter;
 
 use super::thresholds::LAPSE;
 use crate::model::{
-    End, Event, EventKind, Hosts, Limit, NakEvent, PeerTotals, Span, Table, Traffic, TrafficStats,
+    End, Event, EventKind, Hosts, Limit, Limits, NakEvent, PeerTotals, Span, Table, Traffic, TrafficStats,
+    TurnedAway,
 };
 
 const EPISODE_LIMIT: usize = 4096;
@@ -81,15 +82,13 @@ pub struct Episodes {
 }
 
 impl Episodes {
-    pub fn new() -> Self {
-        let (by_hosts, naks) =
-            (Table::new(Limit::Findings, EPISODE_LIMIT), Table::new(Limit::Findings, EPISODE_LIMIT));
+    pub fn new(limits: &Limits) -> Self {
+        // A NAK that finds no room costs only the QP numbers in a finding, and is not counted.
+        let (by_hosts, naks) = (
+            Table::new(limits.of(Limit::Findings), EPISODE_LIMIT),
+            Table::new(TurnedAway::default(), EPISODE_LIMIT),
+        );
         Self { by_hosts, changed: Vec::new(), naks }
-    }
-
-    /// A NAK that finds no room costs only the QP numbers in a finding.
-    pub fn turned_away(&self) -> (Limit, u64) {
-        self.by_hosts.turned_away()
     }
 
     pub fn is_empty(&self) -> bool {

@@ -3,15 +3,10 @@
 use foldhash::HashMap;
 use ibwatch_common::wire::Address;
 
-use super::{
-    context::RuleContext,
-    rules::Silences,
-    store::{Entry, Subject},
-    thresholds::PORT_RECOVERY,
-};
+use super::{context::Measurements, detectors::Silences, thresholds::PORT_RECOVERY};
 use crate::model::{
     End, Moment,
-    finding::{Evidence, Finding, Kind, evidence::MtuMismatch},
+    finding::{Entry, Evidence, Kind, Report, Subject, evidence::MtuMismatch},
 };
 
 /// Since the last tick. The flow table bounds both.
@@ -37,38 +32,36 @@ impl Recoveries {
         subject: &Subject,
         entry: &Entry,
         silences: &Silences,
-        context: &RuleContext<'_>,
+        context: &Measurements<'_>,
     ) -> bool {
-        let Entry { finding, seen, .. } = entry;
+        let Entry { report, seen, .. } = entry;
         match subject {
             Subject::Hosts(hosts) => {
-                let needed = payload_at_fault(&finding.evidence);
+                let needed = payload_at_fault(&report.evidence);
                 let mut working = self.working.get(&sorted(*hosts)).into_iter().flatten();
                 working.any(|(&payload, &opened)| payload >= needed && opened > seen.last.steady)
-                    || (finding.port().is_some()
+                    || (report.evidence.port().is_some()
                         && context.host.last_received(*hosts) > Some(seen.last.steady + PORT_RECOVERY))
-                    || (self.is_closed(finding) && !silences.has_flows(*hosts, finding.kind()))
+                    || (self.is_closed(report) && !silences.has_flows(*hosts, report.evidence.kind()))
             }
             // These are reported for as long as they last.
-            Subject::Port(..) if matches!(finding.kind(), Kind::LinkDown | Kind::LinkFlapping) => true,
+            Subject::Port(..) if matches!(report.evidence.kind(), Kind::LinkDown | Kind::LinkFlapping) => {
+                true
+            }
             Subject::Port(name, _) => {
                 let mut ports = context.host.ports();
                 context.now.age_of(seen.last) >= PORT_RECOVERY
                     && ports.any(|port| port.fresh.counts.packets() != 0 && port.info.name() == *name)
             }
-            Subject::Source
-            | Subject::Service(..)
-            | Subject::Memory(..)
-            | Subject::Process(_)
-            | Subject::Switch(_) => true,
+            _ => true,
         }
     }
 
-    /// A finding names one of its connections, which need not be the last to close.
-    fn is_closed(&self, finding: &Finding) -> bool {
-        let &[requester, responder] = &finding.ends[..] else { return false };
+    /// A report names one of its connections, which need not be the last to close.
+    fn is_closed(&self, report: &Report) -> bool {
+        let &[requester, responder] = &report.ends[..] else { return false };
         let closed = self.closed.get(&sorted([requester.address, responder.address]));
-        closed.is_some_and(|ends| finding.count > 1 || ends.contains(&responder))
+        closed.is_some_and(|ends| report.count > 1 || ends.contains(&responder))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Every figure by which a rule decides. `docs/findings.md` states them for users.
+//! Every figure by which a detector decides. `docs/findings.md` states them for users.
 
 // The transport goes by these two as well, and may not use this file.
 pub use crate::measure::flows::{ALL_RESENDS, TIMEOUTS_TO_GIVE_UP};

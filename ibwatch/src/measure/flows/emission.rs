@@ -15,6 +15,7 @@ pub enum Emission {
     Requested {
         flow: FlowId,
         at: Moment,
+        psn: u32,
         dscp: u8,
         is_sampled: bool,
     },

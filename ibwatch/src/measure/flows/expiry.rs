@@ -33,7 +33,6 @@ pub enum Waiting {
 
 #[derive(Default)]
 pub struct Pressure {
-    pub evicted: u64,
     /// Since the latest tick.
     pub arrivals: usize,
     /// As of the latest tick.
@@ -63,7 +62,7 @@ impl Flows {
         given_up.for_each(|id| finished.add(self, id));
         self.take_idle(now, IDLE_LIMIT, 0, &waiting, &mut finished);
 
-        let refused = untracked + self.table.turned_away().1;
+        let refused = untracked + self.table.turned_away.count();
         let has_refused = refused != std::mem::replace(&mut self.pressure.refused, refused);
         let expired = finished.ids.len();
         let sixteenth = self.limit() / 16;
@@ -83,7 +82,7 @@ impl Flows {
             }
             finished.add(self, id);
         }
-        self.pressure.evicted += (finished.ids.len() - expired) as u64;
+        self.evicted.add((finished.ids.len() - expired) as u64);
         finished.ids
     }
 

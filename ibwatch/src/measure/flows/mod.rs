@@ -17,7 +17,7 @@ use ibwatch_common::{
 pub use per_flow::PerFlow;
 
 use crate::model::{
-    ChangeSet, End, Limit, Moment, Number, PairedBy, QpFilter, Table,
+    ChangeSet, End, Limit, Limits, Moment, Number, PairedBy, QpFilter, Table, TurnedAway,
     storage::{Service, Unreadable},
 };
 
@@ -51,6 +51,7 @@ pub struct Connection {
 }
 
 pub struct Flows {
+    evicted: TurnedAway,
     table: Table<FlowKey, Flow>,
     /// Since the last tick. Idleness is measured in ticks, so that it does not depend on when the counters are collected.
     active: ChangeSet,
@@ -59,9 +60,10 @@ pub struct Flows {
 }
 
 impl Flows {
-    pub fn new(limit: usize) -> Self {
+    pub fn new(limits: &Limits, limit: usize) -> Self {
         Self {
-            table: Table::new(Limit::Flows, limit),
+            evicted: limits.of(Limit::EvictedFlows),
+            table: Table::new(limits.of(Limit::Flows), limit),
             active: ChangeSet::default(),
             closing: ChangeSet::default(),
             pressure: expiry::Pressure::default(),
@@ -154,6 +156,10 @@ impl Flows {
     }
 
     /// All flows, the most recently active first.
+    pub fn refused(&self) -> u64 {
+        self.table.turned_away.count()
+    }
+
     pub fn newest_first(&self) -> impl Iterator<Item = FlowId> {
         self.table.newest_first()
     }
@@ -247,10 +253,6 @@ impl Flows {
     /// Its connection must have been ended.
     pub fn remove(&mut self, id: FlowId) {
         self.table.remove_at(id);
-    }
-
-    pub fn turned_away(&self) -> [(Limit, u64); 2] {
-        [self.table.turned_away(), (Limit::EvictedFlows, self.pressure.evicted)]
     }
 }
 

@@ -3,7 +3,7 @@
 use ibwatch_common::{layout::Transport, wire::cm};
 
 use crate::model::{
-    End, EventKind, Hex, Limit, Moment, Number, Table,
+    End, EventKind, Hex, Limit, Limits, Moment, Number, Table,
     host::{CmEvent, CmStep, Socket},
     management::{ConnectionChange, Reject, Side, Source, State},
 };
@@ -26,12 +26,8 @@ pub struct Connections {
 }
 
 impl Connections {
-    pub fn new() -> Self {
-        Self { ends: Table::new(Limit::HostConnections, CONNECTION_LIMIT) }
-    }
-
-    pub fn turned_away(&self) -> (Limit, u64) {
-        self.ends.turned_away()
+    pub fn new(limits: &Limits) -> Self {
+        Self { ends: Table::new(limits.of(Limit::HostConnections), CONNECTION_LIMIT) }
     }
 
     /// Returns what there is to report, and which side this host has in it.

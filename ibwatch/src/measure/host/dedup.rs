@@ -1,7 +1,7 @@
 //! One event may be seen three times: on the wire, and by both ends if both are on this host.
 
 use crate::model::{
-    End, Event, EventKind, Limit, Moment, Number, Table,
+    End, Event, EventKind, Limit, Limits, Moment, Number, Table,
     management::{Side, State},
     time::{IDLE_LIMIT, SECOND},
 };
@@ -39,12 +39,8 @@ pub struct EventDedup {
 }
 
 impl EventDedup {
-    pub fn new() -> Self {
-        Self { marks: Table::new(Limit::HostEvents, MARK_LIMIT) }
-    }
-
-    pub fn turned_away(&self) -> (Limit, u64) {
-        self.marks.turned_away()
+    pub fn new(limits: &Limits) -> Self {
+        Self { marks: Table::new(limits.of(Limit::HostEvents), MARK_LIMIT) }
     }
 
     /// Notes a sighting, and returns whether it is the first of its event.

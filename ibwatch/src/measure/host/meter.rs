@@ -7,7 +7,7 @@ use crate::{
 
 /// The packets of one QP between two readings. Each pair is sent, then received.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Step {
+pub struct Advance {
     pub packets: [u64; 2],
     /// Whether it has that PSN at all.
     pub is_known: [bool; 2],
@@ -58,7 +58,7 @@ impl Cover {
 
 #[derive(Clone, Debug, Default)]
 pub struct Meter {
-    total: Step,
+    total: Advance,
     in_interval: [u64; 2],
     /// What was added at the steady time `latest_at`.
     latest: [u64; 2],
@@ -67,13 +67,13 @@ pub struct Meter {
 }
 
 impl Meter {
-    pub fn add(&mut self, step: Step, at: Moment) {
+    pub fn add(&mut self, advance: Advance, at: Moment) {
         if std::mem::replace(&mut self.latest_at, at.steady) != at.steady {
             self.latest = [0; 2];
         }
-        self.total.may_have_wrapped |= step.may_have_wrapped;
-        for (way, packets) in step.packets.into_iter().enumerate() {
-            self.total.is_known[way] |= step.is_known[way];
+        self.total.may_have_wrapped |= advance.may_have_wrapped;
+        for (way, packets) in advance.packets.into_iter().enumerate() {
+            self.total.is_known[way] |= advance.is_known[way];
             for sum in [&mut self.total.packets, &mut self.in_interval, &mut self.latest] {
                 sum[way] = sum[way].saturating_add(packets);
             }

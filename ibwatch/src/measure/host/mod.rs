@@ -13,6 +13,7 @@ mod ports;
 mod processes;
 mod psns;
 mod queue_pairs;
+mod ranks;
 mod refreshes;
 mod report;
 mod setups;
@@ -31,12 +32,13 @@ use peers::Peers;
 pub use ports::Port;
 use ports::Ports;
 use processes::Processes;
-use queue_pairs::{News, QueuePairs};
+use queue_pairs::{QueuePairs, Update};
+use ranks::Ranks;
 pub use setups::FailedSetup;
 use setups::Setups;
 
 use crate::model::{
-    Event, EventKind, Limit, Moment, Queue,
+    Event, EventKind, Limit, Limits, Moment, Queue,
     host::{
         CompletionError, LinkLayer, Listing, Observation, OwnerChange, ProcessNews, QpError, QpErrorCause,
         QpReading, QueuePair,
@@ -58,6 +60,7 @@ pub struct Host {
     paces: Paces,
     peers: Peers,
     processes: Processes,
+    ranks: Ranks,
     connections: Connections,
     /// Of the connections that the wire did not show.
     totals: ConnectionTotals,
@@ -67,20 +70,21 @@ pub struct Host {
 }
 
 impl Host {
-    pub fn new(is_watched: bool) -> Self {
+    pub fn new(limits: &Limits, is_watched: bool) -> Self {
         Self {
             is_watched,
-            ports: Ports::new(),
-            queue_pairs: QueuePairs::new(),
-            setups: Setups::new(),
+            ports: Ports::new(limits),
+            queue_pairs: QueuePairs::new(limits),
+            setups: Setups::new(limits),
             open_counts: OnceCell::new(),
             paces: Paces::default(),
-            peers: Peers::new(),
-            processes: Processes::new(),
-            connections: Connections::new(),
+            peers: Peers::new(limits),
+            processes: Processes::new(limits),
+            ranks: Ranks::default(),
+            connections: Connections::new(limits),
             totals: ConnectionTotals::default(),
-            dedup: EventDedup::new(),
-            waiting: Queue::new(Limit::HostEvents, WAITING_LIMIT),
+            dedup: EventDedup::new(limits),
+            waiting: Queue::new(limits.of(Limit::HostEvents), WAITING_LIMIT),
         }
     }
 
@@ -95,6 +99,7 @@ impl Host {
                 change.facts.owner.iter().for_each(|owner| self.processes.note_alive(owner, at));
                 self.setups.note_call(&change.facts, at);
                 self.queue_pairs.modify(change, at);
+                self.ranks.is_stale = true;
             }
             Observation::Described(facts) => drop(self.queue_pairs.describe(facts, at)),
             Observation::Destroyed(last) => self.destroy(last, at),
@@ -117,6 +122,7 @@ impl Host {
             Observation::Vanished { device } => {
                 self.ports.mark_gone(&device);
                 self.queue_pairs.close_all(&device, at);
+                self.ranks.is_stale = true;
             }
             Observation::Connection(mut step) => {
                 let known = step.qp.and_then(|qp| self.queue_pairs.find(&step.device, qp));
@@ -159,7 +165,7 @@ impl Host {
         Some(key.opposite(peer.qp.filter(|_| is_its_peer)?))
     }
 
-    /// The rules have seen what is fresh.
+    /// The detectors have seen what is fresh.
     pub fn end_tick(&mut self, now: Moment) {
         self.ports.end_tick(now);
         self.setups.failed.clear();
@@ -175,19 +181,6 @@ impl Host {
         self.processes.close_interval();
     }
 
-    pub fn turned_away(&self) -> impl Iterator<Item = (Limit, u64)> {
-        let own = [
-            self.ports.turned_away(),
-            self.setups.turned_away(),
-            self.peers.turned_away(),
-            self.processes.turned_away(),
-            self.connections.turned_away(),
-            self.dedup.turned_away(),
-            self.waiting.turned_away(),
-        ];
-        own.into_iter().chain(self.queue_pairs.turned_away())
-    }
-
     fn list(&mut self, listing: Listing, at: Moment) {
         let (sees_calls, pace) = (listing.sees_calls, self.paces.of_mut(&listing.device));
         pace.note_listing(listing.began, at);
@@ -195,11 +188,12 @@ impl Host {
         let port_packets = self.ports.note_listing(&listing.device, listing.began);
         let mut failed = Vec::new();
         for news in self.queue_pairs.list(listing, &port_packets, at) {
-            let has_moved = news.step.packets != [0; 2];
+            let has_moved = news.advance.packets != [0; 2];
             pace.is_live |= has_moved;
             if has_moved || news.has_changed {
-                self.peers.add(news.qp, self.ports.address_of(news.qp), news.step, at);
-                self.processes.add(news.qp, news.step, at);
+                self.peers.add(news.qp, self.ports.address_of(news.qp), news.advance, at);
+                self.processes.add(news.qp, news.advance, at);
+                self.ranks.add(&news, &self.ports, at);
             }
             // An application or the connection manager may have put it there, and iWARP closes that way.
             let is_iwarp =
@@ -215,9 +209,10 @@ impl Host {
 
     fn destroy(&mut self, last: QpReading, at: Moment) {
         self.setups.note_destroyed(&last.facts);
-        if let Some(News { qp, step, has_failed, .. }) = self.queue_pairs.destroy(last, at) {
-            self.peers.add(qp, self.ports.address_of(qp), step, at);
-            self.processes.add(qp, step, at);
+        if let Some(update @ Update { qp, advance, has_failed, .. }) = self.queue_pairs.destroy(last, at) {
+            self.peers.add(qp, self.ports.address_of(qp), advance, at);
+            self.processes.add(qp, advance, at);
+            self.ranks.add(&update, &self.ports, at);
             if has_failed {
                 let qp = qp.clone();
                 self.fail(&qp, QpErrorCause::ErrorState, at);
@@ -232,19 +227,26 @@ impl Host {
     }
 
     fn follow_process(&mut self, pid: u32, news: &ProcessNews, at: Moment) {
+        self.ranks.is_stale = true;
         let Some((change, at)) = self.processes.learn(pid, news, at) else { return };
         let (exit_code, signal) = match *news {
             ProcessNews::Exited(code) => (Some(code), None),
             ProcessNews::Killed(signal) => (None, Some(signal)),
             _ => (None, None),
         };
-        if let Some(change) = self.owner_change(pid, change) {
-            let change = OwnerChange {
-                exit_code,
-                signal,
-                signal_name: signal.and_then(OwnerChange::signal_name),
-                ..change
-            };
+        // A program that fails may well close its QPs before it exits.
+        let Some(change) = self.owner_change(pid, change).or_else(|| self.ranks.without_qps(pid, change))
+        else {
+            return;
+        };
+        let change = OwnerChange {
+            exit_code,
+            signal,
+            signal_name: signal.and_then(OwnerChange::signal_name),
+            ..change
+        };
+        self.ranks.note_change(&change, at);
+        if change.open_queue_pairs != 0 {
             self.waiting.push((None, Event { at, kind: EventKind::Owner(change.into()) }));
         }
     }

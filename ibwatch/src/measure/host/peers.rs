@@ -3,9 +3,9 @@
 use foldhash::HashMap;
 use ibwatch_common::wire::Address;
 
-use super::meter::{Cover, Meter, Paces, Step};
+use super::meter::{Advance, Cover, Meter, Paces};
 use crate::model::{
-    Limit, Moment, Table,
+    Limit, Limits, Moment, Table,
     host::{PeerActivity, QueuePair},
 };
 
@@ -31,16 +31,12 @@ pub struct Peers {
 }
 
 impl Peers {
-    pub fn new() -> Self {
-        Self { peers: Table::new(Limit::HostPeers, PEER_LIMIT), serial: 0 }
-    }
-
-    pub fn turned_away(&self) -> (Limit, u64) {
-        self.peers.turned_away()
+    pub fn new(limits: &Limits) -> Self {
+        Self { peers: Table::new(limits.of(Limit::HostPeers), PEER_LIMIT), serial: 0 }
     }
 
     /// `address` is the QP's own.
-    pub fn add(&mut self, qp: &QueuePair, address: Option<Address>, step: Step, at: Moment) {
+    pub fn add(&mut self, qp: &QueuePair, address: Option<Address>, advance: Advance, at: Moment) {
         let Some(key) = qp.peer.address.map(|peer| (qp.device.clone(), address, peer)) else { return };
         let mut peer = self.peers.remove(&key).unwrap_or_else(|| {
             self.serial += 1;
@@ -52,9 +48,9 @@ impl Peers {
                 last_received: None,
             }
         });
-        peer.meter.add(step, at);
+        peer.meter.add(advance, at);
         peer.updated = at.steady;
-        if step.packets[1] != 0 {
+        if advance.packets[1] != 0 {
             peer.last_received = Some(at.steady);
         }
         self.peers.insert(key, peer, at.steady);

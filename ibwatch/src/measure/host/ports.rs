@@ -8,7 +8,7 @@ use ibwatch_common::wire::Address;
 use super::refreshes::RefreshedCounter;
 use crate::{
     model::{
-        Limit, Moment, Scope, Table,
+        Limit, Limits, Moment, Scope, Table,
         host::{Count, Counts, PortCounter, PortFigures, PortInfo, PortReading, QueuePair},
         time::SECOND,
     },
@@ -160,12 +160,8 @@ pub struct Ports {
 }
 
 impl Ports {
-    pub fn new() -> Self {
-        Self { ports: Table::new(Limit::Ports, PORT_LIMIT) }
-    }
-
-    pub fn turned_away(&self) -> (Limit, u64) {
-        self.ports.turned_away()
+    pub fn new(limits: &Limits) -> Self {
+        Self { ports: Table::new(limits.of(Limit::Ports), PORT_LIMIT) }
     }
 
     /// In the order in which they were first read.

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::meter::{Cover, Meter, Paces, Step};
+use super::meter::{Advance, Cover, Meter, Paces};
 use crate::model::{
-    Limit, Moment, Table,
+    Limit, Limits, Moment, Table,
     host::{Activity, Owner, OwnerChangeKind, OwnerState, ProcessActivity, ProcessNews, QueuePair},
 };
 
@@ -50,12 +50,8 @@ pub struct Processes {
 }
 
 impl Processes {
-    pub fn new() -> Self {
-        Self { processes: Table::new(Limit::Processes, PROCESS_LIMIT), serial: 0 }
-    }
-
-    pub fn turned_away(&self) -> (Limit, u64) {
-        self.processes.turned_away()
+    pub fn new(limits: &Limits) -> Self {
+        Self { processes: Table::new(limits.of(Limit::Processes), PROCESS_LIMIT), serial: 0 }
     }
 
     /// Notes a process that sets a QP up. If one with its PID has ended, this is another.
@@ -67,9 +63,9 @@ impl Processes {
         self.entry(owner, at);
     }
 
-    pub fn add(&mut self, qp: &QueuePair, step: Step, at: Moment) {
+    pub fn add(&mut self, qp: &QueuePair, advance: Advance, at: Moment) {
         if let Some(process) = qp.owner.as_ref().and_then(|owner| self.entry(owner, at)) {
-            process.meters.entry(qp.device.clone()).or_default().add(step, at);
+            process.meters.entry(qp.device.clone()).or_default().add(advance, at);
         }
     }
 
@@ -95,6 +91,10 @@ impl Processes {
     /// Each PID, and since when.
     pub fn stopped(&self) -> impl Iterator<Item = (u32, Moment)> {
         self.processes.values().filter_map(|process| process.owner.pid.zip(process.stopped_at))
+    }
+
+    pub fn has_ended(&self, pid: u32) -> bool {
+        self.processes.get(&Key::Process(pid)).is_some_and(Process::has_ended)
     }
 
     /// With its place in a job.

@@ -35,12 +35,12 @@ impl HighWater {
     }
 }
 
-/// Holds the steps of all PSNs of a port against its count, which has at least one packet for each.
+/// Holds the advances of all PSNs of a port against its count, which has at least one packet for each.
 /// Returns whether a PSN may have wrapped unseen. If only one has moved, it gets those wraps, unless it has
 /// hardly moved: the port's packets are then likelier those of QPs that no listing has, such as UCX's.
-pub fn allow_for_wraps<'a>(steps: impl Iterator<Item = &'a mut u64>, port_packets: u64) -> bool {
-    let mut moved: Vec<_> = steps.filter(|step| **step != 0).collect();
-    let explained: u64 = moved.iter().map(|step| **step).sum();
+pub fn allow_for_wraps<'a>(advances: impl Iterator<Item = &'a mut u64>, port_packets: u64) -> bool {
+    let mut moved: Vec<_> = advances.filter(|advance| **advance != 0).collect();
+    let explained: u64 = moved.iter().map(|advance| **advance).sum();
     let wraps = (port_packets.saturating_add(SLACK)).saturating_sub(explained) / WRAP;
     if let [only] = &mut moved[..]
         && **only >= SLACK
@@ -55,26 +55,26 @@ mod tests {
     use super::*;
 
     /// What each reading after the first adds.
-    fn steps(psns: &[u32], port_packets: Option<u64>) -> Vec<u64> {
+    fn advances(psns: &[u32], port_packets: Option<u64>) -> Vec<u64> {
         let mut high = HighWater::default();
         psns.iter().map(|&psn| high.advance(Psn::new(psn), port_packets)).skip(1).collect()
     }
 
     #[test]
     fn a_wrap_is_crossed_and_a_retry_is_not_counted_again() {
-        assert_eq!(steps(&[0xff_fff0, 0x10, 0x04, 0x10, 0x18], None), [0x20, 0, 0, 8]);
+        assert_eq!(advances(&[0xff_fff0, 0x10, 0x04, 0x10, 0x18], None), [0x20, 0, 0, 8]);
     }
 
     #[test]
     fn more_than_half_a_turn_counts_only_if_the_port_has_moved_that_much() {
-        assert_eq!(steps(&[0, 12_000_000], Some(12_100_000)), [12_000_000]);
-        assert_eq!(steps(&[0, 12_000_000], Some(50_000)), [0]);
-        assert_eq!(steps(&[0, 12_000_000], None), [0]);
+        assert_eq!(advances(&[0, 12_000_000], Some(12_100_000)), [12_000_000]);
+        assert_eq!(advances(&[0, 12_000_000], Some(50_000)), [0]);
+        assert_eq!(advances(&[0, 12_000_000], None), [0]);
     }
 
     #[test]
     fn a_retry_on_a_busy_port_is_no_turn() {
-        assert_eq!(steps(&[5000, 4000], Some(40_000_000)), [0]);
+        assert_eq!(advances(&[5000, 4000], Some(40_000_000)), [0]);
     }
 
     #[test]

@@ -6,11 +6,11 @@ use foldhash::{HashMap, HashSet};
 use ibwatch_common::wire::Psn;
 
 use super::{
-    meter::{Meter, Step},
+    meter::{Advance, Meter},
     psns::{HighWater, allow_for_wraps},
 };
 use crate::model::{
-    Limit, Moment, Queue, Span, Table,
+    Limit, Limits, Moment, Queue, Span, Table,
     host::{Listing, Peer, PortInfo, QpReading, QpState, QpType, QueuePair},
     time::SECOND,
 };
@@ -41,9 +41,10 @@ pub struct Entry {
 }
 
 /// What a listing, or its end, has shown of one QP.
-pub struct News<'a> {
+#[derive(Clone, Copy)]
+pub struct Update<'a> {
     pub qp: &'a QueuePair,
-    pub step: Step,
+    pub advance: Advance,
     /// It is new or gone, or its owner, its peer or its PSNs have become known.
     pub has_changed: bool,
     pub has_failed: bool,
@@ -56,15 +57,11 @@ pub struct QueuePairs {
 }
 
 impl QueuePairs {
-    pub fn new() -> Self {
+    pub fn new(limits: &Limits) -> Self {
         Self {
-            current: Table::new(Limit::QueuePairs, OPEN_LIMIT),
-            closed: Queue::new(Limit::ClosedQueuePairs, CLOSED_LIMIT),
+            current: Table::new(limits.of(Limit::QueuePairs), OPEN_LIMIT),
+            closed: Queue::new(limits.of(Limit::ClosedQueuePairs), CLOSED_LIMIT),
         }
-    }
-
-    pub fn turned_away(&self) -> [(Limit, u64); 2] {
-        [self.current.turned_away(), self.closed.turned_away()]
     }
 
     pub fn find(&self, device: &str, qp: u32) -> Option<&Entry> {
@@ -115,19 +112,24 @@ impl QueuePairs {
     }
 
     /// Returns what has happened to it since the last listing.
-    pub fn destroy(&mut self, last: QpReading, at: Moment) -> Option<News<'_>> {
+    pub fn destroy(&mut self, last: QpReading, at: Moment) -> Option<Update<'_>> {
         let entry = self.entry(&last.facts, at)?;
         let has_failed = entry.note_state(last.facts.state, at);
         entry.facts.learn(last.facts);
         let psns = [0, 1].map(|way| last.psns[way].filter(|_| entry.psns[way].is_known()));
-        let step = entry.advance(psns, None);
-        entry.meter.add(step, at);
+        let advance = entry.advance(psns, None);
+        entry.meter.add(advance, at);
         entry.close(at);
-        Some(News { qp: &entry.facts, step, has_changed: true, has_failed })
+        Some(Update { qp: &entry.facts, advance, has_changed: true, has_failed })
     }
 
     /// `port_packets` has what each port has counted since the listing before.
-    pub fn list(&mut self, listing: Listing, port_packets: &HashMap<u32, u64>, at: Moment) -> Vec<News<'_>> {
+    pub fn list(
+        &mut self,
+        listing: Listing,
+        port_packets: &HashMap<u32, u64>,
+        at: Moment,
+    ) -> Vec<Update<'_>> {
         let numbers: HashSet<_> = listing.queue_pairs.iter().map(|listed| listed.facts.qp).collect();
         let gone = self.close_unlisted(&listing, &numbers, at);
         let mut found = Vec::new();
@@ -143,25 +145,28 @@ impl QueuePairs {
                 found.push((index, port, entry.update(listed, port_packets.get(&port).copied(), at)));
             } else if entry.closed >= Some(listing.began) && entry.note_state(listed.facts.state, at) {
                 // Its owner has destroyed it while the listing was under way, as one does that sees it fail.
-                found.push((index, port, (Step::default(), false, true)));
+                found.push((index, port, (Advance::default(), false, true)));
             }
         }
         for (port, &packets) in port_packets {
-            let mut steps: Vec<_> =
-                found.iter_mut().filter(|(_, own, _)| own == port).map(|(.., (step, ..))| step).collect();
-            if allow_for_wraps(steps.iter_mut().flat_map(|step| &mut step.packets), packets) {
-                for step in steps {
-                    step.may_have_wrapped = step.packets != [0; 2];
+            let mut advances: Vec<_> = found
+                .iter_mut()
+                .filter(|(_, own, _)| own == port)
+                .map(|(.., (advance, ..))| advance)
+                .collect();
+            if allow_for_wraps(advances.iter_mut().flat_map(|advance| &mut advance.packets), packets) {
+                for advance in advances {
+                    advance.may_have_wrapped = advance.packets != [0; 2];
                 }
             }
         }
-        for &(index, _, (step, ..)) in &found {
-            self.current[index].meter.add(step, at);
+        for &(index, _, (advance, ..)) in &found {
+            self.current[index].meter.add(advance, at);
         }
-        let gone = gone.into_iter().map(|index| (index, 0, (Step::default(), true, false)));
-        let news = |(index, _, (step, has_changed, has_failed)): (usize, u32, _)| News {
+        let gone = gone.into_iter().map(|index| (index, 0, (Advance::default(), true, false)));
+        let news = |(index, _, (advance, has_changed, has_failed)): (usize, u32, _)| Update {
             qp: &self.current[index].facts,
-            step,
+            advance,
             has_changed,
             has_failed,
         };
@@ -233,8 +238,13 @@ impl QueuePairs {
 }
 
 impl Entry {
-    /// Returns what [`News`] has.
-    fn update(&mut self, mut listed: QpReading, port_packets: Option<u64>, at: Moment) -> (Step, bool, bool) {
+    /// Returns what [`Update`] has.
+    fn update(
+        &mut self,
+        mut listed: QpReading,
+        port_packets: Option<u64>,
+        at: Moment,
+    ) -> (Advance, bool, bool) {
         let state = listed.facts.state;
         let has_failed = self.note_state(state, at);
         let known = |entry: &Self| {
@@ -259,8 +269,8 @@ impl Entry {
             psns[0].zip(listed.acknowledged).filter(|_| state == Some(QpState::Rts)),
             at,
         );
-        let step = self.advance(psns, port_packets);
-        (step, before != Some(known(self)), has_failed)
+        let advance = self.advance(psns, port_packets);
+        (advance, before != Some(known(self)), has_failed)
     }
 
     /// Returns whether it has entered the error state, without a call that asked for it.
@@ -273,9 +283,9 @@ impl Entry {
         has_failed
     }
 
-    fn advance(&mut self, psns: [Option<Psn>; 2], port_packets: Option<u64>) -> Step {
+    fn advance(&mut self, psns: [Option<Psn>; 2], port_packets: Option<u64>) -> Advance {
         let packets = [0, 1].map(|way| psns[way].map_or(0, |psn| self.psns[way].advance(psn, port_packets)));
-        Step { packets, is_known: self.psns.map(HighWater::is_known), may_have_wrapped: false }
+        Advance { packets, is_known: self.psns.map(HighWater::is_known), may_have_wrapped: false }
     }
 
     /// Takes the next PSN to be sent, and the last that was acknowledged.

@@ -32,7 +32,7 @@ impl Host {
         &self.setups.failed
     }
 
-    fn open_counts(&self) -> &OpenCounts {
+    pub(super) fn open_counts(&self) -> &OpenCounts {
         self.open_counts.get_or_init(|| OpenCounts::of(&self.queue_pairs, &self.ports))
     }
 

@@ -5,7 +5,7 @@
 //! it has succeeded.
 
 use crate::model::{
-    Limit, Moment, Span, Table,
+    Limit, Limits, Moment, Span, Table,
     host::{QpError, QpErrorCause, QpState, QueuePair},
     time::SECOND,
 };
@@ -44,12 +44,8 @@ pub struct Setups {
 }
 
 impl Setups {
-    pub fn new() -> Self {
-        Self { pending: Table::new(Limit::HostEvents, PENDING_LIMIT), failed: Vec::new() }
-    }
-
-    pub fn turned_away(&self) -> (Limit, u64) {
-        self.pending.turned_away()
+    pub fn new(limits: &Limits) -> Self {
+        Self { pending: Table::new(limits.of(Limit::HostEvents), PENDING_LIMIT), failed: Vec::new() }
     }
 
     pub fn note_call(&mut self, qp: &QueuePair, at: Moment) {

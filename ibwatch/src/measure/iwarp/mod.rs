@@ -16,7 +16,7 @@ use reads::Reads;
 use silence::Silence;
 
 use super::flows::{Emission, FlowId, Flows, PerFlow, Profile, Progress, Waiting};
-use crate::model::{ChangeSet, Event, EventKind, Limit, Moment, PairedBy, Span, Terminate};
+use crate::model::{ChangeSet, Event, EventKind, Moment, PairedBy, Span, Terminate};
 
 /// How many reads, and how many atomics, a flow may have pending; the oldest gives way. A NIC serves
 /// no more than a few hundred at once.
@@ -29,7 +29,7 @@ pub struct Iwarp {
     changed: ChangeSet,
     /// Flows that have had frames since the last tick.
     counted: ChangeSet,
-    pending_dropped: u64,
+    pub pending_dropped: u64,
 }
 
 #[derive(Default)]
@@ -159,10 +159,6 @@ impl Iwarp {
             out.extend(self.states.take(id).map(|state| Emission::Profile(id, state.profile)));
         }
         flows.end_connection(id, out);
-    }
-
-    pub fn turned_away(&self) -> (Limit, u64) {
-        (Limit::PendingOperations, self.pending_dropped)
     }
 
     fn state(&mut self, id: FlowId) -> &mut FlowState {

@@ -9,7 +9,7 @@ use ibwatch_common::wire::{
 
 use super::datagram::Datagram;
 use crate::model::{
-    Limit, Moment, Name, Table,
+    Limit, Limits, Moment, Name, Table,
     management::{MadCount, names},
     time::SECOND,
 };
@@ -40,11 +40,11 @@ struct Request {
 }
 
 impl MadCounts {
-    pub fn new() -> Self {
+    pub fn new(limits: &Limits) -> Self {
         Self {
-            kinds: Table::new(Limit::MadKinds, KIND_LIMIT),
+            kinds: Table::new(limits.of(Limit::MadKinds), KIND_LIMIT),
             cm_messages: BTreeMap::new(),
-            pending: Table::new(Limit::MadRequests, PENDING_LIMIT),
+            pending: Table::new(limits.of(Limit::MadRequests), PENDING_LIMIT),
         }
     }
 
@@ -83,9 +83,5 @@ impl MadCounts {
         let mut kinds: Vec<_> = self.kinds.values().cloned().collect();
         kinds.sort_by_key(|kind| (kind.class, kind.method));
         kinds
-    }
-
-    pub fn turned_away(&self) -> [(Limit, u64); 2] {
-        [self.kinds.turned_away(), self.pending.turned_away()]
     }
 }

@@ -20,7 +20,7 @@ use mad_counts::MadCounts;
 use rmpp::Transfers;
 
 use crate::model::{
-    End, Event, EventKind, Limit, Moment, Span,
+    End, Event, EventKind, Limits, Moment, Span,
     management::{ConnectionChange, ConnectionTotals, ManagementSummary, Reject, TransferOutcome},
 };
 
@@ -82,19 +82,19 @@ struct Totals {
 }
 
 impl Management {
-    pub fn new() -> Self {
+    pub fn new(limits: &Limits) -> Self {
         Self {
-            counts: MadCounts::new(),
-            cm: Cm::new(),
-            mpa: Mpa::new(),
-            transfers: Transfers::new(),
+            counts: MadCounts::new(limits),
+            cm: Cm::new(limits),
+            mpa: Mpa::new(limits),
+            transfers: Transfers::new(limits),
             totals: Totals::default(),
         }
     }
 
     /// One whose transfers come with their data however long it is, up to the limit of reassembly.
     pub fn reporting_all_data() -> Self {
-        let mut management = Self::new();
+        let mut management = Self::new(&Limits::default());
         management.transfers.report_all_data = true;
         management
     }
@@ -146,17 +146,6 @@ impl Management {
             connections: self.totals.connections.clone(),
             rmpp_transfers: self.totals.rmpp_transfers.clone(),
         }
-    }
-
-    pub fn turned_away(&self) -> impl Iterator<Item = (Limit, u64)> {
-        [
-            self.counts.turned_away(),
-            self.cm.turned_away(),
-            self.mpa.turned_away(),
-            self.transfers.turned_away(),
-        ]
-        .into_iter()
-        .flatten()
     }
 }
 

@@ -20,7 +20,7 @@ use requests::{Request, Response};
 use state::FlowState;
 
 use super::flows::{Emission, FlowId, Flows, PerFlow, Profile, Progress, Waiting};
-use crate::model::{ChangeSet, Limit, Moment, PairedBy, prefetch};
+use crate::model::{ChangeSet, Moment, PairedBy, prefetch};
 
 /// How many requests may be pending on all flows together. Past it, each new one displaces its flow's oldest.
 const PENDING_LIMIT: usize = 1 << 18;
@@ -35,7 +35,7 @@ pub struct Roce {
     /// Flows whose recovery the next tick has to look at.
     recovering: ChangeSet,
     pending: usize,
-    pending_dropped: u64,
+    pub pending_dropped: u64,
 }
 
 impl Roce {
@@ -168,10 +168,6 @@ impl Roce {
         flows.end_connection(id, out);
     }
 
-    pub fn turned_away(&self) -> (Limit, u64) {
-        (Limit::PendingOperations, self.pending_dropped)
-    }
-
     fn profile(&self, id: FlowId) -> Emission {
         let state = &self.states[id];
         Emission::Profile(id, Profile { is_recovering: state.health.is_recovering(), ..state.profile })
@@ -227,7 +223,7 @@ impl Roce {
             shape.operation == Operation::Write && shape.first && record.payload == 0 && shape.immediate == 0;
         if shape.last && !is_keep_alive {
             let (dscp, is_sampled) = (record.head.traffic_class >> 2, record.has(TransportRecord::SAMPLED));
-            out.push(Emission::Requested { flow: id, at, dscp, is_sampled });
+            out.push(Emission::Requested { flow: id, at, psn: record.psn.get(), dscp, is_sampled });
         }
         // Under sampling, the two ends might be those of different writes.
         let is_write_end = shape.operation == Operation::Write && shape.first != shape.last;

@@ -70,7 +70,7 @@ impl Transport {
     pub fn new() -> Self {
         Self {
             wire: Wire::new(),
-            flows: Flows::new(ibwatch_common::layout::FLOW_SLOTS),
+            flows: Flows::new(&crate::model::Limits::default(), ibwatch_common::layout::FLOW_SLOTS),
             roce: Roce::default(),
             emitted: Vec::new(),
         }

@@ -26,7 +26,7 @@ use queue::Queue;
 
 use super::flows::{FlowId, Flows, PerFlow, Progress, Waiting};
 use crate::model::{
-    ChangeSet, Event, EventKind, Limit, Moment, Number, Scope, Span, Table,
+    ChangeSet, Event, EventKind, Limit, Limits, Moment, Number, Scope, Span, Table,
     management::{ConnectionChange, State},
     names::printable,
     storage::{CommandError, CommandTotals, Controller, Parties, Unreadable, sense},
@@ -54,12 +54,12 @@ pub struct Storage {
 }
 
 impl Storage {
-    pub fn new(traces: bool) -> Self {
+    pub fn new(limits: &Limits, traces: bool) -> Self {
         Self {
             timed: traces.then(Vec::new),
             queues: PerFlow::default(),
             busy: ChangeSet::default(),
-            controllers: Table::new(Limit::Controllers, PARTIES_LIMIT),
+            controllers: Table::new(limits.of(Limit::Controllers), PARTIES_LIMIT),
             resetting: ChangeSet::default(),
             figures: Figures::default(),
             gaps: Gaps::default(),
@@ -281,6 +281,11 @@ impl Storage {
     }
 
     /// What has been counted since the last call.
+    /// How many commands found no room among the pending.
+    pub fn untimed(&self) -> u64 {
+        self.figures.turned_away
+    }
+
     pub fn take_figures(&mut self) -> CommandTotals {
         self.figures.take()
     }
@@ -300,10 +305,6 @@ impl Storage {
         let mut rows: Vec<_> = all.take(limit).map(|controller| controller.figures.clone()).collect();
         rows.sort_by_key(|row| (std::cmp::Reverse(row.resets), row.parties, row.first_seen));
         rows
-    }
-
-    pub fn turned_away(&self) -> [(Limit, u64); 2] {
-        [self.controllers.turned_away(), (Limit::PendingCommands, self.figures.turned_away)]
     }
 
     /// The flow's queue, which is new if need be. None if there is no room for its hosts.

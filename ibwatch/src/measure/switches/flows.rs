@@ -3,7 +3,7 @@
 use ibwatch_common::{layout::FlowKey, step::LoneFrame};
 
 use super::estimate::{Estimate, Estimates};
-use crate::model::{ChangeSet, Limit, Table, sflow::Passage, time::IDLE_LIMIT};
+use crate::model::{ChangeSet, Limit, Limits, Table, sflow::Passage, time::IDLE_LIMIT};
 
 const FLOW_LIMIT: usize = 32_768;
 const HOPS_PER_FLOW: usize = 32;
@@ -48,9 +48,9 @@ pub struct SampledFlows {
 }
 
 impl SampledFlows {
-    pub fn new() -> Self {
+    pub fn new(limits: &Limits) -> Self {
         let (fresh, changed) = Default::default();
-        Self { table: Table::new(Limit::SampledFlows, FLOW_LIMIT), fresh, changed, hops: 0 }
+        Self { table: Table::new(limits.of(Limit::SampledFlows), FLOW_LIMIT), fresh, changed, hops: 0 }
     }
 
     /// Returns false if there is no room.

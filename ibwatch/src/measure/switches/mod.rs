@@ -1,16 +1,15 @@
 //! What switches report by sFlow. The estimates are kept apart from all that is counted exactly, so no rule about
 //! frames ever sees a sample, and none can take the gaps between samples for loss.
 
-mod digest;
 mod estimate;
 mod flows;
 mod peers;
 mod ports;
 mod rows;
 mod senders;
+mod trouble;
 mod window;
 
-use digest::Drops;
 use estimate::{Estimate, Estimates, scaled};
 pub use flows::Load;
 use flows::SampledFlows;
@@ -22,13 +21,14 @@ use ibwatch_common::{
 use peers::SampledPeers;
 use ports::Ports;
 use senders::Senders;
+use trouble::Drops;
 pub use window::PortLoad;
 use window::{WINDOW_TICKS, Window};
 
 use crate::model::{
-    End, Hosts, Limit, Moment, QpFilter, Span, Table, Traffic,
+    End, Hosts, Limit, Limits, Moment, QpFilter, Span, Table, Traffic,
     sflow::{Passage, SwitchReport},
-    switches::{DropDigest, PortDigest, SwitchTotals},
+    switches::{DropRow, SwitchPortRow, SwitchTotals},
 };
 
 /// In one tick, of the flows that have found no room.
@@ -53,16 +53,16 @@ pub struct Switches {
 }
 
 impl Switches {
-    pub fn new(qps: &[QpFilter]) -> Self {
+    pub fn new(limits: &Limits, qps: &[QpFilter]) -> Self {
         Self {
             qps: qps.to_vec(),
-            flows: SampledFlows::new(),
-            senders: Senders::new(),
-            ports: Ports::new(),
-            drops: Drops::new(),
-            peers: SampledPeers::new(),
+            flows: SampledFlows::new(limits),
+            senders: Senders::new(limits),
+            ports: Ports::new(limits),
+            drops: Drops::new(limits),
+            peers: SampledPeers::new(limits),
             overall: Estimates::default(),
-            untracked: Table::new(Limit::Peers, UNTRACKED_PAIRS),
+            untracked: Table::new(limits.of(Limit::Peers), UNTRACKED_PAIRS),
             ticks: None,
             totals: SwitchTotals::default(),
             window: Window::new(),
@@ -98,7 +98,7 @@ impl Switches {
         now: Moment,
         is_last: bool,
         counted: impl Fn(Hosts) -> bool,
-    ) -> (Vec<DropDigest>, Vec<PortDigest>) {
+    ) -> (Vec<DropRow>, Vec<SwitchPortRow>) {
         (self.totals, self.window) = Default::default();
         let Some(tick) = self.ticks else { return Default::default() };
         let fresh = self.flows.fresh.take();
@@ -120,7 +120,7 @@ impl Switches {
             self.window = window::close(&mut self.flows, &mut self.ports, &self.senders);
         }
         let news = self.ports.end_tick(now.steady);
-        let digest = (self.drops.take(&self.ports), digest::troubled_ports(&news, &self.flows, now.steady));
+        let digest = (self.drops.take(&self.ports), trouble::troubled_ports(&news, &self.flows, now.steady));
         self.totals.ports = news.into_iter().map(|(identity, traffic, _)| (identity, traffic)).collect();
         self.flows.make_room(now.steady);
         self.senders.expire(now.steady);
@@ -132,17 +132,6 @@ impl Switches {
         self.flows.close_interval();
         self.peers.close_interval();
         self.ports.close_interval();
-    }
-
-    pub fn turned_away(&self) -> [(Limit, u64); 6] {
-        [
-            self.flows.table.turned_away(),
-            self.senders.turned_away(),
-            self.ports.table.turned_away(),
-            self.drops.turned_away(),
-            self.peers.turned_away(),
-            self.untracked.turned_away(),
-        ]
     }
 
     fn selects(&self, key: &FlowKey) -> bool {

@@ -1,7 +1,7 @@
 //! The estimates for each pair of hosts.
 
 use super::estimate::{self, Estimate, Estimates};
-use crate::model::{ChangeSet, Hosts, Limit, Row, Scope, Table, time::IDLE_LIMIT};
+use crate::model::{ChangeSet, Hosts, Limit, Limits, Row, Scope, Table, time::IDLE_LIMIT};
 
 const PAIR_LIMIT: usize = 16_384;
 
@@ -12,12 +12,8 @@ pub struct SampledPeers {
 }
 
 impl SampledPeers {
-    pub fn new() -> Self {
-        Self { pairs: Table::new(Limit::Peers, PAIR_LIMIT), changed: ChangeSet::default() }
-    }
-
-    pub fn turned_away(&self) -> (Limit, u64) {
-        self.pairs.turned_away()
+    pub fn new(limits: &Limits) -> Self {
+        Self { pairs: Table::new(limits.of(Limit::Peers), PAIR_LIMIT), changed: ChangeSet::default() }
     }
 
     pub fn add(&mut self, hosts: Hosts, estimate: &Estimate, now: u64) {

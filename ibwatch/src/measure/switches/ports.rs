@@ -5,7 +5,7 @@ use strum::{EnumCount, VariantArray};
 
 use super::estimate;
 use crate::model::{
-    ChangeSet, Limit, Scope, Table,
+    ChangeSet, Limit, Limits, Scope, Table,
     sflow::SwitchReading,
     switches::{Interface, PortIdentity, PortTraffic, SwitchCounter, SwitchPort},
     time::{MILLISECOND, TROUBLE_LIMIT},
@@ -84,9 +84,9 @@ pub struct Ports {
 }
 
 impl Ports {
-    pub fn new() -> Self {
+    pub fn new(limits: &Limits) -> Self {
         let (fresh, changed) = Default::default();
-        Self { table: Table::new(Limit::SwitchPorts, PORT_LIMIT), fresh, changed }
+        Self { table: Table::new(limits.of(Limit::SwitchPorts), PORT_LIMIT), fresh, changed }
     }
 
     /// For news of a port, if it is known which.

@@ -9,7 +9,7 @@ use ibwatch_common::{layout::Counter, wire::Address};
 
 use super::estimate::Estimate;
 use crate::model::{
-    Limit, Table,
+    Limit, Limits, Table,
     time::{IDLE_LIMIT, LAPSE},
 };
 
@@ -59,12 +59,8 @@ pub fn is_initial(hop_limit: u8) -> bool {
 }
 
 impl Senders {
-    pub fn new() -> Self {
-        Self { table: Table::new(Limit::SampledFlows, SENDER_LIMIT), highest: [(0, 0); RANGES] }
-    }
-
-    pub fn turned_away(&self) -> (Limit, u64) {
-        self.table.turned_away()
+    pub fn new(limits: &Limits) -> Self {
+        Self { table: Table::new(limits.of(Limit::SampledFlows), SENDER_LIMIT), highest: [(0, 0); RANGES] }
     }
 
     pub fn note(&mut self, sender: Address, hop_limit: u8, switch: Address, estimate: &Estimate, now: u64) {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use crate::model::{
-    ChangeSet, Limit, Moment, Scope, Span, Table,
+    ChangeSet, Limit, Limits, Moment, Scope, Span, Table,
     storage::{CommandKey, CommandRow, CommandStats, CommandTotals},
 };
 
@@ -23,12 +23,8 @@ pub struct CommandTable {
 }
 
 impl CommandTable {
-    pub fn new() -> Self {
-        Self { rows: Table::new(Limit::CommandRows, ROW_LIMIT), changed: ChangeSet::default() }
-    }
-
-    pub fn turned_away(&self) -> (Limit, u64) {
-        self.rows.turned_away()
+    pub fn new(limits: &Limits) -> Self {
+        Self { rows: Table::new(limits.of(Limit::CommandRows), ROW_LIMIT), changed: ChangeSet::default() }
     }
 
     pub fn add(&mut self, booked: &CommandTotals, now: Moment) {

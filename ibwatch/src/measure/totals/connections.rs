@@ -5,7 +5,7 @@ use ibwatch_common::{layout::Transport, wire::mad::GENERAL_SERVICES_QP};
 use super::direction::{self, Direction};
 use crate::{
     measure::flows::{Connection, FlowId, Flows, PerFlow, Profile},
-    model::{ChangeSet, Hosts, Limit, PeerTotals, QpFilter, Queue, Row, Scope, Traffic, prefetch},
+    model::{ChangeSet, Hosts, Limit, Limits, PeerTotals, QpFilter, Queue, Row, Scope, Traffic, prefetch},
 };
 
 /// How many closed connections the summary keeps, and how many unpaired flows.
@@ -28,20 +28,16 @@ pub struct ConnectionTable {
 }
 
 impl ConnectionTable {
-    pub fn new(keeps_intervals: bool) -> Self {
+    pub fn new(limits: &Limits, keeps_intervals: bool) -> Self {
         let (flows, unbooked, changed) = Default::default();
         Self {
             flows,
             unbooked,
             changed,
             keeps_intervals,
-            closed: Queue::new(Limit::ClosedConnections, CLOSED_LIMIT),
-            closed_unpaired: Queue::new(Limit::ClosedUnpairedFlows, CLOSED_LIMIT),
+            closed: Queue::new(limits.of(Limit::ClosedConnections), CLOSED_LIMIT),
+            closed_unpaired: Queue::new(limits.of(Limit::ClosedUnpairedFlows), CLOSED_LIMIT),
         }
-    }
-
-    pub fn turned_away(&self) -> [(Limit, u64); 2] {
-        [self.closed.turned_away(), self.closed_unpaired.turned_away()]
     }
 
     pub fn get(&self, id: FlowId) -> &FlowTotals {

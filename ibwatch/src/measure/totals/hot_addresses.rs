@@ -4,7 +4,9 @@ use std::cmp::Reverse;
 
 use ibwatch_common::wire::Address;
 
-use crate::model::{Atomic, ChangeSet, HotAddress, Limit, Moment, Scope, Span, Table, time::IDLE_LIMIT};
+use crate::model::{
+    Atomic, ChangeSet, HotAddress, Limit, Limits, Moment, Scope, Span, Table, time::IDLE_LIMIT,
+};
 
 /// When this many addresses are known, the less used half is forgotten.
 const ADDRESS_LIMIT: usize = 4096;
@@ -31,13 +33,13 @@ pub struct HotAddresses {
 }
 
 impl HotAddresses {
-    pub fn new() -> Self {
+    pub fn new(limits: &Limits) -> Self {
         let (used_in_interval, used_in_tick) = Default::default();
-        Self { targets: Table::new(Limit::HotAddresses, ADDRESS_LIMIT), used_in_interval, used_in_tick }
-    }
-
-    pub fn turned_away(&self) -> (Limit, u64) {
-        self.targets.turned_away()
+        Self {
+            targets: Table::new(limits.of(Limit::HotAddresses), ADDRESS_LIMIT),
+            used_in_interval,
+            used_in_tick,
+        }
     }
 
     pub fn add(&mut self, atomic: &Atomic, at: Moment) {

@@ -5,15 +5,14 @@
 
 mod commands;
 mod connections;
-mod digest;
 mod direction;
 mod hot_addresses;
+mod paths;
 mod peers;
 mod points;
 
 use commands::CommandTable;
 use connections::ConnectionTable;
-use digest::Digests;
 use direction::Direction;
 pub use direction::sorted;
 use hot_addresses::HotAddresses;
@@ -21,12 +20,13 @@ use ibwatch_common::{
     layout::{Counters, FlowKey},
     wire::Operation,
 };
+use paths::Paths;
 use peers::PeerTable;
 use points::Points;
 
 use super::flows::{FlowId, Flows, Stall, StallCause};
 use crate::model::{
-    Atomic, Hosts, Limit, LossCause, Moment, PeerTotals, Percentiles, PreciseHistogram, QpFilter, Scope,
+    Atomic, Hosts, Limits, LossCause, Moment, PeerTotals, Percentiles, PreciseHistogram, QpFilter, Scope,
     Span, Traffic, storage::CommandTotals,
 };
 
@@ -35,7 +35,7 @@ pub struct Totals {
     pub peers: PeerTable,
     pub commands: CommandTable,
     pub hot_addresses: HotAddresses,
-    pub digests: Digests,
+    pub paths: Paths,
     pub points: Points,
     pub overall: Direction,
     /// Operations that have no latency because the clock jumped while they were under way.
@@ -53,14 +53,14 @@ struct Latencies {
 }
 
 impl Totals {
-    pub fn new(keeps_intervals: bool) -> Self {
+    pub fn new(limits: &Limits, keeps_intervals: bool) -> Self {
         Self {
-            connections: ConnectionTable::new(keeps_intervals),
-            peers: PeerTable::new(keeps_intervals),
-            commands: CommandTable::new(),
-            hot_addresses: HotAddresses::new(),
-            digests: Digests::new(),
-            points: Points::new(),
+            connections: ConnectionTable::new(limits, keeps_intervals),
+            peers: PeerTable::new(limits, keeps_intervals),
+            commands: CommandTable::new(limits),
+            hot_addresses: HotAddresses::new(limits),
+            paths: Paths::new(limits),
+            points: Points::new(limits),
             overall: Direction::default(),
             untimed: 0,
             latencies: Default::default(),
@@ -70,7 +70,7 @@ impl Totals {
 
     pub fn prefetch(&self, flow: FlowId, key: &FlowKey) {
         self.connections.prefetch(flow);
-        self.digests.prefetch(key);
+        self.paths.prefetch(key);
     }
 
     pub fn add_counts(&mut self, flow: Option<FlowId>, counters: &Counters, seen: Span) {
@@ -159,14 +159,5 @@ impl Totals {
             Scope::Run => latencies.earlier.percentiles(),
             Scope::Status => None,
         })
-    }
-
-    pub fn turned_away(&self) -> impl Iterator<Item = (Limit, u64)> {
-        self.connections
-            .turned_away()
-            .into_iter()
-            .chain(self.peers.turned_away())
-            .chain(self.digests.turned_away())
-            .chain([self.hot_addresses.turned_away(), self.points.turned_away(), self.commands.turned_away()])
     }
 }

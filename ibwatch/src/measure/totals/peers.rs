@@ -1,7 +1,9 @@
 //! The figures of each pair of hosts. They outlive the flows.
 
 use super::direction::{self, Direction};
-use crate::model::{ChangeSet, Hosts, Limit, Moment, Row, Scope, Table, Traffic, time::IDLE_LIMIT};
+use crate::model::{
+    ChangeSet, Hosts, Limit, Limits, Moment, Row, Scope, Table, Traffic, TurnedAway, time::IDLE_LIMIT,
+};
 
 const PAIR_LIMIT: usize = 32_768;
 
@@ -9,7 +11,7 @@ pub struct PeerTable {
     /// By the direction from the lower address. Both are admitted or refused together.
     pairs: Table<Hosts, Pair>,
     changed: ChangeSet,
-    expired: u64,
+    expired: TurnedAway,
     keeps_intervals: bool,
 }
 
@@ -26,17 +28,13 @@ fn locate(hosts: Hosts) -> (Hosts, usize) {
 }
 
 impl PeerTable {
-    pub fn new(keeps_intervals: bool) -> Self {
+    pub fn new(limits: &Limits, keeps_intervals: bool) -> Self {
         Self {
-            pairs: Table::new(Limit::Peers, PAIR_LIMIT),
+            pairs: Table::new(limits.of(Limit::Peers), PAIR_LIMIT),
             changed: ChangeSet::default(),
-            expired: 0,
+            expired: limits.of(Limit::ExpiredPeers),
             keeps_intervals,
         }
-    }
-
-    pub fn turned_away(&self) -> [(Limit, u64); 2] {
-        [self.pairs.turned_away(), (Limit::ExpiredPeers, self.expired)]
     }
 
     pub fn get(&self, hosts: Hosts) -> Option<&Direction> {
@@ -67,7 +65,7 @@ impl PeerTable {
         let oldest = self.pairs.oldest_first().next();
         if let Some(index) = oldest.filter(|&index| self.pairs.idle(index, now.steady) > IDLE_LIMIT) {
             self.pairs.remove_at(index);
-            self.expired += 1;
+            self.expired.add(1);
         }
     }
 

@@ -3,7 +3,7 @@
 use ibwatch_common::wire::Address;
 
 use crate::model::{
-    Limit, Table,
+    Limit, Limits, Table,
     points::{Passage, PointNews, ROUTE_LIMIT, SeveralPoints},
 };
 
@@ -14,8 +14,8 @@ pub struct Points {
 }
 
 impl Points {
-    pub fn new() -> Self {
-        Self { several: None, unaligned: None, passages: Table::new(Limit::Peers, ROUTE_LIMIT) }
+    pub fn new(limits: &Limits) -> Self {
+        Self { several: None, unaligned: None, passages: Table::new(limits.of(Limit::Peers), ROUTE_LIMIT) }
     }
 
     pub fn add(&mut self, news: PointNews) {
@@ -28,9 +28,5 @@ impl Points {
 
     pub fn passage(&self, hosts: [Address; 2]) -> Option<&Passage> {
         self.passages.get(&hosts)
-    }
-
-    pub fn turned_away(&self) -> (Limit, u64) {
-        self.passages.turned_away()
     }
 }

@@ -1,4 +1,4 @@
-//! The kinds of finding, each with its evidence. Field names are JSON keys. A field that is added
+//! The evidence of what frames and ports show. Field names are JSON keys. A field that is added
 //! must be optional, since stored logs lack it.
 
 #![expect(clippy::struct_field_names, reason = "the names are JSON keys")]
@@ -7,175 +7,15 @@ use std::collections::BTreeMap;
 
 use ibwatch_common::{layout::Protocol, wire::transport::Nak};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 pub use super::host::PortName;
-use super::host::{CounterSaturated, LinkDown, QpStuck, SlowLink};
-use super::{storage, switches, verdicts};
+use super::switches;
 use crate::model::{
-    Hex, Name, RefusedRequest, Timestamp,
-    host::{CompletionError, OwnerChange, PortCounter, QpError, QueuePair},
-    management::{Requested, Side, TransferOutcome},
-    points::{LossLocated, SeveralPoints},
+    Name, RefusedRequest,
+    host::{CompletionError, PortCounter, QueuePair},
+    management::{Requested, Side},
 };
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, strum::EnumDiscriminants)]
-#[serde(tag = "kind", content = "evidence", rename_all = "snake_case")]
-#[strum_discriminants(
-    name(Kind),
-    derive(PartialOrd, Ord, Hash, clap::ValueEnum, strum::IntoStaticStr, strum::Display),
-    clap(rename_all = "snake_case"),
-    strum(serialize_all = "snake_case")
-)]
-pub enum Evidence {
-    NeverAnswered(NeverAnswered),
-    WentSilent {
-        #[serde(flatten)]
-        unanswered: Unanswered,
-        #[serde(serialize_with = "in_milliseconds")]
-        last_answer: Option<Timestamp>,
-        /// The requester may have been resending before the watch began.
-        #[serde(default)]
-        joined_late: bool,
-    },
-    RetryExceeded(RetryExceeded),
-    LargePacketsLost {
-        #[serde(flatten)]
-        unanswered: Unanswered,
-        /// None where the large frames are dropped before the point of capture.
-        payload_bytes: Option<u32>,
-        largest_answered_bytes: u32,
-    },
-    ResponsesLost {
-        #[serde(flatten)]
-        unanswered: Unanswered,
-    },
-    NakLoop {
-        #[serde(flatten)]
-        unanswered: Unanswered,
-        sequence_naks: u32,
-    },
-    PsnReused {
-        psn: u32,
-        request: RefusedRequest,
-        read: RefusedRequest,
-    },
-    MtuMismatch(MtuMismatch),
-    PacketLoss(SeenBy<Losses>),
-    RnrStall(SeenBy<RnrNaks>),
-    AccessError(Refusal),
-    RemoteError(Refusal),
-    ConnectRejected(Rejected),
-    ConnectTimeout {
-        service_port: Option<u16>,
-        attempts: u32,
-    },
-    ConnectionFlapping {
-        service_port: Option<u16>,
-        reconnects: u64,
-        /// Of a storage controller, over all those reconnects.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        stood_still_ns: Option<u64>,
-    },
-    SlowDisconnect {
-        waited_ns: u64,
-    },
-    DscpMismatch {
-        dscp: [u8; 2],
-    },
-    Congestion(SeenBy<Congestion>),
-    OneSourcePort {
-        source_port: u16,
-        qp_pairs: u64,
-    },
-    AtomicContention {
-        remote_address: Hex,
-        rkey: Option<u32>,
-        /// Another key is in use at the same address.
-        #[serde(skip)]
-        is_ambiguous: bool,
-        cmp_swaps: u64,
-        failed: u64,
-        requesters: u64,
-    },
-    SerialReads {
-        reads: u64,
-        back_to_back: u64,
-    },
-    RmppStalled {
-        class: u8,
-        segments: u64,
-        outcome: Option<TransferOutcome>,
-    },
-    HostDown(verdicts::HostDown),
-    Partitioned(verdicts::Partitioned),
-    ReceiverStuck(verdicts::ReceiverStuck),
-    HostStalled(verdicts::HostStalled),
-    LinkFlapping(SeenBy<verdicts::Outages>),
-    LinkErrors(SeenBy<verdicts::SharedLoss>),
-    Reordering(verdicts::SharedLoss),
-    Incast(verdicts::Incast),
-    PauseStorm(SeenBy<verdicts::PauseStorm>),
-    SlowPath(verdicts::SlowPath),
-    Straggler(verdicts::Straggler),
-    SwitchDrops(Box<switches::SwitchDrops>),
-    UnevenPaths(Box<switches::UnevenPaths>),
-    SlowServer(storage::SlowServer),
-    CommandsStuck(storage::CommandsStuck),
-    CommandErrors(Box<storage::CommandErrors>),
-    ControllerReset(storage::ControllerReset),
-    CaptureLoss {
-        missed: u64,
-        packets: u64,
-        protocol: Option<Protocol>,
-    },
-    DuplicatedCapture {
-        copies: u64,
-        packets: u64,
-    },
-    SeveralPoints(SeveralPoints),
-    LossLocated(LossLocated),
-    FlowTableFull {
-        limit: u64,
-        untracked_frames: u64,
-    },
-    DeepReordering {
-        frames: u64,
-    },
-    PossibleCopies {
-        frames: u64,
-        /// Two captures that share frames, but could not be put on one clock.
-        unaligned: Option<[String; 2]>,
-    },
-    OneDirection {
-        packets: u64,
-    },
-    ClockJump {
-        jumps: u64,
-        /// Frames without a time stamp.
-        #[serde(default)]
-        untimed_frames: u64,
-        untimed_operations: u64,
-    },
-    BlindSpot {
-        #[serde(flatten)]
-        port: PortName,
-        packets: u64,
-        sniffer: Option<String>,
-        offloads: Option<bool>,
-    },
-    LocalError(CompletionError),
-    QpError(QpError),
-    QpSetupFailed(QpError),
-    QpStuck(QpStuck),
-    OwnerKilled(OwnerChange),
-    OwnerStopped(OwnerChange),
-    LinkDown(LinkDown),
-    PortDiscards(PortCounts),
-    AckTimeouts(PortCounts),
-    SlowLink(SlowLink),
-    CounterSaturated(CounterSaturated),
-}
 
 /// A request that is resent in vain.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -323,9 +163,4 @@ pub struct RetryExceeded {
     pub candidate_count: Option<usize>,
     /// With this, the one candidate is certain.
     pub completion: Option<Box<CompletionError>>,
-}
-
-#[expect(clippy::ref_option, reason = "serde fixes the signature")]
-fn in_milliseconds<S: Serializer>(time: &Option<Timestamp>, serializer: S) -> Result<S::Ok, S::Error> {
-    time.map(|time| time.in_milliseconds().to_string()).serialize(serializer)
 }

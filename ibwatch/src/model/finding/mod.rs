@@ -2,13 +2,18 @@
 
 pub mod evidence;
 pub mod host;
+mod kinds;
+mod open;
 mod port;
+mod report;
 pub mod storage;
 pub mod switches;
 pub mod verdicts;
 
-pub use evidence::{Evidence, Kind};
 use ibwatch_common::wire::Address;
+pub use kinds::{Evidence, Kind, Reach, SHARED_KEYS, SILENCES};
+pub use open::{Entry, OpenReports};
+pub use report::{Detection, Report, State, Subject};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -37,11 +42,23 @@ pub struct Finding {
     pub attribution: Attribution,
     /// Null where the evidence leaves it open.
     pub is_network: Option<bool>,
+    /// When its evidence was complete.
+    #[serde(skip)]
+    pub raised: Timestamp,
 }
 
 impl Finding {
     pub fn kind(&self) -> Kind {
-        (&self.evidence).into()
+        self.evidence.kind()
+    }
+
+    pub fn port(&self) -> Option<(&str, u32)> {
+        self.evidence.port()
+    }
+
+    /// A warning or an error that no other finding explains.
+    pub fn is_verdict(&self) -> bool {
+        self.severity != Severity::Note && self.explained_by.is_none()
     }
 }
 

@@ -1,16 +1,16 @@
-//! Which port of this host a finding is about.
+//! Which port or process of this host a finding is about.
 
 use super::{
-    Evidence, Finding,
+    Evidence,
     evidence::{PortCounts, Refusal, RetryExceeded, SeenBy::Port},
     host::{CounterSaturated, LinkDown, QpStuck, SlowLink},
 };
-use crate::model::host::{CompletionError, QpError};
+use crate::model::host::{CompletionError, Owner, QpError};
 
-impl Finding {
+impl Evidence {
     /// The device and its port, if the host's kernel is the witness.
     pub fn port(&self) -> Option<(&str, u32)> {
-        let (device, port) = match &self.evidence {
+        let (device, port) = match self {
             Evidence::PacketLoss(Port(PortCounts { port, .. }))
             | Evidence::RnrStall(Port(PortCounts { port, .. }))
             | Evidence::Congestion(Port(PortCounts { port, .. }))
@@ -34,5 +34,21 @@ impl Finding {
             _ => return None,
         };
         Some((device, port.unwrap_or(1)))
+    }
+
+    /// The process whose QP it is about, where that is certain.
+    pub fn owner(&self) -> Option<&Owner> {
+        match self {
+            Evidence::LocalError(CompletionError { qp, .. })
+            | Evidence::QpError(QpError { qp, .. })
+            | Evidence::QpSetupFailed(QpError { qp, .. })
+            | Evidence::QpStuck(QpStuck { qp, .. }) => qp.owner.as_ref(),
+            Evidence::AccessError(Refusal::Completion(error))
+            | Evidence::RemoteError(Refusal::Completion(error))
+            | Evidence::RetryExceeded(RetryExceeded { completion: Some(error), .. }) => {
+                error.qp.owner.as_ref()
+            }
+            _ => None,
+        }
     }
 }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{
     Timestamp,
+    host::OwnerChange,
     host_fact::{HostFact, Silence},
 };
 
@@ -122,4 +123,26 @@ pub struct Straggler {
     pub added_ns: u64,
     /// The longest such time of the hosts around it.
     pub others_ns: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct RankFailed {
+    pub time: Timestamp,
+    #[serde(flatten)]
+    pub change: OwnerChange,
+    /// The other ranks of its machine that ended in the same way and at the same moment.
+    pub together: usize,
+    /// The other ranks of its job that have ended since, and how long it took until the first did.
+    pub ended_since: usize,
+    pub lead_ns: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct JobStalled {
+    pub quiet_since: Timestamp,
+    pub quiet_ns: u64,
+    /// The longest quiet after which it has gone on.
+    pub longest_pause_ns: u64,
+    pub machines: usize,
+    pub ranks: usize,
 }

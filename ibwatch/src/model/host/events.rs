@@ -120,8 +120,33 @@ impl OwnerChange {
         NAMES.split(' ').nth(usize::from(signal).checked_sub(1)?).map(Name::from)
     }
 
-    /// Whether a user or a scheduler has asked it to end.
-    pub fn was_cancelled(&self) -> bool {
-        matches!(self.signal_name.as_deref(), Some("SIGHUP" | "SIGINT" | "SIGTERM"))
+    /// A shell that stands between passes a signal on as a status of 128 more.
+    pub fn manner(&self) -> Manner {
+        let signal = self.signal.or(self.exit_code.and_then(|code| code.checked_sub(128)));
+        match signal.and_then(Self::signal_name).as_deref() {
+            Some("SIGHUP" | "SIGINT" | "SIGTERM") => Manner::Cancelled,
+            Some("SIGKILL") => Manner::Killed,
+            Some("SIGILL" | "SIGTRAP" | "SIGBUS" | "SIGFPE" | "SIGSEGV") => Manner::Crashed,
+            None if self.signal.is_none() && self.exit_code.unwrap_or(0) == 0 => Manner::Finished,
+            _ => Manner::GaveUp,
+        }
     }
+
+    pub fn was_cancelled(&self) -> bool {
+        self.manner() == Manner::Cancelled
+    }
+}
+
+/// How a process has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Manner {
+    Finished,
+    /// A user or a scheduler has asked it to end.
+    Cancelled,
+    /// By the out-of-memory killer, or by a scheduler that has run out of patience.
+    Killed,
+    /// By a fault of its own.
+    Crashed,
+    /// It has exited with a failure, or aborted. A rank also does so when another has failed.
+    GaveUp,
 }

@@ -4,6 +4,7 @@ mod activity;
 mod addresses;
 mod connections;
 mod events;
+mod instance;
 mod owner;
 mod ports;
 mod queue_pairs;
@@ -12,8 +13,9 @@ pub use activity::{Activity, OwnerState, PeerActivity, ProcessActivity};
 pub use addresses::is_assigned;
 pub use connections::{CmEvent, CmStep, Socket};
 pub use events::{
-    CompletionError, FailedCompletion, OwnerChange, OwnerChangeKind, QpError, QpErrorCause, QpName,
+    CompletionError, FailedCompletion, Manner, OwnerChange, OwnerChangeKind, QpError, QpErrorCause, QpName,
 };
+pub use instance::Instance;
 pub use owner::{Owner, Placement};
 pub use ports::{
     Capability, Count, Counts, LinkLayer, PcieLink, PortCounter, PortFigures, PortInfo, PortReading,

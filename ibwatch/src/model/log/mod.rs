@@ -10,19 +10,24 @@ mod tests;
 use std::collections::BTreeMap;
 
 pub use figures::{CommandFigures, Figures, HotFigures, MadFigures, RowFigures};
-pub use instances::{ExplainLine, Instance, SourceReport, SourceState};
+pub use instances::{ExplainLine, SourceReport, SourceState};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
     Atomic, Hex, NakEvent, Name, Overflow, Percentiles, Terminate, Timestamp, Vantage,
-    fabric::{Digest, HostFigures},
+    fabric::HostFigures,
     finding::Finding,
-    host::{CompletionError, OwnerChange, PeerActivity, PortFigures, ProcessActivity, QpError, QueuePair},
+    host::{
+        CompletionError, Instance, OwnerChange, PeerActivity, PortFigures, ProcessActivity, QpError,
+        QueuePair,
+    },
+    inventory::{Job, Machine},
     management::{ConnectionChange, Reject, State, Transfer, TransferOutcome},
     sflow::SflowStats,
     storage::{CommandError, Controller, Reset},
     switches::{SwitchPort, Uncertainty},
+    tick::{RunId, Tick},
 };
 
 pub const SCHEMA: u32 = 1;
@@ -45,6 +50,8 @@ pub enum Line<Rows = Vec<RowFigures>> {
     CommandError(Timed<Box<CommandError>>),
     Reset(Timed<Box<Reset>>),
     Finding(Timed<Box<WordedFinding>>),
+    /// For `explain` alone.
+    Tick(Box<Tick>),
     Interval(Timed<Box<Interval<Rows>>>),
     Summary(Timed<Box<Summary<Rows>>>),
 }
@@ -64,6 +71,7 @@ pub fn schema() -> String {
 #[schemars(inline)]
 pub struct Timed<T> {
     pub time: Timestamp,
+    pub run: RunId,
     #[serde(flatten)]
     pub body: T,
 }
@@ -101,9 +109,6 @@ pub struct Interval<Rows> {
     pub unpaired_flows: Rows,
     pub hot_addresses: Vec<HotFigures>,
     pub ports: Vec<PortFigures>,
-    /// For `explain`: the ticks that no earlier line has covered.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub digests: Vec<Digest>,
     #[serde(default)]
     pub queue_pairs: Vec<QueuePair>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -127,7 +132,7 @@ pub struct Summary<Rows> {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub progress: Option<Progress>,
     #[serde(flatten)]
-    pub run: Interval<Rows>,
+    pub whole: Interval<Rows>,
     pub malformed_frames: u64,
     pub cut_frames: u64,
     pub duplicate_frames: u64,
@@ -148,6 +153,10 @@ pub struct Summary<Rows> {
     pub rmpp_transfers: BTreeMap<TransferOutcome, u64>,
     #[serde(default)]
     pub hosts: Vec<HostFigures>,
+    #[serde(default)]
+    pub machines: Vec<Machine>,
+    #[serde(default)]
+    pub jobs: Vec<Job>,
     #[serde(default)]
     pub controllers: Vec<Controller>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

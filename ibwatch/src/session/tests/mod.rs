@@ -75,7 +75,8 @@ fn run(script: Vec<Next>, scope: Option<Scope>, duration: Option<u64>) -> (Shown
     let options = Options { events: events.clone(), has_no_intervals: scope.is_none(), ..Options::default() };
     let session = Session {
         sources: capture::scripted(script),
-        analysis: Analysis::new(options),
+        engine: Engine::new(Default::default(), options),
+        run: RunId::default(),
         view: Box::new(Recording { shown: Rc::clone(&shown), scope }),
         printed: events,
         muted: Vec::new(),

@@ -11,7 +11,9 @@ use serde_json::{Value, json};
 use super::{Shown, batch, run};
 use crate::{
     model::{
-        Scope, Snapshot,
+        Scope,
+        names::Names,
+        tick::RunId,
         time::{MILLISECOND, SECOND},
     },
     source::capture::Next,
@@ -52,18 +54,12 @@ fn watch(frames: &Frames, cut: usize, stall: u64, duration: Option<u64>) -> Watc
         run(script, Some(Scope::Changes), duration);
     let mut events: Vec<_> = events
         .into_iter()
-        .map(|event| json!(event_line(event, &crate::model::names::Names::default())))
+        .map(|event| json!(event_line(event, RunId::default(), &Names::default())))
         .collect();
     for event in &mut events {
         event["time"] = Value::Null;
     }
-    // Which line gets the last digest depends on when the intervals fall.
-    Watched {
-        events,
-        intervals,
-        intervals_before_event,
-        summary: json!(Snapshot { digests: Vec::new(), ..summary }),
-    }
+    Watched { events, intervals, intervals_before_event, summary: json!(summary) }
 }
 
 #[test]

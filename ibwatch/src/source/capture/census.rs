@@ -1,7 +1,7 @@
 //! What a capture holds, for as long as none of it is RDMA.
 
 use crate::model::{
-    Limit, Table,
+    Table, TurnedAway,
     other_traffic::{Commonest, OtherTraffic},
 };
 
@@ -17,7 +17,7 @@ pub struct Census {
 
 impl Census {
     pub fn new() -> Self {
-        Self { kinds: Table::new(Limit::Flows, KIND_LIMIT), frames: 0, has_found_rdma: false }
+        Self { kinds: Table::new(TurnedAway::default(), KIND_LIMIT), frames: 0, has_found_rdma: false }
     }
 
     /// Takes a frame that is not RDMA.

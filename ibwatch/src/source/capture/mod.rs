@@ -31,7 +31,7 @@ pub use reader::{Next, Reader};
 
 use super::{Merge, Source, replay::Replay, sflow::Collector};
 use crate::model::{
-    Expiry, Extent, Input, Moment, Sink, SourceStats, Vantage, VantageKind, sflow::SflowStats,
+    Expiry, Extent, Fingerprint, Input, Moment, Sink, SourceStats, Vantage, VantageKind, sflow::SflowStats,
 };
 
 /// How long a poll waits for a stream.
@@ -39,6 +39,9 @@ const STREAM_WAIT: Duration = Duration::from_millis(50);
 
 /// How many frames a replay looks ahead at a time.
 const LOOK_AHEAD: usize = 32;
+
+/// So many of its first frames, with their times, tell a file from others.
+const IDENTIFYING_FRAMES: usize = 1024;
 
 /// Where the frames come from.
 trait Batches {
@@ -73,6 +76,7 @@ struct CaptureSource<B> {
     census: Census,
     sflow: Collector,
     extent: Extent,
+    fingerprint: Option<Fingerprint>,
 }
 
 pub fn open(paths: &[PathBuf], outputs: &[&PathBuf], agents: &[Prefix], settings: Settings) -> Result<Merge> {
@@ -115,6 +119,7 @@ impl<B> CaptureSource<B> {
             census: Census::new(),
             sflow: Collector::new(agents),
             extent: Extent::default(),
+            fingerprint: None,
         }
     }
 }
@@ -144,6 +149,13 @@ impl<B: Batches> Source for CaptureSource<B> {
         if self.done == self.batch.len() {
             match self.batches.next_batch()? {
                 Next::Batch(batch) => {
+                    if self.batch.len() == 0 && !self.is_stream {
+                        let first = batch
+                            .frames()
+                            .take(IDENTIFYING_FRAMES)
+                            .map(|(frame, bytes)| (frame.stamp, bytes));
+                        self.fingerprint = Some(Fingerprint::of(first.collect::<Vec<_>>()));
+                    }
                     self.extent.read_bytes = batch.offset;
                     self.extent.unread_files += batch.unread_files;
                     self.extent.cut_files += batch.cut_files;
@@ -209,6 +221,10 @@ impl<B: Batches> Source for CaptureSource<B> {
     fn expire(&mut self, expiry: Expiry<'_>) {
         self.replay.expire(self.now, expiry);
         self.sflow.expire(self.now);
+    }
+
+    fn take_fingerprint(&mut self) -> Option<Fingerprint> {
+        self.fingerprint.take()
     }
 
     fn stop(&mut self) {

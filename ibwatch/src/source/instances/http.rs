@@ -11,7 +11,7 @@ use crate::model::log::SourceState;
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(3);
 const PATIENCE: Duration = Duration::from_secs(8);
-/// Four times what an instance serves.
+/// Three times what an instance serves.
 const SUMMARY_LIMIT: u64 = 16 << 20;
 
 /// It goes nowhere but to the URL that it is given: through no proxy, and after no redirect.

@@ -1,12 +1,20 @@
 //! What other instances have logged or serve, for `explain`.
+//!
+//! Each source is read once, in any order, into the [`spool`]. Its [`segment`]s are then joined into runs, the runs'
+//! [`clocks`] compared, and the lines sorted into [`ticks`].
 
+mod clocks;
+mod envelopes;
 mod http;
 mod lines;
+mod logs;
 mod long_line;
-mod offloaded;
 mod prometheus;
-mod record;
+mod reading;
 mod released;
+mod segment;
+mod spool;
+mod ticks;
 mod url;
 mod window;
 
@@ -14,22 +22,34 @@ use std::{
     fs::File,
     io::{self, Read},
     path::PathBuf,
-    sync::atomic::{AtomicUsize, Ordering},
+    sync::{
+        PoisonError,
+        atomic::{AtomicUsize, Ordering},
+    },
 };
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 pub use http::Target;
+use logs::Logs;
 pub use prometheus::targets;
-pub use record::Record;
-use record::{Builder, Quota};
+use reading::{Reading, Shared};
+use segment::Segment;
 use url::Url;
 
-use crate::model::{Timestamp, log::SourceState, time::Bound};
+use crate::model::{
+    log::{SourceReport, SourceState},
+    time::Bound,
+};
+
+pub const NO_ROOM: &str =
+    "cannot sort the logs in a temporary file; set TMPDIR to a folder with room for twice their ticks";
 
 const SOURCE_LIMIT: usize = 16_384;
 /// How many files are read at once, and how many instances are asked. Most of those may never answer.
 const FILE_THREADS: usize = 8;
 const URL_THREADS: usize = 64;
+
+type Contents = (SourceReport, Vec<Segment>);
 
 pub enum Source {
     File(PathBuf),
@@ -45,7 +65,7 @@ impl Source {
     }
 
     /// A file that is not there is a mistake. An instance that is not there is evidence.
-    fn read(&self, quota: &Quota) -> Result<Record> {
+    fn read(&self, shared: &Shared) -> Result<Contents> {
         match self {
             Self::File(path) => {
                 let cannot = |error| {
@@ -59,68 +79,53 @@ impl Source {
                     _ if path.is_dir() => return Err(cannot(io::ErrorKind::IsADirectory.into())),
                     _ => Box::new(File::open(path).map_err(cannot)?),
                 };
-                Ok(lines::read_file(input, Builder::new(&path.to_string_lossy(), quota)))
+                let mut reading = Reading::new(&path.to_string_lossy(), shared);
+                lines::read_file(input, &mut reading);
+                Ok(reading.finish())
             }
             Self::Url(target) => {
-                let builder = Builder::new(&target.url.to_string(), quota);
-                let mut record = match target.fetch() {
-                    Ok(body) => lines::read(body, builder, |error| http::interruption(&error.into())),
-                    Err((state, problem)) => builder.fail(state, &problem),
-                };
-                if record.report.state == SourceState::Unreachable {
-                    record.report.host_name = Some(target.url.host.clone());
-                    record.report.addresses.extend(target.rdma_address);
+                let mut reading = Reading::new(&target.url.to_string(), shared);
+                match target.fetch() {
+                    Ok(body) => lines::read(body, &mut reading, |error| http::interruption(&error.into())),
+                    Err((state, problem)) => reading.fail(state, &problem),
                 }
-                Ok(record)
+                if reading.report.state == SourceState::Unreachable {
+                    reading.report.host_name = Some(target.url.host.clone());
+                    reading.report.addresses.extend(target.rdma_address);
+                }
+                Ok(reading.finish())
             }
         }
     }
 }
 
-/// In the order of `sources`. Only what was logged between `since` and `until` is kept.
-pub fn read(sources: &[Source], since: Option<Bound>, until: Option<Bound>) -> Result<Vec<Record>> {
+pub fn read(sources: &[Source], since: Option<Bound>, until: Option<Bound>) -> Result<Logs> {
     ensure!(
         sources.len() <= SOURCE_LIMIT,
         "cannot read {} sources: the limit is {SOURCE_LIMIT}; give those of one job",
         sources.len()
     );
-    let window = window::window(since, until, || logged(sources))?;
-    read_all(sources, &Quota::among(sources.len(), window))
-}
-
-/// The first and the last time of all sources. It takes a reading of its own.
-fn logged(sources: &[Source]) -> Result<[Timestamp; 2]> {
-    for source in sources {
-        if let Source::File(path) = source {
-            ensure!(
-                path.as_os_str() != "-"
-                    && path.metadata().map_or(true, |file| file.is_file() || file.is_dir()),
-                "cannot find the date for a time of day, since {} can be read only once; give --since and --until with their date",
-                path.display()
-            );
-        }
-    }
-    let records = read_all(sources, &Quota::among(usize::MAX, window::WHOLE))?;
-    let times =
-        || records.iter().flat_map(|record| [record.report.first_seen, record.report.last_seen]).flatten();
-    Ok([times().min(), times().max()].map(Option::unwrap_or_default))
-}
-
-fn read_all(sources: &[Source], quota: &Quota) -> Result<Vec<Record>> {
+    let shared = Shared::new();
     let (files, urls): (Vec<_>, Vec<_>) =
         sources.iter().enumerate().partition(|(_, source)| matches!(source, Source::File(_)));
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let mut records = read_at_once(&urls, URL_THREADS, quota);
-    records.extend(read_at_once(&files, cores.min(FILE_THREADS), quota));
-    records.sort_by_key(|&(place, _)| place);
-    records.into_iter().map(|(_, record)| record).collect()
+    let mut read = read_at_once(&urls, URL_THREADS, &shared);
+    read.extend(read_at_once(&files, cores.min(FILE_THREADS), &shared));
+    read.sort_by_key(|&(place, _)| place);
+    let read = read.into_iter().map(|(_, read)| read).collect::<Result<_>>()?;
+    let spool = shared.spool.into_inner().unwrap_or_else(PoisonError::into_inner).context(NO_ROOM)?;
+    Logs::new(read, spool, since, until)
 }
 
-fn read_at_once(sources: &[(usize, &Source)], threads: usize, quota: &Quota) -> Vec<(usize, Result<Record>)> {
+fn read_at_once(
+    sources: &[(usize, &Source)],
+    threads: usize,
+    shared: &Shared,
+) -> Vec<(usize, Result<Contents>)> {
     let next = AtomicUsize::new(0);
     let work = || {
         let taken = std::iter::from_fn(|| sources.get(next.fetch_add(1, Ordering::Relaxed)));
-        taken.map(|&(place, source)| (place, source.read(quota))).collect::<Vec<_>>()
+        taken.map(|&(place, source)| (place, source.read(shared))).collect::<Vec<_>>()
     };
     std::thread::scope(|scope| {
         // Where no more threads can be had, fewer do the work.

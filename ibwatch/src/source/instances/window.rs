@@ -10,20 +10,20 @@ use crate::model::{
 };
 
 const DAY: u64 = 86_400 * SECOND;
-pub const WHOLE: RangeInclusive<Timestamp> = Timestamp(0)..=Timestamp(u64::MAX);
+const WHOLE: RangeInclusive<Timestamp> = Timestamp(0)..=Timestamp(u64::MAX);
 
-/// `logged` gives the first and the last time of the logs, and is called only if it is needed.
+/// `logged` has the first and the last time of the logs.
 pub fn window(
     since: Option<Bound>,
     until: Option<Bound>,
-    logged: impl FnOnce() -> Result<[Timestamp; 2]>,
+    logged: [Timestamp; 2],
 ) -> Result<RangeInclusive<Timestamp>> {
     use Bound::{At, TimeOfDay};
     let (start, end) = match (since, until) {
         (Some(TimeOfDay(since)), Some(At(end))) => (latest_by(since, end), Some(At(end))),
-        (Some(TimeOfDay(since)), until) => (nearest(since, logged()?), until),
+        (Some(TimeOfDay(since)), until) => (nearest(since, logged), until),
         (Some(At(start)), until) => (start, until),
-        (None, Some(TimeOfDay(until))) => (*WHOLE.start(), Some(At(nearest(until, logged()?)))),
+        (None, Some(TimeOfDay(until))) => (*WHOLE.start(), Some(At(nearest(until, logged)))),
         (None, until) => (*WHOLE.start(), until),
     };
     let end = match end {
@@ -68,10 +68,7 @@ mod tests {
         ] {
             let [since, until] = [since, until].map(|hour| hour.map(|hour| Bound::TimeOfDay(hour * HOUR)));
             let [start, end] = expected.map(|hour| Timestamp(hour.map_or(u64::MAX, |hour| hour * HOUR)));
-            assert_eq!(
-                window(since, until, || Ok(logs.map(|hour| Timestamp(hour * HOUR)))).unwrap(),
-                start..=end
-            );
+            assert_eq!(window(since, until, logs.map(|hour| Timestamp(hour * HOUR))).unwrap(), start..=end);
         }
     }
 }

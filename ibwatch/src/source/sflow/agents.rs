@@ -6,7 +6,7 @@ use ibwatch_common::wire::{
 };
 
 use super::sequences::{GAP_LIMIT, IDLE_LIMIT, Sequences};
-use crate::model::{Limit, Table, sflow::SflowStats, time::SECOND};
+use crate::model::{Table, TurnedAway, sflow::SflowStats, time::SECOND};
 
 const AGENT_LIMIT: usize = 4096;
 const SOURCE_LIMIT: usize = 131_072;
@@ -81,14 +81,17 @@ pub struct Agents {
 impl Agents {
     pub fn new() -> Self {
         Self {
-            sequences: Table::new(Limit::SflowSources, AGENT_LIMIT),
-            sources: Table::new(Limit::SflowSources, SOURCE_LIMIT),
-            shared_sources: Table::new(Limit::SflowSources, SOURCE_LIMIT),
+            sequences: Table::new(TurnedAway::default(), AGENT_LIMIT),
+            sources: Table::new(TurnedAway::default(), SOURCE_LIMIT),
+            shared_sources: Table::new(TurnedAway::default(), SOURCE_LIMIT),
         }
     }
 
     pub fn turned_away(&self) -> u64 {
-        self.sequences.turned_away().1 + self.sources.turned_away().1 + self.shared_sources.turned_away().1
+        [&self.sequences.turned_away, &self.sources.turned_away, &self.shared_sources.turned_away]
+            .map(TurnedAway::count)
+            .iter()
+            .sum()
     }
 
     /// None if there is no room for its agent.

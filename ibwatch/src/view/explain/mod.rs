@@ -13,8 +13,10 @@ use crate::{
     model::{
         Timestamp,
         fabric::Explanation,
-        log::{ExplainLine, Line, RowFigures, SCHEMA, SourceReport, Timed},
+        finding::Finding,
+        log::{ExplainLine, Line, SCHEMA, SourceReport, Timed},
         names::Names,
+        tick::RunId,
     },
     printable::printable_lines,
 };
@@ -24,8 +26,7 @@ pub struct Report {
     pub sources: Vec<SourceReport>,
     /// Those of `--names`, and the instances' host names.
     pub names: Names,
-    /// `--since` was given.
-    pub lacks_start: bool,
+    pub run: RunId,
 }
 
 impl Report {
@@ -48,20 +49,23 @@ pub fn write_text(out: &mut Vec<u8>, report: &Report, detail: Detail) -> io::Res
     Ok(())
 }
 
+pub fn write_change(
+    out: &mut Vec<u8>,
+    time: Timestamp,
+    run: RunId,
+    finding: Finding,
+    names: &Names,
+) -> io::Result<()> {
+    write(out, names, &<Line>::Finding(Timed { time, run, body: Box::new(worded(finding, names)) }))
+}
+
 pub fn write_json(out: &mut Vec<u8>, report: Report) -> io::Result<()> {
-    let start = report.start();
-    let Explanation { changes, findings, hosts, end, .. } = report.explanation;
-    let names = &report.names;
-    for (time, finding) in changes {
-        write(
-            out,
-            names,
-            &Line::<Vec<RowFigures>>::Finding(Timed { time, body: Box::new(worded(finding, names)) }),
-        )?;
-    }
+    let (start, names) = (report.start(), &report.names);
+    let Explanation { findings, hosts, machines, jobs, end, .. } = report.explanation;
     let name = |address| Some((ToString::to_string(&address), names.name(address)?.to_owned()));
     let summary = ExplainLine::Summary {
         time: end,
+        run: report.run,
         schema: SCHEMA,
         duration_ns: end.0.saturating_sub(start.0),
         packets: hosts.iter().map(|host| host.sent.packets).fold(0, u64::saturating_add),
@@ -69,6 +73,8 @@ pub fn write_json(out: &mut Vec<u8>, report: Report) -> io::Result<()> {
         instances: report.sources,
         names: hosts.iter().filter_map(|host| name(host.address)).collect(),
         hosts,
+        machines,
+        jobs,
         findings: findings.into_iter().map(|finding| worded(finding, names)).collect(),
     };
     write(out, names, &summary)

@@ -52,10 +52,6 @@ pub fn write(out: &mut Vec<u8>, report: &Report, detail: Detail) -> io::Result<(
                 "\nNo verdict: the switches report no fault, and their samples cannot show a host's."
             )?;
         }
-        ([], []) if report.lacks_start => writeln!(
-            out,
-            "\nNo verdict: no RDMA traffic was seen after --since. A hang shows only with the steps before it."
-        )?,
         ([], []) => writeln!(out, "\nNo verdict: no RDMA traffic was seen.")?,
         ([], _) => writeln!(out, "\nNo verdict: nothing that was seen looks wrong.")?,
         _ => shown.iter().try_for_each(|group| verdict(out, group, naming, detail))?,

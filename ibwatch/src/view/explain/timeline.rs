@@ -11,6 +11,7 @@ use crate::{
         Timestamp,
         finding::{Finding, Kind},
         names::printable,
+        tick::OwnerRow,
         time::SECOND,
     },
     units::count,
@@ -39,7 +40,7 @@ pub fn write(
     if verdicts.is_empty() {
         return Ok(());
     }
-    let mut lines: Vec<_> = verdicts.iter().flat_map(|group| of_verdict(report, group, naming)).collect();
+    let mut lines: Vec<_> = verdicts.iter().flat_map(|group| of_verdict(group, naming)).collect();
     lines.extend(owners(report, verdicts, naming).into_iter().take(detail.limit(OWNER_LIMIT)));
     lines.extend(resets(report, naming).take(detail.limit(RESET_LIMIT)));
     lines.extend(endings(report).into_iter().take(detail.limit(ENDING_LIMIT)));
@@ -53,17 +54,14 @@ pub fn write(
     if more == 0 { Ok(()) } else { writeln!(out, "  and {more} more; --all lists them") }
 }
 
-fn of_verdict(report: &Report, group: &Group<'_>, naming: Naming<'_>) -> Vec<(Timestamp, String)> {
-    let changes = |id| report.explanation.changes.iter().filter(move |(_, finding)| finding.id == id);
+fn of_verdict(group: &Group<'_>, naming: Naming<'_>) -> Vec<(Timestamp, String)> {
     // A released log has only the time at which a finding was raised.
-    let began = |finding: &Finding| finding.first_seen.or_else(|| Some(changes(finding.id).next()?.0));
+    let began = |finding: &Finding| finding.first_seen.unwrap_or(finding.raised);
     let (lead, kind) = (group.lead, group.lead.kind());
     let mut lines = Vec::from_iter(
         lead.first_seen.map(|first| (first, format!("{kind} begins{}", subject(lead, naming)))),
     );
-    lines.extend(
-        changes(lead.id).next().map(|&(time, _)| (time, format!("the evidence for {kind} is complete"))),
-    );
+    lines.push((lead.raised, format!("the evidence for {kind} is complete")));
     let last =
         if lead.active { "is last seen, and is not resolved" } else { "is last seen, and later resolves" };
     lines.extend(
@@ -76,7 +74,7 @@ fn of_verdict(report: &Report, group: &Group<'_>, naming: Naming<'_>) -> Vec<(Ti
     // The owners have lines of their own.
     let is_of_owner = |finding: &Finding| matches!(finding.kind(), Kind::OwnerKilled | Kind::OwnerStopped);
     for &finding in group.explained.iter().filter(|finding| !is_of_owner(finding)) {
-        kinds.entry(finding.kind()).or_default().extend(began(finding).map(|time| (time, finding)));
+        kinds.entry(finding.kind()).or_default().push((began(finding), finding));
     }
     for (kind, findings) in kinds {
         if let Some(&(time, first)) = findings.iter().min_by_key(|&&(time, _)| time) {
@@ -103,16 +101,12 @@ fn subject(finding: &Finding, naming: Naming<'_>) -> String {
 /// What became of processes since shortly before the first verdict began.
 fn owners(report: &Report, verdicts: &[Group<'_>], naming: Naming<'_>) -> Vec<(Timestamp, String)> {
     let began = verdicts.iter().filter_map(|group| group.lead.first_seen).min().unwrap_or_default();
-    let mut lines = Vec::new();
-    for source in &report.sources {
-        for (time, change) in &source.owners {
-            let host = change
-                .addresses
-                .first()
-                .map_or(source.source.clone(), |&address| naming.of(address).to_string());
-            lines.push((aligned(*time, source), printable(&format!("on {host}, {change}"))));
-        }
-    }
+    let line = |OwnerRow { time, change }: &OwnerRow| {
+        let place =
+            change.addresses.first().map_or(String::new(), |&port| format!("on {}, ", naming.machine(port)));
+        (*time, printable(&format!("{place}{change}")))
+    };
+    let mut lines: Vec<_> = report.explanation.owners.iter().map(line).collect();
     lines.retain(|(time, _)| time.0.saturating_add(EARLY) >= began.0);
     lines.sort_by_key(|&(time, _)| time);
     lines

@@ -39,7 +39,7 @@ families! {
     RMPP_TRANSFERS = "rmpp_transfers_total" ["outcome"] "RMPP transfers that have ended.";
     MANAGEMENT_TURNED_AWAY = "management_turned_away_total" ["table"] "Entries for which a table of the management analysis had no room.";
     FINDINGS = "findings_active" ["src", "dst", "kind", "severity"] "Findings that are active now.";
-    VERDICTS = "verdicts_active" ["culprit", "src", "dst", "device", "port", "kind", "severity"] "Active warnings and errors that no other finding explains.";
+    VERDICTS = "verdicts_active" ["culprit", "machine", "rank", "job_id", "src", "dst", "device", "port", "kind", "severity"] "Active warnings and errors that no other finding explains.";
     PEER_PACKETS = "host_peer_packets_total" ["device", "address", "peer", "direction"] "How far the PSNs of this host's QPs to a peer have moved.";
     PEER_LAST_PACKET = "host_peer_last_packet_timestamp_seconds" ["device", "address", "peer", "direction"] "When they were last seen to move.";
     PROCESS_PACKETS = "process_packets_total" ["process", "pid", "rank", "job_id", "owner_pod", "direction"] "How far the PSNs of a process's QPs have moved.";

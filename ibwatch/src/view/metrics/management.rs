@@ -75,7 +75,7 @@ mod tests {
             ..ManagementSummary::default()
         };
         let mut series = Series::default();
-        add(&mut series, &summary, &[].into_iter().collect());
+        add(&mut series, &summary, &crate::model::Limits::default().overflow(&[]));
         let lines = Exposition::new(series).text().lines().filter(|line| !line.starts_with('#')).count();
         assert!((300..500).contains(&lines), "{lines} series");
     }

@@ -2,7 +2,7 @@
 
 use ibwatch_common::wire::Address;
 
-use crate::model::{Limit, Table, time::SECOND};
+use crate::model::{Table, TurnedAway, time::SECOND};
 
 /// Prometheus regards a series as gone after this long. One that came back sooner, perhaps between
 /// two scrapes, would seem to have gone backwards.
@@ -28,7 +28,7 @@ pub struct LabelledPairs {
 
 impl LabelledPairs {
     pub fn new(limit: usize, idle: Option<u64>) -> Self {
-        let [pairs, absent] = [(); 2].map(|()| Table::new(Limit::Peers, limit + limit / 2));
+        let [pairs, absent] = [(); 2].map(|()| Table::new(TurnedAway::default(), limit + limit / 2));
         Self { pairs, absent, limit, idle, now: 0 }
     }
 

@@ -1,119 +1,94 @@
-//! What `--share` serves at `/summary`: the latest lines of a log, cut down to what `explain` reads.
+//! What `--share` serves at `/summary`: the latest ticks, and what stands.
 
-mod redaction;
+mod allowed;
 
 use std::{
     collections::VecDeque,
     sync::{Arc, OnceLock},
 };
 
-use ibwatch_common::wire::Address;
+use allowed::allowed;
 use serde::Serialize;
 use serde_json::{Value, value::RawValue};
 
 use crate::{
     model::{
-        Event, EventKind, Snapshot, Timestamp,
-        fabric::Digest,
+        Snapshot, Timestamp,
         finding::Finding,
-        host::{PeerActivity, ProcessActivity},
-        log::{Instance, SCHEMA, Timed},
+        host::{Instance, ProcessActivity},
+        log::{Line, SCHEMA},
+        tick::{RunId, Tick},
     },
     printable::write_json,
 };
 
 /// In bytes. A quiet tick takes none, so what led up to a hang stays however long that lasts.
-const TICKS_LIMIT: usize = 2 << 20;
-const EVENTS_LIMIT: usize = 1 << 20;
-const FINDINGS_LIMIT: usize = 768 << 10;
+const TRAFFIC_LIMIT: usize = 2 << 20;
+const STATES_LIMIT: usize = 1 << 20;
+/// For each of what stands and the findings.
+const PRESENT_LIMIT: usize = 1 << 20;
 const PROCESS_LIMIT: usize = 128;
 
-/// The latest lines that fit.
-#[derive(Clone, Default)]
-struct Lines {
-    kept: VecDeque<Arc<RawValue>>,
+/// The lines of the latest ticks that fit. A tick is kept whole or not at all.
+#[derive(Default)]
+struct Ticks {
+    kept: VecDeque<Arc<[Box<RawValue>]>>,
     bytes: usize,
 }
 
-impl Lines {
-    fn push(&mut self, r#type: &str, time: Timestamp, body: impl Serialize, limit: usize) {
-        #[derive(Serialize)]
-        struct Line<'a, B> {
-            r#type: &'a str,
-            #[serde(flatten)]
-            timed: Timed<B>,
-        }
-        let Ok(line) = serde_json::value::to_raw_value(&Line { r#type, timed: Timed { time, body } }) else {
-            return;
-        };
-        self.bytes += line.get().len() + 1;
-        self.kept.push_back(line.into());
+impl Ticks {
+    fn push(&mut self, parts: Vec<Tick>, limit: usize) {
+        let size = |lines: &[Box<RawValue>]| lines.iter().map(|line| line.get().len() + 1).sum::<usize>();
+        let lines: Arc<[_]> = parts.into_iter().filter_map(line).collect();
+        self.bytes += size(&lines);
+        self.kept.extend((!lines.is_empty()).then_some(lines));
         while self.bytes > limit
             && let Some(oldest) = self.kept.pop_front()
         {
-            self.bytes -= oldest.get().len() + 1;
+            self.bytes -= size(&oldest);
         }
     }
+}
+
+fn line(mut part: Tick) -> Option<Box<RawValue>> {
+    let reports: Vec<_> = part.reports.drain(..).filter_map(|report| allowed(&report)).collect();
+    let line = <Line>::Tick(part.into());
+    if reports.is_empty() {
+        return serde_json::value::to_raw_value(&line).ok();
+    }
+    let mut keys = serde_json::to_value(line).ok()?;
+    keys["reports"] = reports.into();
+    serde_json::value::to_raw_value(&keys).ok()
 }
 
 #[derive(Default)]
 pub struct Share {
-    instance: Option<Instance>,
-    ticks: Lines,
-    events: Lines,
-    /// Those of this host's peers at the last tick. Only what has moved since is told again.
-    counts: foldhash::HashSet<Counts>,
+    traffic: Ticks,
+    states: Ticks,
+    number: u64,
     /// The latest that had ranks. They may have ended long before anyone asks.
     processes: Arc<[ProcessActivity]>,
 }
 
-type Counts = (Option<Address>, Address, [Option<u64>; 2]);
-
-fn counts(peer: &PeerActivity) -> Counts {
-    (peer.address, peer.peer, [peer.activity.sent_packets, peer.activity.received_packets])
-}
-
-#[derive(Serialize)]
-struct Tick<'a> {
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    digests: &'a [Digest],
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    host_peers: Vec<&'a PeerActivity>,
-}
-
 impl Share {
-    pub fn new(instance: Option<Instance>) -> Self {
-        Self { instance, ..Self::default() }
-    }
-
-    pub fn event(&mut self, Event { at, kind }: &Event) {
-        match kind {
-            EventKind::Finding(finding) if let Some(finding) = redaction::finding(finding) => {
-                self.events.push("finding", at.timestamp(), finding, EVENTS_LIMIT);
-            }
-            EventKind::Owner(change) => self.events.push("owner", at.timestamp(), change, EVENTS_LIMIT),
-            _ => {}
+    pub fn add(&mut self, tick: &Tick) {
+        if std::mem::replace(&mut self.number, tick.place.number) != tick.place.number {
+            let (states, traffic) = tick.parts().partition(Tick::has_states);
+            self.traffic.push(traffic, TRAFFIC_LIMIT);
+            self.states.push(states, STATES_LIMIT);
         }
     }
 
-    /// Call it after each tick.
-    pub fn tick(&mut self, status: &Snapshot) -> Summary {
-        let (host, digests) = (&status.host, &status.digests[..]);
-        let host_peers = host.peers.iter().filter(|peer| !self.counts.contains(&counts(peer))).collect();
-        let tick = Tick { digests, host_peers };
-        if !tick.host_peers.is_empty() || digests.iter().any(|digest| digest.rows() != 0) {
-            self.ticks.push("interval", status.at, tick, TICKS_LIMIT);
-        }
-        self.counts = host.peers.iter().map(counts).collect();
+    pub fn summary(&mut self, standing: Tick, status: &Snapshot) -> Summary {
         let mut ranks =
-            host.processes.iter().filter(|process| process.owner.placement.rank.is_some()).peekable();
+            status.host.processes.iter().filter(|process| process.owner.placement.rank.is_some()).peekable();
         if ranks.peek().is_some() {
             self.processes = ranks.take(PROCESS_LIMIT).cloned().collect();
         }
         Summary {
-            time: status.at,
-            instance: self.instance.as_ref().map(|instance| instance.with_ports(&status.host.ports)),
-            history: self.ticks.kept.iter().chain(&self.events.kept).cloned().collect(),
+            instance: standing.instance.as_ref().map(|instance| instance.with_ports(&status.host.ports)),
+            standing,
+            history: self.traffic.kept.iter().chain(&self.states.kept).cloned().collect(),
             processes: self.processes.clone(),
             findings: status.findings.clone(),
             text: OnceLock::new(),
@@ -124,9 +99,9 @@ impl Share {
 /// It becomes text only if it is asked for, on the server's thread, and once for all who ask.
 #[derive(Default)]
 pub struct Summary {
-    time: Timestamp,
+    standing: Tick,
     instance: Option<Instance>,
-    history: Vec<Arc<RawValue>>,
+    history: Vec<Arc<[Box<RawValue>]>>,
     processes: Arc<[ProcessActivity]>,
     findings: Vec<Finding>,
     text: OnceLock<String>,
@@ -138,6 +113,7 @@ impl Summary {
         #[serde(tag = "type", rename = "summary")]
         struct Keys<'a> {
             time: Timestamp,
+            run: RunId,
             schema: u32,
             instance: Option<&'a Instance>,
             processes: &'a [ProcessActivity],
@@ -145,22 +121,34 @@ impl Summary {
             history: Vec<&'a RawValue>,
         }
         self.text.get_or_init(|| {
-            let mut bytes = 0;
-            let findings = self.findings.iter().filter_map(redaction::finding).take_while(|finding| {
-                bytes += finding.to_string().len() + 1;
-                bytes <= FINDINGS_LIMIT
-            });
+            let standing = fitting(self.standing.parts().filter_map(line));
             let keys = Keys {
-                time: self.time,
+                time: self.standing.time,
+                run: self.standing.run,
                 schema: SCHEMA,
                 instance: self.instance.as_ref(),
                 processes: &self.processes,
-                findings: findings.collect(),
-                history: self.history.iter().map(|line| &**line).collect(),
+                findings: fitting(self.findings.iter().filter_map(allowed)),
+                history: self
+                    .history
+                    .iter()
+                    .flat_map(|lines| &**lines)
+                    .chain(&standing)
+                    .map(|line| &**line)
+                    .collect(),
             };
             let mut text = Vec::new();
             write_json(&mut text, &keys).ok().and_then(|()| String::from_utf8(text).ok()).unwrap_or_default()
                 + "\n"
         })
     }
+}
+
+fn fitting<T: ToString>(all: impl Iterator<Item = T>) -> Vec<T> {
+    let mut bytes = 0;
+    let fits = |one: &T| {
+        bytes += one.to_string().len() + 1;
+        bytes <= PRESENT_LIMIT
+    };
+    all.take_while(fits).collect()
 }

@@ -9,13 +9,16 @@ use ibwatch_common::{
 use ratatui::{Terminal, backend::TestBackend, crossterm::event::KeyCode};
 
 use super::{feed::Feed, panels, state::State};
-use crate::measure::{Analysis, Options, Outlook};
 use crate::model::{
     Clock, End, Input, Scope, Snapshot, Span, Timestamp, Vantage, VantageKind,
     finding::{Evidence, Finding, Severity},
     host::{Count, Listing, Observation, Owner, PortCounter, PortInfo, PortReading, QpReading, QueuePair},
     inventory::{Job, JobState, Machine},
     time::SECOND,
+};
+use crate::{
+    measure::{Options, Outlook},
+    session::Engine,
 };
 
 /// Peers with long addresses. The higher a peer's number, the more it sends.
@@ -61,9 +64,10 @@ fn host(number: u16) -> Address {
 }
 
 fn observed(peers: u16, observations: Vec<(u64, Observation)>) -> Feed {
-    let (mut analysis, now) = (Analysis::new(Options::default()), Clock::default().at(SECOND));
+    let (mut engine, now) =
+        (Engine::new(Default::default(), Options::default()), Clock::default().at(SECOND));
     for (time, observation) in observations {
-        analysis.take(Input::Host(Box::new(observation), Clock::default().at(time)));
+        engine.measure.take(Input::Host(Box::new(observation), Clock::default().at(time)));
     }
     for peer in 1..=peers {
         let key = FlowKey {
@@ -74,11 +78,11 @@ fn observed(peers: u16, observations: Vec<(u64, Observation)>) -> Feed {
         };
         let mut counters = Counters::default();
         (counters[Counter::PACKETS], counters[Counter::BYTES]) = (1, 125_000 * u64::from(peer));
-        analysis.take(Input::Counts(&key, &counters, Span::at(now)));
+        engine.measure.take(Input::Counts(&key, &counters, Span::at(now)));
     }
-    analysis.tick(now, Outlook::Flowing);
+    engine.tick(now, Outlook::Flowing);
     let mut feed = Feed::new(&[Vantage::new(VantageKind::Mirror, "eth1".to_owned())], &Arc::default());
-    feed.add_interval(&analysis.close_interval(Scope::Present, now, SECOND));
+    feed.add_interval(&engine.close_interval(Scope::Present, now, SECOND));
     feed
 }
 
@@ -177,26 +181,26 @@ fn without_frames_the_ports_and_their_qps_are_shown() {
 
 #[test]
 fn a_resolved_finding_is_told_apart_from_an_active_one() {
-    let (mut analysis, at) =
-        (Analysis::new(Options::default()), |second| Clock::default().at(second * SECOND));
-    let pages = |analysis: &mut Analysis, peer, seconds: std::ops::Range<u64>| {
+    let (mut engine, at) =
+        (Engine::new(Default::default(), Options::default()), |second| Clock::default().at(second * SECOND));
+    let pages = |engine: &mut Engine, peer, seconds: std::ops::Range<u64>| {
         let key =
             FlowKey { source: host(peer), destination: host(9), id: 17, protocol: Protocol::RoceV2 as u32 };
         let mut counters = Counters::default();
         (counters[Counter::PACKETS], counters[Counter::CNPS]) = (200, 200);
-        analysis.take(Input::Counts(&key, &counters, Span::at(at(seconds.start))));
+        engine.measure.take(Input::Counts(&key, &counters, Span::at(at(seconds.start))));
         for second in seconds.clone() {
-            analysis.tick(at(second), Outlook::Flowing);
+            engine.tick(at(second), Outlook::Flowing);
         }
         let mut feed = Feed::new(&[], &Arc::default());
-        feed.add_interval(&analysis.close_interval(Scope::Present, at(seconds.end), SECOND));
+        feed.add_interval(&engine.close_interval(Scope::Present, at(seconds.end), SECOND));
         ['1', '2', '3'].map(|page| {
             let mut state = State::default();
             state.press(KeyCode::Char(page).into());
             screen(&feed, &mut state, (160, 40))
         })
     };
-    let [overview, connections, findings] = pages(&mut analysis, 1, 1..300);
+    let [overview, connections, findings] = pages(&mut engine, 1, 1..300);
     assert!(
         overview.contains("None now") && overview.contains("resolved 00:00:01 congestion: "),
         "{overview}"
@@ -204,7 +208,7 @@ fn a_resolved_finding_is_told_apart_from_an_active_one() {
     assert!(connections.contains("None is in use now"), "{connections}");
     assert!(findings.contains("resolved") && findings.contains("congestion"), "{findings}");
 
-    let [overview, _, findings] = pages(&mut analysis, 2, 300..301);
+    let [overview, _, findings] = pages(&mut engine, 2, 300..301);
     assert!(overview.contains("WARNING") && !overview.contains("resolved"), "{overview}");
     assert!(findings.split_once("WARNING").unwrap().1.contains("resolved"), "{findings}");
 }
@@ -252,6 +256,7 @@ fn a_verdict_folds_what_it_explains_and_outlasts_it() {
         culprits: Vec::new(),
         attribution: crate::model::inventory::Attribution::default(),
         is_network: None,
+        raised: Timestamp(SECOND),
         explained_by: (id != 0).then_some(0),
     };
     let mut feed = feed(1);

@@ -59,20 +59,28 @@ impl fmt::Display for Named<'_, &QpError> {
     }
 }
 
+impl OwnerChange {
+    /// Such as "was killed by SIGKILL".
+    pub(super) fn how(&self) -> String {
+        match (self.change, &self.signal_name) {
+            (OwnerChangeKind::Exited, _) => format!("has exited with status {}", self.exit_code.unwrap_or(0)),
+            (OwnerChangeKind::Killed, Some(name)) => format!("was killed by {name}"),
+            (OwnerChangeKind::Killed, None) => format!("was killed by signal {}", self.signal.unwrap_or(0)),
+            (OwnerChangeKind::Stopped, _) => "is stopped".to_owned(),
+            (OwnerChangeKind::Continued, _) => "goes on".to_owned(),
+        }
+    }
+}
+
 impl fmt::Display for OwnerChange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ", self.owner)?;
-        match (self.change, &self.signal_name) {
-            (OwnerChangeKind::Exited, _) => {
-                write!(f, "has exited with status {}", self.exit_code.unwrap_or(0))?;
-            }
-            (OwnerChangeKind::Killed, Some(name)) => write!(f, "was killed by {name}")?,
-            (OwnerChangeKind::Killed, None) => {
-                write!(f, "was killed by signal {}", self.signal.unwrap_or(0))?;
-            }
-            (OwnerChangeKind::Stopped, _) => f.write_str("is stopped")?,
-            (OwnerChangeKind::Continued, _) => f.write_str("goes on")?,
-        }
-        write!(f, ", with {} open on {}", count(self.open_queue_pairs, "QP"), self.device)
+        write!(
+            f,
+            "{} {}, with {} open on {}",
+            self.owner,
+            self.how(),
+            count(self.open_queue_pairs, "QP"),
+            self.device
+        )
     }
 }

@@ -6,19 +6,16 @@ use ibwatch_common::wire::Address;
 
 use crate::{
     diagnose::{
-        graph::{Graph, Host, Path},
+        history::{Fact, History, Host, Path},
         thresholds::{
-            EVEN_STEPS_PERCENT, LEAD_PERCENT, QUIET_STEPS, QUIET_TIME, SEVERAL_PEERS, TOGETHER, reaches,
+            EVEN_STEPS_PERCENT, LEAD_PERCENT, QUIET_STEPS, QUIET_TIME, SEVERAL_PEERS, lasts, reaches,
         },
     },
-    model::{
-        Timestamp,
-        fabric::{Balance, HostFact, HostState},
-    },
+    model::{Duration, Instant, fabric::HostState, tick::Balance},
 };
 
 pub struct Job<'a> {
-    graph: &'a Graph,
+    history: &'a History,
     /// Each with its peers in the job.
     pub hosts: BTreeMap<Address, Vec<Address>>,
     /// Its hosts exchange requests in step, so that their counts can be compared.
@@ -26,18 +23,19 @@ pub struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    pub fn around(address: Address, graph: &'a Graph) -> Option<Self> {
-        let first = graph.host(address)?;
-        let reach = first.period().unwrap_or(0).saturating_mul(QUIET_STEPS).max(QUIET_TIME);
-        let since = Timestamp(first.last_step?.0.saturating_sub(reach));
+    pub fn around(address: Address, history: &'a History) -> Option<Self> {
+        let first = history.host(address)?;
+        let reach = QUIET_TIME.max(first.period().unwrap_or_default() * QUIET_STEPS);
+        let since = first.last_step? - reach;
         let (mut job, mut open) =
-            (Self { graph, hosts: BTreeMap::new(), is_counted: first.exchanges }, vec![address]);
+            (Self { history, hosts: BTreeMap::new(), is_counted: first.exchanges }, vec![address]);
         while let Some(host) = open.pop() {
             if !job.hosts.contains_key(&host) {
                 // Storage that a job writes to is no part of it.
-                let takes_part =
-                    |&peer: &Address| graph.host(peer).is_some_and(|peer| peer.exchanges || !job.is_counted);
-                let peers: Vec<_> = graph.partners(host, since).filter(takes_part).collect();
+                let takes_part = |&peer: &Address| {
+                    history.host(peer).is_some_and(|peer| peer.exchanges || !job.is_counted)
+                };
+                let peers: Vec<_> = history.partners(host, since).filter(takes_part).collect();
                 open.extend(peers.iter().filter(|peer| !job.hosts.contains_key(peer)));
                 job.hosts.insert(host, peers);
             }
@@ -46,20 +44,20 @@ impl<'a> Job<'a> {
     }
 
     pub fn members(&self) -> impl Iterator<Item = (Address, &'a Host)> {
-        self.hosts.keys().filter_map(|&address| Some((address, self.graph.host(address)?)))
+        self.hosts.keys().filter_map(|&address| Some((address, self.history.host(address)?)))
     }
 
     fn paths(&self) -> impl Iterator<Item = &'a Path> {
-        self.hosts
-            .iter()
-            .flat_map(move |(&host, peers)| peers.iter().filter_map(move |&peer| self.graph.path(host, peer)))
+        self.hosts.iter().flat_map(move |(&host, peers)| {
+            peers.iter().filter_map(move |&peer| self.history.path(host, peer))
+        })
     }
 
-    fn last_step(&self, host: Address) -> Option<Timestamp> {
-        self.graph.host(host)?.last_step
+    fn last_step(&self, host: Address) -> Option<Instant> {
+        self.history.host(host)?.last_step
     }
 
-    pub fn last_request(&self) -> Option<Timestamp> {
+    pub fn last_request(&self) -> Option<Instant> {
         self.members().filter_map(|(_, host)| host.last_step).max()
     }
 
@@ -72,39 +70,29 @@ impl<'a> Job<'a> {
         self.paths().any(|path| {
             path.requests.is_some_and(|requests| requests.unacknowledged)
                 || path.last_stall.is_some_and(|stall| {
-                    path.last_answer.is_none_or(|answer| stall.age_of(answer) > QUIET_TIME / 2)
+                    path.last_answer.is_none_or(|answer| (stall - answer) > QUIET_TIME / 2)
                 })
         })
     }
 
-    /// The one process that was stopped or killed before any other ended; or the one host whose instance is gone.
-    pub fn first_to_fail(&self) -> Option<HostFact> {
-        let (unreachable, mut facts): (Vec<_>, Vec<_>) = self
-            .members()
-            .filter_map(|(_, host)| host.fact)
-            .partition(|fact| fact.state == HostState::Unreachable);
-        facts.sort_by_key(|fact| fact.time);
-        let is_first = |first: &HostFact| {
-            // The others exit of their own accord as soon as they notice, but a job that is cancelled is killed at once.
-            let is_rival = |other: &HostFact| {
-                other.address != first.address
-                    && match other.state {
-                        HostState::Exited => other.time.after(TOGETHER) < first.time,
-                        _ => other.time < first.time.after(TOGETHER),
-                    }
-            };
-            first.state != HostState::Exited && !facts.iter().any(is_rival)
+    /// The one port whose instance is gone. An instance that has ended while its machine worked on says nothing.
+    pub fn unreachable(&self, is_one_machine: impl Fn(Address, Address) -> bool) -> Option<(Address, Fact)> {
+        let mut facts = self.members().filter_map(|(address, host)| Some((address, host.fact?)));
+        let mut gone = facts.by_ref().filter(|(_, fact)| fact.state == HostState::Unreachable);
+        let first = gone.next()?;
+        (gone.all(|(other, _)| is_one_machine(first.0, other)) && !self.has_ended_well()).then_some(first)
+    }
+
+    /// Whether a process is known to have been stopped or killed at another port than this.
+    pub fn has_failed_elsewhere(&self, culprit: Address) -> bool {
+        let has_failed = |host: &Host| {
+            host.fact.is_some_and(|fact| matches!(fact.state, HostState::Stopped | HostState::Killed))
         };
-        let first = facts.iter().find(|fact| fact.state != HostState::Exited).copied().filter(is_first);
-        // An instance that has ended while its host worked on says nothing of the host.
-        let lone = Some(unreachable)
-            .filter(|all| all.len() == 1 && !self.has_ended_well())
-            .and_then(|all| all.first().copied());
-        first.or(lone)
+        self.members().any(|(address, host)| address != culprit && has_failed(host))
     }
 
     fn balance(&self, host: Address, peer: Address) -> Option<Balance> {
-        self.graph.path(host, peer)?.requests?.balance
+        self.history.path(host, peer)?.requests?.balance
     }
 
     fn count(&self, host: Address, balance: Option<Balance>) -> usize {
@@ -152,12 +140,11 @@ impl<'a> Job<'a> {
         // A server holds its answers back until it has heard from every worker.
         let is_server = peers.iter().all(|peer| self.hosts.get(peer).is_some_and(|peers| peers.len() == 1));
         let is_earlier = |&peer: &Address| {
-            self.graph.path(peer, host).is_some_and(|path| path.last_active <= Some(stopped))
+            self.history.path(peer, host).is_some_and(|path| path.last_active <= Some(stopped))
         };
-        let since = self.graph.host(host)?.period().map_or(stopped, |period| {
-            Timestamp(stopped.0.saturating_sub(QUIET_STEPS.saturating_mul(period)))
-        });
-        let workers: Vec<_> = self.graph.partners(host, since).collect();
+        let since =
+            self.history.host(host)?.period().map_or(stopped, |period| stopped - period * QUIET_STEPS);
+        let workers: Vec<_> = self.history.partners(host, since).collect();
         if is_server && workers.len() > SEVERAL_PEERS {
             let mut missing = workers.iter().copied().filter(is_earlier);
             return match (missing.next(), missing.next()) {
@@ -167,9 +154,13 @@ impl<'a> Job<'a> {
             };
         }
         // It does not wait for a peer that went on into a step which it never began itself.
-        let lead = self.graph.host(host)?.period().map_or(u64::MAX, |period| period / 100 * LEAD_PERCENT);
+        let lead = self
+            .history
+            .host(host)?
+            .period()
+            .map_or(Duration::from_nanos(u64::MAX), |period| period / 100 * LEAD_PERCENT);
         let is_cleared = |&peer: &Address| {
-            self.balance(host, peer).is_some() || self.last_step(peer) > Some(stopped.after(lead))
+            self.balance(host, peer).is_some() || self.last_step(peer) > Some(stopped + lead)
         };
         let is_known = peers.iter().all(is_cleared)
             || awaited.len() == 1 && reaches(waiting as u64, 60, peers.len() as u64);
@@ -192,20 +183,23 @@ impl<'a> Job<'a> {
 
     /// The one host that left out a step that all the others began.
     fn first_by_time(&self) -> Option<Address> {
+        // A listing of QPs may be seconds late.
+        if self.paths().any(|path| path.is_from_queues) {
+            return None;
+        }
         let stops = self.members().map(|(address, host)| Some((host.last_step?, address, host.period()?)));
         let mut stops: Vec<_> = stops.collect::<Option<_>>()?;
         stops.sort_unstable();
         let &[(first, address, period), (second, ..), _, ..] = &stops[..] else { return None };
-        let is_in_step = stops
-            .iter()
-            .all(|&(.., other)| reaches(other.min(period), EVEN_STEPS_PERCENT, other.max(period)))
-            && self.members().all(|(_, host)| host.has_even_steps());
+        let is_in_step =
+            stops.iter().all(|&(.., other)| lasts(other.min(period), EVEN_STEPS_PERCENT, other.max(period)))
+                && self.members().all(|(_, host)| host.has_even_steps());
         // Those that wait for a rank do not exit.
         let has_exited = |host: &Host| host.fact.is_some_and(|fact| fact.state == HostState::Exited);
         if self.members().any(|(other, host)| other != address && has_exited(host)) {
             return None;
         }
         let is_inside = self.hosts.get(&address)?.len() >= SEVERAL_PEERS;
-        (is_in_step && is_inside && reaches(second.age_of(first), LEAD_PERCENT, period)).then_some(address)
+        (is_in_step && is_inside && lasts(second - first, LEAD_PERCENT, period)).then_some(address)
     }
 }

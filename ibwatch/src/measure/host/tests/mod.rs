@@ -13,7 +13,7 @@ use ibwatch_common::{
 
 use super::Host;
 use crate::{
-    measure::{Analysis, Options, Outlook},
+    measure::{Options, Outlook},
     model::{
         Clock, End, Event, EventKind, EventType, Input, Moment, Snapshot, Span,
         finding::{Evidence, Finding, Kind, Severity},
@@ -24,6 +24,7 @@ use crate::{
         management::{Reject, Side},
         time::SECOND,
     },
+    session::Engine,
 };
 
 const DEVICE: &str = "mlx5_0";
@@ -31,18 +32,17 @@ const HERE: Address = Address::from_ipv4(0xc000_0201);
 const THERE: Address = Address::from_ipv4(0xc000_0202);
 
 struct Bench {
-    analysis: Analysis,
+    engine: Engine,
     now: Moment,
     info: PortInfo,
 }
 
 impl Bench {
     fn new(first_reading: &[(C, u64)]) -> Self {
-        let analysis = Analysis::new(Options {
-            events: vec![EventType::Connection],
-            watches_host: true,
-            ..Options::default()
-        });
+        let engine = Engine::new(
+            Default::default(),
+            Options { events: vec![EventType::Connection], watches_host: true, ..Options::default() },
+        );
         let info = PortInfo {
             device: DEVICE.into(),
             port: 1,
@@ -51,13 +51,13 @@ impl Bench {
             addresses: vec![HERE],
             ..PortInfo::default()
         };
-        let mut bench = Self { analysis, now: Moment::default(), info };
+        let mut bench = Self { engine, now: Moment::default(), info };
         bench.read(first_reading);
         bench
     }
 
     fn observe(&mut self, observation: Observation) -> &mut Self {
-        self.analysis.take(Input::Host(Box::new(observation), self.now));
+        self.engine.measure.take(Input::Host(Box::new(observation), self.now));
         self
     }
 
@@ -76,7 +76,7 @@ impl Bench {
             is_saturated: false,
         });
         self.observe(Observation::Port(PortReading { info, counts: counts.collect() }));
-        self.analysis.tick(self.now, Outlook::Flowing);
+        self.engine.tick(self.now, Outlook::Flowing);
         self
     }
 
@@ -116,7 +116,7 @@ impl Bench {
     }
 
     fn summary(&mut self) -> Snapshot {
-        self.analysis.summary(self.now)
+        self.engine.summary(self.now)
     }
 
     fn findings(&mut self, kind: Kind) -> Vec<Finding> {
@@ -256,7 +256,7 @@ fn the_qp_table_pairs_flows_that_nothing_else_could() {
     counters[Counter::PACKETS] = 1;
     for (source, destination, id) in [(THERE, HERE, 5), (THERE, HERE, 6), (HERE, THERE, 8), (HERE, THERE, 9)]
     {
-        bench.analysis.take(Input::Counts(
+        bench.engine.measure.take(Input::Counts(
             &FlowKey { source, destination, id, protocol: Protocol::RoceV2 as u32 },
             &counters,
             Span::at(bench.now),
@@ -280,7 +280,7 @@ fn each_connection_on_a_reused_qp_is_reported() {
     for step in steps.iter().chain(&steps).cloned() {
         bench.observe(Observation::Connection(client(step)));
     }
-    let events = bench.read(&[]).analysis.events().map(|event| match event.kind {
+    let events = bench.read(&[]).engine.measure.events().map(|event| match event.kind {
         EventKind::Connection(change) => (change.state.name(), change.server, change.service_port),
         other => panic!("{other:?}"),
     });
@@ -291,7 +291,7 @@ fn each_connection_on_a_reused_qp_is_reported() {
 
 #[test]
 fn a_reject_on_the_wire_before_the_first_reading_is_not_repeated() {
-    let (mut host, at) = (Host::new(true), Moment::default());
+    let (mut host, at) = (Host::new(&crate::model::Limits::default(), true), Moment::default());
     let mut reject = Reject::from_host(Some(8), End::qp(HERE, 1), End::qp(THERE, 9), Side::Server, None, &[]);
     reject.comm_ids = Some([0, 77]);
     assert!(host.is_news(&Event { at, kind: EventKind::Reject(reject.into()) }));

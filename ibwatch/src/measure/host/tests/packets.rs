@@ -50,7 +50,7 @@ fn a_qp_that_is_set_up_meanwhile_counts_from_its_first_psn() {
 fn an_interval_without_a_listing_keeps_the_latest_rate() {
     let mut bench = Bench::new(&[]);
     let rate = |bench: &mut Bench| {
-        let host = bench.analysis.close_interval(Scope::Changes, bench.now, SECOND).host;
+        let host = bench.engine.close_interval(Scope::Changes, bench.now, SECOND).host;
         host.processes[0].activity.sent_packets_per_second
     };
     bench.list_readings(vec![at(1, 70, [0, 0])]).read(&[]).read(&[]).list_readings(vec![at(1, 70, [600, 0])]);

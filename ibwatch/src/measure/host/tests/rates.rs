@@ -22,7 +22,7 @@ fn rates(readings: u64, count: impl Fn(u64) -> u64) -> Vec<u64> {
         for _ in 0..readings {
             bench.read_after(READING, &[(C::SentPackets, count(bench.now.steady + READING - start))]);
         }
-        let host = bench.analysis.close_interval(Scope::Changes, bench.now, readings * READING).host;
+        let host = bench.engine.close_interval(Scope::Changes, bench.now, readings * READING).host;
         host.ports[0].sent_packets_per_second.unwrap().round() as u64
     };
     (0..100).map(interval).collect()

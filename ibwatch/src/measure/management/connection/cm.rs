@@ -11,7 +11,7 @@ use crate::{
         Outcome,
         datagram::{Datagram, Route},
     },
-    model::{Limit, Moment, Table, management::Side},
+    model::{Limit, Limits, Moment, Table, management::Side},
 };
 
 /// Established connections have a table of their own, out of the reach of a flood of requests.
@@ -40,10 +40,10 @@ impl Key {
 }
 
 impl Cm {
-    pub fn new() -> Self {
+    pub fn new(limits: &Limits) -> Self {
         Self {
-            handshakes: Table::new(Limit::Handshakes, HANDSHAKE_LIMIT),
-            open: Table::new(Limit::OpenConnections, OPEN_LIMIT),
+            handshakes: Table::new(limits.of(Limit::Handshakes), HANDSHAKE_LIMIT),
+            open: Table::new(limits.of(Limit::OpenConnections), OPEN_LIMIT),
         }
     }
 
@@ -79,10 +79,6 @@ impl Cm {
         for (_, mut attempt) in self.handshakes.expire_if(now.steady, |attempt, _| attempt.is_unanswered()) {
             attempt.give_up(now, out);
         }
-    }
-
-    pub fn turned_away(&self) -> [(Limit, u64); 2] {
-        [self.handshakes.turned_away(), self.open.turned_away()]
     }
 
     fn request(&mut self, datagram: &Datagram<'_>, client_id: u32, is_sidr: bool) {

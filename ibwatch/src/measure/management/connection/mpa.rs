@@ -12,7 +12,7 @@ use super::{HANDSHAKE_LIMIT, OPEN_LIMIT};
 use crate::{
     measure::management::Outcome,
     model::{
-        End, Limit, Moment, Table,
+        End, Limit, Limits, Moment, Table,
         management::{ConnectionChange, MpaTerms, NvmeRequest, Reject, Requested, Side, State},
         time::IDLE_LIMIT,
     },
@@ -40,10 +40,10 @@ struct Ending {
 }
 
 impl Mpa {
-    pub fn new() -> Self {
+    pub fn new(limits: &Limits) -> Self {
         Self {
-            handshakes: Table::new(Limit::Handshakes, HANDSHAKE_LIMIT),
-            open: Table::new(Limit::OpenConnections, OPEN_LIMIT),
+            handshakes: Table::new(limits.of(Limit::Handshakes), HANDSHAKE_LIMIT),
+            open: Table::new(limits.of(Limit::OpenConnections), OPEN_LIMIT),
         }
     }
 
@@ -114,10 +114,6 @@ impl Mpa {
         for (key, stream) in self.handshakes.expire_if(now.steady, |stream, _| stream.carried_data) {
             self.establish(key, stream, now, out);
         }
-    }
-
-    pub fn turned_away(&self) -> [(Limit, u64); 2] {
-        [self.handshakes.turned_away(), self.open.turned_away()]
     }
 
     fn establish(&mut self, key: FlowKey, stream: Stream, at: Moment, out: &mut Vec<Outcome>) {

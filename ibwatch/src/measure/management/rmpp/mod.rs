@@ -15,7 +15,7 @@ use super::{
     Outcome,
     datagram::{Datagram, Route},
 };
-use crate::model::{Event, EventKind, Limit, Moment, Table};
+use crate::model::{Event, EventKind, Limit, Limits, Moment, Table, TurnedAway};
 
 /// Transfers under way or just over.
 const TRANSFER_LIMIT: usize = 4096;
@@ -29,7 +29,7 @@ pub struct Transfers {
     table: Table<Key, Progress>,
     /// Bytes of data in the table.
     held: usize,
-    cut: u64,
+    cut: TurnedAway,
 }
 
 /// As the transfer's DATA segments give it.
@@ -66,12 +66,12 @@ pub fn header(datagram: &Datagram<'_>) -> Option<(Rmpp, Layout)> {
 }
 
 impl Transfers {
-    pub fn new() -> Self {
+    pub fn new(limits: &Limits) -> Self {
         Self {
             report_all_data: false,
-            table: Table::new(Limit::RmppTransfers, TRANSFER_LIMIT),
+            table: Table::new(limits.of(Limit::RmppTransfers), TRANSFER_LIMIT),
             held: 0,
-            cut: 0,
+            cut: limits.of(Limit::RmppData),
         }
     }
 
@@ -120,11 +120,6 @@ impl Transfers {
         debug_assert_eq!(self.held, 0);
     }
 
-    /// Transfers that were forgotten, and transfers whose data was.
-    pub fn turned_away(&self) -> [(Limit, u64); 2] {
-        [self.table.turned_away(), (Limit::RmppData, self.cut)]
-    }
-
     /// The transfer that a STOP, an ABORT or a datagram of no known type is about. Either end may
     /// send one, and may have flipped the response bit or not.
     fn addressed(&self, own: Key, rmpp: Rmpp) -> Key {
@@ -140,7 +135,7 @@ impl Transfers {
     fn report(&mut self, progress: &mut Progress, at: Moment, out: &mut Vec<Outcome>) -> bool {
         let data_limit = if self.report_all_data { usize::MAX } else { EVENT_DATA_LIMIT };
         let Some(transfer) = progress.conclude(data_limit) else { return false };
-        self.cut += u64::from(transfer.cut);
+        self.cut.add(transfer.cut.into());
         out.push(Outcome::Event(Event { at, kind: EventKind::Rmpp(Box::new(transfer)) }));
         true
     }

@@ -15,7 +15,7 @@ use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 
 use super::{Management, Outcome};
 use crate::model::{
-    Clock, Event, EventKind, Limit, Overflow,
+    Clock, Event, EventKind, Limit, Limits,
     management::{ConnectionChange, Reject, State, Transfer},
     time::{MILLISECOND, SECOND},
 };
@@ -30,6 +30,7 @@ fn seeded() -> ProptestConfig {
 
 struct Wire {
     management: Management,
+    limits: Limits,
     outcomes: Vec<Outcome>,
     now: u64,
     snap_length: usize,
@@ -37,7 +38,14 @@ struct Wire {
 
 impl Wire {
     fn new() -> Self {
-        Self { management: Management::new(), outcomes: Vec::new(), now: 0, snap_length: MAD_SIZE }
+        let limits = Limits::default();
+        Self {
+            management: Management::new(&limits),
+            limits,
+            outcomes: Vec::new(),
+            now: 0,
+            snap_length: MAD_SIZE,
+        }
     }
 
     /// Each datagram takes a millisecond.
@@ -93,7 +101,7 @@ impl Wire {
     }
 
     fn turned_away(&self, limit: Limit) -> u64 {
-        self.management.turned_away().collect::<Overflow>()[limit]
+        self.limits.of(limit).count()
     }
 }
 

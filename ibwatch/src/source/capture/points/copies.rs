@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     model::{
-        Limit, Table,
+        Table, TurnedAway,
         points::{Passage, PointNews, ROUTE_LIMIT},
         time::IDLE_LIMIT,
     },
@@ -76,7 +76,7 @@ impl<'a> Copies<'a> {
             frames: VecDeque::new(),
             first_number: 0,
             latest_by_fingerprint: HashMap::default(),
-            routes: Table::new(Limit::Peers, ROUTE_LIMIT),
+            routes: Table::new(TurnedAway::default(), ROUTE_LIMIT),
             changed_routes: BTreeSet::new(),
             forgotten: 0,
             forgotten_until: 0,

@@ -11,7 +11,7 @@ use ibwatch_common::{
 use super::queue_pairs::ack_timeout;
 use crate::{
     model::{
-        Limit, Table,
+        Table, TurnedAway,
         host::{QpReading, QpState, QpType},
     },
     source::{
@@ -59,7 +59,7 @@ pub struct Contexts {
 
 impl Contexts {
     pub fn new() -> Self {
-        Self { waiting: Table::new(Limit::QueuePairs, CONTEXT_LIMIT) }
+        Self { waiting: Table::new(TurnedAway::default(), CONTEXT_LIMIT) }
     }
 
     pub fn add(&mut self, record: &ContextRecord) {

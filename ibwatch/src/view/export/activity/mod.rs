@@ -6,8 +6,9 @@ use ibwatch_common::{layout::Counter, wire::Address};
 pub use timeline::{Bucket, Timeline};
 
 use crate::model::{
-    Histogram, Limit, PeerTotals, Table,
-    fabric::{Digest, HOST_LIMIT, Steps},
+    Histogram, PeerTotals, Table, TurnedAway,
+    fabric::HOST_LIMIT,
+    tick::{Steps, Tick},
     time::SECOND,
 };
 
@@ -34,7 +35,7 @@ pub struct Activity {
     /// By sender and receiver. Latency and trouble stand under the requester.
     pub paths: Table<[Address; 2], PathFigures>,
     pub steps: Table<Address, Steps>,
-    /// It comes from digests: a latency is a path's median over a second, and trouble a loss or an RNR NAK.
+    /// It comes from ticks: a latency is a path's median over a second, and trouble a loss or an RNR NAK.
     pub is_coarse: bool,
 }
 
@@ -43,13 +44,13 @@ impl Activity {
     pub fn of_frames(start: u64, step: u64) -> Self {
         Self {
             timeline: Timeline::new(Some(start), step),
-            paths: Table::new(Limit::FabricPaths, PATH_LIMIT),
-            steps: Table::new(Limit::FabricHosts, HOST_LIMIT),
+            paths: Table::new(TurnedAway::default(), PATH_LIMIT),
+            steps: Table::new(TurnedAway::default(), HOST_LIMIT),
             is_coarse: false,
         }
     }
 
-    pub fn of_digests() -> Self {
+    pub fn of_ticks() -> Self {
         Self { timeline: Timeline::new(None, SECOND), is_coarse: true, ..Self::of_frames(0, SECOND) }
     }
 
@@ -72,8 +73,8 @@ impl Activity {
         }
     }
 
-    pub fn add_digest(&mut self, digest: &Digest) {
-        for host in &digest.hosts {
+    pub fn add_tick(&mut self, tick: &Tick) {
+        for host in &tick.timings {
             if let Some(steps) = self.steps.entry(&host.address, 0, Steps::default) {
                 *steps += host.steps;
             }
@@ -81,8 +82,8 @@ impl Activity {
         if !self.is_coarse {
             return;
         }
-        self.timeline.advance(digest.time.0);
-        for path in &digest.paths {
+        self.timeline.advance(tick.time.0);
+        for path in &tick.paths {
             let (loss, mut latencies) = (path.loss.unwrap_or_default(), Histogram::default());
             path.round_trip.iter().for_each(|trip| latencies.record(trip.median_ns.min(3600 * SECOND)));
             let troubles = loss.count.max((loss.stall_ns != 0).into()).saturating_add(path.rnr_naks);

@@ -31,7 +31,7 @@ const ABOUT_THE_CAPTURE: &[Kind] = &[
 pub fn section(page: &Page<'_>) -> Markup {
     let (of_capture, others): (Vec<_>, Vec<_>) =
         page.findings.notes.iter().partition(|group| ABOUT_THE_CAPTURE.contains(&group.lead.kind()));
-    let (problems, (_, unmapped)) = (&page.problems, page.activity.paths.turned_away());
+    let (problems, unmapped) = (&page.problems, page.activity.paths.turned_away.count());
     html! {
         @if !others.is_empty() { section #notes { h2 { "Notes" } ul { (notes(&others, page.naming())) } } }
         section #omissions {

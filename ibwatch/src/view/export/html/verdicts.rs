@@ -27,10 +27,10 @@ pub fn headline(page: &Page<'_>) -> String {
         }
         [] if page.activity.timeline.total().packets == 0 => "No RDMA frames were seen".to_owned(),
         [] => "Nothing that was seen looks wrong".to_owned(),
-        [only] => wording::headline(only.lead, page.naming()).text,
+        [only] => wording::headline(only.lead, page.naming()),
         [first, others @ ..] => format!(
             "{}, and {}",
-            wording::headline(first.lead, page.naming()).text,
+            wording::headline(first.lead, page.naming()),
             count(others.len() as u64, "further verdict")
         ),
     }
@@ -59,14 +59,14 @@ fn verdict(number: usize, group: &Group<'_>, naming: Naming<'_>, has_own_headlin
         article.card.(finding.severity) {
             h2 {
                 span.number { (number) } " "
-                @if has_own_headline { (headline.text) " " }
+                @if has_own_headline { (headline) " " }
                 span.kind { (finding.severity) " · " code { (finding.kind()) } @if !finding.active { " · resolved" } }
             }
             p { (words.message) "." }
             dl {
                 @for (label, parties) in group.parties(naming, MACHINE_LIMIT) { dt { (label) } dd { (parties) } }
                 @if let Some(first) = finding.first_seen { dt { "Since" } dd { (wording::date(first)) " UTC" } }
-                @if let Some(is_network) = finding.is_network.or(headline.is_network) {
+                @if let Some(is_network) = finding.is_network.or(finding.is_network) {
                     dt { "The network?" } dd { @if is_network { "Yes" } @else { "No" } }
                 }
                 dt { "What to do" } dd { (sentence(&words.hint)) }

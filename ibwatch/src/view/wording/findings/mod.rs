@@ -2,6 +2,7 @@
 
 mod capture;
 mod connect;
+mod jobs;
 mod links;
 mod points;
 mod ports;
@@ -88,6 +89,12 @@ pub fn finding(finding: &Finding, naming: Naming<'_>) -> Words {
         Evidence::Partitioned(evidence) => verdicts::partitioned(culprit, naming.of(evidence)),
         Evidence::ReceiverStuck(evidence) => verdicts::receiver_stuck(hosts[0], evidence),
         Evidence::HostStalled(evidence) => verdicts::host_stalled(hosts[0], evidence),
+        Evidence::JobStalled(stalled) => jobs::job_stalled(finding.attribution.job.as_deref(), stalled),
+        Evidence::RankFailed(failed) => {
+            let machine =
+                finding.attribution.machine.clone().or(culprit.map(|port| naming.machine(port.value)));
+            jobs::rank_failed(machine.as_deref(), failed)
+        }
         Evidence::LinkFlapping(Wire(evidence)) => verdicts::link_flapping(hosts[0], evidence),
         Evidence::LinkErrors(Wire(evidence)) => verdicts::link_errors(hosts[0], evidence),
         Evidence::Reordering(evidence) => verdicts::reordering(hosts[0], evidence),

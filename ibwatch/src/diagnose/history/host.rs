@@ -1,0 +1,168 @@
+//! One port: its peers, its rhythm and its figures.
+
+use std::collections::BTreeSet;
+
+use ibwatch_common::wire::Address;
+
+use super::{
+    path::Path,
+    recent::{Latest, Recent},
+};
+use crate::{
+    diagnose::thresholds::{EVEN_STEPS_PERCENT, FACT_WAIT, RHYTHM, STRAGGLER_STEPS, reaches},
+    model::{
+        Duration, Histogram, Instant, Moment,
+        fabric::{HostFact, HostFigures, HostState, HostTraffic},
+        tick::{PathRow, RunId, Steps, TimingRow},
+    },
+};
+
+/// What has become of a process on a port, or of its machine.
+#[derive(Clone, Copy)]
+pub struct Fact {
+    pub at: Instant,
+    pub state: HostState,
+}
+
+impl Fact {
+    pub fn quoted(self, address: Address, clock: Moment) -> HostFact {
+        HostFact { address, time: clock.timestamp_of(self.at), state: self.state }
+    }
+}
+
+#[derive(Default)]
+pub struct Host {
+    pub peers: BTreeSet<Address>,
+    pub fact: Option<Fact>,
+    pub first_seen: Option<Instant>,
+    /// Of any path to or from it.
+    pub last_active: Option<Instant>,
+    /// The run whose timings of it are believed.
+    pub timed_by: Option<RunId>,
+    /// Its last request on a regular path; once it takes part in exchanges, in one of those.
+    pub last_step: Option<Instant>,
+    pub exchanges: bool,
+    pub latest_steps: Latest<Steps>,
+    /// The shortest that its steps have been, as a mean over several.
+    pub quickest_step: Option<Duration>,
+    pub received_together: Recent<Count>,
+    /// The times between the ticks in which it was active, for where steps are not seen.
+    gaps: Latest<Duration>,
+    last_tick: Option<Instant>,
+    /// Sent and received.
+    traffic: [(HostTraffic, Histogram); 2],
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Count(pub u64);
+
+impl std::ops::AddAssign for Count {
+    fn add_assign(&mut self, other: Self) {
+        self.0 = self.0.saturating_add(other.0);
+    }
+}
+
+impl Host {
+    pub fn add_path(&mut self, peer: Address, is_source: bool, row: &PathRow, path: &Path, clock: Moment) {
+        let now = clock.instant();
+        self.peers.insert(peer);
+        (self.first_seen, self.last_active) =
+            (self.first_seen.or(path.last_active), self.last_active.max(path.last_active));
+        let ((traffic, round_trips), loss) =
+            (&mut self.traffic[usize::from(!is_source)], row.loss.unwrap_or_default());
+        traffic.losses = traffic.losses.saturating_add(loss.count);
+        traffic.stall_ns = traffic.stall_ns.saturating_add(loss.stall_ns);
+        traffic.last_active = traffic.last_active.max(path.last_active.map(|last| clock.timestamp_of(last)));
+        if let Some(trip) = row.round_trip {
+            round_trips.record(trip.median_ns.min(u32::MAX.into()));
+            traffic.worst_round_trip_ns = traffic.worst_round_trip_ns.max(Some(trip.median_ns));
+        }
+        if !is_source {
+            return;
+        }
+        self.exchanges |= path.is_exchange;
+        if path.is_regular() && (path.is_exchange || !self.exchanges) {
+            self.last_step = self.last_step.max(path.last_active);
+        }
+        if row.requests.map_or(row.packets, |requests| requests.count) != 0 {
+            let previous = self.last_tick.replace(now).filter(|&previous| previous != now);
+            if let Some(previous) = previous {
+                self.gaps.add(now, 1, now - previous, RHYTHM);
+            }
+            // A new process has taken over, or the old one goes on. One tick may only be a late listing of the QPs.
+            let is_old = |fact: &mut Fact| {
+                fact.state != HostState::Unreachable && previous > Some(fact.at + FACT_WAIT)
+            };
+            self.fact.take_if(is_old);
+        }
+    }
+
+    pub fn count(&mut self, is_source: bool, [packets, bytes]: [u64; 2]) {
+        let (traffic, _) = &mut self.traffic[usize::from(!is_source)];
+        (traffic.packets, traffic.bytes) =
+            (traffic.packets.saturating_add(packets), traffic.bytes.saturating_add(bytes));
+    }
+
+    pub fn restart_figures(&mut self) {
+        self.traffic = Default::default();
+    }
+
+    pub fn add_timing(&mut self, row: &TimingRow, now: Instant) {
+        self.received_together.add(now, Count(row.received_together));
+        if row.steps.count != 0 {
+            self.latest_steps.add(now, row.steps.count, row.steps, STRAGGLER_STEPS);
+            if self.latest_steps.has(STRAGGLER_STEPS) {
+                self.quickest_step = self.quickest_step.into_iter().chain(self.step_length()).min();
+            }
+        }
+    }
+
+    pub fn steps(&self) -> Steps {
+        self.latest_steps.values().fold(Steps::default(), |mut sum, steps| {
+            sum += steps;
+            sum
+        })
+    }
+
+    /// The median, so that a checkpoint does not count.
+    pub fn step_length(&self) -> Option<Duration> {
+        median(
+            self.latest_steps
+                .values()
+                .map(|steps| Duration::from_nanos(steps.total_ns) / steps.count)
+                .collect(),
+        )
+    }
+
+    /// The length of a step; or where steps are not seen, the time between the ticks with traffic.
+    pub fn period(&self) -> Option<Duration> {
+        self.step_length()
+            .or_else(|| median(self.gaps.values().collect()).filter(|_| self.gaps.has(RHYTHM - 1)))
+    }
+
+    /// The longest of the latest times between the ticks in which it has sent.
+    pub fn longest_gap(&self) -> Duration {
+        self.gaps.values().max().unwrap_or_default()
+    }
+
+    /// Whether its latest steps were of much the same length, but for one.
+    pub fn has_even_steps(&self) -> bool {
+        let lengths = || self.latest_steps.values().map(|steps| steps.total_ns / steps.count);
+        let usual = self.step_length().unwrap_or_default().nanos();
+        lengths().filter(|&length| !reaches(length.min(usual), EVEN_STEPS_PERCENT, length.max(usual))).count()
+            <= 1
+    }
+
+    pub fn figures(&self, address: Address) -> HostFigures {
+        let [sent, received] = self.traffic.each_ref().map(|(traffic, round_trips)| HostTraffic {
+            round_trip_ns: round_trips.percentiles().map(|all| all.p50),
+            ..*traffic
+        });
+        HostFigures { address, peers: self.peers.len(), sent, received }
+    }
+}
+
+fn median(mut values: Vec<Duration>) -> Option<Duration> {
+    values.sort_unstable();
+    values.get(values.len().saturating_sub(1) / 2).copied()
+}

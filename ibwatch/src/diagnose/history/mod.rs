@@ -1,0 +1,248 @@
+//! What the ticks have told of each port, and of each path between two.
+
+mod host;
+mod observers;
+mod path;
+mod recent;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use host::{Fact, Host};
+use ibwatch_common::wire::Address;
+pub use path::{Path, Tally};
+use recent::Recent;
+
+use super::{
+    inventory::Machines,
+    thresholds::{IDLE_LIMIT, LAPSE, QUIET_AT_THE_END, reaches},
+};
+use crate::model::{
+    Instant, Limit, Limits, Moment, Table,
+    fabric::{HOST_LIMIT, HostFigures, HostState, PAIR_LIMIT},
+    host::{Manner, OwnerChangeKind},
+    tick::{OwnerRow, PathRow, PauseRow, RunId, Tick},
+};
+
+/// A port's steps are taken only from a run that sees this percentage of its packets.
+const WHOLE_PERCENT: u64 = 90;
+
+pub struct History {
+    hosts: Table<Address, Host>,
+    /// By source and destination. Both ports of a path are in `hosts`.
+    paths: Table<[Address; 2], Path>,
+    /// A switch may export to several instances. This is the one that is believed.
+    switches: Table<Address, RunId>,
+    /// Of all paths.
+    pub recent: Recent<Tally>,
+    pub last_pause: Option<Instant>,
+}
+
+impl History {
+    pub fn new(limits: &Limits) -> Self {
+        Self {
+            hosts: Table::new(limits.of(Limit::FabricHosts), HOST_LIMIT),
+            paths: Table::new(limits.of(Limit::FabricPaths), 2 * PAIR_LIMIT),
+            switches: Table::new(limits.of(Limit::FabricHosts), HOST_LIMIT),
+            recent: Recent::default(),
+            last_pause: None,
+        }
+    }
+
+    pub fn host(&self, address: Address) -> Option<&Host> {
+        self.hosts.get(&address)
+    }
+
+    pub fn path(&self, source: Address, destination: Address) -> Option<&Path> {
+        self.paths.get(&[source, destination])
+    }
+
+    /// In order.
+    pub fn peers(&self, address: Address) -> impl Iterator<Item = Address> {
+        self.host(address).into_iter().flat_map(|host| host.peers.iter().copied())
+    }
+
+    /// The directions between two hosts that have had traffic.
+    pub fn between(&self, one: Address, other: Address) -> impl Iterator<Item = &Path> {
+        self.path(one, other).into_iter().chain(self.path(other, one))
+    }
+
+    /// The peers with which a host has had more than a few requests, the last of them after `since`.
+    pub fn partners(&self, address: Address, since: Instant) -> impl Iterator<Item = Address> {
+        let is_busy = move |path: &Path| path.is_regular() && path.last_active >= Some(since);
+        self.peers(address).filter(move |&peer| self.between(address, peer).any(is_busy))
+    }
+
+    /// All ports that these have lately worked with, directly or through others.
+    pub fn reach(&self, ports: &[Address], now: Instant) -> BTreeSet<Address> {
+        let (mut found, mut open) = (BTreeSet::from_iter(ports.iter().copied()), ports.to_vec());
+        while let Some(port) = open.pop() {
+            open.extend(self.partners(port, now - IDLE_LIMIT).filter(|&peer| found.insert(peer)));
+        }
+        found
+    }
+
+    pub fn hosts(&self) -> impl Iterator<Item = (Address, &Host)> {
+        self.hosts.newest_first().map(|index| (*self.hosts.key(index), &self.hosts[index]))
+    }
+
+    /// Takes the traffic out of the ticks. Returns what of it is believed, and the ports that have changed.
+    pub fn add(
+        &mut self,
+        ticks: &mut [Tick],
+        machines: &Machines,
+        clock: Moment,
+    ) -> (Tick, BTreeSet<Address>) {
+        let (now, mut changed) = (clock.instant(), BTreeSet::new());
+        let mut believed = Tick { time: clock.timestamp(), ..Tick::default() };
+        self.make_room(now);
+        self.switches.expire(now.nanos(), LAPSE.nanos());
+        // Whom to believe is settled once all have been heard.
+        for tick in &mut *ticks {
+            tick.paths.retain(|row| self.count(tick.run, row, machines, now).is_some());
+        }
+        let mut pauses = BTreeMap::<String, PauseRow>::new();
+        for tick in &mut *ticks {
+            believed.paths.extend(
+                std::mem::take(&mut tick.paths).into_iter().filter(|row| self.follow(tick.run, row, clock)),
+            );
+            believed
+                .drops
+                .extend(tick.drops.drain(..).filter(|row| self.hears(row.switch, tick.run, machines, now)));
+            let ports = tick.switch_ports.drain(..);
+            believed
+                .switch_ports
+                .extend(ports.filter(|row| self.hears(row.identity.switch, tick.run, machines, now)));
+            for row in tick.pauses.drain(..) {
+                let best = pauses.entry(row.mac.clone()).or_insert_with(|| row.clone());
+                *best = std::cmp::max_by_key(row, best.clone(), |row| (row.host.is_some(), row.paused_ns));
+            }
+        }
+        changed.extend(believed.paths.iter().flat_map(|row| [row.source, row.destination]));
+        for tick in &*ticks {
+            believed.timings.extend(
+                tick.timings.iter().filter(|row| self.is_timed_by(row.address, tick.run, machines, now)),
+            );
+            changed.extend(self.note_facts(tick, machines, clock));
+        }
+        for row in &believed.timings {
+            self.hosts.get_mut(&row.address).into_iter().for_each(|host| host.add_timing(row, now));
+        }
+        if ticks.iter().any(|tick| tick.is_last) {
+            self.lose_sight(machines, now);
+        }
+        believed.pauses = pauses.into_values().collect();
+        self.last_pause = if believed.pauses.is_empty() { self.last_pause } else { Some(now) };
+        (believed, changed)
+    }
+
+    pub fn restart_figures(&mut self) {
+        self.hosts.values_mut().for_each(Host::restart_figures);
+    }
+
+    /// None if there is no room for the path.
+    fn count(&mut self, run: RunId, row: &PathRow, machines: &Machines, now: Instant) -> Option<()> {
+        let key = Some([row.source, row.destination]).filter(|_| row.source != row.destination)?;
+        key.iter().try_for_each(|address| self.hosts.entry(address, now.nanos(), Host::default).map(drop))?;
+        let fresh =
+            self.paths.entry(&key, now.nanos(), Path::default)?.observers.add(run, row, machines, now);
+        key.iter().try_for_each(|address| {
+            self.hosts.get_mut(address).map(|host| host.count(*address == row.source, fresh))
+        })
+    }
+
+    /// Returns whether the row is believed.
+    fn follow(&mut self, run: RunId, row: &PathRow, clock: Moment) -> bool {
+        let [source, destination] = [row.source, row.destination];
+        let Some(path) =
+            self.paths.get_mut(&[source, destination]).filter(|path| path.observers.believes(run, row))
+        else {
+            return false;
+        };
+        self.recent.add(clock.instant(), path.add(row, clock));
+        for (address, peer) in [(source, destination), (destination, source)] {
+            if let Some(host) = self.hosts.get_mut(&address) {
+                host.add_path(peer, address == source, row, path, clock);
+            }
+        }
+        true
+    }
+
+    fn hears(&mut self, switch: Address, run: RunId, machines: &Machines, now: Instant) -> bool {
+        let is_heard =
+            self.switches.get(&switch).is_none_or(|&first| first == run || !machines.is_watching(first, now));
+        if is_heard {
+            self.switches.insert(switch, run, now.nanos());
+        }
+        is_heard
+    }
+
+    fn is_timed_by(&mut self, address: Address, run: RunId, machines: &Machines, now: Instant) -> bool {
+        let is_taken = |other: RunId| other != run && machines.is_watching(other, now);
+        if self.host(address).is_none_or(|host| host.timed_by.is_some_and(is_taken)) {
+            return false;
+        }
+        let paths = self.peers(address).flat_map(|peer| self.between(address, peer));
+        let shares = paths
+            .filter(|path| path.last_active >= Some(now - LAPSE))
+            .map(|path| path.observers.share_of(run));
+        let [seen, all] =
+            shares.fold([0_u64; 2], |sum, share| [0, 1].map(|kind| sum[kind].saturating_add(share[kind])));
+        let is_whole = reaches(seen, WHOLE_PERCENT, all);
+        self.hosts.get_mut(&address).into_iter().for_each(|host| host.timed_by = is_whole.then_some(run));
+        is_whole
+    }
+
+    /// Returns the ports that have a new one.
+    fn note_facts(&mut self, tick: &Tick, machines: &Machines, clock: Moment) -> Vec<Address> {
+        let of_owner = |OwnerRow { time, change }: &OwnerRow| {
+            let state = match change.change {
+                OwnerChangeKind::Stopped => Some(HostState::Stopped),
+                OwnerChangeKind::Continued => None,
+                OwnerChangeKind::Killed if change.manner() != Manner::Cancelled => Some(HostState::Killed),
+                OwnerChangeKind::Killed | OwnerChangeKind::Exited => Some(HostState::Exited),
+            };
+            let fact = state.map(|state| Fact { at: clock.instant_of(*time), state });
+            change.addresses.iter().map(|&address| (address, fact)).collect::<Vec<_>>()
+        };
+        // Where one instance of a machine answers, the machine is up.
+        let unreachable = tick.unreachable.iter().filter(|&&address| !machines.is_watched(address));
+        let unreachable = unreachable
+            .map(|&address| (address, Some(Fact { at: clock.instant(), state: HostState::Unreachable })));
+        let noted =
+            |(address, fact)| self.hosts.get_mut(&address).map(|host| host.fact = fact).map(|()| address);
+        tick.owners.iter().flat_map(of_owner).chain(unreachable).filter_map(noted).collect()
+    }
+
+    /// Otherwise the end of a log would look like the end of the traffic.
+    fn lose_sight(&mut self, machines: &Machines, now: Instant) {
+        for path in self.paths.values_mut() {
+            let runs = || path.observers.runs().filter_map(|run| machines.run(run));
+            let until = runs().map(|run| if run.has_ended { run.latest } else { now + LAPSE }).max();
+            if until
+                .zip(path.last_active)
+                .is_some_and(|(until, last)| until <= now && until - last < QUIET_AT_THE_END)
+            {
+                path.lose_sight();
+            }
+        }
+    }
+
+    /// What is idle stays for the summary until its room is needed.
+    fn make_room(&mut self, now: Instant) {
+        if !self.hosts.is_full() && !self.paths.is_full() {
+            return;
+        }
+        for ([source, destination], _) in self.paths.expire(now.nanos(), IDLE_LIMIT.nanos()) {
+            if self.path(destination, source).is_none() {
+                for (address, peer) in [(source, destination), (destination, source)] {
+                    self.hosts.get_mut(&address).map(|host| host.peers.remove(&peer));
+                }
+            }
+        }
+        self.hosts.expire_if(now.nanos(), |host, idle| idle >= IDLE_LIMIT.nanos() && host.peers.is_empty());
+    }
+
+    pub fn figures(&self) -> Vec<HostFigures> {
+        self.hosts().map(|(address, host)| host.figures(address)).collect()
+    }
+}

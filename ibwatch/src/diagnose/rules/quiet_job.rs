@@ -1,0 +1,93 @@
+//! `job_stalled`: the ranks of a launched job live, on several machines, and none has moved data for a long time.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Context, Rule};
+use crate::{
+    diagnose::{
+        inventory::{Job, JobId},
+        thresholds::{GOES_ON, HANG_IS_CERTAIN, QUIET_STEPS, QUIET_TIME},
+    },
+    model::{
+        finding::{Detection, Evidence, Severity, State, verdicts::JobStalled},
+        host::Manner,
+        inventory::Attribution,
+    },
+};
+
+/// What was last detected of each job. The inventory bounds it.
+#[derive(Default)]
+pub struct QuietJobs(BTreeMap<JobId, Detection>);
+
+impl Rule for QuietJobs {
+    fn judge(&mut self, context: &Context<'_>) -> Vec<Detection> {
+        let (mut found, mut earlier) = (Vec::new(), std::mem::take(&mut self.0));
+        for (id, job) in context.inventory.jobs.iter() {
+            let earlier = earlier.remove(&id);
+            if let Some(stall) = stall(job, earlier.is_some(), context) {
+                found.push(stall.clone());
+                self.0.insert(id, stall);
+            } else if let Some(mut pause) = earlier.filter(|pause| has_got_on(job, pause)) {
+                (pause.report.state, pause.report.severity) = (State::Ended, Severity::Note);
+                found.push(pause);
+            }
+        }
+        found
+    }
+}
+
+/// Whether the quiet has turned out to be a pause, such as a checkpoint.
+fn has_got_on(job: &Job, pause: &Detection) -> bool {
+    let mut endings = job.ranks().filter_map(|rank| rank.ending.as_ref()).peekable();
+    job.last_active > Some(pause.seen.first.instant())
+        || endings.peek().is_some()
+            && endings.all(|ending| ending.manner().is_none_or(|manner| manner == Manner::Finished))
+}
+
+fn stall(job: &Job, is_standing: bool, context: &Context<'_>) -> Option<Detection> {
+    let last = job
+        .last_active
+        .filter(|&last| context.now - last >= QUIET_TIME.max(job.longest_pause * 2) && job.is_launched())?;
+    // A rank that has ended is another rule's business.
+    if job.ranks().any(|rank| rank.ending.as_ref().is_some_and(|ending| ending.at + GOES_ON >= last)) {
+        return None;
+    }
+    let ranks = || job.ranks().filter(|rank| rank.ending.is_none());
+    let runs: BTreeSet<_> = ranks().map(|rank| rank.run).collect();
+    let quiet = runs
+        .iter()
+        .filter_map(|&run| Some(context.inventory.machines.run(run)?.heard_until(context.now)))
+        .min()?
+        - last;
+    let period = ranks()
+        .flat_map(|rank| &rank.addresses)
+        .filter_map(|&port| context.history.host(port)?.period())
+        .min()?;
+    // One instance cannot tell whether its ranks wait or the others work; and a job that was suspended does not hang.
+    let is_in_sight = runs.len() > 1 && ranks().any(|rank| rank.stop.is_none());
+    if !is_in_sight || quiet < QUIET_TIME.max(job.longest_pause * 2).max(period * QUIET_STEPS) {
+        return None;
+    }
+    let mut errors = context
+        .store
+        .active()
+        .filter(|entry| entry.finding.severity == Severity::Error && entry.last_seen + GOES_ON >= last);
+    if !is_standing && errors.any(|error| error.concerns(job.name.as_ref(), &job.ports)) {
+        return None;
+    }
+    let evidence = JobStalled {
+        quiet_since: context.clock.timestamp_of(last),
+        quiet_ns: quiet.nanos(),
+        longest_pause_ns: job.longest_pause.nanos(),
+        machines: ranks().map(|rank| rank.machine.as_ref().ok_or(rank.run)).collect::<BTreeSet<_>>().len(),
+        ranks: ranks().count(),
+    };
+    let is_certain = quiet >= HANG_IS_CERTAIN.0.max(job.longest_pause * HANG_IS_CERTAIN.1);
+    let (severity, count) = (if is_certain { Severity::Error } else { Severity::Warning }, evidence.ranks);
+    let stall = context.detection(Evidence::JobStalled(evidence), severity, [last, context.now], count);
+    Some(
+        stall
+            .covering(job.ports.iter().copied())
+            .of(Attribution { job: job.name.clone(), ..Attribution::default() }),
+    )
+}

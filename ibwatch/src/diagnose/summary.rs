@@ -1,0 +1,198 @@
+//! What a diagnosis tells the views: its findings, ports, machines and jobs.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
+
+use ibwatch_common::wire::Address;
+
+use super::{
+    Diagnosis, inventory,
+    thresholds::{QUIET_STEPS, QUIET_TIME},
+};
+use crate::model::{
+    Duration, Instant, Scope,
+    fabric::HostFigures,
+    finding::{Finding, Kind, Severity},
+    inventory::{Job, JobState, Machine},
+};
+
+/// How many resolved findings an interval lists. Each is copied every time.
+const RESOLVED_ROWS: usize = 100;
+
+impl Diagnosis {
+    /// The gravest first. While the input runs, the latest of the resolved ones follow the active.
+    pub fn findings(&self, scope: Scope) -> Vec<Finding> {
+        let mut listed: Vec<_> = match scope {
+            Scope::Changes => return Vec::new(),
+            Scope::Present | Scope::Status => self.store.active().map(|entry| &entry.finding).collect(),
+            Scope::Run => {
+                self.store.active().map(|entry| &entry.finding).chain(self.store.resolved()).collect()
+            }
+        };
+        listed.sort_by_key(|finding| (finding.severity, finding.id));
+        listed.extend(self.store.resolved().take(if scope == Scope::Present { RESOLVED_ROWS } else { 0 }));
+        listed.into_iter().cloned().collect()
+    }
+
+    /// The culprits first, then those with losses, then the busiest.
+    pub fn hosts(&self) -> Vec<HostFigures> {
+        let mut hosts = self.history.figures();
+        let findings = self.store.active().map(|entry| &entry.finding).chain(self.store.resolved());
+        let culprits: BTreeSet<_> =
+            findings.filter(|finding| finding.is_verdict()).flat_map(|verdict| &verdict.culprits).collect();
+        hosts.sort_by_cached_key(|HostFigures { address, sent, received, .. }| {
+            let [losses, bytes] = [[sent.losses, received.losses], [sent.bytes, received.bytes]]
+                .map(|[one, other]| one.saturating_add(other));
+            (Reverse((culprits.contains(address), losses, bytes)), *address)
+        });
+        hosts
+    }
+
+    /// The figures of the ports begin again at zero.
+    pub fn restart_figures(&mut self) {
+        self.history.restart_figures();
+    }
+
+    /// Those that have had traffic, or have an instance.
+    pub fn machines(&self) -> Vec<Machine> {
+        let mut machines = BTreeMap::<_, BTreeSet<Address>>::new();
+        let seen = self.history.hosts().map(|(address, _)| address);
+        for address in seen.chain(self.inventory.machines.watched()) {
+            let name = self.inventory.machines.name(address).ok_or(address);
+            machines.entry(name).or_default().insert(address);
+        }
+        let machine = |(name, addresses): (Result<&str, Address>, BTreeSet<_>)| Machine {
+            name: name.map_or_else(|address| address.to_string(), str::to_owned),
+            addresses: addresses.into_iter().collect(),
+        };
+        machines.into_iter().map(machine).collect()
+    }
+
+    /// The latest first.
+    pub fn jobs(&self) -> Vec<Job> {
+        let of_ranks = self.inventory.jobs.iter().filter_map(|(_, job)| self.listed(job));
+        let mut jobs: Vec<_> =
+            of_ranks.chain(self.past_jobs.iter().cloned()).chain(self.jobs_on_the_wire()).collect();
+        jobs.sort_by_cached_key(|job| {
+            (job.state == JobState::Ended, Reverse(job.first_seen), job.job.clone(), job.machines.clone())
+        });
+        jobs
+    }
+
+    pub(super) fn listed(&self, job: &inventory::Job) -> Option<Job> {
+        let of_rank = |rank: &inventory::Rank| {
+            rank.machine.clone().or_else(|| Some(self.machine_of(*rank.addresses.first()?)))
+        };
+        let unwatched = job
+            .ports
+            .iter()
+            .filter(|&&port| !self.inventory.machines.is_watched(port))
+            .map(|&port| self.machine_of(port));
+        let machines: BTreeSet<_> = job.ranks().filter_map(of_rank).chain(unwatched).collect();
+        let ranks: BTreeSet<_> = job.ranks().filter_map(|rank| rank.owner.placement.rank).collect();
+        let last_seen = job.last_active.max(job.end()).unwrap_or(job.first_seen);
+        // Of a job whose ranks were never listed, only some may be known.
+        let has_ended =
+            job.end().is_some() && (job.ranks().any(|rank| rank.is_listed) || job.ranks().count() > 1);
+        let state = if has_ended {
+            JobState::Ended
+        } else {
+            self.state(job.name.as_ref(), &job.ports, job.first_seen)
+        };
+        let listed = self.job(&job.ports, machines, state, [job.first_seen, last_seen]);
+        job.is_collective().then(|| Job {
+            job: job.name.clone(),
+            ranks: ranks.into_iter().collect(),
+            ..listed
+        })
+    }
+
+    /// The ports that exchange requests in step, and of which no rank is known. Rails that begin together on the same
+    /// machines are one job.
+    fn jobs_on_the_wire(&self) -> Vec<Job> {
+        let mut taken: BTreeSet<_> =
+            self.inventory.jobs.iter().flat_map(|(_, job)| job.ports.iter().copied()).collect();
+        let mut found: Vec<(BTreeSet<String>, BTreeSet<Address>, [Instant; 2])> = Vec::new();
+        let stepping: BTreeMap<_, _> =
+            self.history.hosts().filter(|(_, host)| host.exchanges || host.step_length().is_some()).collect();
+        for (&address, host) in &stepping {
+            if taken.contains(&address)
+                || self.inventory.machines.is_watched(address) && self.past_jobs.iter().next().is_some()
+            {
+                continue;
+            }
+            let mut ports = self.history.reach(&[address], host.last_active.unwrap_or_default());
+            ports.retain(|port| stepping.contains_key(port) && taken.insert(*port));
+            let machines: BTreeSet<_> = ports.iter().map(|&port| self.machine_of(port)).collect();
+            let first = ports.iter().filter_map(|port| stepping[port].first_seen).min().unwrap_or_default();
+            let last = ports.iter().filter_map(|port| stepping[port].last_active).max().unwrap_or(first);
+            let is_together = |one: Instant, other: Instant| one.max(other) - one.min(other) < QUIET_TIME;
+            match found.iter_mut().find(|(others, _, span)| {
+                *others == machines && is_together(span[0], first) && is_together(span[1], last)
+            }) {
+                Some((_, rails, span)) => {
+                    rails.extend(ports);
+                    *span = [span[0].min(first), span[1].max(last)];
+                }
+                None => found.extend((ports.len() > 2).then_some((machines, ports, [first, last]))),
+            }
+        }
+        let job = |(machines, ports, span @ [first, last]): (_, BTreeSet<_>, [Instant; 2])| {
+            let is_over = self.now.instant() - last
+                >= QUIET_TIME.max(self.step(&ports).unwrap_or_default() * QUIET_STEPS);
+            let state = self.state(None, &ports, first);
+            self.job(
+                &ports,
+                machines,
+                if is_over && state != JobState::Stalled { JobState::Ended } else { state },
+                span,
+            )
+        };
+        found.into_iter().map(job).collect()
+    }
+
+    fn job(
+        &self,
+        ports: &BTreeSet<Address>,
+        machines: BTreeSet<String>,
+        state: JobState,
+        span: [Instant; 2],
+    ) -> Job {
+        let [first_seen, last_seen] = span.map(|at| self.now.timestamp_of(at));
+        let (machines, step_ns) = (machines.into_iter().collect(), self.step(ports).map(Duration::nanos));
+        Job { job: None, machines, ranks: Vec::new(), state, step_ns, first_seen, last_seen }
+    }
+
+    /// The median of the ports' steps.
+    fn step(&self, ports: &BTreeSet<Address>) -> Option<Duration> {
+        let mut steps: Vec<_> =
+            ports.iter().filter_map(|&port| self.history.host(port)?.step_length()).collect();
+        steps.sort_unstable();
+        steps.get(steps.len() / 2).copied()
+    }
+
+    fn state(&self, name: Option<&String>, ports: &BTreeSet<Address>, since: Instant) -> JobState {
+        let troubles =
+            self.store.active().filter(|entry| entry.last_seen >= since && entry.concerns(name, ports));
+        let state = |finding: &Finding| match finding.kind() {
+            _ if finding.severity == Severity::Note => None,
+            Kind::RankFailed
+            | Kind::HostDown
+            | Kind::Partitioned
+            | Kind::ReceiverStuck
+            | Kind::HostStalled
+            | Kind::JobStalled
+            | Kind::WentSilent
+            | Kind::RetryExceeded => Some(JobState::Stalled),
+            Kind::Straggler => Some(JobState::Slowed),
+            _ => (finding.is_network == Some(true)).then_some(JobState::Slowed),
+        };
+        troubles.filter_map(|entry| state(&entry.finding)).max().unwrap_or(JobState::Running)
+    }
+
+    fn machine_of(&self, port: Address) -> String {
+        self.inventory.machines.name(port).map_or_else(|| port.to_string(), str::to_owned)
+    }
+}

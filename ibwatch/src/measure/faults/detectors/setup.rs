@@ -1,0 +1,113 @@
+//! Connections that were set up badly: their directions disagree, or they all take one path.
+
+use ibwatch_common::layout::Protocol;
+
+use super::{Detector, Round, warning_if};
+use crate::{
+    measure::{faults::thresholds::SHARED_PORT, flows::Profile},
+    model::{
+        End, Hosts, OrderedMap, Span,
+        finding::{Detection, Evidence, Kind, Severity, evidence::MtuMismatch},
+    },
+};
+
+pub struct Mismatches;
+
+/// A connection, from its requester.
+struct Setup {
+    hosts: Hosts,
+    ends: [End; 2],
+    profiles: [Profile; 2],
+    is_guessed: bool,
+}
+
+impl Detector for Mismatches {
+    fn tick(&mut self, round: &Round<'_>) -> Vec<Detection> {
+        let context = round.context;
+        let setups: Vec<_> = (context.active_connections().into_iter())
+            .map(|(connection, partner)| Setup {
+                hosts: Hosts::of(&connection.key),
+                ends: connection.ends,
+                profiles: [connection.id, partner].map(|id| context.totals.connections.get(id).profile),
+                is_guessed: context.flows.is_guessed(partner),
+            })
+            .collect();
+        [path_mtus, classes, source_ports].into_iter().flat_map(|check| check(&setups, round)).collect()
+    }
+}
+
+fn path_mtus(setups: &[Setup], round: &Round<'_>) -> Vec<Detection> {
+    let mut reports = Vec::new();
+    for (_, setup, path_mtu) in
+        disagreements(setups.iter().filter(|setup| !setup.is_guessed), |profile| profile.mtu)
+    {
+        if !round.is_open(Kind::MtuMismatch, [setup.hosts.source, setup.hosts.destination]) {
+            let evidence = Evidence::MtuMismatch(MtuMismatch::Segmented { path_mtu });
+            reports.push(Detection::between(setup.ends, evidence, Severity::Error, seen(setup.hosts, round)));
+        }
+    }
+    reports
+}
+
+fn classes(setups: &[Setup], round: &Round<'_>) -> Vec<Detection> {
+    let report = |(connections, Setup { hosts, ends, .. }, dscp): (u64, &Setup, [u8; 2])| {
+        // Two classes that were both chosen are likely meant, as NCCL's for its clear-to-send messages is.
+        let severity = if dscp.contains(&0) { severity(*hosts, round) } else { Severity::Note };
+        Detection::between(*ends, Evidence::DscpMismatch { dscp }, severity, seen(*hosts, round))
+            .counting(connections)
+    };
+    disagreements(setups.iter(), |profile| profile.dscp).map(report).collect()
+}
+
+fn source_ports(setups: &[Setup], round: &Round<'_>) -> Vec<Detection> {
+    let (mut on_port, mut between) = (OrderedMap::<_, u64>::default(), OrderedMap::<_, u64>::default());
+    for Setup { hosts, profiles: [requester, _], .. } in setups {
+        if hosts.protocol == Some(Protocol::RoceV2) && requester.records != 0 {
+            *on_port.entry((*hosts, requester.source_port)).or_default() += 1;
+            *between.entry(*hosts).or_default() += 1;
+        }
+    }
+    let mut shared: Vec<_> = on_port
+        .into_iter()
+        .filter(|((hosts, _), count)| SHARED_PORT.is_reached(*count, between[hosts]))
+        .collect();
+    shared.sort_unstable_by_key(|&(key, count)| (count, key));
+    let report = |((hosts, source_port), qp_pairs): ((Hosts, _), _)| {
+        let evidence = Evidence::OneSourcePort { source_port, qp_pairs };
+        Detection::between(hosts.ends(), evidence, severity(hosts, round), seen(hosts, round))
+            .counting(qp_pairs)
+    };
+    shared.into_iter().map(report).collect()
+}
+
+/// For each pair of hosts with connections whose directions differ in a setting: how many those
+/// are, the first of them, and its two values.
+fn disagreements<'a, T: Copy + PartialEq>(
+    setups: impl Iterator<Item = &'a Setup>,
+    setting: impl Fn(Profile) -> Option<T>,
+) -> impl Iterator<Item = (u64, &'a Setup, [T; 2])> {
+    let mut by_hosts: OrderedMap<Hosts, (u64, &Setup, [T; 2])> = OrderedMap::default();
+    for setup in setups {
+        if let [Some(out), Some(back)] = setup.profiles.map(&setting)
+            && out != back
+        {
+            let first =
+                by_hosts.entry(setup.hosts.min(setup.hosts.reversed())).or_insert((0, setup, [out, back]));
+            if setup.ends < first.1.ends {
+                (first.1, first.2) = (setup, [out, back]);
+            }
+            first.0 += 1;
+        }
+    }
+    by_hosts.into_values()
+}
+
+/// These matter only once the path is in trouble.
+fn severity(hosts: Hosts, round: &Round<'_>) -> Severity {
+    let is_active = |kind| round.is_open(kind, [hosts.source, hosts.destination]);
+    warning_if(is_active(Kind::PacketLoss) || is_active(Kind::Congestion))
+}
+
+fn seen(hosts: Hosts, round: &Round<'_>) -> Span {
+    round.context.booked.get(&hosts).and_then(|traffic| traffic.seen).unwrap_or(Span::at(round.context.now))
+}

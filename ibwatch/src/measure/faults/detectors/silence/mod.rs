@@ -1,0 +1,137 @@
+//! Requests that are resent and never get through: what ends as "transport retry counter exceeded".
+
+mod outcome;
+mod report;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashMap;
+use ibwatch_common::{layout::Transport, wire::Address};
+use outcome::Outcome;
+
+use crate::{
+    measure::{
+        faults::context::Measurements,
+        flows::{Connection, FlowId, Flows, Retries},
+    },
+    model::{
+        finding::{Entry, Kind, OpenReports, Subject},
+        time::SECOND,
+    },
+};
+
+/// Counts tell when a segment was resent only to within a tick, and the first resends share one with answers.
+const COUNTING_LAG: u64 = 2 * SECOND;
+
+/// A kind of failure, from a requester's host to a responder's.
+type Failure = ([Address; 2], Kind);
+
+/// The one detector that may withdraw its reports. The flow table bounds all that it keeps.
+#[derive(Default)]
+pub struct Silences {
+    flows: HashMap<FlowId, Retrying>,
+    /// The flows that the next tick has to judge.
+    undecided: BTreeSet<FlowId>,
+    failed: BTreeMap<Failure, BTreeSet<FlowId>>,
+    changed: BTreeSet<Failure>,
+}
+
+struct Retrying {
+    retries: Retries,
+    hosts: [Address; 2],
+    failure: Option<Kind>,
+}
+
+impl Silences {
+    pub fn update(&mut self, flows: &Flows, id: FlowId, retries: Option<Retries>) {
+        let Some(retries) = retries else {
+            self.set_failure(id, None);
+            return self.forget(id);
+        };
+        let hosts = flows.ends(id).map(|end| end.address);
+        self.flows.entry(id).or_insert(Retrying { retries, hosts, failure: None }).retries = retries;
+        self.undecided.insert(id);
+    }
+
+    /// A connection that ends has not recovered, so its finding is left as it is.
+    pub fn end(&mut self, connection: &Connection) {
+        for id in [Some(connection.id), connection.partner].into_iter().flatten() {
+            if let Some(failure) = self.leave(id).filter(|failure| !self.failed.contains_key(failure)) {
+                self.changed.remove(&failure);
+            }
+            self.forget(id);
+        }
+    }
+
+    /// Whether any flow is left of those that a finding stands for.
+    pub fn has_flows(&self, hosts: [Address; 2], kind: Kind) -> bool {
+        self.failed.contains_key(&(hosts, kind))
+    }
+
+    pub fn tick(&mut self, context: &Measurements<'_>, open: &mut OpenReports) {
+        for id in std::mem::take(&mut self.undecided) {
+            match outcome::judge(id, &self.flows[&id].retries, context) {
+                Outcome::Harmless => self.set_failure(id, None),
+                Outcome::Undecided => _ = self.undecided.insert(id),
+                Outcome::Failed(kind) => self.set_failure(id, Some(kind)),
+            }
+        }
+        let mut changed: Vec<_> = std::mem::take(&mut self.changed).into_iter().collect();
+        changed.sort_unstable_by_key(|&(hosts, kind)| (kind, hosts));
+        for failure @ (hosts, kind) in changed {
+            let Some((id, retries)) = self.earliest(failure, context.flows) else {
+                // Where every one of the flows has recovered, it was loss, which has its own rule.
+                open.withdraw(&(kind, Subject::Hosts(hosts)));
+                continue;
+            };
+            let opposite =
+                self.earliest(([hosts[1], hosts[0]], kind), context.flows).map(|(_, retries)| retries);
+            let report = report::report(kind, id, retries, opposite, context);
+            open.add(context.now.instant(), report.counting(self.failed[&failure].len() as u64));
+
+            // Before the first resend, an answer that never comes looks like one that the capture lacks.
+            open.withdraw(&(Kind::OneDirection, Subject::Hosts(hosts)));
+            // TCP's resends count as loss, until they turn out to be in vain.
+            let is_part_of_it =
+                |loss: &Entry| loss.seen.first.steady + COUNTING_LAG >= retries.span.first.steady;
+            if context.flows.key(id).transport() == Some(Transport::Tcp)
+                && open.get(&(Kind::PacketLoss, Subject::Hosts(hosts))).is_some_and(is_part_of_it)
+            {
+                open.withdraw(&(Kind::PacketLoss, Subject::Hosts(hosts)));
+            }
+        }
+    }
+
+    /// The flow that has failed first.
+    fn earliest(&self, failure: Failure, flows: &Flows) -> Option<(FlowId, &Retries)> {
+        let all = self.failed.get(&failure)?.iter().map(|&id| (id, &self.flows[&id].retries));
+        all.min_by_key(|&(id, retries)| (retries.span.first.steady, flows.key(id)))
+    }
+
+    fn set_failure(&mut self, id: FlowId, kind: Option<Kind>) {
+        let former = self.leave(id);
+        self.changed.extend(former);
+        if let Some((flow, kind)) = self.flows.get_mut(&id).zip(kind) {
+            flow.failure = Some(kind);
+            self.failed.entry((flow.hosts, kind)).or_default().insert(id);
+            self.changed.insert((flow.hosts, kind));
+        }
+    }
+
+    /// Takes a flow out of the failure that it is part of.
+    fn leave(&mut self, id: FlowId) -> Option<Failure> {
+        let flow = self.flows.get_mut(&id)?;
+        let failure = (flow.hosts, flow.failure.take()?);
+        let ids = self.failed.get_mut(&failure)?;
+        ids.remove(&id);
+        if ids.is_empty() {
+            self.failed.remove(&failure);
+        }
+        Some(failure)
+    }
+
+    fn forget(&mut self, id: FlowId) {
+        self.flows.remove(&id);
+        self.undecided.remove(&id);
+    }
+}

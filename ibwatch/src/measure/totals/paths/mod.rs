@@ -1,0 +1,243 @@
+//! The rows of a tick that frames give: for each path, each port's timing, and the ports that pause.
+
+mod bursts;
+mod exchange;
+mod pauses;
+mod timing;
+
+use exchange::Exchange;
+use ibwatch_common::{
+    layout::{Counter, FlowKey, Protocol, Transport},
+    wire::{Address, Operation, transport::Nak},
+};
+pub use pauses::Pauses;
+use timing::Timing;
+
+use crate::model::{
+    ChangeSet, Histogram, Limit, Limits, LossCause, Moment, PeerTotals, Span, Table, Traffic, TrafficStats,
+    fabric::{HOST_LIMIT, PAIR_LIMIT, Silence},
+    tick::{Loss, PathRow, Requests, RoundTrip, Tick},
+    time::IDLE_LIMIT,
+};
+
+pub struct Paths {
+    pub pauses: Pauses,
+    /// By their addresses, the lower first.
+    pairs: Table<[Address; 2], Pair>,
+    hosts: Table<Address, Timing>,
+    changed: ChangeSet,
+}
+
+struct Pair {
+    /// Indices into `hosts`. A host is touched whenever its pair is, so it outlives the pair.
+    hosts: [Option<usize>; 2],
+    exchange: Exchange,
+    directions: [Direction; 2],
+}
+
+#[derive(Default)]
+struct Direction {
+    /// In this tick.
+    requests: u64,
+    row: Option<u32>,
+    silence: Option<Silence>,
+    last_request: Option<Moment>,
+    last_packet: Option<Moment>,
+    last_answer: Option<Moment>,
+    last_psn: Option<u32>,
+    dscp: Option<u8>,
+}
+
+impl Paths {
+    pub fn new(limits: &Limits) -> Self {
+        Self {
+            pauses: Pauses::new(limits),
+            pairs: Table::new(limits.of(Limit::FabricPaths), PAIR_LIMIT),
+            hosts: Table::new(limits.of(Limit::FabricHosts), HOST_LIMIT),
+            changed: ChangeSet::default(),
+        }
+    }
+
+    pub fn prefetch(&self, key: &FlowKey) {
+        self.pairs.prefetch(&[key.source.min(key.destination), key.source.max(key.destination)]);
+    }
+
+    /// The index of a pair, and which of its directions this is.
+    #[inline]
+    fn locate(&mut self, source: Address, destination: Address, now: u64) -> Option<(usize, usize)> {
+        let side = usize::from(source > destination);
+        let key = if side == 0 { [source, destination] } else { [destination, source] };
+        let new = || Pair {
+            hosts: key.map(|address| self.hosts.find_or_add(&address, now, Timing::default)),
+            exchange: Exchange::default(),
+            directions: Default::default(),
+        };
+        let index = self.pairs.find_or_add(&key, now, new)?;
+        self.changed.mark(index);
+        Some((index, side))
+    }
+
+    /// Where requests are sampled, their counts and gaps mean nothing.
+    #[inline]
+    pub fn add_request(&mut self, key: &FlowKey, at: Moment, psn: u32, dscp: u8, is_sampled: bool) {
+        let Some((index, side)) = self.locate(key.source, key.destination, at.steady) else { return };
+        let Pair { hosts, exchange, directions } = &mut self.pairs[index];
+        let direction = &mut directions[side];
+        (direction.last_request, direction.last_psn, direction.dscp) = (Some(at), Some(psn), Some(dscp));
+        direction.requests += 1;
+        if is_sampled {
+            *exchange = Exchange::default();
+            return hosts.iter().flatten().for_each(|&host| self.hosts[host] = Timing::default());
+        }
+        exchange.add(side, at.steady);
+        if let Some(sender) = hosts[side] {
+            self.hosts[sender].sent(at.steady);
+        }
+        if let Some(receiver) = hosts[1 - side] {
+            self.hosts[receiver].received(key.source, at.steady);
+        }
+    }
+
+    /// A requester has got through after `resends` in which nothing came back.
+    pub fn add_silence(&mut self, key: &FlowKey, span: Span, resends: u32) {
+        if let Some((index, side)) = self.locate(key.source, key.destination, span.last.steady) {
+            let ([from, until], silence) =
+                (span.timestamps(), &mut self.pairs[index].directions[side].silence);
+            if silence.is_none_or(|longest| longest.resends < resends) {
+                *silence = Some(Silence { from, until, resends });
+            }
+        }
+    }
+
+    /// `booked` is the whole tick's.
+    pub fn end_tick(&mut self, booked: &PeerTotals, now: Moment, tick: &mut Tick) {
+        tick.pauses = self.pauses.take(now);
+        for (hosts, traffic) in booked.iter() {
+            let Some(protocol) = hosts.protocol else { continue };
+            if let Some((index, side)) = self.locate(hosts.source, hosts.destination, now.steady) {
+                let direction = &mut self.pairs[index].directions[side];
+                let seen = direction.last_packet.into_iter().chain(traffic.seen.map(|seen| seen.last));
+                direction.last_packet = seen.max_by_key(|at| at.steady);
+                add_traffic(direction.row_in(&mut tick.paths), protocol, traffic);
+                // A request that the capture has missed would look like one that a host has not sent.
+                if traffic.stats.counters[Counter::SKIPPED] > traffic.stats.counters[Counter::FILLED] {
+                    self.pairs[index].exchange = Exchange::default();
+                }
+            }
+        }
+        for index in self.changed.take() {
+            self.pairs.touch(index, now.steady);
+            let addresses = *self.pairs.key(index);
+            for side in 0..2 {
+                let (pair, source) = (&mut self.pairs[index], addresses[side]);
+                if let Some(path) = pair.complete(side, now, &mut tick.paths) {
+                    (path.source, path.destination) = (source, addresses[1 - side]);
+                }
+                if let Some(host) = pair.hosts[side] {
+                    self.hosts.touch(host, now.steady);
+                    tick.timings.extend(self.hosts[host].take(source));
+                }
+            }
+        }
+        tick.paths.sort_unstable_by_key(|path| (path.source, path.destination));
+        tick.timings.sort_unstable_by_key(|host| host.address);
+        self.pairs.expire(now.steady, IDLE_LIMIT);
+        self.hosts.expire(now.steady, IDLE_LIMIT);
+    }
+
+    /// Whether frames between these two have been seen lately.
+    pub fn has_frames(&self, one: Address, other: Address) -> bool {
+        self.pairs.find(&[one.min(other), one.max(other)]).is_some()
+    }
+}
+
+impl Direction {
+    fn row_in<'a>(&mut self, paths: &'a mut Vec<PathRow>) -> &'a mut PathRow {
+        let row = *self.row.get_or_insert_with(|| {
+            paths.push(PathRow::default());
+            paths.len() as u32 - 1
+        });
+        &mut paths[row as usize]
+    }
+}
+
+impl Pair {
+    /// Adds to a direction's counts what its single frames have shown. None if there is nothing to tell.
+    fn complete<'a>(
+        &mut self,
+        side: usize,
+        now: Moment,
+        paths: &'a mut Vec<PathRow>,
+    ) -> Option<&'a mut PathRow> {
+        let wall = |earlier: Moment| now.timestamp_of(earlier.instant());
+        let heard = self.directions[1 - side].last_packet;
+        let direction = &mut self.directions[side];
+        if direction.row.is_none() && direction.last_request.is_none() {
+            return None;
+        }
+        let path = direction.row_in(paths);
+        direction.row = None;
+        if let Some(silence) = direction.silence.take() {
+            path.loss.get_or_insert_default().silence = Some(silence);
+        }
+        if path.round_trip.is_some() || path.loss.is_some_and(|loss| loss.count != 0) {
+            direction.last_answer = heard;
+        }
+        path.requests = direction.last_request.map(|last| Requests {
+            count: std::mem::take(&mut direction.requests),
+            last: wall(last),
+            psn: direction.last_psn,
+            unacknowledged: heard.is_none_or(|heard| heard.steady < last.steady),
+            balance: self.exchange.balance(side),
+        });
+        (path.last_answer, path.dscp) = (direction.last_answer.map(wall), path.loss.and(direction.dscp));
+        path.last_packet = direction.last_packet.filter(|_| path.packets != 0).map(wall);
+        Some(path)
+    }
+}
+
+fn add_traffic(path: &mut PathRow, protocol: Protocol, Traffic { stats, .. }: &Traffic) {
+    let (counters, setbacks) = (stats.counters.unpack(), stats.setbacks());
+    path.packets += counters[Counter::PACKETS];
+    path.bytes += counters[Counter::BYTES];
+    path.round_trip = [path.round_trip, round_trip(stats)]
+        .into_iter()
+        .flatten()
+        .max_by_key(|trip| (trip.samples, trip.min_ns));
+    path.rnr_naks += counters[Counter::naks(Nak::Rnr)];
+    path.marked |= counters.ecn_marked() + counters[Counter::CNPS] != 0;
+    let count = match protocol.transport() {
+        Transport::Bth => setbacks.losses,
+        // TCP also resends to a dead host, and whether it recovers is not followed.
+        Transport::Tcp => 0,
+    };
+    if count + setbacks.loss_ns != 0 {
+        *path.loss.get_or_insert_default() += Loss {
+            count,
+            requests_lost: setbacks.losses_by(LossCause::RequestLost),
+            responses_lost: setbacks.losses_by(LossCause::ResponseLost),
+            requests_late: setbacks.losses_by(LossCause::RequestLate),
+            responses_late: setbacks.losses_by(LossCause::ResponseLate),
+            stall_ns: setbacks.loss_ns,
+            silence: None,
+        };
+    }
+}
+
+/// A read's latency grows with its size, so reads count only where nothing else does.
+fn round_trip(stats: &TrafficStats) -> Option<RoundTrip> {
+    let of = |is_acknowledged: bool| {
+        let mut sum = Histogram::default();
+        let operations =
+            Operation::ALL.into_iter().filter(|operation| operation.is_acknowledged() == is_acknowledged);
+        operations.filter_map(|operation| stats.latency(operation)).for_each(|latency| sum += latency);
+        let all = sum.percentiles()?;
+        Some(RoundTrip {
+            samples: all.samples,
+            min_ns: all.min,
+            median_ns: all.p50,
+            of_reads: !is_acknowledged,
+        })
+    };
+    of(true).or_else(|| of(false))
+}

@@ -1,0 +1,168 @@
+//! The rows of a tick that tell of traffic. Field names are JSON keys.
+
+use std::ops::AddAssign;
+
+use ibwatch_common::wire::Address;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::is_default;
+use crate::model::{Timestamp, host_fact::Silence};
+
+/// One direction between two ports. Counts are those of the tick. Answers and losses stand under the requester.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct PathRow {
+    pub source: Address,
+    pub destination: Address,
+    pub packets: u64,
+    /// The packets were counted by the PSNs of QPs. Their times are those of listings, and may be seconds late.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub from_queues: bool,
+    /// Without it, the end of the tick stands for it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub last_packet: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub bytes: u64,
+    /// None where single requests are not seen.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub requests: Option<Requests>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub last_answer: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub round_trip: Option<RoundTrip>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub loss: Option<Loss>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rnr_naks: u64,
+    /// An ECN mark or a CNP was seen.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub marked: bool,
+    /// Only beside a loss.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dscp: Option<u8>,
+}
+
+/// New messages, without the empty writes that serve as keep-alives.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Requests {
+    pub count: u64,
+    /// The latest so far, of this tick or an earlier one.
+    pub last: Timestamp,
+    /// Of that request, so that another instance's sight of it can be known. Older logs lack it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub psn: Option<u32>,
+    /// No frame has come back since.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unacknowledged: bool,
+    /// None unless the two hosts exchange the same numbers of requests, step after step.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub balance: Option<Balance>,
+}
+
+/// How far the source has got in an exchange, beside the destination.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Balance {
+    /// It waits for the destination's requests.
+    Ahead,
+    Even,
+    Behind,
+}
+
+/// Of sends and writes; of reads and atomics where there are no others.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct RoundTrip {
+    pub samples: u64,
+    pub min_ns: u64,
+    pub median_ns: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub of_reads: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Loss {
+    /// Recoveries. The next four are among them; the cause of the others is not known.
+    pub count: u64,
+    pub requests_lost: u64,
+    pub responses_lost: u64,
+    /// Only overtaken.
+    pub requests_late: u64,
+    pub responses_late: u64,
+    /// Time without progress, whether or not the requester has recovered.
+    pub stall_ns: u64,
+    /// The longest of the recoveries in which nothing came back.
+    #[serde(skip_serializing_if = "is_default")]
+    pub silence: Option<Silence>,
+}
+
+impl AddAssign for Loss {
+    fn add_assign(&mut self, other: Self) {
+        for (sum, count) in [
+            (&mut self.count, other.count),
+            (&mut self.requests_lost, other.requests_lost),
+            (&mut self.responses_lost, other.responses_lost),
+            (&mut self.requests_late, other.requests_late),
+            (&mut self.responses_late, other.responses_late),
+            (&mut self.stall_ns, other.stall_ns),
+        ] {
+            *sum = sum.saturating_add(count);
+        }
+    }
+}
+
+/// The timing of a host's requests, to all its peers together.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct TimingRow {
+    pub address: Address,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub steps: Steps,
+    /// Requests that it received within 100 µs of one from another sender.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub received_together: u64,
+}
+
+/// The steps that ended in a tick. A step runs from one burst of a host's requests to the next.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Steps {
+    pub count: u64,
+    pub total_ns: u64,
+    pub requests: u64,
+    /// The steps with think time: a long wait from the last request that the host sent or received to its
+    /// own next one.
+    pub thinking: u64,
+    /// The sum of the longest such wait in each.
+    pub think_ns: u64,
+    /// Those in which it began with a request that came well after the host's own last one: a peer was waiting.
+    pub awaited: u64,
+}
+
+impl AddAssign for Steps {
+    fn add_assign(&mut self, other: Self) {
+        for (sum, count) in [
+            (&mut self.count, other.count),
+            (&mut self.total_ns, other.total_ns),
+            (&mut self.requests, other.requests),
+            (&mut self.thinking, other.thinking),
+            (&mut self.think_ns, other.think_ns),
+            (&mut self.awaited, other.awaited),
+        ] {
+            *sum = sum.saturating_add(count);
+        }
+    }
+}
+
+/// The pause frames of one port.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct PauseRow {
+    pub mac: String,
+    /// The one address that sends RDMA frames from that MAC.
+    pub host: Option<Address>,
+    /// Empty for a pause of the whole link.
+    pub priorities: Vec<u8>,
+    pub frames: u64,
+    /// What their quanta come to at that speed.
+    pub paused_ns: u64,
+    pub gigabits_per_second: u64,
+}

@@ -1,0 +1,66 @@
+//! The two halves of one instance: each tick of `measure` goes straight to `diagnose`.
+
+use std::sync::Arc;
+
+use crate::{
+    diagnose::Diagnosis,
+    measure::{Measure, Options, Outlook},
+    model::{
+        Event, EventKind, Instant, Limits, Moment, PeerTotals, Scope, Snapshot, names::Names, tick::Tick,
+    },
+};
+
+pub struct Engine {
+    pub measure: Measure,
+    pub diagnosis: Diagnosis,
+    /// When the run began by the wall clock. Minutes then begin where they do for `explain`.
+    began: Option<Instant>,
+}
+
+impl Engine {
+    pub fn new(names: Arc<Names>, options: Options) -> Self {
+        let limits = Limits::default();
+        Self {
+            measure: Measure::new(&limits, options),
+            diagnosis: Diagnosis::new(names, &limits),
+            began: None,
+        }
+    }
+
+    /// The findings that have changed join the events of `measure`.
+    pub fn tick(&mut self, now: Moment, outlook: Outlook) -> (Tick, PeerTotals) {
+        let (tick, booked) = self.measure.tick(now, outlook);
+        let began = *self.began.get_or_insert(Instant::from_nanos(tick.time.0) - tick.place.steady_ns);
+        self.diagnosis.take(tick.clone());
+        for finding in
+            self.diagnosis.judge(Moment::new(began + tick.place.steady_ns, tick.time), tick.is_last)
+        {
+            self.measure.give_out(Event { at: now, kind: EventKind::Finding(finding.into()) });
+        }
+        (tick, booked)
+    }
+
+    pub fn close_interval(&mut self, scope: Scope, now: Moment, elapsed: u64) -> Snapshot {
+        let figures = self.measure.close_interval(scope, now, elapsed);
+        self.diagnosed(figures, scope)
+    }
+
+    pub fn status(&self, now: Moment) -> Snapshot {
+        self.diagnosed(self.measure.status(now), Scope::Status)
+    }
+
+    pub fn summary(&mut self, now: Moment) -> Snapshot {
+        let figures = self.measure.summary(now);
+        self.diagnosed(figures, Scope::Run)
+    }
+
+    fn diagnosed(&self, mut snapshot: Snapshot, scope: Scope) -> Snapshot {
+        let diagnosis = &self.diagnosis;
+        snapshot.findings = diagnosis.findings(scope);
+        if matches!(scope, Scope::Present | Scope::Run) {
+            (snapshot.hosts, snapshot.machines, snapshot.jobs) =
+                (diagnosis.hosts(), diagnosis.machines(), diagnosis.jobs());
+        }
+        snapshot
+    }
+}
