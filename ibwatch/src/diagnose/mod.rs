@@ -1,7 +1,7 @@
 //! The half that diagnoses. It reads ticks and nothing else, so it serves one instance and many logs alike.
 //!
-//! The [`inventory`] learns from them which machines, ranks and jobs there are, and the [`history`] what each path has
-//! carried. The [`rules`] read both. What they detect and what the ticks report meet in the [`store`].
+//! The [`inventory`] learns from them which machines, ranks and jobs there are, the [`history`] what each path has
+//! carried, and [`waits`] who waits for whom. The [`rules`] read all three. What they detect and what the ticks report meet in the [`store`].
 
 mod history;
 mod inventory;
@@ -11,6 +11,7 @@ mod summary;
 #[cfg(test)]
 mod tests;
 mod thresholds;
+mod waits;
 
 use std::sync::Arc;
 
@@ -18,6 +19,7 @@ use history::History;
 use inventory::Inventory;
 use rules::{Context, Rule};
 use store::{Reporter, Store};
+use waits::Waits;
 
 use crate::model::{
     Limit, Limits, Moment, Queue, TurnedAway,
@@ -38,6 +40,7 @@ const PAST_JOBS: usize = 256;
 pub struct Diagnosis {
     inventory: Inventory,
     history: History,
+    waits: Waits,
     rules: Vec<Box<dyn Rule>>,
     /// Of the rules.
     open: OpenReports,
@@ -57,6 +60,7 @@ impl Diagnosis {
         Self {
             inventory: Inventory::new(names, limits),
             history: History::new(limits),
+            waits: Waits::new(limits),
             rules: rules::all(limits),
             open: OpenReports::new(limits, OPEN_LIMIT),
             store: Store::new(limits),
@@ -86,6 +90,7 @@ impl Diagnosis {
         ticks.retain(|tick| self.inventory.machines.note_run(tick, now));
         let changed;
         (self.traffic, changed) = self.history.add(&mut ticks, &self.inventory.machines, now);
+        self.waits.add(&self.traffic, &self.inventory.machines, now);
         for tick in ticks {
             self.inventory.note_ranks(&tick, now, |ports| self.history.reach(ports, now.instant()));
             for report in tick.reports {
@@ -111,6 +116,7 @@ impl Diagnosis {
             traffic,
             changed: &changed,
             history,
+            waits: &self.waits,
             inventory,
             store,
         };

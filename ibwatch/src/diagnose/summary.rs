@@ -8,7 +8,9 @@ use std::{
 use ibwatch_common::wire::Address;
 
 use super::{
-    Diagnosis, inventory,
+    Diagnosis,
+    history::Host,
+    inventory,
     thresholds::{QUIET_STEPS, QUIET_TIME},
 };
 use crate::model::{
@@ -115,6 +117,16 @@ impl Diagnosis {
         let mut taken: BTreeSet<_> =
             self.inventory.jobs.iter().flat_map(|(_, job)| job.ports.iter().copied()).collect();
         let mut found: Vec<(BTreeSet<String>, BTreeSet<Address>, [Instant; 2])> = Vec::new();
+        for (_, job) in self.waits.jobs().filter(|(_, job)| job.is_under_way()) {
+            let ports: BTreeSet<_> = job.ports().collect();
+            let is_watched = |&port: &Address| self.inventory.machines.is_watched(port);
+            let is_past = self.past_jobs.iter().next().is_some() && ports.iter().any(is_watched);
+            if ports.len() > 2 && ports.is_disjoint(&taken) && !is_past {
+                taken.extend(&ports);
+                let machines = ports.iter().map(|&port| self.machine_of(port)).collect();
+                found.push((machines, ports, [job.first_seen, job.last_message]));
+            }
+        }
         let stepping: BTreeMap<_, _> =
             self.history.hosts().filter(|(_, host)| host.exchanges || host.step_length().is_some()).collect();
         for (&address, host) in &stepping {
@@ -165,10 +177,13 @@ impl Diagnosis {
         Job { job: None, machines, ranks: Vec::new(), state, step_ns, first_seen, last_seen }
     }
 
-    /// The median of the ports' steps.
+    /// The period of its messages; or where waits are not seen, the median of the times between the ports' bursts.
     fn step(&self, ports: &BTreeSet<Address>) -> Option<Duration> {
-        let mut steps: Vec<_> =
-            ports.iter().filter_map(|&port| self.history.host(port)?.step_length()).collect();
+        if let Some(job) = ports.iter().find_map(|&port| self.waits.job_of(port)) {
+            return job.step;
+        }
+        let hosts = ports.iter().filter_map(|&port| self.history.host(port));
+        let mut steps: Vec<_> = hosts.filter(|host| !host.is_cleared).filter_map(Host::step_length).collect();
         steps.sort_unstable();
         steps.get(steps.len() / 2).copied()
     }
@@ -177,6 +192,7 @@ impl Diagnosis {
         let troubles =
             self.store.active().filter(|entry| entry.last_seen >= since && entry.concerns(name, ports));
         let state = |finding: &Finding| match finding.kind() {
+            Kind::JobSlowed => Some(JobState::Slowed),
             _ if finding.severity == Severity::Note => None,
             Kind::RankFailed
             | Kind::HostDown

@@ -34,6 +34,9 @@ pub const SAME_INSTANT: Duration = Duration::from_millis(1);
 /// The losses on a host's paths: at least so many, and one in so many packets.
 pub const SHARED_LOSSES: u64 = 5;
 pub const LOSS_RATE: u64 = 1000;
+/// One loss holds up a whole job whose ranks wait for each other. There fewer suffice, if no other path has any.
+pub const LONE_LOSSES: u64 = 3;
+pub const LONE_LOSS_RATE: u64 = 20_000;
 /// The peers other than the worst have at least one in so many of them.
 pub const SPREAD: u64 = 10;
 /// The odds against even loss falling on one host's paths as much as it has.
@@ -86,8 +89,35 @@ pub const KILL_SPREAD: Duration = Duration::from_secs(15);
 pub const GOES_ON: Duration = Duration::from_secs(15);
 /// A hang is an error after this long, and so many times the job's longest pause. Until then it may be a checkpoint.
 pub const HANG_IS_CERTAIN: (Duration, u64) = (Duration::from_secs(120), 3);
+/// Jobs write a checkpoint at least this often.
+pub const PAUSE_MEMORY: Duration = Duration::from_secs(6 * 3600);
 
-/// A straggler is judged over so many steps, and must be late in this percentage of them.
+/// Links agree on a job's step if the shorter is this percentage of the longer. A part of a step is at most half of it.
+pub const SAME_STEP_PERCENT: u64 = 70;
+/// Waits are summed over windows of so many steps, since a tick may fall on any part of one; or of this time.
+pub const WINDOW_STEPS: u64 = 2;
+pub const WINDOW_WITHOUT_STEPS: Duration = Duration::from_secs(2);
+/// So many windows show how much waits vary. They are compared with a past of at least so many, of which what is older
+/// than the limit fades.
+pub const RECENT_WINDOWS: usize = 6;
+pub const PAST_WINDOWS: usize = 3;
+pub const PAST_LIMIT: Duration = Duration::from_secs(600);
+/// A straggler leads in both signs by so many standard errors, and by so many in sum: the test is made in every window,
+/// for weeks.
+pub const BOTH_SIGNS: (f64, f64) = (2.0, 12.0);
+/// Or it holds messages back beyond all doubt, and for this share of the time. A smaller lead may be its neighbour's.
+pub const HELD_ALONE: (f64, f64) = (10.0, 0.2);
+/// A machine that costs its job a smaller share of the time is not worth draining.
+pub const LEAST_HELD: f64 = 0.05;
+/// Where resends take this percentage of the time, they are what the job waits for.
+pub const NETWORK_PERCENT: u64 = 2;
+/// A job has slowed when its steps take this percentage of their usual time. Batches differ by less.
+pub const SLOWED_PERCENT: u64 = 125;
+/// A port is slow below this percentage of the others' rate, in so many windows. Links and PCIe fall back to half.
+pub const SLOW_NIC_PERCENT: u64 = 65;
+pub const RATE_WINDOWS: usize = 3;
+
+/// Where waits are not seen, a straggler is judged over so many steps, and must be late in this percentage of them.
 pub const STRAGGLER_STEPS: u64 = 8;
 pub const LATE_STEPS_PERCENT: u64 = 85;
 /// Its think time, as a percentage of a step and of the longest of the others.

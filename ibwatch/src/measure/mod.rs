@@ -219,7 +219,7 @@ impl Measure {
             qps: &self.options.qps,
         });
         let mut tick = Tick { is_last, drops, switch_ports, ..self.next_tick(now, reports) };
-        self.totals.paths.end_tick(booked_in_tick, now, &mut tick);
+        self.totals.paths.end_tick(booked_in_tick, self.source.totals.lost.iter().sum(), now, &mut tick);
         self.host.fill(&mut tick, now, |one, other| self.totals.paths.has_frames(one, other));
         self.number(&mut tick);
         self.host.end_tick(now);

@@ -122,7 +122,7 @@ impl Measure {
         for emission in emissions.drain(..) {
             match emission {
                 Emission::Completed { flow, .. }
-                | Emission::Requested { flow, .. }
+                | Emission::Requested(flow, _)
                 | Emission::Atomic { flow, .. }
                 | Emission::Retrying(flow, Some(_))
                 | Emission::PsnReused(flow, _)
@@ -136,8 +136,11 @@ impl Measure {
                     self.give_out(Event { at, kind: EventKind::Atomic(*atomic) });
                 }
                 Emission::Stalled(flow, stall) => self.totals.add_stall(flow, &stall),
-                Emission::Requested { flow, at, psn, dscp, is_sampled } => {
-                    self.totals.paths.add_request(self.flows.key(flow), at, psn, dscp, is_sampled);
+                Emission::Requested(flow, message) => {
+                    self.totals.paths.add_request(flow, self.flows.key(flow), &message);
+                }
+                Emission::AcknowledgedUnseen(flow) => {
+                    self.totals.paths.note_unseen(flow, self.flows.key(flow))
                 }
                 Emission::Recovered { flow, cause, span, unanswered_resends } => {
                     self.totals.add_loss(flow, cause, span);

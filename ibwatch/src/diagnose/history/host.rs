@@ -37,6 +37,10 @@ pub struct Host {
     pub first_seen: Option<Instant>,
     /// Of any path to or from it.
     pub last_active: Option<Instant>,
+    /// Its own latest frame.
+    pub last_packet: Option<Instant>,
+    /// Its messages have been cleared by their receivers. A step of such a job has many bursts.
+    pub is_cleared: bool,
     /// The run whose timings of it are believed.
     pub timed_by: Option<RunId>,
     /// Its last request on a regular path; once it takes part in exchanges, in one of those.
@@ -80,6 +84,8 @@ impl Host {
         if !is_source {
             return;
         }
+        self.last_packet = self.last_packet.max(row.last_packet.map(|last| clock.instant_of(last)));
+        self.is_cleared |= row.waits.is_some();
         self.exchanges |= path.is_exchange;
         if path.is_regular() && (path.is_exchange || !self.exchanges) {
             self.last_step = self.last_step.max(path.last_active);

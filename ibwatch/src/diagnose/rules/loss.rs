@@ -9,8 +9,8 @@ use crate::{
     diagnose::{
         history::Tally,
         thresholds::{
-            INCAST_INBOUND_PERCENT, INCAST_SENDERS, LAPSE, LOSS_RATE, ODDS, SEVERAL_PEERS, SHARED_LOSSES,
-            SPREAD, reaches,
+            INCAST_INBOUND_PERCENT, INCAST_SENDERS, LAPSE, LONE_LOSS_RATE, LONE_LOSSES, LOSS_RATE, ODDS,
+            SEVERAL_PEERS, SHARED_LOSSES, SPREAD, reaches,
         },
     },
     model::{
@@ -82,7 +82,7 @@ fn shared_losses(context: &Context<'_>, flapping: &Flapping) -> Vec<Detection> {
     let hosts: BTreeSet<_> = lossy.flat_map(|path| [path.source, path.destination]).collect();
     let mut suspects: Vec<_> =
         hosts.into_iter().map(|host| (Paths::of(host, &[], context).sum().loss.count, host)).collect();
-    suspects.retain(|&(losses, _)| losses >= SHARED_LOSSES);
+    suspects.retain(|&(losses, _)| losses >= LONE_LOSSES);
     suspects.sort_by_key(|&(losses, host)| (std::cmp::Reverse(losses), host));
 
     // What a culprit accounts for is no evidence against its peers.
@@ -107,7 +107,14 @@ fn judge(
     let (own, all) = (paths.sum(), history.recent.sum(now));
     let (losses, inbound, outbound) = (own.loss.count, paths.inbound.loss, paths.outbound.loss);
     let is_shared = paths.lossy_peers >= SEVERAL_PEERS && losses - paths.worst.min(losses) >= losses / SPREAD;
-    if !is_shared || losses < SHARED_LOSSES.max(own.packets / LOSS_RATE) || !stands_out(own, all) {
+    let is_alone =
+        losses == all.loss.count && own.packets <= all.packets / 2 && context.waits.covers(host, now);
+    let is_enough = if is_alone {
+        losses >= LONE_LOSSES.max(own.packets / LONE_LOSS_RATE)
+    } else {
+        losses >= SHARED_LOSSES.max(own.packets / LOSS_RATE)
+    };
+    if !is_shared || !is_enough || !stands_out(own, all) {
         return None;
     }
     let is_reordering = reaches(own.loss.requests_late.saturating_add(own.loss.responses_late), 50, losses);

@@ -12,15 +12,18 @@ mod stall;
 mod straggler;
 mod switch_drops;
 mod switch_ports;
+mod waits;
 
 use std::collections::BTreeSet;
 
 use ibwatch_common::wire::Address;
 
-use super::{history::History, inventory::Inventory, store::Store};
+use super::{
+    history::History, inventory::Inventory, store::Store, thresholds::HANG_IS_CERTAIN, waits::Waits,
+};
 use crate::model::{
-    End, Instant, Limits, Moment,
-    finding::{Detection, Evidence, Kind, Severity},
+    Duration, End, Instant, Limits, Moment,
+    finding::{Detection, Evidence, Kind, Severity, State},
     tick::Tick,
 };
 
@@ -39,6 +42,9 @@ pub fn all(limits: &Limits) -> Vec<Box<dyn Rule>> {
         Box::new(slow_path::SlowPaths),
         Box::new(stall::Stalls::new(limits)),
         Box::new(straggler::Stragglers::new(limits)),
+        Box::new(waits::Hangs::default()),
+        Box::new(waits::SlowNics),
+        Box::new(waits::Slowdowns),
         Box::new(switch_drops::Drops::new(limits)),
         Box::new(switch_ports::SwitchPorts::new(limits)),
         Box::new(ranks::Endings::default()),
@@ -58,6 +64,7 @@ pub struct Context<'a> {
     /// The ports that have had some of it, or of whose processes there is news.
     pub changed: &'a BTreeSet<Address>,
     pub history: &'a History,
+    pub waits: &'a Waits,
     pub inventory: &'a Inventory,
     /// With the reports of this tick, and the rules' findings as they stood after the one before.
     pub store: &'a Store,
@@ -99,4 +106,19 @@ impl Context<'_> {
 /// Whether a finding accounts for lost frames.
 fn explains_loss(evidence: &Evidence) -> bool {
     evidence.traits().explains.iter().any(|(_, kinds)| kinds.contains(&Kind::PacketLoss))
+}
+
+/// Nothing on the wire tells a hang from a checkpoint, until it has outlasted any.
+fn severity_of_hang(quiet: Duration, longest_pause: Duration) -> Severity {
+    if quiet >= HANG_IS_CERTAIN.0.max(longest_pause * HANG_IS_CERTAIN.1) {
+        Severity::Error
+    } else {
+        Severity::Warning
+    }
+}
+
+/// Ends a hang after which the job has gone on by itself.
+fn as_a_pause(mut hang: Detection) -> Detection {
+    (hang.report.state, hang.report.severity) = (State::Ended, Severity::Note);
+    hang
 }

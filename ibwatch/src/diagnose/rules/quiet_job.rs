@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Context, Rule};
+use super::{Context, Rule, as_a_pause, severity_of_hang};
 use crate::{
     diagnose::{
         inventory::{Job, JobId},
-        thresholds::{GOES_ON, HANG_IS_CERTAIN, QUIET_STEPS, QUIET_TIME},
+        thresholds::{GOES_ON, QUIET_STEPS, QUIET_TIME},
     },
     model::{
-        finding::{Detection, Evidence, Severity, State, verdicts::JobStalled},
+        finding::{Detection, Evidence, Severity, verdicts::JobStalled},
         host::Manner,
         inventory::Attribution,
     },
@@ -27,9 +27,8 @@ impl Rule for QuietJobs {
             if let Some(stall) = stall(job, earlier.is_some(), context) {
                 found.push(stall.clone());
                 self.0.insert(id, stall);
-            } else if let Some(mut pause) = earlier.filter(|pause| has_got_on(job, pause)) {
-                (pause.report.state, pause.report.severity) = (State::Ended, Severity::Note);
-                found.push(pause);
+            } else if let Some(pause) = earlier.filter(|pause| has_got_on(job, pause)) {
+                found.push(as_a_pause(pause));
             }
         }
         found
@@ -81,9 +80,10 @@ fn stall(job: &Job, is_standing: bool, context: &Context<'_>) -> Option<Detectio
         longest_pause_ns: job.longest_pause.nanos(),
         machines: ranks().map(|rank| rank.machine.as_ref().ok_or(rank.run)).collect::<BTreeSet<_>>().len(),
         ranks: ranks().count(),
+        stopped_together: false,
+        waits: Vec::new(),
     };
-    let is_certain = quiet >= HANG_IS_CERTAIN.0.max(job.longest_pause * HANG_IS_CERTAIN.1);
-    let (severity, count) = (if is_certain { Severity::Error } else { Severity::Warning }, evidence.ranks);
+    let (severity, count) = (severity_of_hang(quiet, job.longest_pause), evidence.ranks);
     let stall = context.detection(Evidence::JobStalled(evidence), severity, [last, context.now], count);
     Some(
         stall

@@ -71,7 +71,14 @@ fn judge(silences: &[Silence<'_>], context: &Context<'_>) -> Vec<Detection> {
     for &silence in silences {
         silence.1.iter().for_each(|&host| by_host.entry(host).or_default().push(silence));
     }
+    // A machine that dies takes all its ports with it, and each may have had only one peer with a request in flight.
+    let machine = |port: Address| context.inventory.machines.name(port).ok_or(port);
+    let mut by_responder = BTreeMap::<_, BTreeSet<_>>::new();
+    for &(_, pair) in silences {
+        by_responder.entry(machine(pair[1])).or_default().insert(pair);
+    }
     if by_host.values().all(|own| own.len() < silences.len())
+        && by_responder.len() > 1
         && pairs(silences).len() >= PARTITIONED_PAIRS
         && let Some(report) = partition(None, silences, context)
     {
@@ -105,7 +112,12 @@ fn judge(silences: &[Silence<'_>], context: &Context<'_>) -> Vec<Detection> {
         let regular_peers = || context.history.partners(host, Instant::default()).count() as u64;
         let may_be_loss =
             context.is_lossy(host) && !reaches(pairs(&own).len() as u64, CUT_OFF_PERCENT, regular_peers());
-        if (pairs(&own).len() < SEVERAL_PEERS || may_be_loss) && fact.is_none() {
+        let lost_pairs = pairs(&own).len().max(
+            by_responder
+                .get(&machine(host))
+                .map_or(0, |pairs| if pairs.iter().any(|pair| pair[1] != host) { pairs.len() } else { 0 }),
+        );
+        if (lost_pairs < SEVERAL_PEERS || may_be_loss) && fact.is_none() {
             continue;
         }
         reports.push(partition(Some(host), &own, context).unwrap_or_else(|| {

@@ -1,4 +1,4 @@
-//! `straggler`: step after step, one host takes longer than those around it to act on what it has received.
+//! `straggler`, where waits are not seen: step after step, one host takes longer than those around it to act on what it has received.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -67,7 +67,8 @@ fn late_hosts(context: &Context<'_>) -> BTreeMap<Address, (Detection, bool)> {
     let suspect = |address: Address| {
         let host = context.history.host(address).filter(|host| host.latest_steps.has(STRAGGLER_STEPS))?;
         let steps = host.steps();
-        let is_late = reaches(steps.thinking, LATE_STEPS_PERCENT, steps.count)
+        let is_late = !context.waits.covers(address, context.now)
+            && reaches(steps.thinking, LATE_STEPS_PERCENT, steps.count)
             && reaches(steps.think_ns, THINK_OF_STEP_PERCENT, steps.total_ns);
         is_late.then_some((usual_think(host), address, host))
     };
@@ -167,7 +168,14 @@ fn judge(
     }
     // A worker's think time is all its work, of which the others' is usual.
     let added_ns = if peers.len() == 1 { added - others_ns } else { added };
-    let evidence = Evidence::Straggler(Straggler { steps: steps.count, step_ns, added_ns, others_ns });
+    let evidence = Evidence::Straggler(Straggler {
+        steps: steps.count,
+        step_ns,
+        added_ns,
+        others_ns,
+        usual_step_ns: None,
+        waits: Vec::new(),
+    });
     let is_plain = reaches(added, PLAINLY_LATE_PERCENT, others_ns);
     Some((context.blaming(address, evidence, Severity::Warning, [since, now], peers.len()), is_plain))
 }

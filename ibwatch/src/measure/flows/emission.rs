@@ -1,5 +1,7 @@
 //! All that a transport can tell the rest of the analysis. It changes nothing there itself.
 
+use std::num::NonZeroU64;
+
 use ibwatch_common::{
     layout::Head,
     wire::{Operation, Psn},
@@ -12,13 +14,9 @@ use crate::model::{Atomic, Event, LossCause, Moment, RefusedRequest, Span};
 #[derive(Debug)]
 pub enum Emission {
     /// The last frame of a new message, other than an empty write.
-    Requested {
-        flow: FlowId,
-        at: Moment,
-        psn: u32,
-        dscp: u8,
-        is_sampled: bool,
-    },
+    Requested(FlowId, Message),
+    /// An ACK has covered more than was seen of the flow's requests.
+    AcknowledgedUnseen(FlowId),
     /// A request has been answered at its first try.
     Completed {
         flow: FlowId,
@@ -53,6 +51,29 @@ pub enum Emission {
     Profile(FlowId, Profile),
     Ended(Box<Connection>),
     Event(Box<Event>),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Message {
+    pub at: Moment,
+    pub psn: u32,
+    pub dscp: u8,
+    pub is_sampled: bool,
+    /// No earlier one is known on its flow.
+    pub is_first: bool,
+    pub purpose: Purpose,
+    /// From its first frame to its last.
+    pub bytes_per_second: Option<NonZeroU64>,
+}
+
+/// What a message would be to a library of collectives such as NCCL.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Purpose {
+    ClearToSend,
+    /// A write with immediate data, which completes a receive.
+    Delivery,
+    #[default]
+    Other,
 }
 
 /// A key and an address in a peer's memory.

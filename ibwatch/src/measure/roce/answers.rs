@@ -43,6 +43,11 @@ impl Roce {
             out.push(Emission::Progress(flow, progress));
         }
 
+        let is_ahead = requests.latest_psn().is_some_and(|latest| response.psn.since(latest) > 0);
+        if is_ahead && response.code == Opcode::ACKNOWLEDGE && response.nak.is_none() {
+            out.push(Emission::AcknowledgedUnseen(flow));
+        }
+
         self.pending -= requests.len();
         let depth = requests.answer(response, |request, is_first_to_cover| {
             health.sizes.accepted(request);

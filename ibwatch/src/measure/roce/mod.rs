@@ -3,6 +3,7 @@
 mod answers;
 mod health;
 mod latencies;
+mod message;
 mod pairing;
 mod reads;
 mod requests;
@@ -222,8 +223,7 @@ impl Roce {
         let is_keep_alive =
             shape.operation == Operation::Write && shape.first && record.payload == 0 && shape.immediate == 0;
         if shape.last && !is_keep_alive {
-            let (dscp, is_sampled) = (record.head.traffic_class >> 2, record.has(TransportRecord::SAMPLED));
-            out.push(Emission::Requested { flow: id, at, psn: record.psn.get(), dscp, is_sampled });
+            out.push(Emission::Requested(id, message::ended_by(record, at, &self.states[id])));
         }
         // Under sampling, the two ends might be those of different writes.
         let is_write_end = shape.operation == Operation::Write && shape.first != shape.last;

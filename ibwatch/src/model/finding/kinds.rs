@@ -42,10 +42,12 @@ pub enum Evidence {
     Incast(verdicts::Incast),
     Reordering(verdicts::SharedLoss),
     LinkErrors(SeenBy<verdicts::SharedLoss>),
+    SlowNic(verdicts::SlowNic),
     SlowPath(verdicts::SlowPath),
     HostStalled(verdicts::HostStalled),
     JobStalled(verdicts::JobStalled),
     Straggler(verdicts::Straggler),
+    JobSlowed(verdicts::JobSlowed),
     NeverAnswered(NeverAnswered),
     WentSilent {
         #[serde(flatten)]
@@ -227,7 +229,7 @@ impl Evidence {
         use Reach::{AllEnds, AnyEnd, Cascade, Hindsight, Pair, Server, Unplaced};
         use SeenBy::{Port, Switch, Wire};
         const LOSSES: &[K] = &[K::Incast, K::Reordering, K::LinkErrors, K::PacketLoss];
-        const DELAYS: &[K] = &[K::SlowPath, K::Straggler];
+        const DELAYS: &[K] = &[K::SlowNic, K::SlowPath, K::Straggler, K::JobSlowed];
         const FAILURES: &[K] = &[
             K::WentSilent, K::NeverAnswered, K::RetryExceeded, K::ResponsesLost, K::ConnectTimeout, K::QpError,
             K::QpStuck, K::AckTimeouts, K::CommandsStuck, K::HostStalled, K::JobStalled,
@@ -292,11 +294,15 @@ impl Evidence {
             Self::LinkErrors(_) => (minute, yes, &[
                 (AnyEnd, &[K::LinkErrors, K::PacketLoss, K::WentSilent]), (AnyEnd, DELAYS), FIRST_SIGNS,
             ]),
-            Self::SlowPath(_) => (minute, yes, &[(AnyEnd, &[K::Straggler])]),
+            Self::SlowNic(_) => (minute, yes, &[(AnyEnd, &[K::SlowPath, K::Straggler, K::JobSlowed])]),
+            Self::SlowPath(_) => (minute, yes, &[(AnyEnd, &[K::Straggler, K::JobSlowed])]),
             Self::HostStalled(_) => (state, no, &[(AnyEnd, &[K::JobStalled, K::RnrStall, K::OwnerStopped])]),
             Self::JobStalled(_) => (state, unknown, &[]),
             // It is judged only when a step ends, over the last eight.
-            Self::Straggler(straggler) => (minute.max(Duration::from_nanos(straggler.step_ns) * 16), no, &[]),
+            Self::Straggler(straggler) => {
+                (minute.max(Duration::from_nanos(straggler.step_ns) * 16), no, &[(AnyEnd, &[K::JobSlowed])])
+            }
+            Self::JobSlowed(slowed) => (minute.max(Duration::from_nanos(slowed.step_ns) * 4), unknown, &[]),
             // A connection that was idle until its peer fell silent has never been seen to answer.
             Self::WentSilent { .. } => {
                 (minute, unknown, &[(Cascade, SILENCES), (Pair, &[K::NeverAnswered, K::RetryExceeded]), STORAGE])
@@ -306,7 +312,9 @@ impl Evidence {
             Self::ResponsesLost { .. } | Self::NakLoop { .. } => (minute, unknown, &[STORAGE]),
             Self::LargePacketsLost { .. } => (minute, yes, &[STORAGE]),
             // A completion that is lost before the point of capture looks like one that the server sent late.
-            Self::PacketLoss(_) => (minute, yes, &[(Pair, &[K::PacketLoss, K::SlowServer, K::ConnectionFlapping])]),
+            Self::PacketLoss(_) => (minute, yes, &[
+                (Pair, &[K::PacketLoss, K::SlowServer, K::ConnectionFlapping]), (AnyEnd, &[K::JobSlowed]),
+            ]),
             Self::CommandsStuck(_) => (state, no, &[(Server, &[K::CommandsStuck, K::SlowServer, K::ConnectionFlapping])]),
             Self::SlowServer(_) => (minute, no, &[(Server, &[K::SlowServer])]),
             Self::CommandErrors(_) => (minute, no, &[(Server, &[K::CommandErrors])]),
@@ -338,25 +346,26 @@ impl Evidence {
 /// other, are not among them.
 pub const SHARED_KEYS: &str = "\
     abandoned ack_timeout_ns acknowledged added_ns address addresses agreed ahead_ns all_acknowledged \
-    answers_others are_inputs attempts back_to_back bits_per_second block by by_op by_status candidate_count \
-    candidates capture captures cause change class client clients clocks closed cmp_swaps cnps commands \
-    compared_with completion copies counters destination device direction dscp during_ns ecn_marked \
-    ended_since errno error error_code error_type event event_name example exit_code fact failed \
+    answers_others are_inputs attempts awaited back_to_back bits_per_second block by by_op by_status \
+    candidate_count candidates capture captures cause change class client clients clocks closed cmp_swaps \
+    cnps commands compared_with completion copies counters destination device direction dscp during_ns \
+    ecn_marked ended_since errno error error_code error_type event event_name example exit_code fact failed \
     failing_pairs far first flow_count flows frames from gid gid_index gigabits_per_second \
     gigatransfers_per_second hop_limit host hosts idle_port_count idle_ports inbound index job joined_late \
     jumps lanes largest_answered_bytes largest_bytes last_answer last_received last_request last_sent \
     latency_ns latest layer lead_ns length limit link_bits_per_second link_layer longest_pause_ns \
-    losing_peers loss_rate losses lost_peers mac machines marked may_be_resends may_have_wrapped missed nak \
-    name namespace near network_ns offloads oldest op open_queue_pairs other_losses other_packets \
-    other_ports others_ns outbound outcome outstanding owner packets page_faults path_mtu pause_frames \
-    paused paused_ns payload_bytes pcie peer peers pid pod port port_count ports possible_bits_per_second \
-    prefix_length priorities protocol psn qp qp_pairs quiet_ns quiet_since rank ranks read reads reason \
-    reason_code receive received_packets received_packets_per_second reconnected reconnects reference \
-    reordered request requesters requests_lost requests_lost_before requests_lost_beyond resends resets \
-    responses_lost responses_lost_beyond retransmitted_frames retry_count retry_exceeded rnr_naks \
-    roce_versions round_trip_ns samples segments senders sense sent_packets sent_packets_per_second \
-    sequence_naks server server_at_fault server_ns service service_port signal signal_name silent_ns since \
-    sniffer source source_port stall_ns state status status_name step_ns steps stood_still_ns stuck_ns \
-    switch time timer_ms times together traffic_class type udp_source_port unacknowledged_packets unaligned \
-    unreachable_ns until untimed_frames untimed_operations untracked_frames usual_ns vendor_error waited_ns \
-    waiting_peers was_active window_ns working_pairs working_peers";
+    losing_peers loss_rate losses lost_peers mac machines marked may_be_resends may_have_wrapped messages \
+    missed nak name namespace near network_ns offloads oldest op open_queue_pairs other_losses other_packets \
+    other_ports others_go_on others_ns outbound outcome outstanding owner packets page_faults path_mtu \
+    pause_frames paused paused_ns payload_bytes pcie peer peers pid pod port port_count ports \
+    possible_bits_per_second prefix_length priorities protocol psn qp qp_pairs quiet_ns quiet_since rank \
+    ranks read reads reason reason_code receive received_packets received_packets_per_second reconnected \
+    reconnects reference reordered request requesters requests_lost requests_lost_before \
+    requests_lost_beyond resends resets responses_lost responses_lost_beyond retransmitted_frames \
+    retry_count retry_exceeded rnr_naks roce_versions round_trip_ns samples segments senders sense \
+    sent_packets sent_packets_per_second sequence_naks server server_at_fault server_ns service service_port \
+    signal signal_name silent_ns since sniffer source source_port stall_ns state status status_name step_ns \
+    steps stood_still_ns stopped_together stuck_ns switch time timer_ms times together traffic_class type \
+    udp_source_port unacknowledged_packets unaligned unreachable_ns until untimed_frames untimed_operations \
+    untracked_frames usual_bits_per_second usual_ns usual_step_ns vendor_error waited_ns waiter \
+    waiting_peers waits was_active window_ns working_pairs working_peers";

@@ -160,7 +160,7 @@ impl Report {
                 Subject::Process(change.addresses.first().copied(), change.owner.pid)
             }
             (Evidence::RankFailed(failed), _) => Subject::Process(Some(last), failed.change.owner.pid),
-            (Evidence::JobStalled(_), _) => {
+            (Evidence::JobStalled(_) | Evidence::JobSlowed(_), _) => {
                 Subject::Job(self.attribution.job.clone().ok_or(self.scope.first().copied()))
             }
             (Evidence::SwitchDrops(drops), _) => Subject::Switch(drops.switch, drops.reason_code),

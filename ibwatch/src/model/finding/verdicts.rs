@@ -51,6 +51,22 @@ pub struct HostStalled {
     /// Every request was seen to be acknowledged.
     pub all_acknowledged: bool,
     pub fact: Option<HostFact>,
+    /// The rest of the job still moves data, and `quiet_since` is this host's.
+    #[serde(default)]
+    pub others_go_on: bool,
+    /// Who waits for it, who for that one, and so on.
+    #[serde(default)]
+    pub waits: Vec<Wait>,
+}
+
+/// One port's wait for another's messages.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Wait {
+    pub waiter: Address,
+    pub awaited: Address,
+    pub messages: u64,
+    /// In a hang, so far. In a job that moves, for each message on average.
+    pub waited_ns: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -116,13 +132,35 @@ pub enum Reference {
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Straggler {
-    /// How many were looked at, and their mean length.
+    /// How many were looked at, and their mean length. For a job without steps: zero, and the time looked at.
     pub steps: u64,
     pub step_ns: u64,
-    /// From the last request that it received to its own next one: what it adds to a step.
+    /// What it adds to a step.
     pub added_ns: u64,
-    /// The longest such time of the hosts around it.
+    /// Where waits are not seen, the longest that a host around it takes to act on a request.
     pub others_ns: u64,
+    /// Before the others began to wait for it.
+    #[serde(default)]
+    pub usual_step_ns: Option<u64>,
+    /// Who waits for it, who for that one, and so on.
+    #[serde(default)]
+    pub waits: Vec<Wait>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct JobSlowed {
+    pub step_ns: u64,
+    pub usual_step_ns: u64,
+    pub machines: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct SlowNic {
+    /// Within its quickest message, and within that of a usual port of its job.
+    pub bits_per_second: u64,
+    pub usual_bits_per_second: u64,
+    /// Those that are quicker with other ports.
+    pub peers: usize,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -144,5 +182,12 @@ pub struct JobStalled {
     /// The longest quiet after which it has gone on.
     pub longest_pause_ns: u64,
     pub machines: usize,
+    /// Zero where only frames are seen.
     pub ranks: usize,
+    /// No machine went on without another, as when a job is cancelled.
+    #[serde(default)]
+    pub stopped_together: bool,
+    /// Who waits for the machine that has been waited for longest, who for that one, and so on.
+    #[serde(default)]
+    pub waits: Vec<Wait>,
 }

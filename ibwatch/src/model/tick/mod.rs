@@ -6,7 +6,9 @@ mod traffic;
 use ibwatch_common::wire::Address;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-pub use traffic::{Balance, Loss, PathRow, PauseRow, Requests, RoundTrip, Steps, TimingRow};
+pub use traffic::{
+    Balance, LatestStep, Loss, PathRow, PauseRow, Requests, RoundTrip, Steps, TimingRow, Waits,
+};
 
 use super::{
     Duration, Fingerprint, Timestamp,
@@ -16,7 +18,7 @@ use super::{
 };
 
 /// `journalctl -o json` leaves out a message of over 4,096 bytes, and this many rows of traffic stay below that.
-const ROWS_PER_LINE: usize = 10;
+const ROWS_PER_LINE: usize = 6;
 const REPORTS_PER_LINE: usize = 4;
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -177,6 +179,7 @@ impl Tick {
             let silence = path.loss.iter_mut().flat_map(|loss| &mut loss.silence);
             silence.flat_map(|silence| [&mut silence.from, &mut silence.until]).for_each(shift);
             path.requests.iter_mut().for_each(|requests| shift(&mut requests.last));
+            path.waits.iter_mut().for_each(|waits| shift(&mut waits.last));
             path.last_packet.iter_mut().chain(&mut path.last_answer).for_each(shift);
         }
         for RankRow { first_seen, last_active, closed, .. } in &mut self.ranks {

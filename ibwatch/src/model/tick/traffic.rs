@@ -40,6 +40,43 @@ pub struct PathRow {
     /// Only beside a loss.
     #[serde(default, skip_serializing_if = "is_default")]
     pub dscp: Option<u8>,
+    /// Only where the destination clears each message before the source sends it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub waits: Option<Waits>,
+}
+
+/// How the destination has waited for the source's messages, since the path's previous row.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Waits {
+    pub messages: u64,
+    /// The latest message so far, of this tick or an earlier one.
+    pub last: Timestamp,
+    /// The messages that are cleared and have not come, at the end of the tick.
+    #[serde(skip_serializing_if = "is_default")]
+    pub open: u32,
+    /// Summed over the messages that were open.
+    pub waited_ns: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub step: Option<LatestStep>,
+    /// Within the quickest message of several frames.
+    #[serde(skip_serializing_if = "is_default")]
+    pub peak_bytes_per_second: Option<u64>,
+    /// The capture has lately missed a frame, which may have ended a message.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_uncertain: bool,
+    /// The counts have begun afresh, as on new connections.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_new: bool,
+}
+
+/// Places a path's latest message, and the one to come, in the step before.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct LatestStep {
+    /// From the latest message's counterpart in that step to the latest message.
+    pub length_ns: u64,
+    /// From that counterpart to the message that followed it.
+    pub next_ns: u64,
 }
 
 /// New messages, without the empty writes that serve as keep-alives.
@@ -120,6 +157,9 @@ pub struct TimingRow {
     /// Requests that it received within 100 µs of one from another sender.
     #[serde(default, skip_serializing_if = "is_default")]
     pub received_together: u64,
+    /// The time before its messages in which they were cleared, and it neither sent nor received another.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub held_ns: u64,
 }
 
 /// The steps that ended in a tick. A step runs from one burst of a host's requests to the next.

@@ -20,6 +20,8 @@ pub fn headline(finding: &Finding, naming: Naming<'_>) -> String {
         Kind::NeverAnswered => format!("Requests get no answer{place}"),
         Kind::HostStalled => format!("The job hangs, and {who} stopped first"),
         Kind::JobStalled => "The job hangs, and no machine stands out".to_owned(),
+        Kind::JobSlowed => "The job has slowed, and no machine stands out".to_owned(),
+        Kind::SlowNic => format!("A port of {who} is slow"),
         Kind::RankFailed => format!("A rank failed first{place}"),
         Kind::Straggler => format!("The job waits for {who} in every step"),
         Kind::ReceiverStuck => format!("{who} accepts nothing more"),

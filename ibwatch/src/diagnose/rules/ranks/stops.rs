@@ -74,6 +74,8 @@ fn stall(
         waiting_peers: 0,
         all_acknowledged: false,
         fact: Some(HostFact { address: port, time: clock.timestamp_of(at), state: HostState::Stopped }),
+        others_go_on: false,
+        waits: Vec::new(),
     });
     let mut attribution = rank.attribution();
     attribution.rank.take_if(|_| together.len() > 1);

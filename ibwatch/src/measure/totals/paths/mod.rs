@@ -3,7 +3,9 @@
 mod bursts;
 mod exchange;
 mod pauses;
+mod period;
 mod timing;
+mod waits;
 
 use exchange::Exchange;
 use ibwatch_common::{
@@ -12,13 +14,21 @@ use ibwatch_common::{
 };
 pub use pauses::Pauses;
 use timing::Timing;
+use waits::WaitMeter;
 
+use crate::measure::flows::{FlowId, Message, Purpose};
 use crate::model::{
-    ChangeSet, Histogram, Limit, Limits, LossCause, Moment, PeerTotals, Span, Table, Traffic, TrafficStats,
+    ChangeSet, Histogram, Instant, Limit, Limits, LossCause, Moment, PeerTotals, Span, Table, Traffic,
+    TrafficStats,
     fabric::{HOST_LIMIT, PAIR_LIMIT, Silence},
-    tick::{Loss, PathRow, Requests, RoundTrip, Tick},
-    time::IDLE_LIMIT,
+    tick::{Loss, PathRow, Requests, RoundTrip, Tick, Waits},
+    time::{IDLE_LIMIT, SECOND},
 };
+
+/// With more pairs than this, no steps are looked for: that takes 4 KiB for each path.
+const PERIOD_LIMIT: usize = 16_384;
+/// A new connection between two ports that have been quiet for this long belongs to a new job.
+const RESTART_GAP: u64 = 5 * SECOND;
 
 pub struct Paths {
     pub pauses: Pauses,
@@ -26,6 +36,7 @@ pub struct Paths {
     pairs: Table<[Address; 2], Pair>,
     hosts: Table<Address, Timing>,
     changed: ChangeSet,
+    lost_records: u64,
 }
 
 struct Pair {
@@ -46,6 +57,8 @@ struct Direction {
     last_answer: Option<Moment>,
     last_psn: Option<u32>,
     dscp: Option<u8>,
+    /// Once the other direction has carried a clear-to-send.
+    waits: Option<Box<WaitMeter>>,
 }
 
 impl Paths {
@@ -55,6 +68,7 @@ impl Paths {
             pairs: Table::new(limits.of(Limit::FabricPaths), PAIR_LIMIT),
             hosts: Table::new(limits.of(Limit::FabricHosts), HOST_LIMIT),
             changed: ChangeSet::default(),
+            lost_records: 0,
         }
     }
 
@@ -79,8 +93,19 @@ impl Paths {
 
     /// Where requests are sampled, their counts and gaps mean nothing.
     #[inline]
-    pub fn add_request(&mut self, key: &FlowKey, at: Moment, psn: u32, dscp: u8, is_sampled: bool) {
+    pub fn add_request(&mut self, flow: FlowId, key: &FlowKey, message: &Message) {
+        let &Message { at, psn, dscp, is_sampled, .. } = message;
         let Some((index, side)) = self.locate(key.source, key.destination, at.steady) else { return };
+        let finds_period = self.pairs.len() <= PERIOD_LIMIT;
+        let pair = &mut self.pairs[index];
+        if let Some(waits) =
+            pair.directions[side].waits.as_ref().filter(|_| message.purpose == Purpose::Delivery)
+        {
+            for (host, cleared) in [(pair.hosts[side], waits.open_since()), (pair.hosts[1 - side], None)] {
+                host.into_iter().for_each(|host| self.hosts[host].delivery(at.steady, cleared));
+            }
+        }
+        pair.follow_waits(flow, side, message, finds_period);
         let Pair { hosts, exchange, directions } = &mut self.pairs[index];
         let direction = &mut directions[side];
         (direction.last_request, direction.last_psn, direction.dscp) = (Some(at), Some(psn), Some(dscp));
@@ -98,6 +123,17 @@ impl Paths {
         }
     }
 
+    pub fn note_unseen(&mut self, flow: FlowId, key: &FlowKey) {
+        let pair = self.pairs.find(&[key.source.min(key.destination), key.source.max(key.destination)]);
+        if let Some(index) = pair
+            && let Some(waits) =
+                &mut self.pairs[index].directions[usize::from(key.source > key.destination)].waits
+        {
+            waits.note_unseen(flow);
+            self.changed.mark(index);
+        }
+    }
+
     /// A requester has got through after `resends` in which nothing came back.
     pub fn add_silence(&mut self, key: &FlowKey, span: Span, resends: u32) {
         if let Some((index, side)) = self.locate(key.source, key.destination, span.last.steady) {
@@ -109,8 +145,9 @@ impl Paths {
         }
     }
 
-    /// `booked` is the whole tick's.
-    pub fn end_tick(&mut self, booked: &PeerTotals, now: Moment, tick: &mut Tick) {
+    /// `booked` is the whole tick's. `lost_records` is the source's count so far.
+    pub fn end_tick(&mut self, booked: &PeerTotals, lost_records: u64, now: Moment, tick: &mut Tick) {
+        let has_lost = std::mem::replace(&mut self.lost_records, lost_records) != lost_records;
         tick.pauses = self.pauses.take(now);
         for (hosts, traffic) in booked.iter() {
             let Some(protocol) = hosts.protocol else { continue };
@@ -120,14 +157,21 @@ impl Paths {
                 direction.last_packet = seen.max_by_key(|at| at.steady);
                 add_traffic(direction.row_in(&mut tick.paths), protocol, traffic);
                 // A request that the capture has missed would look like one that a host has not sent.
-                if traffic.stats.counters[Counter::SKIPPED] > traffic.stats.counters[Counter::FILLED] {
-                    self.pairs[index].exchange = Exchange::default();
+                let counters = &traffic.stats.counters;
+                if let missed @ 1.. = counters[Counter::SKIPPED].saturating_sub(counters[Counter::FILLED]) {
+                    let Pair { exchange, directions, .. } = &mut self.pairs[index];
+                    *exchange = Exchange::default();
+                    directions[side].waits.iter_mut().for_each(|waits| waits.note_missed(missed));
                 }
             }
         }
         for index in self.changed.take() {
             self.pairs.touch(index, now.steady);
             let addresses = *self.pairs.key(index);
+            // A message whose record found the ring full would be waited for for ever.
+            if has_lost {
+                self.pairs[index].directions.iter_mut().for_each(|direction| direction.waits = None);
+            }
             for side in 0..2 {
                 let (pair, source) = (&mut self.pairs[index], addresses[side]);
                 if let Some(path) = pair.complete(side, now, &mut tick.paths) {
@@ -162,6 +206,26 @@ impl Direction {
 }
 
 impl Pair {
+    #[inline]
+    fn follow_waits(&mut self, flow: FlowId, side: usize, message: &Message, finds_period: bool) {
+        let at = message.at;
+        let is_idle =
+            |direction: &Direction| direction.last_request.is_none_or(|last| at.age_of(last) >= RESTART_GAP);
+        if message.is_sampled || message.is_first && self.directions.iter().all(is_idle) {
+            self.directions.iter_mut().for_each(|direction| direction.waits = None);
+        }
+        if message.purpose == Purpose::ClearToSend && !message.is_sampled {
+            let waits = &mut self.directions[1 - side].waits;
+            waits.get_or_insert_with(|| Box::new(WaitMeter::new(at.steady))).clear_to_send(at.steady);
+        }
+        if let Some(waits) = &mut self.directions[side].waits {
+            waits.note_request(flow, message.bytes_per_second.map(u64::from));
+            if message.purpose == Purpose::Delivery {
+                waits.message(at.steady, finds_period);
+            }
+        }
+    }
+
     /// Adds to a direction's counts what its single frames have shown. None if there is nothing to tell.
     fn complete<'a>(
         &mut self,
@@ -190,6 +254,9 @@ impl Pair {
             unacknowledged: heard.is_none_or(|heard| heard.steady < last.steady),
             balance: self.exchange.balance(side),
         });
+        let waits = direction.waits.as_mut().and_then(|waits| waits.take(now.steady));
+        path.waits =
+            waits.map(|(waits, last)| Waits { last: now.timestamp_of(Instant::from_nanos(last)), ..waits });
         (path.last_answer, path.dscp) = (direction.last_answer.map(wall), path.loss.and(direction.dscp));
         path.last_packet = direction.last_packet.filter(|_| path.packets != 0).map(wall);
         Some(path)

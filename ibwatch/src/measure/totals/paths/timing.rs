@@ -23,6 +23,9 @@ pub struct Timing {
     received: Option<(u64, Address)>,
     steps: Steps,
     received_together: u64,
+    /// The latest cleared message that it sent or received.
+    last_delivery: u64,
+    held_ns: u64,
 }
 
 struct Step {
@@ -64,10 +67,23 @@ impl Timing {
         }
     }
 
+    /// `cleared` is since when the receiver has waited, for a message that the host has sent.
+    #[inline]
+    pub fn delivery(&mut self, at: u64, cleared: Option<u64>) {
+        let before = std::mem::replace(&mut self.last_delivery, at);
+        self.held_ns += cleared.map_or(0, |cleared| at.saturating_sub(cleared.max(before)));
+    }
+
     /// What is new since the last call, if anything.
     pub fn take(&mut self, address: Address) -> Option<TimingRow> {
         let (steps, received_together) =
             (std::mem::take(&mut self.steps), std::mem::take(&mut self.received_together));
-        (steps.count + received_together != 0).then_some(TimingRow { address, steps, received_together })
+        let held_ns = std::mem::take(&mut self.held_ns);
+        (steps.count + received_together + held_ns != 0).then_some(TimingRow {
+            address,
+            steps,
+            received_together,
+            held_ns,
+        })
     }
 }

@@ -1,9 +1,9 @@
 //! The verdicts on ranks and jobs.
 
-use super::{Words, words};
+use super::{Naming, Words, words};
 use crate::{
     model::{
-        finding::verdicts::{JobStalled, RankFailed},
+        finding::verdicts::{JobSlowed, JobStalled, RankFailed, Wait},
         host::Manner,
     },
     units::{count, duration},
@@ -33,16 +33,55 @@ pub fn rank_failed(machine: Option<&str>, failed: &RankFailed) -> Words {
     words(format!("on {machine}, {owner} {how} at {time}{with}; {others}"), hint)
 }
 
-pub fn job_stalled(job: Option<&str>, stalled: &JobStalled) -> Words {
-    let job = job.map_or("a job".to_owned(), |job| format!("job {job}"));
+/// Who waits for whom. `qualifier` follows each time.
+pub fn chain(waits: &[Wait], naming: Naming<'_>, qualifier: &str) -> Option<String> {
+    let link = |wait: &Wait| {
+        let [waiter, awaited] = [wait.waiter, wait.awaited].map(|port| naming.machine(port));
+        format!(
+            "{waiter} has waited {}{qualifier} for {} from {awaited}",
+            duration(wait.waited_ns),
+            count(wait.messages, "message")
+        )
+    };
+    (!waits.is_empty()).then(|| waits.iter().map(link).collect::<Vec<_>>().join(", "))
+}
+
+fn job_name(job: Option<&str>) -> String {
+    job.map_or("a job".to_owned(), |job| format!("job {job}"))
+}
+
+pub fn job_stalled(job: Option<&str>, stalled: &JobStalled, naming: Naming<'_>) -> Words {
+    let (quiet, since) = (duration(stalled.quiet_ns), stalled.quiet_since.in_milliseconds());
+    let (start, machines) = (
+        format!("{} has moved no data for {quiet}, since {since}", job_name(job)),
+        count(stalled.machines as u64, "machine"),
+    );
+    if stalled.stopped_together {
+        return words(
+            format!("{start}: its {machines} stopped together, with messages still to come"),
+            "that is how a job looks that was cancelled, or whose capture broke off; if it should be running, take a stack trace of every rank",
+        );
+    }
+    let ranks = if stalled.ranks == 0 {
+        String::new()
+    } else {
+        format!("{} on ", count(stalled.ranks as u64, "rank"))
+    };
+    let waits = chain(&stalled.waits, naming, "").map_or(String::new(), |waits| format!(": {waits}"));
+    words(
+        format!("{start}, and none of its {ranks}{machines} stands out{waits}"),
+        "unless it is writing a checkpoint, take a stack trace of every rank, and look for the one that is not in a collective",
+    )
+}
+
+pub fn job_slowed(job: Option<&str>, slowed: &JobSlowed) -> Words {
+    let [step, usual] = [slowed.step_ns, slowed.usual_step_ns].map(duration);
     words(
         format!(
-            "{job} has moved no data for {}, since {}, and none of its {} on {} stands out",
-            duration(stalled.quiet_ns),
-            stalled.quiet_since.in_milliseconds(),
-            count(stalled.ranks as u64, "rank"),
-            count(stalled.machines as u64, "machine"),
+            "the steps of {} take {step}, against {usual} before, and none of its {} stands out",
+            job_name(job),
+            count(slowed.machines as u64, "machine")
         ),
-        "unless it is writing a checkpoint, take a stack trace of every rank, and look for the one that is not in a collective",
+        "unless its batches or sequences have grown, look at what all ranks share: their input, their storage, and the power limits of their GPUs",
     )
 }

@@ -89,7 +89,11 @@ pub fn finding(finding: &Finding, naming: Naming<'_>) -> Words {
         Evidence::Partitioned(evidence) => verdicts::partitioned(culprit, naming.of(evidence)),
         Evidence::ReceiverStuck(evidence) => verdicts::receiver_stuck(hosts[0], evidence),
         Evidence::HostStalled(evidence) => verdicts::host_stalled(hosts[0], evidence),
-        Evidence::JobStalled(stalled) => jobs::job_stalled(finding.attribution.job.as_deref(), stalled),
+        Evidence::JobStalled(stalled) => {
+            jobs::job_stalled(finding.attribution.job.as_deref(), stalled, naming)
+        }
+        Evidence::JobSlowed(slowed) => jobs::job_slowed(finding.attribution.job.as_deref(), slowed),
+        Evidence::SlowNic(evidence) => verdicts::slow_nic(hosts[0], evidence),
         Evidence::RankFailed(failed) => {
             let machine =
                 finding.attribution.machine.clone().or(culprit.map(|port| naming.machine(port.value)));

@@ -1,15 +1,15 @@
 //! The verdicts across hosts.
 
-use super::{Host, Named, Words, words};
+use super::{Host, Named, Words, jobs::chain, words};
 use crate::{
     model::{
         fabric::{HostFact, HostState},
         finding::verdicts::{
             HostDown, HostStalled, Incast, Outages, Partitioned, PauseStorm, ReceiverStuck, Reference,
-            SharedLoss, SlowPath, Straggler,
+            SharedLoss, SlowNic, SlowPath, Straggler,
         },
     },
-    units::{count, duration, percent},
+    units::{bit_rate, count, duration, percent},
 };
 
 fn peers(peers: usize) -> String {
@@ -100,16 +100,20 @@ pub fn host_stalled(host: Host<'_>, evidence: &HostStalled) -> Words {
     let acknowledged = if evidence.all_acknowledged { ", with nothing unacknowledged" } else { "" };
     let signs = [
         Some(format!("its last request was at {}", evidence.last_request.in_milliseconds())),
-        (evidence.waiting_peers != 0)
+        (evidence.waiting_peers != 0 && evidence.waits.is_empty())
             .then(|| format!("it left the last step unfinished with {}", peers(evidence.waiting_peers))),
         evidence.fact.as_ref().map(fact),
+        chain(&evidence.waits, host.naming, ""),
     ];
-    let message = format!(
-        "{host} stopped first, and a job of {} hosts{step} has been quiet since {}{acknowledged}: {}",
-        evidence.hosts,
-        evidence.quiet_since.in_milliseconds(),
-        signs.into_iter().flatten().collect::<Vec<_>>().join("; ")
-    );
+    let (hosts, signs) = (evidence.hosts, signs.into_iter().flatten().collect::<Vec<_>>().join("; "));
+    let message = if evidence.others_go_on {
+        format!("{host} sends nothing, while the rest of a job of {hosts} hosts goes on: {signs}")
+    } else {
+        let since = evidence.quiet_since.in_milliseconds();
+        format!(
+            "{host} stopped first, and a job of {hosts} hosts{step} has been quiet since {since}{acknowledged}: {signs}"
+        )
+    };
     let hint = match evidence.fact.map(|fact| fact.state) {
         Some(HostState::Stopped) => {
             format!(
@@ -118,7 +122,7 @@ pub fn host_stalled(host: Host<'_>, evidence: &HostStalled) -> Words {
         }
         _ if evidence.all_acknowledged => {
             format!(
-                "it is not the network: the rank on {host} hangs, is stopped or has died; take a stack trace of it, and check its GPU and its storage"
+                "it is not the network: the rank on {host} hangs, is stopped or has died, unless it is writing a checkpoint; take a stack trace of it, and check its GPU and its storage"
             )
         }
         _ => format!(
@@ -274,13 +278,36 @@ pub fn slow_path(hosts: &[Host<'_>], evidence: &SlowPath) -> Words {
     words(format!("round trips {which} take {now}, against {then} {usual}"), hint)
 }
 
-pub fn straggler(host: Host<'_>, &Straggler { steps, step_ns, added_ns, .. }: &Straggler) -> Words {
+pub fn slow_nic(host: Host<'_>, evidence: &SlowNic) -> Words {
+    let [rate, usual] =
+        [evidence.bits_per_second, evidence.usual_bits_per_second].map(|bits| bit_rate(bits as f64 / 8.0));
     words(
         format!(
-            "the others wait for {host}, step after step: it added {} to each of the last {steps} steps of {}",
-            duration(added_ns),
-            duration(step_ns)
+            "{host} moves data at no more than {rate}, where the other ports of its job reach {usual}; {} of it are quicker with others",
+            peers(evidence.peers)
         ),
+        format!(
+            "check the speed of the link and of the PCIe slot of {host}, with `ibwatch doctor` there, and any rate limit on its port"
+        ),
+    )
+}
+
+pub fn straggler(host: Host<'_>, evidence: &Straggler) -> Words {
+    let (steps, [step, added]) = (evidence.steps, [evidence.step_ns, evidence.added_ns].map(duration));
+    let cost = match (steps, evidence.usual_step_ns) {
+        (0, _) => format!(
+            "again and again: it held its messages back for {added} longer than before, in the last {step}"
+        ),
+        (_, Some(usual)) => format!(
+            "step after step: the last {steps} steps took {step} each, against {} before",
+            duration(usual)
+        ),
+        (_, None) => format!("step after step: it added {added} to each of the last {steps} steps of {step}"),
+    };
+    let waits = chain(&evidence.waits, host.naming, " on average")
+        .map_or(String::new(), |waits| format!("; {waits}"));
+    words(
+        format!("the others wait for {host}, {cost}{waits}"),
         format!(
             "it is not the network: the rank on {host} computes for longer; check its GPU's clocks and temperature, its input, and what else runs there"
         ),

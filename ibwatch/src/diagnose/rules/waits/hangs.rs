@@ -1,0 +1,212 @@
+//! `host_stalled` and `job_stalled`: waits that stay open. Also `host_down`, where a job was torn down before its
+//! requesters had given up.
+
+use std::collections::BTreeMap;
+
+use ibwatch_common::wire::Address;
+
+use super::{about, blaming};
+use crate::{
+    diagnose::{
+        history::Fact,
+        inventory::only,
+        rules::{Context, Rule, as_a_pause, severity_of_hang, silence},
+        thresholds::{IDLE_LIMIT, QUIET_AT_THE_END, QUIET_TIME, TOGETHER},
+        waits::{
+            Job, JobId, Link, Machine, MachineId,
+            hang::{self, Hang},
+        },
+    },
+    model::{
+        Duration, Instant,
+        fabric::HostState,
+        finding::{
+            Detection, Evidence, Severity, State,
+            verdicts::{HostDown, HostStalled, JobStalled, Wait},
+        },
+    },
+};
+
+/// What was last detected of a job or of one of its machines, and its last message then. The waits bound it.
+#[derive(Default)]
+pub struct Hangs(BTreeMap<(JobId, Option<MachineId>), (Detection, Option<Instant>)>);
+
+impl Rule for Hangs {
+    fn judge(&mut self, context: &Context<'_>) -> Vec<Detection> {
+        let (mut earlier, mut found) = (std::mem::take(&mut self.0), Vec::new());
+        for (id, job) in context.waits.jobs() {
+            let last_message = |machine: Option<MachineId>| {
+                machine.map_or(Some(job.last_message), |id| job.machines.get(&id)?.last_sent)
+            };
+            for ((_, machine), (detection, last)) in
+                earlier.extract_if((id, None)..(id + 1, None), |_, _| true)
+            {
+                if last_message(machine) != last {
+                    let mut pause = as_a_pause(detection);
+                    // The job had gone on all along, out of the capture's sight.
+                    if job.links.values().any(|link| link.is_uncertain) {
+                        pause.report.state = State::Withdrawn;
+                    }
+                    found.push(pause);
+                }
+            }
+            for (machine, detection) in detect(job, context) {
+                found.push(detection.clone());
+                self.0.insert((id, machine), (detection, last_message(machine)));
+            }
+        }
+        found
+    }
+}
+
+/// With each, the machine whose next message ends it; or none, if any message does.
+fn detect(job: &Job, context: &Context<'_>) -> Vec<(Option<MachineId>, Detection)> {
+    if !job.has_open_waits || !job.is_under_way() {
+        return Vec::new();
+    }
+    let patience = job.usual_quiet().max(if context.is_last { QUIET_AT_THE_END } else { QUIET_TIME });
+    let silent: Vec<_> = hang::silent_machines(job).collect();
+    let is_quiet = context.now - job.last_message >= patience;
+    let is_member = |port: &Address| context.waits.job_of(*port).is_some_and(|own| std::ptr::eq(own, job));
+    // A failed connection stops a job too, and has its own verdict.
+    if !is_quiet && silent.is_empty()
+        || silence::unanswered(context.store).iter().any(|(_, pair)| pair.iter().all(is_member))
+    {
+        return Vec::new();
+    }
+    if silent.is_empty() {
+        return Vec::from_iter(of_quiet_job(job, context).map(|detection| (None, detection)));
+    }
+    silent.into_iter().filter_map(|id| Some((Some(id), host_stalled(job, id, context)?))).collect()
+}
+
+fn of_quiet_job(job: &Job, context: &Context<'_>) -> Option<Detection> {
+    let unanswered = unanswered(job, context);
+    let hang = if unanswered.is_empty() { hang::of_quiet_job(job) } else { Hang::StoppedTogether };
+    // What has become of a process says more than the wire does, and is another rule's business.
+    let mut facts = job.machines.iter().filter(|(_, machine)| fact(machine, context).is_some());
+    if facts.any(|(&id, _)| hang != Hang::Culprit(id)) {
+        return None;
+    }
+    match hang {
+        Hang::Culprit(id) => host_stalled(job, id, context),
+        Hang::Unclear => Some(job_stalled(job, false, context)),
+        Hang::StoppedTogether => host_down(job, &unanswered, context).or_else(|| {
+            (QUIET_TIME..IDLE_LIMIT)
+                .contains(&(context.now - job.last_message))
+                .then(|| job_stalled(job, true, context))
+        }),
+    }
+}
+
+fn fact(machine: &Machine, context: &Context<'_>) -> Option<(Address, Fact)> {
+    machine.ports.iter().find_map(|&port| Some((port, context.history.host(port)?.fact?)))
+}
+
+/// The requests after which nothing has come back: when each was sent, by which machine and to which.
+fn unanswered(job: &Job, context: &Context<'_>) -> Vec<(Instant, [MachineId; 2])> {
+    let directions =
+        job.links.iter().flat_map(|(&[source, destination], &Link { machines: [from, to], .. })| {
+            [
+                (context.history.path(source, destination), [from, to]),
+                (context.history.path(destination, source), [to, from]),
+            ]
+        });
+    let unanswered = directions.filter_map(|(path, machines)| {
+        Some((
+            path.filter(|path| path.requests.is_some_and(|requests| requests.unacknowledged))?.last_active?,
+            machines,
+        ))
+    });
+    // A path that the job has long left says nothing of its end.
+    unanswered.filter(|&(sent, _)| job.last_message - sent < QUIET_TIME).collect()
+}
+
+/// One machine has answered nobody, while the others lived on.
+fn host_down(
+    job: &Job,
+    unanswered: &[(Instant, [MachineId; 2])],
+    context: &Context<'_>,
+) -> Option<Detection> {
+    let id = only(unanswered.iter().map(|&(_, [_, to])| to))?;
+    let (machine, since) = (job.machines.get(&id)?, unanswered.iter().map(|&(sent, _)| sent).min()?);
+    let last_packet = |machine: &Machine| {
+        machine.ports.iter().filter_map(|&port| context.history.host(port)?.last_packet).max()
+    };
+    let others =
+        job.machines.iter().filter(|&(&other, _)| other != id).filter_map(|(_, other)| last_packet(other));
+    if others.max()? - since.max(last_packet(machine)?) < TOGETHER / 2 {
+        return None;
+    }
+    let mut peers: Vec<_> = unanswered.iter().map(|&(_, [from, _])| from).collect();
+    peers.sort_unstable();
+    peers.dedup();
+    let evidence = HostDown {
+        since: context.clock.timestamp_of(since),
+        losing_peers: peers.len(),
+        lost_peers: 0,
+        working_peers: 0,
+        fact: None,
+    };
+    let span = [since, context.now];
+    Some(blaming(
+        machine,
+        context.detection(Evidence::HostDown(evidence), Severity::Error, span, peers.len()),
+    ))
+}
+
+fn open_waits(job: &Job, first: MachineId, now: Instant) -> Vec<Wait> {
+    job.chain(first, |link| Some((link.open.into(), now - link.waiting_since?)))
+}
+
+fn host_stalled(
+    job: &Job,
+    id: MachineId,
+    context @ &Context { now, clock, .. }: &Context<'_>,
+) -> Option<Detection> {
+    let machine = job.machines.get(&id)?;
+    let (last_sent, fact) = (machine.last_sent.unwrap_or(job.last_message), fact(machine, context));
+    let others_go_on = now - job.last_message < QUIET_AT_THE_END;
+    let evidence = Evidence::HostStalled(HostStalled {
+        quiet_since: clock.timestamp_of(if others_go_on { last_sent } else { job.last_message }),
+        last_request: clock.timestamp_of(last_sent),
+        hosts: job.machines.len(),
+        step_ns: job.step.map(Duration::nanos),
+        waiting_peers: machine.waiters.len(),
+        all_acknowledged: !others_go_on,
+        fact: fact.map(|(port, fact)| fact.quoted(port, clock)),
+        others_go_on,
+        waits: open_waits(job, id, now),
+    });
+    let knows_cause =
+        fact.is_some_and(|(_, fact)| matches!(fact.state, HostState::Stopped | HostState::Killed));
+    let severity =
+        if knows_cause { Severity::Error } else { severity_of_hang(now - last_sent, job.longest_pause) };
+    Some(blaming(machine, context.detection(evidence, severity, [last_sent, now], job.machines.len() - 1)))
+}
+
+fn job_stalled(
+    job: &Job,
+    stopped_together: bool,
+    context @ &Context { now, clock, .. }: &Context<'_>,
+) -> Detection {
+    let quiet = now - job.last_message;
+    let awaited = job
+        .machines
+        .iter()
+        .filter_map(|(&id, machine)| Some((machine.is_waiting, machine.awaited_since?, id)));
+    let evidence = Evidence::JobStalled(JobStalled {
+        quiet_since: clock.timestamp_of(job.last_message),
+        quiet_ns: quiet.nanos(),
+        longest_pause_ns: job.longest_pause.nanos(),
+        machines: job.machines.len(),
+        ranks: 0,
+        stopped_together,
+        waits: awaited
+            .min()
+            .filter(|_| !stopped_together)
+            .map_or(Vec::new(), |(.., id)| open_waits(job, id, now)),
+    });
+    let severity = if stopped_together { Severity::Note } else { severity_of_hang(quiet, job.longest_pause) };
+    about(job, context.detection(evidence, severity, [job.last_message, now], job.machines.len()), context)
+}

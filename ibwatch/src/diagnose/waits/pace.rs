@@ -1,0 +1,160 @@
+//! Waits that recur: whether a job has become slower, and which machine it waits for more than it used to.
+//!
+//! Stages and places in a tree differ by design, so each machine is compared with its own past first.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use super::MachineId;
+use crate::{
+    diagnose::thresholds::{
+        BOTH_SIGNS, HELD_ALONE, LEAST_HELD, NETWORK_PERCENT, PAST_LIMIT, PAST_WINDOWS, RECENT_WINDOWS,
+        SLOWED_PERCENT, lasts,
+    },
+    model::{Duration, Instant},
+};
+
+/// Two signs that a machine is waited for, in nanoseconds for each of its ports.
+#[derive(Clone, Copy, Default)]
+pub struct Share {
+    /// It kept a cleared message to itself, while nothing came or went that it could have been waiting for.
+    pub held: f64,
+    /// The others' waits for it, less its own for them. Along a chain these cancel, and remain at its head.
+    pub owed: f64,
+}
+
+/// A few steps.
+#[derive(Default)]
+pub struct Window {
+    pub length: Duration,
+    pub step: Option<Duration>,
+    /// The time that requesters lost to resends.
+    pub stalled: Duration,
+    pub shares: BTreeMap<MachineId, Share>,
+}
+
+impl Window {
+    fn rate(&self, machine: MachineId, sign: Sign) -> f64 {
+        self.shares.get(&machine).map_or(0.0, sign) / self.length.nanos().max(1) as f64
+    }
+}
+
+type Sign = fn(&Share) -> f64;
+
+/// The machine in which a sign has risen most.
+#[derive(Clone, Copy)]
+struct Leader {
+    machine: MachineId,
+    /// Over the next machine's rise, as a share of the time.
+    lead: f64,
+    /// The same in standard errors.
+    certainty: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Straggler {
+    pub machine: MachineId,
+    /// For how much more of the time it holds messages back.
+    pub share: f64,
+}
+
+#[derive(Default)]
+pub struct Pace {
+    recent: VecDeque<Window>,
+    /// The sum of the windows before those, but for the ones in which the job was slow.
+    past: Window,
+    past_windows: usize,
+    past_steps: Vec<Duration>,
+    pub straggler: Option<Straggler>,
+    /// Since when the job has been slow, or has had its straggler.
+    pub since: Option<Instant>,
+}
+
+impl Pace {
+    pub fn add(&mut self, window: Window, now: Instant) {
+        self.recent.push_back(window);
+        if self.recent.len() > RECENT_WINDOWS
+            && let Some(oldest) = self.recent.pop_front().filter(|_| self.since.is_none())
+        {
+            self.remember(oldest);
+        }
+        if self.past_windows >= PAST_WINDOWS {
+            self.straggler = self.find_straggler();
+            let is_slow = self.straggler.is_some() || self.slowed().is_some();
+            self.since = is_slow.then(|| self.since.unwrap_or(now - self.span()));
+        }
+    }
+
+    /// Of the windows that are judged.
+    pub fn span(&self) -> Duration {
+        self.recent.iter().fold(Duration::ZERO, |sum, window| sum + window.length)
+    }
+
+    pub fn windows(&self) -> usize {
+        self.recent.len()
+    }
+
+    pub fn usual_step(&self) -> Option<Duration> {
+        self.past.step
+    }
+
+    /// The quickest of the recent steps, if even that is plainly longer than the usual one.
+    pub fn slowed(&self) -> Option<Duration> {
+        let step = self.recent.iter().map(|window| window.step).min()??;
+        lasts(step, SLOWED_PERCENT, self.past.step?).then_some(step)
+    }
+
+    fn remember(&mut self, window: Window) {
+        // A median, since a job's first steps are taken for shorter ones until enough have been seen.
+        self.past_steps.extend(window.step);
+        self.past_steps.drain(..self.past_steps.len().saturating_sub(RECENT_WINDOWS));
+        let mut steps = self.past_steps.clone();
+        steps.sort_unstable();
+        self.past.step = steps.get(steps.len() / 2).copied().filter(|_| steps.len() >= PAST_WINDOWS);
+        let kept = if self.past.length < PAST_LIMIT { 1 } else { 2 };
+        (self.past.length, self.past_windows) =
+            (self.past.length / kept + window.length, self.past_windows / kept as usize + 1);
+        for (machine, share) in window.shares {
+            let sum = self.past.shares.entry(machine).or_default();
+            *sum = Share {
+                held: sum.held / kept as f64 + share.held,
+                owed: sum.owed / kept as f64 + share.owed,
+            };
+        }
+    }
+
+    fn find_straggler(&self) -> Option<Straggler> {
+        // A wait for a resend is the network's.
+        let stalled = self.recent.iter().fold(Duration::ZERO, |sum, window| sum + window.stalled);
+        if lasts(stalled, NETWORK_PERCENT, self.span()) {
+            return None;
+        }
+        let (held, owed) = (self.leader(|share| share.held)?, self.leader(|share| share.owed)?);
+        let agree = held.machine == owed.machine
+            && held.certainty.min(owed.certainty) >= BOTH_SIGNS.0
+            && held.certainty + owed.certainty >= BOTH_SIGNS.1;
+        let is_plain = held.certainty >= HELD_ALONE.0 && held.lead >= HELD_ALONE.1;
+        // Evidence that has sufficed once need not be as strong to stand.
+        let stands = self.straggler.is_some_and(|known| known.machine == held.machine)
+            && held.certainty >= BOTH_SIGNS.0;
+        ((agree || is_plain || stands) && held.lead >= LEAST_HELD)
+            .then_some(Straggler { machine: held.machine, share: held.lead })
+    }
+
+    fn leader(&self, sign: Sign) -> Option<Leader> {
+        let count = self.recent.len() as f64;
+        let rise = |&machine: &MachineId| {
+            let rates = || self.recent.iter().map(move |window| window.rate(machine, sign));
+            let mean = rates().sum::<f64>() / count;
+            let variance = rates().map(|rate| (rate - mean).powi(2)).sum::<f64>() / (count - 1.0);
+            (mean - self.past.rate(machine, sign), variance, machine)
+        };
+        // A machine that has joined since has no past to rise from.
+        let mut rises: Vec<_> = self.past.shares.keys().map(rise).collect();
+        rises.sort_by(|one, other| one.1.total_cmp(&other.1));
+        let usual_variance = rises.get(rises.len() / 2)?.1;
+        rises.sort_by(|one, other| other.0.total_cmp(&one.0));
+        let &[(first, variance, machine), (second, ..), ..] = &rises[..] else { return None };
+        let error = (variance.max(usual_variance) * (1.0 / count + 1.0 / self.past_windows as f64)).sqrt();
+        Some(Leader { machine, lead: first - second, certainty: (first - second) / error.max(f64::EPSILON) })
+    }
+}
