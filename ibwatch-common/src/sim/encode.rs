@@ -15,7 +15,7 @@ use crate::{
         Header, Opcode, Psn,
         mad::MAD_SIZE,
         network::{Ethernet, Ipv4, Udp},
-        transport::{Aeth, AtomicAckEth, AtomicEth, ICRC_SIZE, Reth},
+        transport::{Aeth, AtomicAckEth, AtomicEth, ICRC_SIZE, ImmDt, Reth},
     },
 };
 
@@ -46,7 +46,7 @@ pub struct Frame {
 pub fn length(body: &Body, messages: &Messages) -> u16 {
     let data = |opcode, psn| (opcode, payload(opcode, psn, &messages.at(psn), messages));
     let (opcode, payload) = match *body {
-        Body::Request(request) => data(request.opcode, request.psn),
+        Body::Request(request) => data(messages.on_the_wire(request.opcode), request.psn),
         Body::Response(response) => data(response.opcode, response.psn),
         Body::Cm { .. } => (Opcode::UD | Opcode::SEND_ONLY, MAD_SIZE as u32),
     };
@@ -77,7 +77,8 @@ pub fn frame(
             let (opcode, psn, message) = (request.opcode, request.psn, messages.at(request.psn));
             let (region, rkey) = ((packet.connection as u64) << 33, pair.responder.qp << 8);
             let remote_address = region + BUFFER_ADDRESS + u64::from(messages.offset(&message, psn));
-            let bth = start(opcode, psn).asking_for_ack(request.asks_for_ack);
+            let immediate = if messages.on_the_wire(opcode) == opcode { 0 } else { ImmDt::SIZE };
+            let bth = start(messages.on_the_wire(opcode), psn).asking_for_ack(request.asks_for_ack);
             match opcode {
                 Opcode::WRITE_FIRST | Opcode::WRITE_ONLY => {
                     bth.and(&Reth { remote_address, rkey, length: message.size })
@@ -94,7 +95,7 @@ pub fn frame(
                 }),
                 _ => bth,
             }
-            .and_zeros(payload(opcode, psn, &message, messages))
+            .and_zeros(immediate + payload(opcode, psn, &message, messages))
         }
         Body::Response(response) => {
             let (opcode, psn, message) = (response.opcode, response.psn, messages.at(response.psn));

@@ -48,6 +48,8 @@ pub enum Fault {
     Straggler { host: usize, at: u64, percent: u64 },
     /// Frames to the host take `delay` longer, behind the point of capture.
     SlowPath { host: usize, at: u64, delay: u64 },
+    /// Frames from the host and to it leave at `percent` of the usual rate.
+    SlowNic { host: usize, at: u64, percent: u64 },
     /// The host's link loses frames to it, and with `both_ways` also those from it.
     Lossy { host: usize, at: u64, per_mille: u32, both_ways: bool },
     /// The switch port before the host queues `buffer` bytes, and drops what does not fit.
@@ -83,7 +85,7 @@ impl Fault {
             Self::Dead { at, .. } => (FaultKind::Dead, at),
             Self::Stopped { at, .. } => (FaultKind::Stopped, at),
             Self::Slow { at, .. } | Self::Straggler { at, .. } => (FaultKind::Straggler, at),
-            Self::SlowPath { at, .. } => (FaultKind::SlowPath, at),
+            Self::SlowPath { at, .. } | Self::SlowNic { at, .. } => (FaultKind::SlowPath, at),
             Self::Lossy { at, .. } => (FaultKind::Lossy, at),
             Self::Outage { at, .. } => (FaultKind::Flapping, at),
             Self::Incast { at, .. } => (FaultKind::Incast, at),
@@ -99,6 +101,7 @@ impl Fault {
             | Self::Stopped { host, .. }
             | Self::Straggler { host, .. }
             | Self::SlowPath { host, .. }
+            | Self::SlowNic { host, .. }
             | Self::Lossy { host, .. }
             | Self::Incast { host, .. }
             | Self::Partitioned { host, .. }
@@ -135,6 +138,13 @@ impl Fault {
     pub(super) fn compute_time(self, victim: usize, now: u64, usual: u64) -> u64 {
         match self {
             Self::Straggler { host, at, percent } if host == victim && at <= now => usual * percent / 100,
+            _ => usual,
+        }
+    }
+
+    pub(super) fn sending_time(self, ends: [usize; 2], now: u64, usual: u64) -> u64 {
+        match self {
+            Self::SlowNic { host, at, percent } if ends.contains(&host) && at <= now => usual * 100 / percent,
             _ => usual,
         }
     }

@@ -3,7 +3,7 @@
 
 use alloc::vec::Vec;
 
-use crate::wire::Operation;
+use crate::wire::{Opcode, Operation};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Message {
@@ -21,6 +21,8 @@ pub struct Messages {
     cycle: Vec<Message>,
     psns_per_cycle: u64,
     mtu: u32,
+    /// Its writes end with immediate data.
+    has_immediate: bool,
 }
 
 impl Messages {
@@ -38,7 +40,16 @@ impl Messages {
             Message { index, operation, size, start, end }
         };
         let cycle = (0..).zip(operations).map(message).collect();
-        Self { cycle, psns_per_cycle: end, mtu }
+        Self { cycle, psns_per_cycle: end, mtu, has_immediate: false }
+    }
+
+    pub fn with_immediate(self, has_immediate: bool) -> Self {
+        Self { has_immediate, ..self }
+    }
+
+    /// Only the wire tells a write with immediate data from one without. Its opcode is the next.
+    pub fn on_the_wire(&self, opcode: u8) -> u8 {
+        opcode + u8::from(self.has_immediate && matches!(opcode, Opcode::WRITE_LAST | Opcode::WRITE_ONLY))
     }
 
     pub fn at(&self, psn: u64) -> Message {

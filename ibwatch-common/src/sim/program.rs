@@ -17,6 +17,8 @@ use super::{
 use crate::wire::Operation::{self, Read, Send, Write};
 
 const CLEAR_TO_SEND_SIZE: u32 = 64;
+/// How many messages a receiver clears before the first has come.
+const CLEARED_AHEAD: usize = 4;
 /// How long an application takes to act on a completion.
 const REACTION: Range<u64> = MICROSECOND..5 * MICROSECOND;
 /// Of each writer.
@@ -28,6 +30,8 @@ pub enum Action {
     Join,
     /// Begins a step.
     Compute(u64),
+    /// Computes further within a step.
+    Work(u64),
     Sleep(u64),
     /// One message on this connection, once it is established.
     Post(usize),
@@ -59,6 +63,7 @@ impl Group {
 pub struct Cycle {
     pub operations: &'static [Operation],
     pub size: u32,
+    pub has_immediate: bool,
 }
 
 #[derive(Default)]
@@ -139,7 +144,7 @@ impl Builder {
     fn step(&mut self, job: &Job, host: usize, machine: Group, compute: u64) {
         let (first, ranks) = (job.hosts.start, job.hosts.len());
         let after = |hops: usize| first + (host - first + hops) % ranks;
-        let data = Cycle { operations: &[Write], size: job.size };
+        let data = Cycle { operations: &[Write], size: job.size, has_immediate: false };
         match job.pattern {
             Pattern::Ring { rounds } => {
                 assert!(ranks >= 3, "a ring needs three ranks");
@@ -149,6 +154,12 @@ impl Builder {
                 for _ in 0..rounds {
                     self.exchange(host, &[previous], &[next], clear_to_send);
                     self.exchange(host, &[next], &[previous], data);
+                }
+            }
+            Pattern::DataParallel { buckets } => {
+                self.push(host, Action::Compute(compute / 3));
+                for _ in 0..buckets {
+                    self.all_reduce(job, host, machine, 2 * compute / 3 / buckets);
                 }
             }
             Pattern::AllToAll => {
@@ -184,6 +195,29 @@ impl Builder {
         }
     }
 
+    /// Twice round a ring, after computing for `work`.
+    fn all_reduce(&mut self, job: &Job, host: usize, machine: Group, work: u64) {
+        let (first, ranks) = (job.hosts.start, job.hosts.len());
+        assert!(ranks >= 3, "a ring needs three ranks");
+        let [previous, next] = [ranks - 1, 1].map(|hops| first + (host - first + hops) % ranks);
+        let data = Cycle { operations: &[Write], size: job.size, has_immediate: true };
+        let clear_to_send = Cycle { size: CLEAR_TO_SEND_SIZE, has_immediate: false, ..data };
+        let hops = 2 * (ranks - 1);
+        // The CPU is ahead of the GPU, so it clears the first messages while the GPU still computes.
+        for _ in 0..hops.min(CLEARED_AHEAD) {
+            self.exchange(host, &[previous], &[], clear_to_send);
+        }
+        self.push(host, Action::Work(work));
+        for hop in 0..hops {
+            self.push(host, Action::Barrier(machine));
+            self.exchange(host, &[], &[next], clear_to_send);
+            self.exchange(host, &[next], &[previous], data);
+            if hop + CLEARED_AHEAD < hops {
+                self.exchange(host, &[previous], &[], clear_to_send);
+            }
+        }
+    }
+
     fn compute(&mut self, host: usize, machine: Group, time: u64) {
         self.push(host, Action::Compute(time));
         if machine.count > 1 {
@@ -206,7 +240,12 @@ impl Builder {
                 let gap = self.rng.u64(..=checkpoint.pause / WRITES_PER_CHECKPOINT);
                 left -= gap;
                 self.push(host, Action::Sleep(gap));
-                self.exchange(host, &[storage], &[], Cycle { operations: &[Write], size: job.size });
+                self.exchange(
+                    host,
+                    &[storage],
+                    &[],
+                    Cycle { operations: &[Write], size: job.size, has_immediate: false },
+                );
             }
         }
         self.programs.actions[host].extend([Action::Sleep(left), Action::Barrier(rail)]);

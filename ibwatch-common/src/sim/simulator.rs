@@ -214,7 +214,10 @@ impl Simulator {
         let restarts = self.scenario.faults.iter().any(|fault| matches!(fault, Fault::Restart { .. }));
         assert!(!restarts, "only a uniform workload restarts");
         let mtu = self.scenario.workload.mtu;
-        self.reset(|id| Messages::new(cycles[id].operations, cycles[id].size, mtu));
+        self.reset(|id| {
+            Messages::new(cycles[id].operations, cycles[id].size, mtu)
+                .with_immediate(cycles[id].has_immediate)
+        });
         for (id, link) in links.iter().enumerate() {
             if let Some(reverse) = link.reverse_of {
                 self.connections[id].reverse = Some(reverse);

@@ -93,7 +93,7 @@ pub const HANG_IS_CERTAIN: (Duration, u64) = (Duration::from_secs(120), 3);
 pub const PAUSE_MEMORY: Duration = Duration::from_secs(6 * 3600);
 
 /// Links agree on a job's step if the shorter is this percentage of the longer. A part of a step is at most half of it.
-pub const SAME_STEP_PERCENT: u64 = 70;
+pub const SAME_STEP_PERCENT: u64 = 60;
 /// Waits are summed over windows of so many steps, since a tick may fall on any part of one; or of this time.
 pub const WINDOW_STEPS: u64 = 2;
 pub const WINDOW_WITHOUT_STEPS: Duration = Duration::from_secs(2);

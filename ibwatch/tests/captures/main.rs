@@ -36,5 +36,6 @@ mod storage;
 mod support;
 mod text;
 mod times;
+mod training;
 mod verdicts;
 mod wrappers;

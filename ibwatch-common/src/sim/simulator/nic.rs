@@ -72,7 +72,10 @@ impl Simulator {
 
         let host = &mut self.hosts[network::ends(pair, &body).0.host];
         let departure = host.busy_until.max(self.now);
-        let duration = network::serialisation_time(&self.scenario, length);
+        let (ends, usual) =
+            ([pair.requester.host, pair.responder.host], network::serialisation_time(&self.scenario, length));
+        let duration =
+            self.scenario.faults.iter().fold(usual, |time, fault| fault.sending_time(ends, departure, time));
         host.busy_until = departure + duration;
         if network::drops(&self.scenario, Place::Before, &packet, pair, departure, &mut self.rng) {
             return;

@@ -65,10 +65,12 @@ impl Simulator {
     fn perform(&mut self, host: usize, action: Action) {
         match action {
             Action::Join => self.join(host),
-            Action::Compute(usual) => {
+            Action::Compute(usual) | Action::Work(usual) => {
                 let faults = self.scenario.faults.iter();
                 let time = faults.fold(usual, |time, fault| fault.compute_time(host, self.now, time));
-                self.truth.steps[host].push(Step { began: self.now, computed: self.now + time });
+                if matches!(action, Action::Compute(_)) {
+                    self.truth.steps[host].push(Step { began: self.now, computed: self.now + time });
+                }
                 self.sleep(host, time);
             }
             Action::Sleep(time) => self.sleep(host, time),

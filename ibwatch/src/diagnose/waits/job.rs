@@ -98,7 +98,7 @@ pub struct Job {
 
 impl Job {
     pub(super) fn new(now: Instant) -> Self {
-        Self { first_seen: now - TICK, last_message: now - TICK, window_began: now, ..Self::default() }
+        Self { first_seen: now - TICK, last_message: now - TICK, window_began: now - TICK, ..Self::default() }
     }
 
     pub fn ports(&self) -> impl Iterator<Item = Address> {

@@ -82,7 +82,11 @@ fn detect(job: &Job, context: &Context<'_>) -> Vec<(Option<MachineId>, Detection
 
 fn of_quiet_job(job: &Job, context: &Context<'_>) -> Option<Detection> {
     let unanswered = unanswered(job, context);
-    let hang = if unanswered.is_empty() { hang::of_quiet_job(job) } else { Hang::StoppedTogether };
+    let clearings =
+        job.links.keys().filter_map(|&[source, destination]| context.history.path(destination, source));
+    let last_request = clearings.filter_map(|path| path.last_active).fold(job.last_message, Instant::max);
+    let hang =
+        if unanswered.is_empty() { hang::of_quiet_job(job, last_request) } else { Hang::StoppedTogether };
     // What has become of a process says more than the wire does, and is another rule's business.
     let mut facts = job.machines.iter().filter(|(_, machine)| fact(machine, context).is_some());
     if facts.any(|(&id, _)| hang != Hang::Culprit(id)) {
