@@ -9,6 +9,8 @@ mod rules;
 mod store;
 mod summary;
 #[cfg(test)]
+mod testing;
+#[cfg(test)]
 mod tests;
 mod thresholds;
 

@@ -216,7 +216,7 @@ pub struct SwitchTotals {
     pub ports: Vec<(PortIdentity, PortTraffic)>,
 }
 
-/// In a digest: the frames of one flow that a switch has dropped at one port, for one reason.
+/// In a tick: the frames of one flow that a switch has dropped at one port, for one reason.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct DropRow {
     pub switch: Address,
@@ -234,7 +234,7 @@ pub struct DropRow {
     pub largest_bytes: u64,
 }
 
-/// In a digest: what a port with errors or pauses has counted between two readings.
+/// In a tick: what a port with errors or pauses has counted between two readings.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct SwitchPortRow {
     #[serde(flatten)]

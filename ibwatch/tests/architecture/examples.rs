@@ -17,14 +17,14 @@ fn source(files: &[(&str, &str)]) -> Crate {
 fn layer_faults(file: &str, text: &str) -> Vec<String> {
     layers::faults(&source(&[
         (file, text),
-        ("lib.rs", "mod analysis; mod model; mod services; mod session; mod source; mod units; mod view;"),
+        ("lib.rs", "mod measure; mod model; mod services; mod session; mod source; mod units; mod view;"),
         (
-            "analysis/mod.rs",
+            "measure/mod.rs",
             "mod flows; mod roce; mod iwarp; mod totals; mod wiring;
              pub use {crate::model::End, flows::Flows, totals::*, wiring::Wiring as Renamed};
-             pub struct Analysis;",
+             pub struct Measure;",
         ),
-        ("analysis/totals.rs", "pub struct Totals;"),
+        ("measure/totals.rs", "pub struct Totals;"),
     ]))
 }
 
@@ -69,20 +69,20 @@ fn tests_comments_and_other_crates_are_no_use() {
 fn each_module_may_use_what_its_row_says() {
     for (file, path, forbidden) in [
         ("model", "crate::units::count", None),
-        ("model", "crate::analysis::flows::Flows", Some("analysis/flows")),
+        ("model", "crate::measure::flows::Flows", Some("measure/flows")),
         ("units", "crate::model::End", Some("model")),
-        ("analysis/flows", "super::roce::State", Some("analysis/roce")),
-        ("analysis/roce", "super::Flows", None),
-        ("analysis/roce", "super::End", None),
-        ("analysis/roce", "super::iwarp::State", Some("analysis/iwarp")),
-        ("analysis/roce", "super::Totals", Some("analysis/totals")),
-        ("analysis/roce", "super::Analysis", Some("analysis")),
-        ("analysis/roce", "super::Renamed", Some("analysis")),
-        ("analysis/wiring", "super::{Analysis, Totals}", None),
-        ("view", "crate::analysis::End", Some("analysis")),
+        ("measure/flows", "super::roce::State", Some("measure/roce")),
+        ("measure/roce", "super::Flows", None),
+        ("measure/roce", "super::End", None),
+        ("measure/roce", "super::iwarp::State", Some("measure/iwarp")),
+        ("measure/roce", "super::Totals", Some("measure/totals")),
+        ("measure/roce", "super::Measure", Some("measure")),
+        ("measure/roce", "super::Renamed", Some("measure")),
+        ("measure/wiring", "super::{Measure, Totals}", None),
+        ("view", "crate::measure::End", Some("measure")),
         ("view", "crate::source::Source", Some("source")),
         ("services", "crate::view::Exposition", None),
-        ("session", "crate::{analysis::Analysis, source::Source, view::View}", None),
+        ("session", "crate::{measure::Measure, source::Source, view::View}", None),
     ] {
         let expected = Vec::from_iter(forbidden.map(|used| format!("{file} uses {used}: {path}")));
         assert_eq!(layer_faults(&format!("{file}.rs"), &format!("use {path};")), expected);
@@ -92,12 +92,12 @@ fn each_module_may_use_what_its_row_says() {
 #[test]
 fn a_module_without_a_row_is_a_fault() {
     let unlisted = source(&[
-        ("lib.rs", "mod analysis; mod extras;"),
-        ("analysis/mod.rs", "mod file; mod folder; mod parent;"),
-        ("analysis/folder/mod.rs", ""),
-        ("analysis/parent.rs", "mod child;"),
+        ("lib.rs", "mod measure; mod extras;"),
+        ("measure/mod.rs", "mod file; mod folder; mod parent;"),
+        ("measure/folder/mod.rs", ""),
+        ("measure/parent.rs", "mod child;"),
     ]);
-    let expected = ["analysis/folder", "analysis/parent", "extras"];
+    let expected = ["measure/folder", "measure/parent", "extras"];
     assert_eq!(layers::faults(&unlisted), expected.map(|name| format!("{name} is not in the table")));
 }
 

@@ -5,26 +5,27 @@ use std::collections::BTreeSet;
 use crate::{modules::Crate, references};
 
 const HELPERS: &str = "units printable kernel privileges diagnostics stop";
-const TRANSPORTS: &str = "analysis/roce analysis/iwarp analysis/management analysis/host analysis/switches";
-const ABOVE_TRANSPORTS: &str = "units printable model analysis/flows";
+const TRANSPORTS: &str = "measure/roce measure/iwarp measure/management measure/host measure/switches";
+const ABOVE_TRANSPORTS: &str = "units printable model measure/flows";
 /// The crate's root.
 const ROOT: &str = "lib";
 const EVERYTHING: &str = "*";
 
-/// Modules, and what each of them may use besides itself. `analysis` stands for its files that have no row.
+/// Modules, and what each of them may use besides itself. `measure` stands for its files that have no row.
 const TABLE: &[(&str, &[&str])] = &[
     (HELPERS, &[HELPERS]),
     ("model", &["units printable"]),
-    ("analysis/flows", &["model"]),
+    ("measure/flows", &["model"]),
     (TRANSPORTS, &[ABOVE_TRANSPORTS]),
-    ("analysis/storage", &[ABOVE_TRANSPORTS, TRANSPORTS]),
-    ("analysis/totals", &[ABOVE_TRANSPORTS, TRANSPORTS, "analysis/storage"]),
-    ("analysis/findings", &[ABOVE_TRANSPORTS, TRANSPORTS, "analysis/storage analysis/totals"]),
-    ("analysis/fabric", &["model"]),
+    ("measure/storage", &[ABOVE_TRANSPORTS, TRANSPORTS]),
+    ("measure/totals", &[ABOVE_TRANSPORTS, TRANSPORTS, "measure/storage"]),
+    ("measure/faults", &[ABOVE_TRANSPORTS, TRANSPORTS, "measure/storage measure/totals"]),
+    
     (
-        "analysis",
-        &[ABOVE_TRANSPORTS, TRANSPORTS, "analysis/storage analysis/totals analysis/findings analysis/fabric"],
+        "measure",
+        &[ABOVE_TRANSPORTS, TRANSPORTS, "measure/storage measure/totals measure/faults"],
     ),
+    ("diagnose", &["model"]),
     ("source view", &[HELPERS, "model"]),
     ("services", &[HELPERS, "model view"]),
     ("session commands cli fuzzing", &[EVERYTHING]),
@@ -39,7 +40,7 @@ fn row(layer: &str) -> Option<&'static [&'static str]> {
 fn layer(source: &Crate, module: &[String]) -> String {
     match module {
         [] => ROOT.to_owned(),
-        [top, part, ..] if top == "analysis" => {
+        [top, part, ..] if top == "measure" => {
             let name = format!("{top}/{part}");
             if row(&name).is_some() || source.modules[&module[..2]].is_folder { name } else { top.clone() }
         }

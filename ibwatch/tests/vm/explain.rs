@@ -94,7 +94,7 @@ fn assert_blames(rank: usize, signal: Signal, flags: &str, kind: &str, told: &st
 #[test]
 #[ignore = "needs the VM"]
 fn explain_names_a_rank_that_was_killed() {
-    assert_blames(2, Signal::KILL, "-t 17 -r 3 -x", "host_down", "was killed by SIGKILL");
+    assert_blames(2, Signal::KILL, "-t 17 -r 3 -x", "rank_failed", "was killed by SIGKILL");
 }
 
 #[test]

@@ -133,7 +133,7 @@ fn retry_exceeded_names_the_qp_whose_peer_was_killed() {
     let server = Program::start(&perftest);
     wait_until_prints("ss --listening --tcp --numeric", &format!(":{port} "));
     let mut client = Program::start(&format!("{} {perftest} 127.0.0.1", *WITH_SHIM));
-    watcher.wait_for_match(PATIENCE, |line| line["kind"] == "blind_spot");
+    watcher.wait_for_match(PATIENCE, |line| line["ports"][0]["counters"]["sent_packets"].as_u64() > Some(16));
     let listed: Value = serde_json::from_str(&run("rdma --json resource show qp type RC")).unwrap();
     drop(server);
     let report = client.wait();

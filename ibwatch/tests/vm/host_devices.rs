@@ -55,7 +55,7 @@ fn without_privilege_the_ports_and_older_qps_still_show() {
     crate::shell::wait_until_prints(&format!("rdma resource show qp link {} type RC", CLIENT.device), "RTS");
 
     let mut watcher = Watcher::start_behind(&AS_NOBODY, &["--iface", CLIENT.device]);
-    watcher.wait_for_match(PATIENCE, |line| line["kind"] == "blind_spot");
+    watcher.wait_for_match(PATIENCE, |line| line["ports"][0]["counters"]["sent_packets"].as_u64() > Some(16));
     let output = watcher.stop();
     let summary = output.summary();
     let notices = output.stderr.iter().filter(|line| line.contains("the host will not tell")).count();

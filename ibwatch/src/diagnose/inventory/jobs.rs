@@ -103,6 +103,12 @@ impl Jobs {
         self.jobs.iter().map(|(&id, job)| (id, job))
     }
 
+    /// The entries of all its tables.
+    #[cfg(test)]
+    pub fn size(&self) -> usize {
+        self.jobs.len() + self.of_rank.len() + self.of_link.len()
+    }
+
     pub fn contains(&self, id: JobId) -> bool {
         self.jobs.contains_key(&id)
     }

@@ -3,6 +3,8 @@
 mod jobs;
 mod machines;
 mod rank;
+#[cfg(test)]
+mod tests;
 
 use std::{collections::BTreeSet, sync::Arc};
 

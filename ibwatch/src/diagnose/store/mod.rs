@@ -3,6 +3,8 @@
 
 mod causes;
 mod entry;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -89,6 +91,12 @@ impl Store {
 
     pub fn active(&self) -> impl Iterator<Item = &Entry> {
         self.active.values().map(|(_, entry)| entry)
+    }
+
+    /// The entries of its tables, but for the findings that are only kept for the summary.
+    #[cfg(test)]
+    pub fn size(&self) -> usize {
+        self.active.len() + self.of_report.len() + self.of_site.len() + self.recent.len()
     }
 
     /// The active findings of the rules.

@@ -92,7 +92,7 @@ impl Switches {
     }
 
     /// Books the tick's samples, but for those between hosts whose frames are `counted` exactly. Returns its
-    /// part of the digest.
+    /// part of the tick.
     pub fn tick(
         &mut self,
         now: Moment,
@@ -120,11 +120,11 @@ impl Switches {
             self.window = window::close(&mut self.flows, &mut self.ports, &self.senders);
         }
         let news = self.ports.end_tick(now.steady);
-        let digest = (self.drops.take(&self.ports), trouble::troubled_ports(&news, &self.flows, now.steady));
+        let rows = (self.drops.take(&self.ports), trouble::troubled_ports(&news, &self.flows, now.steady));
         self.totals.ports = news.into_iter().map(|(identity, traffic, _)| (identity, traffic)).collect();
         self.flows.make_room(now.steady);
         self.senders.expire(now.steady);
-        digest
+        rows
     }
 
     pub fn close_interval(&mut self) {

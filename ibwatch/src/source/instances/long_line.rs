@@ -4,7 +4,7 @@
 use std::io::{self, BufRead};
 
 /// What may be left of a line. Each value and each object takes memory once it is parsed, however short its text.
-/// The digests of an interval fit, with every table full.
+/// The digests of a released interval fit, with every table full.
 const BYTE_LIMIT: usize = 32 << 20;
 const VALUE_LIMIT: usize = 1 << 21;
 const OBJECT_LIMIT: usize = 1 << 18;

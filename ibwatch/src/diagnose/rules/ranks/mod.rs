@@ -3,6 +3,8 @@
 mod endings;
 mod first_to_fail;
 mod stops;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeSet;
 

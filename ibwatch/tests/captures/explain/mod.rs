@@ -1,5 +1,8 @@
 //! `ibwatch explain` over a log for each host.
 
+mod kept_logs;
+mod offloading_machines;
+
 use std::{
     fs,
     io::{BufRead, BufReader, Write},
@@ -203,8 +206,8 @@ fn a_window_of_time_leaves_the_rest_out() {
     let summary = logs.explain(&["--output", "json", "--since", "2027-01-15T08:00:05Z"]).summary();
     assert_eq!(verdicts(&summary), ["host_down 10.0.0.3"]);
     assert_eq!(summary["instances"][0]["first_seen"], "2027-01-15T08:00:05.000000000Z");
-    let too_late = self::logs(Some(STOPPED)).explain(&["--since", "2027-01-15T08:00:15Z"]).stdout.join("\n");
-    assert!(too_late.contains("A hang shows only with the steps before it"), "{too_late}");
+    let later = self::logs(Some(STOPPED)).explain(&["--output", "json", "--since", "2027-01-15T08:00:15Z"]).summary();
+    assert_eq!(verdicts(&later), ["host_stalled 10.0.0.3"], "the hang began earlier, and goes on");
 }
 
 #[test]
