@@ -18,6 +18,7 @@ mod folding;
 mod iwarp;
 mod lab;
 mod limits;
+mod machines;
 mod management;
 mod merging;
 mod metric_labels;
