@@ -3,16 +3,17 @@
 use clap::ValueEnum;
 
 use crate::{
-    measure::{Analysis, Options},
-    model::{EventType, Moment, Snapshot, finding::Finding},
-    view::{json, text},
+    measure::Options,
+    model::{EventType, Moment, Snapshot, finding::Finding, names::Names},
+    session::Engine,
+    view::{Naming, json, text},
 };
 
 /// Printing costs several times as much as all else, so only one input in so many is printed.
 const PRINTED_ONE_IN: u8 = 32;
 
 pub struct Observer {
-    pub analysis: Analysis,
+    pub engine: Engine,
     pub prints: bool,
     pub printed: Vec<u8>,
 }
@@ -23,7 +24,7 @@ impl Observer {
         let sum = input.iter().fold(0_u8, |sum, &byte| sum.wrapping_add(byte));
         let options = Options { events: EventType::value_variants().to_vec(), ..Options::default() };
         Self {
-            analysis: Analysis::new(options),
+            engine: Engine::new(Default::default(), options),
             prints: cfg!(test) || sum.is_multiple_of(PRINTED_ONE_IN),
             printed: Vec::new(),
         }
@@ -34,17 +35,19 @@ impl Observer {
         if !self.prints {
             return None;
         }
-        for event in self.analysis.events() {
-            self.printed.extend(text::events::describe(&event.kind).text.bytes());
+        let names = Names::default();
+        for event in self.engine.measure.events() {
+            self.printed.extend(text::events::describe(&event.kind, Naming::new(&names)).text.bytes());
             let is_finding = event.kind.event_type() == EventType::Finding;
-            let line = serde_json::to_string(&json::event_line(event)).expect("an event is JSON");
+            let line = serde_json::to_string(&json::event_line(event, Default::default(), &names))
+                .expect("an event is JSON");
             if is_finding {
                 serde_json::from_str::<Finding>(&line).expect("`explain` can read a finding back");
             }
             self.printed.extend(line.bytes());
         }
-        let summary = self.analysis.summary(now);
-        text::summary::write(&mut self.printed, &summary, &[], text::Detail::Brief)
+        let summary = self.engine.summary(now);
+        text::summary::write(&mut self.printed, &summary, &[], &names, text::Detail::Brief)
             .expect("memory takes any text");
         let printed = str::from_utf8(&self.printed).expect("the output is UTF-8");
         assert!(

@@ -1,38 +1,30 @@
-//! What people call the host behind an address. Only the output reads this, never the analysis.
+//! What people call the machine behind an address.
 
 use std::{
-    collections::BTreeMap,
-    sync::{Arc, OnceLock},
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
 };
 
 use ibwatch_common::wire::Address;
 
+use super::{host::Instance, inventory::Machine};
 pub use crate::printable::printable;
 
 /// How many addresses can have a name, and how many characters a name keeps.
 const ADDRESS_LIMIT: usize = 1 << 18;
 const LENGTH_LIMIT: usize = 253;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Names {
     by_address: BTreeMap<Address, Arc<str>>,
     /// Names and aliases, in lower case.
     by_name: BTreeMap<String, Vec<Address>>,
-    /// Such as "rank 2 of job 77".
-    ranks: BTreeMap<Address, String>,
 }
 
-/// An end is printed and serialised where no context can be passed, so the names are set once for the process.
-static INSTALLED: OnceLock<Names> = OnceLock::new();
-
 impl Names {
-    /// Only the first call counts.
-    pub fn install(self) {
-        let _ = INSTALLED.set(self);
-    }
-
-    pub fn installed() -> Option<&'static Self> {
-        INSTALLED.get()
+    pub fn is_empty(&self) -> bool {
+        self.by_address.is_empty()
     }
 
     /// The first name that an address is given is the one shown; later ones are aliases. False if there is no room.
@@ -51,18 +43,22 @@ impl Names {
         true
     }
 
-    pub fn add_rank(&mut self, address: Address, rank: &str) {
-        if self.ranks.len() < ADDRESS_LIMIT {
-            self.ranks.insert(address, name(rank));
+    /// These names, with each port shown by the name of its machine.
+    pub fn with_machines(&self, machines: &[Machine]) -> Cow<'_, Self> {
+        let mut names = Cow::Borrowed(self);
+        for machine in machines.iter().filter(|machine| machine.name.parse::<Address>().is_err()) {
+            for &address in &machine.addresses {
+                if names.name(address) != Some(&machine.name) {
+                    names.to_mut().by_address.remove(&address);
+                    names.to_mut().add(address, &machine.name);
+                }
+            }
         }
+        names
     }
 
     pub fn name(&self, address: Address) -> Option<&str> {
         self.by_address.get(&address).map(|name| &**name)
-    }
-
-    pub fn rank(&self, address: Address) -> Option<&str> {
-        self.ranks.get(&address).map(String::as_str)
     }
 
     /// Those that have this name or alias, in any case; failing that, those whose domain name begins with it.
@@ -77,6 +73,22 @@ impl Names {
         addresses.sort_unstable();
         addresses.dedup();
         addresses
+    }
+
+    /// Each name or alias, in lower case, with the addresses that have it.
+    pub fn groups(&self) -> impl Iterator<Item = (&str, &[Address])> {
+        self.by_name.iter().map(|(name, addresses)| (name.as_str(), &addresses[..]))
+    }
+
+    /// What to call an instance's machine: the one name that its addresses have here, or else its own.
+    pub fn of_instance(&self, instance: &Instance) -> Option<String> {
+        let given: BTreeSet<_> =
+            instance.addresses.iter().filter_map(|&address| self.name(address)).collect();
+        // Many machines may have these, and a URL may hold an address in place of a name.
+        let is_a_name =
+            |own: &&str| !["", "localhost", "(none)"].contains(own) && own.parse::<Address>().is_err();
+        let given = given.first().copied().filter(|_| given.len() == 1);
+        given.or(Some(instance.host_name.as_str()).filter(is_a_name)).map(name)
     }
 
     /// Whether its name also stands for another address, as on a host with several NICs.

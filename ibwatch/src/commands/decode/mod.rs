@@ -12,10 +12,11 @@ use transfers::Transfers;
 
 use crate::{
     cli::{Decode, DecodeOutput},
-    measure::{Analysis, Options, Outlook},
-    model::{Expiry, Input, Moment, QpFilter, time::SECOND},
+    measure::{Measure, Options, Outlook},
+    model::{Expiry, Input, Limits, Moment, QpFilter, time::SECOND},
     source::capture::{CaptureClock, Census, Next, Other, Reader},
     view::{
+        Naming,
         decode::Decoded,
         no_rdma,
         stdout::{Priority, Stdout},
@@ -28,7 +29,7 @@ const PAIRING_WAIT: (u64, usize) = (3 * SECOND, 50_000);
 struct Decoder<'a> {
     arguments: &'a Decode,
     /// It pairs the flows, for `--qp`.
-    analysis: Analysis,
+    measure: Measure,
     /// With `--all`.
     transfers: Option<Transfers>,
     waiting: VecDeque<Decoded>,
@@ -42,32 +43,32 @@ impl Decoder<'_> {
             transfers.datagram(mad, *at);
         }
         if !self.arguments.filter.qp.is_empty() {
-            self.analysis.take(input);
+            self.measure.take(input);
         }
     }
 
     /// Prints the frames that need wait no longer by `now`, or all.
     fn release(&mut self, now: Option<Moment>) {
-        let is_filtered = !self.arguments.filter.qp.is_empty();
+        let (names, is_filtered) = (&self.arguments.filter.known_names, !self.arguments.filter.qp.is_empty());
         while let Some(oldest) = self.waiting.front()
             && now.is_none_or(|now| {
                 !is_filtered || now.age_of(oldest.at) > PAIRING_WAIT.0 || self.waiting.len() > PAIRING_WAIT.1
             })
             && let Some(frame) = self.waiting.pop_front()
         {
-            if self.analysis.selects(&frame.key) {
+            if self.measure.selects(&frame.key) {
                 self.printed += 1;
                 self.stdout.entry(Priority::Notable, |out| match self.arguments.output {
-                    DecodeOutput::Text => frame.write_text(out),
-                    DecodeOutput::Json => frame.write_json(out),
+                    DecodeOutput::Text => frame.write_text(out, names),
+                    DecodeOutput::Json => frame.write_json(out, names),
                 });
             }
         }
         for ended in self.transfers.iter_mut().flat_map(Transfers::ended) {
             if QpFilter::selects(&self.arguments.filter.qp, &[ended.transfer.from, ended.transfer.to]) {
                 self.stdout.entry(Priority::Notable, |out| match self.arguments.output {
-                    DecodeOutput::Text => ended.write_text(out),
-                    DecodeOutput::Json => ended.write_json(out),
+                    DecodeOutput::Text => ended.write_text(out, names),
+                    DecodeOutput::Json => ended.write_json(out, names),
                 });
             }
         }
@@ -78,9 +79,13 @@ pub fn run(arguments: &Decode) -> Result<()> {
     let (reader, settings) = (Reader::as_written(&arguments.file)?, super::settings(&arguments.filter));
     reader.hide_progress();
     let (mut tracer, mut clock) = (Tracer::new(settings, arguments.all), CaptureClock::new());
+    let naming = Naming::new(&arguments.filter.known_names);
     let mut decoder = Decoder {
         arguments,
-        analysis: Analysis::new(Options { qps: arguments.filter.qp.clone(), ..Options::default() }),
+        measure: Measure::new(
+            &Limits::default(),
+            Options { qps: arguments.filter.qp.clone(), ..Options::default() },
+        ),
         transfers: arguments.all.then(Transfers::new),
         waiting: VecDeque::new(),
         stdout: Stdout::new(false),
@@ -104,7 +109,7 @@ pub fn run(arguments: &Decode) -> Result<()> {
                 let other = Other::of(bytes, captured.arrival, &mut tracer.replay);
                 census.add(other.as_ref().map(|other| other.kind));
                 if let Some(datagram) = other.and_then(|other| Datagram::parse(other.sflow?.bytes)) {
-                    decoder.waiting.extend(tracer.samples(&datagram, time, clock.current()));
+                    decoder.waiting.extend(tracer.samples(&datagram, time, clock.current(), naming));
                 }
             }
             decoder.waiting.extend(frame);
@@ -112,7 +117,7 @@ pub fn run(arguments: &Decode) -> Result<()> {
             if time >= next_tick {
                 tracer.replay.collect(&mut |input| decoder.take(input));
                 tracer.replay.expire(time, Expiry::BY_IDLENESS);
-                decoder.analysis.tick(now, Outlook::Flowing);
+                decoder.measure.tick(now, Outlook::Flowing);
                 if let Some(transfers) = &mut decoder.transfers {
                     transfers.advance(now);
                 }
@@ -122,7 +127,7 @@ pub fn run(arguments: &Decode) -> Result<()> {
         decoder.stdout.flush()?;
     };
 
-    decoder.analysis.tick(now, Outlook::Ended);
+    decoder.measure.tick(now, Outlook::Ended);
     if let Some(transfers) = &mut decoder.transfers {
         transfers.finish(now);
     }

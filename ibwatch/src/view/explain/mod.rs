@@ -3,7 +3,7 @@
 mod text;
 mod timeline;
 
-use std::{collections::BTreeSet, io};
+use std::io;
 
 use super::{
     Detail,
@@ -13,8 +13,10 @@ use crate::{
     model::{
         Timestamp,
         fabric::Explanation,
-        log::{ExplainLine, Line, RowFigures, SCHEMA, SourceReport, Timed},
+        finding::Finding,
+        log::{ExplainLine, Line, SCHEMA, SourceReport, Timed},
         names::Names,
+        tick::RunId,
     },
     printable::printable_lines,
 };
@@ -22,8 +24,9 @@ use crate::{
 pub struct Report {
     pub explanation: Explanation,
     pub sources: Vec<SourceReport>,
-    /// `--since` was given.
-    pub lacks_start: bool,
+    /// Those of `--names`, and the instances' host names.
+    pub names: Names,
+    pub run: RunId,
 }
 
 impl Report {
@@ -38,18 +41,6 @@ fn aligned(time: Timestamp, source: &SourceReport) -> Timestamp {
     Timestamp(time.0.saturating_add_signed(source.clock_offset_ns))
 }
 
-/// Such as "rank 2" or "ranks 16 to 23 of job 77".
-pub fn ranks(ranks: &BTreeSet<u32>, job: Option<&str>) -> Option<String> {
-    let (first, last) = (ranks.first()?, ranks.last()?);
-    let ranks = match ranks.len() {
-        1 => format!("rank {first}"),
-        2 => format!("ranks {first} and {last}"),
-        number if (last - first) as usize + 1 == number => format!("ranks {first} to {last}"),
-        number => format!("{number} ranks from {first} to {last}"),
-    };
-    Some(job.map_or(ranks.clone(), |job| format!("{ranks} of job {job}")))
-}
-
 /// The logs may hold any text.
 pub fn write_text(out: &mut Vec<u8>, report: &Report, detail: Detail) -> io::Result<()> {
     let mut text = Vec::new();
@@ -58,15 +49,23 @@ pub fn write_text(out: &mut Vec<u8>, report: &Report, detail: Detail) -> io::Res
     Ok(())
 }
 
+pub fn write_change(
+    out: &mut Vec<u8>,
+    time: Timestamp,
+    run: RunId,
+    finding: Finding,
+    names: &Names,
+) -> io::Result<()> {
+    write(out, names, &<Line>::Finding(Timed { time, run, body: Box::new(worded(finding, names)) }))
+}
+
 pub fn write_json(out: &mut Vec<u8>, report: Report) -> io::Result<()> {
-    let start = report.start();
-    let Explanation { changes, findings, hosts, end, .. } = report.explanation;
-    for (time, finding) in changes {
-        write(out, &Line::<Vec<RowFigures>>::Finding(Timed { time, body: Box::new(worded(finding)) }))?;
-    }
-    let name = |address| Some((ToString::to_string(&address), Names::installed()?.name(address)?.to_owned()));
+    let (start, names) = (report.start(), &report.names);
+    let Explanation { findings, hosts, machines, jobs, end, .. } = report.explanation;
+    let name = |address| Some((ToString::to_string(&address), names.name(address)?.to_owned()));
     let summary = ExplainLine::Summary {
         time: end,
+        run: report.run,
         schema: SCHEMA,
         duration_ns: end.0.saturating_sub(start.0),
         packets: hosts.iter().map(|host| host.sent.packets).fold(0, u64::saturating_add),
@@ -74,7 +73,9 @@ pub fn write_json(out: &mut Vec<u8>, report: Report) -> io::Result<()> {
         instances: report.sources,
         names: hosts.iter().filter_map(|host| name(host.address)).collect(),
         hosts,
-        findings: findings.into_iter().map(worded).collect(),
+        machines,
+        jobs,
+        findings: findings.into_iter().map(|finding| worded(finding, names)).collect(),
     };
-    write(out, &summary)
+    write(out, names, &summary)
 }
