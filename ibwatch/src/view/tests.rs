@@ -133,7 +133,7 @@ fn the_attribution_prevails_over_the_name_of_a_lid() {
 fn a_finding_of_the_kernel_names_its_machine() {
     let keys = json!({
         "kind": "counter_saturated", "ends": [], "machine": "gpu02",
-        "evidence": { "device": "mlx5_0", "port": 1, "counters": ["symbol_error"] },
+        "evidence": { "source": "host", "device": "mlx5_0", "port": 1, "counters": ["symbol_error"] },
     });
     let report = report(vec![finding(0, [port(2, 1); 2], &keys)]);
     assert_has(&text(&report), &["Verdict on gpu02, port mlx5_0/1 has", "Machine gpu02"]);

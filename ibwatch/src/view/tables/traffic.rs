@@ -57,11 +57,11 @@ pub fn connections_of<'a>(
         .name("PEER", move |(row, _)| figures.host(row.ends[1].address))
         .optional(hosts_optional)
         .name("PEER QP", |(row, _)| number(row.ends[1]))
-        .optional(1)
+        .optional(3)
         .name("OWNER", move |(row, _)| owners.of(row))
         .name("SERVICE", |(row, _)| row.service.map(|service| service.protocol.title()))
-        .optional(2);
-    with_traffic(table, figures, 3)
+        .optional(4);
+    with_traffic(table, figures, 1)
 }
 
 fn with_traffic<'a>(
@@ -81,13 +81,13 @@ fn with_traffic<'a>(
         .figure("SENT", 9, move |(row, _)| bytes(row, 0))
         .optional(bytes_optional)
         .figure("RECEIVED", 9, move |(row, _)| bytes(row, 1))
-        .optional(bytes_optional)
+        .optional(2 * bytes_optional)
         .figure("PACKETS", 8, move |(row, _)| count(row, |stats| stats.counters[Counter::PACKETS]))
         .optional(7)
         .figure("OPS", 8, move |(row, _)| count(row, TrafficStats::operations))
-        .optional(4)
-        .figure("P50", 8, |(row, _)| p50(&row.sum().overall_latency()))
         .optional(5)
+        .figure("P50", 8, |(row, _)| p50(&row.sum().overall_latency()))
+        .optional(6)
         .figure("P99", 8, |(row, _)| p99(&row.sum().overall_latency()))
         .prose("TROUBLE", trouble)
         .finish()

@@ -130,7 +130,7 @@ fn sampling_and_loss_are_shown() {
 #[test]
 fn long_addresses_keep_their_ends_and_the_selection_keeps_its_row() {
     let mut state = State::default();
-    assert_eq!(selected(&feed(5), &mut state), "…22:3333:4444:5555:5 …333:4444:5555:ffff 5.00 Mb/s");
+    assert_eq!(selected(&feed(5), &mut state), "…22:3333:4444:5555:5 …3333:4444:5555:ffff 5.00 Mb/s");
     assert!(selected(&feed(6), &mut state).ends_with("6.00 Mb/s"), "until it is moved, it stays at the top");
     state.press(KeyCode::Down.into());
     assert!(selected(&feed(6), &mut state).ends_with("5.00 Mb/s"));

@@ -79,14 +79,15 @@ fn the_text_is_fit_for_a_ticket() {
     assert!(output.stdout.len() < 40 && output.stderr.is_empty(), "{output:#?}");
     let mut rest = text.as_str();
     for part in [
-        "6 instances saw 6 hosts",
+        "6 instances saw 6 machines",
         "ERROR host_down",
         "Culprit   gpu03 (10.0.0.3)",
         "Affected  ",
-        "gpu02 (10.0.0.2)",
+        "gpu02",
         "Next",
         "Time line",
-        "Hosts",
+        "Machines",
+        "Ports",
         "gpu03",
     ] {
         rest = rest.split_once(part).unwrap_or_else(|| panic!("no {part} in its place:\n{text}")).1;

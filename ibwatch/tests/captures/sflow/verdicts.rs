@@ -154,7 +154,7 @@ fn explain_takes_no_estimate_for_a_count_and_the_page_marks_them() {
     let mut logs = Logs::of_tapes(&BTreeMap::new());
     let [log, page] = ["collector.jsonl", "page.html"].map(|name| logs.folder.path().join(name));
     fs::write(&log, tape.read(&["--html", page.to_str().unwrap()]).stdout.join("\n") + "\n").unwrap();
-    assert!(fs::read_to_string(page).unwrap().contains(" · 8 hosts · ~"));
+    assert!(fs::read_to_string(page).unwrap().contains(" · 8 machines · ~"));
 
     logs.files.push(log);
     assert_has(

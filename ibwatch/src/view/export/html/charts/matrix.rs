@@ -16,7 +16,7 @@ use crate::{
 const BAND_LIMIT: usize = 128;
 const GUIDE_ABOVE: usize = 24;
 const SIZE: f64 = 320.0;
-const MARGIN: f64 = 116.0;
+const MARGIN: f64 = 144.0;
 const LABEL_HEIGHT: f64 = 13.0;
 const LABEL_LETTERS: usize = 15;
 
