@@ -1,5 +1,5 @@
 //! What the ibwatch probe and the ibwatch program share: wire formats, map and record layouts, and
-//! the step that every frame takes, in the kernel and from a file alike.
+//! the parser that every frame takes, in the kernel and from a file alike.
 //!
 //! This crate is internal to ibwatch, which pins its exact version. Nothing in it is a stable interface.
 
@@ -19,7 +19,7 @@ pub mod build;
 pub mod host;
 pub mod layout;
 mod named;
+pub mod parser;
 #[cfg(feature = "build")]
 pub mod sim;
-pub mod step;
 pub mod wire;

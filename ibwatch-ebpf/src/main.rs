@@ -1,4 +1,4 @@
-//! The probe: entry points that hand each frame to the step, with maps and rings to work on.
+//! The probe: entry points that hand each frame to the parser, with maps and rings to work on.
 //!
 //! For any target but BPF this crate is empty, so that it does not hinder `--workspace` commands.
 

@@ -14,7 +14,7 @@ pub use replay::replay;
 use timer::Timer;
 
 use crate::{
-    measure::{Measure, Outlook, TICK},
+    measure::{InputState, Measure, TICK},
     model::{
         EventKind, EventType, Expiry, Fingerprint, Input, Moment, Scope, Snapshot, SourceStats,
         finding::Kind,
@@ -105,12 +105,12 @@ impl Session {
             let passed = std::mem::replace(&mut silent_before, silence) + 1..=silence;
             if tick.has_expired(now.steady, pause.as_ref()) {
                 self.engine.measure.set_pause(pause);
-                frames = self.collect(now, Some(Outlook::Flowing)).totals.frames;
+                frames = self.collect(now, Some(InputState::Flowing)).totals.frames;
                 if standing.has_expired(now.steady, None) {
                     self.log_standing(now);
                 }
             } else if QUIET_TICKS.iter().any(|time| passed.contains(time)) {
-                frames = self.collect(now, Some(Outlook::Quiet(silence))).totals.frames;
+                frames = self.collect(now, Some(InputState::Quiet(silence))).totals.frames;
             } else if boundary.is_some() || now.steady >= charted || self.controls.is_scrape_waiting() {
                 frames = self.collect(now, None).totals.frames;
             }
@@ -126,7 +126,7 @@ impl Session {
         self.sources.stop(&mut sink(&mut self.engine.measure, &mut self.recorder));
         let now = self.sources.now();
         self.view.stop_dropping();
-        let frames = self.collect(now, Some(Outlook::Ended)).totals.frames;
+        let frames = self.collect(now, None).totals.frames;
         // An input that is unreadable from its start has nothing to sum up.
         if frames == 0
             && !is_live
@@ -134,6 +134,7 @@ impl Session {
         {
             return Err(error);
         }
+        self.collect(now, Some(InputState::Ended));
         self.log_standing(now);
         let last = self.close_interval(scope, intervals.close(Boundary::Due, now, frames));
         if let Some(last) = last.filter(|last| !last.overall.is_empty() && last.elapsed != 0) {
@@ -163,14 +164,14 @@ impl Session {
     }
 
     /// Collects the counters, and lets the engine and the metrics catch up: with a tick, or only for display.
-    fn collect(&mut self, now: Moment, tick: Option<Outlook>) -> SourceStats {
+    fn collect(&mut self, now: Moment, tick: Option<InputState>) -> SourceStats {
         let stats = self.sources.collect(&mut sink(&mut self.engine.measure, &mut self.recorder));
         self.engine.measure.set_source_stats(SourceStats { unprinted: self.view.dropped(), ..stats });
-        let booked = if let Some(outlook) = tick {
+        let booked = if let Some(input_state) = tick {
             self.recorder.iter_mut().for_each(|recorder| recorder.advance(now));
-            let (tick, booked) = self.engine.tick(now, outlook);
-            // An input that is unreadable from its start has nothing to tell.
-            if stats.totals.frames != 0 || self.sources.is_live() {
+            let (tick, booked) = self.engine.tick(now, input_state);
+            // A stream has no time before its first frame.
+            if stats.totals.frames != 0 || self.sources.is_live() || tick.is_last {
                 let tick = published(&self.muted, tick);
                 self.view.tick(&tick);
                 self.share.iter_mut().for_each(|share| share.add(&tick));

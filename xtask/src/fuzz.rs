@@ -21,7 +21,7 @@ pub fn run(sh: &Shell, targets: &[String], time: Duration) -> Result<()> {
     let limits = [format!("-max_total_time={}", time.as_secs()), format!("-max_len={INPUT_LIMIT}")];
     for target in targets {
         let corpus = sh.create_dir(format!("target/fuzz/{target}"))?;
-        if target == "step" {
+        if target == "capture" {
             add_captures(sh, &corpus)?;
         }
         let kept = sh.create_dir(format!("fuzz/inputs/{target}"))?;

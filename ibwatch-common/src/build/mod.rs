@@ -1,5 +1,5 @@
 //! The frame builder behind the tests, the demo and the benchmarks. It packs the same field tables
-//! that the step unpacks.
+//! that the parser unpacks.
 
 mod iwarp;
 mod mad;

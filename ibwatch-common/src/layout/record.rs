@@ -1,4 +1,4 @@
-//! The fixed-size records in which the step tells user space of single frames.
+//! The fixed-size records in which the parser tells user space of single frames.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -202,7 +202,7 @@ pub struct CommandRecord {
     pub position: u32,
     /// Where the payload starts in the frame.
     pub at: u32,
-    /// With `level`, what decides whether [sampling](crate::step::sampling::keeps_command) keeps its identifier.
+    /// With `level`, what decides whether [sampling](crate::parser::sampling::keeps_command) keeps its identifier.
     pub draw: u16,
     pub level: u8,
     pub(crate) protocol: u8,
@@ -263,7 +263,7 @@ pub struct HeadersRecord {
     pub bytes: [u8; HEADERS_RECORD_LIMIT],
 }
 
-/// A record that the step can put into a ring.
+/// A record that the parser can put into a ring.
 pub trait Sent: Pod {
     fn as_record(&self) -> Record<'_>;
     /// Writes the head, marked with the record's kind.

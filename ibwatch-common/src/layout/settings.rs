@@ -23,7 +23,7 @@ pub struct Settings {
     /// The size of the flow table.
     pub flow_slots: u32,
     pub padding: [u8; 3],
-    /// 1 while frames may be copies that the step cannot know, as those of captures that are not aligned are.
+    /// 1 while frames may be copies that the parser cannot know, as those of captures that are not aligned are.
     pub has_unknown_copies: u8,
     /// Nonzero where a mirror may show each frame twice, which takes a fine clock to tell from a resend.
     pub fine_clock: u8,

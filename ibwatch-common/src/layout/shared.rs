@@ -3,7 +3,7 @@ use core::cell::Cell;
 use bytemuck::Zeroable;
 
 /// An integer that CPUs share without a lock. The atomics of `core` do not compile for BPF, so it is
-/// read and written through the step's `Env`, which makes each access indivisible.
+/// read and written through the parser's `Env`, which makes each access indivisible.
 #[repr(transparent)]
 #[derive(Zeroable)]
 pub struct Shared<T>(pub(crate) Cell<T>);

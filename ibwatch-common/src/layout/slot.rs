@@ -70,7 +70,7 @@ impl Default for FlowState {
 #[repr(C)]
 #[derive(Default)]
 pub(crate) struct Hints {
-    /// The PSN that the latest response reached. Above it, what the step counts of the first few. On
+    /// The PSN that the latest response reached. Above it, what the parser counts of the first few. On
     /// iWARP, a storage server's latest acknowledgement.
     pub responses: Shared<u32>,
     /// When the run's latest frame came, in units of 1.024 µs, and from which UDP port.

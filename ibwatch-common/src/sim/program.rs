@@ -22,7 +22,7 @@ const REACTION: Range<u64> = MICROSECOND..5 * MICROSECOND;
 /// Of each writer.
 const WRITES_PER_CHECKPOINT: u64 = 8;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub enum Action {
     /// Connects to the peers that have joined already.
     Join,

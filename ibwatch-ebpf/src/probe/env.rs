@@ -1,4 +1,4 @@
-//! The step's surroundings in the kernel.
+//! The parser's surroundings in the kernel.
 
 use aya_ebpf::{
     bindings::BPF_RB_NO_WAKEUP,
@@ -6,9 +6,9 @@ use aya_ebpf::{
 };
 use ibwatch_common::{
     layout::{FlowState, Ring, Sent, Settings, Shared, SharedCounters},
-    step::{
+    parser::{
         BITMAPS, Bitmap, Env, Flows, Lock, LockedStage, OPENING_BUCKETS, Openings, PARKING_SLOTS, Parked,
-        Scratch, Stage, Step, Tables,
+        Parser, Scratch, Stage, Tables,
     },
     wire::Frame,
 };
@@ -20,7 +20,7 @@ use super::{
     verifier::{opaque, repeat},
 };
 
-/// A context for which the step's stages exist as global functions.
+/// A context for which the parser's stages exist as global functions.
 pub trait Stages: Context + Sized {
     fn enter(packet: Packet<Self>, stage: Stage, scratch: &mut Scratch) -> bool;
 
@@ -36,8 +36,8 @@ pub trait Stages: Context + Sized {
 pub struct Kernel<C>(Packet<C>);
 
 #[inline(always)]
-pub fn step_for<C>(frame: Packet<C>, scratch: &mut Scratch) -> Step<'_, Packet<C>, Kernel<C>> {
-    Step { frame, env: Kernel(frame), scratch }
+pub fn parser_for<C>(frame: Packet<C>, scratch: &mut Scratch) -> Parser<'_, Packet<C>, Kernel<C>> {
+    Parser { frame, env: Kernel(frame), scratch }
 }
 
 impl<C: Stages> Env for Kernel<C> {
@@ -72,18 +72,18 @@ impl<C: Stages> Env for Kernel<C> {
     }
 
     #[inline(always)]
-    fn enter(step: &mut Step<'_, impl Frame, Self>, stage: Stage, _: &mut impl Flows) -> bool {
-        C::enter(step.env.0, stage, step.scratch)
+    fn enter(parser: &mut Parser<'_, impl Frame, Self>, stage: Stage, _: &mut impl Flows) -> bool {
+        C::enter(parser.env.0, stage, parser.scratch)
     }
 
     #[inline(always)]
     fn enter_locked(
-        step: &mut Step<'_, impl Frame, Self>,
+        parser: &mut Parser<'_, impl Frame, Self>,
         which: LockedStage,
         counters: &SharedCounters,
         state: &mut FlowState,
     ) -> bool {
-        C::enter_locked(step.env.0, which, step.scratch, counters, state)
+        C::enter_locked(parser.env.0, which, parser.scratch, counters, state)
     }
 
     #[inline(always)]
@@ -136,7 +136,7 @@ impl<C: Stages> Env for Kernel<C> {
         repeat(limit, body)
     }
 
-    /// User space polls the rings: a wake-up would cost more than the rest of the step.
+    /// User space polls the rings: a wake-up would cost more than the rest of the parser.
     #[inline(always)]
     fn send<R: Sent>(&mut self, ring: Ring, fill: impl FnOnce(&mut R)) -> bool {
         let ring = if ring == Ring::Rare { &maps::RARE } else { &maps::TIMING };

@@ -6,7 +6,7 @@
 
 use ibwatch_common::{
     layout::{Flow, FlowKey, FlowState, tag},
-    step::Flows,
+    parser::Flows,
 };
 
 use super::{

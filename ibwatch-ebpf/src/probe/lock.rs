@@ -5,7 +5,7 @@ use core::{
     ops::{Deref, DerefMut},
 };
 
-use ibwatch_common::{layout::Shared, step::Lock};
+use ibwatch_common::{layout::Shared, parser::Lock};
 
 use super::{atomic, verifier::repeat};
 

@@ -9,7 +9,7 @@ use aya_ebpf::{
 };
 use ibwatch_common::{
     layout::{Flow, FlowState, INTERFACE_LIMIT, Settings, Shared},
-    step::{
+    parser::{
         BITMAPS, Bitmap, OPENING_BUCKETS, Openings, PARKING_SLOTS, Parked, Scratch, Tables, sampling::CLASSES,
     },
 };

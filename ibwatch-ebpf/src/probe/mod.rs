@@ -13,12 +13,12 @@ use aya_ebpf::{
     programs::{TcContext, XdpContext},
 };
 use ibwatch_common::{
-    step::{Arrival, Link, Verdict},
+    parser::{Arrival, Link, Verdict},
     wire::{Frame, Header, network::Ethernet},
 };
 
 use self::{
-    env::{Stages, step_for},
+    env::{Stages, parser_for},
     flows::FlowTable,
     frame::Packet,
 };
@@ -35,7 +35,7 @@ pub fn ibwatch_xdp(context: XdpContext) -> u32 {
     // SAFETY: the kernel passed this context.
     let frame = unsafe { Packet::new(context.ctx) };
     let interface = context.ingress_ifindex() as u32;
-    let verdict = step(frame, interface << 1);
+    let verdict = parser(frame, interface << 1);
     let is_copy = maps::settings().drop_mirrored != 0
         && (verdict == Verdict::Mirrored
             || (verdict == Verdict::Rdma && is_for_another_host(frame, interface)));
@@ -58,17 +58,17 @@ pub fn ibwatch_out(context: TcContext) -> i32 {
 fn classify(context: &TcContext, outgoing: u32) -> i32 {
     // SAFETY: the kernel passed this context.
     let frame = unsafe { Packet::new(context.skb.skb) };
-    step(frame, frame.interface() << 1 | outgoing);
+    parser(frame, frame.interface() << 1 | outgoing);
     // No verdict, so that the programs after this one still run.
     TC_ACT_UNSPEC
 }
 
 #[inline(always)]
-fn step(frame: Packet<impl Stages>, place: u32) -> Verdict {
+fn parser(frame: Packet<impl Stages>, place: u32) -> Verdict {
     let arrival = Arrival { link: Link::ETHERNET, place, cut: false };
     // SAFETY: each entry point comes here once, and the stages are lent this reference.
     let Some(scratch) = (unsafe { maps::scratch() }) else { return Verdict::Other };
-    step_for(frame, scratch).run(arrival, &mut FlowTable)
+    parser_for(frame, scratch).run(arrival, &mut FlowTable)
 }
 
 /// Whether the frame is addressed to a single MAC that is not the interface's.

@@ -1,14 +1,14 @@
-//! The step's stages as global functions, which the verifier checks one by one. Followed as one
+//! The parser's stages as global functions, which the verifier checks one by one. Followed as one
 //! program, their paths multiply.
 
 use aya_ebpf::bindings::{__sk_buff, xdp_md};
 use ibwatch_common::{
     layout::{FlowState, SharedCounters},
-    step::{LockedStage, Scratch, Stage},
+    parser::{LockedStage, Scratch, Stage},
 };
 
 use super::{
-    env::{Stages, step_for},
+    env::{Stages, parser_for},
     flows::FlowTable,
     frame::Packet,
     verifier::opaque,
@@ -54,7 +54,7 @@ macro_rules! stages {
                 // SAFETY: the caller's promise.
                 let lent = unsafe { (Packet::new(context), scratch.as_mut()) };
                 let (packet, Some(scratch)) = lent else { return 0 };
-                step_for(packet, scratch).run_stage(Stage::$stage, &mut FlowTable).into()
+                parser_for(packet, scratch).run_stage(Stage::$stage, &mut FlowTable).into()
             }
         )*
 
@@ -73,7 +73,7 @@ macro_rules! stages {
                 // SAFETY: the caller's promise.
                 let lent = unsafe { (Packet::new(context), scratch.as_mut(), counters.as_ref(), state.as_mut()) };
                 let (packet, Some(scratch), Some(counters), Some(state)) = lent else { return 0 };
-                step_for(packet, scratch).run_locked_stage(LockedStage::$locked, counters, state).into()
+                parser_for(packet, scratch).run_locked_stage(LockedStage::$locked, counters, state).into()
             }
         )*
     };

@@ -45,9 +45,12 @@ pub fn run(arguments: &Explain) -> Result<()> {
     let unreachable = place_unreachable(&mut logs.reports, &names);
 
     let (end, run, mut stdout) = (*logs.window.end(), logs.run, Stdout::new(false));
+    let mut flushed = Ok(());
     let ticks = logs.ticks.chain([Ok(Tick { time: end, unreachable, ..Tick::default() })]);
     let (mut explanation, overflow) = replay(ticks, logs.window, given_names, |traffic, mut findings| {
-        html.iter_mut().for_each(|(_, activity)| activity.add_tick(traffic));
+        if let Some((_, activity)) = &mut html {
+            activity.add_tick(traffic);
+        }
         findings.retain(|finding| {
             arguments.output == ExplainOutput::Json && !arguments.mute.contains(&finding.kind())
         });
@@ -56,8 +59,9 @@ pub fn run(arguments: &Explain) -> Result<()> {
                 explain::write_change(out, traffic.time, run, finding, &names)
             });
         }
-        // Its error comes again when it is closed.
-        _ = stdout.flush();
+        if flushed.is_ok() {
+            flushed = stdout.flush();
+        }
     })
     .context(instances::NO_ROOM)?;
     explanation.findings.retain(|finding| !arguments.mute.contains(&finding.kind()));
@@ -78,7 +82,7 @@ pub fn run(arguments: &Explain) -> Result<()> {
         ExplainOutput::Text => explain::write_text(out, &report, detail),
         ExplainOutput::Json => explain::write_json(out, report),
     });
-    let printed = stdout.close();
+    let printed = flushed.and(stdout.close());
     written.transpose()?;
     Ok(printed?)
 }
@@ -113,8 +117,8 @@ fn place_unreachable(reports: &mut [SourceReport], names: &Names) -> Vec<Address
     let place = |report: &mut SourceReport| {
         let host = report.host_name.as_deref().unwrap_or_default();
         let lookups = [host, host.split('.').next().unwrap_or_default()].map(|name| names.addresses(name));
-        let named = lookups.into_iter().find(|found| !found.is_empty()).unwrap_or_default();
-        let known: BTreeSet<_> = report.addresses.iter().copied().chain(host.parse()).chain(named).collect();
+        let found = lookups.into_iter().find(|addresses| !addresses.is_empty()).unwrap_or_default();
+        let known: BTreeSet<_> = report.addresses.iter().copied().chain(host.parse()).chain(found).collect();
         report.addresses = known.into_iter().filter(|address| !up.contains(address)).collect();
         report.addresses.clone()
     };

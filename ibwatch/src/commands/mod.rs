@@ -14,11 +14,12 @@ use ibwatch_common::layout::{FLOW_SLOTS, Settings};
 use crate::{
     cli::{Cli, Command, Filter, Output, Watch},
     measure::Options,
-    model::{EventType, Fingerprint, VantageKind, time::SECOND},
+    model::{EventType, Fingerprint, VantageKind, host::Instance, time::SECOND},
     privileges::{self, Needs},
     services::{self, Services},
     session::{Engine, Schedule, Session},
     source::{self, Merge, capture, demo, live, sflow::SflowSource},
+    stop::Stop,
     view::{
         Detail, Json, Showing, Text, Tui, View, export::Exports, gap, metrics::Metrics, recorder::Recorder,
         share::Share, stdout::Stdout,
@@ -40,7 +41,7 @@ pub fn run(cli: Cli) -> Result<()> {
         }),
         (None, paths @ [_, ..]) => session(&cli.watch, paths, None, false, |settings| {
             let outputs: Vec<_> = cli.watch.html.iter().chain(&cli.watch.trace).collect();
-            // What collides in the step's tables must be the same in every run, or the output would not be.
+            // What collides in the parser's tables must be the same in every run, or the output would not be.
             capture::open(paths, &outputs, &cli.sflow_agents, Settings { seed: 0, ..settings })
         }),
         (None, []) => session(&cli.watch, &[], None, cli.inspect, |settings| {
@@ -103,6 +104,29 @@ fn showing(sources: &Merge) -> Showing {
     }
 }
 
+fn view(
+    output: Output,
+    watch: &Watch,
+    sources: &Merge,
+    instance: Option<Instance>,
+    stop: Stop,
+) -> Result<Box<dyn View>> {
+    let (vantages, names) = (&sources.vantages, &watch.filter.known_names);
+    let stdout = || Stdout::new(sources.is_live());
+    let detail = if watch.all { Detail::All } else { Detail::Brief };
+    Ok(match output {
+        Output::Tui => Box::new(Tui::new(vantages, names, showing(sources), detail, stop)?),
+        Output::Text => Box::new(Text::new(
+            stdout(),
+            vantages,
+            names,
+            sources.is_stream() || watch.interval.is_some(),
+            detail,
+        )),
+        Output::Json => Box::new(Json::new(stdout(), vantages, names, sources.is_stream(), instance)),
+    })
+}
+
 fn session(
     watch: &Watch,
     captures: &[PathBuf],
@@ -143,23 +167,7 @@ fn session(
     let usual = if sources.is_live() && Tui::is_possible() { Output::Tui } else { Output::Text };
     let output = watch.output.unwrap_or(usual);
     let default_duration = default_duration.filter(|_| output != Output::Tui);
-    let stdout = || Stdout::new(sources.is_live());
-    let detail = if watch.all { Detail::All } else { Detail::Brief };
-    let view: Box<dyn View> = match output {
-        Output::Tui => {
-            Box::new(Tui::new(&vantages, names, showing(&sources), detail, controls.stop.clone())?)
-        }
-        Output::Text => Box::new(Text::new(
-            stdout(),
-            &vantages,
-            names,
-            sources.is_stream() || watch.interval.is_some(),
-            detail,
-        )),
-        Output::Json => {
-            Box::new(Json::new(stdout(), &vantages, names, sources.is_stream(), instance.clone()))
-        }
-    };
+    let view = view(output, watch, &sources, instance.clone(), controls.stop.clone())?;
     let events = watch.events.clone().unwrap_or_else(|| {
         let all = EventType::value_variants().iter().copied();
         all.filter(|&event| output == Output::Json || event != EventType::Atomic).collect()

@@ -85,17 +85,17 @@ impl Diagnosis {
         let of_rank = |rank: &inventory::Rank| {
             rank.machine.clone().or_else(|| Some(self.machine_of(*rank.addresses.first()?)))
         };
+        // Of a job whose ranks were never listed, only some may be known.
+        let is_listed = job.ranks().any(|rank| rank.is_listed);
         let unwatched = job
             .ports
             .iter()
-            .filter(|&&port| !self.inventory.machines.is_watched(port))
+            .filter(|&&port| !is_listed || !self.inventory.machines.is_watched(port))
             .map(|&port| self.machine_of(port));
         let machines: BTreeSet<_> = job.ranks().filter_map(of_rank).chain(unwatched).collect();
         let ranks: BTreeSet<_> = job.ranks().filter_map(|rank| rank.owner.placement.rank).collect();
         let last_seen = job.last_active.max(job.end()).unwrap_or(job.first_seen);
-        // Of a job whose ranks were never listed, only some may be known.
-        let has_ended =
-            job.end().is_some() && (job.ranks().any(|rank| rank.is_listed) || job.ranks().count() > 1);
+        let has_ended = job.end().is_some() && (is_listed || job.ranks().count() > 1);
         let state = if has_ended {
             JobState::Ended
         } else {

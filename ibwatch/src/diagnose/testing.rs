@@ -73,22 +73,35 @@ impl Bench {
     }
 
     pub fn machine(&mut self, machine: u32) -> &mut Tick {
-        self.ticks.entry(Some(machine)).or_insert_with(|| Tick { run: Fingerprint::of(machine), ..Tick::default() })
+        self.ticks
+            .entry(Some(machine))
+            .or_insert_with(|| Tick { run: Fingerprint::of(machine), ..Tick::default() })
     }
 
     /// A hundred requests of ten packets, all answered.
     pub fn traffic(&mut self, source: Address, destination: Address) -> &mut PathRow {
         let last = self.now.after(SECOND / 2);
-        let (requests, last_answer) = (Some(Requests { count: 100, last, ..Requests::default() }), Some(last));
+        let (requests, last_answer) =
+            (Some(Requests { count: 100, last, ..Requests::default() }), Some(last));
         let paths = &mut self.mirror().paths;
-        paths.push(PathRow { source, destination, packets: 1000, bytes: 1 << 20, requests, last_answer, ..PathRow::default() });
+        paths.push(PathRow {
+            source,
+            destination,
+            packets: 1000,
+            bytes: 1 << 20,
+            requests,
+            last_answer,
+            ..PathRow::default()
+        });
         paths.last_mut().unwrap()
     }
 
     /// One second among the first ports of so many machines. `change` may alter each path.
     pub fn all_to_all(&mut self, machines: u32, change: impl Fn([u32; 2], &mut PathRow)) {
         for from in 0..machines {
-            (0..machines).filter(|&to| to != from).for_each(|to| change([from, to], self.traffic(host(from), host(to))));
+            (0..machines)
+                .filter(|&to| to != from)
+                .for_each(|to| change([from, to], self.traffic(host(from), host(to))));
         }
         self.pass(1);
     }
@@ -96,7 +109,19 @@ impl Bench {
     pub fn report(&self, evidence: Evidence, severity: Severity, ends: &[Address]) -> Report {
         let (ends, seen) = (ends.iter().copied().map(End::host).collect(), Some(self.now));
         let (culprits, scope, attribution, is_repeat) = Default::default();
-        Report { state: State::Open, evidence, severity, ends, count: 1, first_seen: seen, last_seen: seen, culprits, scope, attribution, is_repeat }
+        Report {
+            state: State::Open,
+            evidence,
+            severity,
+            ends,
+            count: 1,
+            first_seen: seen,
+            last_seen: seen,
+            culprits,
+            scope,
+            attribution,
+            is_repeat,
+        }
     }
 
     pub fn silence(&self, requester: Address, responder: Address) -> Report {
@@ -110,15 +135,22 @@ impl Bench {
         let (mut processes, size) = (Vec::new(), machines.len() as u32);
         for (index, machine) in (0..).zip(machines.clone()) {
             let addresses = (0..rails).map(|rail| port(machine, rail)).collect();
-            self.machine(machine).instance = Some(Instance { host_name: format!("gpu{:02}", machine + 1), addresses });
+            self.machine(machine).instance =
+                Some(Instance { host_name: format!("gpu{:02}", machine + 1), addresses });
             for rail in 0..rails {
                 self.last_pid += 1;
-                let placement = Placement { rank: Some(index * rails + rail), job: Some(id.to_string()), ..Placement::default() };
+                let placement = Placement {
+                    rank: Some(index * rails + rail),
+                    job: Some(id.to_string()),
+                    ..Placement::default()
+                };
                 let row = RankRow {
                     owner: Owner { name: "python".into(), pid: Some(self.last_pid), placement },
                     first_seen: self.now,
                     addresses: vec![port(machine, rail)],
-                    peers: [1, size - 1].map(|ahead| port(machines.start + (index + ahead) % size, rail)).into(),
+                    peers: [1, size - 1]
+                        .map(|ahead| port(machines.start + (index + ahead) % size, rail))
+                        .into(),
                     ..RankRow::default()
                 };
                 self.machine(machine).ranks.push(row.clone());
@@ -135,24 +167,46 @@ impl Bench {
     /// It happens so many milliseconds into the second that is under way, and the job stands still from then on.
     pub fn befall(&mut self, job: u32, rank: usize, fate: Fate, milliseconds: u64) {
         let job = self.jobs.get_mut(&job).unwrap();
-        let (process, (change, exit_code, signal)) = (&mut job.processes[rank], match fate {
-            Fate::Exit(code) => (OwnerChangeKind::Exited, Some(code), None),
-            Fate::Signal(signal) => (OwnerChangeKind::Killed, None, Some(signal)),
-            Fate::Stop => (OwnerChangeKind::Stopped, None, None),
-            Fate::Continue => (OwnerChangeKind::Continued, None, None),
-        });
-        (job.is_working, process.is_alive) = (matches!(fate, Fate::Continue), matches!(fate, Fate::Stop | Fate::Continue));
+        let (process, (change, exit_code, signal)) = (
+            &mut job.processes[rank],
+            match fate {
+                Fate::Exit(code) => (OwnerChangeKind::Exited, Some(code), None),
+                Fate::Signal(signal) => (OwnerChangeKind::Killed, None, Some(signal)),
+                Fate::Stop => (OwnerChangeKind::Stopped, None, None),
+                Fate::Continue => (OwnerChangeKind::Continued, None, None),
+            },
+        );
+        (job.is_working, process.is_alive) =
+            (matches!(fate, Fate::Continue), matches!(fate, Fate::Stop | Fate::Continue));
         let (machine, RankRow { owner, addresses, .. }) = (process.machine, process.row.clone());
         let (signal_name, device) = (signal.and_then(OwnerChange::signal_name), "mlx5_0".into());
-        let change = OwnerChange { change, owner, exit_code, signal, signal_name, open_queue_pairs: 2, device, port: Some(1), addresses };
+        let change = OwnerChange {
+            change,
+            owner,
+            exit_code,
+            signal,
+            signal_name,
+            open_queue_pairs: 2,
+            device,
+            port: Some(1),
+            addresses,
+        };
         let time = self.now.after(milliseconds * MILLISECOND);
         self.machine(machine).owners.push(OwnerRow { time, change });
     }
 
     /// The same for all its ranks that still live.
     pub fn befall_all(&mut self, job: u32, fate: Fate) {
-        let alive: Vec<_> = self.jobs[&job].processes.iter().enumerate().filter(|(_, process)| process.is_alive).map(|(rank, _)| rank).collect();
-        alive.into_iter().for_each(|rank| self.befall(job, rank, fate, 100));
+        let alive: Vec<_> = self.jobs[&job]
+            .processes
+            .iter()
+            .enumerate()
+            .filter(|(_, process)| process.is_alive)
+            .map(|(rank, _)| rank)
+            .collect();
+        for rank in alive {
+            self.befall(job, rank, fate, 100);
+        }
     }
 
     pub fn pass(&mut self, seconds: u64) {
@@ -169,14 +223,21 @@ impl Bench {
             let (tick, own) = (self.machine(*machine), row.addresses[0]);
             tick.active_ranks.extend(row.owner.pid);
             for [source, destination] in [[own, row.peers[0]], [row.peers[1], own]] {
-                tick.paths.push(PathRow { source, destination, packets: 1000, from_queues: true, ..PathRow::default() });
+                tick.paths.push(PathRow {
+                    source,
+                    destination,
+                    packets: 1000,
+                    from_queues: true,
+                    ..PathRow::default()
+                });
             }
         }
         self.jobs = jobs;
         for tick in std::mem::take(&mut self.ticks).into_values() {
             self.diagnosis.take(Tick { time: self.now, ..tick });
         }
-        self.changes.extend(self.diagnosis.judge(Moment::new(Instant::from_nanos(self.now.0), self.now), false));
+        self.changes
+            .extend(self.diagnosis.judge(Moment::new(Instant::from_nanos(self.now.0), self.now), false));
     }
 
     pub fn findings(&self) -> Vec<Finding> {
@@ -197,5 +258,9 @@ pub fn words(finding: &Finding) -> String {
     let Attribution { machine, rank, job } = finding.attribution.clone();
     let culprit = machine.or(finding.culprits.first().map(ToString::to_string));
     let known = [culprit, rank.map(|rank| format!("rank {rank}")), job.map(|job| format!("job {job}"))];
-    [finding.severity.to_string(), finding.kind().to_string()].into_iter().chain(known.into_iter().flatten()).collect::<Vec<_>>().join(" ")
+    [finding.severity.to_string(), finding.kind().to_string()]
+        .into_iter()
+        .chain(known.into_iter().flatten())
+        .collect::<Vec<_>>()
+        .join(" ")
 }

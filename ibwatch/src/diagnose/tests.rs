@@ -1,7 +1,7 @@
 //! The whole half, at a cluster's size and over a long time.
 
 use super::testing::{Bench, Fate, host, words};
-use crate::model::{Limit, tick::Loss};
+use crate::model::{Limit, finding::Finding, tick::Loss};
 
 #[test]
 fn one_crash_among_1024_machines_of_eight_ports_is_one_verdict() {
@@ -21,7 +21,9 @@ fn one_crash_among_1024_machines_of_eight_ports_is_one_verdict() {
 fn every_path_among_256_ports_is_followed() {
     let mut bench = Bench::new();
     for _ in 0..2 {
-        bench.all_to_all(256, |[_, to], path| path.loss = (to == 200).then_some(Loss { count: 9, ..Loss::default() }));
+        bench.all_to_all(256, |[_, to], path| {
+            path.loss = (to == 200).then_some(Loss { count: 9, ..Loss::default() });
+        });
     }
     assert_eq!(bench.verdicts(), [format!("warning link_errors {}", host(200))]);
     assert!(bench.diagnosis.hosts().iter().all(|port| port.peers == 255));
@@ -40,11 +42,20 @@ fn the_last_of_a_weeks_thousand_jobs_gets_the_verdict_of_the_first_and_leaves_no
         bench.befall_all(job, Fate::Signal(15));
         bench.pass(2);
         (0..10).for_each(|_| bench.judge_after(59));
-        let mut raised: Vec<_> = bench.changes.drain(..).filter(|finding| finding.is_verdict()).map(|finding| words(&finding)).collect();
+        let mut raised: Vec<_> =
+            bench.changes.drain(..).filter(Finding::is_verdict).map(|finding| words(&finding)).collect();
         raised.dedup();
         assert_eq!(raised, [format!("error rank_failed gpu{:02} rank 5 job {job}", first + 3)]);
-        assert_eq!((bench.verdicts().len(), bench.diagnosis.inventory.jobs.size()), (0, 0), "after job {job}");
-        sizes.push((bench.diagnosis.hosts().len(), bench.diagnosis.jobs().len(), bench.diagnosis.store.size()));
+        assert_eq!(
+            (bench.verdicts().len(), bench.diagnosis.inventory.jobs.size()),
+            (0, 0),
+            "after job {job}"
+        );
+        sizes.push((
+            bench.diagnosis.hosts().len(),
+            bench.diagnosis.jobs().len(),
+            bench.diagnosis.store.size(),
+        ));
     }
     assert_eq!(sizes[500], sizes[999]);
 }

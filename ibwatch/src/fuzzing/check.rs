@@ -2,14 +2,14 @@
 
 use ibwatch_common::{
     layout::{Counter, Counters, Record, Settings, Tally},
-    step::Arrival,
+    parser::Arrival,
     wire::Frame,
 };
 
 use super::observer::Observer;
 use crate::{
     commands::decode::Tracer,
-    measure::Outlook,
+    measure::InputState,
     model::{Expiry, Input, Moment, SourceStats, names::Names, time::SECOND},
     source::{capture::CaptureClock, replay::Replay},
 };
@@ -17,7 +17,7 @@ use crate::{
 /// Its time stamp, how it arrived, and its bytes.
 pub type Captured<'a> = (u64, Arrival, &'a [u8]);
 
-/// Nothing panics; the step's shortcut and its long way agree; and all that is printed is plain text.
+/// Nothing panics; the parser's shortcut and its long way agree; and all that is printed is plain text.
 pub fn check(frames: &[Captured<'_>], mut observer: Observer) {
     // A recording needs every frame's headers, so it has no runs.
     let settings = Settings { keep_headers: frames.len().is_multiple_of(2).into(), ..Settings::default() };
@@ -39,18 +39,18 @@ pub fn check(frames: &[Captured<'_>], mut observer: Observer) {
             }
         }
         if clock.now() >= *next_tick.get_or_insert(clock.now() + SECOND) {
-            tick([&mut short, &mut long], &mut observer, clock_now.at(clock.now()), Outlook::Flowing);
+            tick([&mut short, &mut long], &mut observer, clock_now.at(clock.now()), InputState::Flowing);
             next_tick = None;
         }
     }
 
     let now = clock.current().at(clock.now());
-    tick([&mut short, &mut long], &mut observer, now, Outlook::Ended);
+    tick([&mut short, &mut long], &mut observer, now, InputState::Ended);
     assert!(short.output.counters[Counter::PACKETS] <= short.replay.totals().frames);
     observer.finish(now);
 }
 
-fn tick([short, long]: [&mut Way; 2], observer: &mut Observer, now: Moment, outlook: Outlook) {
+fn tick([short, long]: [&mut Way; 2], observer: &mut Observer, now: Moment, input_state: InputState) {
     short.replay.collect(&mut |input| {
         short.output.note(&input);
         observer.engine.measure.take(input);
@@ -63,7 +63,7 @@ fn tick([short, long]: [&mut Way; 2], observer: &mut Observer, now: Moment, outl
         way.output.records.clear();
     }
     observer.engine.measure.set_source_stats(SourceStats { totals, ..SourceStats::default() });
-    observer.engine.tick(now, outlook);
+    observer.engine.tick(now, input_state);
 }
 
 /// A frame that offers no window, and so takes no shortcut.

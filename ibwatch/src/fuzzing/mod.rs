@@ -11,7 +11,7 @@ use std::net::Ipv4Addr;
 use check::check;
 use ibwatch_common::{
     build::{Append, IwarpConnection, Packet, Path},
-    step::{Arrival, Link},
+    parser::{Arrival, Link},
     wire::{
         Opcode, Psn, Role,
         mad::{GENERAL_SERVICES_KEY, GENERAL_SERVICES_QP, MAD_SIZE},
@@ -25,7 +25,7 @@ pub use sflow::sflow;
 use crate::source::capture::batch_of;
 
 /// The input is a capture file.
-pub fn step(input: &[u8]) {
+pub fn capture(input: &[u8]) {
     let batch = batch_of(input);
     let frames: Vec<_> = batch.frames().map(|(frame, bytes)| (frame.stamp, frame.arrival, bytes)).collect();
     check(&frames, Observer::of(input));

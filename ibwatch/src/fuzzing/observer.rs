@@ -4,7 +4,7 @@ use clap::ValueEnum;
 
 use crate::{
     measure::Options,
-    model::{EventType, Moment, Snapshot, finding::Finding, names::Names},
+    model::{EventType, Moment, Snapshot, finding::Finding, names::Names, tick::RunId},
     session::Engine,
     view::{Naming, json, text},
 };
@@ -24,7 +24,7 @@ impl Observer {
         let sum = input.iter().fold(0_u8, |sum, &byte| sum.wrapping_add(byte));
         let options = Options { events: EventType::value_variants().to_vec(), ..Options::default() };
         Self {
-            engine: Engine::new(Default::default(), options),
+            engine: Engine::new(Names::default(), options),
             prints: cfg!(test) || sum.is_multiple_of(PRINTED_ONE_IN),
             printed: Vec::new(),
         }
@@ -39,7 +39,7 @@ impl Observer {
         for event in self.engine.measure.events() {
             self.printed.extend(text::events::describe(&event.kind, Naming::new(&names)).text.bytes());
             let is_finding = event.kind.event_type() == EventType::Finding;
-            let line = serde_json::to_string(&json::event_line(event, Default::default(), &names))
+            let line = serde_json::to_string(&json::event_line(event, RunId::default(), &names))
                 .expect("an event is JSON");
             if is_finding {
                 serde_json::from_str::<Finding>(&line).expect("`explain` can read a finding back");

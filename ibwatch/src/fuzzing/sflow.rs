@@ -4,7 +4,7 @@ use ibwatch_common::layout::Settings;
 
 use super::observer::Observer;
 use crate::{
-    measure::Outlook,
+    measure::InputState,
     model::{Clock, SourceStats, time::MILLISECOND},
     source::{
         replay::Replay,
@@ -22,7 +22,7 @@ pub fn sflow(mut input: &[u8]) {
         (bytes, input) = rest.split_at(rest.len().min(u16::from_be_bytes([high, low]).into()));
         (now, datagrams) = (now.after(u64::from(pause) * 50 * MILLISECOND), datagrams + 1);
         if pause >= 20 {
-            observer.engine.tick(now, Outlook::Flowing);
+            observer.engine.tick(now, InputState::Flowing);
             collector.expire(now.steady);
         }
         let received =
@@ -32,8 +32,8 @@ pub fn sflow(mut input: &[u8]) {
     let stats = collector.stats();
     assert!(stats.datagrams <= datagrams && stats.datagrams + stats.malformed >= datagrams);
     observer.engine.measure.set_source_stats(SourceStats { sflow: Some(stats), ..SourceStats::default() });
-    observer.engine.tick(now, Outlook::Ended);
+    observer.engine.tick(now, InputState::Ended);
     if let Some(summary) = observer.finish(now) {
-        assert!(summary.latencies.iter().all(Option::is_none) && summary.overall.setbacks().losses == 0);
+        assert!(summary.latencies.iter().all(Option::is_none) && summary.overall.fault_counts().losses == 0);
     }
 }

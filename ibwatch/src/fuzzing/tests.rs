@@ -10,7 +10,9 @@ fn check_each(folder: &str, target: fn(&[u8])) -> usize {
 
 #[test]
 fn captures() {
-    assert!(check_each("tests/data", super::step) + check_each("../fuzz/inputs/step", super::step) > 0);
+    assert!(
+        check_each("tests/data", super::capture) + check_each("../fuzz/inputs/capture", super::capture) > 0
+    );
 }
 
 #[test]

@@ -48,7 +48,7 @@ const LISTING_DELAY: u64 = 10 * SECOND;
 
 /// What is known, at a tick, of the inputs to come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outlook {
+pub enum InputState {
     Flowing,
     /// A stream has been quiet for so many nanoseconds. Its time stands still, so what waits for time
     /// would wait for ever.
@@ -57,6 +57,7 @@ pub enum Outlook {
 }
 
 #[derive(Clone, Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is set on its own")]
 pub struct Options {
     pub qps: Vec<QpFilter>,
     /// The types of event to give out.
@@ -133,7 +134,7 @@ impl Measure {
             Input::Record(record, at) => self.record(record, at),
             Input::Counts(key, counters, seen) => self.count(key, counters, seen),
             Input::Host(observation, at) => self.host.observe(*observation, at),
-            Input::Points(news) => self.totals.points.add(*news),
+            Input::Points(update) => self.totals.points.add(*update),
             Input::Switch(report, at) => self.switches.take(report, at),
             Input::Upcoming(keys) => self.prefetch(keys),
             Input::Fpdu(_) => {}
@@ -167,8 +168,8 @@ impl Measure {
 
     /// Runs the timers, books, and has the detectors look. Call it every [`TICK`], and once more when the
     /// inputs pause or end. Returns the tick, and what was booked.
-    pub fn tick(&mut self, now: Moment, outlook: Outlook) -> (Tick, PeerTotals) {
-        let (is_paused, is_last) = (outlook != Outlook::Flowing, outlook == Outlook::Ended);
+    pub fn tick(&mut self, now: Moment, input_state: InputState) -> (Tick, PeerTotals) {
+        let (is_paused, is_last) = (input_state != InputState::Flowing, input_state == InputState::Ended);
         let deadline = (!is_last).then_some(now);
         if is_last {
             self.management.finish(now, &mut self.outcomes);
@@ -207,7 +208,7 @@ impl Measure {
             now,
             sees_frames: !self.options.has_no_frames,
             is_last,
-            quiet: if let Outlook::Quiet(time) = outlook { time } else { 0 },
+            quiet: if let InputState::Quiet(time) = input_state { time } else { 0 },
             booked: booked_in_tick,
             active: &active,
             flows: &self.flows,

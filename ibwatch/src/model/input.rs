@@ -8,15 +8,15 @@ use super::{
     Moment, Name, Span,
     host::Observation,
     other_traffic::Commonest,
-    points::PointNews,
+    points::PointUpdate,
     sflow::{SflowStats, SwitchReport},
     time::IDLE_LIMIT,
 };
 
 pub enum Input<'a> {
-    /// The step's record of one frame.
+    /// The parser's record of one frame.
     Record(Record<'a>, Moment),
-    /// What the step has counted on a flow since its last counts. A replay knows when those frames
+    /// What the parser has counted on a flow since its last counts. A replay knows when those frames
     /// passed; a live source gives the time at which it collected them.
     Counts(&'a FlowKey, &'a Counters, Span),
     /// The headers of an FPDU, whether or not it makes a record. Only a replay has them.
@@ -24,7 +24,7 @@ pub enum Input<'a> {
     /// The flows of the next few frames. Only a replay has them, and they change no result.
     Upcoming(&'a [FlowKey]),
     Host(Box<Observation>, Moment),
-    Points(Box<PointNews>),
+    Points(Box<PointUpdate>),
     Switch(SwitchReport<'a>, Moment),
 }
 

@@ -17,6 +17,7 @@ pub struct Machine {
 
 /// Ranks that work together.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[expect(clippy::struct_field_names, reason = "the names are JSON keys")]
 pub struct Job {
     /// The launcher's identifier.
     pub job: Option<String>,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 /// How many pairs of a requester and a responder are followed from point to point.
 pub const ROUTE_LIMIT: usize = 65_536;
 
-pub enum PointNews {
+pub enum PointUpdate {
     Points(SeveralPoints),
     /// Two captures share frames that are not known for copies.
     Unaligned([String; 2]),

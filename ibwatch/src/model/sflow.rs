@@ -1,7 +1,7 @@
 //! What switches report by sFlow.
 
 use ibwatch_common::{
-    step::LoneFrame,
+    parser::LoneFrame,
     wire::{Address, sflow::DropReason},
 };
 use schemars::JsonSchema;

@@ -25,7 +25,7 @@ pub enum LossCause {
 
 /// What has gone wrong with the operations that were joined.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Setbacks {
+pub struct FaultCounts {
     pub cmp_swap_failed: u64,
     /// How often a requester recovered from a loss by resending.
     pub losses: u64,
@@ -37,7 +37,7 @@ pub struct Setbacks {
     pub rnr_ns: u64,
 }
 
-impl Setbacks {
+impl FaultCounts {
     pub fn add_loss(&mut self, cause: Option<LossCause>) {
         self.losses += 1;
         if let Some(count) = cause.map(|cause| &mut self.loss_causes[cause as usize]) {
@@ -50,7 +50,7 @@ impl Setbacks {
     }
 }
 
-impl AddAssign<&Self> for Setbacks {
+impl AddAssign<&Self> for FaultCounts {
     fn add_assign(&mut self, other: &Self) {
         self.cmp_swap_failed += other.cmp_swap_failed;
         self.losses += other.losses;
@@ -65,15 +65,15 @@ impl AddAssign<&Self> for Setbacks {
 /// The figures of some traffic over some time. Each flow has several, so what healthy traffic lacks takes no memory.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TrafficStats {
-    /// From the step, and exact. All else here covers the operations that were joined.
+    /// From the parser, and exact. All else here covers the operations that were joined.
     pub counters: PackedCounters,
     latencies: Vec<(Operation, Histogram)>,
-    setbacks: Option<Box<Setbacks>>,
+    fault_counts: Option<Box<FaultCounts>>,
 }
 
 impl TrafficStats {
     pub fn is_empty(&self) -> bool {
-        self.counters.is_zero() && self.latencies.is_empty() && self.setbacks() == Setbacks::default()
+        self.counters.is_zero() && self.latencies.is_empty() && self.fault_counts() == FaultCounts::default()
     }
 
     pub fn latency(&self, operation: Operation) -> Option<&Histogram> {
@@ -98,19 +98,23 @@ impl TrafficStats {
     }
 
     pub fn without_latencies(&self) -> Self {
-        Self { counters: self.counters.clone(), latencies: Vec::new(), setbacks: self.setbacks.clone() }
+        Self {
+            counters: self.counters.clone(),
+            latencies: Vec::new(),
+            fault_counts: self.fault_counts.clone(),
+        }
     }
 
-    pub fn setbacks(&self) -> Setbacks {
-        self.setbacks.as_deref().copied().unwrap_or_default()
+    pub fn fault_counts(&self) -> FaultCounts {
+        self.fault_counts.as_deref().copied().unwrap_or_default()
     }
 
-    pub fn setbacks_mut(&mut self) -> &mut Setbacks {
-        self.setbacks.get_or_insert_default()
+    pub fn setbacks_mut(&mut self) -> &mut FaultCounts {
+        self.fault_counts.get_or_insert_default()
     }
 
     pub fn stall_ns(&self) -> u64 {
-        self.setbacks().loss_ns + self.setbacks().rnr_ns
+        self.fault_counts().loss_ns + self.fault_counts().rnr_ns
     }
 
     pub fn operations(&self) -> u64 {
@@ -136,8 +140,8 @@ impl AddAssign<&Self> for TrafficStats {
         for (operation, histogram) in &other.latencies {
             *self.latency_mut(*operation) += histogram;
         }
-        if let Some(setbacks) = &other.setbacks {
-            *self.setbacks_mut() += setbacks;
+        if let Some(fault_counts) = &other.fault_counts {
+            *self.setbacks_mut() += fault_counts;
         }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::{
     diagnose::Diagnosis,
-    measure::{Measure, Options, Outlook},
+    measure::{InputState, Measure, Options},
     model::{
         Event, EventKind, Instant, Limits, Moment, PeerTotals, Scope, Snapshot, names::Names, tick::Tick,
     },
@@ -18,18 +18,18 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn new(names: Arc<Names>, options: Options) -> Self {
+    pub fn new(names: impl Into<Arc<Names>>, options: Options) -> Self {
         let limits = Limits::default();
         Self {
             measure: Measure::new(&limits, options),
-            diagnosis: Diagnosis::new(names, &limits),
+            diagnosis: Diagnosis::new(names.into(), &limits),
             began: None,
         }
     }
 
     /// The findings that have changed join the events of `measure`.
-    pub fn tick(&mut self, now: Moment, outlook: Outlook) -> (Tick, PeerTotals) {
-        let (tick, booked) = self.measure.tick(now, outlook);
+    pub fn tick(&mut self, now: Moment, input_state: InputState) -> (Tick, PeerTotals) {
+        let (tick, booked) = self.measure.tick(now, input_state);
         let began = *self.began.get_or_insert(Instant::from_nanos(tick.time.0) - tick.place.steady_ns);
         self.diagnosis.take(tick.clone());
         for finding in

@@ -68,7 +68,7 @@ impl Deletions {
         loop {
             let datagram = match self.0.recv_from_full() {
                 Ok((datagram, _)) => datagram,
-                // Some news was lost, and the rest follows.
+                // Some update was lost, and the rest follows.
                 Err(error) if error.raw_os_error() == Some(libc::ENOBUFS) => continue,
                 Err(_) => return is_deleted,
             };

@@ -1,4 +1,4 @@
-//! The step, run in user space over ordinary collections.
+//! The parser, run in user space over ordinary collections.
 
 use std::{
     cell::{OnceCell, RefCell},
@@ -8,9 +8,9 @@ use std::{
 use bytemuck::Zeroable;
 use ibwatch_common::{
     layout::{self, FlowKey, FlowState, Ring, Sent, Settings, Totals},
-    step::{
+    parser::{
         Arrival, BITMAPS, Bitmap, Env, Flows, Lock, LoneFrame, OPENING_BUCKETS, Openings, PARKING_SLOTS,
-        Parked, Scratch, Step, Tables, Verdict,
+        Parked, Parser, Scratch, Tables, Verdict,
     },
     wire::{Frame, iwarp::HEADERS_LIMIT},
 };
@@ -75,7 +75,7 @@ impl Replay {
         }
     }
 
-    /// Whether the frames from here on may be copies that the step cannot know.
+    /// Whether the frames from here on may be copies that the parser cannot know.
     pub fn suspect_copies(&mut self, are_possible: bool) {
         self.settings.has_unknown_copies = are_possible.into();
     }
@@ -92,7 +92,7 @@ impl Replay {
         self.flows.now = clock.at(time);
         let Self { settings, scratch, tables, locked, flows } = self;
         let env = Surroundings { settings, tables, locked, time, clock, sink };
-        Step { frame, env, scratch }.run(arrival, flows)
+        Parser { frame, env, scratch }.run(arrival, flows)
     }
 
     /// Looks for a BTH or a TCP header, for [`Self::latest`] to tell of. It counts nothing.
@@ -100,7 +100,7 @@ impl Replay {
         let Self { settings, scratch, tables, locked, flows } = self;
         let env =
             Surroundings { settings, tables, locked, time: 0, clock: Clock::default(), sink: &mut |_| {} };
-        Step { frame, env, scratch }.find(arrival, flows)
+        Parser { frame, env, scratch }.find(arrival, flows)
     }
 
     /// Starts to fetch the state of the flows of these frames, which come next.
@@ -125,14 +125,14 @@ impl Replay {
         let Self { settings, scratch, tables, locked, .. } = self;
         let env =
             Surroundings { settings, tables, locked, time: 0, clock: Clock::default(), sink: &mut |_| {} };
-        Step { frame, env, scratch }.count_alone(arrival)
+        Parser { frame, env, scratch }.count_alone(arrival)
     }
 
     pub fn totals(&self) -> Totals {
         self.scratch.totals
     }
 
-    /// What the step found out about the latest RDMA frame.
+    /// What the parser found out about the latest RDMA frame.
     pub fn latest(&self) -> &Scratch {
         &self.scratch
     }

@@ -14,6 +14,7 @@ use crate::model::{
     finding::Finding,
     inventory::{Job, JobState, Machine},
     names::Names,
+    tick::RunId,
     time::SECOND,
 };
 
@@ -49,7 +50,7 @@ fn report(findings: Vec<Finding>) -> Report {
     };
     let hosts = machines.iter().flat_map(|machine| &machine.addresses).map(figures).collect();
     let explanation = Explanation { findings, hosts, machines, jobs: vec![job], ..Explanation::default() };
-    Report { explanation, sources: Vec::new(), names: Names::default(), run: Default::default() }
+    Report { explanation, sources: Vec::new(), names: Names::default(), run: RunId::default() }
 }
 
 /// With single spaces.

@@ -97,7 +97,7 @@ fn a_module_without_a_row_is_a_fault() {
         ("measure/folder/mod.rs", ""),
         ("measure/parent.rs", "mod child;"),
     ]);
-    let expected = ["measure/folder", "measure/parent", "extras"];
+    let expected = ["extras", "measure/folder", "measure/parent"];
     assert_eq!(layers::faults(&unlisted), expected.map(|name| format!("{name} is not in the table")));
 }
 

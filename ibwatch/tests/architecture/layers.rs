@@ -20,11 +20,7 @@ const TABLE: &[(&str, &[&str])] = &[
     ("measure/storage", &[ABOVE_TRANSPORTS, TRANSPORTS]),
     ("measure/totals", &[ABOVE_TRANSPORTS, TRANSPORTS, "measure/storage"]),
     ("measure/faults", &[ABOVE_TRANSPORTS, TRANSPORTS, "measure/storage measure/totals"]),
-    
-    (
-        "measure",
-        &[ABOVE_TRANSPORTS, TRANSPORTS, "measure/storage measure/totals measure/faults"],
-    ),
+    ("measure", &[ABOVE_TRANSPORTS, TRANSPORTS, "measure/storage measure/totals measure/faults"]),
     ("diagnose", &["model"]),
     ("source view", &[HELPERS, "model"]),
     ("services", &[HELPERS, "model view"]),

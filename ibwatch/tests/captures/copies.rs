@@ -134,7 +134,7 @@ fn any_two_interfaces_of_a_pcapng_file_are_different_places() {
     }
 }
 
-/// As a mirror port's frames come. A file would be searched for late copies before the step sees it.
+/// As a mirror port's frames come. A file would be searched for late copies before the parser sees it.
 fn through_a_pipe(tape: &Tape) -> serde_json::Value {
     let file = tape.file();
     let piped = ["sh", "-c", r#"cat "$0" | "$@""#, file.path().to_str().unwrap()];

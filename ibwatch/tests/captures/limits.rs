@@ -91,22 +91,12 @@ fn idle_peers_give_way_only_to_newcomers_at_a_full_table() {
     lone_writes(&mut tape, PEERS..PEERS + 5).idle(EXPIRY);
     lone_writes(&mut tape, PEERS + 5..PEERS + 12);
     let closed = u64::from(PEERS + 5 - CLOSED_ROWS);
-    // The rules across hosts follow fewer. A pair is offered to them with its request and again at the tick.
-    // Of the pairs that fit, each host is offered to the digest, and then each path to the rules.
-    let (pairs, hosts) = (16_384, 8192);
-    let unfollowed = [
-        ("fabric_paths", 2 * (u64::from(PEERS + 5) - pairs)),
-        ("fabric_hosts", 2 * pairs - hosts + pairs - hosts / 2),
-    ];
+    // Each pair has two ports of its own. `measure` has no room for some ports, and `diagnose` for their pairs.
+    let (pairs, ports) = (u64::from(PEERS + 5), 32_768);
+    let unfollowed = ("fabric_hosts", 2 * pairs - ports + pairs - ports / 2);
     let summary = assert_turned_away(
         &mut tape,
-        &[
-            ("peers", 5),
-            ("expired_peers", 7),
-            ("closed_unpaired_flows", closed),
-            unfollowed[0],
-            unfollowed[1],
-        ],
+        &[("peers", 5), ("expired_peers", 7), ("closed_unpaired_flows", closed), unfollowed],
     );
     assert_eq!(rows(&summary, "peers").len(), PEERS as usize);
     assert_eq!(rows(&summary, "unpaired_flows").len(), CLOSED_ROWS as usize + 7);

@@ -46,10 +46,11 @@ pub fn read(file: &Path, args: &[&str]) -> Output {
     output
 }
 
-/// The summary, without the names of what was read.
+/// The summary, without the names of what was read, and without the hash of its bytes.
 pub fn sourceless(output: &Output) -> Value {
     let mut summary = output.summary();
     summary["sources"].take();
+    summary["run"].take();
     summary
 }
 
@@ -75,7 +76,7 @@ pub fn qp_pairs(summary: &Value) -> Vec<[u64; 2]> {
     pairs
 }
 
-/// The figures of a summary that are counted in the step, and so do not depend on timing or rings.
+/// The figures of a summary that are counted in the parser, and so do not depend on timing or rings.
 pub fn counts(summary: &Value) -> Value {
     let keys = [
         "rdma_frames",

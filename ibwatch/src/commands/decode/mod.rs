@@ -12,7 +12,7 @@ use transfers::Transfers;
 
 use crate::{
     cli::{Decode, DecodeOutput},
-    measure::{Measure, Options, Outlook},
+    measure::{InputState, Measure, Options},
     model::{Expiry, Input, Limits, Moment, QpFilter, time::SECOND},
     source::capture::{CaptureClock, Census, Next, Other, Reader},
     view::{
@@ -117,7 +117,7 @@ pub fn run(arguments: &Decode) -> Result<()> {
             if time >= next_tick {
                 tracer.replay.collect(&mut |input| decoder.take(input));
                 tracer.replay.expire(time, Expiry::BY_IDLENESS);
-                decoder.measure.tick(now, Outlook::Flowing);
+                decoder.measure.tick(now, InputState::Flowing);
                 if let Some(transfers) = &mut decoder.transfers {
                     transfers.advance(now);
                 }
@@ -127,7 +127,7 @@ pub fn run(arguments: &Decode) -> Result<()> {
         decoder.stdout.flush()?;
     };
 
-    decoder.measure.tick(now, Outlook::Ended);
+    decoder.measure.tick(now, InputState::Ended);
     if let Some(transfers) = &mut decoder.transfers {
         transfers.finish(now);
     }

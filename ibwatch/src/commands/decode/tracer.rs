@@ -1,10 +1,10 @@
-//! Follows the step through a frame, so that what is printed is what the step has read.
+//! Follows the parser through a frame, so that what is printed is what the parser has read.
 
 use std::cell::RefCell;
 
 use ibwatch_common::{
     layout::{Record, Settings},
-    step::{Arrival, Verdict},
+    parser::{Arrival, Verdict},
     wire::{
         Frame,
         sflow::{Datagram, Sample},
@@ -21,7 +21,7 @@ use crate::{
     },
 };
 
-/// A frame that notes which headers the step reads. It offers no window, and so takes no shortcut.
+/// A frame that notes which headers the parser reads. It offers no window, and so takes no shortcut.
 #[derive(Clone, Copy)]
 struct Traced<'a> {
     bytes: &'a [u8],

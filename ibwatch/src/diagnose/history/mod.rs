@@ -74,7 +74,7 @@ impl History {
 
     /// All ports that these have lately worked with, directly or through others.
     pub fn reach(&self, ports: &[Address], now: Instant) -> BTreeSet<Address> {
-        let (mut found, mut open) = (BTreeSet::from_iter(ports.iter().copied()), ports.to_vec());
+        let (mut found, mut open) = (ports.iter().copied().collect::<BTreeSet<_>>(), ports.to_vec());
         while let Some(port) = open.pop() {
             open.extend(self.partners(port, now - IDLE_LIMIT).filter(|&peer| found.insert(peer)));
         }

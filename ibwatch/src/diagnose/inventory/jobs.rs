@@ -84,7 +84,7 @@ fn last_end<'a>(mut ranks: impl Iterator<Item = &'a Rank>) -> Option<Instant> {
 }
 
 pub struct Jobs {
-    jobs: BTreeMap<JobId, Job>,
+    by_id: BTreeMap<JobId, Job>,
     /// Until the diagnosis has listed them.
     pub ended: Vec<Job>,
     of_rank: HashMap<RankId, JobId>,
@@ -95,22 +95,22 @@ pub struct Jobs {
 
 impl Jobs {
     pub fn new(limits: &Limits) -> Self {
-        let (jobs, ended, of_rank, of_link, last_id) = Default::default();
-        Self { jobs, ended, of_rank, of_link, last_id, refused: limits.of(Limit::Ranks) }
+        let (by_id, ended, of_rank, of_link, last_id) = Default::default();
+        Self { by_id, ended, of_rank, of_link, last_id, refused: limits.of(Limit::Ranks) }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (JobId, &Job)> {
-        self.jobs.iter().map(|(&id, job)| (id, job))
+        self.by_id.iter().map(|(&id, job)| (id, job))
     }
 
     /// The entries of all its tables.
     #[cfg(test)]
     pub fn size(&self) -> usize {
-        self.jobs.len() + self.of_rank.len() + self.of_link.len()
+        self.by_id.len() + self.of_rank.len() + self.of_link.len()
     }
 
     pub fn contains(&self, id: JobId) -> bool {
-        self.jobs.contains_key(&id)
+        self.by_id.contains_key(&id)
     }
 
     /// The ranks that had one of these ports at a time.
@@ -119,7 +119,7 @@ impl Jobs {
         ports: &'a [Address],
         at: Instant,
     ) -> impl Iterator<Item = (&'a Job, &'a Rank)> {
-        let jobs = self.jobs.values().filter(|job| ports.iter().any(|port| job.ports.contains(port)));
+        let jobs = self.by_id.values().filter(|job| ports.iter().any(|port| job.ports.contains(port)));
         jobs.flat_map(|job| job.ranks().map(move |rank| (job, rank))).filter(move |(_, rank)| {
             rank.addresses.iter().any(|own| ports.contains(own))
                 && rank.first_seen <= at + KILL_SPREAD
@@ -129,7 +129,7 @@ impl Jobs {
 
     pub fn note_activity(&mut self, origin: &Origin, pid: u32, at: Instant) {
         let id = (origin.clone(), pid);
-        if let Some(job) = self.of_rank.get(&id).and_then(|job| self.jobs.get_mut(job)) {
+        if let Some(job) = self.of_rank.get(&id).and_then(|job| self.by_id.get_mut(job)) {
             job.ranks.entry(id).and_modify(|rank| rank.last_active = Some(at));
             job.note_activity(at);
         }
@@ -143,7 +143,7 @@ impl Jobs {
     ) {
         let Some(id) = rank.owner.pid.map(|pid| (origin.clone(), pid)) else { return };
         let mut own = self.of_rank.remove(&id);
-        if let Some(job) = own.and_then(|own| self.jobs.get_mut(&own))
+        if let Some(job) = own.and_then(|own| self.by_id.get_mut(&own))
             && let Some(mut known) = job.ranks.remove(&id).filter(|known| !known.is_replaced_by(&rank))
         {
             known.update(rank);
@@ -155,7 +155,7 @@ impl Jobs {
         } else {
             own = None;
         }
-        let is_reached = |job: JobId| rank.addresses.iter().all(|port| self.jobs[&job].ports.contains(port));
+        let is_reached = |job: JobId| rank.addresses.iter().all(|port| self.by_id[&job].ports.contains(port));
         let mut ports: BTreeSet<_> = rank.addresses.iter().chain(&rank.peers).copied().collect();
         let links = |ports: &BTreeSet<Address>| links(origin, &rank, ports);
         if rank.peers.is_empty()
@@ -166,7 +166,7 @@ impl Jobs {
         let links = links(&ports);
         let job_id = self.join(own, &links, origin, &rank);
         let job =
-            self.jobs.entry(job_id).or_insert_with(|| Job { first_seen: rank.first_seen, ..Job::default() });
+            self.by_id.entry(job_id).or_insert_with(|| Job { first_seen: rank.first_seen, ..Job::default() });
         job.links.extend(
             links.into_iter().filter(|link| self.of_link.insert(link.clone(), job_id) != Some(job_id)),
         );
@@ -181,7 +181,7 @@ impl Jobs {
 
     /// Forgets the ranks of these runs, those that ended long ago, and the jobs that are over.
     pub fn forget(&mut self, runs: &[RunId], now: Instant) {
-        for job in self.jobs.values_mut().filter(|job| job.has_changes || !runs.is_empty()) {
+        for job in self.by_id.values_mut().filter(|job| job.has_changes || !runs.is_empty()) {
             let has_ended = job.end().is_some();
             let is_gone = |_: &RankId, rank: &mut Rank| {
                 runs.contains(&rank.run)
@@ -194,7 +194,7 @@ impl Jobs {
         let is_over = |_: &JobId, job: &mut Job| {
             job.ranks.is_empty() || job.end().is_some_and(|end| now - end >= LAPSE)
         };
-        for (id, mut job) in self.jobs.extract_if(.., is_over) {
+        for (id, mut job) in self.by_id.extract_if(.., is_over) {
             job.ranks.keys().for_each(|rank| _ = self.of_rank.remove(rank));
             for link in std::mem::take(&mut job.links)
                 .iter()
@@ -211,19 +211,19 @@ impl Jobs {
     fn join(&mut self, own: Option<JobId>, links: &[Link], origin: &Origin, rank: &Rank) -> JobId {
         let holds = |link: &Link| {
             let id = *self.of_link.get(link)?;
-            let job = &self.jobs[&id];
+            let job = &self.by_id[&id];
             // A shell is the parent of one job after another.
             let is_late = matches!(link, Link::Parent(..)) && rank.first_seen - job.first_seen > LAPSE / 2;
             (!is_late && (own.is_some() || !job.is_over_for(origin, rank))).then_some(id)
         };
         let is_settled = own.is_some() && (rank.owner.placement.job.is_some() || rank.ending.is_some());
         let linked: BTreeSet<_> = links.iter().filter(|_| !is_settled).filter_map(holds).chain(own).collect();
-        let Some(&largest) = linked.iter().max_by_key(|id| self.jobs[id].ranks.len()) else {
+        let Some(&largest) = linked.iter().max_by_key(|id| self.by_id[id].ranks.len()) else {
             self.last_id += 1;
             return self.last_id;
         };
         for id in linked.into_iter().filter(|&id| id != largest) {
-            let (Some(other), Some(job)) = (self.jobs.remove(&id), self.jobs.get_mut(&largest)) else {
+            let (Some(other), Some(job)) = (self.by_id.remove(&id), self.by_id.get_mut(&largest)) else {
                 continue;
             };
             self.of_rank.extend(other.ranks.keys().map(|rank| (rank.clone(), largest)));

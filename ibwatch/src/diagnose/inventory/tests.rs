@@ -18,7 +18,13 @@ fn machines(bench: &Bench) -> Vec<(String, usize)> {
 #[test]
 fn addresses_that_share_a_name_or_an_alias_are_one_machine() {
     let mut names = Names::default();
-    for (address, name) in [(port(0, 0), "a-ib0"), (port(0, 0), "a"), (port(0, 1), "a-ib1"), (port(0, 1), "a"), (port(1, 0), "b")] {
+    for (address, name) in [
+        (port(0, 0), "a-ib0"),
+        (port(0, 0), "a"),
+        (port(0, 1), "a-ib1"),
+        (port(0, 1), "a"),
+        (port(1, 0), "b"),
+    ] {
         names.add(address, name);
     }
     let mut bench = Bench::named(names);
@@ -32,7 +38,10 @@ fn addresses_that_share_a_name_or_an_alias_are_one_machine() {
 fn a_lid_that_two_machines_have_is_neither_ones() {
     let mut bench = Bench::new();
     for (machine, lids) in [(0, [1, 7]), (1, [2, 7])] {
-        bench.machine(machine).instance = Some(Instance { host_name: format!("m{machine}"), addresses: lids.map(Address::from_lid).into() });
+        bench.machine(machine).instance = Some(Instance {
+            host_name: format!("m{machine}"),
+            addresses: lids.map(Address::from_lid).into(),
+        });
     }
     bench.pass(1);
     let name = |lid| bench.diagnosis.inventory.machines.name(Address::from_lid(lid));
@@ -47,8 +56,15 @@ fn two_jobs_on_the_same_ports_stay_apart() {
     bench.pass(5);
     bench.befall_all(200, Fate::Exit(0));
     bench.pass(5);
-    let jobs = bench.diagnosis.jobs().into_iter().map(|job| (job.job.unwrap(), job.machines.len(), job.ranks.len(), job.state));
-    assert_eq!(jobs.collect::<Vec<_>>(), [("100".into(), 4, 8, JobState::Running), ("200".into(), 2, 4, JobState::Ended)]);
+    let jobs = bench
+        .diagnosis
+        .jobs()
+        .into_iter()
+        .map(|job| (job.job.unwrap(), job.machines.len(), job.ranks.len(), job.state));
+    assert_eq!(
+        jobs.collect::<Vec<_>>(),
+        [("100".into(), 4, 8, JobState::Running), ("200".into(), 2, 4, JobState::Ended)]
+    );
 }
 
 #[test]
@@ -59,7 +75,14 @@ fn ranks_that_no_launcher_has_named_are_one_job_if_their_qps_are_connected() {
         let connections = [machine, (machine + 1) % 3].map(|link| Fingerprint::of((ring, link))).into();
         let (owner, first_seen) = (Owner::new("ring".into(), Some(10 + ring)), bench.now);
         let (addresses, peers) = (vec![host(machine)], vec![host((machine + 1) % 3)]);
-        bench.machine(machine).ranks.push(RankRow { owner, first_seen, addresses, peers, connections, ..RankRow::default() });
+        bench.machine(machine).ranks.push(RankRow {
+            owner,
+            first_seen,
+            addresses,
+            peers,
+            connections,
+            ..RankRow::default()
+        });
     }
     bench.pass(1);
     let sizes: Vec<_> = bench.diagnosis.inventory.jobs.iter().map(|(_, job)| job.ranks().count()).collect();

@@ -212,18 +212,26 @@ fn push<T>(list: &mut Vec<T>, item: T) {
 
 #[cfg(test)]
 mod tests {
-use crate::{diagnose::testing::Bench, model::{fabric::Silence, tick::Loss, time::MILLISECOND}};
+    use crate::{
+        diagnose::testing::Bench,
+        model::{fabric::Silence, tick::Loss, time::MILLISECOND},
+    };
 
-#[test]
-fn an_outage_for_all_peers_at_once_is_a_link_that_drops_and_one_for_a_single_peer_is_not() {
-    for (peers, expected) in [(0..1, &[][..]), (0..3, &["warning link_flapping 10.0.0.4"])] {
-        let mut bench = Bench::new();
-        bench.all_to_all(4, |_, _| {});
-        let silence = Some(Silence { from: bench.now, until: bench.now.after(800 * MILLISECOND), resends: 6 });
-        bench.all_to_all(4, |[from, to], path| {
-            path.loss = (to == 3 && peers.contains(&from)).then_some(Loss { count: 1, silence, ..Loss::default() });
-        });
-        assert_eq!(bench.verdicts(), expected);
+    #[test]
+    fn an_outage_for_all_peers_at_once_is_a_link_that_drops_and_one_for_a_single_peer_is_not() {
+        for (peers, expected) in [(0..1, &[][..]), (0..3, &["warning link_flapping 10.0.0.4"])] {
+            let mut bench = Bench::new();
+            bench.all_to_all(4, |_, _| {});
+            let silence =
+                Some(Silence { from: bench.now, until: bench.now.after(800 * MILLISECOND), resends: 6 });
+            bench.all_to_all(4, |[from, to], path| {
+                path.loss = (to == 3 && peers.contains(&from)).then_some(Loss {
+                    count: 1,
+                    silence,
+                    ..Loss::default()
+                });
+            });
+            assert_eq!(bench.verdicts(), expected);
+        }
     }
-}
 }

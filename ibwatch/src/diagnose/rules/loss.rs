@@ -158,21 +158,24 @@ fn stands_out(own: Tally, all: Tally) -> bool {
 
 #[cfg(test)]
 mod tests {
-use crate::{diagnose::testing::Bench, model::tick::Loss};
+    use crate::{diagnose::testing::Bench, model::tick::Loss};
 
-#[test]
-fn only_losses_that_the_paths_of_one_port_share_blame_it() {
-    let (lost, late) = (Loss { count: 20, ..Loss::default() }, Loss { count: 20, requests_late: 20, ..Loss::default() });
-    let cases: [(fn([u32; 2]) -> bool, _, &[&str]); 4] = [
-        (|ends| ends.contains(&2), lost, &["warning link_errors 10.0.0.3"]),
-        (|ends| ends.contains(&2), late, &["warning reordering 10.0.0.3"]),
-        (|ends| ends == [1, 2], lost, &[]),
-        (|_| true, lost, &[]),
-    ];
-    for (is_lossy, loss, expected) in cases {
-        let mut bench = Bench::new();
-        bench.all_to_all(8, |ends, path| path.loss = is_lossy(ends).then_some(loss));
-        assert_eq!(bench.verdicts(), expected);
+    type IsLossy = fn([u32; 2]) -> bool;
+
+    #[test]
+    fn only_losses_that_the_paths_of_one_port_share_blame_it() {
+        let (lost, late) =
+            (Loss { count: 20, ..Loss::default() }, Loss { count: 20, requests_late: 20, ..Loss::default() });
+        let cases: [(IsLossy, _, &[&str]); 4] = [
+            (|ends| ends.contains(&2), lost, &["warning link_errors 10.0.0.3"]),
+            (|ends| ends.contains(&2), late, &["warning reordering 10.0.0.3"]),
+            (|ends| ends == [1, 2], lost, &[]),
+            (|_| true, lost, &[]),
+        ];
+        for (is_lossy, loss, expected) in cases {
+            let mut bench = Bench::new();
+            bench.all_to_all(8, |ends, path| path.loss = is_lossy(ends).then_some(loss));
+            assert_eq!(bench.verdicts(), expected);
+        }
     }
-}
 }

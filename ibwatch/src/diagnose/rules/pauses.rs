@@ -67,17 +67,24 @@ impl Storms {
 
 #[cfg(test)]
 mod tests {
-use crate::{diagnose::testing::{Bench, host}, model::{tick::PauseRow, time::MILLISECOND}};
+    use crate::{
+        diagnose::testing::{Bench, host},
+        model::{tick::PauseRow, time::MILLISECOND},
+    };
 
-#[test]
-fn a_storm_takes_much_of_the_time_for_two_seconds() {
-    for (milliseconds, seconds, is_storm) in [(290, 5, false), (900, 1, false), (300, 2, true)] {
-        let mut bench = Bench::new();
-        for _ in 0..seconds {
-            bench.mirror().pauses.push(PauseRow { host: Some(host(0)), paused_ns: milliseconds * MILLISECOND, ..PauseRow::default() });
-            bench.pass(1);
+    #[test]
+    fn a_storm_takes_much_of_the_time_for_two_seconds() {
+        for (milliseconds, seconds, is_storm) in [(290, 5, false), (900, 1, false), (300, 2, true)] {
+            let mut bench = Bench::new();
+            for _ in 0..seconds {
+                bench.mirror().pauses.push(PauseRow {
+                    host: Some(host(0)),
+                    paused_ns: milliseconds * MILLISECOND,
+                    ..PauseRow::default()
+                });
+                bench.pass(1);
+            }
+            assert_eq!(bench.verdicts(), Vec::from_iter(is_storm.then_some("warning pause_storm 10.0.0.1")));
         }
-        assert_eq!(bench.verdicts(), Vec::from_iter(is_storm.then_some("warning pause_storm 10.0.0.1")));
     }
-}
 }

@@ -94,29 +94,34 @@ fn stall(job: &Job, is_standing: bool, context: &Context<'_>) -> Option<Detectio
 
 #[cfg(test)]
 mod tests {
-use crate::{diagnose::testing::Bench, model::finding::Severity};
+    use crate::{diagnose::testing::Bench, model::finding::Severity};
 
-#[test]
-fn a_quiet_job_is_a_warning_and_then_an_error_though_another_works_on() {
-    let mut bench = Bench::new();
-    [100, 200].into_iter().for_each(|job| bench.launch(job, 0..4, 2));
-    bench.pass(20);
-    bench.set_working(100, false);
-    for (seconds, expected) in [(9, &[][..]), (2, &["warning job_stalled job 100"]), (110, &["error job_stalled job 100"])] {
-        bench.pass(seconds);
-        assert_eq!(bench.verdicts(), expected);
+    #[test]
+    fn a_quiet_job_is_a_warning_and_then_an_error_though_another_works_on() {
+        let mut bench = Bench::new();
+        for job in [100, 200] {
+            bench.launch(job, 0..4, 2);
+        }
+        bench.pass(20);
+        bench.set_working(100, false);
+        for (seconds, expected) in
+            [(9, &[][..]), (2, &["warning job_stalled job 100"]), (110, &["error job_stalled job 100"])]
+        {
+            bench.pass(seconds);
+            assert_eq!(bench.verdicts(), expected);
+        }
     }
-}
 
-#[test]
-fn a_checkpoint_ends_as_a_note_and_the_next_raises_nothing() {
-    let mut bench = Bench::new();
-    bench.launch(100, 0..4, 2);
-    for is_working in [true, false, true, false, true] {
-        bench.set_working(100, is_working);
-        bench.pass(40);
+    #[test]
+    fn a_checkpoint_ends_as_a_note_and_the_next_raises_nothing() {
+        let mut bench = Bench::new();
+        bench.launch(100, 0..4, 2);
+        for is_working in [true, false, true, false, true] {
+            bench.set_working(100, is_working);
+            bench.pass(40);
+        }
+        let findings: Vec<_> =
+            bench.findings().iter().map(|finding| (finding.severity, finding.active)).collect();
+        assert_eq!(findings, [(Severity::Note, false)]);
     }
-    let findings: Vec<_> = bench.findings().iter().map(|finding| (finding.severity, finding.active)).collect();
-    assert_eq!(findings, [(Severity::Note, false)]);
-}
 }

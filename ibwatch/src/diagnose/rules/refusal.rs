@@ -52,20 +52,20 @@ impl Rule for Refusals {
 
 #[cfg(test)]
 mod tests {
-use crate::diagnose::testing::Bench;
+    use crate::diagnose::testing::Bench;
 
-#[test]
-fn a_receiver_is_stuck_only_while_it_accepts_nothing_from_anyone() {
-    for (refused, expected) in [(2, &[][..]), (3, &["error receiver_stuck 10.0.0.4"])] {
-        let mut bench = Bench::new();
-        for _ in 0..8 {
-            bench.all_to_all(4, |[from, to], path| {
-                if to == 3 && from < refused {
-                    (path.rnr_naks, path.requests, path.last_answer) = (50, None, None);
-                }
-            });
+    #[test]
+    fn a_receiver_is_stuck_only_while_it_accepts_nothing_from_anyone() {
+        for (refused, expected) in [(2, &[][..]), (3, &["error receiver_stuck 10.0.0.4"])] {
+            let mut bench = Bench::new();
+            for _ in 0..8 {
+                bench.all_to_all(4, |[from, to], path| {
+                    if to == 3 && from < refused {
+                        (path.rnr_naks, path.requests, path.last_answer) = (50, None, None);
+                    }
+                });
+            }
+            assert_eq!(bench.verdicts(), expected);
         }
-        assert_eq!(bench.verdicts(), expected);
     }
-}
 }

@@ -200,28 +200,28 @@ fn partition(common: Option<Address>, silences: &[Silence<'_>], context: &Contex
 
 #[cfg(test)]
 mod tests {
-use crate::diagnose::testing::{Bench, host, port};
+    use crate::diagnose::testing::{Bench, host, port};
 
-#[test]
-fn it_takes_two_peers_to_set_a_host_apart() {
-    let mut bench = Bench::new();
-    for (peer, expected) in [(0, "error went_silent"), (1, "error host_down 10.0.0.3")] {
-        let silence = bench.silence(host(peer), host(2));
-        bench.mirror().reports.push(silence);
+    #[test]
+    fn it_takes_two_peers_to_set_a_host_apart() {
+        let mut bench = Bench::new();
+        for (peer, expected) in [(0, "error went_silent"), (1, "error host_down 10.0.0.3")] {
+            let silence = bench.silence(host(peer), host(2));
+            bench.mirror().reports.push(silence);
+            bench.pass(1);
+            assert_eq!(bench.verdicts(), [expected]);
+        }
+    }
+
+    #[test]
+    fn pairs_that_fail_only_across_subnets_are_a_partition() {
+        let mut bench = Bench::new();
+        for machine in 0..4 {
+            let silence = bench.silence(port(machine, 0), port(machine, 1));
+            bench.mirror().reports.push(silence);
+            bench.traffic(port(machine, 0), port((machine + 1) % 4, 0));
+        }
         bench.pass(1);
-        assert_eq!(bench.verdicts(), [expected]);
+        assert_eq!(bench.verdicts(), ["error partitioned"]);
     }
-}
-
-#[test]
-fn pairs_that_fail_only_across_subnets_are_a_partition() {
-    let mut bench = Bench::new();
-    for machine in 0..4 {
-        let silence = bench.silence(port(machine, 0), port(machine, 1));
-        bench.mirror().reports.push(silence);
-        bench.traffic(port(machine, 0), port((machine + 1) % 4, 0));
-    }
-    bench.pass(1);
-    assert_eq!(bench.verdicts(), ["error partitioned"]);
-}
 }

@@ -147,19 +147,19 @@ fn lone_culprit(slow: &Slow<'_>, &Context { history, now, .. }: &Context<'_>) ->
 
 #[cfg(test)]
 mod tests {
-use crate::{diagnose::testing::Bench, model::tick::RoundTrip};
+    use crate::{diagnose::testing::Bench, model::tick::RoundTrip};
 
-#[test]
-fn a_port_is_slow_only_if_even_its_quickest_round_trips_are() {
-    for (quickest, expected) in [(10_000, &[][..]), (900_000, &["warning slow_path 10.0.0.3"])] {
-        let mut bench = Bench::new();
-        for _ in 0..3 {
-            bench.all_to_all(6, |[_, to], path| {
-                let (min_ns, median_ns) = if to == 2 { (quickest, 1_000_000) } else { (10_000, 12_000) };
-                path.round_trip = Some(RoundTrip { samples: 100, min_ns, median_ns, of_reads: false });
-            });
+    #[test]
+    fn a_port_is_slow_only_if_even_its_quickest_round_trips_are() {
+        for (quickest, expected) in [(10_000, &[][..]), (900_000, &["warning slow_path 10.0.0.3"])] {
+            let mut bench = Bench::new();
+            for _ in 0..3 {
+                bench.all_to_all(6, |[_, to], path| {
+                    let (min_ns, median_ns) = if to == 2 { (quickest, 1_000_000) } else { (10_000, 12_000) };
+                    path.round_trip = Some(RoundTrip { samples: 100, min_ns, median_ns, of_reads: false });
+                });
+            }
+            assert_eq!(bench.verdicts(), expected);
         }
-        assert_eq!(bench.verdicts(), expected);
     }
-}
 }

@@ -141,20 +141,35 @@ impl Episode {
 
 #[cfg(test)]
 mod tests {
-use crate::{diagnose::testing::{Bench, host, port}, model::{End, switches::DropRow}};
+    use crate::{
+        diagnose::testing::{Bench, host, port},
+        model::{End, switches::DropRow},
+    };
 
-#[test]
-fn the_third_report_blames_the_switch_and_its_reason_gives_the_severity() {
-    // In sFlow's list, these are `acl` and `no_buffer_space`.
-    for (reason, expected) in [(258, "error switch_drops 10.9.0.1"), (259, "warning switch_drops 10.9.0.1")] {
-        let (mut bench, source, destination) = (Bench::new(), host(0), End::qp(host(1), 17));
-        for _ in 0..3 {
-            assert!(!bench.has_raised_a_verdict());
-            let (switch, reports, frames) = (port(0, 9), 1, 1);
-            bench.mirror().drops.push(DropRow { switch, port: None, is_input: false, reason, source, destination, reports, frames, largest_bytes: 1000 });
-            bench.pass(1);
+    #[test]
+    fn the_third_report_blames_the_switch_and_its_reason_gives_the_severity() {
+        // In sFlow's list, these are `acl` and `no_buffer_space`.
+        for (reason, expected) in
+            [(258, "error switch_drops 10.9.0.1"), (259, "warning switch_drops 10.9.0.1")]
+        {
+            let (mut bench, source, destination) = (Bench::new(), host(0), End::qp(host(1), 17));
+            for _ in 0..3 {
+                assert!(!bench.has_raised_a_verdict());
+                let (switch, reports, frames) = (port(0, 9), 1, 1);
+                bench.mirror().drops.push(DropRow {
+                    switch,
+                    port: None,
+                    is_input: false,
+                    reason,
+                    source,
+                    destination,
+                    reports,
+                    frames,
+                    largest_bytes: 1000,
+                });
+                bench.pass(1);
+            }
+            assert_eq!(bench.verdicts(), [expected]);
         }
-        assert_eq!(bench.verdicts(), [expected]);
     }
-}
 }

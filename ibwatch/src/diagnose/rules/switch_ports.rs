@@ -173,21 +173,34 @@ fn extend<'a>(episodes: &'a mut Episodes, port: &SwitchPortRow, now: Instant) ->
 
 #[cfg(test)]
 mod tests {
-use super::*;
-use crate::{diagnose::testing::{Bench, host, port}, model::{switches::{Interface, PortIdentity}, time::SECOND}};
+    use super::*;
+    use crate::{
+        diagnose::testing::{Bench, host, port},
+        model::{
+            switches::{Interface, PortIdentity},
+            time::SECOND,
+        },
+    };
 
-#[test]
-fn damaged_frames_blame_the_host_on_that_port_or_else_the_switch() {
-    for (host, frames, expected) in [
-        (Some(host(0)), 9, &[][..]),
-        (Some(host(0)), 10, &["warning link_errors 10.0.0.1"]),
-        (None, 10, &["warning link_errors 10.9.0.1"]),
-    ] {
-        let (mut bench, counters) = (Bench::new(), SwitchCounts([(SwitchCounter::FcsErrors, frames)].into()));
-        let identity = PortIdentity { switch: port(0, 9), port: Interface { index: 1, name: None }, host };
-        bench.mirror().switch_ports.push(SwitchPortRow { identity, during_ns: 20 * SECOND, counters, crossing: Vec::new() });
-        bench.pass(1);
-        assert_eq!(bench.verdicts(), expected);
+    #[test]
+    fn damaged_frames_blame_the_host_on_that_port_or_else_the_switch() {
+        for (host, frames, expected) in [
+            (Some(host(0)), 9, &[][..]),
+            (Some(host(0)), 10, &["warning link_errors 10.0.0.1"]),
+            (None, 10, &["warning link_errors 10.9.0.1"]),
+        ] {
+            let (mut bench, counters) =
+                (Bench::new(), SwitchCounts([(SwitchCounter::FcsErrors, frames)].into()));
+            let identity =
+                PortIdentity { switch: port(0, 9), port: Interface { index: 1, name: None }, host };
+            bench.mirror().switch_ports.push(SwitchPortRow {
+                identity,
+                during_ns: 20 * SECOND,
+                counters,
+                crossing: Vec::new(),
+            });
+            bench.pass(1);
+            assert_eq!(bench.verdicts(), expected);
+        }
     }
-}
 }

@@ -48,7 +48,10 @@ fn a_machine_that_is_lost_on_all_its_rails_is_one_verdict() {
     assert_eq!(bench.verdicts(), ["error host_down gpu03"]);
     let verdict = bench.findings().into_iter().find(|finding| finding.kind() == Kind::HostDown).unwrap();
     assert_eq!(verdict.culprits.len(), 8);
-    assert_eq!(bench.findings().iter().filter(|finding| finding.explained_by == Some(verdict.id)).count(), 16);
+    assert_eq!(
+        bench.findings().iter().filter(|finding| finding.explained_by == Some(verdict.id)).count(),
+        16
+    );
 }
 
 #[test]

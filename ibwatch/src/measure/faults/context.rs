@@ -33,7 +33,7 @@ pub struct Measurements<'a> {
 }
 
 impl Measurements<'_> {
-    /// Those that found the step's flow table full, or the analysis's.
+    /// Those that found the parser's flow table full, or the analysis's.
     pub fn untracked_frames(&self) -> u64 {
         self.source.totals.untracked + self.flows.refused()
     }

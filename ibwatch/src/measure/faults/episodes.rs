@@ -143,5 +143,5 @@ impl Episodes {
 }
 
 fn shows_trouble(stats: &TrafficStats) -> bool {
-    stats.troubles() + stats.setbacks().losses + stats.stall_ns() + stats.counters[Counter::SKIPPED] != 0
+    stats.troubles() + stats.fault_counts().losses + stats.stall_ns() + stats.counters[Counter::SKIPPED] != 0
 }

@@ -87,7 +87,9 @@ impl Faults {
                 detector.tick(&Round { context, previous, episodes: &self.episodes, open: &self.open });
             // In a fixed order, so that the same input always gives the same IDs.
             seen.sort_by_cached_key(|detection| (detection.report.key().1, detection.report.ends.clone()));
-            seen.into_iter().for_each(|detection| self.open.add(now.instant(), detection));
+            for detection in seen {
+                self.open.add(now.instant(), detection);
+            }
         }
         let recoveries = std::mem::take(&mut self.recoveries);
         self.open.release(|subject, entry| recoveries.is_over(subject, entry, &self.silences, context));

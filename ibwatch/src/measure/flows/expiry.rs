@@ -41,7 +41,7 @@ pub struct Pressure {
 }
 
 impl Flows {
-    /// The flows to end at this tick. `untracked` is how many frames have found the step's table full.
+    /// The flows to end at this tick. `untracked` is how many frames have found the parser's table full.
     pub fn finished(
         &mut self,
         now: Moment,

@@ -1,10 +1,10 @@
-//! Turns the steps of the kernel's connection managers into the events that the wire would have given.
+//! Turns the transitions of the kernel's connection managers into the events that the wire would have given.
 
 use ibwatch_common::{layout::Transport, wire::cm};
 
 use crate::model::{
     End, EventKind, Hex, Limit, Limits, Moment, Number, Table,
-    host::{CmEvent, CmStep, Socket},
+    host::{CmEvent, CmTransition, Socket},
     management::{ConnectionChange, Reject, Side, Source, State},
 };
 
@@ -33,24 +33,26 @@ impl Connections {
     /// Returns what there is to report, and which side this host has in it.
     pub fn follow(&mut self, mut event: CmEvent, at: Moment) -> Option<(Side, EventKind)> {
         let mut progress = event.id.and_then(|id| self.ends.remove(&id)).unwrap_or_default();
-        if let CmStep::RequestSent | CmStep::RequestReceived = event.step {
-            let side = if event.step == CmStep::RequestSent { Side::Client } else { Side::Server };
+        if let CmTransition::RequestSent | CmTransition::RequestReceived = event.transition {
+            let side =
+                if event.transition == CmTransition::RequestSent { Side::Client } else { Side::Server };
             progress = Progress { side: Some(side), started: Some(at), ..Progress::default() };
         }
         progress.remote_qp = progress.remote_qp.or(event.remote_qp);
         progress.qp = event.qp.or(progress.qp);
-        progress.has_reply |= event.step == CmStep::ReplyReceived;
+        progress.has_reply |= event.transition == CmTransition::ReplyReceived;
         (event.qp, event.remote_qp) = (progress.qp, progress.remote_qp);
-        let usual = if let CmStep::RejectSent { .. } = event.step { Side::Server } else { Side::Client };
+        let usual =
+            if let CmTransition::RejectSent { .. } = event.transition { Side::Server } else { Side::Client };
         let side = event.side.or(progress.side).unwrap_or(usual);
         let since = |earlier: Option<Moment>| earlier.and_then(|earlier| at.since(earlier));
         let change = |state| change(&event, side, state);
 
-        let (kind, goes_on) = match &event.step {
+        let (kind, goes_on) = match &event.transition {
             // A client in the kernel confirms before it is told the server's QP.
-            CmStep::Confirmed | CmStep::Established
+            CmTransition::Confirmed | CmTransition::Established
                 if progress.established.is_none()
-                    && (event.step == CmStep::Established
+                    && (event.transition == CmTransition::Established
                         || progress.has_reply
                         || progress.remote_qp.is_some()) =>
             {
@@ -59,8 +61,8 @@ impl Connections {
                     ConnectionChange { latency_ns: since(progress.started), ..change(State::Established) };
                 (Some(EventKind::Connection(change.into())), true)
             }
-            CmStep::Destroyed if progress.established.is_none() => (None, false),
-            CmStep::Disconnected | CmStep::Destroyed => {
+            CmTransition::Destroyed if progress.established.is_none() => (None, false),
+            CmTransition::Disconnected | CmTransition::Destroyed => {
                 let mut change =
                     ConnectionChange { lifetime_ns: since(progress.established), ..change(State::Closed) };
                 change.service_port = change
@@ -68,8 +70,9 @@ impl Connections {
                     .filter(|_| progress.side.is_some() || event.transport == Transport::Bth);
                 (Some(EventKind::Connection(change.into())), false)
             }
-            CmStep::Unreachable => (Some(EventKind::Connection(change(State::TimedOut).into())), false),
-            CmStep::RejectSent { reason, private_data } | CmStep::RejectReceived { reason, private_data } => {
+            CmTransition::Unreachable => (Some(EventKind::Connection(change(State::TimedOut).into())), false),
+            CmTransition::RejectSent { reason, private_data }
+            | CmTransition::RejectReceived { reason, private_data } => {
                 let mut reject = reject(&event, side, *reason, private_data);
                 reject.latency_ns = since(progress.started);
                 (Some(EventKind::Reject(reject.into())), false)
@@ -114,8 +117,8 @@ fn change(event: &CmEvent, side: Side, state: State) -> ConnectionChange {
 fn reject(event: &CmEvent, side: Side, reason: u16, private_data: &[u8]) -> Reject {
     let (client, server, service_port) = parties(event, side);
     let [local_id, remote_id] = event.comm_ids;
-    let (by, comm_ids) = match event.step {
-        CmStep::RejectSent { .. } => (side, [local_id, remote_id]),
+    let (by, comm_ids) = match event.transition {
+        CmTransition::RejectSent { .. } => (side, [local_id, remote_id]),
         _ => (side.other(), [remote_id, local_id]),
     };
     let reason = (event.transport == Transport::Bth).then_some(reason);

@@ -40,7 +40,7 @@ use setups::Setups;
 use crate::model::{
     Event, EventKind, Limit, Limits, Moment, Queue,
     host::{
-        CompletionError, LinkLayer, Listing, Observation, OwnerChange, ProcessNews, QpError, QpErrorCause,
+        CompletionError, LinkLayer, Listing, Observation, OwnerChange, ProcessUpdate, QpError, QpErrorCause,
         QpReading, QueuePair,
     },
     management::ConnectionTotals,
@@ -118,16 +118,16 @@ impl Host {
                     self.waiting.push((None, Event { at, kind: EventKind::CompletionError(error.into()) }));
                 }
             }
-            Observation::Process { pid, news } => self.follow_process(pid, &news, at),
+            Observation::Process { pid, update } => self.follow_process(pid, &update, at),
             Observation::Vanished { device } => {
                 self.ports.mark_gone(&device);
                 self.queue_pairs.close_all(&device, at);
                 self.ranks.is_stale = true;
             }
-            Observation::Connection(mut step) => {
-                let known = step.qp.and_then(|qp| self.queue_pairs.find(&step.device, qp));
-                step.remote_qp = step.remote_qp.or(known.and_then(|known| known.facts.peer.qp));
-                if let Some((side, kind)) = self.connections.follow(step, at) {
+            Observation::Connection(mut event) => {
+                let known = event.qp.and_then(|qp| self.queue_pairs.find(&event.device, qp));
+                event.remote_qp = event.remote_qp.or(known.and_then(|known| known.facts.peer.qp));
+                if let Some((side, kind)) = self.connections.follow(event, at) {
                     self.waiting.push((Some(Observer::Host(side)), Event { at, kind }));
                 }
             }
@@ -187,19 +187,20 @@ impl Host {
         pace.is_live |= listing.has_live_psns;
         let port_packets = self.ports.note_listing(&listing.device, listing.began);
         let mut failed = Vec::new();
-        for news in self.queue_pairs.list(listing, &port_packets, at) {
-            let has_moved = news.advance.packets != [0; 2];
+        for update in self.queue_pairs.list(listing, &port_packets, at) {
+            let has_moved = update.advance.packets != [0; 2];
             pace.is_live |= has_moved;
-            if has_moved || news.has_changed {
-                self.peers.add(news.qp, self.ports.address_of(news.qp), news.advance, at);
-                self.processes.add(news.qp, news.advance, at);
-                self.ranks.add(&news, &self.ports, at);
+            if has_moved || update.has_changed {
+                self.peers.add(update.qp, self.ports.address_of(update.qp), update.advance, at);
+                self.processes.add(update.qp, update.advance, at);
+                self.ranks.add(&update, &self.ports, at);
             }
             // An application or the connection manager may have put it there, and iWARP closes that way.
-            let is_iwarp =
-                || self.ports.of(news.qp).is_some_and(|port| port.info.link_layer == Some(LinkLayer::Iwarp));
-            if news.has_failed && sees_calls && !is_iwarp() {
-                failed.push(news.qp.clone());
+            let is_iwarp = || {
+                self.ports.of(update.qp).is_some_and(|port| port.info.link_layer == Some(LinkLayer::Iwarp))
+            };
+            if update.has_failed && sees_calls && !is_iwarp() {
+                failed.push(update.qp.clone());
             }
         }
         for qp in &failed {
@@ -226,12 +227,12 @@ impl Host {
         self.waiting.push((None, Event { at, kind: EventKind::QpError(error.into()) }));
     }
 
-    fn follow_process(&mut self, pid: u32, news: &ProcessNews, at: Moment) {
+    fn follow_process(&mut self, pid: u32, update: &ProcessUpdate, at: Moment) {
         self.ranks.is_stale = true;
-        let Some((change, at)) = self.processes.learn(pid, news, at) else { return };
-        let (exit_code, signal) = match *news {
-            ProcessNews::Exited(code) => (Some(code), None),
-            ProcessNews::Killed(signal) => (None, Some(signal)),
+        let Some((change, at)) = self.processes.learn(pid, update, at) else { return };
+        let (exit_code, signal) = match *update {
+            ProcessUpdate::Exited(code) => (Some(code), None),
+            ProcessUpdate::Killed(signal) => (None, Some(signal)),
             _ => (None, None),
         };
         // A program that fails may well close its QPs before it exits.

@@ -20,7 +20,7 @@ struct Peer {
     /// Counts up, so that rows keep their order.
     serial: u64,
     meter: Meter,
-    /// The steady time of the latest news of it.
+    /// The steady time of the latest update of it.
     updated: u64,
     last_received: Option<u64>,
 }

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::meter::{Advance, Cover, Meter, Paces};
 use crate::model::{
     Limit, Limits, Moment, Table,
-    host::{Activity, Owner, OwnerChangeKind, OwnerState, ProcessActivity, ProcessNews, QueuePair},
+    host::{Activity, Owner, OwnerChangeKind, OwnerState, ProcessActivity, ProcessUpdate, QueuePair},
 };
 
 /// The one that has been idle longest gives way.
@@ -34,7 +34,7 @@ struct Process {
     serial: u64,
     /// By device.
     meters: BTreeMap<String, Meter>,
-    /// The steady time of the latest news of it.
+    /// The steady time of the latest update of it.
     updated: u64,
 }
 
@@ -70,17 +70,22 @@ impl Processes {
     }
 
     /// The change that this is, if the process is known to have owned a QP.
-    pub fn learn(&mut self, pid: u32, news: &ProcessNews, at: Moment) -> Option<(OwnerChangeKind, Moment)> {
-        if let ProcessNews::Placed(placement) = news {
+    pub fn learn(
+        &mut self,
+        pid: u32,
+        update: &ProcessUpdate,
+        at: Moment,
+    ) -> Option<(OwnerChangeKind, Moment)> {
+        if let ProcessUpdate::Placed(placement) = update {
             self.entry(&Owner::new(String::new(), Some(pid)), at)?.owner.placement = placement.clone();
             return None;
         }
         let process = self.processes.get_mut(&Key::Process(pid)).filter(|process| !process.has_ended())?;
-        let (state, change, at) = match *news {
-            ProcessNews::Stopped(ago) => (OwnerState::Stopped, OwnerChangeKind::Stopped, at.before(ago)),
-            ProcessNews::Exited(_) => (OwnerState::Exited, OwnerChangeKind::Exited, at),
-            ProcessNews::Killed(_) => (OwnerState::Killed, OwnerChangeKind::Killed, at),
-            ProcessNews::Continued | ProcessNews::Placed(_) => {
+        let (state, change, at) = match *update {
+            ProcessUpdate::Stopped(ago) => (OwnerState::Stopped, OwnerChangeKind::Stopped, at.before(ago)),
+            ProcessUpdate::Exited(_) => (OwnerState::Exited, OwnerChangeKind::Exited, at),
+            ProcessUpdate::Killed(_) => (OwnerState::Killed, OwnerChangeKind::Killed, at),
+            ProcessUpdate::Continued | ProcessUpdate::Placed(_) => {
                 (OwnerState::Running, OwnerChangeKind::Continued, at)
             }
         };

@@ -164,13 +164,13 @@ impl QueuePairs {
             self.current[index].meter.add(advance, at);
         }
         let gone = gone.into_iter().map(|index| (index, 0, (Advance::default(), true, false)));
-        let news = |(index, _, (advance, has_changed, has_failed)): (usize, u32, _)| Update {
+        let update = |(index, _, (advance, has_changed, has_failed)): (usize, u32, _)| Update {
             qp: &self.current[index].facts,
             advance,
             has_changed,
             has_failed,
         };
-        found.into_iter().chain(gone).map(news).collect()
+        found.into_iter().chain(gone).map(update).collect()
     }
 
     pub fn close_all(&mut self, device: &str, at: Moment) {

@@ -1,4 +1,4 @@
-//! Pending reads. They have no identifier, but are answered in order, and the step numbers requests
+//! Pending reads. They have no identifier, but are answered in order, and the parser numbers requests
 //! and responses as they pass. The two counts differ by a constant for as long as none is missed.
 
 use std::collections::VecDeque;

@@ -60,7 +60,7 @@ impl Roce {
         if shape.role == Role::Response {
             self.response(flows, id, Response::new(record, at), out);
         } else if record.has(TransportRecord::REWIND) && self.states[id].health.had_given_up(at) {
-            // The job runs again. With no answer to its first run, the step cannot tell.
+            // The job runs again. With no answer to its first run, the parser cannot tell.
             self.end_connection(flows, id, out);
             self.request(flows, id, record, at, out);
         } else if record.has(TransportRecord::REPEAT) {
@@ -192,7 +192,7 @@ impl Roce {
         is_undecided
     }
 
-    /// The step has noticed that the flow's QP number belongs to a new connection.
+    /// The parser has noticed that the flow's QP number belongs to a new connection.
     fn restart(&mut self, flows: &mut Flows, id: FlowId, out: &mut Vec<Emission>) {
         if self.states[id].restart_expected {
             return;

@@ -1,11 +1,11 @@
-//! Built frames, run through the step, for the tests beside each part of the transport.
+//! Built frames, run through the parser, for the tests beside each part of the transport.
 
 use std::net::Ipv4Addr;
 
 use ibwatch_common::{
     build::{Connection, Path},
     layout::{Record, Settings, TransportRecord},
-    step::{Arrival, Link},
+    parser::{Arrival, Link},
 };
 
 use super::Roce;

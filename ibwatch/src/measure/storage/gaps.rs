@@ -68,7 +68,7 @@ impl Gaps {
         }
     }
 
-    /// The step has read so many of the flow's sends as storage messages.
+    /// The parser has read so many of the flow's sends as storage messages.
     pub fn note_messages(&mut self, flow: FlowId, count: u64, at: u64) {
         let state = &mut self.flows[flow];
         if !state.is_settled {
@@ -106,7 +106,7 @@ impl Gaps {
         self.flows[flow].gap_until
     }
 
-    /// Up to when a server's flow has carried sends that were not read. The step recognises it by a table of
+    /// Up to when a server's flow has carried sends that were not read. The parser recognises it by a table of
     /// recent commands, in which another may have displaced the one that its first completions name.
     pub fn unread_until(&mut self, flow: FlowId) -> u64 {
         let state = &mut self.flows[flow];

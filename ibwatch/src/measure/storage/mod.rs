@@ -46,7 +46,7 @@ pub struct Storage {
     resetting: ChangeSet,
     figures: Figures,
     pub gaps: Gaps,
-    /// How many frames the step had failed to follow, at the latest tick.
+    /// How many frames the parser had failed to follow, at the latest tick.
     unfollowed: u64,
     events: Vec<Event>,
     /// For a trace: each command's queue, protocol, name and time, until they are taken.

@@ -7,7 +7,7 @@ use std::{
 
 use ibwatch_common::{
     layout::{CommandRecord, Transport},
-    step::sampling::keeps_command,
+    parser::sampling::keeps_command,
     wire::storage::{Class, Command, Message, StorageProtocol, iser::TASK_MANAGEMENT_CODE, kind},
 };
 

@@ -1,6 +1,6 @@
 //! The flows that have been sampled, and by which switches.
 
-use ibwatch_common::{layout::FlowKey, step::LoneFrame};
+use ibwatch_common::{layout::FlowKey, parser::LoneFrame};
 
 use super::estimate::{Estimate, Estimates};
 use crate::model::{ChangeSet, Limit, Limits, Table, sflow::Passage, time::IDLE_LIMIT};

@@ -15,7 +15,7 @@ pub use flows::Load;
 use flows::SampledFlows;
 use ibwatch_common::{
     layout::{Counter, FlowKey},
-    step::LoneFrame,
+    parser::LoneFrame,
     wire::sflow::DropCause,
 };
 use peers::SampledPeers;
@@ -119,9 +119,9 @@ impl Switches {
         if is_last || self.ticks == Some(0) {
             self.window = window::close(&mut self.flows, &mut self.ports, &self.senders);
         }
-        let news = self.ports.end_tick(now.steady);
-        let rows = (self.drops.take(&self.ports), trouble::troubled_ports(&news, &self.flows, now.steady));
-        self.totals.ports = news.into_iter().map(|(identity, traffic, _)| (identity, traffic)).collect();
+        let update = self.ports.end_tick(now.steady);
+        let rows = (self.drops.take(&self.ports), trouble::troubled_ports(&update, &self.flows, now.steady));
+        self.totals.ports = update.into_iter().map(|(identity, traffic, _)| (identity, traffic)).collect();
         self.flows.make_room(now.steady);
         self.senders.expire(now.steady);
         rows

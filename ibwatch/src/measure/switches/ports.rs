@@ -89,7 +89,7 @@ impl Ports {
         Self { table: Table::new(limits.of(Limit::SwitchPorts), PORT_LIMIT), fresh, changed }
     }
 
-    /// For news of a port, if it is known which.
+    /// For update of a port, if it is known which.
     pub fn update(&mut self, switch: Address, port: Option<u32>, now: u64) -> Option<&mut Port> {
         let index = self.table.find_or_add(&(switch, port?), now, Port::default)?;
         self.table.touch(index, now);
@@ -127,9 +127,9 @@ impl Ports {
         port.readings.push(Reading { exporter, counters, uptime_ms, at: now, fresh_ns });
     }
 
-    /// Books each port's news, and returns it with the time that its counters cover.
+    /// Books each port's update, and returns it with the time that its counters cover.
     pub fn end_tick(&mut self, now: u64) -> Vec<(PortIdentity, PortTraffic, u64)> {
-        let mut news = Vec::new();
+        let mut update = Vec::new();
         for index in self.fresh.take() {
             let port = &mut self.table[index];
             let covered = port.readings.iter_mut().map(|reading| std::mem::take(&mut reading.fresh_ns));
@@ -137,10 +137,10 @@ impl Ports {
             port.interval += &traffic;
             port.total += &traffic;
             self.changed.mark(index);
-            news.push((self.identity(index), traffic, during_ns));
+            update.push((self.identity(index), traffic, during_ns));
         }
         self.table.expire(now, TROUBLE_LIMIT);
-        news
+        update
     }
 
     pub fn close_interval(&mut self) {

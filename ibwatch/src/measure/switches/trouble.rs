@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ibwatch_common::{
     layout::{Counter, FlowKey},
-    step::LoneFrame,
+    parser::LoneFrame,
     wire::{Address, sflow::DropReason},
 };
 
@@ -64,7 +64,7 @@ impl Drops {
 
 /// The ports that have counted errors or pauses. The worst have the first claim to the rows.
 pub fn troubled_ports(
-    news: &[(PortIdentity, PortTraffic, u64)],
+    update: &[(PortIdentity, PortTraffic, u64)],
     flows: &SampledFlows,
     now: u64,
 ) -> Vec<SwitchPortRow> {
@@ -77,7 +77,7 @@ pub fn troubled_ports(
             traffic.counters.many_pause_frames(*during_ns).unwrap_or(0),
         ]
     };
-    let mut troubled: Vec<_> = news.iter().filter(|port| trouble(port) != [0; 4]).collect();
+    let mut troubled: Vec<_> = update.iter().filter(|port| trouble(port) != [0; 4]).collect();
     troubled.sort_by_key(|port| std::cmp::Reverse(trouble(port)));
     troubled.truncate(PORT_ROWS);
 

@@ -56,13 +56,13 @@ impl ConnectionTable {
         self.flows[id].profile = profile;
     }
 
-    /// Where a flow's news gathers until it is booked.
+    /// Where a flow's update gathers until it is booked.
     pub fn unbooked(&mut self, id: FlowId) -> &mut Traffic {
         self.unbooked.mark(id);
         self.flows[id].unbooked.get_or_insert_default()
     }
 
-    /// Books the news of the flows that `qps` select. The others keep theirs, since pairing may yet
+    /// Books the update of the flows that `qps` select. The others keep theirs, since pairing may yet
     /// show that they are selected.
     pub fn book(&mut self, flows: &Flows, qps: &[QpFilter]) -> PeerTotals {
         let mut booked = PeerTotals::default();

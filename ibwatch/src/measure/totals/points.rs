@@ -4,7 +4,7 @@ use ibwatch_common::wire::Address;
 
 use crate::model::{
     Limit, Limits, Table,
-    points::{Passage, PointNews, ROUTE_LIMIT, SeveralPoints},
+    points::{Passage, PointUpdate, ROUTE_LIMIT, SeveralPoints},
 };
 
 pub struct Points {
@@ -18,11 +18,11 @@ impl Points {
         Self { several: None, unaligned: None, passages: Table::new(limits.of(Limit::Peers), ROUTE_LIMIT) }
     }
 
-    pub fn add(&mut self, news: PointNews) {
-        match news {
-            PointNews::Points(several) => self.several = Some(several),
-            PointNews::Unaligned(captures) => self.unaligned = Some(captures),
-            PointNews::Passage(hosts, passage) => _ = self.passages.insert(hosts, passage, 0),
+    pub fn add(&mut self, update: PointUpdate) {
+        match update {
+            PointUpdate::Points(several) => self.several = Some(several),
+            PointUpdate::Unaligned(captures) => self.unaligned = Some(captures),
+            PointUpdate::Passage(hosts, passage) => _ = self.passages.insert(hosts, passage, 0),
         }
     }
 

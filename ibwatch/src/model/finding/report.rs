@@ -167,8 +167,6 @@ impl Report {
             (Evidence::LinkErrors(SeenBy::Switch(port)), _) if port.identity.host.is_none() => {
                 Subject::Switch(port.identity.switch, port.identity.port.index)
             }
-            // Its ends are those of the likeliest QP, which may change.
-            (Evidence::RetryExceeded(RetryExceeded { completion: None, .. }), _) => own_port(None),
             (
                 Evidence::PacketLoss(SeenBy::Port(PortCounts { counters, .. }))
                 | Evidence::RnrStall(SeenBy::Port(PortCounts { counters, .. }))
@@ -177,7 +175,8 @@ impl Report {
                 | Evidence::AckTimeouts(PortCounts { counters, .. }),
                 _,
             ) => own_port(counters.keys().next().copied()),
-            (_, []) => own_port(None),
+            // The ends of the first are those of the likeliest QP, which may change.
+            (Evidence::RetryExceeded(RetryExceeded { completion: None, .. }), _) | (_, []) => own_port(None),
             (_, [_]) => Subject::Host(last),
             (_, [first, ..]) => Subject::Hosts([first.address, last]),
         }

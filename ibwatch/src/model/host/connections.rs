@@ -1,4 +1,4 @@
-//! The steps of the kernel's connection managers.
+//! The transitions of the kernel's connection managers.
 
 use ibwatch_common::{layout::Transport, wire::Address};
 
@@ -11,7 +11,7 @@ pub struct Socket {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum CmStep {
+pub enum CmTransition {
     RequestSent,
     RequestReceived,
     ReplyReceived,
@@ -33,13 +33,13 @@ pub enum CmStep {
     },
 }
 
-/// A step of one end of a connection.
+/// A transition of one end of a connection.
 #[derive(Clone, Debug)]
 pub struct CmEvent {
-    pub step: CmStep,
-    /// The same for all steps of that end.
+    pub transition: CmTransition,
+    /// The same for all transitions of that end.
     pub id: Option<u64>,
-    /// Which end it is, where the step alone shows that.
+    /// Which end it is, where the transition alone shows that.
     pub side: Option<Side>,
     pub device: String,
     pub transport: Transport,

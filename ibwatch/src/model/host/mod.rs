@@ -11,7 +11,7 @@ mod queue_pairs;
 
 pub use activity::{Activity, OwnerState, PeerActivity, ProcessActivity};
 pub use addresses::is_assigned;
-pub use connections::{CmEvent, CmStep, Socket};
+pub use connections::{CmEvent, CmTransition, Socket};
 pub use events::{
     CompletionError, FailedCompletion, Manner, OwnerChange, OwnerChangeKind, QpError, QpErrorCause, QpName,
 };
@@ -44,7 +44,7 @@ pub enum Observation {
     },
     Process {
         pid: u32,
-        news: ProcessNews,
+        update: ProcessUpdate,
     },
     Connection(CmEvent),
     Vanished {
@@ -53,7 +53,7 @@ pub enum Observation {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum ProcessNews {
+pub enum ProcessUpdate {
     Placed(Placement),
     /// It was first found stopped this many nanoseconds ago, and has been since.
     Stopped(u64),

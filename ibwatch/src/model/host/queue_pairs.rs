@@ -144,24 +144,24 @@ impl QueuePair {
             || is_modules && self.kind == QpType::Ud)
     }
 
-    /// Takes over whatever `news` knows.
-    pub fn learn(&mut self, news: Self) {
+    /// Takes over whatever `update` knows.
+    pub fn learn(&mut self, update: Self) {
         *self = Self {
-            port: news.port.or(self.port),
-            state: news.state.or(self.state),
-            owner: news.owner.or(self.owner.take()),
+            port: update.port.or(self.port),
+            state: update.state.or(self.state),
+            owner: update.owner.or(self.owner.take()),
             peer: Peer {
-                address: news.peer.address.or(self.peer.address),
-                qp: news.peer.qp.or(self.peer.qp),
+                address: update.peer.address.or(self.peer.address),
+                qp: update.peer.qp.or(self.peer.qp),
             },
-            gid: news.gid.or(self.gid),
-            gid_index: news.gid_index.or(self.gid_index),
-            traffic_class: news.traffic_class.or(self.traffic_class),
-            path_mtu: news.path_mtu.or(self.path_mtu),
-            ack_timeout_ns: news.ack_timeout_ns.or(self.ack_timeout_ns),
-            retry_count: news.retry_count.or(self.retry_count),
-            udp_source_port: news.udp_source_port.or(self.udp_source_port),
-            ..news
+            gid: update.gid.or(self.gid),
+            gid_index: update.gid_index.or(self.gid_index),
+            traffic_class: update.traffic_class.or(self.traffic_class),
+            path_mtu: update.path_mtu.or(self.path_mtu),
+            ack_timeout_ns: update.ack_timeout_ns.or(self.ack_timeout_ns),
+            retry_count: update.retry_count.or(self.retry_count),
+            udp_source_port: update.udp_source_port.or(self.udp_source_port),
+            ..update
         };
     }
 }

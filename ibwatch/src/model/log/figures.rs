@@ -66,7 +66,7 @@ impl Figures {
             packets_per_second: per_second(counters[Counter::PACKETS], elapsed),
             bytes_per_second: per_second(counters[Counter::BYTES], elapsed),
             operations: Operation::ALL.into_iter().filter_map(operation).collect(),
-            cmp_swap_failed: stats.setbacks().cmp_swap_failed,
+            cmp_swap_failed: stats.fault_counts().cmp_swap_failed,
             troubles: Troubles(*counters),
             stall_ns: stats.stall_ns(),
         }

@@ -11,7 +11,7 @@ use ibwatch_common::layout::Counter;
 use super::*;
 use crate::{
     measure::Options,
-    model::{Event, time::SECOND},
+    model::{Event, names::Names, time::SECOND},
     source::capture::{self, Batch, Next},
 };
 
@@ -75,7 +75,7 @@ fn run(script: Vec<Next>, scope: Option<Scope>, duration: Option<u64>) -> (Shown
     let options = Options { events: events.clone(), has_no_intervals: scope.is_none(), ..Options::default() };
     let session = Session {
         sources: capture::scripted(script),
-        engine: Engine::new(Default::default(), options),
+        engine: Engine::new(Names::default(), options),
         run: RunId::default(),
         view: Box::new(Recording { shown: Rc::clone(&shown), scope }),
         printed: events,

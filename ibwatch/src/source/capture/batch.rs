@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use ibwatch_common::step::Arrival;
+use ibwatch_common::parser::Arrival;
 
-use crate::model::points::PointNews;
+use crate::model::points::PointUpdate;
 
 /// What a capture says about a frame.
 #[derive(Clone, Copy)]
@@ -23,7 +23,7 @@ pub struct Captured {
 pub struct Batch {
     pub(super) bytes: Vec<u8>,
     pub(super) frames: Vec<(Captured, Range<usize>)>,
-    pub(super) news: Vec<PointNews>,
+    pub(super) news: Vec<PointUpdate>,
     /// How many bytes of the files had been read before it.
     pub(super) offset: u64,
     /// Files that have turned out to be unreadable since the batch before.
@@ -37,7 +37,7 @@ impl Batch {
     /// Ethernet frames, which a snap length may have cut, with their stamps.
     #[cfg(test)]
     pub fn of_frames<'a>(frames: impl Iterator<Item = (u64, &'a [u8])>) -> Self {
-        let arrival = Arrival { link: ibwatch_common::step::Link::ETHERNET, place: 0, cut: true };
+        let arrival = Arrival { link: ibwatch_common::parser::Link::ETHERNET, place: 0, cut: true };
         frames.fold(Self::default(), |mut batch, (stamp, bytes)| {
             batch.push(Captured { stamp, is_timed: true, interface: 0, arrival, may_be_copy: false }, bytes);
             batch

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use ibwatch_common::step::{Arrival, Link};
+use ibwatch_common::parser::{Arrival, Link};
 
 use super::{
     archive,

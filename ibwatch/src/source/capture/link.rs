@@ -1,9 +1,9 @@
 //! The link types of captures: where a frame starts, and what the capture says about it.
 
-use ibwatch_common::step::Link;
+use ibwatch_common::parser::Link;
 use pcap_parser::Linktype;
 
-/// A record's frame, as the step needs it.
+/// A record's frame, as the parser needs it.
 pub struct Unwrapped {
     /// How much of the record comes before the frame.
     pub skip: usize,
@@ -24,7 +24,7 @@ pub enum LinkType {
     InfiniBand,
 }
 
-/// An EtherType that the step ignores.
+/// An EtherType that the parser ignores.
 const OTHER: Link = Link(0);
 
 impl LinkType {

@@ -7,6 +7,7 @@ mod clock;
 mod compression;
 mod container;
 mod file;
+mod file_start;
 mod frames;
 mod link;
 mod other;
@@ -20,11 +21,12 @@ pub use batch::Batch;
 pub use census::Census;
 pub use clock::CaptureClock;
 pub use compression::decompressed;
+use file_start::FileStart;
 #[cfg(any(test, feature = "fuzzing"))]
 pub use frames::batch_of;
 use ibwatch_common::{
     layout::{Prefix, Settings},
-    step::Verdict,
+    parser::Verdict,
 };
 pub use other::Other;
 pub use reader::{Next, Reader};
@@ -39,9 +41,6 @@ const STREAM_WAIT: Duration = Duration::from_millis(50);
 
 /// How many frames a replay looks ahead at a time.
 const LOOK_AHEAD: usize = 32;
-
-/// So many of its first frames, with their times, tell a file from others.
-const IDENTIFYING_FRAMES: usize = 1024;
 
 /// Where the frames come from.
 trait Batches {
@@ -76,7 +75,8 @@ struct CaptureSource<B> {
     census: Census,
     sflow: Collector,
     extent: Extent,
-    fingerprint: Option<Fingerprint>,
+    /// Only for a file.
+    start: Option<FileStart>,
 }
 
 pub fn open(paths: &[PathBuf], outputs: &[&PathBuf], agents: &[Prefix], settings: Settings) -> Result<Merge> {
@@ -119,7 +119,7 @@ impl<B> CaptureSource<B> {
             census: Census::new(),
             sflow: Collector::new(agents),
             extent: Extent::default(),
-            fingerprint: None,
+            start: (!is_stream).then(FileStart::default),
         }
     }
 }
@@ -147,15 +147,12 @@ impl<B: Batches> Source for CaptureSource<B> {
 
     fn next_time(&mut self) -> Result<Option<u64>> {
         if self.done == self.batch.len() {
-            match self.batches.next_batch()? {
+            let next = match &mut self.start {
+                Some(start) => start.next(|| self.batches.next_batch()),
+                None => self.batches.next_batch(),
+            };
+            match next? {
                 Next::Batch(batch) => {
-                    if self.batch.len() == 0 && !self.is_stream {
-                        let first = batch
-                            .frames()
-                            .take(IDENTIFYING_FRAMES)
-                            .map(|(frame, bytes)| (frame.stamp, bytes));
-                        self.fingerprint = Some(Fingerprint::of(first.collect::<Vec<_>>()));
-                    }
                     self.extent.read_bytes = batch.offset;
                     self.extent.unread_files += batch.unread_files;
                     self.extent.cut_files += batch.cut_files;
@@ -224,7 +221,7 @@ impl<B: Batches> Source for CaptureSource<B> {
     }
 
     fn take_fingerprint(&mut self) -> Option<Fingerprint> {
-        self.fingerprint.take()
+        self.start.as_mut()?.fingerprint.take()
     }
 
     fn stop(&mut self) {

@@ -1,7 +1,7 @@
 //! What a frame carries that is not RDMA.
 
 use ibwatch_common::{
-    step::Arrival,
+    parser::Arrival,
     wire::{
         Address, Header,
         network::{Ipv4, Ipv6, Udp, ether_type, ip_protocol},
@@ -20,7 +20,7 @@ pub struct Other<'a> {
 }
 
 impl<'a> Other<'a> {
-    /// Of the innermost frame that the step has reached.
+    /// Of the innermost frame that the parser has reached.
     pub fn of(bytes: &'a [u8], arrival: Arrival, replay: &mut Replay) -> Option<Self> {
         replay.find(bytes, arrival);
         let (network, at) = replay.latest().network()?;

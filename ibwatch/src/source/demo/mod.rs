@@ -10,7 +10,7 @@ use std::{iter::Peekable, time::Duration};
 
 use anyhow::Result;
 use fabric::Fabric;
-use ibwatch_common::step::{Arrival, Link};
+use ibwatch_common::parser::{Arrival, Link};
 
 use super::{
     Merge, Source, clock,

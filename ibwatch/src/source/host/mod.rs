@@ -59,17 +59,17 @@ impl HostSource {
     /// Takes what the probe and the threads have found.
     fn gather(&mut self) {
         // Readings first: then the ring has all that happened before the latest of them.
-        let mut news = self.poller.take();
-        let readings = news.len();
+        let mut update = self.poller.take();
+        let readings = update.len();
         if let Some(probe) = &mut self.probe {
-            probe.drain(&mut news, self.observations.len());
-            for (_, observation) in &mut news[..readings] {
+            probe.drain(&mut update, self.observations.len());
+            for (_, observation) in &mut update[..readings] {
                 if let Observation::Listing(listing) = observation {
                     probe.complete(listing);
                 }
             }
         }
-        let owners: HashSet<_> = news
+        let owners: HashSet<_> = update
             .iter()
             .flat_map(|(_, found)| queue_pairs(found))
             .filter_map(|qp| qp.owner.as_ref()?.pid)
@@ -80,13 +80,13 @@ impl HostSource {
         for failed in self.probe.iter_mut().flat_map(|probe| probe.to_search.drain(..)) {
             self.processes.ask(Request::Search(failed.into()));
         }
-        news.extend(self.processes.take());
-        self.add(news);
+        update.extend(self.processes.take());
+        self.add(update);
     }
 
-    fn add(&mut self, news: Vec<Timed>) {
-        if !news.is_empty() {
-            self.observations.extend(news);
+    fn add(&mut self, update: Vec<Timed>) {
+        if !update.is_empty() {
+            self.observations.extend(update);
             self.observations.make_contiguous().sort_by_key(|&(time, _)| time);
         }
     }

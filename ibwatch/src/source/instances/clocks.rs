@@ -2,47 +2,15 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use ibwatch_common::wire::Address;
-
 use super::segment::Segment;
-use crate::model::{
-    Duration,
-    tick::{Requests, Tick},
-    time::SECOND,
-};
+use crate::model::{Duration, tick::Requests, time::SECOND};
 
 /// A request that is the last for this long before a log ends is taken to be the last of all.
 const SETTLED: u64 = 2 * SECOND;
 /// Clocks that are kept in time differ by less. Jobs that are run again use the same PSNs, but not this soon.
 const PLAUSIBLE: u64 = 10 * SECOND;
-/// So many of a run's paths are compared, and so many runs on each.
-const PATH_LIMIT: usize = 64;
+/// How many runs are compared on each path.
 const RUN_LIMIT: usize = 4;
-
-/// The last request on each of the lowest paths: its steady time, and the row that told of it.
-#[derive(Clone, Default)]
-pub struct LastRequests(BTreeMap<[Address; 2], (Duration, Requests)>);
-
-impl LastRequests {
-    pub fn note(&mut self, tick: &Tick) {
-        for (path, requests) in tick.paths.iter().filter_map(|path| Some((path, path.requests?))) {
-            let steady = tick.place.steady_ns - Duration::from_nanos(tick.time.age_of(requests.last));
-            self.insert([path.source, path.destination], (steady, requests));
-        }
-    }
-
-    pub fn merge(&mut self, other: Self) {
-        other.0.into_iter().for_each(|(path, last)| self.insert(path, last));
-    }
-
-    fn insert(&mut self, path: [Address; 2], last: (Duration, Requests)) {
-        let known = self.0.entry(path).or_insert(last);
-        *known = std::cmp::max_by_key(*known, last, |&(steady, _)| steady);
-        if self.0.len() > PATH_LIMIT {
-            self.0.pop_last();
-        }
-    }
-}
 
 /// What to add to each run's times. Where two have no request in common, their clocks are trusted.
 pub fn offsets(runs: &[Segment]) -> Vec<i64> {

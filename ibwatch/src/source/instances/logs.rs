@@ -104,7 +104,9 @@ impl Logs {
                 .for_each(|&address| machines.entry(address).or_default().extend(machine.clone()));
         }
         for (address, machines) in machines.iter().filter(|(_, machines)| machines.len() == 1) {
-            machines.iter().for_each(|machine| _ = names.add(*address, machine));
+            for machine in machines {
+                names.add(*address, machine);
+            }
         }
     }
 }

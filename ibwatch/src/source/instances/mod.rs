@@ -6,6 +6,7 @@
 mod clocks;
 mod envelopes;
 mod http;
+mod last_requests;
 mod lines;
 mod logs;
 mod long_line;
@@ -13,6 +14,7 @@ mod prometheus;
 mod reading;
 mod released;
 mod segment;
+mod shared;
 mod spool;
 mod ticks;
 mod url;
@@ -32,8 +34,9 @@ use anyhow::{Context, Result, anyhow, ensure};
 pub use http::Target;
 use logs::Logs;
 pub use prometheus::targets;
-use reading::{Reading, Shared};
+use reading::Reading;
 use segment::Segment;
+use shared::Shared;
 use url::Url;
 
 use crate::model::{

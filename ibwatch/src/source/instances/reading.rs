@@ -1,13 +1,6 @@
 //! The reading of one source. Its lines go to the spool, and only where they stand in their runs stays in memory.
 
-use std::{
-    borrow::Cow,
-    io,
-    sync::{
-        Mutex, PoisonError,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
-};
+use std::borrow::Cow;
 
 use foldhash::HashMap;
 use serde::Deserialize;
@@ -16,7 +9,7 @@ use serde_json::value::RawValue;
 use super::{
     released,
     segment::Segment,
-    spool::{Record, Spool},
+    shared::{SEGMENT_LIMIT, Shared},
 };
 use crate::{
     model::{
@@ -27,9 +20,6 @@ use crate::{
     },
     units::{count, percent},
 };
-
-/// Of all sources. Each restart of an instance, and each gap in a log, begins one.
-const SEGMENT_LIMIT: u64 = 65_536;
 
 /// Those that are read of a line of over a megabyte. Its `peers` are the summary's, which are not read.
 pub const KEYS_OF_LONG_LINES: &[&str] = &[
@@ -46,34 +36,6 @@ pub const KEYS_OF_LONG_LINES: &[&str] = &[
     "processes",
     "history",
 ];
-
-/// What all readings share.
-pub struct Shared {
-    /// Or why it has failed.
-    pub spool: Mutex<io::Result<Spool>>,
-    segments: AtomicU64,
-}
-
-impl Shared {
-    pub fn new() -> Self {
-        Self { spool: Mutex::new(Ok(Spool::new())), segments: AtomicU64::new(0) }
-    }
-
-    /// None if there are too many.
-    pub fn new_segment(&self, run: RunId, first: Place) -> Option<Segment> {
-        let id = Some(self.segments.fetch_add(1, Relaxed)).filter(|&id| id < SEGMENT_LIMIT)?;
-        Some(Segment { id, run, first, last: first, ..Segment::default() })
-    }
-
-    pub fn keep(&self, segment: &Segment, place: Place, text: Vec<u8>) {
-        let record =
-            Record { key: [place.steady_ns.nanos(), segment.id, place.number, place.part.into()], text };
-        let mut spool = self.spool.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(error) = spool.as_mut().ok().and_then(|spool| spool.push(&record).err()) {
-            *spool = Err(error);
-        }
-    }
-}
 
 /// What tells the types of line apart. The other keys are skipped without being built.
 #[derive(Deserialize)]

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ibwatch_common::wire::Address;
 
-use super::clocks::LastRequests;
+use super::last_requests::LastRequests;
 use crate::model::{
     Duration, Fingerprint, Timestamp,
     host::{Instance, Owner},
+    names::name,
     tick::{Place, RunId, Tick},
 };
 
@@ -57,10 +58,7 @@ impl Segment {
     pub fn note_instance(&mut self, instance: Option<Instance>) {
         if let Some(instance) = instance {
             let known = self.instance.take().map(|known| known.addresses).unwrap_or_default();
-            self.instance = Some(Instance {
-                host_name: crate::model::names::name(&instance.host_name),
-                ..instance.with(known)
-            });
+            self.instance = Some(Instance { host_name: name(&instance.host_name), ..instance.with(known) });
         }
     }
 
@@ -121,7 +119,9 @@ pub fn join(mut segments: Vec<Segment>) -> (Vec<Segment>, BTreeMap<u64, usize>) 
     // After a gap, a run may not have introduced itself again yet.
     for run in joined.chunk_by_mut(|one, other| one.run == other.run) {
         let instance = run.iter().find_map(|segment| segment.instance.clone());
-        run.iter_mut().for_each(|segment| segment.instance = segment.instance.take().or(instance.clone()));
+        for segment in run {
+            segment.instance = segment.instance.take().or(instance.clone());
+        }
     }
     (joined, places)
 }

@@ -11,7 +11,7 @@ use aya::{
 use aya_log::EbpfLogger;
 use ibwatch_common::{
     layout::{Ring, Settings, Totals},
-    step::Scratch,
+    parser::Scratch,
 };
 
 use crate::kernel::{self, errno, release};

@@ -7,7 +7,7 @@ use anyhow::Result;
 use aya::maps::{Array, MapData};
 use ibwatch_common::{
     layout::Record,
-    step::sampling::{CLASSES, HIGHEST_LEVEL, class},
+    parser::sampling::{CLASSES, HIGHEST_LEVEL, class},
 };
 
 use super::probe::Probe;

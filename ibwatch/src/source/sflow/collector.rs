@@ -2,7 +2,7 @@
 
 use ibwatch_common::{
     layout::Prefix,
-    step::{Arrival, LoneFrame},
+    parser::{Arrival, LoneFrame},
     wire::{
         Address,
         sflow::{CounterSample, Datagram, DropReason, FlowSample, PortCounters, Sample, SampledFrame, tag},

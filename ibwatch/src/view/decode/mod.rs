@@ -1,5 +1,5 @@
 //! `ibwatch decode`: a line for each RDMA frame, and on request every field, printed from the tables
-//! that the step parses with.
+//! that the parser parses with.
 
 mod fields;
 mod iwarp;
@@ -21,7 +21,7 @@ use serde::Serialize;
 use super::{json::write_line, text::time_of_day, wording::Naming};
 use crate::model::{End, Moment, names::Names};
 
-/// What the step made of a frame.
+/// What the parser made of a frame.
 pub struct Parsed<'a> {
     pub bytes: &'a [u8],
     pub key: FlowKey,

@@ -23,8 +23,8 @@ impl Decoded {
             }
             _ => return self,
         };
-        self.summary +=
-            &format!(" [{what} by {}, port {} → {}]", naming.of(datagram.agent), known(input), known(output));
+        let (switch, [input, output]) = (naming.of(datagram.agent), [input, output].map(known));
+        self.summary = format!("{} [{what} by {switch}, port {input} → {output}]", self.summary);
         if !self.headers.is_empty() {
             self.headers.splice(..0, [Dissected::of(&datagram.header), head, Dissected::of(&frame.header)]);
         }

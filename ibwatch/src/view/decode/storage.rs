@@ -1,4 +1,4 @@
-//! Dissects the storage commands and completions that the step has found in a frame.
+//! Dissects the storage commands and completions that the parser has found in a frame.
 
 use std::fmt::Write;
 

@@ -156,7 +156,7 @@ impl Metrics {
         let mut counts = vec![
             (&families::PACKETS, Some(protocol), counters[Counter::PACKETS]),
             (&families::BYTES, Some(protocol), counters[Counter::BYTES]),
-            (&families::FAILED_SWAPS, None, stats.setbacks().cmp_swap_failed),
+            (&families::FAILED_SWAPS, None, stats.fault_counts().cmp_swap_failed),
         ];
         for operation in Operation::ALL {
             counts.push((
@@ -192,7 +192,7 @@ impl Metrics {
         for (family, label, count) in counts {
             self.count(family, hosts, label, count as f64);
         }
-        for (cause, stall) in [("loss", stats.setbacks().loss_ns), ("rnr", stats.setbacks().rnr_ns)]
+        for (cause, stall) in [("loss", stats.fault_counts().loss_ns), ("rnr", stats.fault_counts().rnr_ns)]
             .into_iter()
             .filter(|&(_, stall)| stall != 0)
         {

@@ -8,7 +8,7 @@ use std::{collections::VecDeque, rc::Rc};
 use foldhash::HashMap;
 use ibwatch_common::{
     layout::{Head, HeadersRecord, Record, TransportRecord},
-    step::Link,
+    parser::Link,
     wire::{Address, network::CONGESTION_EXPERIENCED, transport::Nak},
 };
 
@@ -40,7 +40,7 @@ impl Headers {
         Self { at, link: record.link, length: record.length, bytes: bytes.into() }
     }
 
-    /// The step passes a frame on again, and longer, once it has found a storage command in it. Returns
+    /// The parser passes a frame on again, and longer, once it has found a storage command in it. Returns
     /// whether that was one of the latest, which it has then replaced.
     pub fn extends<'a>(&self, latest: impl Iterator<Item = &'a mut Self>) -> bool {
         let is_start = |earlier: &&mut Self| {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use ibwatch_common::{build::Append, step::Link, wire::network::Ethernet};
+use ibwatch_common::{build::Append, parser::Link, wire::network::Ethernet};
 use pcap_parser::{
     EnhancedPacketBlock, InterfaceDescriptionBlock, Linktype, OptionCode, PcapNGOption, SectionHeaderBlock,
     ToVec,

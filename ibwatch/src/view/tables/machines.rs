@@ -53,7 +53,8 @@ fn summed(cluster: Cluster<'_>) -> Vec<Summed<'_>> {
         return Vec::new();
     }
     let ports: HashMap<_, _> = cluster.ports.iter().map(|port| (port.address, port)).collect();
-    let blame = cluster.blame(|finding| finding.attribution.machine.as_ref());
+    let blame =
+        cluster.blame(|finding| finding.attribution.machine.as_ref().filter(|_| finding.is_verdict()));
     let mut jobs = HashMap::<_, Vec<_>>::default();
     for job in cluster.jobs {
         for machine in &job.machines {

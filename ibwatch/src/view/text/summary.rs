@@ -98,7 +98,7 @@ fn troubles(snapshot: &Snapshot) -> Vec<String> {
     let others = [
         (snapshot.source.totals.pause_frames, "pause frame"),
         (snapshot.rejects, "reject"),
-        (stats.setbacks().cmp_swap_failed, "failed compare-and-swap"),
+        (stats.fault_counts().cmp_swap_failed, "failed compare-and-swap"),
     ];
     items.extend(counted(others));
     items.extend((stats.stall_ns() != 0).then(|| format!("{} stalled", duration(stats.stall_ns()))));

@@ -68,7 +68,7 @@ pub fn draw(
     let kept: Vec<_> =
         (0..table.rows.len()).filter(|&row| filter.split_whitespace().all(|word| has(row, word))).collect();
     cursor.settle(
-        &Vec::from_iter(kept.iter().map(|&row| table.rows[row].key)),
+        &kept.iter().map(|&row| table.rows[row].key).collect::<Vec<_>>(),
         area.height.saturating_sub(2).into(),
     );
     let Some(&selected) = kept.get(cursor.index) else {

@@ -89,7 +89,9 @@ impl State {
             }
             KeyCode::Char(digit @ '1'..='9') => self.turn_to(Page::NUMBERED[digit as usize - '1' as usize]),
             KeyCode::Char('0') => {
-                self.turn_to_next(self.tabs.clone().into_iter().filter(|page| matches!(page, Page::Table(_))))
+                self.turn_to_next(
+                    self.tabs.clone().into_iter().filter(|page| matches!(page, Page::Table(_))),
+                );
             }
             KeyCode::Tab | KeyCode::Right => self.turn_to_next(self.tabs.clone().into_iter()),
             KeyCode::BackTab | KeyCode::Left => self.turn_to_next(self.tabs.clone().into_iter().rev()),

@@ -14,10 +14,11 @@ use crate::model::{
     finding::{Evidence, Finding, Severity},
     host::{Count, Listing, Observation, Owner, PortCounter, PortInfo, PortReading, QpReading, QueuePair},
     inventory::{Job, JobState, Machine},
+    names::Names,
     time::SECOND,
 };
 use crate::{
-    measure::{Options, Outlook},
+    measure::{InputState, Options},
     session::Engine,
 };
 
@@ -64,8 +65,7 @@ fn host(number: u16) -> Address {
 }
 
 fn observed(peers: u16, observations: Vec<(u64, Observation)>) -> Feed {
-    let (mut engine, now) =
-        (Engine::new(Default::default(), Options::default()), Clock::default().at(SECOND));
+    let (mut engine, now) = (Engine::new(Names::default(), Options::default()), Clock::default().at(SECOND));
     for (time, observation) in observations {
         engine.measure.take(Input::Host(Box::new(observation), Clock::default().at(time)));
     }
@@ -80,7 +80,7 @@ fn observed(peers: u16, observations: Vec<(u64, Observation)>) -> Feed {
         (counters[Counter::PACKETS], counters[Counter::BYTES]) = (1, 125_000 * u64::from(peer));
         engine.measure.take(Input::Counts(&key, &counters, Span::at(now)));
     }
-    engine.tick(now, Outlook::Flowing);
+    engine.tick(now, InputState::Flowing);
     let mut feed = Feed::new(&[Vantage::new(VantageKind::Mirror, "eth1".to_owned())], &Arc::default());
     feed.add_interval(&engine.close_interval(Scope::Present, now, SECOND));
     feed
@@ -182,7 +182,7 @@ fn without_frames_the_ports_and_their_qps_are_shown() {
 #[test]
 fn a_resolved_finding_is_told_apart_from_an_active_one() {
     let (mut engine, at) =
-        (Engine::new(Default::default(), Options::default()), |second| Clock::default().at(second * SECOND));
+        (Engine::new(Names::default(), Options::default()), |second| Clock::default().at(second * SECOND));
     let pages = |engine: &mut Engine, peer, seconds: std::ops::Range<u64>| {
         let key =
             FlowKey { source: host(peer), destination: host(9), id: 17, protocol: Protocol::RoceV2 as u32 };
@@ -190,7 +190,7 @@ fn a_resolved_finding_is_told_apart_from_an_active_one() {
         (counters[Counter::PACKETS], counters[Counter::CNPS]) = (200, 200);
         engine.measure.take(Input::Counts(&key, &counters, Span::at(at(seconds.start))));
         for second in seconds.clone() {
-            engine.tick(at(second), Outlook::Flowing);
+            engine.tick(at(second), InputState::Flowing);
         }
         let mut feed = Feed::new(&[], &Arc::default());
         feed.add_interval(&engine.close_interval(Scope::Present, at(seconds.end), SECOND));

@@ -14,7 +14,11 @@ use crate::support::{
 };
 
 fn lines(fault: Option<Fault>) -> Vec<Vec<String>> {
-    logs(fault).files.iter().map(|file| fs::read_to_string(file).unwrap().lines().map(str::to_owned).collect()).collect()
+    logs(fault)
+        .files
+        .iter()
+        .map(|file| fs::read_to_string(file).unwrap().lines().map(str::to_owned).collect())
+        .collect()
 }
 
 fn of_bytes(files: &[Vec<u8>]) -> Value {
@@ -36,7 +40,8 @@ fn rearranged(logs: &[Vec<String>], random: &mut Random) -> Vec<Vec<String>> {
         let mut start = 0;
         while start < log.len() {
             let end = log.len().min(start + 1 + random.below(log.len()));
-            pieces.insert(random.below(pieces.len() + 1), &log[start.saturating_sub(5 * random.below(2))..end]);
+            pieces
+                .insert(random.below(pieces.len() + 1), &log[start.saturating_sub(5 * random.below(2))..end]);
             start = end;
         }
     }
@@ -56,7 +61,11 @@ fn logs_that_are_shuffled_split_and_joined_give_the_same_summary() {
         let expected = explained(&logs);
         assert_eq!(verdicts(&expected).len(), count);
         for seed in 0..8 {
-            assert_eq!(explained(&rearranged(&logs, &mut Random(seed))), expected, "{fault:?} with seed {seed}");
+            assert_eq!(
+                explained(&rearranged(&logs, &mut Random(seed))),
+                expected,
+                "{fault:?} with seed {seed}"
+            );
         }
     }
 }
@@ -67,20 +76,27 @@ fn interleaved_lines_come_out_of_their_collectors_envelopes() {
     let expected = explained(&logs);
     let interleaved = |wrap: &dyn Fn(usize, &str) -> String| {
         let turns = 0..logs.iter().map(Vec::len).max().unwrap();
-        let lines = turns.flat_map(|turn| logs.iter().enumerate().filter_map(move |(host, log)| Some((host, log.get(turn)?))));
+        let lines = turns.flat_map(|turn| {
+            logs.iter().enumerate().filter_map(move |(host, log)| Some((host, log.get(turn)?)))
+        });
         lines.map(|(host, line)| wrap(host, line) + "\n").collect::<String>()
     };
-    let pdsh = interleaved(&|host, line| format!("gpu0{host}: ibwatch: watching eth0\r\ngpu0{host}: {line}\r"));
+    let pdsh =
+        interleaved(&|host, line| format!("gpu0{host}: ibwatch: watching eth0\r\ngpu0{host}: {line}\r"));
     let docker = interleaved(&|_, line| {
         let (start, rest) = line.split_at(40);
-        [start, &format!("{rest}\n")].map(|log| json!({ "log": log, "stream": "stdout" }).to_string()).join("\n")
+        [start, &format!("{rest}\n")]
+            .map(|log| json!({ "log": log, "stream": "stdout" }).to_string())
+            .join("\n")
     });
     // Without `--all`, the journal gives null for a long message.
     let journal = interleaved(&|host, line| {
         json!({ "__CURSOR": "s=1", "_HOSTNAME": format!("gpu0{host}"), "MESSAGE": (line.len() < 4096).then_some(line) }).to_string()
     });
     let utf16 = format!("\u{feff}{pdsh}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for (index, bytes) in [pdsh.into_bytes(), docker.into_bytes(), journal.into_bytes(), utf16].into_iter().enumerate() {
+    for (index, bytes) in
+        [pdsh.into_bytes(), docker.into_bytes(), journal.into_bytes(), utf16].into_iter().enumerate()
+    {
         assert_eq!(of_bytes(&[bytes]), expected, "form {index}");
     }
 }
@@ -95,9 +111,13 @@ fn ticks_do_not_depend_on_the_interval() {
 
 #[test]
 fn a_straggler_at_the_start_of_two_hours_is_still_found() {
-    let (early, late) = (Job::new(0..4, Pattern::Ring { rounds: 2 }, 60, SECOND), Job::new(4..7, Pattern::Ring { rounds: 1 }, 3600, 2 * SECOND));
+    let (early, late) = (
+        Job::new(0..4, Pattern::Ring { rounds: 2 }, 60, SECOND),
+        Job::new(4..7, Pattern::Ring { rounds: 1 }, 3600, 2 * SECOND),
+    );
     let faults = vec![Fault::Straggler { host: 2, at: 20 * SECOND, percent: 400 }];
-    let (tape, _) = Tape::simulated(&Scenario { hosts: 7, jobs: vec![early, late], faults, ..Scenario::default() });
+    let (tape, _) =
+        Tape::simulated(&Scenario { hosts: 7, jobs: vec![early, late], faults, ..Scenario::default() });
     assert_eq!(verdicts(&explained(&[tape.read(&["--interval", "1h"]).stdout])), ["straggler 10.0.0.3"]);
 }
 
@@ -105,10 +125,16 @@ fn a_straggler_at_the_start_of_two_hours_is_still_found() {
 fn a_restart_within_one_log_is_like_two_logs() {
     let names = ["peer-went-silent", "loss-requests"];
     let todays = names.map(|name| read(&lab(name), &[]).stdout);
-    let stored = names.map(|name| fs::read_to_string(released(name)).unwrap().lines().map(str::to_owned).collect());
+    let stored =
+        names.map(|name| fs::read_to_string(released(name)).unwrap().lines().map(str::to_owned).collect());
     for logs in [todays, stored] {
         let joined = explained(&[logs.concat()]);
-        assert!(["went_silent:error", "packet_loss:warning"].iter().all(|&own| findings(&joined).contains(&own.to_owned())), "{joined}");
+        assert!(
+            ["went_silent:error", "packet_loss:warning"]
+                .iter()
+                .all(|&own| findings(&joined).contains(&own.to_owned())),
+            "{joined}"
+        );
         assert_eq!(joined, explained(&logs));
     }
 }
@@ -130,7 +156,10 @@ fn the_same_job_an_hour_later_is_no_clock_that_is_wrong() {
         tape.frames.iter_mut().for_each(|frame| frame.time += 3600 * SECOND);
     }
     let summary = Logs::of_tapes(&tapes).explain(&["--output", "json"]).summary();
-    assert!(summary["instances"].as_array().unwrap().iter().all(|instance| instance["clock_offset_ns"] == 0), "{summary}");
+    assert!(
+        summary["instances"].as_array().unwrap().iter().all(|instance| instance["clock_offset_ns"] == 0),
+        "{summary}"
+    );
 }
 
 #[test]
@@ -140,7 +169,9 @@ fn a_piece_that_is_missing_from_the_logs_is_no_hang() {
         let time = serde_json::from_str::<Value>(line).unwrap()["time"].as_str().unwrap().to_owned();
         ("2027-01-15T08:00:04".."2027-01-15T08:00:17").contains(&time.as_str())
     };
-    logs.iter_mut().for_each(|log| log.retain(|line| !is_lost(line)));
+    for log in &mut logs {
+        log.retain(|line| !is_lost(line));
+    }
     assert_eq!(verdicts(&explained(&logs)), [""; 0]);
 }
 
@@ -149,10 +180,16 @@ fn a_run_is_named_by_its_capture_and_its_filters() {
     let run = |name, args| {
         let output = read(&lab(name), args);
         let lines = output.stdout.iter().map(|line| serde_json::from_str::<Value>(line).unwrap());
-        assert!(lines.into_iter().all(|line| line["run"].is_string() && line["run"] == output.summary()["run"]));
+        assert!(
+            lines.into_iter().all(|line| line["run"].is_string() && line["run"] == output.summary()["run"])
+        );
         output.summary()["run"].take()
     };
     let own = run("mixed", &[]);
     assert_eq!(run("mixed", &["--interval", "1h"]), own);
-    assert!(run("rping", &[]) != own && run("mixed", &["--peer", "192.0.2.1"]) != own && run("mixed", &["--qp", "17"]) != own);
+    assert!(
+        run("rping", &[]) != own
+            && run("mixed", &["--peer", "192.0.2.1"]) != own
+            && run("mixed", &["--qp", "17"]) != own
+    );
 }

@@ -207,7 +207,8 @@ fn a_window_of_time_leaves_the_rest_out() {
     let summary = logs.explain(&["--output", "json", "--since", "2027-01-15T08:00:05Z"]).summary();
     assert_eq!(verdicts(&summary), ["host_down 10.0.0.3"]);
     assert_eq!(summary["instances"][0]["first_seen"], "2027-01-15T08:00:05.000000000Z");
-    let later = self::logs(Some(STOPPED)).explain(&["--output", "json", "--since", "2027-01-15T08:00:15Z"]).summary();
+    let later =
+        self::logs(Some(STOPPED)).explain(&["--output", "json", "--since", "2027-01-15T08:00:15Z"]).summary();
     assert_eq!(verdicts(&later), ["host_stalled 10.0.0.3"], "the hang began earlier, and goes on");
 }
 

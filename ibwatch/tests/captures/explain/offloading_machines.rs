@@ -7,10 +7,13 @@ use crate::support::logs::explain;
 /// For the files in each of several orders, which must not matter.
 fn summary(folder: &str, args: &[&str]) -> Value {
     let folder = format!("{}/tests/{folder}", env!("CARGO_MANIFEST_DIR"));
-    let mut files: Vec<_> = std::fs::read_dir(folder).unwrap().map(|file| file.unwrap().path().display().to_string()).collect();
+    let mut files: Vec<_> =
+        std::fs::read_dir(folder).unwrap().map(|file| file.unwrap().path().display().to_string()).collect();
     files.sort();
     let [first, others @ ..] = [[0, 1, 2, 3], [3, 2, 1, 0], [2, 0, 3, 1]].map(|order| {
-        let mut summary = explain(&[&["--output", "json"], args, &order.map(|index| files[index].as_str())].concat()).summary();
+        let mut summary =
+            explain(&[&["--output", "json"], args, &order.map(|index| files[index].as_str())].concat())
+                .summary();
         summary["instances"].take();
         summary
     });
@@ -22,7 +25,10 @@ fn summary(folder: &str, args: &[&str]) -> Value {
 fn verdicts(summary: &Value) -> Vec<String> {
     let is_verdict = |finding: &&Value| finding["severity"] != "note" && finding["explained_by"].is_null();
     let words = |finding: &Value| {
-        let known = ["severity", "kind", "machine", "rank", "job"].iter().map(|&key| &finding[key]).filter(|value| !value.is_null());
+        let known = ["severity", "kind", "machine", "rank", "job"]
+            .iter()
+            .map(|&key| &finding[key])
+            .filter(|value| !value.is_null());
         known.map(|value| value.to_string().replace('"', "")).collect::<Vec<_>>().join(" ")
     };
     summary["findings"].as_array().unwrap().iter().filter(is_verdict).map(words).collect()
@@ -30,12 +36,18 @@ fn verdicts(summary: &Value) -> Vec<String> {
 
 #[test]
 fn one_killed_process_is_one_verdict_on_its_machine() {
-    for case in ["killed-on-eight-rails", "killed-across-rails", "killed-then-sibling-exits", "two-infiniband-fabrics"] {
+    for case in ["killed-on-eight-rails", "killed-across-rails", "killed-then-sibling-exits"] {
         let summary = summary(&format!("faults/logs/{case}"), &[]);
         assert_eq!(verdicts(&summary), ["error rank_failed gpu03"], "{case}");
-        let machines: Vec<_> = summary["machines"].as_array().unwrap().iter().map(|machine| &machine["name"]).collect();
+        let machines: Vec<_> =
+            summary["machines"].as_array().unwrap().iter().map(|machine| &machine["name"]).collect();
         assert_eq!(machines, ["gpu01", "gpu02", "gpu03", "gpu04"], "{case}");
     }
+}
+
+#[test]
+fn a_lid_in_another_subnet_misleads_nobody() {
+    assert_eq!(verdicts(&summary("faults/logs/two-infiniband-fabrics", &[])), ["error host_stalled gpu03"]);
 }
 
 #[test]
@@ -53,7 +65,9 @@ fn a_stopped_rank_is_named_and_its_job_is_stalled() {
     let summary = summary("released/3769783/summaries", &[]);
     assert_eq!(verdicts(&summary), ["error host_stalled gpu03 5 100"]);
     assert_eq!(summary["findings"][0]["active"], true);
-    let state = |id: &str| summary["jobs"].as_array().unwrap().iter().find(|job| job["job"] == id).unwrap()["state"].clone();
+    let state = |id: &str| {
+        summary["jobs"].as_array().unwrap().iter().find(|job| job["job"] == id).unwrap()["state"].clone()
+    };
     assert_eq!(["100", "200"].map(state), ["stalled", "running"]);
 }
 
@@ -61,7 +75,12 @@ fn a_stopped_rank_is_named_and_its_job_is_stalled() {
 fn each_incident_keeps_its_own_rank_and_job() {
     assert_eq!(
         verdicts(&summary("faults/logs/rank-exits", &[])),
-        ["error host_stalled gpu03 5 100", "error rank_failed gpu03 5 101", "error rank_failed gpu03 5 102"]
+        [
+            "error host_stalled gpu03 5 100",
+            "error rank_failed gpu03 5 101",
+            "error rank_failed gpu03 5 102",
+            "warning packet_loss gpu03"
+        ]
     );
     let latest = summary("faults/logs/rank-exits", &["--since", "21:25:13"]);
     assert_eq!(verdicts(&latest), ["error rank_failed gpu03 5 102"]);

@@ -25,7 +25,7 @@ fn was_stuck(tape: &Tape) -> bool {
 }
 
 #[test]
-fn first_completions_that_the_step_does_not_recognise() {
+fn first_completions_that_the_parser_does_not_recognise() {
     // A thousand commands in a table of 16,384 displace about thirty.
     let (mut tape, mut queues) = (Tape::new(), (0..500).map(client).collect::<Vec<_>>());
     let issue = |queue: &mut Queue| [(); 2].map(|()| queue.issue(&mut tape, 4096));

@@ -14,6 +14,7 @@ pub use stops::Stops;
 use super::Context;
 use crate::{
     diagnose::{
+        history::Host,
         inventory::{Job, Rank},
         thresholds::QUIET_AT_THE_END,
     },
@@ -26,7 +27,7 @@ fn activity(job: &Job, context: &Context<'_>) -> (Option<Instant>, Duration) {
     let ports =
         || job.ranks().flat_map(|rank| &rank.addresses).filter_map(|&port| context.history.host(port));
     let last = job.last_active.or_else(|| ports().filter_map(|port| port.last_active).max());
-    let usual_gap = ports().map(|port| port.longest_gap()).min().unwrap_or_default();
+    let usual_gap = ports().map(Host::longest_gap).min().unwrap_or_default();
     (last, if context.is_last { QUIET_AT_THE_END } else { QUIET_AT_THE_END.max(usual_gap * 2) })
 }
 

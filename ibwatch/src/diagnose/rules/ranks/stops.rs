@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{activity, are_peers_heard, has_gone_quiet};
 use crate::{
     diagnose::{
+        history::Host,
         inventory::{Job, JobId, Rank},
         rules::{Context, Rule},
         thresholds::{FACT_WAIT, KILLED_TOGETHER},
@@ -70,7 +71,7 @@ fn stall(
         quiet_since: clock.timestamp_of(quiet_since),
         last_request: clock.timestamp_of(rank.last_active.unwrap_or(quiet_since).min(at)),
         hosts: job.ports.iter().map(|&port| machines.name(port).ok_or(port)).collect::<BTreeSet<_>>().len(),
-        step_ns: history.host(port).and_then(|host| host.step_length()).map(Duration::nanos),
+        step_ns: history.host(port).and_then(Host::step_length).map(Duration::nanos),
         waiting_peers: 0,
         all_acknowledged: false,
         fact: Some(HostFact { address: port, time: clock.timestamp_of(at), state: HostState::Stopped }),

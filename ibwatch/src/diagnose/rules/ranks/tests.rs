@@ -10,14 +10,18 @@ const SIGTERM: Fate = Fate::Signal(15);
 /// Jobs 100 and 200 both have two ranks on each of four machines.
 fn working() -> Bench {
     let mut bench = Bench::new();
-    [100, 200].into_iter().for_each(|job| bench.launch(job, 0..4, 2));
+    for job in [100, 200] {
+        bench.launch(job, 0..4, 2);
+    }
     bench.pass(20);
     bench
 }
 
 #[test]
 fn the_rank_that_ends_first_is_named_and_the_launchers_signals_are_not() {
-    for (first, rest) in [(Fate::Exit(1), SIGTERM), (SIGSEGV, SIGKILL), (SIGKILL, SIGTERM), (Fate::Signal(6), Fate::Exit(1))] {
+    for (first, rest) in
+        [(Fate::Exit(1), SIGTERM), (SIGSEGV, SIGKILL), (SIGKILL, SIGTERM), (Fate::Signal(6), Fate::Exit(1))]
+    {
         let mut bench = working();
         bench.befall(100, 5, first, 100);
         bench.pass(3);
@@ -62,7 +66,12 @@ fn a_process_without_which_the_job_goes_on_has_not_failed_it() {
     bench.befall(100, 5, SIGKILL, 100);
     bench.set_working(100, true);
     bench.pass(30);
-    assert!(bench.changes.iter().all(|finding| (finding.kind(), finding.severity) == (Kind::OwnerKilled, Severity::Warning)));
+    assert!(
+        bench
+            .changes
+            .iter()
+            .all(|finding| (finding.kind(), finding.severity) == (Kind::OwnerKilled, Severity::Warning))
+    );
     assert_eq!(bench.verdicts(), ["warning owner_killed gpu03 rank 5 job 100"]);
 }
 

@@ -41,22 +41,22 @@ fn locate(episode: &Episode, round: &Round<'_>) -> Option<Detection> {
     let evidence = LossLocated {
         requests_lost_before: before,
         requests_lost_beyond: total
-            .setbacks()
+            .fault_counts()
             .losses_by(LossCause::RequestLost)
             .saturating_sub(before + between.requests_lost),
         responses_lost_beyond: total
-            .setbacks()
+            .fault_counts()
             .losses_by(LossCause::ResponseLost)
             .saturating_sub(between.responses_lost),
         between,
     };
-    (total.setbacks().losses + total.setbacks().loss_ns != 0).then(|| {
+    (total.fault_counts().losses + total.fault_counts().loss_ns != 0).then(|| {
         Detection::between(
             episode.hosts.ends(),
             Evidence::LossLocated(evidence),
             Severity::Note,
             episode.stalled,
         )
-        .counting(total.setbacks().losses.max(1))
+        .counting(total.fault_counts().losses.max(1))
     })
 }

@@ -32,7 +32,7 @@ impl Detector for PacketLoss {
         let report = |episode: &Episode| {
             let transport = episode.hosts.protocol.map(Protocol::transport)?;
             let count = |stats: &TrafficStats| match transport {
-                Transport::Bth => stats.setbacks().losses,
+                Transport::Bth => stats.fault_counts().losses,
                 // TCP recovers by itself, out of our sight; each repeated segment stands for a loss.
                 Transport::Tcp => stats.counters[Counter::RETRANSMITTED],
             };
@@ -44,7 +44,7 @@ impl Detector for PacketLoss {
             }
             let (recent, total) = (episode.recent(), &episode.total);
             let is_significant = LOSSES.is_reached(count(&recent), recent.counters[Counter::PACKETS])
-                || STALL.is_reached(recent.setbacks().loss_ns, episode.recent_span);
+                || STALL.is_reached(recent.fault_counts().loss_ns, episode.recent_span);
             let (losses, packets) = (count(total), total.counters[Counter::PACKETS]);
             let (direction, reordered) = causes(total);
             let evidence = Evidence::PacketLoss(Wire(Losses {
@@ -53,7 +53,7 @@ impl Detector for PacketLoss {
                 loss_rate: losses as f64 / packets.max(1) as f64,
                 retransmitted_frames: total.counters[Counter::RETRANSMITTED],
                 sequence_naks: total.counters[Counter::naks(Nak::Sequence)],
-                stall_ns: (transport == Transport::Bth).then_some(total.setbacks().loss_ns),
+                stall_ns: (transport == Transport::Bth).then_some(total.fault_counts().loss_ns),
                 direction,
                 reordered,
             }));
@@ -68,10 +68,10 @@ impl Detector for PacketLoss {
 
 /// Where most of the frames went missing, and how many of them were only late if that is a main cause.
 fn causes(stats: &TrafficStats) -> (Option<Direction>, Option<u64>) {
-    let both = |causes: [LossCause; 2]| causes.map(|cause| stats.setbacks().losses_by(cause));
+    let both = |causes: [LossCause; 2]| causes.map(|cause| stats.fault_counts().losses_by(cause));
     let lost = both([LossCause::RequestLost, LossCause::ResponseLost]);
     let late = both([LossCause::RequestLate, LossCause::ResponseLate]);
-    let is_main = |count| MAIN_CAUSE.is_reached(count, stats.setbacks().losses);
+    let is_main = |count| MAIN_CAUSE.is_reached(count, stats.fault_counts().losses);
     let reordered = Some(late[0] + late[1]).filter(|&late| is_main(late));
     let direction = match if reordered.is_some() { late } else { lost }.map(is_main) {
         [true, true] => Some(Direction::Both),
@@ -88,7 +88,7 @@ impl Detector for RnrStalls {
     fn tick(&mut self, round: &Round<'_>) -> Vec<Detection> {
         let rnr = Counter::naks(Nak::Rnr);
         let report = |episode: &Episode| {
-            let (rnr_naks, stall) = (episode.total.counters[rnr], episode.total.setbacks().rnr_ns);
+            let (rnr_naks, stall) = (episode.total.counters[rnr], episode.total.fault_counts().rnr_ns);
             let evidence = Evidence::RnrStall(Wire(RnrNaks {
                 rnr_naks,
                 timer_ms: episode.latest_rnr().map(|nak| nak.wait_ns as f64 / MILLISECOND as f64),
@@ -96,7 +96,7 @@ impl Detector for RnrStalls {
                 stall_ns: (stall != 0).then_some(stall),
             }));
             let severity =
-                warning_if(STALL.is_reached(episode.recent().setbacks().rnr_ns, episode.recent_span));
+                warning_if(STALL.is_reached(episode.recent().fault_counts().rnr_ns, episode.recent_span));
             Detection::between(episode.ends(), evidence, severity, episode.stalled)
                 .counting(rnr_naks)
                 .blaming([episode.hosts.destination])
@@ -104,7 +104,7 @@ impl Detector for RnrStalls {
         round
             .episodes
             .changed()
-            .filter(|episode| episode.fresh.counters[rnr] + episode.fresh.setbacks().rnr_ns != 0)
+            .filter(|episode| episode.fresh.counters[rnr] + episode.fresh.fault_counts().rnr_ns != 0)
             .map(report)
             .collect()
     }

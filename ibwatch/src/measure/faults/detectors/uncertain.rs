@@ -1,4 +1,4 @@
-//! Frames that the step could not tell from resends. These are limits of the monitor, so always notes.
+//! Frames that the parser could not tell from resends. These are limits of the monitor, so always notes.
 
 use super::{Detector, Round};
 use crate::model::{

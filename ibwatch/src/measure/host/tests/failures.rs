@@ -1,7 +1,7 @@
 //! QPs that fail, and what happens to their owners.
 
 use super::*;
-use crate::model::host::{FailedCompletion, ProcessNews};
+use crate::model::host::{FailedCompletion, ProcessUpdate};
 
 fn completion(status: u32, receive: bool) -> Observation {
     let failure = FailedCompletion {
@@ -94,24 +94,29 @@ fn an_error_that_names_the_peer_accounts_for_another_failed_qp() {
 
 #[test]
 fn only_a_crash_a_kill_or_a_stop_of_an_owner_is_a_warning() {
-    for (pid, news, expected) in [
-        (70, ProcessNews::Killed(9), Some(Kind::OwnerKilled)),
-        (70, ProcessNews::Killed(11), Some(Kind::OwnerKilled)),
-        (70, ProcessNews::Stopped(SECOND), Some(Kind::OwnerStopped)),
-        (70, ProcessNews::Killed(15), None),
-        (70, ProcessNews::Exited(0), None),
-        (71, ProcessNews::Killed(9), None),
+    for (pid, update, expected) in [
+        (70, ProcessUpdate::Killed(9), Some(Kind::OwnerKilled)),
+        (70, ProcessUpdate::Killed(11), Some(Kind::OwnerKilled)),
+        (70, ProcessUpdate::Stopped(SECOND), Some(Kind::OwnerStopped)),
+        (70, ProcessUpdate::Killed(15), None),
+        (70, ProcessUpdate::Exited(0), None),
+        (71, ProcessUpdate::Killed(9), None),
     ] {
-        let verdicts = working().observe(Observation::Process { pid, news: news.clone() }).wait(2).verdicts();
-        assert_eq!(verdicts, Vec::from_iter(expected.map(|kind| (kind, Severity::Warning))), "{news:?}");
+        let verdicts =
+            working().observe(Observation::Process { pid, update: update.clone() }).wait(2).verdicts();
+        assert_eq!(verdicts, Vec::from_iter(expected.map(|kind| (kind, Severity::Warning))), "{update:?}");
     }
 }
 
 #[test]
 fn a_stop_stays_for_as_long_as_it_lasts() {
     let mut bench = working();
-    let mut is_active = |news| {
-        bench.observe(Observation::Process { pid: 70, news }).wait(100).findings(Kind::OwnerStopped)[0].active
+    let mut is_active = |update| {
+        bench.observe(Observation::Process { pid: 70, update }).wait(100).findings(Kind::OwnerStopped)[0]
+            .active
     };
-    assert_eq!([is_active(ProcessNews::Stopped(SECOND)), is_active(ProcessNews::Continued)], [true, false]);
+    assert_eq!(
+        [is_active(ProcessUpdate::Stopped(SECOND)), is_active(ProcessUpdate::Continued)],
+        [true, false]
+    );
 }

@@ -13,15 +13,16 @@ use ibwatch_common::{
 
 use super::Host;
 use crate::{
-    measure::{Options, Outlook},
+    measure::{InputState, Options},
     model::{
         Clock, End, Event, EventKind, EventType, Input, Moment, Snapshot, Span,
         finding::{Evidence, Finding, Kind, Severity},
         host::{
-            CmEvent, CmStep, Count, Listing, Observation, Owner, Peer, PortCounter as C, PortInfo,
+            CmEvent, CmTransition, Count, Listing, Observation, Owner, Peer, PortCounter as C, PortInfo,
             PortReading, QpReading, QpState, QpType, QueuePair, Socket,
         },
         management::{Reject, Side},
+        names::Names,
         time::SECOND,
     },
     session::Engine,
@@ -40,7 +41,7 @@ struct Bench {
 impl Bench {
     fn new(first_reading: &[(C, u64)]) -> Self {
         let engine = Engine::new(
-            Default::default(),
+            Names::default(),
             Options { events: vec![EventType::Connection], watches_host: true, ..Options::default() },
         );
         let info = PortInfo {
@@ -76,7 +77,7 @@ impl Bench {
             is_saturated: false,
         });
         self.observe(Observation::Port(PortReading { info, counts: counts.collect() }));
-        self.engine.tick(self.now, Outlook::Flowing);
+        self.engine.tick(self.now, InputState::Flowing);
         self
     }
 
@@ -152,10 +153,10 @@ fn reading(facts: QueuePair) -> QpReading {
     QpReading { facts, ..QpReading::default() }
 }
 
-fn client(step: CmStep) -> CmEvent {
+fn client(transition: CmTransition) -> CmEvent {
     CmEvent {
-        remote_qp: (step == CmStep::Established).then_some(9),
-        step,
+        remote_qp: (transition == CmTransition::Established).then_some(9),
+        transition,
         id: Some(1),
         side: None,
         device: DEVICE.into(),
@@ -270,15 +271,15 @@ fn the_qp_table_pairs_flows_that_nothing_else_could() {
 #[test]
 fn each_connection_on_a_reused_qp_is_reported() {
     let mut bench = Bench::new(&[]);
-    let steps = [
-        CmStep::RequestSent,
-        CmStep::Confirmed,
-        CmStep::Established,
-        CmStep::Disconnected,
-        CmStep::Destroyed,
+    let transitions = [
+        CmTransition::RequestSent,
+        CmTransition::Confirmed,
+        CmTransition::Established,
+        CmTransition::Disconnected,
+        CmTransition::Destroyed,
     ];
-    for step in steps.iter().chain(&steps).cloned() {
-        bench.observe(Observation::Connection(client(step)));
+    for transition in transitions.iter().chain(&transitions).cloned() {
+        bench.observe(Observation::Connection(client(transition)));
     }
     let events = bench.read(&[]).engine.measure.events().map(|event| match event.kind {
         EventKind::Connection(change) => (change.state.name(), change.server, change.service_port),
@@ -296,7 +297,7 @@ fn a_reject_on_the_wire_before_the_first_reading_is_not_repeated() {
     reject.comm_ids = Some([0, 77]);
     assert!(host.is_news(&Event { at, kind: EventKind::Reject(reject.into()) }));
 
-    let step = CmStep::RejectReceived { reason: 8, private_data: Vec::new() };
-    host.observe(Observation::Connection(CmEvent { comm_ids: [77, 0], ..client(step) }), at);
+    let transition = CmTransition::RejectReceived { reason: 8, private_data: Vec::new() };
+    host.observe(Observation::Connection(CmEvent { comm_ids: [77, 0], ..client(transition) }), at);
     assert!(host.release(None).is_empty());
 }

@@ -74,6 +74,6 @@ fn the_state_that_could_not_be_reached_is_named() {
 #[test]
 fn a_set_up_that_is_still_being_tried_at_the_end_is_a_warning() {
     let mut bench = retrying(5, 100);
-    bench.engine.tick(bench.now, Outlook::Ended);
+    bench.engine.tick(bench.now, InputState::Ended);
     assert_eq!(bench.verdicts(), [(Kind::QpSetupFailed, Severity::Warning)]);
 }

@@ -18,7 +18,7 @@ use crate::{
     },
 };
 
-/// Both tables go by the client's flow. The step has already dropped what TCP sent twice.
+/// Both tables go by the client's flow. The parser has already dropped what TCP sent twice.
 pub struct Mpa {
     handshakes: Table<FlowKey, Stream>,
     open: Table<FlowKey, Stream>,

@@ -42,7 +42,7 @@ const GIVEN_UP: u64 = 20 * SECOND;
 /// The path MTU on an Ethernet link of 1,500 bytes.
 const USUAL_SMALLEST_MTU: u32 = 1024;
 
-/// The flow, how it is paired, and where its news goes.
+/// The flow, how it is paired, and where its update goes.
 pub struct Context<'a> {
     pub flow: FlowId,
     pub is_paired: bool,

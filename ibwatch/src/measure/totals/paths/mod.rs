@@ -197,7 +197,7 @@ impl Pair {
 }
 
 fn add_traffic(path: &mut PathRow, protocol: Protocol, Traffic { stats, .. }: &Traffic) {
-    let (counters, setbacks) = (stats.counters.unpack(), stats.setbacks());
+    let (counters, fault_counts) = (stats.counters.unpack(), stats.fault_counts());
     path.packets += counters[Counter::PACKETS];
     path.bytes += counters[Counter::BYTES];
     path.round_trip = [path.round_trip, round_trip(stats)]
@@ -207,18 +207,18 @@ fn add_traffic(path: &mut PathRow, protocol: Protocol, Traffic { stats, .. }: &T
     path.rnr_naks += counters[Counter::naks(Nak::Rnr)];
     path.marked |= counters.ecn_marked() + counters[Counter::CNPS] != 0;
     let count = match protocol.transport() {
-        Transport::Bth => setbacks.losses,
+        Transport::Bth => fault_counts.losses,
         // TCP also resends to a dead host, and whether it recovers is not followed.
         Transport::Tcp => 0,
     };
-    if count + setbacks.loss_ns != 0 {
+    if count + fault_counts.loss_ns != 0 {
         *path.loss.get_or_insert_default() += Loss {
             count,
-            requests_lost: setbacks.losses_by(LossCause::RequestLost),
-            responses_lost: setbacks.losses_by(LossCause::ResponseLost),
-            requests_late: setbacks.losses_by(LossCause::RequestLate),
-            responses_late: setbacks.losses_by(LossCause::ResponseLate),
-            stall_ns: setbacks.loss_ns,
+            requests_lost: fault_counts.losses_by(LossCause::RequestLost),
+            responses_lost: fault_counts.losses_by(LossCause::ResponseLost),
+            requests_late: fault_counts.losses_by(LossCause::RequestLate),
+            responses_late: fault_counts.losses_by(LossCause::ResponseLate),
+            stall_ns: fault_counts.loss_ns,
             silence: None,
         };
     }

@@ -4,7 +4,7 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use foldhash::HashMap;
-use ibwatch_common::{step::Arrival, wire::Address};
+use ibwatch_common::{parser::Arrival, wire::Address};
 
 use super::{
     route::{Route, Visit},
@@ -14,7 +14,7 @@ use super::{
 use crate::{
     model::{
         Table, TurnedAway,
-        points::{Passage, PointNews, ROUTE_LIMIT},
+        points::{Passage, PointUpdate, ROUTE_LIMIT},
         time::IDLE_LIMIT,
     },
     source::capture::batch::{Batch, Captured},
@@ -177,7 +177,7 @@ impl<'a> Copies<'a> {
                 || frame.sighting.is_tcp
                     && frame.visits.len() == 1
                     && self.routes.get(&frame.sighting.hosts).is_some();
-            // The step counts the others as copies, since they come at once and at another place.
+            // The parser counts the others as copies, since they come at once and at another place.
             for copy in 0..frame.visits.len() as u32 {
                 let place = held.captured.arrival.place.wrapping_add(ELSEWHERE * copy.min(1));
                 let arrival = Arrival { place, ..held.captured.arrival };
@@ -186,12 +186,12 @@ impl<'a> Copies<'a> {
         }
     }
 
-    pub fn take_news(&mut self) -> impl Iterator<Item = PointNews> {
+    pub fn take_news(&mut self) -> impl Iterator<Item = PointUpdate> {
         std::mem::take(&mut self.changed_routes).into_iter().filter_map(|hosts| {
             let route = self.routes.get(&hosts)?;
             let [near, far] = route.between?.map(|tap| self.taps[tap].name.clone());
             let [requests_lost, responses_lost] = route.missing;
-            Some(PointNews::Passage(hosts, Passage { near, far, requests_lost, responses_lost }))
+            Some(PointUpdate::Passage(hosts, Passage { near, far, requests_lost, responses_lost }))
         })
     }
 }

@@ -9,7 +9,7 @@ use super::{
 use crate::model::time::{MILLISECOND, SECOND};
 
 const POINT_LIMIT: usize = 4;
-/// The step itself tells copies that come sooner, with an IPv4 identification and without.
+/// The parser itself tells copies that come sooner, with an IPv4 identification and without.
 const QUICK_COPIES: (u64, u64) = (5 * MILLISECOND, 8_000);
 
 /// A tap for each point; or the tap itself, if its frames are not doubled.
@@ -54,7 +54,7 @@ fn first_rank(samples: &[Sample], is_from_mergecap: bool) -> Option<Rank> {
     let is_mostly_shared = 3 * repeated().count() >= frames.len() && 5 * repeated().count() >= 4 * meanwhile;
 
     let has_ip_ids = 2 * repeated().filter(|sightings| sightings[0].has_ip_id).count() > repeated().count();
-    let is_left_to_the_step = comparison.lag() < if has_ip_ids { QUICK_COPIES.0 } else { QUICK_COPIES.1 };
+    let is_left_to_the_parser = comparison.lag() < if has_ip_ids { QUICK_COPIES.0 } else { QUICK_COPIES.1 };
     let is_doubled = is_mostly_shared
         && if is_from_mergecap {
             comparison.shows_copies(true) || comparison.lag() < SECOND && has_ip_ids
@@ -62,7 +62,7 @@ fn first_rank(samples: &[Sample], is_from_mergecap: bool) -> Option<Rank> {
             // A capture of one direction has no exchanges, but a resend would have a new identification.
             let is_one_way = has_ip_ids && comparison.has_many_requests_alone() && comparison.lag() < SECOND;
             (comparison.shows_copies(true) && comparison.has_many_exchanges() || is_one_way)
-                && !is_left_to_the_step
+                && !is_left_to_the_parser
         };
     let mut lags: Vec<_> = comparison.shared.iter().map(|frame| frame.lag.unsigned_abs()).collect();
     lags.sort_unstable();

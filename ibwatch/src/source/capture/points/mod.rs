@@ -27,7 +27,7 @@ use tap::{Correction, Tap};
 use super::{batch::Batch, file::CaptureFile};
 use crate::{
     model::{
-        points::{ClockOffset, PointNews, SeveralPoints},
+        points::{ClockOffset, PointUpdate, SeveralPoints},
         time::SECOND,
     },
     units::count,
@@ -110,9 +110,9 @@ impl Plan {
         let mut copies = self.overlap.as_ref().map(|overlap| Copies::new(&self.taps, overlap.wait));
         let news = self
             .points()
-            .map(PointNews::Points)
+            .map(PointUpdate::Points)
             .into_iter()
-            .chain(self.unaligned.clone().map(PointNews::Unaligned))
+            .chain(self.unaligned.clone().map(PointUpdate::Unaligned))
             .collect();
         let mut batch = Batch { news, unread_files: self.damaged_files, ..Batch::default() };
         batch.cut_files = interleave::interleave(&self.taps, files, progress, |tap, captured, bytes| {

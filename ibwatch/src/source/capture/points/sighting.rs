@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use foldhash::quality::FixedState;
 use ibwatch_common::{
     layout::{Settings, Transport},
-    step::Arrival,
+    parser::Arrival,
     wire::{Address, Header, Opcode, Role, network::Tcp, transport::Bth},
 };
 

@@ -14,7 +14,7 @@ use ibwatch_common::{
 use super::queue_pairs::{HAS_GRH, destination};
 use crate::{
     model::{
-        host::{CmEvent, CmStep, Socket},
+        host::{CmEvent, CmTransition, Socket},
         management::Side,
     },
     source::{
@@ -58,8 +58,8 @@ impl ConnectionDecoder {
 
     /// None for what is of no interest, or on a device that is not being watched.
     pub fn decode(&mut self, record: &CmRecord, selection: &mut Selection) -> Option<CmEvent> {
-        let (step, side) = self.step(record)?;
-        let device = device(record, &step, selection)?;
+        let (transition, side) = self.transition(record)?;
+        let device = device(record, &transition, selection)?;
         let id = match record.is_traced {
             0 => Some(record.id).filter(|&id| id != 0),
             _ => Some(self.hasher.hash_one((&device.name, record.id))),
@@ -75,7 +75,10 @@ impl ConnectionDecoder {
         };
         // iWARP has another structure in the place of `ib_cm_id`, and a datagram service no remote QP here.
         let of_cm = |bytes: [u8; 4]| if device.is_iwarp { 0 } else { u32::from_be_bytes(bytes) };
-        let names_qp = matches!(step, CmStep::RequestReceived | CmStep::ReplyReceived | CmStep::Established);
+        let names_qp = matches!(
+            transition,
+            CmTransition::RequestReceived | CmTransition::ReplyReceived | CmTransition::Established
+        );
         self.settings.admits(local.address, remote.address).then(|| CmEvent {
             id,
             side,
@@ -87,35 +90,35 @@ impl ConnectionDecoder {
             remote_qp: Some(record.remote_qp).filter(|&qp| qp != 0 && names_qp),
             service_id: Some(u64::from_be_bytes(record.service_id)).filter(|&id| id != 0 && !device.is_iwarp),
             comm_ids: [record.local_id, record.remote_id].map(of_cm),
-            step,
+            transition,
         })
     }
 
-    fn step(&mut self, record: &CmRecord) -> Option<(CmStep, Option<Side>)> {
+    fn transition(&mut self, record: &CmRecord) -> Option<(CmTransition, Option<Side>)> {
         let reason = record.status as u16;
         let private_data = record.data.get(..record.data_length.into()).unwrap_or_default().to_vec();
-        let step = match (record.point, record.event) {
-            (point::SEND_REQ, _) => CmStep::RequestSent,
-            (point::SEND_RTU, _) => CmStep::Confirmed,
-            (point::DESTROY, _) => CmStep::Destroyed,
-            (point::REJECT, _) => CmStep::RejectSent { reason, private_data },
-            (point::EVENT, event::CONNECT_REQUEST) => CmStep::RequestReceived,
-            (point::EVENT, event::CONNECT_RESPONSE) => CmStep::ReplyReceived,
-            (point::EVENT, event::ESTABLISHED) => CmStep::Established,
-            (point::EVENT, event::DISCONNECTED) => CmStep::Disconnected,
-            (point::EVENT, event::REJECTED) => CmStep::RejectReceived { reason, private_data },
+        let transition = match (record.point, record.event) {
+            (point::SEND_REQ, _) => CmTransition::RequestSent,
+            (point::SEND_RTU, _) => CmTransition::Confirmed,
+            (point::DESTROY, _) => CmTransition::Destroyed,
+            (point::REJECT, _) => CmTransition::RejectSent { reason, private_data },
+            (point::EVENT, event::CONNECT_REQUEST) => CmTransition::RequestReceived,
+            (point::EVENT, event::CONNECT_RESPONSE) => CmTransition::ReplyReceived,
+            (point::EVENT, event::ESTABLISHED) => CmTransition::Established,
+            (point::EVENT, event::DISCONNECTED) => CmTransition::Disconnected,
+            (point::EVENT, event::REJECTED) => CmTransition::RejectReceived { reason, private_data },
             (point::EVENT, event::ADDR_ERROR | event::ROUTE_ERROR | event::UNREACHABLE) => {
-                CmStep::Unreachable
+                CmTransition::Unreachable
             }
             (point::SEND_REJ, state) => {
                 let sides = [(CLIENT_STATES, Side::Client), (SERVER_STATES, Side::Server)];
                 let (_, side) = sides.into_iter().find(|(states, _)| states.contains(&state))?;
-                return Some((CmStep::RejectSent { reason, private_data }, Some(side)));
+                return Some((CmTransition::RejectSent { reason, private_data }, Some(side)));
             }
             (point::NO_LISTENER, _) => {
                 let index = self.posted.iter().rposition(|&(client, _)| client == record.remote_id)?;
                 let (_, reason) = self.posted.remove(index)?;
-                return Some((CmStep::RejectSent { reason, private_data }, Some(Side::Server)));
+                return Some((CmTransition::RejectSent { reason, private_data }, Some(Side::Server)));
             }
             (point::POST_REJ, _) => {
                 if self.posted.len() == POSTED_LIMIT {
@@ -126,11 +129,15 @@ impl ConnectionDecoder {
             }
             _ => return None,
         };
-        Some((step, None))
+        Some((transition, None))
     }
 }
 
-fn device<'a>(record: &CmRecord, step: &CmStep, selection: &'a mut Selection) -> Option<&'a Device> {
+fn device<'a>(
+    record: &CmRecord,
+    transition: &CmTransition,
+    selection: &'a mut Selection,
+) -> Option<&'a Device> {
     if record.device[0] != 0 {
         return selection.find(&text(&record.device));
     }
@@ -145,5 +152,5 @@ fn device<'a>(record: &CmRecord, step: &CmStep, selection: &'a mut Selection) ->
         .find(has_address)
         .or(devices().find(|device| local.is_some() && (selection.takes_all || !is_roce(device))));
     // An address that does not resolve has led to no device.
-    traced.or(devices().next().filter(|_| *step == CmStep::Unreachable))
+    traced.or(devices().next().filter(|_| *transition == CmTransition::Unreachable))
 }

@@ -29,7 +29,7 @@ pub use support::Support;
 
 use super::{Timed, selection::Selection};
 use crate::{
-    model::host::{Listing, Observation, ProcessNews, QpState, QueuePair},
+    model::host::{Listing, Observation, ProcessUpdate, QpState, QueuePair},
     source::sysfs::{Device, text},
 };
 
@@ -115,11 +115,11 @@ impl HostProbe {
             } else if let Ok(record) = read_as::<ContextRecord>(&bytes) {
                 self.contexts.add(&record);
             } else if let Ok(ExitRecord { time, pid, status }) = read_as(&bytes) {
-                let news = match libc::WTERMSIG(status) {
-                    0 => ProcessNews::Exited(libc::WEXITSTATUS(status) as u8),
-                    signal => ProcessNews::Killed(signal as u8),
+                let update = match libc::WTERMSIG(status) {
+                    0 => ProcessUpdate::Exited(libc::WEXITSTATUS(status) as u8),
+                    signal => ProcessUpdate::Killed(signal as u8),
                 };
-                out.push((time, Observation::Process { pid, news }));
+                out.push((time, Observation::Process { pid, update }));
             }
         }
     }

@@ -30,7 +30,7 @@ const ASYNC_ERRORS: [(i32, &str); 4] =
 pub fn observations(record: &QpRecord, device: &Device) -> Vec<Observation> {
     let Some(reading) = reading(record, device) else { return Vec::new() };
     let failed = completion(reading.facts.clone(), &record.completion);
-    let news = match record.occasion {
+    let update = match record.occasion {
         occasion::MODIFY => Some(Observation::Modified(reading)),
         occasion::DESTROY => Some(Observation::Destroyed(reading)),
         occasion::QUERY => Some(Observation::Described(reading.facts)),
@@ -51,7 +51,7 @@ pub fn observations(record: &QpRecord, device: &Device) -> Vec<Observation> {
         }
         _ => None,
     };
-    failed.into_iter().chain(news).collect()
+    failed.into_iter().chain(update).collect()
 }
 
 /// None unless it has failed.

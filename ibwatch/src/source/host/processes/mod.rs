@@ -27,7 +27,7 @@ use stat::Stat;
 use super::{Timed, probe::completion};
 use crate::{
     model::{
-        host::{Observation, Placement, ProcessNews, QueuePair},
+        host::{Observation, Placement, ProcessUpdate, QueuePair},
         time::{MILLISECOND, SECOND},
     },
     source::{clock, sysfs::Sysfs},
@@ -139,7 +139,7 @@ impl Worker {
         let environment = if self.inspects { Environment::of(pid) } else { Environment::default() };
         let (job, pod) = job::with_pod(pid, &environment);
         let placement = Placement { rank: self.rank(pid, &environment), job, pod, parent };
-        let placed = Observation::Process { pid, news: ProcessNews::Placed(placement.clone()) };
+        let placed = Observation::Process { pid, update: ProcessUpdate::Placed(placement.clone()) };
         self.processes
             .insert(pid, Watched { start_time, stopped_since: None, is_reported: false, placement });
         [placed].into_iter().chain(self.withdraw_shared_ranks(pid, &environment)).collect()
@@ -159,7 +159,7 @@ impl Worker {
         let withdraw = |pid| {
             let placement = &mut self.processes.get_mut(&pid)?.placement;
             placement.rank = None;
-            Some(Observation::Process { pid, news: ProcessNews::Placed(placement.clone()) })
+            Some(Observation::Process { pid, update: ProcessUpdate::Placed(placement.clone()) })
         };
         shared.into_iter().filter_map(withdraw).collect()
     }
@@ -190,7 +190,7 @@ impl Worker {
             {
                 found.push(Observation::Process {
                     pid,
-                    news: stopped.map_or(ProcessNews::Continued, ProcessNews::Stopped),
+                    update: stopped.map_or(ProcessUpdate::Continued, ProcessUpdate::Stopped),
                 });
             }
             true

@@ -3,7 +3,7 @@
 
 mod playback;
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::hash_map};
 
 use foldhash::HashMap;
 pub use playback::Playback;
@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::{
-    reading::Shared,
     segment::{RELEASED_GAP, Segment},
+    shared::Shared,
 };
 use crate::model::{
     Duration, End, Fingerprint, Timestamp,
@@ -145,15 +145,16 @@ impl Reader {
                 self.close(writer);
             }
         }
-        if !self.open.contains_key(&writer) {
-            let Some(segment) = shared.new_segment(Fingerprint::of(line), place(first.min(time), 0)) else {
-                return Ok(false);
-            };
-            let segment = Segment { is_released: true, instance: inherited, ..segment };
-            self.open.insert(writer, Open { segment, latest: None, first_finding: None });
-        }
-        let Some(Open { segment, latest, first_finding }) = self.open.get_mut(&writer) else {
-            return Ok(false);
+        let Open { segment, latest, first_finding } = match self.open.entry(writer) {
+            hash_map::Entry::Occupied(open) => open.into_mut(),
+            hash_map::Entry::Vacant(slot) => {
+                let Some(segment) = shared.new_segment(Fingerprint::of(line), place(first.min(time), 0))
+                else {
+                    return Ok(false);
+                };
+                let segment = Segment { is_released: true, instance: inherited, ..segment };
+                slot.insert(Open { segment, latest: None, first_finding: None })
+            }
         };
         (*latest, *first_finding) = (span.map(|_| time).or(*latest), first_finding.take().or(raised));
         (segment.first, segment.last) =

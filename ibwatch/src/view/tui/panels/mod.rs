@@ -57,7 +57,7 @@ pub fn draw(frame: &mut Frame<'_>, feed: &Feed, state: &mut State) {
         (Page::Switches, Some(figures)) => switches::draw(frame, body, figures, state),
         (Page::Atomics, Some(figures)) => atomics::draw(frame, body, figures, state),
         (Page::Table(place), Some(figures)) => {
-            _ = list(frame, body, &OF_SUMMARY[place].0(figures), "None is known now.", state)
+            _ = list(frame, body, &OF_SUMMARY[place].0(figures), "None is known now.", state);
         }
     }
     header::draw(frame, top, feed, state);

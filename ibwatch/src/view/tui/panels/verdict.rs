@@ -15,7 +15,7 @@ const INDENT: usize = 11;
 /// The verdicts and then the notes, in at most `limit` lines.
 pub fn lines(figures: Figures<'_>, width: u16, limit: usize) -> Vec<Line<'static>> {
     let folded = Folded::new(figures.cluster().current_findings());
-    let (groups, unlisted) = (Vec::from_iter(folded.groups()), folded.unlisted_cause());
+    let (groups, unlisted) = (folded.groups().collect::<Vec<_>>(), folded.unlisted_cause());
     let limit = limit.saturating_sub(unlisted.iter().len());
     let shown = if groups.len() > limit { limit.saturating_sub(1) } else { groups.len() };
     // Each has one line, and the gravest get those that are spare.

@@ -8,7 +8,7 @@ use std::{
 use tempfile::TempDir;
 
 use crate::{
-    model::host::{Observation, Placement, ProcessNews},
+    model::host::{Observation, Placement, ProcessUpdate},
     source::{host::processes::ProcessWatcher, sysfs::Sysfs},
 };
 
@@ -48,7 +48,7 @@ impl Launch {
     /// What is reported when the process makes its first QP. Its own placement comes first.
     fn watch(&mut self, pid: u32) -> Vec<(u32, Placement)> {
         let placed = |observation| match observation {
-            Observation::Process { pid, news: ProcessNews::Placed(placement) } => (pid, placement),
+            Observation::Process { pid, update: ProcessUpdate::Placed(placement) } => (pid, placement),
             _ => panic!("not a placement"),
         };
         self.watcher.worker.as_mut().unwrap().watch(pid).into_iter().map(placed).collect()

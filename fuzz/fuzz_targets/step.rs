@@ -1,5 +1,0 @@
-//! A capture file, through its container, the step, the analysis and the views.
-
-#![no_main]
-
-libfuzzer_sys::fuzz_target!(|input: &[u8]| ibwatch::fuzzing::step(input));
