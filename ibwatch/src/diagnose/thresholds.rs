@@ -76,6 +76,8 @@ pub const LEAD_PERCENT: u64 = 60;
 pub const EVEN_STEPS_PERCENT: u64 = 75;
 /// Processes that stop or end closer together than this did so together.
 pub const TOGETHER: Duration = Duration::from_millis(500);
+/// On one machine, a rank that ends this long before the next has not ended with it.
+pub const PLAIN_LEAD: Duration = Duration::from_millis(100);
 /// How long to wait for the traffic to stop, and for the news of the other processes.
 pub const FACT_WAIT: Duration = Duration::from_secs(3);
 

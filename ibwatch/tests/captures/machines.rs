@@ -115,3 +115,11 @@ fn the_summary_lists_each_machine_with_its_addresses() {
     });
     assert_eq!(listed, expected);
 }
+
+#[test]
+fn a_stopped_rank_among_1024_machines_is_one_verdict() {
+    let (machines, at) = (machines(1024), 9 * STEP + STEP / 2);
+    let job = Job { size: 64, ..Job::new(0..machines.count, Pattern::Ring { rounds: 1 }, 14, STEP) };
+    let faults = vec![Fault::Stopped { host: machines.host(700, 3), at }];
+    check(&Scenario { jobs: vec![machines.place(job, 0..PORTS)], faults, ..Scenario::on(machines) });
+}

@@ -236,7 +236,7 @@ fn the_storage_page_has_the_shares_and_the_controller() {
 fn the_switches_page_has_the_ports_and_their_flows() {
     let terminal =
         Terminal::run("", &format!("--read {} --output tui", support::fault("sflow-ovs").display()));
-    terminal.shows(&["9Sw", "ESTIMATED", "ended: totals"]);
+    terminal.shows(&["9 Switches", "ESTIMATED", "ended: totals"]);
     terminal.press(&["9"]).shows(&[
         "RDMA DROPS DISCARDS ERRORS",
         "› 127.0.0.1",

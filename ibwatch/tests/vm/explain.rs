@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::{
     applications::unused_port,
     cluster::{Cluster, NODES},
-    ranks::Job,
+    ranks::{Job, Rank},
     shell::eventually,
     watcher::{Output, PATIENCE, Watcher},
 };
@@ -78,9 +78,9 @@ fn watch_a_job(flags: &str, end: impl FnOnce(Job) -> Option<Job>, expected: &Val
     text
 }
 
-fn assert_blames(rank: usize, signal: Signal, flags: &str, kind: &str, told: &str) {
+fn assert_blames(rank: usize, befall: impl FnOnce(&Rank), flags: &str, kind: &str, told: &str) {
     let fault = |job: Job| {
-        job.ranks[rank].signal(signal);
+        befall(&job.ranks[rank]);
         Some(job)
     };
     let address = NODES[rank].address;
@@ -94,13 +94,26 @@ fn assert_blames(rank: usize, signal: Signal, flags: &str, kind: &str, told: &st
 #[test]
 #[ignore = "needs the VM"]
 fn explain_names_a_rank_that_was_killed() {
-    assert_blames(2, Signal::KILL, "-t 17 -r 3 -x", "rank_failed", "was killed by SIGKILL");
+    assert_blames(
+        2,
+        |rank| rank.signal(Signal::KILL),
+        "-t 17 -r 3 -x",
+        "rank_failed",
+        "was killed by SIGKILL",
+    );
+}
+
+/// As after an exception in Python. The others linger.
+#[test]
+#[ignore = "needs the VM"]
+fn explain_names_a_rank_that_exited_with_a_failure() {
+    assert_blames(3, |rank| rank.tell("fail"), "", "rank_failed", "has exited with status 1");
 }
 
 #[test]
 #[ignore = "needs the VM"]
 fn explain_names_a_rank_that_was_stopped() {
-    assert_blames(1, Signal::STOP, "", "host_stalled", "is stopped");
+    assert_blames(1, |rank| rank.signal(Signal::STOP), "", "host_stalled", "is stopped");
 }
 
 #[test]

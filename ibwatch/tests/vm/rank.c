@@ -282,6 +282,8 @@ static void obey(const char *line)
 	} else if (!strcmp(line, "close\n")) {
 		MUST(!ibv_destroy_qp(qps[NEXT]) && !ibv_destroy_qp(qps[PREVIOUS]) && !ibv_destroy_cq(cq));
 		exit(0);
+	} else if (!strcmp(line, "fail\n")) {
+		exit(1);
 	} else if (!strcmp(line, "exit\n")) {
 		exit(0);
 	} else {

@@ -23,7 +23,7 @@ enum Link {
     Name(String),
     Connection(Fingerprint),
     /// A launcher's children on one machine, each of which may have a rail to itself.
-    Parent(Origin, u32, String),
+    Parent(Origin, Option<u32>, String),
     /// Where connections are not known.
     Port(Address),
 }
@@ -146,6 +146,9 @@ impl Jobs {
         if let Some(job) = own.and_then(|own| self.by_id.get_mut(&own))
             && let Some(mut known) = job.ranks.remove(&id).filter(|known| !known.is_replaced_by(&rank))
         {
+            if let Some(at) = rank.last_active.filter(|_| known.last_active.is_some()) {
+                job.note_activity(at);
+            }
             known.update(rank);
             rank = known;
             // A process's place in a job is read a moment after its first QP.
@@ -243,11 +246,9 @@ fn links(origin: &Origin, rank: &Rank, ports: &BTreeSet<Address>) -> Vec<Link> {
     if let Some(name) = &rank.owner.placement.job {
         return vec![Link::Name(name.clone())];
     }
-    // Init adopts the orphans of all.
-    let parent = rank
-        .parent
-        .filter(|&parent| parent != 1)
-        .map(|parent| Link::Parent(origin.clone(), parent, rank.owner.name.clone()));
+    // Init adopts the orphans of all. Where the parent is not known, the program's name has to do.
+    let parent =
+        (rank.parent != Some(1)).then(|| Link::Parent(origin.clone(), rank.parent, rank.owner.name.clone()));
     let ports = ports
         .iter()
         .filter(|_| rank.connections.is_empty() && rank.parent.is_none())

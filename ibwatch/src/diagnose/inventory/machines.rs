@@ -1,6 +1,6 @@
 //! The runs that are heard, their machines, and whose port an address is.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use foldhash::HashMap;
 use ibwatch_common::wire::Address;
@@ -101,6 +101,12 @@ impl Machines {
         self.ports.contains_key(&address)
     }
 
+    /// Whether that instance had not ended by then. Logs that are collected together end within a tick or two.
+    pub fn is_heard(&self, address: Address, at: Instant) -> bool {
+        let mut runs = self.ports.get(&address).into_iter().flatten().filter_map(|&run| self.run(run));
+        runs.any(|run| run.heard_until(at) + TICK * 2 >= at)
+    }
+
     pub fn origin(&self, run: RunId) -> Origin {
         self.run(run).and_then(|run| run.machine.clone()).map_or(Origin::Run(run), Origin::Machine)
     }
@@ -119,8 +125,8 @@ impl Machines {
     }
 
     /// All ports of its machine.
-    pub fn siblings(&self, address: Address) -> Vec<Address> {
-        let Some(name) = self.name(address) else { return vec![address] };
+    pub fn siblings(&self, address: Address) -> BTreeSet<Address> {
+        let Some(name) = self.name(address) else { return [address].into() };
         let runs = self.ports.get(&address).into_iter().flatten().filter_map(|&run| self.run(run));
         let known =
             self.names.addresses(name).into_iter().chain(runs.flat_map(|run| run.addresses.iter().copied()));

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Context, Rule};
 use crate::{
     diagnose::{
-        inventory::{Job, JobId},
+        inventory::{Change, Job, JobId},
         thresholds::{GOES_ON, HANG_IS_CERTAIN, QUIET_STEPS, QUIET_TIME},
     },
     model::{
@@ -36,36 +36,52 @@ impl Rule for QuietJobs {
     }
 }
 
-/// Whether the quiet has turned out to be a pause, such as a checkpoint.
+/// Whether the quiet has turned out to be a pause, such as a checkpoint, or the grace that a cancelled job gets.
 fn has_got_on(job: &Job, pause: &Detection) -> bool {
+    let is_harmless = |manner| match manner {
+        Manner::Finished => true,
+        Manner::Cancelled | Manner::Killed => pause.report.severity != Severity::Error,
+        Manner::Crashed | Manner::GaveUp => false,
+    };
     let mut endings = job.ranks().filter_map(|rank| rank.ending.as_ref()).peekable();
     job.last_active > Some(pause.seen.first.instant())
-        || endings.peek().is_some()
-            && endings.all(|ending| ending.manner().is_none_or(|manner| manner == Manner::Finished))
+        || endings.peek().is_some() && endings.all(|ending| ending.manner().is_none_or(is_harmless))
 }
 
 fn stall(job: &Job, is_standing: bool, context: &Context<'_>) -> Option<Detection> {
     let last = job
         .last_active
         .filter(|&last| context.now - last >= QUIET_TIME.max(job.longest_pause * 2) && job.is_launched())?;
-    // A rank that has ended is another rule's business.
-    if job.ranks().any(|rank| rank.ending.as_ref().is_some_and(|ending| ending.at + GOES_ON >= last)) {
+    let ranks = || job.ranks().filter(|rank| rank.ending.is_none());
+    let certain = HANG_IS_CERTAIN.0.max(job.longest_pause * HANG_IS_CERTAIN.1);
+    // A rank that has failed is another rule's business, and one that has finished shows that the job is ending, unless
+    // most of the others stay for long.
+    let is_left_behind = |ending: &Change| {
+        ending.manner() == Some(Manner::Finished)
+            && context.now - ending.at >= certain
+            && 2 * ranks().count() > job.ranks().count()
+    };
+    if job
+        .ranks()
+        .filter_map(|rank| rank.ending.as_ref())
+        .any(|ending| ending.at + GOES_ON >= last && !is_left_behind(ending))
+    {
         return None;
     }
-    let ranks = || job.ranks().filter(|rank| rank.ending.is_none());
     let runs: BTreeSet<_> = ranks().map(|rank| rank.run).collect();
-    let quiet = runs
+    let mut heard: Vec<_> = runs
         .iter()
         .filter_map(|&run| Some(context.inventory.machines.run(run)?.heard_until(context.now)))
-        .min()?
-        - last;
+        .collect();
+    heard.sort_unstable();
+    // One instance cannot tell whether its ranks wait or the others work, so it takes two.
+    let quiet = *heard.iter().nth_back(1)? - last;
     let period = ranks()
         .flat_map(|rank| &rank.addresses)
         .filter_map(|&port| context.history.host(port)?.period())
         .min()?;
-    // One instance cannot tell whether its ranks wait or the others work; and a job that was suspended does not hang.
-    let is_in_sight = runs.len() > 1 && ranks().any(|rank| rank.stop.is_none());
-    if !is_in_sight || quiet < QUIET_TIME.max(job.longest_pause * 2).max(period * QUIET_STEPS) {
+    let is_suspended = ranks().all(|rank| rank.stop.is_some());
+    if is_suspended || quiet < QUIET_TIME.max(job.longest_pause * 2).max(period * QUIET_STEPS) {
         return None;
     }
     let mut errors = context
@@ -82,8 +98,8 @@ fn stall(job: &Job, is_standing: bool, context: &Context<'_>) -> Option<Detectio
         machines: ranks().map(|rank| rank.machine.as_ref().ok_or(rank.run)).collect::<BTreeSet<_>>().len(),
         ranks: ranks().count(),
     };
-    let is_certain = quiet >= HANG_IS_CERTAIN.0.max(job.longest_pause * HANG_IS_CERTAIN.1);
-    let (severity, count) = (if is_certain { Severity::Error } else { Severity::Warning }, evidence.ranks);
+    let (severity, count) =
+        (if quiet >= certain { Severity::Error } else { Severity::Warning }, evidence.ranks);
     let stall = context.detection(Evidence::JobStalled(evidence), severity, [last, context.now], count);
     Some(
         stall

@@ -105,7 +105,14 @@ fn judge(silences: &[Silence<'_>], context: &Context<'_>) -> Vec<Detection> {
         let regular_peers = || context.history.partners(host, Instant::default()).count() as u64;
         let may_be_loss =
             context.is_lossy(host) && !reaches(pairs(&own).len() as u64, CUT_OFF_PERCENT, regular_peers());
-        if (pairs(&own).len() < SEVERAL_PEERS || may_be_loss) && fact.is_none() {
+        // In a ring, each port of a dead machine is missed by only one peer.
+        let is_silent = |port: &Address| {
+            by_host.get(port).is_some_and(|own| own.iter().any(|(_, pair)| pair[1] == *port))
+        };
+        let silent_ports = || context.inventory.machines.siblings(host).into_iter().filter(is_silent).count();
+        let is_set_apart =
+            pairs(&own).len() >= SEVERAL_PEERS || host == responder && silent_ports() >= SEVERAL_PEERS;
+        if (!is_set_apart || may_be_loss) && fact.is_none() {
             continue;
         }
         reports.push(partition(Some(host), &own, context).unwrap_or_else(|| {

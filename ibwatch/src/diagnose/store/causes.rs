@@ -7,10 +7,10 @@ use ibwatch_common::wire::Address;
 
 use super::Entry;
 use crate::{
-    diagnose::thresholds::{AFTERMATH, CASCADE},
+    diagnose::thresholds::{AFTERMATH, CASCADE, FACT_WAIT},
     model::{
         Duration,
-        finding::{Evidence, Reach, Severity, evidence::SeenBy},
+        finding::{Evidence, Kind, Reach, Severity, evidence::SeenBy},
     },
 };
 
@@ -65,7 +65,9 @@ fn is_in_time(reach: Reach, cause: &Entry, effect: &Entry) -> bool {
         }
         // An effect that outlasts its cause by its own lifetime stands for itself again.
         _ => {
-            cause.since <= effect.last_seen + lifetime
+            // The time of a death is exact, and nothing that was over by then follows from it.
+            cause.since
+                <= effect.last_seen + if one.kind() == Kind::RankFailed { FACT_WAIT } else { lifetime }
                 && end.is_none_or(|end| {
                     effect.since <= end + AFTERMATH && (!other.active || effect.last_seen < end + lifetime)
                 })

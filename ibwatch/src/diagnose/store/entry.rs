@@ -35,7 +35,7 @@ pub struct Entry {
     pub silent: Duration,
     pub is_of_a_rule: bool,
     /// For a rank that holds up its job: the other ports of its machine, since the cause may be at any.
-    pub(super) siblings: Vec<Address>,
+    pub(super) siblings: BTreeSet<Address>,
     pub(super) resolved: Option<Instant>,
     pub(super) parts: BTreeMap<(Reporter, Subject), Part>,
     pub(super) raised: Instant,

@@ -65,7 +65,8 @@ fn a_finding_keeps_the_job_of_its_time() {
     bench.pass(30);
     bench.launch(101, 0..3, 1);
     bench.pass(5);
-    assert_eq!(bench.verdicts(), ["error went_silent job 100"]);
+    let silence = bench.findings().into_iter().find(|finding| finding.kind() == Kind::WentSilent).unwrap();
+    assert_eq!((silence.active, silence.attribution.job.as_deref()), (true, Some("100")));
 }
 
 #[test]

@@ -124,7 +124,7 @@ impl OwnerChange {
     pub fn manner(&self) -> Manner {
         let signal = self.signal.or(self.exit_code.and_then(|code| code.checked_sub(128)));
         match signal.and_then(Self::signal_name).as_deref() {
-            Some("SIGHUP" | "SIGINT" | "SIGTERM") => Manner::Cancelled,
+            Some("SIGHUP" | "SIGINT" | "SIGQUIT" | "SIGUSR1" | "SIGUSR2" | "SIGTERM") => Manner::Cancelled,
             Some("SIGKILL") => Manner::Killed,
             Some("SIGILL" | "SIGTRAP" | "SIGBUS" | "SIGFPE" | "SIGSEGV") => Manner::Crashed,
             None if self.signal.is_none() && self.exit_code.unwrap_or(0) == 0 => Manner::Finished,

@@ -140,10 +140,8 @@ impl<'a> Reading<'a> {
             std::mem::take(&mut self.open).into_values().chain(std::mem::take(&mut self.released).finish()),
         );
         if self.report.problem.is_none() && segments.is_empty() {
-            self.fail(
-                SourceState::Unusable,
-                "it has no line of type tick; give the whole log of `ibwatch --output json`",
-            );
+            self.note("it has no line of type tick; give the whole log of `ibwatch --output json`");
+            self.fail(SourceState::Unusable, &self.notes.join("; "));
         } else if self.report.problem.is_none() && !self.notes.is_empty() {
             self.fail(SourceState::Partial, &(self.notes.join("; ") + "; the rest is used"));
         }

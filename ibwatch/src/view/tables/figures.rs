@@ -100,13 +100,13 @@ impl<'a> Cluster<'a> {
         self.findings.iter().filter(move |finding| finding.active || self.has_ended)
     }
 
-    /// For each key, the first finding that has it and that no other explains.
+    /// For each key, the first verdict that has it.
     pub fn blame<K: std::hash::Hash + Eq, I: IntoIterator<Item = K>>(
         self,
         keys: impl Fn(&'a Finding) -> I,
     ) -> HashMap<K, &'a Finding> {
         let mut blame = HashMap::default();
-        for finding in self.current_findings().filter(|finding| finding.explained_by.is_none()) {
+        for finding in self.current_findings().filter(|finding| finding.is_verdict()) {
             for key in keys(finding) {
                 blame.entry(key).or_insert(finding);
             }

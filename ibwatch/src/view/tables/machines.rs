@@ -53,12 +53,12 @@ fn summed(cluster: Cluster<'_>) -> Vec<Summed<'_>> {
         return Vec::new();
     }
     let ports: HashMap<_, _> = cluster.ports.iter().map(|port| (port.address, port)).collect();
-    let blame =
-        cluster.blame(|finding| finding.attribution.machine.as_ref().filter(|_| finding.is_verdict()));
+    let blame = cluster.blame(|finding| finding.attribution.machine.as_ref());
     let mut jobs = HashMap::<_, Vec<_>>::default();
     for job in cluster.jobs {
         for machine in &job.machines {
-            jobs.entry(machine).or_default().extend(job.job.as_deref());
+            let own = jobs.entry(machine).or_default();
+            own.extend(job.job.as_deref().filter(|name| !own.contains(name)));
         }
     }
     let mut rows = Vec::new();

@@ -225,7 +225,10 @@ fn latency_and_owner_stay_at_80_columns_beside_long_addresses() {
     let row = &mut Arc::make_mut(feed.snapshot.as_mut().unwrap()).unpaired[0];
     row.directions[0].latency_mut(Operation::Write).record(100_000);
     let connections = page(&feed, "2");
-    assert!(connections.contains("OWNER P99 ") && connections.contains("3[172] 100 µs"), "{connections}");
+    assert!(
+        connections.contains("OWNER SENT P99 ") && connections.contains("3[172] 1.00 Mb/s 100 µs"),
+        "{connections}"
+    );
 }
 
 #[test]

@@ -20,7 +20,7 @@ pub fn headline(finding: &Finding, naming: Naming<'_>) -> String {
         Kind::NeverAnswered => format!("Requests get no answer{place}"),
         Kind::HostStalled => format!("The job hangs, and {who} stopped first"),
         Kind::JobStalled => "The job hangs, and no machine stands out".to_owned(),
-        Kind::RankFailed => format!("A rank failed first{place}"),
+        Kind::RankFailed => format!("The job failed first at {}", naming.full().culprit().unwrap_or(who)),
         Kind::Straggler => format!("The job waits for {who} in every step"),
         Kind::ReceiverStuck => format!("{who} accepts nothing more"),
         Kind::RnrStall => format!("{who} is not ready to receive"),

@@ -33,7 +33,7 @@ fn the_rank_that_ends_first_is_named_and_the_launchers_signals_are_not() {
 
 #[test]
 fn a_job_that_is_cancelled_or_finishes_raises_nothing() {
-    for fate in [SIGTERM, SIGKILL, Fate::Exit(0), Fate::Exit(143)] {
+    for fate in [SIGTERM, SIGKILL, Fate::Signal(10), Fate::Exit(0), Fate::Exit(143)] {
         let mut bench = working();
         bench.befall_all(100, fate);
         bench.pass(200);
@@ -92,4 +92,65 @@ fn a_job_that_is_suspended_as_a_whole_has_no_culprit() {
     bench.befall_all(100, Fate::Stop);
     bench.pass(200);
     assert!(bench.changes.iter().all(|finding| finding.kind() == Kind::OwnerStopped), "{:?}", bench.changes);
+}
+
+fn has_blamed_a_rank(bench: &Bench) -> bool {
+    bench.changes.iter().any(|finding| finding.kind() == Kind::RankFailed)
+}
+
+#[test]
+fn a_rank_that_gives_up_on_a_job_that_hangs_has_not_failed_it() {
+    for (quiet, fate, is_blamed) in
+        [(60, Fate::Signal(6), false), (600, Fate::Exit(1), false), (30, Fate::Exit(1), true)]
+    {
+        let mut bench = working();
+        bench.set_working(100, false);
+        bench.pass(quiet);
+        bench.befall(100, 2, fate, 100);
+        bench.pass(2);
+        bench.befall_all(100, SIGTERM);
+        bench.pass(10);
+        assert_eq!(has_blamed_a_rank(&bench), is_blamed, "after {quiet} s");
+        assert!(
+            bench
+                .findings()
+                .iter()
+                .any(|finding| finding.kind() == Kind::JobStalled && finding.severity != Severity::Note)
+        );
+    }
+}
+
+#[test]
+fn a_rank_that_outlives_a_machine_is_not_the_first_to_fail() {
+    let mut bench = working();
+    for job in [100, 200] {
+        bench.set_working(job, false);
+    }
+    bench.machine(2).is_last = true;
+    bench.pass(15);
+    bench.befall(100, 0, Fate::Exit(1), 100);
+    bench.pass(20);
+    assert!(!has_blamed_a_rank(&bench));
+}
+
+#[test]
+fn a_rank_that_ends_after_the_others_have_finished_has_not_failed_first() {
+    for fate in [SIGKILL, SIGSEGV] {
+        let mut bench = working();
+        (1..8).for_each(|rank| bench.befall(100, rank, Fate::Exit(0), 100));
+        bench.pass(30);
+        bench.befall(100, 0, fate, 100);
+        bench.pass(30);
+        assert!(!has_blamed_a_rank(&bench));
+    }
+}
+
+#[test]
+fn an_exit_just_before_a_lone_kill_elsewhere_may_be_an_error_of_the_clocks() {
+    let mut bench = working();
+    bench.befall(100, 0, Fate::Exit(1), 100);
+    bench.pass(2);
+    bench.befall(100, 5, SIGKILL, 100);
+    bench.pass(20);
+    assert_eq!(bench.verdicts(), ["warning owner_killed gpu03 rank 5 job 100"]);
 }

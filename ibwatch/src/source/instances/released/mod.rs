@@ -219,7 +219,11 @@ impl Reader {
         entries.extend((!keys.host_peers.is_empty()).then_some((time, Entry::Peers(keys.host_peers))));
         // A summary tells of a process long after its last packet, which the line after that has counted.
         let told = |process: &ProcessActivity| {
-            process.activity.last_moved().map_or(time, |moved| moved.after(SECOND).min(time))
+            process
+                .activity
+                .last_moved()
+                .filter(|_| keys.r#type == "summary")
+                .map_or(time, |moved| moved.after(SECOND).min(time))
         };
         entries.extend(keys.processes.into_iter().map(|process| (told(&process), Entry::Process(process))));
         let findings = match &*keys.r#type {

@@ -115,13 +115,16 @@ impl Playback {
         let is_own = |path: &Activity| activity.last_sent.is_some() && path.last_sent == activity.last_sent;
         let ports = self.peers.iter().filter(|(_, path)| is_own(path)).map(|(&(_, own, _), _)| own);
         let addresses: BTreeSet<_> = ports.chain(known.addresses.iter().copied()).collect();
-        tick.active_ranks
-            .extend(pid.filter(|_| known.last_active.is_some() && last_active > known.last_active));
-        let closed = (open_queue_pairs == 0).then(|| last_active.unwrap_or(tick.time));
+        let is_busy =
+            |path: &Activity| path.last_moved().is_some_and(|moved| known.first_seen.age_of(moved) < LAPSE);
+        let peers = self.peers.iter().filter(|((_, own, _), path)| addresses.contains(own) && is_busy(path));
+        let peers: BTreeSet<_> = peers.map(|(&(.., peer), _)| peer).collect();
+        let closed = (open_queue_pairs == 0).then_some(tick.time);
         let row = RankRow {
             owner,
             last_active,
             closed,
+            peers: peers.into_iter().take(RankRow::LIST_LIMIT).collect(),
             addresses: addresses.into_iter().take(RankRow::LIST_LIMIT).collect(),
             ..known
         };
