@@ -7,6 +7,7 @@ use ibwatch_common::wire::Address;
 use super::{Context, Rule};
 use crate::{
     diagnose::{
+        inventory::only,
         store::{Entry, Store, follows},
         thresholds::{CUT_OFF_PERCENT, PARTITIONED_PAIRS, SEVERAL_PEERS, reaches},
     },
@@ -71,14 +72,10 @@ fn judge(silences: &[Silence<'_>], context: &Context<'_>) -> Vec<Detection> {
     for &silence in silences {
         silence.1.iter().for_each(|&host| by_host.entry(host).or_default().push(silence));
     }
-    // A machine that dies takes all its ports with it, and each may have had only one peer with a request in flight.
-    let machine = |port: Address| context.inventory.machines.name(port).ok_or(port);
-    let mut by_responder = BTreeMap::<_, BTreeSet<_>>::new();
-    for &(_, pair) in silences {
-        by_responder.entry(machine(pair[1])).or_default().insert(pair);
-    }
+    // The ports of one dead machine are no split of the network.
+    let machines = silences.iter().map(|&(_, [_, port])| context.inventory.machines.name(port).ok_or(port));
     if by_host.values().all(|own| own.len() < silences.len())
-        && by_responder.len() > 1
+        && only(machines).is_none()
         && pairs(silences).len() >= PARTITIONED_PAIRS
         && let Some(report) = partition(None, silences, context)
     {
@@ -112,12 +109,14 @@ fn judge(silences: &[Silence<'_>], context: &Context<'_>) -> Vec<Detection> {
         let regular_peers = || context.history.partners(host, Instant::default()).count() as u64;
         let may_be_loss =
             context.is_lossy(host) && !reaches(pairs(&own).len() as u64, CUT_OFF_PERCENT, regular_peers());
-        let lost_pairs = pairs(&own).len().max(
-            by_responder
-                .get(&machine(host))
-                .map_or(0, |pairs| if pairs.iter().any(|pair| pair[1] != host) { pairs.len() } else { 0 }),
-        );
-        if (lost_pairs < SEVERAL_PEERS || may_be_loss) && fact.is_none() {
+        // In a ring, each port of a dead machine is missed by only one peer.
+        let is_silent = |port: &Address| {
+            by_host.get(port).is_some_and(|own| own.iter().any(|(_, pair)| pair[1] == *port))
+        };
+        let silent_ports = || context.inventory.machines.siblings(host).into_iter().filter(is_silent).count();
+        let is_set_apart =
+            pairs(&own).len() >= SEVERAL_PEERS || host == responder && silent_ports() >= SEVERAL_PEERS;
+        if (!is_set_apart || may_be_loss) && fact.is_none() {
             continue;
         }
         reports.push(partition(Some(host), &own, context).unwrap_or_else(|| {

@@ -22,7 +22,7 @@ pub fn headline(finding: &Finding, naming: Naming<'_>) -> String {
         Kind::JobStalled => "The job hangs, and no machine stands out".to_owned(),
         Kind::JobSlowed => "The job has slowed, and no machine stands out".to_owned(),
         Kind::SlowNic => format!("A port of {who} is slow"),
-        Kind::RankFailed => format!("A rank failed first{place}"),
+        Kind::RankFailed => format!("The job failed first at {}", naming.full().culprit().unwrap_or(who)),
         Kind::Straggler => format!("The job waits for {who} in every step"),
         Kind::ReceiverStuck => format!("{who} accepts nothing more"),
         Kind::RnrStall => format!("{who} is not ready to receive"),

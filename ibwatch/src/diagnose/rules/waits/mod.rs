@@ -3,6 +3,8 @@
 mod hangs;
 mod slow_nic;
 mod slowdowns;
+#[cfg(test)]
+mod tests;
 
 pub use hangs::Hangs;
 pub use slow_nic::SlowNics;
