@@ -100,7 +100,10 @@ pub fn counts(summary: &Value) -> Value {
 pub fn timeless(output: &Output, kind: &str) -> Vec<Value> {
     let mut events = output.events(kind);
     for event in &mut events {
-        event.as_object_mut().unwrap().retain(|key, _| key != "time" && !key.ends_with("_ns"));
+        event
+            .as_object_mut()
+            .unwrap()
+            .retain(|key, _| key != "time" && key != "run" && !key.ends_with("_ns"));
     }
     events
 }

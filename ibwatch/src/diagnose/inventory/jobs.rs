@@ -246,9 +246,11 @@ fn links(origin: &Origin, rank: &Rank, ports: &BTreeSet<Address>) -> Vec<Link> {
     if let Some(name) = &rank.owner.placement.job {
         return vec![Link::Name(name.clone())];
     }
-    // Init adopts the orphans of all. Where the parent is not known, the program's name has to do.
-    let parent =
-        (rank.parent != Some(1)).then(|| Link::Parent(origin.clone(), rank.parent, rank.owner.name.clone()));
+    // Init adopts the orphans of all. Where neither parent nor connections are known, the program's name has to do.
+    let parent = rank
+        .parent
+        .map_or(rank.connections.is_empty(), |parent| parent != 1)
+        .then(|| Link::Parent(origin.clone(), rank.parent, rank.owner.name.clone()));
     let ports = ports
         .iter()
         .filter(|_| rank.connections.is_empty() && rank.parent.is_none())

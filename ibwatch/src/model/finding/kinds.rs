@@ -294,7 +294,7 @@ impl Evidence {
             ]),
             Self::SlowPath(_) => (minute, yes, &[(AnyEnd, &[K::Straggler])]),
             Self::HostStalled(_) => (state, no, &[(AnyEnd, &[K::JobStalled, K::RnrStall, K::OwnerStopped])]),
-            Self::JobStalled(_) => (state, unknown, &[]),
+            Self::JobStalled(_) => (state, unknown, &[(AllEnds, &[K::OwnerKilled])]),
             // It is judged only when a step ends, over the last eight.
             Self::Straggler(straggler) => (minute.max(Duration::from_nanos(straggler.step_ns) * 16), no, &[]),
             // A connection that was idle until its peer fell silent has never been seen to answer.

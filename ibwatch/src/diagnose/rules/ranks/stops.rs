@@ -8,7 +8,7 @@ use crate::{
         history::Host,
         inventory::{Job, JobId, Rank},
         rules::{Context, Rule},
-        thresholds::{FACT_WAIT, KILLED_TOGETHER},
+        thresholds::{FACT_WAIT, KILL_SPREAD, KILLED_TOGETHER},
     },
     model::{
         Duration, End, Instant,
@@ -56,13 +56,18 @@ fn stall(
 ) -> Option<Detection> {
     let &(at, rank) = stopped.first()?;
     let together: Vec<_> = stopped.iter().filter(|&&(other, _)| other - at <= KILLED_TOGETHER).collect();
-    // A scheduler that suspends a job stops all its ranks.
+    // A scheduler that suspends a job stops all its ranks, one machine after another.
     let runs = |other: &Rank| other.stop.is_none() && other.ending.is_none();
-    let is_set_apart = together.iter().all(|(_, other)| other.is_beside(rank))
+    let has_running_neighbour = job.ranks().any(|other| other.is_beside(rank) && runs(other));
+    let patience = if together.len() > 1 && !has_running_neighbour && !context.is_last {
+        KILL_SPREAD
+    } else {
+        FACT_WAIT
+    };
+    let is_set_apart = stopped.iter().all(|(_, other)| other.is_beside(rank))
         && (job.ranks().any(runs) || !rank.is_listed && stopped.len() == together.len())
-        && (job.ranks().any(|other| other.is_beside(rank) && runs(other)) || are_peers_heard(rank, context));
-    if !is_set_apart || !job.is_collective() || context.now - at < FACT_WAIT || !has_gone_quiet(job, context)
-    {
+        && (has_running_neighbour || are_peers_heard(rank, context));
+    if !is_set_apart || !job.is_collective() || context.now - at < patience || !has_gone_quiet(job, context) {
         return None;
     }
     let (&port, quiet_since) = (rank.addresses.first()?, activity(job, context).0?);

@@ -89,7 +89,10 @@ fn a_stopped_rank_is_named_for_as_long_as_it_is_stopped() {
 #[test]
 fn a_job_that_is_suspended_as_a_whole_has_no_culprit() {
     let mut bench = working();
-    bench.befall_all(100, Fate::Stop);
+    for machine in 0..4 {
+        (0..2).for_each(|rank| bench.befall(100, 2 * machine + rank, Fate::Stop, 100));
+        bench.pass(3);
+    }
     bench.pass(200);
     assert!(bench.changes.iter().all(|finding| finding.kind() == Kind::OwnerStopped), "{:?}", bench.changes);
 }

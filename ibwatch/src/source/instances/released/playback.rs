@@ -112,13 +112,19 @@ impl Playback {
         }
         let known =
             known.unwrap_or(RankRow { first_seen: last_active.unwrap_or(tick.time), ..RankRow::default() });
-        let is_own = |path: &Activity| activity.last_sent.is_some() && path.last_sent == activity.last_sent;
-        let ports = self.peers.iter().filter(|(_, path)| is_own(path)).map(|(&(_, own, _), _)| own);
-        let addresses: BTreeSet<_> = ports.chain(known.addresses.iter().copied()).collect();
-        let is_busy =
-            |path: &Activity| path.last_moved().is_some_and(|moved| known.first_seen.age_of(moved) < LAPSE);
-        let peers = self.peers.iter().filter(|((_, own, _), path)| addresses.contains(own) && is_busy(path));
-        let peers: BTreeSet<_> = peers.map(|(&(.., peer), _)| peer).collect();
+        let is_own = |path: &Activity| {
+            [(path.last_sent, activity.last_sent), (path.last_received, activity.last_received)]
+                .iter()
+                .any(|(one, other)| one.is_some() && one == other)
+        };
+        let (mut addresses, mut peers): (BTreeSet<_>, BTreeSet<_>) = self
+            .peers
+            .iter()
+            .filter(|(_, path)| is_own(path))
+            .map(|(&(_, own, peer), _)| (own, peer))
+            .unzip();
+        addresses.extend(&known.addresses);
+        peers.extend(&known.peers);
         let closed = (open_queue_pairs == 0).then_some(tick.time);
         let row = RankRow {
             owner,
