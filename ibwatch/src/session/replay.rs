@@ -19,6 +19,8 @@ use crate::{
 const STRIDE_DIVISOR: u64 = 32;
 /// How many of the latest stops and ends of processes are kept for the time line.
 const OWNER_LIMIT: usize = 4096;
+/// Of those within ten seconds, as at the end of a large job, only the first are.
+const BURST: (usize, u64) = (256, 10 * SECOND);
 
 /// `ticks` are in order and on one clock, and `end` follows them all. What comes before `window` is diagnosed too, since
 /// a hang shows only with the steps before it, but is not shown. `show` gets each judgement's traffic and findings.
@@ -82,7 +84,11 @@ fn keep(owners: &mut VecDeque<OwnerRow>, row: &OwnerRow) {
     let is_same_process = |other: &&OwnerRow| {
         other.change.owner.pid == row.change.owner.pid && other.change.addresses == row.change.addresses
     };
-    if owners.iter().rfind(is_same_process).is_none_or(|latest| latest.change.change != row.change.change) {
+    let is_surplus =
+        owners.iter().nth_back(BURST.0 - 1).is_some_and(|first| row.time.age_of(first.time) < BURST.1);
+    if !is_surplus
+        && owners.iter().rfind(is_same_process).is_none_or(|latest| latest.change.change != row.change.change)
+    {
         owners.drain(..usize::from(owners.len() == OWNER_LIMIT));
         owners.push_back(row.clone());
     }
