@@ -1,8 +1,10 @@
 //! What four machines that see no frames logged or served. `tests/faults/README.md` says what happened.
 
+use std::io::Read;
+
 use serde_json::Value;
 
-use crate::support::logs::explain;
+use crate::support::{logs::explain, tape::file_of};
 
 /// For the files in each of several orders, which must not matter.
 fn summary(folder: &str, args: &[&str]) -> Value {
@@ -43,6 +45,24 @@ fn one_killed_process_is_one_verdict_on_its_machine() {
             summary["machines"].as_array().unwrap().iter().map(|machine| &machine["name"]).collect();
         assert_eq!(machines, ["gpu01", "gpu02", "gpu03", "gpu04"], "{case}");
     }
+}
+
+#[test]
+fn older_logs_that_are_merged_by_time_keep_their_machines_apart() {
+    let mut text = String::new();
+    for machine in 1..=4 {
+        let path = format!(
+            "{}/tests/faults/logs/killed-across-rails/gpu0{machine}.jsonl.gz",
+            env!("CARGO_MANIFEST_DIR")
+        );
+        flate2::read::GzDecoder::new(std::fs::File::open(path).unwrap()).read_to_string(&mut text).unwrap();
+    }
+    let mut lines: Vec<_> = text.lines().collect();
+    lines.sort_by_cached_key(|line| serde_json::from_str::<Value>(line).unwrap()["time"].to_string());
+    let merged = file_of(lines.join("\n").as_bytes());
+    let summary = explain(&["--output", "json", merged.path().to_str().unwrap()]).summary();
+    assert_eq!(verdicts(&summary), ["error rank_failed gpu03"]);
+    assert_eq!(summary["instances"].as_array().unwrap().len(), 4);
 }
 
 #[test]

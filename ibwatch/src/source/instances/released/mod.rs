@@ -2,6 +2,7 @@
 //! [`playback`] does what needs the lines in order.
 
 mod playback;
+mod writers;
 
 use std::{borrow::Cow, collections::hash_map};
 
@@ -9,6 +10,7 @@ use foldhash::HashMap;
 pub use playback::Playback;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use writers::Writers;
 
 use super::{
     segment::{RELEASED_GAP, Segment},
@@ -88,6 +90,7 @@ struct Open {
 
 #[derive(Default)]
 pub struct Reader {
+    writers: Writers,
     open: HashMap<Fingerprint, Open>,
     closed: Vec<Segment>,
     pub unknown_findings: u64,
@@ -97,7 +100,7 @@ impl Reader {
     /// False if there is no room for it.
     pub fn add(
         &mut self,
-        writer: Fingerprint,
+        label: Fingerprint,
         line: &str,
         history: &[&RawValue],
         shared: &Shared,
@@ -109,6 +112,12 @@ impl Reader {
             self.split(serde_json::from_str(earlier.get())?, earlier.get(), &mut entries)?;
         }
         self.split(keys, line, &mut entries)?;
+        let own = entries.iter().flat_map(|(_, entry)| match entry {
+            Entry::Peers(peers) => peers.iter().filter_map(|peer| peer.address).collect(),
+            Entry::Owner(row) => row.change.addresses.clone(),
+            _ => Vec::new(),
+        });
+        let writer = self.writers.of(label, instance.as_ref(), own);
         let start = Timestamp(time.0.saturating_sub(span.unwrap_or_default().nanos()));
         // A summary covers its run, of which the start may have been rotated away.
         let has_start = !is_summary || !self.open.contains_key(&writer);
