@@ -297,7 +297,7 @@ impl Evidence {
             Self::SlowNic(_) => (minute, yes, &[(AnyEnd, &[K::SlowPath, K::Straggler, K::JobSlowed])]),
             Self::SlowPath(_) => (minute, yes, &[(AnyEnd, &[K::Straggler, K::JobSlowed])]),
             Self::HostStalled(_) => (state, no, &[(AnyEnd, &[K::JobStalled, K::RnrStall, K::OwnerStopped])]),
-            Self::JobStalled(_) => (state, unknown, &[]),
+            Self::JobStalled(_) => (state, unknown, &[(AllEnds, &[K::OwnerKilled])]),
             // It is judged only when a step ends, over the last eight.
             Self::Straggler(straggler) => {
                 (minute.max(Duration::from_nanos(straggler.step_ns) * 16), no, &[(AnyEnd, &[K::JobSlowed])])
