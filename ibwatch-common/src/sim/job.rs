@@ -48,7 +48,7 @@ pub enum Pattern {
     /// As NCCL does it. In each round a rank writes a clear-to-send to the rank before it, and
     /// writes its data to the rank after it once it has that rank's clear-to-send.
     Ring { rounds: u64 },
-    /// As PyTorch's DDP does it over NCCL. After a third of a step's computing, each further part ends with an all-reduce
+    /// As distributed data parallelism does it over NCCL. After a third of a step's computing, each further part ends with an all-reduce
     /// on a ring. Receivers clear messages ahead, data is written with immediate, and each hop passes through all ranks of
     /// a machine.
     DataParallel { buckets: u64 },

@@ -104,13 +104,14 @@ pub const WINDOW_WITHOUT_STEPS: Duration = Duration::from_secs(2);
 pub const RECENT_WINDOWS: usize = 6;
 pub const PAST_WINDOWS: usize = 3;
 pub const PAST_LIMIT: Duration = Duration::from_secs(600);
-/// A straggler leads in both signs by so many standard errors, and by so many in sum: the test is made in every window,
-/// for weeks.
-pub const BOTH_SIGNS: (f64, f64) = (2.0, 12.0);
-/// Or it holds messages back beyond all doubt, and for this share of the time. A smaller lead may be its neighbour's.
-pub const HELD_ALONE: (f64, f64) = (10.0, 0.2);
-/// A machine that costs its job a smaller share of the time is not worth draining.
-pub const LEAST_HELD: f64 = 0.05;
+/// A straggler leads by so many standard errors, in its two signs together. The test is made in every window, for weeks.
+pub const CERTAINTY: f64 = 12.0;
+/// From so many, the time that a machine holds messages back is more than noise. Where the waits point elsewhere, it must
+/// also be this share of the time.
+pub const HELD_DISSENTS: f64 = 2.0;
+pub const HELD_ALONE: f64 = 0.1;
+/// A machine is not worth draining unless its job's steps take this percentage of their usual time.
+pub const COSTLY_PERCENT: u64 = 105;
 /// Where resends take this percentage of the time, they are what the job waits for.
 pub const NETWORK_PERCENT: u64 = 2;
 /// A job has slowed when its steps take this percentage of their usual time. Batches differ by less.

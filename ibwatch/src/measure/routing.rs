@@ -140,7 +140,7 @@ impl Measure {
                     self.totals.paths.add_request(flow, self.flows.key(flow), &message);
                 }
                 Emission::AcknowledgedUnseen(flow) => {
-                    self.totals.paths.note_unseen(flow, self.flows.key(flow))
+                    self.totals.paths.note_unseen(flow, self.flows.key(flow));
                 }
                 Emission::Recovered { flow, cause, span, unanswered_resends } => {
                     self.totals.add_loss(flow, cause, span);

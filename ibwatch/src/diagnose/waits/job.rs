@@ -128,12 +128,12 @@ impl Job {
                 |link: &Link| passed.last() == Some(&link.machines[0]) && !passed.contains(&link.machines[1]);
             let waits = self.links.iter().filter(|(_, link)| leads_on(link));
             let waits = waits.filter_map(|(&path, link)| Some((wait(link)?, path, link.machines[1])));
-            let Some(((messages, waited), [awaited, waiter], next)) =
-                waits.max_by_key(|&((messages, waited), ..)| (waited, messages))
+            let Some(((messages, time), [awaited, waiter], next)) =
+                waits.max_by_key(|&((messages, time), ..)| (time, messages))
             else {
                 break;
             };
-            chain.push(Wait { waiter, awaited, messages, waited_ns: waited.nanos() });
+            chain.push(Wait { waiter, awaited, messages, waited_ns: time.nanos() });
             passed.push(next);
         }
         chain
@@ -191,6 +191,10 @@ impl Job {
             return;
         }
         self.step = agreed;
+        let steps = self.links.values().filter_map(|link| link.step).filter(|&step| self.is_in_step(step));
+        if let Some(messages) = steps.map(|step| step.messages).max() {
+            self.pace.note_pattern(messages);
+        }
         if now - self.window_began >= self.step.map_or(WINDOW_WITHOUT_STEPS, |step| step * WINDOW_STEPS) {
             let window = self.close_window(now);
             self.pace.add(window, now);

@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, VecDeque};
 use super::MachineId;
 use crate::{
     diagnose::thresholds::{
-        BOTH_SIGNS, HELD_ALONE, LEAST_HELD, NETWORK_PERCENT, PAST_LIMIT, PAST_WINDOWS, RECENT_WINDOWS,
-        SLOWED_PERCENT, lasts,
+        CERTAINTY, COSTLY_PERCENT, HELD_ALONE, HELD_DISSENTS, NETWORK_PERCENT, PAST_LIMIT, PAST_WINDOWS,
+        RECENT_WINDOWS, SAME_STEP_PERCENT, SLOWED_PERCENT, lasts, reaches,
     },
     model::{Duration, Instant},
 };
@@ -16,7 +16,7 @@ use crate::{
 /// Two signs that a machine is waited for, in nanoseconds for each of its ports.
 #[derive(Clone, Copy, Default)]
 pub struct Share {
-    /// It kept a cleared message to itself, while nothing came or went that it could have been waiting for.
+    /// A peer's message had come and its own was cleared, yet it did not send.
     pub held: f64,
     /// The others' waits for it, less its own for them. Along a chain these cancel, and remain at its head.
     pub owed: f64,
@@ -44,7 +44,7 @@ type Sign = fn(&Share) -> f64;
 #[derive(Clone, Copy)]
 struct Leader {
     machine: MachineId,
-    /// Over the next machine's rise, as a share of the time.
+    /// Over its own past and over the next machine's rise, as a share of the time.
     lead: f64,
     /// The same in standard errors.
     certainty: f64,
@@ -53,7 +53,7 @@ struct Leader {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Straggler {
     pub machine: MachineId,
-    /// For how much more of the time it holds messages back.
+    /// How much longer the others wait for it, as a share of the time.
     pub share: f64,
 }
 
@@ -64,6 +64,8 @@ pub struct Pace {
     past: Window,
     past_windows: usize,
     past_steps: Vec<Duration>,
+    /// Of a step, on the busiest link.
+    step_messages: u64,
     pub straggler: Option<Straggler>,
     /// Since when the job has been slow, or has had its straggler.
     pub since: Option<Instant>,
@@ -81,6 +83,16 @@ impl Pace {
             self.straggler = self.find_straggler();
             let is_slow = self.straggler.is_some() || self.slowed().is_some();
             self.since = is_slow.then(|| self.since.unwrap_or(now - self.span()));
+        }
+    }
+
+    /// A job's first steps are taken for shorter ones, until enough have been seen. A step with other messages in it is
+    /// another step, and not a slower one.
+    pub fn note_pattern(&mut self, messages: u64) {
+        let before = std::mem::replace(&mut self.step_messages, messages);
+        if !reaches(before.min(messages), SAME_STEP_PERCENT, before.max(messages)) {
+            self.past_steps.clear();
+            self.recent.iter_mut().chain([&mut self.past]).for_each(|window| window.step = None);
         }
     }
 
@@ -104,12 +116,11 @@ impl Pace {
     }
 
     fn remember(&mut self, window: Window) {
-        // A median, since a job's first steps are taken for shorter ones until enough have been seen.
         self.past_steps.extend(window.step);
         self.past_steps.drain(..self.past_steps.len().saturating_sub(RECENT_WINDOWS));
         let mut steps = self.past_steps.clone();
         steps.sort_unstable();
-        self.past.step = steps.get(steps.len() / 2).copied().filter(|_| steps.len() >= PAST_WINDOWS);
+        self.past.step = steps.get(steps.len().saturating_sub(1) / 2).copied();
         let kept = if self.past.length < PAST_LIMIT { 1 } else { 2 };
         (self.past.length, self.past_windows) =
             (self.past.length / kept + window.length, self.past_windows / kept as usize + 1);
@@ -129,15 +140,27 @@ impl Pace {
             return None;
         }
         let (held, owed) = (self.leader(|share| share.held)?, self.leader(|share| share.owed)?);
-        let agree = held.machine == owed.machine
-            && held.certainty.min(owed.certainty) >= BOTH_SIGNS.0
-            && held.certainty + owed.certainty >= BOTH_SIGNS.1;
-        let is_plain = held.certainty >= HELD_ALONE.0 && held.lead >= HELD_ALONE.1;
-        // Evidence that has sufficed once need not be as strong to stand.
-        let stands = self.straggler.is_some_and(|known| known.machine == held.machine)
-            && held.certainty >= BOTH_SIGNS.0;
-        ((agree || is_plain || stands) && held.lead >= LEAST_HELD)
-            .then_some(Straggler { machine: held.machine, share: held.lead })
+        // Half of the evidence keeps a verdict that stands.
+        let weight = |leader: Leader| {
+            leader.certainty
+                * if self.straggler.is_some_and(|known| known.machine == leader.machine) { 2.0 } else { 1.0 }
+        };
+        let step = self.recent.back()?.step;
+        let leader = if held.machine == owed.machine && held.lead > 0.0 {
+            Some(held).filter(|_| weight(held) + weight(owed) >= CERTAINTY)
+        } else if held.certainty >= HELD_DISSENTS {
+            // Messages that are cleared for a later collective can put the waits at another machine.
+            Some(held).filter(|_| weight(held) >= CERTAINTY && held.lead >= HELD_ALONE)
+        } else {
+            // Where sizes are known only at the last moment, nothing is cleared ahead.
+            Some(owed).filter(|_| {
+                self.recent.iter().all(|window| window.step.is_none()) && weight(owed) >= CERTAINTY
+            })
+        }?;
+        let is_costly =
+            step.zip(self.past.step).is_none_or(|(step, usual)| lasts(step, COSTLY_PERCENT, usual));
+        let share = if leader.machine == owed.machine { owed.lead } else { held.lead };
+        is_costly.then_some(Straggler { machine: leader.machine, share })
     }
 
     fn leader(&self, sign: Sign) -> Option<Leader> {
@@ -155,6 +178,7 @@ impl Pace {
         rises.sort_by(|one, other| other.0.total_cmp(&one.0));
         let &[(first, variance, machine), (second, ..), ..] = &rises[..] else { return None };
         let error = (variance.max(usual_variance) * (1.0 / count + 1.0 / self.past_windows as f64)).sqrt();
-        Some(Leader { machine, lead: first - second, certainty: (first - second) / error.max(f64::EPSILON) })
+        let lead = first - second.max(0.0);
+        Some(Leader { machine, lead, certainty: lead / error.max(f64::EPSILON) })
     }
 }

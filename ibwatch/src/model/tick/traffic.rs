@@ -73,6 +73,7 @@ pub struct Waits {
 /// Places a path's latest message, and the one to come, in the step before.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct LatestStep {
+    pub messages: u64,
     /// From the latest message's counterpart in that step to the latest message.
     pub length_ns: u64,
     /// From that counterpart to the message that followed it.
@@ -157,7 +158,7 @@ pub struct TimingRow {
     /// Requests that it received within 100 µs of one from another sender.
     #[serde(default, skip_serializing_if = "is_default")]
     pub received_together: u64,
-    /// The time before its messages in which they were cleared, and it neither sent nor received another.
+    /// How long it took to follow with a cleared message of its own, when a peer's had come first.
     #[serde(default, skip_serializing_if = "is_default")]
     pub held_ns: u64,
 }

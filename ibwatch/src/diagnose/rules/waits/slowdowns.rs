@@ -48,7 +48,8 @@ fn straggler(job: &Job, since: Instant, context: &Context<'_>) -> Option<Detecti
     let evidence = Straggler {
         steps: job.step.map_or(0, |step| span.nanos() / step.nanos().max(1)),
         step_ns: step.nanos(),
-        added_ns: usual.map_or((found.share * step.nanos() as f64) as u64, |usual| (step - usual).nanos()),
+        added_ns: usual
+            .map_or((found.share.min(1.0) * step.nanos() as f64) as u64, |usual| (step - usual).nanos()),
         others_ns: 0,
         usual_step_ns: usual.map(Duration::nanos),
         waits: job.chain(found.machine, |link| {

@@ -101,8 +101,9 @@ impl Paths {
         if let Some(waits) =
             pair.directions[side].waits.as_ref().filter(|_| message.purpose == Purpose::Delivery)
         {
-            for (host, cleared) in [(pair.hosts[side], waits.open_since()), (pair.hosts[1 - side], None)] {
-                host.into_iter().for_each(|host| self.hosts[host].delivery(at.steady, cleared));
+            if let [Some(sender), Some(receiver)] = [pair.hosts[side], pair.hosts[1 - side]] {
+                self.hosts[sender].sent_data(at.steady, waits.open_since());
+                self.hosts[receiver].received_data(at.steady);
             }
         }
         pair.follow_waits(flow, side, message, finds_period);

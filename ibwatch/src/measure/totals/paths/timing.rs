@@ -14,6 +14,9 @@ const TOGETHER: u64 = MILLISECOND / 10;
 const THINKING_PERCENT: u64 = 15;
 /// A request that comes this share of a step after the host's own belongs to the next step.
 const NEXT_STEP_PERCENT: u64 = 8;
+/// A host holds a message back only once a peer has gone ahead of it. Data that comes right after its own ends a
+/// collective, and what follows is computing that all do. So the time counts up to this multiple of the peer's lead.
+const HELD_PER_LEAD: u64 = 4;
 
 #[derive(Default)]
 pub struct Timing {
@@ -23,8 +26,8 @@ pub struct Timing {
     received: Option<(u64, Address)>,
     steps: Steps,
     received_together: u64,
-    /// The latest cleared message that it sent or received.
-    last_delivery: u64,
+    /// The latest cleared message that it sent, and that it received.
+    delivered: [Option<u64>; 2],
     held_ns: u64,
 }
 
@@ -67,11 +70,19 @@ impl Timing {
         }
     }
 
-    /// `cleared` is since when the receiver has waited, for a message that the host has sent.
+    /// `cleared` is since when the receiver has waited for the message.
     #[inline]
-    pub fn delivery(&mut self, at: u64, cleared: Option<u64>) {
-        let before = std::mem::replace(&mut self.last_delivery, at);
-        self.held_ns += cleared.map_or(0, |cleared| at.saturating_sub(cleared.max(before)));
+    pub fn sent_data(&mut self, at: u64, cleared: Option<u64>) {
+        if let ([Some(sent), Some(received)], Some(cleared)) = (self.delivered, cleared) {
+            let lead = received.saturating_sub(sent);
+            self.held_ns += at.saturating_sub(cleared.max(received)).min(lead.saturating_mul(HELD_PER_LEAD));
+        }
+        self.delivered[0] = Some(at);
+    }
+
+    #[inline]
+    pub fn received_data(&mut self, at: u64) {
+        self.delivered[1] = Some(at);
     }
 
     /// What is new since the last call, if anything.

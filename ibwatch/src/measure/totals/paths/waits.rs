@@ -84,7 +84,12 @@ impl WaitMeter {
     pub fn take(&mut self, now: u64) -> Option<(Waits, u64)> {
         self.count_until(now);
         let (last, is_uncertain) = (self.last_message?, self.unsettled != 0 || self.unseen.is_some());
-        let step = self.period.latest_step().map(|[length_ns, next_ns]| LatestStep { length_ns, next_ns });
+        let step = self.period.latest_step().zip(self.period.messages());
+        let step = step.map(|([length_ns, next_ns], messages)| LatestStep {
+            messages: messages as u64,
+            length_ns,
+            next_ns,
+        });
         let open = self.open.saturating_sub(self.unseen.is_some().into());
         Some((Waits { open, step, is_uncertain, ..std::mem::take(&mut self.row) }, last))
     }

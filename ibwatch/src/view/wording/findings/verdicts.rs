@@ -296,7 +296,7 @@ pub fn straggler(host: Host<'_>, evidence: &Straggler) -> Words {
     let (steps, [step, added]) = (evidence.steps, [evidence.step_ns, evidence.added_ns].map(duration));
     let cost = match (steps, evidence.usual_step_ns) {
         (0, _) => format!(
-            "again and again: it held its messages back for {added} longer than before, in the last {step}"
+            "again and again: its messages were waited for {added} longer than before, in the last {step}"
         ),
         (_, Some(usual)) => format!(
             "step after step: the last {steps} steps took {step} each, against {} before",
