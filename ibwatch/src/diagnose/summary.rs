@@ -124,7 +124,8 @@ impl Diagnosis {
             if ports.len() > 2 && ports.is_disjoint(&taken) && !is_past {
                 taken.extend(&ports);
                 let machines = ports.iter().map(|&port| self.machine_of(port)).collect();
-                found.push((machines, ports, [job.first_seen, job.last_message]));
+                let first = ports.iter().filter_map(|&port| self.history.host(port)?.first_seen).min();
+                found.push((machines, ports, [first.unwrap_or(job.last_message), job.last_message]));
             }
         }
         let stepping: BTreeMap<_, _> =
@@ -180,7 +181,7 @@ impl Diagnosis {
     /// The period of its messages; or where waits are not seen, the median of the times between the ports' bursts.
     fn step(&self, ports: &BTreeSet<Address>) -> Option<Duration> {
         if let Some(job) = ports.iter().find_map(|&port| self.waits.job_of(port)) {
-            return job.step;
+            return job.mean_step();
         }
         let hosts = ports.iter().filter_map(|&port| self.history.host(port));
         let mut steps: Vec<_> = hosts.filter(|host| !host.is_cleared).filter_map(Host::step_length).collect();

@@ -104,11 +104,11 @@ pub const WINDOW_WITHOUT_STEPS: Duration = Duration::from_secs(2);
 pub const RECENT_WINDOWS: usize = 6;
 pub const PAST_WINDOWS: usize = 3;
 pub const PAST_LIMIT: Duration = Duration::from_secs(600);
-/// A straggler leads by so many standard errors, in its two signs together. The test is made in every window, for weeks.
+/// A straggler leads by so many standard errors, since the test is made in every window, for weeks. A sign that only
+/// confirms another needs fewer.
 pub const CERTAINTY: f64 = 12.0;
-/// From so many, the time that a machine holds messages back is more than noise. Where the waits point elsewhere, it must
-/// also be this share of the time.
-pub const HELD_DISSENTS: f64 = 2.0;
+pub const ABOVE_NOISE: f64 = 2.0;
+/// Where the waits point elsewhere, a straggler must hold messages back for this share of the time.
 pub const HELD_ALONE: f64 = 0.1;
 /// A machine is not worth draining unless its job's steps take this percentage of their usual time.
 pub const COSTLY_PERCENT: u64 = 105;

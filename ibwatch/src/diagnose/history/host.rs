@@ -168,7 +168,7 @@ impl Host {
     }
 }
 
-fn median(mut values: Vec<Duration>) -> Option<Duration> {
+pub fn median(mut values: Vec<Duration>) -> Option<Duration> {
     values.sort_unstable();
     values.get(values.len().saturating_sub(1) / 2).copied()
 }

@@ -7,7 +7,7 @@ mod recent;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use host::{Fact, Host};
+pub use host::{Fact, Host, median};
 use ibwatch_common::wire::Address;
 pub use path::{Path, Tally};
 use recent::Recent;

@@ -80,8 +80,9 @@ fn by_step_before(job: &Job, step: Duration, last_request: Instant) -> Hang {
     let Some(([_, due], first)) = placed().min_by_key(|&([_, next], _)| next) else { return Hang::Unclear };
     // A message that has not been cleared is held up by its receiver.
     let culprit = first.machines[usize::from(first.open == 0)];
-    // The others have gone on without it, or had nothing left to do before it was due.
-    let have_gone_on = placed().any(|([last, _], _)| last > due) || last_request > due + step + step / 2;
+    // The others have gone on without it, or had nothing left to do. One message may only have overtaken another.
+    let have_gone_on =
+        placed().filter(|&([last, _], _)| last > due).count() > 1 || last_request > due + step + step / 2;
     if !have_gone_on && only(heads(job).map(|(id, _)| id)) != Some(culprit) {
         return if placed().count() == links().count() { Hang::StoppedTogether } else { Hang::Unclear };
     }

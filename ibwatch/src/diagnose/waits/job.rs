@@ -16,7 +16,7 @@ use crate::{
     model::{
         Duration, Instant, Moment,
         finding::verdicts::Wait,
-        tick::{LatestStep, Waits},
+        tick::{LatestStep, TimingRow, Waits},
     },
 };
 
@@ -73,7 +73,7 @@ pub struct Machine {
     pub awaited_since: Option<Instant>,
     pub is_waiting: bool,
     /// In the current window.
-    held: Duration,
+    share: Share,
 }
 
 #[derive(Default)]
@@ -81,7 +81,6 @@ pub struct Job {
     /// By source and destination.
     pub links: BTreeMap<[Address; 2], Link>,
     pub machines: BTreeMap<MachineId, Machine>,
-    pub first_seen: Instant,
     pub last_message: Instant,
     /// The longest quiet after which it has gone on.
     pub longest_pause: Duration,
@@ -98,7 +97,7 @@ pub struct Job {
 
 impl Job {
     pub(super) fn new(now: Instant) -> Self {
-        Self { first_seen: now - TICK, last_message: now - TICK, window_began: now - TICK, ..Self::default() }
+        Self { last_message: now - TICK, window_began: now - TICK, ..Self::default() }
     }
 
     pub fn ports(&self) -> impl Iterator<Item = Address> {
@@ -108,6 +107,11 @@ impl Job {
     /// A job that is still starting may wait long for one rank.
     pub fn is_under_way(&self) -> bool {
         self.step.is_some() || self.active_ticks >= RHYTHM
+    }
+
+    /// Without the noise of a single step.
+    pub fn mean_step(&self) -> Option<Duration> {
+        self.step.map(|step| self.pace.recent_step().unwrap_or(step))
     }
 
     /// A quiet of up to this length is nothing new for the job.
@@ -151,8 +155,7 @@ impl Job {
     pub(super) fn absorb(&mut self, other: Self) {
         self.links.extend(other.links);
         self.machines.extend(other.machines);
-        (self.first_seen, self.last_message) =
-            (self.first_seen.min(other.first_seen), self.last_message.max(other.last_message));
+        self.last_message = self.last_message.max(other.last_message);
         self.pace = Pace::default();
     }
 
@@ -167,10 +170,9 @@ impl Job {
         link.peak = link.peak.max(row.peak_bytes_per_second);
     }
 
-    pub(super) fn add_held(&mut self, machine: MachineId, held_ns: u64) {
-        self.machines
-            .entry(machine)
-            .and_modify(|machine| machine.held = machine.held + Duration::from_nanos(held_ns));
+    pub(super) fn add_timing(&mut self, machine: MachineId, row: &TimingRow) {
+        let share = Share { idle: row.idle_ns as f64, held: row.held_ns as f64, owed: 0.0 };
+        self.machines.entry(machine).and_modify(|machine| machine.share = share.plus(machine.share, 1.0));
     }
 
     pub(super) fn add_stall(&mut self, stall_ns: u64) {
@@ -235,20 +237,17 @@ impl Job {
     }
 
     fn close_window(&mut self, now: Instant) -> Window {
-        let mut shares = BTreeMap::<_, Share>::new();
         for link in self.links.values_mut() {
             link.close_window(now);
             let waited = link.latest.1.nanos() as f64;
-            shares.entry(link.machines[0]).or_default().owed += waited;
-            shares.entry(link.machines[1]).or_default().owed -= waited;
+            for (machine, owed) in link.machines.into_iter().zip([waited, -waited]) {
+                self.machines.entry(machine).and_modify(|machine| machine.share.owed += owed);
+            }
         }
-        for (id, machine) in &mut self.machines {
-            let (share, ports) = (shares.entry(*id).or_default(), machine.ports.len() as f64);
-            *share = Share {
-                held: std::mem::take(&mut machine.held).nanos() as f64 / ports,
-                owed: share.owed / ports,
-            };
-        }
+        let per_port = |machine: &mut Machine| {
+            Share::default().plus(std::mem::take(&mut machine.share), 1.0 / machine.ports.len() as f64)
+        };
+        let shares = self.machines.iter_mut().map(|(&id, machine)| (id, per_port(machine))).collect();
         let length = now - std::mem::replace(&mut self.window_began, now);
         Window { length, step: self.step, stalled: std::mem::take(&mut self.stalled), shares }
     }

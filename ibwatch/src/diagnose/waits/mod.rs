@@ -76,10 +76,8 @@ impl Waits {
                 job.add_stall(loss.stall_ns);
             }
         }
-        for row in traffic.timings.iter().filter(|row| row.held_ns != 0) {
-            self.job_mut(row.address)
-                .into_iter()
-                .for_each(|(job, machine)| job.add_held(machine, row.held_ns));
+        for row in traffic.timings.iter().filter(|row| row.idle_ns != 0) {
+            self.job_mut(row.address).into_iter().for_each(|(job, machine)| job.add_timing(machine, row));
         }
         for id in changed.into_iter().filter_map(|port| self.id_of(port)).collect::<BTreeSet<_>>() {
             self.jobs.entry(id).and_modify(|job| job.end_tick(now));

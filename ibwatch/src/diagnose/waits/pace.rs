@@ -6,20 +6,35 @@ use std::collections::{BTreeMap, VecDeque};
 
 use super::MachineId;
 use crate::{
+    diagnose::history::median,
     diagnose::thresholds::{
-        CERTAINTY, COSTLY_PERCENT, HELD_ALONE, HELD_DISSENTS, NETWORK_PERCENT, PAST_LIMIT, PAST_WINDOWS,
+        ABOVE_NOISE, CERTAINTY, COSTLY_PERCENT, HELD_ALONE, NETWORK_PERCENT, PAST_LIMIT, PAST_WINDOWS,
         RECENT_WINDOWS, SAME_STEP_PERCENT, SLOWED_PERCENT, lasts, reaches,
     },
     model::{Duration, Instant},
 };
 
-/// Two signs that a machine is waited for, in nanoseconds for each of its ports.
+/// Three signs that a machine is waited for, in nanoseconds for each of its ports. Each can mislead by itself.
 #[derive(Clone, Copy, Default)]
 pub struct Share {
-    /// A peer's message had come and its own was cleared, yet it did not send.
-    pub held: f64,
-    /// The others' waits for it, less its own for them. Along a chain these cancel, and remain at its head.
+    /// The others' waits for it, less its own for them. Along a chain these cancel, and remain at its head; but what is
+    /// cleared for a later collective can put them elsewhere.
     pub owed: f64,
+    /// Its message was cleared, and nothing came or went. That is also so of the machine after a straggler, while it
+    /// computes.
+    pub idle: f64,
+    /// The same, once a peer's data had come. None does where a machine clears only when it is ready itself.
+    pub held: f64,
+}
+
+impl Share {
+    pub fn plus(self, other: Self, weight: f64) -> Self {
+        Self {
+            owed: self.owed + weight * other.owed,
+            idle: self.idle + weight * other.idle,
+            held: self.held + weight * other.held,
+        }
+    }
 }
 
 /// A few steps.
@@ -105,6 +120,10 @@ impl Pace {
         self.recent.len()
     }
 
+    pub fn recent_step(&self) -> Option<Duration> {
+        median(self.recent.iter().filter_map(|window| window.step).collect())
+    }
+
     pub fn usual_step(&self) -> Option<Duration> {
         self.past.step
     }
@@ -118,18 +137,13 @@ impl Pace {
     fn remember(&mut self, window: Window) {
         self.past_steps.extend(window.step);
         self.past_steps.drain(..self.past_steps.len().saturating_sub(RECENT_WINDOWS));
-        let mut steps = self.past_steps.clone();
-        steps.sort_unstable();
-        self.past.step = steps.get(steps.len().saturating_sub(1) / 2).copied();
+        self.past.step = median(self.past_steps.clone());
         let kept = if self.past.length < PAST_LIMIT { 1 } else { 2 };
         (self.past.length, self.past_windows) =
             (self.past.length / kept + window.length, self.past_windows / kept as usize + 1);
         for (machine, share) in window.shares {
             let sum = self.past.shares.entry(machine).or_default();
-            *sum = Share {
-                held: sum.held / kept as f64 + share.held,
-                owed: sum.owed / kept as f64 + share.owed,
-            };
+            *sum = share.plus(*sum, 1.0 / kept as f64);
         }
     }
 
@@ -139,28 +153,28 @@ impl Pace {
         if lasts(stalled, NETWORK_PERCENT, self.span()) {
             return None;
         }
-        let (held, owed) = (self.leader(|share| share.held)?, self.leader(|share| share.owed)?);
+        let [owed, idle, held]: [Sign; 3] = [|share| share.owed, |share| share.idle, |share| share.held];
+        let (owed, idle, held) = (self.leader(owed)?, self.leader(idle)?, self.leader(held)?);
         // Half of the evidence keeps a verdict that stands.
         let weight = |leader: Leader| {
             leader.certainty
                 * if self.straggler.is_some_and(|known| known.machine == leader.machine) { 2.0 } else { 1.0 }
         };
         let step = self.recent.back()?.step;
-        let leader = if held.machine == owed.machine && held.lead > 0.0 {
-            Some(held).filter(|_| weight(held) + weight(owed) >= CERTAINTY)
-        } else if held.certainty >= HELD_DISSENTS {
-            // Messages that are cleared for a later collective can put the waits at another machine.
-            Some(held).filter(|_| weight(held) >= CERTAINTY && held.lead >= HELD_ALONE)
-        } else {
-            // Where sizes are known only at the last moment, nothing is cleared ahead.
-            Some(owed).filter(|_| {
-                self.recent.iter().all(|window| window.step.is_none()) && weight(owed) >= CERTAINTY
-            })
-        }?;
+        let leader =
+            if held.machine == owed.machine && held.lead > 0.0 && weight(held) + weight(owed) >= CERTAINTY {
+                owed
+            } else if weight(held) >= CERTAINTY && held.lead >= HELD_ALONE {
+                held
+            } else if idle.machine == owed.machine && weight(idle) >= ABOVE_NOISE && weight(owed) >= CERTAINTY
+            {
+                owed
+            } else {
+                return None;
+            };
         let is_costly =
             step.zip(self.past.step).is_none_or(|(step, usual)| lasts(step, COSTLY_PERCENT, usual));
-        let share = if leader.machine == owed.machine { owed.lead } else { held.lead };
-        is_costly.then_some(Straggler { machine: leader.machine, share })
+        is_costly.then_some(Straggler { machine: leader.machine, share: leader.lead })
     }
 
     fn leader(&self, sign: Sign) -> Option<Leader> {

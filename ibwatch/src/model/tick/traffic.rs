@@ -158,7 +158,10 @@ pub struct TimingRow {
     /// Requests that it received within 100 µs of one from another sender.
     #[serde(default, skip_serializing_if = "is_default")]
     pub received_together: u64,
-    /// How long it took to follow with a cleared message of its own, when a peer's had come first.
+    /// The time before its messages in which they were cleared, and it neither sent nor received another.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub idle_ns: u64,
+    /// The part of that in which a peer had already gone ahead with its own data.
     #[serde(default, skip_serializing_if = "is_default")]
     pub held_ns: u64,
 }

@@ -175,7 +175,7 @@ fn host_stalled(
         quiet_since: clock.timestamp_of(if others_go_on { last_sent } else { job.last_message }),
         last_request: clock.timestamp_of(last_sent),
         hosts: job.machines.len(),
-        step_ns: job.step.map(Duration::nanos),
+        step_ns: job.mean_step().map(Duration::nanos),
         waiting_peers: machine.waiters.len(),
         all_acknowledged: !others_go_on,
         fact: fact.map(|(port, fact)| fact.quoted(port, clock)),

@@ -43,10 +43,10 @@ fn straggler(job: &Job, since: Instant, context: &Context<'_>) -> Option<Detecti
     if job.ports().any(is_the_network) {
         return None;
     }
-    let (span, step) = (job.pace.span(), job.step.unwrap_or(job.pace.span()));
+    let (span, step) = (job.pace.span(), job.mean_step().unwrap_or(job.pace.span()));
     let usual = job.pace.usual_step().filter(|_| job.step.is_some());
     let evidence = Straggler {
-        steps: job.step.map_or(0, |step| span.nanos() / step.nanos().max(1)),
+        steps: job.mean_step().map_or(0, |step| span.nanos() / step.nanos().max(1)),
         step_ns: step.nanos(),
         added_ns: usual
             .map_or((found.share.min(1.0) * step.nanos() as f64) as u64, |usual| (step - usual).nanos()),

@@ -28,6 +28,7 @@ pub struct Timing {
     received_together: u64,
     /// The latest cleared message that it sent, and that it received.
     delivered: [Option<u64>; 2],
+    idle_ns: u64,
     held_ns: u64,
 }
 
@@ -73,10 +74,12 @@ impl Timing {
     /// `cleared` is since when the receiver has waited for the message.
     #[inline]
     pub fn sent_data(&mut self, at: u64, cleared: Option<u64>) {
-        if let ([Some(sent), Some(received)], Some(cleared)) = (self.delivered, cleared) {
-            let lead = received.saturating_sub(sent);
-            self.held_ns += at.saturating_sub(cleared.max(received)).min(lead.saturating_mul(HELD_PER_LEAD));
-        }
+        let [sent, received] = self.delivered;
+        let idle =
+            cleared.map_or(0, |cleared| at.saturating_sub(sent.max(received).unwrap_or(0).max(cleared)));
+        let lead = received.zip(sent).map_or(0, |(received, sent)| received.saturating_sub(sent));
+        self.idle_ns += idle;
+        self.held_ns += idle.min(lead.saturating_mul(HELD_PER_LEAD));
         self.delivered[0] = Some(at);
     }
 
@@ -89,11 +92,12 @@ impl Timing {
     pub fn take(&mut self, address: Address) -> Option<TimingRow> {
         let (steps, received_together) =
             (std::mem::take(&mut self.steps), std::mem::take(&mut self.received_together));
-        let held_ns = std::mem::take(&mut self.held_ns);
-        (steps.count + received_together + held_ns != 0).then_some(TimingRow {
+        let (idle_ns, held_ns) = (std::mem::take(&mut self.idle_ns), std::mem::take(&mut self.held_ns));
+        (steps.count + received_together + idle_ns != 0).then_some(TimingRow {
             address,
             steps,
             received_together,
+            idle_ns,
             held_ns,
         })
     }
