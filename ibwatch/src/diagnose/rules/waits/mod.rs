@@ -18,7 +18,8 @@ use crate::{
 
 /// The wire does not show which of a machine's ranks holds up the others.
 fn blaming(machine: &Machine, detection: Detection) -> Detection {
-    detection.at(machine.ports.first().copied().map(End::host)).blaming(machine.ports.iter().copied())
+    let ports = || machine.ports.iter().copied();
+    detection.at(ports().next().map(End::host)).blaming(ports()).covering(ports())
 }
 
 fn about(job: &Job, detection: Detection, context: &Context<'_>) -> Detection {
