@@ -100,11 +100,10 @@ impl Paths {
         let pair = &mut self.pairs[index];
         if let Some(waits) =
             pair.directions[side].waits.as_ref().filter(|_| message.purpose == Purpose::Delivery)
+            && let [Some(sender), Some(receiver)] = [pair.hosts[side], pair.hosts[1 - side]]
         {
-            if let [Some(sender), Some(receiver)] = [pair.hosts[side], pair.hosts[1 - side]] {
-                self.hosts[sender].sent_data(at.steady, waits.open_since());
-                self.hosts[receiver].received_data(at.steady);
-            }
+            self.hosts[sender].sent_data(at.steady, waits.open_since());
+            self.hosts[receiver].received_data(at.steady);
         }
         pair.follow_waits(flow, side, message, finds_period);
         let Pair { hosts, exchange, directions } = &mut self.pairs[index];
