@@ -1,5 +1,5 @@
 //! What is counted for each flow. A counter is one row of the table below, which gives it its slot and,
-//! if it is a sign of trouble, its JSON key, column and metric.
+//! if it is a sign of trouble, its JSON key and metric.
 
 use core::ops::{AddAssign, Index, IndexMut, Range};
 
@@ -20,7 +20,6 @@ pub struct Trouble {
     /// The names of its slots, if the outputs tell them apart. Otherwise they are summed.
     pub kinds: &'static [&'static str],
     pub key: &'static str,
-    pub column: &'static str,
     /// For sentences, and for where there is little room.
     pub noun: &'static str,
     pub short_noun: &'static str,
@@ -67,7 +66,6 @@ counters! {
         feedback_from: 1,
         kinds: &[],
         key: "retransmitted_frames",
-        column: "RESENT",
         noun: "retransmitted frame",
         short_noun: "resent",
         metric: "retransmitted_packets_total",
@@ -77,7 +75,6 @@ counters! {
         feedback_from: 0,
         kinds: &Nak::NAMES,
         key: "naks",
-        column: "NAKS",
         noun: "NAK",
         short_noun: "NAK",
         metric: "naks_total",
@@ -88,7 +85,6 @@ counters! {
         feedback_from: 1,
         kinds: &[],
         key: "ecn_marked",
-        column: "ECN",
         noun: "ECN mark",
         short_noun: "ECN",
         metric: "ecn_marked_packets_total",
@@ -98,7 +94,6 @@ counters! {
         feedback_from: 0,
         kinds: &[],
         key: "cnps",
-        column: "CNPS",
         noun: "CNP",
         short_noun: "CNP",
         metric: "cnps_total",
