@@ -79,6 +79,15 @@ fn a_watch_that_begins_in_mid_step_names_the_same_rank() {
 }
 
 #[test]
+fn a_rank_that_was_slow_before_the_watch_began_is_named() {
+    let whole = Tape::load(&fault("ring-rank-slow"));
+    for percent in [55, 70] {
+        let late = Tape { frames: whole.frames[whole.frames.len() * percent / 100..].to_vec(), ..whole };
+        assert_eq!(verdicts(&late.summary()), ["straggler 192.0.2.2"], "from {percent} %");
+    }
+}
+
+#[test]
 fn a_rank_that_dies_is_named_once() {
     check("ring-rank-killed", &["went_silent 192.0.2.3"]);
     check("mpi-long-hang", &["went_silent 192.0.2.3"]);

@@ -1,4 +1,4 @@
-//! `straggler`, where waits are not seen: step after step, one host takes longer than those around it to act on what it has received.
+//! `straggler`, where waits do not tell: step after step, one host takes longer than those around it to act on what it has received.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,8 +9,9 @@ use crate::{
     diagnose::{
         history::Host,
         thresholds::{
-            IDLE_LIMIT, LASTING, LATE_STEPS_PERCENT, LOCKSTEP_PERCENT, PLAINLY_LATE_PERCENT, STRAGGLER_STEPS,
-            THINK_OF_OTHERS_PERCENT, THINK_OF_STEP_PERCENT, THINK_OF_WORKERS_PERCENT, reaches,
+            EVEN_STEPS_PERCENT, IDLE_LIMIT, LASTING, LATE_STEPS_PERCENT, LOCKSTEP_PERCENT,
+            PLAINLY_LATE_PERCENT, STRAGGLER_STEPS, THINK_OF_OTHERS_PERCENT, THINK_OF_STEP_PERCENT,
+            THINK_OF_WORKERS_PERCENT, lasts, reaches,
         },
     },
     model::{
@@ -67,7 +68,7 @@ fn late_hosts(context: &Context<'_>) -> BTreeMap<Address, (Detection, bool)> {
     let suspect = |address: Address| {
         let host = context.history.host(address).filter(|host| host.latest_steps.has(STRAGGLER_STEPS))?;
         let steps = host.steps();
-        let is_late = !context.waits.covers(address, context.now)
+        let is_late = !do_waits_tell_more(address, host, context)
             && reaches(steps.thinking, LATE_STEPS_PERCENT, steps.count)
             && reaches(steps.think_ns, THINK_OF_STEP_PERCENT, steps.total_ns);
         is_late.then_some((usual_think(host), address, host))
@@ -88,6 +89,20 @@ fn late_hosts(context: &Context<'_>) -> BTreeMap<Address, (Detection, bool)> {
         .take(SUSPECT_LIMIT)
         .filter_map(|(_, address, host)| Some((address, judge(address, host, context)?)))
         .collect()
+}
+
+/// Waits show a machine that has become slower. One that was slow before the watch began shows only by its think time, and
+/// that only where a step is a single burst.
+fn do_waits_tell_more(address: Address, host: &Host, context: &Context<'_>) -> bool {
+    let is_one_burst = |step: Duration| {
+        host.step_length().is_some_and(|own| lasts(own.min(step), EVEN_STEPS_PERCENT, own.max(step)))
+    };
+    let job = context.waits.job_of(address).filter(|_| context.waits.covers(address, context.now));
+    job.is_some_and(|job| {
+        job.pace.straggler.is_some()
+            || !job.step.is_some_and(is_one_burst)
+            || !job.pace.usual_step().is_none_or(is_one_burst)
+    })
 }
 
 fn think_of(host: &Host) -> u64 {
