@@ -44,34 +44,38 @@ fn instances_are_asked_long_after_a_hang() {
 }
 
 #[test]
-fn an_instance_that_does_not_answer_is_evidence_and_no_verdict_by_itself() {
-    for (fault, expected) in
-        [(None, &[][..]), (Some(Fault::Dead { host: 2, at: 9 * SECOND }), &["host_down 10.0.0.3"])]
-    {
-        let mut tapes = by_host(&ring(4, 60, fault));
-        tapes.remove(&ibwatch_common::sim::address(2));
-        let instances: Vec<_> = tapes.into_values().map(sharing).collect();
-        // The port stays the test's own, and never answers.
-        let (silent, names) =
-            (TcpListener::bind("127.0.0.1:0").unwrap(), file_of(b"10.0.0.3 gpu03 localhost"));
-        let address = format!("localhost:{}", silent.local_addr().unwrap().port());
-        let urls: Vec<_> = instances.iter().map(url).chain([format!("http://me:secret@{address}")]).collect();
-        let args = ["--output", "json", "--names", names.path().to_str().unwrap()];
-        let output = explain(&args.into_iter().chain(urls.iter().map(String::as_str)).collect::<Vec<_>>());
+fn an_instance_that_does_not_answer_is_no_verdict_by_itself() {
+    ask_with_one_silent(None, &[]);
+}
 
-        let summary = output.summary();
-        assert_eq!(verdicts(&summary), expected);
-        assert_eq!(
-            [&summary["instances"][3]["state"], &summary["instances"][3]["addresses"][0]],
-            ["unreachable", "10.0.0.3"]
-        );
-        assert!(
-            output.stderr[0].contains(&format!("http://{address}: it does not answer")),
-            "{:?}",
-            output.stderr
-        );
-        assert!(!format!("{output:?}").contains("secret"));
-    }
+#[test]
+fn an_instance_that_does_not_answer_is_evidence() {
+    ask_with_one_silent(Some(Fault::Dead { host: 2, at: 9 * SECOND }), &["host_down 10.0.0.3"]);
+}
+
+fn ask_with_one_silent(fault: Option<Fault>, expected: &[&str]) {
+    let mut tapes = by_host(&ring(4, 60, fault));
+    tapes.remove(&ibwatch_common::sim::address(2));
+    let instances: Vec<_> = tapes.into_values().map(sharing).collect();
+    // The port stays the test's own, and never answers.
+    let (silent, names) = (TcpListener::bind("127.0.0.1:0").unwrap(), file_of(b"10.0.0.3 gpu03 localhost"));
+    let address = format!("localhost:{}", silent.local_addr().unwrap().port());
+    let urls: Vec<_> = instances.iter().map(url).chain([format!("http://me:secret@{address}")]).collect();
+    let args = ["--output", "json", "--names", names.path().to_str().unwrap()];
+    let output = explain(&args.into_iter().chain(urls.iter().map(String::as_str)).collect::<Vec<_>>());
+
+    let summary = output.summary();
+    assert_eq!(verdicts(&summary), expected);
+    assert_eq!(
+        [&summary["instances"][3]["state"], &summary["instances"][3]["addresses"][0]],
+        ["unreachable", "10.0.0.3"]
+    );
+    assert!(
+        output.stderr[0].contains(&format!("http://{address}: it does not answer")),
+        "{:?}",
+        output.stderr
+    );
+    assert!(!format!("{output:?}").contains("secret"));
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::support::{
-    fault,
+    Random, fault,
     logs::{Logs, verdicts},
     read, run,
     tape::{SECOND, Tape},
@@ -84,6 +84,19 @@ fn a_rank_that_was_slow_before_the_watch_began_is_named() {
     for percent in [55, 70] {
         let late = Tape { frames: whole.frames[whole.frames.len() * percent / 100..].to_vec(), ..whole };
         assert_eq!(verdicts(&late.summary()), ["straggler 192.0.2.2"], "from {percent} %");
+    }
+}
+
+#[test]
+fn frames_that_the_capture_misses_never_move_the_blame() {
+    let whole = Tape::load(&fault("ring-rank-stopped"));
+    for seed in 0..40 {
+        let mut random = Random(seed);
+        let frames = whole.frames.iter().filter(|_| random.below(100) != 0).cloned().collect();
+        let found = verdicts(&Tape { frames, ..whole }.summary());
+        let is_right =
+            |verdict: &String| ["host_stalled 192.0.2.3", "job_stalled"].contains(&verdict.as_str());
+        assert!(found.iter().all(is_right), "seed {seed}: {found:?}");
     }
 }
 

@@ -71,6 +71,7 @@ pub struct Machine {
     /// The machines that wait for it, and since when the first has.
     pub waiters: BTreeSet<MachineId>,
     pub awaited_since: Option<Instant>,
+    /// Or may be: the capture has missed frames of a message to it.
     pub is_waiting: bool,
     /// In the current window.
     share: Share,
@@ -209,7 +210,9 @@ impl Job {
             (machine.awaited_since, machine.is_waiting) = (None, false);
         }
         self.has_open_waits = false;
-        for &Link { machines: [sender, receiver], last_message, waiting_since, .. } in self.links.values() {
+        for &Link { machines: [sender, receiver], last_message, waiting_since, is_uncertain, .. } in
+            self.links.values()
+        {
             self.machines.entry(sender).and_modify(|machine| {
                 if let Some(before) = machine.last_sent.filter(|&before| before < last_message) {
                     machine.longest_silence = machine.longest_silence.max(now - TICK - before);
@@ -218,7 +221,9 @@ impl Job {
                 machine.waiters.extend(waiting_since.map(|_| receiver));
                 machine.awaited_since = machine.awaited_since.into_iter().chain(waiting_since).min();
             });
-            self.machines.entry(receiver).and_modify(|machine| machine.is_waiting |= waiting_since.is_some());
+            self.machines
+                .entry(receiver)
+                .and_modify(|machine| machine.is_waiting |= waiting_since.is_some() || is_uncertain);
             self.has_open_waits |= waiting_since.is_some();
         }
     }
