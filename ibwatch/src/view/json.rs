@@ -137,15 +137,12 @@ impl View for Json {
     }
 
     fn tick(&mut self, tick: &Tick) {
-        // Traffic is dropped whole or not at all, so that the gap shows.
         let (states, traffic): (Vec<_>, Vec<_>) = tick.parts().partition(Tick::has_states);
-        for (priority, parts) in [(Priority::Bulk, traffic), (Priority::Notable, states)]
-            .into_iter()
-            .filter(|(_, parts)| !parts.is_empty())
-        {
-            let mut lines = parts.into_iter().map(|part| <Line>::Tick(part.into()));
-            self.stdout
-                .entry(priority, |out| lines.try_for_each(|line| write(out, &Names::default(), &line)));
+        // Traffic is left out whole or not at all. It is no event, and the gap in the ticks' numbers counts it.
+        let traffic = traffic.into_iter().filter(|_| !self.stdout.is_congested());
+        for part in traffic.chain(states).collect::<Vec<_>>() {
+            let line = <Line>::Tick(part.into());
+            self.stdout.entry(Priority::Notable, |out| write(out, &Names::default(), &line));
         }
     }
 

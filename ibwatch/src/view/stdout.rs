@@ -59,6 +59,11 @@ impl Stdout {
         }
     }
 
+    /// Whether the reader is so far behind that bulk entries are dropped.
+    pub fn is_congested(&self) -> bool {
+        self.is_congested
+    }
+
     /// Adds an entry of whole lines, or counts it as dropped.
     pub fn entry(&mut self, priority: Priority, write: impl FnOnce(&mut Vec<u8>) -> io::Result<()>) {
         if self.chunks.is_none() {
