@@ -187,7 +187,6 @@ impl Session {
             activity.add_traffic(now.steady, &booked);
             if tick.is_some() {
                 activity.add_traffic(now.steady, &self.engine.measure.switch_totals().estimates);
-                activity.add_tick(self.engine.diagnosis.traffic());
             }
         }
         if let Some(metrics) = &mut self.metrics {

@@ -9,6 +9,7 @@ mod shared;
 mod slot;
 mod tally;
 mod totals;
+mod unrecorded;
 
 pub use counters::{Counter, Counters, Trouble};
 pub(crate) use flow::mix;
@@ -24,3 +25,4 @@ pub(crate) use slot::Hints;
 pub use slot::{Flow, FlowState, SharedCounters, SharedKey, SlotCounters};
 pub use tally::{Tallied, Tally};
 pub use totals::Totals;
+pub use unrecorded::{Purpose, Unrecorded};

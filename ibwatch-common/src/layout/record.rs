@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::flow::FlowKey;
+use super::{flow::FlowKey, unrecorded::Unrecorded};
 use crate::wire::{
     Link, Psn,
     iwarp::{HEADERS_LIMIT, MPA_PRIVATE_DATA_LIMIT, Mpa},
@@ -24,7 +24,7 @@ impl Ring {
     pub const ALL: [Self; 2] = [Self::Rare, Self::Timing];
 
     /// In bytes, a power of two. For the usual number of flows, they hold 12,000 management datagrams, and
-    /// 140,000 requests and responses.
+    /// 130,000 requests and responses.
     pub fn size(self, flow_slots: u32) -> u32 {
         let bytes_per_flow = match self {
             Self::Rare => 32,
@@ -83,6 +83,10 @@ pub struct TransportRecord {
     pub partition_key: u16,
     /// Zeros where the frame has no Ethernet header.
     pub source_mac: [u8; 6],
+    /// Of a sampled request's last frame: its own quantum, and the messages since the flow's previous such record.
+    pub unrecorded: Unrecorded,
+    /// The length of that quantum.
+    pub quantum_ns: u32,
 }
 
 impl TransportRecord {
@@ -101,6 +105,8 @@ impl TransportRecord {
     pub const SAMPLED: u16 = 1 << 6;
     /// The request has jumped over some PSNs.
     pub const AFTER_GAP: u16 = 1 << 7;
+    /// Sampling has left the request out, and its response too. It serves only to time waits.
+    pub const ONLY_FOR_WAITS: u16 = 1 << 8;
 
     #[inline(always)]
     pub fn has(&self, flag: u16) -> bool {

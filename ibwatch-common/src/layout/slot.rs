@@ -23,6 +23,8 @@ pub struct Flow<L = [u32; 1 + STATE_WORDS]> {
     /// A [`Run`]. Only the holder of the lock begins or ends one.
     pub run: Shared<u64>,
     pub(crate) hints: Hints,
+    /// An [`Unrecorded`](super::Unrecorded). Only the holder of the lock changes it.
+    pub unrecorded: Shared<u32>,
     pub(crate) state: L,
     pub key: SharedKey,
     /// Since user space last collected them, but for the frames that are still in `run`.
@@ -81,10 +83,6 @@ pub(crate) struct Hints {
     pub last_ip_id: Shared<u16>,
     /// [`Self::CONSTANT_IP_ID`] or [`Self::CHANGING_IP_ID`], once the flow has had two frames.
     pub ip_ids: Shared<u8>,
-    /// The TCP connection has shown that it carries iWARP.
-    pub is_iwarp: Shared<u8>,
-    /// [`Self::MARKERS`] and [`Self::DROPPED_SEGMENT`].
-    pub stream: Shared<u8>,
     /// A storage protocol's [`Memory`](crate::wire::storage::Memory).
     pub storage: Shared<u8>,
 }
@@ -94,9 +92,22 @@ impl Hints {
     pub const CONSTANT_IP_ID: u8 = 1;
     pub const CHANGING_IP_ID: u8 = 2;
     /// The other end's MPA frame asked for markers in this direction.
-    pub const MARKERS: u8 = 1;
+    pub const MARKERS: u16 = 1;
     /// A segment gave up waiting for the lock, and so left a gap that nothing will fill.
-    pub const DROPPED_SEGMENT: u8 = 1 << 1;
+    pub const DROPPED_SEGMENT: u16 = 1 << 1;
+
+    /// Nonzero once the TCP connection has shown that it carries iWARP. This and the next take the places of hints that
+    /// only a flow with a BTH has, since a slot has no byte to spare.
+    #[inline(always)]
+    pub fn is_iwarp(&self) -> &Shared<u16> {
+        &self.run_port
+    }
+
+    /// [`Self::MARKERS`] and [`Self::DROPPED_SEGMENT`].
+    #[inline(always)]
+    pub fn stream(&self) -> &Shared<u16> {
+        &self.response_recorded_at
+    }
 }
 
 const NARROW: usize = Counter::COUNT - Counter::WIDE;

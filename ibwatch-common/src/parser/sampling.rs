@@ -5,13 +5,16 @@
 //! operation's chance does not depend on how long it takes.
 
 use super::env::Env;
-use crate::layout::{FlowKey, mix};
+use crate::layout::{FlowKey, Unrecorded, mix};
 
 /// Host pairs fall into this many classes, each with its own sampling level.
 pub const CLASSES: usize = 256;
 
 /// At this level one block of numbers in 65,536 is kept.
 pub const HIGHEST_LEVEL: u8 = 16;
+
+/// Above its level, a class's setting says how often the quantum of [`Unrecorded`] is doubled.
+pub const DOUBLINGS_AT: u8 = 5;
 
 /// The same for both directions.
 #[inline(always)]
@@ -36,12 +39,28 @@ pub fn keeps_command(draw: u16, level: u8) -> bool {
 pub(super) struct Sampler {
     salt: u64,
     level: u32,
+    doublings: u32,
 }
 
 impl Sampler {
     #[inline(always)]
     pub fn new(env: &impl Env, key: &FlowKey) -> Self {
-        Self { salt: host_pair(key), level: u32::from(env.sampling_level(class(key))) % 32 }
+        let setting = u32::from(env.sampling_level(class(key)));
+        Self {
+            salt: host_pair(key),
+            level: setting % (1 << DOUBLINGS_AT),
+            doublings: setting >> DOUBLINGS_AT,
+        }
+    }
+
+    #[inline(always)]
+    pub fn quantum_ns(self) -> u32 {
+        (Unrecorded::QUANTUM as u32) << self.doublings
+    }
+
+    #[inline(always)]
+    pub fn quantum(self, now: u64) -> Unrecorded {
+        Unrecorded::in_quantum((now / Unrecorded::QUANTUM) >> self.doublings)
     }
 
     #[inline(always)]
@@ -88,7 +107,7 @@ mod tests {
     #[test]
     fn keeps_its_share_and_every_range_with_a_kept_block() {
         for level in 0..6 {
-            let sampler = Sampler { salt: 7, level };
+            let sampler = Sampler { salt: 7, level, doublings: 0 };
             assert_eq!((0..1024).filter(|&block| sampler.keeps(block)).count(), 1024 >> level);
             for (first, length) in (0..200).flat_map(|first| (0..80).map(move |length| (first, length))) {
                 let any = (first..=first + length).any(|block| sampler.keeps(block));

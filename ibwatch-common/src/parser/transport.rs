@@ -11,7 +11,9 @@ use super::{
     scratch::Located,
 };
 use crate::{
-    layout::{Counter, Flow, FlowState, MadRecord, Ring, SharedCounters, TransportRecord},
+    layout::{
+        Counter, Flow, FlowState, MadRecord, Purpose, Ring, SharedCounters, TransportRecord, Unrecorded,
+    },
     wire::{
         Frame, Header, Opcode, Operation, Psn, Role, Shape,
         cm::{self, OwnQp},
@@ -233,14 +235,17 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
             self.begin_run(flow, tracker);
         }
         let mut is_exempt = record.has(TransportRecord::REWIND | TransportRecord::RESTART);
-        let makes_record = shape.first || shape.last || is_exempt;
+        let mut makes_record = shape.first || shape.last || is_exempt;
         if makes_record && tracker.early_records < EARLY_RECORDS {
             tracker.early_records += 1;
             is_exempt = true;
         }
+        if makes_record {
+            makes_record = self.sample(shape, flow, is_exempt);
+        }
         drop(state);
 
-        if record.has(TransportRecord::REPEAT) {
+        if self.scratch.record.has(TransportRecord::REPEAT) {
             if !self.is_certain_resend() {
                 return false;
             }
@@ -250,13 +255,36 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
             self.count_operation(shape, &flow.counters);
         }
         if makes_record {
-            let record = &self.scratch.record;
-            let sampler = Sampler::new(&self.env, &record.head.key);
-            if is_exempt || !sampler.is_active() || sampler.keeps(record.psn.get() / PSNS_PER_BLOCK) {
-                self.record(sampler);
-            }
+            E::enter(self, Stage::Record, &mut NoFlows);
         }
         !self.scratch.record.has(TransportRecord::REPEAT)
+    }
+
+    /// Under the lock. Returns whether the request makes a record. A new message that makes none is counted instead.
+    #[inline(always)]
+    fn sample<L>(&mut self, shape: &Shape, flow: &Flow<L>, is_exempt: bool) -> bool {
+        let record = &mut self.scratch.record;
+        let sampler = Sampler::new(&self.env, &record.head.key);
+        if !sampler.is_active() {
+            return true;
+        }
+        let is_kept = is_exempt || sampler.keeps(record.psn.get() / PSNS_PER_BLOCK);
+        record.flags |= TransportRecord::SAMPLED | (u16::from(!is_kept) * TransportRecord::ONLY_FOR_WAITS);
+        let Some(purpose) =
+            Purpose::of(shape, record.payload).filter(|_| !record.has(TransportRecord::REPEAT))
+        else {
+            return is_kept;
+        };
+        let (before, now) = (Unrecorded(E::load(&flow.unrecorded)), sampler.quantum(self.env.rough_now()));
+        let is_due = is_kept || !before.has_quantum_of(now);
+        // With its first frame, a message shows the port's rate.
+        if !shape.last {
+            return is_due;
+        }
+        let counted = before.with_one_more(purpose).filter(|_| !is_due);
+        (record.unrecorded, record.quantum_ns) = (now.with_counts_of(before), sampler.quantum_ns());
+        E::store(&flow.unrecorded, counted.unwrap_or(now).0);
+        counted.is_none()
     }
 
     #[inline(always)]
@@ -313,11 +341,6 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
             }
             E::store(&flow.hints.response_recorded_at, now);
         }
-        self.record(sampler);
-    }
-
-    #[inline(always)]
-    fn record(&mut self, sampler: Sampler) {
         self.scratch.record.flags |= u16::from(sampler.is_active()) * TransportRecord::SAMPLED;
         E::enter(self, Stage::Record, &mut NoFlows);
     }

@@ -52,6 +52,17 @@ pub enum Pattern {
     /// on a ring. Receivers clear messages ahead, data is written with immediate, and each hop passes through all ranks of
     /// a machine.
     DataParallel { buckets: u64 },
+    /// The same on a binary tree: up to the first rank, and down again.
+    Tree { buckets: u64 },
+    /// Fully sharded: each layer's weights go round a ring before it computes, forward and backward, and its gradients after.
+    Sharded { layers: u64 },
+    /// Consecutive ranks are the stages of a pipeline, which passes microbatches forward and then backward. The replicas of each
+    /// stage then all-reduce. The last stage computes for `last_percent` of the others' time.
+    Pipeline { stages: usize, last_percent: u64 },
+    /// Mixture of experts: all to all after each layer, whose load varies from expert to expert and from step to step.
+    Experts { layers: u64 },
+    /// No steps. Requests come at random times; a rank of the first half computes each, and sends its cache to one of the second.
+    PrefillDecode,
     /// Each rank writes to all others at once.
     AllToAll,
     /// In round `k`, ranks whose numbers differ in bit `k` swap sends. Needs a power of two of them.

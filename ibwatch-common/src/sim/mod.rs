@@ -27,6 +27,7 @@ mod simulator;
 #[cfg(test)]
 mod tests;
 mod topology;
+mod training;
 mod truth;
 
 pub use encode::Frame;
@@ -41,4 +42,5 @@ pub use scenario::{
 pub use seeded::SeededJob;
 pub use simulator::Simulator;
 pub use topology::{Endpoint, Pair, address};
+pub use training::{TrainingJob, Trouble};
 pub use truth::{Cause, GaveUp, Latencies, Operations, Step, Truth};

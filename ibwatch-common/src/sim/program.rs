@@ -1,5 +1,7 @@
 //! Turns jobs into the connections that they need, and a list of actions for each host.
 
+mod training;
+
 use alloc::{
     collections::{BTreeMap, VecDeque},
     vec,
@@ -17,8 +19,6 @@ use super::{
 use crate::wire::Operation::{self, Read, Send, Write};
 
 const CLEAR_TO_SEND_SIZE: u32 = 64;
-/// How many messages a receiver clears before the first has come.
-const CLEARED_AHEAD: usize = 4;
 /// How long an application takes to act on a completion.
 const REACTION: Range<u64> = MICROSECOND..5 * MICROSECOND;
 /// Of each writer.
@@ -64,6 +64,8 @@ pub struct Cycle {
     pub operations: &'static [Operation],
     pub size: u32,
     pub has_immediate: bool,
+    /// In NCCL a pair of QPs carries data one way only: from this host.
+    pub data_from: Option<usize>,
 }
 
 #[derive(Default)]
@@ -104,8 +106,8 @@ impl Programs {
 
 struct Builder {
     programs: Programs,
-    /// By requester and responder.
-    first_connections: BTreeMap<(usize, usize), usize>,
+    /// By requester, responder and the sender of data.
+    first_connections: BTreeMap<(usize, usize, Option<usize>), usize>,
     qps_per_link: usize,
     rng: Rng,
 }
@@ -136,15 +138,15 @@ impl Builder {
             {
                 compute = self.rng.u64(2 * compute..=4 * compute);
             }
-            self.step(job, host, machine, compute);
+            self.step(job, host, machine, compute, step);
         }
         self.push(host, Action::Exit);
     }
 
-    fn step(&mut self, job: &Job, host: usize, machine: Group, compute: u64) {
+    fn step(&mut self, job: &Job, host: usize, machine: Group, compute: u64, number: u64) {
         let (first, ranks) = (job.hosts.start, job.hosts.len());
         let after = |hops: usize| first + (host - first + hops) % ranks;
-        let data = Cycle { operations: &[Write], size: job.size, has_immediate: false };
+        let data = Cycle { operations: &[Write], size: job.size, has_immediate: false, data_from: None };
         match job.pattern {
             Pattern::Ring { rounds } => {
                 assert!(ranks >= 3, "a ring needs three ranks");
@@ -156,11 +158,13 @@ impl Builder {
                     self.exchange(host, &[next], &[previous], data);
                 }
             }
-            Pattern::DataParallel { buckets } => {
-                self.push(host, Action::Compute(compute / 3));
-                for _ in 0..buckets {
-                    self.all_reduce(job, host, machine, 2 * compute / 3 / buckets);
-                }
+            Pattern::DataParallel { .. }
+            | Pattern::Tree { .. }
+            | Pattern::Sharded { .. }
+            | Pattern::Pipeline { .. }
+            | Pattern::Experts { .. }
+            | Pattern::PrefillDecode => {
+                training::Step { builder: self, job, host, machine }.add(compute, number);
             }
             Pattern::AllToAll => {
                 let others: Vec<_> = (1..ranks).map(after).collect();
@@ -195,29 +199,6 @@ impl Builder {
         }
     }
 
-    /// Twice round a ring, after computing for `work`.
-    fn all_reduce(&mut self, job: &Job, host: usize, machine: Group, work: u64) {
-        let (first, ranks) = (job.hosts.start, job.hosts.len());
-        assert!(ranks >= 3, "a ring needs three ranks");
-        let [previous, next] = [ranks - 1, 1].map(|hops| first + (host - first + hops) % ranks);
-        let data = Cycle { operations: &[Write], size: job.size, has_immediate: true };
-        let clear_to_send = Cycle { size: CLEAR_TO_SEND_SIZE, has_immediate: false, ..data };
-        let hops = 2 * (ranks - 1);
-        // The CPU is ahead of the GPU, so it clears the first messages while the GPU still computes.
-        for _ in 0..hops.min(CLEARED_AHEAD) {
-            self.exchange(host, &[previous], &[], clear_to_send);
-        }
-        self.push(host, Action::Work(work));
-        for hop in 0..hops {
-            self.push(host, Action::Barrier(machine));
-            self.exchange(host, &[], &[next], clear_to_send);
-            self.exchange(host, &[next], &[previous], data);
-            if hop + CLEARED_AHEAD < hops {
-                self.exchange(host, &[previous], &[], clear_to_send);
-            }
-        }
-    }
-
     fn compute(&mut self, host: usize, machine: Group, time: u64) {
         self.push(host, Action::Compute(time));
         if machine.count > 1 {
@@ -244,7 +225,7 @@ impl Builder {
                     host,
                     &[storage],
                     &[],
-                    Cycle { operations: &[Write], size: job.size, has_immediate: false },
+                    Cycle { operations: &[Write], size: job.size, has_immediate: false, data_from: None },
                 );
             }
         }
@@ -264,8 +245,8 @@ impl Builder {
 
     fn connections(&mut self, from: usize, to: usize, cycle: Cycle) -> Range<usize> {
         let Programs { links, cycles, .. } = &mut self.programs;
-        let reverse = self.first_connections.get(&(to, from)).copied();
-        let first = *self.first_connections.entry((from, to)).or_insert_with(|| {
+        let reverse = self.first_connections.get(&(to, from, cycle.data_from)).copied();
+        let first = *self.first_connections.entry((from, to, cycle.data_from)).or_insert_with(|| {
             for index in 0..self.qps_per_link {
                 links.push(Link { from, to, reverse_of: reverse.map(|first| first + index) });
                 cycles.push(cycle);

@@ -267,11 +267,11 @@ fn frames_per_step(pattern: Pattern, hosts: u64, packets: u64) -> u64 {
     hosts
         * match pattern {
             Pattern::Ring { rounds } => rounds * (2 + message),
-            Pattern::DataParallel { buckets } => buckets * 2 * (hosts - 1) * (2 + message),
             Pattern::AllToAll => (hosts - 1) * message,
             Pattern::RecursiveDoubling => u64::from(hosts.ilog2()) * message,
             Pattern::ParameterServer { .. } => 2 * message,
             Pattern::Storage { .. } => message,
+            _ => unreachable!("training has scenes of its own"),
         }
 }
 

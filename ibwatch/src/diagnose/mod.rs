@@ -33,7 +33,7 @@ use crate::model::{
 };
 
 /// Both directions of every pair, as two instances see them.
-const WAITING_ROWS: usize = 4 * PAIR_LIMIT;
+const UNJUDGED_ROWS: usize = 4 * PAIR_LIMIT;
 /// A job that ends has a note for each of its ranks.
 const OPEN_LIMIT: usize = 32_768;
 /// How many jobs that have ended a summary still lists.
@@ -78,7 +78,7 @@ impl Diagnosis {
     /// Its times must be by the clock of the next judgement.
     pub fn take(&mut self, mut tick: Tick) {
         self.waiting_rows += tick.paths.len();
-        if self.waiting_rows > WAITING_ROWS {
+        if self.waiting_rows > UNJUDGED_ROWS {
             self.unread_rows.add(std::mem::take(&mut tick.paths).len() as u64);
         }
         self.waiting.push(tick);

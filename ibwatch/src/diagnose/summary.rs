@@ -8,20 +8,22 @@ use std::{
 use ibwatch_common::wire::Address;
 
 use super::{
-    Diagnosis,
-    history::Host,
-    inventory,
+    Diagnosis, inventory,
     thresholds::{QUIET_STEPS, QUIET_TIME},
+    waits,
 };
 use crate::model::{
     Duration, Instant, Scope,
     fabric::HostFigures,
     finding::{Finding, Kind, Severity},
-    inventory::{Job, JobState, Machine},
+    inventory::{Job, JobState, Machine, Waiting},
 };
 
 /// How many resolved findings an interval lists. Each is copied every time.
 const RESOLVED_ROWS: usize = 100;
+
+/// How many machines of a job are drawn.
+const WAITING_ROWS: usize = 12;
 
 impl Diagnosis {
     /// The gravest first. While the input runs, the latest of the resolved ones follow the active.
@@ -111,59 +113,51 @@ impl Diagnosis {
         })
     }
 
-    /// The ports that exchange requests in step, and of which no rank is known. Rails that begin together on the same
-    /// machines are one job.
+    /// The ports that wait for each other, and of which no rank is known.
     fn jobs_on_the_wire(&self) -> Vec<Job> {
         let mut taken: BTreeSet<_> =
             self.inventory.jobs.iter().flat_map(|(_, job)| job.ports.iter().copied()).collect();
-        let mut found: Vec<(BTreeSet<String>, BTreeSet<Address>, [Instant; 2])> = Vec::new();
+        let mut jobs = Vec::new();
         for (_, job) in self.waits.jobs().filter(|(_, job)| job.is_under_way()) {
             let ports: BTreeSet<_> = job.ports().collect();
             let is_watched = |&port: &Address| self.inventory.machines.is_watched(port);
             let is_past = self.past_jobs.iter().next().is_some() && ports.iter().any(is_watched);
-            if ports.len() > 2 && ports.is_disjoint(&taken) && !is_past {
-                taken.extend(&ports);
-                let machines = ports.iter().map(|&port| self.machine_of(port)).collect();
-                let first = ports.iter().filter_map(|&port| self.history.host(port)?.first_seen).min();
-                found.push((machines, ports, [first.unwrap_or(job.last_message), job.last_message]));
-            }
-        }
-        let stepping: BTreeMap<_, _> =
-            self.history.hosts().filter(|(_, host)| host.exchanges || host.step_length().is_some()).collect();
-        for (&address, host) in &stepping {
-            if taken.contains(&address)
-                || self.inventory.machines.is_watched(address) && self.past_jobs.iter().next().is_some()
-            {
+            if ports.len() <= 2 || !ports.is_disjoint(&taken) || is_past {
                 continue;
             }
-            let mut ports = self.history.reach(&[address], host.last_active.unwrap_or_default());
-            ports.retain(|port| stepping.contains_key(port) && taken.insert(*port));
-            let machines: BTreeSet<_> = ports.iter().map(|&port| self.machine_of(port)).collect();
-            let first = ports.iter().filter_map(|port| stepping[port].first_seen).min().unwrap_or_default();
-            let last = ports.iter().filter_map(|port| stepping[port].last_active).max().unwrap_or(first);
-            let is_together = |one: Instant, other: Instant| one.max(other) - one.min(other) < QUIET_TIME;
-            match found.iter_mut().find(|(others, _, span)| {
-                *others == machines && is_together(span[0], first) && is_together(span[1], last)
-            }) {
-                Some((_, rails, span)) => {
-                    rails.extend(ports);
-                    *span = [span[0].min(first), span[1].max(last)];
-                }
-                None => found.extend((ports.len() > 2).then_some((machines, ports, [first, last]))),
-            }
-        }
-        let job = |(machines, ports, span @ [first, last]): (_, BTreeSet<_>, [Instant; 2])| {
-            let is_over = self.now.instant() - last
-                >= QUIET_TIME.max(self.step(&ports).unwrap_or_default() * QUIET_STEPS);
+            taken.extend(&ports);
+            let first = ports
+                .iter()
+                .filter_map(|&port| self.history.host(port)?.first_seen)
+                .min()
+                .unwrap_or(job.last_message);
+            let is_quiet = self.now.instant() - job.last_message
+                >= QUIET_TIME.max(job.step.unwrap_or_default() * QUIET_STEPS);
             let state = self.state(None, &ports, first);
-            self.job(
-                &ports,
-                machines,
-                if is_over && state != JobState::Stalled { JobState::Ended } else { state },
-                span,
-            )
+            let state = if is_quiet && state != JobState::Stalled { JobState::Ended } else { state };
+            let machines = ports.iter().map(|&port| self.machine_of(port)).collect();
+            jobs.push(self.job(&ports, machines, state, [first, job.last_message]));
+        }
+        jobs
+    }
+
+    /// For each job, the machines that it has waited for most.
+    pub fn waiting(&self) -> Vec<Waiting> {
+        let jobs = self.waits.jobs().filter(|(_, job)| job.is_under_way() && job.is_collective());
+        let of_job = |(_, job): (_, &waits::Job)| {
+            let with_ports =
+                |(id, shares)| Some((job.machines.get(&id)?.ports.iter().copied().collect(), shares));
+            let mut machines: Vec<(_, Vec<u8>)> =
+                job.shares.percentages().into_iter().filter_map(with_ports).collect();
+            // Late columns weigh more, so that a fresh culprit is not crowded out.
+            machines.sort_by_cached_key(|(_, shares)| {
+                Reverse((1..).zip(shares).map(|(weight, &share)| weight * u64::from(share)).sum::<u64>())
+            });
+            machines.truncate(WAITING_ROWS);
+            let (end, column_ns) = (self.now.timestamp_of(job.shares.end), job.shares.column.nanos());
+            Waiting { job: None, end, column_ns, machines }
         };
-        found.into_iter().map(job).collect()
+        jobs.map(of_job).collect()
     }
 
     fn job(
@@ -174,19 +168,9 @@ impl Diagnosis {
         span: [Instant; 2],
     ) -> Job {
         let [first_seen, last_seen] = span.map(|at| self.now.timestamp_of(at));
-        let (machines, step_ns) = (machines.into_iter().collect(), self.step(ports).map(Duration::nanos));
+        let step = ports.iter().find_map(|&port| self.waits.job_of(port)?.mean_step());
+        let (machines, step_ns) = (machines.into_iter().collect(), step.map(Duration::nanos));
         Job { job: None, machines, ranks: Vec::new(), state, step_ns, first_seen, last_seen }
-    }
-
-    /// The period of its messages; or where waits are not seen, the median of the times between the ports' bursts.
-    fn step(&self, ports: &BTreeSet<Address>) -> Option<Duration> {
-        if let Some(job) = ports.iter().find_map(|&port| self.waits.job_of(port)) {
-            return job.mean_step();
-        }
-        let hosts = ports.iter().filter_map(|&port| self.history.host(port));
-        let mut steps: Vec<_> = hosts.filter(|host| !host.is_cleared).filter_map(Host::step_length).collect();
-        steps.sort_unstable();
-        steps.get(steps.len() / 2).copied()
     }
 
     fn state(&self, name: Option<&String>, ports: &BTreeSet<Address>, since: Instant) -> JobState {

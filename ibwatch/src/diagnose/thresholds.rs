@@ -73,10 +73,6 @@ pub const RHYTHM: u64 = 6;
 pub const QUIET_TIME: Duration = Duration::from_secs(10);
 pub const QUIET_STEPS: u64 = 5;
 pub const QUIET_AT_THE_END: Duration = Duration::from_secs(3);
-/// Without counts to go by, a host stopped first if the next did so this percentage of a step later.
-pub const LEAD_PERCENT: u64 = 60;
-/// That takes steps of which the shorter are at least this percentage of the longer.
-pub const EVEN_STEPS_PERCENT: u64 = 75;
 /// Processes that stop or end closer together than this did so together.
 pub const TOGETHER: Duration = Duration::from_millis(500);
 /// On one machine, a rank that ends this long before the next has not ended with it.
@@ -91,8 +87,6 @@ pub const KILL_SPREAD: Duration = Duration::from_secs(15);
 pub const GOES_ON: Duration = Duration::from_secs(15);
 /// A hang is an error after this long, and so many times the job's longest pause. Until then it may be a checkpoint.
 pub const HANG_IS_CERTAIN: (Duration, u64) = (Duration::from_secs(120), 3);
-/// Jobs write a checkpoint at least this often.
-pub const PAUSE_MEMORY: Duration = Duration::from_secs(6 * 3600);
 
 /// Links agree on a job's step if the shorter is this percentage of the longer. A part of a step is at most half of it.
 pub const SAME_STEP_PERCENT: u64 = 60;
@@ -120,19 +114,13 @@ pub const SLOWED_PERCENT: u64 = 125;
 pub const SLOW_NIC_PERCENT: u64 = 65;
 pub const RATE_WINDOWS: usize = 3;
 
-/// Where waits are not seen, a straggler is judged over so many steps, and must be late in this percentage of them.
-pub const STRAGGLER_STEPS: u64 = 8;
-pub const LATE_STEPS_PERCENT: u64 = 85;
-/// Its think time, as a percentage of a step and of the longest of the others.
-pub const THINK_OF_STEP_PERCENT: u64 = 45;
-pub const THINK_OF_OTHERS_PERCENT: u64 = 108;
-/// The think time of a worker with one peer is all its work, in which healthy ones differ too.
-pub const THINK_OF_WORKERS_PERCENT: u64 = 130;
-/// Below this percentage of the others', it must stay late for so many further steps, and so long.
-pub const PLAINLY_LATE_PERCENT: u64 = 170;
-pub const LASTING: (u64, Duration) = (12, Duration::from_secs(3));
-/// Hosts in lockstep make their requests at rates within this percentage.
-pub const LOCKSTEP_PERCENT: u64 = 25;
+/// Without a past, a machine is compared with its like over so many steps, which no hiccup outweighs. It must hold them up for
+/// this share of the time, and for this multiple of what the next does: the machine after a straggler seems to for one computation.
+pub const OUTLIER_STEPS: u64 = 8;
+pub const OUTLIER_SHARE: f64 = 0.33;
+pub const ABOVE_ITS_LIKE: f64 = 1.15;
+/// Machines do the same if the least of their figures is this share of the greatest. A window may cut a step in two.
+pub const ALIKE: f64 = 0.7;
 
 /// Whether `part` is at least `percent` of `whole`.
 pub fn reaches(part: u64, percent: u64, whole: u64) -> bool {

@@ -2,7 +2,7 @@
 //! clock, so a live probe, a file and a test all take the same path.
 //!
 //! This file, [`routing`], [`ticks`] and [`snapshots`] wire the parts together. Each uses those before it: [`flows`]; the
-//! transports [`roce`], [`iwarp`] and [`management`], the [`host`] and the [`switches`]; [`storage`]; [`totals`]; [`faults`].
+//! transports [`roce`], [`iwarp`] and [`management`], the [`host`] and the [`switches`]; [`storage`]; [`waits`]; [`totals`]; [`faults`].
 
 mod faults;
 mod flows;
@@ -17,6 +17,7 @@ mod storage;
 mod switches;
 mod ticks;
 mod totals;
+mod waits;
 
 use std::ops::Range;
 
@@ -133,6 +134,10 @@ impl Measure {
         match input {
             Input::Record(record, at) => self.record(record, at),
             Input::Counts(key, counters, seen) => self.count(key, counters, seen),
+            Input::Unrecorded(key, unrecorded) => {
+                self.roce.count_unrecorded(&self.flows, key, unrecorded, &mut self.emissions);
+                self.route_emissions();
+            }
             Input::Host(observation, at) => self.host.observe(*observation, at),
             Input::Points(update) => self.totals.points.add(*update),
             Input::Switch(report, at) => self.switches.take(report, at),

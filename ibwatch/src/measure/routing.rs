@@ -137,8 +137,13 @@ impl Measure {
                 }
                 Emission::Stalled(flow, stall) => self.totals.add_stall(flow, &stall),
                 Emission::Requested(flow, message) => {
-                    self.totals.paths.add_request(flow, self.flows.key(flow), &message);
+                    let is_storage = self.flows.carries_commands(flow);
+                    self.totals.paths.add_request(flow, self.flows.key(flow), &message, is_storage);
                 }
+                Emission::MayHaveMissed(flow, messages) => {
+                    self.totals.paths.note_doubt(self.flows.key(flow), messages);
+                }
+                Emission::CountsPending(flow) => self.totals.paths.note_pending_counts(self.flows.key(flow)),
                 Emission::AcknowledgedUnseen(flow) => {
                     self.totals.paths.note_unseen(flow, self.flows.key(flow));
                 }

@@ -47,6 +47,7 @@ impl Measure {
             hosts: Vec::new(),
             machines: Vec::new(),
             jobs: Vec::new(),
+            waiting: Vec::new(),
             source: self.source,
             rdma_frames: totals.overall.packets(),
             rejects: self.rejects + self.source.totals.lost_rejects,

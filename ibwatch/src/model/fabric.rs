@@ -8,7 +8,7 @@ pub use super::host_fact::{HostFact, HostState, Silence};
 use super::{
     Timestamp,
     finding::Finding,
-    inventory::{Job, Machine},
+    inventory::{Job, Machine, Waiting},
     tick::OwnerRow,
 };
 
@@ -47,6 +47,7 @@ pub struct Explanation {
     pub hosts: Vec<HostFigures>,
     pub machines: Vec<Machine>,
     pub jobs: Vec<Job>,
+    pub waiting: Vec<Waiting>,
     /// The latest stops and ends of processes.
     pub owners: Vec<OwnerRow>,
     pub end: Timestamp,

@@ -1,6 +1,6 @@
 //! What sources hand to the analysis, and what they say of themselves.
 
-use ibwatch_common::layout::{Counters, FlowKey, Record, Ring, Totals};
+use ibwatch_common::layout::{Counters, FlowKey, Record, Ring, Totals, Unrecorded};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +19,8 @@ pub enum Input<'a> {
     /// What the parser has counted on a flow since its last counts. A replay knows when those frames
     /// passed; a live source gives the time at which it collected them.
     Counts(&'a FlowKey, &'a Counters, Span),
+    /// The messages that sampling has left out since a flow's latest record. The same may be told several times.
+    Unrecorded(&'a FlowKey, Unrecorded),
     /// The headers of an FPDU, whether or not it makes a record. Only a replay has them.
     Fpdu(&'a [u8]),
     /// The flows of the next few frames. Only a replay has them, and they change no result.

@@ -53,6 +53,23 @@ pub enum JobState {
     Ended,
 }
 
+/// Whom a job has waited for, over the last quarter of an hour or so.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Waiting {
+    pub job: Option<String>,
+    /// The end of the last column, and the time that each stands for.
+    pub end: Timestamp,
+    pub column_ns: u64,
+    /// The machines that were waited for most come first. Each has its ports, and its percentage of each column's waiting.
+    pub machines: Vec<(Vec<Address>, Vec<u8>)>,
+}
+
+impl Waiting {
+    pub fn has_port(&self, port: Address) -> bool {
+        self.machines.iter().any(|(ports, _)| ports.contains(&port))
+    }
+}
+
 /// Whom a finding is about, as they were at its time. Each is null unless it is known.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Attribution {

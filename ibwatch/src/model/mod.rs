@@ -44,4 +44,4 @@ pub use table::{OrderedMap, Queue, Table};
 pub use terminate::Terminate;
 pub use time::{Clock, Duration, Instant, Moment, Span, Timestamp};
 pub use traffic::{LossCause, PeerTotals, Traffic, TrafficStats};
-pub use values::{Data, Fingerprint, Hex, Name, RefusedRequest};
+pub use values::{Data, Fingerprint, Hex, Name, RefusedRequest, median};

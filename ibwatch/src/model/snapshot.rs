@@ -11,7 +11,7 @@ use super::{
     fabric::HostFigures,
     finding::Finding,
     host::HostSnapshot,
-    inventory::{Job, Machine},
+    inventory::{Job, Machine, Waiting},
     management::ManagementSummary,
     storage::{Service, StorageSnapshot},
     switches::{Sampled, SwitchSnapshot, Uncertainty},
@@ -60,9 +60,10 @@ pub struct Snapshot {
     pub switches: SwitchSnapshot,
     /// Since the start, the troubled first and then the busiest. Only in `Present` and `Run`.
     pub hosts: Vec<HostFigures>,
-    /// These two are in the same scopes. The latest jobs come first.
+    /// These three are in the same scopes. The latest jobs come first.
     pub machines: Vec<Machine>,
     pub jobs: Vec<Job>,
+    pub waiting: Vec<Waiting>,
     // The rest is since the start.
     pub source: SourceStats,
     pub rdma_frames: u64,

@@ -84,6 +84,12 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
         self.find(key).map(|index| &mut self[index])
     }
 
+    /// None if they are the same.
+    pub fn both_mut(&mut self, indices: [usize; 2]) -> Option<[&mut V; 2]> {
+        let [one, other] = Some(indices).filter(|[one, other]| one != other)?;
+        self.entries.get2_mut(one, other).map(|(one, other)| [&mut one.value, &mut other.value])
+    }
+
     pub fn contains(&self, index: usize) -> bool {
         self.entries.contains(index)
     }

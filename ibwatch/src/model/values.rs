@@ -82,3 +82,10 @@ impl Fingerprint {
         )
     }
 }
+
+/// The greater of the two in the middle, if their number is even.
+pub fn median<T: Ord + Copy>(values: impl IntoIterator<Item = T>) -> Option<T> {
+    let mut values: Vec<_> = values.into_iter().collect();
+    values.sort_unstable();
+    values.get(values.len() / 2).copied()
+}

@@ -58,8 +58,8 @@ impl Engine {
         let diagnosis = &self.diagnosis;
         snapshot.findings = diagnosis.findings(scope);
         if matches!(scope, Scope::Present | Scope::Run) {
-            (snapshot.hosts, snapshot.machines, snapshot.jobs) =
-                (diagnosis.hosts(), diagnosis.machines(), diagnosis.jobs());
+            (snapshot.hosts, snapshot.machines) = (diagnosis.hosts(), diagnosis.machines());
+            (snapshot.jobs, snapshot.waiting) = (diagnosis.jobs(), diagnosis.waiting());
         }
         snapshot
     }

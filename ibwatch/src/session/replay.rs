@@ -69,8 +69,11 @@ pub fn replay(
         .collect();
     findings.retain(|finding| is_in_window(finding, since) || causes.contains(&finding.id));
     jobs.retain(|job| job.state != JobState::Ended || job.last_seen >= since);
-    let (hosts, machines) = (diagnosis.hosts(), diagnosis.machines());
-    Ok((Explanation { findings, hosts, machines, jobs, owners: owners.into(), end }, limits.overflow(&[])))
+    let (hosts, machines, waiting) = (diagnosis.hosts(), diagnosis.machines(), diagnosis.waiting());
+    Ok((
+        Explanation { findings, hosts, machines, jobs, waiting, owners: owners.into(), end },
+        limits.overflow(&[]),
+    ))
 }
 
 /// A connection that has failed shows nothing more, and is still broken.

@@ -1,11 +1,15 @@
-//! Simulated data-parallel training on six machines with two ports each. The faults are on the third machine.
+//! Simulated training. But for the test of all workloads, it is data parallel on six machines with two ports each, and the faults are
+//! on the third machine.
 
-use ibwatch_common::sim::{Checkpoint, Fault, Job, Machines, Pattern, Scenario, Writers};
+use ibwatch_common::sim::{
+    Checkpoint, Fault, Job, Machines, Pattern, Scenario, TrainingJob, Trouble, Writers,
+};
 use serde_json::Value;
 
 use crate::support::{
     Random, findings,
     logs::{Logs, by_host, verdicts},
+    read,
     tape::{MILLISECOND, SECOND, Tape, file_of},
 };
 
@@ -122,5 +126,74 @@ fn a_gap_in_the_capture_is_no_hang() {
         let (mut tape, from) = (whole.clone(), whole.frames[start].time);
         tape.frames.retain(|frame| !(from..from + 20 * SECOND).contains(&frame.time));
         assert_eq!(verdicts(&summary(&tape, 30)), [""; 0], "from frame {start}");
+    }
+}
+
+#[test]
+fn each_workload_gets_one_verdict_on_its_faulty_machine_and_none_when_healthy() {
+    let machines = Machines { count: 8, ports: 2 };
+    let troubles = [
+        Trouble::Hang,
+        Trouble::SlowGpu { percent: 200 },
+        Trouble::SlowNic { percent: 50 },
+        Trouble::LossyLink,
+        Trouble::DeadMachine,
+        Trouble::None,
+        Trouble::Checkpoint,
+        Trouble::Hiccups,
+        Trouble::Cancel,
+    ];
+    let (names, mut missed, mut wrong) = (file_of(machines.names_file().as_bytes()), Vec::new(), Vec::new());
+    let scenes =
+        TrainingJob::WORKLOADS.into_iter().flat_map(|pattern| troubles.map(|trouble| (pattern, trouble)));
+    for (seed, (pattern, trouble)) in (0..).zip(scenes) {
+        let job = TrainingJob::new(pattern, machines, trouble, seed);
+        let mut tape = Tape::simulated(&job.scenario).0;
+        let summary = tape.idle(30 * SECOND).read(&["--names", names.path().to_str().unwrap()]).summary();
+        let is_verdict =
+            |finding: &&Value| finding["severity"] != "note" && finding["explained_by"].is_null();
+        let blamed: Vec<_> = summary["findings"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(is_verdict)
+            .map(|verdict| &verdict["machine"])
+            .collect();
+        let culprit = Machines::name(machines.machine_of(job.victim).unwrap());
+        let is_innocent =
+            |machine: &&Value| trouble.is_healthy() || machine.as_str().is_some_and(|name| name != culprit);
+        if blamed.iter().any(is_innocent) {
+            wrong.push((pattern, trouble));
+        } else if !trouble.is_healthy() && blamed != [&culprit] {
+            missed.push((pattern, trouble));
+        }
+    }
+    // This job is cancelled while all wait for one expert, with nothing in flight. On the wire, that is a hang.
+    assert_eq!(wrong, [(Pattern::Experts { layers: 2 }, Trouble::Cancel)]);
+    // In the trees, all wait for what they have cleared for later. And these few requests differ more than twofold.
+    let slow = Trouble::SlowGpu { percent: 200 };
+    assert_eq!(missed, [(Pattern::Tree { buckets: 3 }, slow), (Pattern::PrefillDecode, slow)]);
+}
+
+#[test]
+fn a_machine_that_was_slow_from_the_start_is_named() {
+    let tape = tape(job(), &[Fault::Straggler { host: HOST, at: 0, percent: 300 }]);
+    assert_eq!(verdicts(&summary(&tape, 0)), ["straggler 10.1.0.3 10.2.0.3"]);
+}
+
+#[test]
+fn a_recording_of_a_verdict_gives_that_verdict_again() {
+    let names = file_of(MACHINES.names_file().as_bytes());
+    let names = ["--names", names.path().to_str().unwrap()];
+    for fault in [STOPPED, SLOW, Fault::SlowNic { host: HOST, at: AT, percent: 50 }] {
+        let folder = tempfile::tempdir().unwrap();
+        let first = tape(job(), &[fault])
+            .idle(20 * SECOND)
+            .read(&[&names[..], &["--record", folder.path().to_str().unwrap()]].concat());
+        let expected = verdicts(&first.summary());
+        let kind = format!("{}.pcapng", expected[0].split(' ').next().unwrap());
+        let mut files = std::fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path());
+        let recording = files.find(|file| file.to_str().unwrap().ends_with(&kind)).unwrap();
+        assert_eq!(verdicts(&read(&recording, &names).summary()), expected);
     }
 }

@@ -12,3 +12,4 @@ mod storage;
 #[path = "../support/mod.rs"]
 mod support;
 mod two_cpus;
+mod waits;

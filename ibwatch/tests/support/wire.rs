@@ -103,22 +103,27 @@ impl Wire {
     /// Sends frames from the first frame's sender out through the near end, and all others in. Pauses
     /// are kept, but none for long. Returns once all have passed the probe.
     pub fn play(&self, tape: &Tape) {
-        self.play_after(|| (), tape);
+        self.play_after(|| (), tape, 25 * MILLISECOND);
+    }
+
+    /// With its pauses as they are.
+    pub fn play_in_time(&self, tape: &Tape) {
+        self.play_after(|| (), tape, u64::MAX);
     }
 
     /// For a tape with copies, which are copies only if they come soon. No other program can come between them.
     pub fn play_without_preemption(&self, tape: &Tape) {
-        self.play_after(forbid_preemption, tape);
+        self.play_after(forbid_preemption, tape, 25 * MILLISECOND);
     }
 
-    fn play_after(&self, prepare: fn(), tape: &Tape) {
+    fn play_after(&self, prepare: fn(), tape: &Tape, longest_pause: u64) {
         self.inside(|| {
             // On one CPU, a frame has passed the probe before the next is sent.
             pin_to_cpu(0);
             prepare();
             let (near, far, mut previous) = (Port::open(NEAR, 0), Port::open(FAR, 0), tape.frames[0].time);
             for frame in &tape.frames {
-                let pause = Duration::from_nanos(frame.time.saturating_sub(previous).min(25 * MILLISECOND));
+                let pause = Duration::from_nanos(frame.time.saturating_sub(previous).min(longest_pause));
                 if pause > Duration::from_micros(200) {
                     std::thread::sleep(pause);
                 }

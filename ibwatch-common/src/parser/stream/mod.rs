@@ -58,7 +58,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
             if flags & Tcp::SYN != 0 {
                 self.forget_connection(flow);
             }
-            E::load(&flow.hints.is_iwarp) != 0
+            E::load(flow.hints.is_iwarp()) != 0
         });
         let starts_with = self.segment_start(known);
         if !known && starts_with == SegmentStart::None {
@@ -88,8 +88,8 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
     /// The ports have gone to a new connection, which has to show again that it is iWARP.
     #[inline(never)]
     fn forget_connection(&mut self, flow: &Flow<impl Lock<FlowState>>) {
-        E::store(&flow.hints.is_iwarp, 0);
-        E::store(&flow.hints.stream, 0);
+        E::store(flow.hints.is_iwarp(), 0);
+        E::store(flow.hints.stream(), 0);
         E::store(&flow.hints.storage, 0);
         match flow.state.lock() {
             Some(mut state) => *state = FlowState::zeroed(),
@@ -107,9 +107,9 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
         let key = &mut self.scratch.walk.other_direction;
         *key = self.scratch.record.head.key.reversed();
         if let Some(flow) = flows.find_or_add(key.fingerprint(self.env.settings().seed), key) {
-            E::store(&flow.hints.is_iwarp, 1);
+            E::store(flow.hints.is_iwarp(), 1);
             if starts_with == SegmentStart::Mpa {
-                E::store(&flow.hints.stream, u8::from(markers) * Hints::MARKERS);
+                E::store(flow.hints.stream(), u16::from(markers) * Hints::MARKERS);
             }
         }
     }
@@ -128,7 +128,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
         if self.scratch.record.head.traffic_class & 3 == CONGESTION_EXPERIENCED {
             add::<E>(&flow.counters, Counter::MARKED_REQUESTS, 1);
         }
-        E::store(&flow.hints.is_iwarp, 1);
+        E::store(flow.hints.is_iwarp(), 1);
         true
     }
 
@@ -142,7 +142,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
         let Some(flow) = flows.find(self.scratch.fingerprint) else { return false };
         // A veth, or a NIC whose queues are being rebalanced, hands one stream to two CPUs at once.
         let Some(mut state) = flow.state.lock() else {
-            E::store(&flow.hints.stream, E::load(&flow.hints.stream) | Hints::DROPPED_SEGMENT);
+            E::store(flow.hints.stream(), E::load(flow.hints.stream()) | Hints::DROPPED_SEGMENT);
             self.scratch.totals.unframed += 1;
             return false;
         };
@@ -152,10 +152,10 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
         }
         let is_ending = ends && stream.end();
         if has_data {
-            stream.set_markers(E::load(&flow.hints.stream) & Hints::MARKERS != 0);
+            stream.set_markers(E::load(flow.hints.stream()) & Hints::MARKERS != 0);
             self.follow_bytes(&flow.counters, stream);
             let aligned = self.scratch.walk.segment.starts_with == SegmentStart::Fpdu as u16;
-            self.start_walk(stream, aligned, E::load(&flow.hints.stream) & Hints::DROPPED_SEGMENT != 0);
+            self.start_walk(stream, aligned, E::load(flow.hints.stream()) & Hints::DROPPED_SEGMENT != 0);
             let next = || {
                 E::enter_locked(self, LockedStage::NextFpdu, &flow.counters, bytemuck::must_cast_mut(stream))
             };

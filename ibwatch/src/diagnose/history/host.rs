@@ -9,11 +9,12 @@ use super::{
     recent::{Latest, Recent},
 };
 use crate::{
-    diagnose::thresholds::{EVEN_STEPS_PERCENT, FACT_WAIT, RHYTHM, STRAGGLER_STEPS, reaches},
+    diagnose::thresholds::{FACT_WAIT, RHYTHM},
     model::{
         Duration, Histogram, Instant, Moment,
         fabric::{HostFact, HostFigures, HostState, HostTraffic},
-        tick::{PathRow, RunId, Steps, TimingRow},
+        median,
+        tick::{PathRow, RunId},
     },
 };
 
@@ -39,18 +40,10 @@ pub struct Host {
     pub last_active: Option<Instant>,
     /// Its own latest frame.
     pub last_packet: Option<Instant>,
-    /// Its messages have been cleared by their receivers. A step of such a job has many bursts.
-    pub is_cleared: bool,
     /// The run whose timings of it are believed.
     pub timed_by: Option<RunId>,
-    /// Its last request on a regular path; once it takes part in exchanges, in one of those.
-    pub last_step: Option<Instant>,
-    pub exchanges: bool,
-    pub latest_steps: Latest<Steps>,
-    /// The shortest that its steps have been, as a mean over several.
-    pub quickest_step: Option<Duration>,
     pub received_together: Recent<Count>,
-    /// The times between the ticks in which it was active, for where steps are not seen.
+    /// The times between the ticks in which it was active.
     gaps: Latest<Duration>,
     last_tick: Option<Instant>,
     /// Sent and received.
@@ -85,11 +78,6 @@ impl Host {
             return;
         }
         self.last_packet = self.last_packet.max(row.last_packet.map(|last| clock.instant_of(last)));
-        self.is_cleared |= row.waits.is_some();
-        self.exchanges |= path.is_exchange;
-        if path.is_regular() && (path.is_exchange || !self.exchanges) {
-            self.last_step = self.last_step.max(path.last_active);
-        }
         if row.requests.map_or(row.packets, |requests| requests.count) != 0 {
             let previous = self.last_tick.replace(now).filter(|&previous| previous != now);
             if let Some(previous) = previous {
@@ -113,50 +101,14 @@ impl Host {
         self.traffic = Default::default();
     }
 
-    pub fn add_timing(&mut self, row: &TimingRow, now: Instant) {
-        self.received_together.add(now, Count(row.received_together));
-        if row.steps.count != 0 {
-            self.latest_steps.add(now, row.steps.count, row.steps, STRAGGLER_STEPS);
-            if self.latest_steps.has(STRAGGLER_STEPS) {
-                self.quickest_step = self.quickest_step.into_iter().chain(self.step_length()).min();
-            }
-        }
-    }
-
-    pub fn steps(&self) -> Steps {
-        self.latest_steps.values().fold(Steps::default(), |mut sum, steps| {
-            sum += steps;
-            sum
-        })
-    }
-
-    /// The median, so that a checkpoint does not count.
-    pub fn step_length(&self) -> Option<Duration> {
-        median(
-            self.latest_steps
-                .values()
-                .map(|steps| Duration::from_nanos(steps.total_ns) / steps.count)
-                .collect(),
-        )
-    }
-
-    /// The length of a step; or where steps are not seen, the time between the ticks with traffic.
+    /// The usual time between the ticks in which it has sent.
     pub fn period(&self) -> Option<Duration> {
-        self.step_length()
-            .or_else(|| median(self.gaps.values().collect()).filter(|_| self.gaps.has(RHYTHM - 1)))
+        median(self.gaps.values()).filter(|_| self.gaps.has(RHYTHM - 1))
     }
 
     /// The longest of the latest times between the ticks in which it has sent.
     pub fn longest_gap(&self) -> Duration {
         self.gaps.values().max().unwrap_or_default()
-    }
-
-    /// Whether its latest steps were of much the same length, but for one.
-    pub fn has_even_steps(&self) -> bool {
-        let lengths = || self.latest_steps.values().map(|steps| steps.total_ns / steps.count);
-        let usual = self.step_length().unwrap_or_default().nanos();
-        lengths().filter(|&length| !reaches(length.min(usual), EVEN_STEPS_PERCENT, length.max(usual))).count()
-            <= 1
     }
 
     pub fn figures(&self, address: Address) -> HostFigures {
@@ -166,9 +118,4 @@ impl Host {
         });
         HostFigures { address, peers: self.peers.len(), sent, received }
     }
-}
-
-pub fn median(mut values: Vec<Duration>) -> Option<Duration> {
-    values.sort_unstable();
-    values.get(values.len().saturating_sub(1) / 2).copied()
 }

@@ -7,7 +7,8 @@ mod recent;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use host::{Fact, Host, median};
+use host::Count;
+pub use host::{Fact, Host};
 use ibwatch_common::wire::Address;
 pub use path::{Path, Tally};
 use recent::Recent;
@@ -23,7 +24,7 @@ use crate::model::{
     tick::{OwnerRow, PathRow, PauseRow, RunId, Tick},
 };
 
-/// A port's steps are taken only from a run that sees this percentage of its packets.
+/// A port's timings are taken only from a run that sees this percentage of its packets.
 const WHOLE_PERCENT: u64 = 90;
 
 pub struct History {
@@ -125,7 +126,10 @@ impl History {
             changed.extend(self.note_facts(tick, machines, clock));
         }
         for row in &believed.timings {
-            self.hosts.get_mut(&row.address).into_iter().for_each(|host| host.add_timing(row, now));
+            self.hosts
+                .get_mut(&row.address)
+                .into_iter()
+                .for_each(|host| host.received_together.add(now, Count(row.received_together)));
         }
         if ticks.iter().any(|tick| tick.is_last) {
             self.lose_sight(machines, now);

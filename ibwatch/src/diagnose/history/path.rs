@@ -10,7 +10,7 @@ use crate::{
     diagnose::thresholds::{LAPSE, RHYTHM, RNR_GAP, ROUND_TRIPS, TICK},
     model::{
         Instant, Moment,
-        tick::{Balance, Loss, PathRow, RoundTrip},
+        tick::{Loss, PathRow, RoundTrip},
     },
 };
 
@@ -41,22 +41,13 @@ pub struct Refusal {
     pub naks: u64,
 }
 
-/// How a path's latest request stands.
-#[derive(Clone, Copy)]
-pub struct Outstanding {
-    pub unacknowledged: bool,
-    pub balance: Option<Balance>,
-}
-
 #[derive(Default)]
 pub struct Path {
     pub recent: Recent<Tally>,
     pub observers: Observers,
-    /// None where single requests are not seen.
-    pub requests: Option<Outstanding>,
+    /// Its latest request. None where single requests are not seen.
+    pub is_unacknowledged: Option<bool>,
     pub is_from_queues: bool,
-    /// The two hosts have at some time exchanged requests in step.
-    pub is_exchange: bool,
     /// The last request; or packet, where single requests are not seen.
     pub last_active: Option<Instant>,
     pub last_answer: Option<Instant>,
@@ -97,14 +88,12 @@ impl Path {
         let tally = Tally { packets: row.packets, bytes: row.bytes, requests, loss, marked: row.marked };
         self.recent.add(now, tally);
         if let Some(latest) = row.requests {
-            self.requests =
-                Some(Outstanding { unacknowledged: latest.unacknowledged, balance: latest.balance });
-            self.is_exchange |= latest.balance.is_some();
+            self.is_unacknowledged = Some(latest.unacknowledged);
             (self.last_active, self.activity) =
                 (Some(clock.instant_of(latest.last)), self.activity.saturating_add(requests));
-        } else if row.packets != 0 && (self.requests.is_none() || row.from_queues) {
+        } else if row.packets != 0 && (self.is_unacknowledged.is_none() || row.from_queues) {
             let last = row.last_packet.map_or(now, |last| clock.instant_of(last));
-            (self.requests, self.last_active, self.activity) = (None, Some(last), self.activity + 1);
+            (self.is_unacknowledged, self.last_active, self.activity) = (None, Some(last), self.activity + 1);
         }
         self.is_from_queues = row.from_queues;
         self.last_answer = row.last_answer.map(|last| clock.instant_of(last)).or(self.last_answer);
@@ -126,7 +115,7 @@ impl Path {
 
     /// Nobody watches it any more, so a quiet says nothing of how its last step stands.
     pub fn lose_sight(&mut self) {
-        self.requests = self.requests.map(|_| Outstanding { unacknowledged: true, balance: None });
+        self.is_unacknowledged = self.is_unacknowledged.map(|_| true);
     }
 
     fn add_refusals(&mut self, row: &PathRow, has_got_on: bool, now: Instant) {

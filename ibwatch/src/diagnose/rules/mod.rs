@@ -8,10 +8,9 @@ mod ranks;
 mod refusal;
 mod silence;
 mod slow_path;
-mod stall;
-mod straggler;
 mod switch_drops;
 mod switch_ports;
+mod unreachable;
 mod waits;
 
 use std::collections::BTreeSet;
@@ -40,8 +39,7 @@ pub fn all(limits: &Limits) -> Vec<Box<dyn Rule>> {
         Box::new(pauses::Storms::new(limits)),
         Box::new(loss::Losses(flapping::Flapping::new(limits))),
         Box::new(slow_path::SlowPaths),
-        Box::new(stall::Stalls::new(limits)),
-        Box::new(straggler::Stragglers::new(limits)),
+        Box::new(unreachable::Unreachable::default()),
         Box::new(waits::Hangs::default()),
         Box::new(waits::SlowNics),
         Box::new(waits::Slowdowns),

@@ -6,7 +6,7 @@ use super::{Context, Rule, as_a_pause, severity_of_hang};
 use crate::{
     diagnose::{
         inventory::{Change, Job, JobId},
-        thresholds::{GOES_ON, HANG_IS_CERTAIN, QUIET_STEPS, QUIET_TIME},
+        thresholds::{GOES_ON, QUIET_STEPS, QUIET_TIME},
     },
     model::{
         finding::{Detection, Evidence, Severity, verdicts::JobStalled},
@@ -52,12 +52,11 @@ fn stall(job: &Job, is_standing: bool, context: &Context<'_>) -> Option<Detectio
         .last_active
         .filter(|&last| context.now - last >= QUIET_TIME.max(job.longest_pause * 2) && job.is_launched())?;
     let ranks = || job.ranks().filter(|rank| rank.ending.is_none());
-    let certain = HANG_IS_CERTAIN.0.max(job.longest_pause * HANG_IS_CERTAIN.1);
     // A rank that has failed is another rule's business, and one that has finished shows that the job is ending, unless
     // most of the others stay for long.
     let is_left_behind = |ending: &Change| {
         ending.manner() == Some(Manner::Finished)
-            && context.now - ending.at >= certain
+            && severity_of_hang(context.now - ending.at, job.longest_pause) == Severity::Error
             && 2 * ranks().count() > job.ranks().count()
     };
     if job
@@ -77,7 +76,9 @@ fn stall(job: &Job, is_standing: bool, context: &Context<'_>) -> Option<Detectio
     let quiet = *heard.iter().nth_back(1)? - last;
     let period = ranks()
         .flat_map(|rank| &rank.addresses)
-        .filter_map(|&port| context.history.host(port)?.period())
+        .filter_map(|&port| {
+            context.waits.job_of(port).and_then(|job| job.step).or(context.history.host(port)?.period())
+        })
         .min()?;
     let is_suspended = ranks().all(|rank| rank.stop.is_some());
     if is_suspended || quiet < QUIET_TIME.max(job.longest_pause * 2).max(period * QUIET_STEPS) {

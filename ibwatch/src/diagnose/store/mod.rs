@@ -110,6 +110,11 @@ impl Store {
         recent.chain(self.earlier.iter().flat_map(|findings| findings.iter().rev()))
     }
 
+    /// The rules' findings that were last seen no earlier than that, in the last ten minutes.
+    pub fn judged_since(&self, at: Instant) -> impl Iterator<Item = &Entry> {
+        self.active().chain(&self.recent).filter(move |entry| entry.is_of_a_rule && entry.last_seen >= at)
+    }
+
     /// Whether the ticks of this judgement have raised or ended anything.
     pub fn has_changed(&self) -> bool {
         self.is_unsettled

@@ -1,12 +1,16 @@
 //! Waits that stay open: which machine a quiet job waits for.
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use ibwatch_common::wire::Address;
+
 use super::{Job, Link, Machine, MachineId};
 use crate::{
     diagnose::{
         inventory::only,
-        thresholds::{QUIET_STEPS, QUIET_TIME, SEVERAL_PEERS},
+        thresholds::{QUIET_STEPS, QUIET_TIME, SEVERAL_PEERS, TOGETHER},
     },
-    model::{Duration, Instant},
+    model::{Duration, Instant, tick::Basis},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,75 +24,129 @@ pub enum Hang {
 
 /// Of a job that is quiet with waits open. `last_request` may be a clear-to-send.
 pub fn of_quiet_job(job: &Job, last_request: Instant) -> Hang {
-    match job.step.map_or_else(|| by_open_waits(job), |step| by_step_before(job, step, last_request)) {
-        // A machine that is seen with one peer only may itself wait for one that is out of sight.
-        Hang::Culprit(id)
-            if job.machines.get(&id).is_none_or(|machine| machine.peers.len() < SEVERAL_PEERS) =>
-        {
-            Hang::Unclear
-        }
+    let heads = heads(job);
+    match by_step_before(job, &heads, last_request).unwrap_or_else(|| by_open_waits(job, &heads)) {
+        Hang::Culprit(id) if !job.has_all_peers_of(id) => Hang::Unclear,
         hang => hang,
     }
 }
 
-/// While the rest of the job goes on: the machines that several have long waited for, and that send nothing.
-pub fn silent_machines(job: &Job) -> impl Iterator<Item = MachineId> {
-    let is_silent = move |machine: &Machine| {
-        let since = machine.awaited_since.map(|since| since.max(machine.last_sent.unwrap_or(since)));
-        let patience = QUIET_TIME.max(job.usual_quiet()).max(machine.longest_silence * 2);
-        since.is_some_and(|since| job.last_message - since >= patience)
+/// While the rest of the job goes on: the machines with ports that send nothing, though several others have long waited
+/// for them, and that have not long waited themselves. Each comes with those ports, and their last message.
+pub fn silent_machines(job: &Job) -> BTreeMap<MachineId, (BTreeSet<Address>, Instant)> {
+    let patience = QUIET_TIME.max(job.usual_quiet());
+    let waited = |link: &Link| {
+        link.waiting_since.map(|since| job.last_message - since).filter(|&time| time >= patience)
     };
-    let is_culprit =
-        move |machine: &Machine| is_at_the_head(machine) && machine.waiters.len() >= SEVERAL_PEERS;
-    job.machines
-        .iter()
-        .filter(move |(_, machine)| is_culprit(machine) && is_silent(machine))
-        .map(|(&id, _)| id)
+    let stuck: Vec<_> = job.links.iter().filter(|(_, link)| waited(link).is_some()).collect();
+    let waiting: BTreeSet<_> = stuck.iter().map(|(_, link)| link.machines[1]).collect();
+    let mut silent = BTreeMap::<_, (BTreeSet<_>, Instant)>::new();
+    for &(&[port, _], link) in stuck.iter().filter(|(_, link)| !waiting.contains(&link.machines[0])) {
+        let own = || job.links.range([port, Address::default()]..).take_while(|(path, _)| path[0] == port);
+        let last = own().map(|(_, link)| link.last_message).max().unwrap_or_default();
+        let usual_gap = own().map(|(_, link)| link.longest_gap).min().unwrap_or_default();
+        if waited(link).min(Some(job.last_message - last)) >= Some(patience.max(usual_gap * 2)) {
+            let (ports, latest) = silent.entry(link.machines[0]).or_default();
+            ports.insert(port);
+            *latest = last.max(*latest);
+        }
+    }
+    silent.retain(|&id, _| {
+        let waiters: BTreeSet<_> = stuck
+            .iter()
+            .filter(|(_, link)| link.machines[0] == id)
+            .map(|(_, link)| link.machines[1])
+            .collect();
+        let is_passed_on = stuck.iter().any(|(_, link)| waiters.contains(&link.machines[0]));
+        let may_wait = job.links.values().any(|link| link.machines[1] == id && link.is_uncertain);
+        (waiters.len() >= SEVERAL_PEERS || is_passed_on) && job.has_all_peers_of(id) && !may_wait
+    });
+    silent
 }
 
-/// Of a chain of waits.
-fn is_at_the_head(machine: &Machine) -> bool {
-    !machine.waiters.is_empty() && !machine.is_waiting
+/// The machines that are waited for, and wait for nobody.
+fn heads(job: &Job) -> BTreeSet<MachineId> {
+    let heads = job.machines.iter().filter(|(_, machine)| !machine.waiters.is_empty() && !machine.is_waiting);
+    let mut heads: BTreeSet<_> = heads.map(|(&id, _)| id).collect();
+    // A server holds its answers back until it has heard from every worker.
+    if let Some((id, server)) = job.server().filter(|(_, server)| server.waiters != server.peers)
+        && heads.remove(&id)
+    {
+        heads.extend(only(server.peers.difference(&server.waiters)));
+    }
+    if heads.is_empty() && job.basis == Basis::Exchange {
+        heads.extend(first_in_doubt(job));
+    }
+    heads
 }
 
-fn heads(job: &Job) -> impl Iterator<Item = (MachineId, &Machine)> {
-    job.machines.iter().filter(|(_, machine)| is_at_the_head(machine)).map(|(&id, machine)| (id, machine))
+/// The machine that stopped before all others, if a chain of waits ends at it or its one peer with which counts are in doubt.
+fn first_in_doubt(job: &Job) -> Option<MachineId> {
+    let (&first, _) = job.machines.iter().min_by_key(|(_, machine)| machine.last_sent)?;
+    let inbound = |id: MachineId| job.links.values().filter(move |link| link.machines[1] == id);
+    let peer = only(inbound(first).filter(|link| link.is_uncertain).map(|link| link.machines[0]))?;
+    let is_awaited = |id| job.machines.get(&id).is_some_and(|machine| !machine.waiters.is_empty());
+    (inbound(first).chain(inbound(peer)).all(|link| link.open == 0)
+        && (is_awaited(first) || is_awaited(peer)))
+    .then_some(first)
 }
 
-fn by_open_waits(job: &Job) -> Hang {
-    let mut heads = heads(job);
-    match (heads.next(), heads.next()) {
-        (None, _) => Hang::Unclear,
-        (Some((id, machine)), None) if machine.waiters.len() >= SEVERAL_PEERS => Hang::Culprit(id),
-        _ => Hang::StoppedTogether,
+fn by_open_waits(job: &Job, heads: &BTreeSet<MachineId>) -> Hang {
+    // Without steps, a few messages that are cut off may be all there is to a cancelled job.
+    let has_held_up_the_rest = |id: &MachineId, head: &Machine| {
+        head.last_sent.is_some_and(|last| job.last_message - last >= TOGETHER)
+            || job.machines.iter().all(|(other, machine)| other == id || machine.is_waiting)
+    };
+    let is_plain = |id: &MachineId| {
+        let head = job.machines.get(id).filter(|head| head.waiters.len() >= SEVERAL_PEERS);
+        job.step.is_some() || head.is_some_and(|head| has_held_up_the_rest(id, head))
+    };
+    match only(heads.iter().copied()).filter(is_plain) {
+        Some(id) => Hang::Culprit(id),
+        None if heads.is_empty() => Hang::Unclear,
+        None => Hang::StoppedTogether,
     }
 }
 
+/// When a link's last message, and the one that is missing, came in the step before.
+struct Place {
+    last: Instant,
+    next: Instant,
+    slack: Duration,
+    /// The machine that holds up the missing one.
+    holder: MachineId,
+}
+
 /// Receivers clear messages long before they need them, so open waits alone mislead. But of all missing messages, the
-/// one that came first in the step before depends only on messages that have come.
-fn by_step_before(job: &Job, step: Duration, last_request: Instant) -> Hang {
-    // When the link's last message, and the one that is missing, came in the step before.
-    let place = |link: &Link| -> Option<[Instant; 2]> {
+/// one that came first in the step before depends only on messages that have come. None where no such place is known.
+fn by_step_before(job: &Job, heads: &BTreeSet<MachineId>, last_request: Instant) -> Option<Hang> {
+    let step = job.step?;
+    // A message that has not been cleared is held up by its receiver.
+    let holder = |link: &Link| link.machines[usize::from(link.open == 0)];
+    let place = |link: &Link| {
         let latest = link.step.filter(|&latest| job.is_in_step(latest) && !link.is_uncertain)?;
         let last = link.last_message - Duration::from_nanos(latest.length_ns);
-        Some([last, last + Duration::from_nanos(latest.next_ns)])
+        let [next, slack] = [latest.next_ns?, latest.slack_ns].map(Duration::from_nanos);
+        Some(Place { last, next: last + next, slack, holder: holder(link) })
     };
     let is_in_use =
         |link: &&Link| link.open != 0 || job.last_message - link.last_message <= step * QUIET_STEPS;
     let links = || job.links.values().filter(is_in_use);
-    let placed = || links().filter_map(|link| Some((place(link)?, link)));
-    let Some(([_, due], first)) = placed().min_by_key(|&([_, next], _)| next) else { return Hang::Unclear };
-    // A message that has not been cleared is held up by its receiver.
-    let culprit = first.machines[usize::from(first.open == 0)];
+    let places: Vec<_> = links().filter_map(place).collect();
+    let due = places.iter().map(|place| place.next + place.slack).min()?;
+    let holders: BTreeSet<_> =
+        places.iter().filter(|place| place.next - place.slack <= due).map(|place| place.holder).collect();
+
     // The others have gone on without it, or had nothing left to do. One message may only have overtaken another.
     let have_gone_on =
-        placed().filter(|&([last, _], _)| last > due).count() > 1 || last_request > due + step + step / 2;
-    if !have_gone_on && only(heads(job).map(|(id, _)| id)) != Some(culprit) {
-        return if placed().count() == links().count() { Hang::StoppedTogether } else { Hang::Unclear };
+        places.iter().filter(|place| place.last > due).count() > 1 || last_request > due + step + step / 2;
+    let head = only(holders.intersection(heads).copied());
+    if !have_gone_on && (head.is_none() || heads.len() > 1) {
+        return Some(if places.len() == links().count() { Hang::StoppedTogether } else { Hang::Unclear });
     }
     // The first missing message may be on a link whose place is not known.
-    let may_hold_it_up =
-        |link: &Link| place(link).is_none() && link.machines[usize::from(link.open != 0)] == culprit;
-    let is_at_the_head = job.machines.get(&culprit).is_some_and(is_at_the_head);
-    if links().any(may_hold_it_up) && !is_at_the_head { Hang::Unclear } else { Hang::Culprit(culprit) }
+    let may_be_held_up = |id: MachineId| {
+        links().any(|link| place(link).is_none() && link.machines[usize::from(link.open != 0)] == id)
+    };
+    Some(head.or(only(holders).filter(|&id| !may_be_held_up(id))).map_or(Hang::Unclear, Hang::Culprit))
 }

@@ -5,69 +5,30 @@ use std::collections::{BTreeMap, BTreeSet};
 use ibwatch_common::wire::Address;
 
 use super::{
-    MachineId,
-    pace::{Pace, Share, Window},
+    Link, MachineId,
+    pace::{Likeness, Pace, Share, Window},
+    shares::Shares,
 };
 use crate::{
     diagnose::thresholds::{
-        QUIET_STEPS, QUIET_TIME, RATE_WINDOWS, RHYTHM, SAME_STEP_PERCENT, TICK, WINDOW_STEPS,
+        QUIET_STEPS, QUIET_TIME, RHYTHM, SAME_STEP_PERCENT, SEVERAL_PEERS, TICK, WINDOW_STEPS,
         WINDOW_WITHOUT_STEPS, lasts,
     },
     model::{
-        Duration, Instant, Moment,
+        Duration, Instant,
         finding::verdicts::Wait,
-        tick::{LatestStep, TimingRow, Waits},
+        tick::{Basis, LatestStep, TimingRow},
     },
 };
 
 /// A verdict quotes so many waits.
 const CHAIN_LIMIT: usize = 3;
 
-/// A path whose destination clears the source's messages.
-#[derive(Default)]
-pub struct Link {
-    /// The sender's, and the receiver's.
-    pub machines: [MachineId; 2],
-    pub open: u32,
-    pub last_message: Instant,
-    /// Since when a message has been open and none has come, to within a tick.
-    pub waiting_since: Option<Instant>,
-    pub step: Option<LatestStep>,
-    pub is_uncertain: bool,
-    /// The messages of the latest window, and how long they were waited for in all.
-    pub latest: (u64, Duration),
-    /// The highest rate within a message, in each of the latest windows.
-    peaks: [Option<u64>; RATE_WINDOWS],
-    /// Its latest row.
-    told: Instant,
-    /// In the current window. `waited` runs up to `told`, and `counted` of it belongs to earlier windows.
-    messages: u64,
-    waited: Duration,
-    counted: Duration,
-    peak: Option<u64>,
-}
-
-impl Link {
-    pub fn peak_bytes_per_second(&self) -> Option<u64> {
-        self.peaks.into_iter().max()?
-    }
-
-    fn close_window(&mut self, now: Instant) {
-        let waited = self.waited + (now - self.told) * self.open.into();
-        self.latest = (std::mem::take(&mut self.messages), waited - self.counted);
-        (self.waited, self.counted) = (Duration::ZERO, waited - self.waited);
-        self.peaks.rotate_right(1);
-        self.peaks[0] = self.peak.take();
-    }
-}
-
 #[derive(Default)]
 pub struct Machine {
     pub ports: BTreeSet<Address>,
     pub peers: BTreeSet<MachineId>,
     pub last_sent: Option<Instant>,
-    /// The longest time after which it has sent again.
-    pub longest_silence: Duration,
     /// The machines that wait for it, and since when the first has.
     pub waiters: BTreeSet<MachineId>,
     pub awaited_since: Option<Instant>,
@@ -79,16 +40,20 @@ pub struct Machine {
 
 #[derive(Default)]
 pub struct Job {
+    pub basis: Basis,
     /// By source and destination.
     pub links: BTreeMap<[Address; 2], Link>,
     pub machines: BTreeMap<MachineId, Machine>,
     pub last_message: Instant,
     /// The longest quiet after which it has gone on.
     pub longest_pause: Duration,
+    /// The same with waits open, as in a checkpoint that one rank writes.
+    longest_wait: Duration,
     /// What most of its links agree on. None where its traffic does not repeat.
     pub step: Option<Duration>,
     pub has_open_waits: bool,
     pub pace: Pace,
+    pub shares: Shares,
     /// When the latest window ended, and the current one began.
     pub window_began: Instant,
     /// In the current window.
@@ -97,12 +62,23 @@ pub struct Job {
 }
 
 impl Job {
-    pub(super) fn new(now: Instant) -> Self {
-        Self { last_message: now - TICK, window_began: now - TICK, ..Self::default() }
+    pub(super) fn new(basis: Basis, now: Instant) -> Self {
+        Self {
+            basis,
+            last_message: now - TICK,
+            window_began: now - TICK,
+            shares: Shares::new(now),
+            ..Self::default()
+        }
     }
 
     pub fn ports(&self) -> impl Iterator<Item = Address> {
         self.machines.values().flat_map(|machine| machine.ports.iter().copied())
+    }
+
+    /// Two machines that take turns are a client and its server.
+    pub fn is_collective(&self) -> bool {
+        self.basis != Basis::Exchange || self.machines.len() > 2
     }
 
     /// A job that is still starting may wait long for one rank.
@@ -117,12 +93,25 @@ impl Job {
 
     /// A quiet of up to this length is nothing new for the job.
     pub fn usual_quiet(&self) -> Duration {
-        (self.step.unwrap_or_default() * QUIET_STEPS).max(self.longest_pause * 2)
+        (self.step.unwrap_or_default() * QUIET_STEPS).max(self.longest_wait * 2)
     }
 
     /// Whether a link's latest step is the job's.
     pub fn is_in_step(&self, step: LatestStep) -> bool {
         self.step.is_some_and(|usual| are_alike(usual, Duration::from_nanos(step.length_ns)))
+    }
+
+    /// The one machine with which all others exchange their messages, if there are several of those and they clear nothing.
+    pub fn server(&self) -> Option<(MachineId, &Machine)> {
+        let mut hubs = self.machines.iter().filter(|(_, machine)| machine.peers.len() > 1);
+        let (&id, hub) = hubs.next().filter(|_| self.basis == Basis::Exchange && hubs.next().is_none())?;
+        (hub.peers.len() > SEVERAL_PEERS).then_some((id, hub))
+    }
+
+    /// A machine that is seen with one peer only may itself wait for one that is out of sight, unless that is its server.
+    pub fn has_all_peers_of(&self, id: MachineId) -> bool {
+        self.machines.get(&id).is_some_and(|machine| machine.peers.len() >= SEVERAL_PEERS)
+            || self.server().is_some()
     }
 
     /// Who waits for `first`, who for that one, and so on. `wait` gives a link's messages and time, if it counts.
@@ -145,7 +134,7 @@ impl Job {
     }
 
     pub(super) fn connect(&mut self, path: [Address; 2], machines: [MachineId; 2], now: Instant) {
-        self.links.insert(path, Link { machines, told: now, ..Link::default() });
+        self.links.insert(path, Link::new(machines, now));
         for side in 0..2 {
             let machine = self.machines.entry(machines[side]).or_default();
             machine.ports.insert(path[side]);
@@ -160,20 +149,22 @@ impl Job {
         self.pace = Pace::default();
     }
 
-    pub(super) fn add(&mut self, path: [Address; 2], row: &Waits, clock: Moment) {
-        let (now, Some(link)) = (clock.instant(), self.links.get_mut(&path)) else { return };
-        (link.open, link.step, link.is_uncertain) = (row.open, row.step, row.is_uncertain);
-        (link.last_message, link.told) = (clock.instant_of(row.last), now);
-        link.waiting_since =
-            link.waiting_since.filter(|_| row.messages == 0).or(Some(now)).filter(|_| row.open != 0);
-        link.messages = link.messages.saturating_add(row.messages);
-        link.waited = link.waited + Duration::from_nanos(row.waited_ns);
-        link.peak = link.peak.max(row.peak_bytes_per_second);
+    pub(super) fn add_timing(&mut self, id: MachineId, row: &TimingRow, now: Instant) {
+        let share = Share { idle: row.idle_ns as f64, held: row.held_ns as f64, ..Share::default() };
+        self.machines.entry(id).and_modify(|machine| machine.share = share.plus(machine.share, 1.0));
+        if self.basis == Basis::Exchange {
+            *self.shares.at(now).entry(id).or_default() += row.held_ns as f32 / 1e9;
+        }
     }
 
-    pub(super) fn add_timing(&mut self, machine: MachineId, row: &TimingRow) {
-        let share = Share { idle: row.idle_ns as f64, held: row.held_ns as f64, owed: 0.0 };
-        self.machines.entry(machine).and_modify(|machine| machine.share = share.plus(machine.share, 1.0));
+    pub(super) fn share_out_waiting(&mut self, now: Instant) {
+        let column = self.shares.at(now);
+        for link in self.links.values_mut() {
+            let seconds = link.take_waiting(now).nanos() as f32 / 1e9;
+            for (machine, time) in link.machines.into_iter().zip([seconds, -seconds]) {
+                *column.entry(machine).or_default() += time;
+            }
+        }
     }
 
     pub(super) fn add_stall(&mut self, stall_ns: u64) {
@@ -182,11 +173,13 @@ impl Job {
 
     /// After a tick that had rows of the job.
     pub(super) fn end_tick(&mut self, now: Instant) {
-        self.sum_by_machine(now);
+        let had_open_waits = self.has_open_waits;
+        self.sum_by_machine();
         let last = self.machines.values().filter_map(|machine| machine.last_sent).max();
         let Some(last) = last.filter(|&last| last > self.last_message) else { return };
         let pause = now - TICK - std::mem::replace(&mut self.last_message, last);
         (self.longest_pause, self.active_ticks) = (self.longest_pause.max(pause), self.active_ticks + 1);
+        self.longest_wait = self.longest_wait.max(if had_open_waits { pause } else { Duration::ZERO });
         // The step that has a pause in it says nothing of the job's pace.
         let agreed = self.agreed_step();
         if pause >= QUIET_TIME.max(self.step.or(agreed).unwrap_or_default() * WINDOW_STEPS) {
@@ -200,11 +193,11 @@ impl Job {
         }
         if now - self.window_began >= self.step.map_or(WINDOW_WITHOUT_STEPS, |step| step * WINDOW_STEPS) {
             let window = self.close_window(now);
-            self.pace.add(window, now);
+            self.pace.add(window, self.basis, self.likeness(), now);
         }
     }
 
-    fn sum_by_machine(&mut self, now: Instant) {
+    fn sum_by_machine(&mut self) {
         for machine in self.machines.values_mut() {
             machine.waiters.clear();
             (machine.awaited_since, machine.is_waiting) = (None, false);
@@ -214,9 +207,6 @@ impl Job {
             self.links.values()
         {
             self.machines.entry(sender).and_modify(|machine| {
-                if let Some(before) = machine.last_sent.filter(|&before| before < last_message) {
-                    machine.longest_silence = machine.longest_silence.max(now - TICK - before);
-                }
                 machine.last_sent = machine.last_sent.max(Some(last_message));
                 machine.waiters.extend(waiting_since.map(|_| receiver));
                 machine.awaited_since = machine.awaited_since.into_iter().chain(waiting_since).min();
@@ -225,6 +215,15 @@ impl Job {
                 .entry(receiver)
                 .and_modify(|machine| machine.is_waiting |= waiting_since.is_some() || is_uncertain);
             self.has_open_waits |= waiting_since.is_some();
+        }
+    }
+
+    fn likeness(&self) -> Likeness {
+        let mut peers = self.machines.values().map(|machine| machine.peers.len());
+        match (self.server(), peers.next()) {
+            (Some((server, _)), _) => Likeness::Workers { server },
+            (_, Some(first @ SEVERAL_PEERS..)) if peers.all(|other| other == first) => Likeness::Alike,
+            _ => Likeness::Unlike,
         }
     }
 
@@ -248,6 +247,9 @@ impl Job {
             for (machine, owed) in link.machines.into_iter().zip([waited, -waited]) {
                 self.machines.entry(machine).and_modify(|machine| machine.share.owed += owed);
             }
+            let [sender, receiver] = link.machines;
+            self.machines.entry(sender).and_modify(|machine| machine.share.sent += link.latest.0 as f64);
+            self.machines.entry(receiver).and_modify(|machine| machine.share.waited += waited);
         }
         let per_port = |machine: &mut Machine| {
             Share::default().plus(std::mem::take(&mut machine.share), 1.0 / machine.ports.len() as f64)

@@ -1,4 +1,4 @@
-//! Who waits for whom, in the jobs whose receivers clear each message. A machine's ranks meet out of sight, so the waits
+//! Who waits for whom, in each job. A machine's ranks meet out of sight, so the waits
 //! of all its ports are joined.
 //!
 //! The culprit is waited for, and itself waits for nobody. [`hang`] asks that of waits that stay open, and [`pace`] of
@@ -6,13 +6,16 @@
 
 pub mod hang;
 mod job;
+mod link;
 pub mod pace;
+mod shares;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use ibwatch_common::wire::Address;
-pub use job::{Job, Link, Machine};
+pub use job::{Job, Machine};
+pub use link::Link;
 
 use super::{
     inventory::Machines,
@@ -21,7 +24,7 @@ use super::{
 use crate::model::{
     Instant, Limit, Limits, Moment, TurnedAway,
     fabric::PAIR_LIMIT,
-    tick::{PathRow, Tick},
+    tick::{Basis, PathRow, Tick},
 };
 
 pub type JobId = u64;
@@ -30,9 +33,9 @@ pub type MachineId = Address;
 
 pub struct Waits {
     jobs: BTreeMap<JobId, Job>,
-    /// The jobs' links bound these two.
-    of_port: HashMap<Address, MachineId>,
-    of_machine: HashMap<MachineId, JobId>,
+    /// Waits that are known in different ways are not joined. The jobs' links bound these two.
+    of_port: HashMap<(Basis, Address), MachineId>,
+    of_machine: HashMap<(Basis, MachineId), JobId>,
     links: usize,
     last_id: JobId,
     refused: TurnedAway,
@@ -49,7 +52,7 @@ impl Waits {
     }
 
     pub fn job_of(&self, port: Address) -> Option<&Job> {
-        self.jobs.get(&self.id_of(port)?)
+        self.jobs.get(&self.best_of(port)?.0)
     }
 
     /// Whether what a port did at that time was part of a job whose waits are known.
@@ -66,9 +69,11 @@ impl Waits {
         for row in &traffic.paths {
             let Some(waits) = &row.waits else { continue };
             let path = [row.source, row.destination];
-            if let Some(job) = self.join(path, machines, now).and_then(|id| self.jobs.get_mut(&id)) {
-                job.add(path, waits, clock);
-                changed.insert(row.source);
+            if let Some(id) = self.join(waits.basis, path, machines, now)
+                && let Some(link) = self.jobs.get_mut(&id).and_then(|job| job.links.get_mut(&path))
+            {
+                link.add(waits, clock);
+                changed.insert((waits.basis, row.source));
             }
         }
         for row in &traffic.paths {
@@ -77,78 +82,91 @@ impl Waits {
             }
         }
         for row in traffic.timings.iter().filter(|row| row.idle_ns != 0) {
-            self.job_mut(row.address).into_iter().for_each(|(job, machine)| job.add_timing(machine, row));
+            self.job_mut(row.address)
+                .into_iter()
+                .for_each(|(job, machine)| job.add_timing(machine, row, now));
         }
-        for id in changed.into_iter().filter_map(|port| self.id_of(port)).collect::<BTreeSet<_>>() {
-            self.jobs.entry(id).and_modify(|job| job.end_tick(now));
+        let changed: BTreeSet<_> =
+            changed.into_iter().filter_map(|(basis, port)| self.id_of(basis, port)).collect();
+        for (id, job) in self.jobs.iter_mut().filter(|(id, job)| job.has_open_waits || changed.contains(id)) {
+            job.share_out_waiting(now);
+            if changed.contains(id) {
+                job.end_tick(now);
+            }
         }
         let old = self.jobs().filter(|(_, job)| now - job.last_message >= TROUBLE_LIMIT).map(|(id, _)| id);
         old.collect::<Vec<_>>().into_iter().for_each(|id| self.remove(id));
     }
 
-    fn id_of(&self, port: Address) -> Option<JobId> {
-        self.of_machine.get(self.of_port.get(&port)?).copied()
+    fn id_of(&self, basis: Basis, port: Address) -> Option<JobId> {
+        self.of_machine.get(&(basis, *self.of_port.get(&(basis, port))?)).copied()
+    }
+
+    /// The job of a port whose waits are known best.
+    fn best_of(&self, port: Address) -> Option<(JobId, MachineId)> {
+        let of = |basis| self.id_of(basis, port).zip(self.of_port.get(&(basis, port)).copied());
+        of(Basis::ClearToSend).or_else(|| of(Basis::Exchange))
     }
 
     fn job_mut(&mut self, port: Address) -> Option<(&mut Job, MachineId)> {
-        let machine = *self.of_port.get(&port)?;
-        Some((self.jobs.get_mut(self.of_machine.get(&machine)?)?, machine))
+        let (id, machine) = self.best_of(port)?;
+        Some((self.jobs.get_mut(&id)?, machine))
     }
 
-    fn machine(&self, port: Address, machines: &Machines) -> MachineId {
-        let known = self.of_port.get(&port).copied();
+    fn machine(&self, basis: Basis, port: Address, machines: &Machines) -> MachineId {
+        let known = self.of_port.get(&(basis, port)).copied();
         known.or_else(|| machines.siblings(port).into_iter().min()).unwrap_or(port)
     }
 
-    /// A quiet job is over once new connections work on its machines. And one whose waits are no longer counted, as under
-    /// sampling, would seem to be quiet.
+    /// A quiet job is over once new connections work on its machines. And one whose waits are no longer counted, or are
+    /// known in another way, would seem to be quiet.
     fn drop_outdated(&mut self, row: &PathRow, machines: &Machines, now: Instant) {
         let path = [row.source, row.destination];
-        let is_new = row.waits.is_some_and(|waits| waits.is_new);
-        let is_uncounted = row.waits.is_none() && row.requests.is_some_and(|requests| requests.count != 0);
-        for port in path.into_iter().filter(|_| is_new || is_uncounted) {
-            let id = if is_new {
-                self.of_machine.get(&self.machine(port, machines)).copied()
-            } else {
-                self.id_of(port)
-            };
-            let is_outdated = |job: &Job| {
-                if is_new {
-                    now - job.last_message > QUIET_AT_THE_END.max(job.usual_quiet())
-                } else {
-                    job.links.contains_key(&path)
-                }
-            };
-            if let Some(id) = id.filter(|id| self.jobs.get(id).is_some_and(is_outdated)) {
-                self.remove(id);
-            }
+        let mut outdated = Vec::new();
+        if let Some(basis) = row.waits.filter(|waits| waits.is_new).map(|waits| waits.basis) {
+            let ids = path
+                .iter()
+                .filter_map(|&port| self.of_machine.get(&(basis, self.machine(basis, port, machines))));
+            let is_quiet = |job: &Job| now - job.last_message > QUIET_AT_THE_END.max(job.usual_quiet());
+            outdated.extend(ids.filter(|id| self.jobs.get(id).is_some_and(is_quiet)));
+        }
+        if row.requests.is_some_and(|requests| requests.count != 0) {
+            let others = [Basis::ClearToSend, Basis::Exchange].into_iter();
+            let others = others.filter(|&basis| row.waits.is_none_or(|waits| waits.basis != basis));
+            let ids = others.filter_map(|basis| self.id_of(basis, row.source));
+            outdated
+                .extend(ids.filter(|id| self.jobs.get(id).is_some_and(|job| job.links.contains_key(&path))));
+        }
+        for id in outdated {
+            self.remove(id);
         }
     }
 
     /// Makes one job of those at a path's two ends. None if there is no room for the path, or it stays within a machine.
-    fn join(&mut self, path: [Address; 2], machines: &Machines, now: Instant) -> Option<JobId> {
-        let known = self.id_of(path[0]);
+    fn join(&mut self, basis: Basis, path: [Address; 2], machines: &Machines, now: Instant) -> Option<JobId> {
+        let known = self.id_of(basis, path[0]);
         if known.and_then(|id| self.jobs.get(&id)).is_some_and(|job| job.links.contains_key(&path)) {
             return known;
         } else if self.links >= PAIR_LIMIT {
             self.refused.add(1);
             return None;
         }
-        let ends = Some(path.map(|port| self.machine(port, machines))).filter(|[one, other]| one != other)?;
+        let ends =
+            Some(path.map(|port| self.machine(basis, port, machines))).filter(|[one, other]| one != other)?;
         let ids: BTreeSet<_> =
-            ends.iter().filter_map(|machine| self.of_machine.get(machine).copied()).collect();
+            ends.iter().filter_map(|&machine| self.of_machine.get(&(basis, machine)).copied()).collect();
         let largest = ids.iter().copied().max_by_key(|id| self.jobs.get(id).map(|job| job.links.len()));
         self.last_id += u64::from(largest.is_none());
         let id = largest.unwrap_or(self.last_id);
         let other = ids.into_iter().find(|&other| other != id).and_then(|other| self.jobs.remove(&other));
-        let job = self.jobs.entry(id).or_insert_with(|| Job::new(now));
+        let job = self.jobs.entry(id).or_insert_with(|| Job::new(basis, now));
         if let Some(other) = other {
-            self.of_machine.extend(other.machines.keys().map(|&machine| (machine, id)));
+            self.of_machine.extend(other.machines.keys().map(|&machine| ((basis, machine), id)));
             job.absorb(other);
         }
         job.connect(path, ends, now);
-        self.of_port.extend(path.into_iter().zip(ends));
-        self.of_machine.extend(ends.map(|machine| (machine, id)));
+        self.of_port.extend(path.map(|port| (basis, port)).into_iter().zip(ends));
+        self.of_machine.extend(ends.map(|machine| ((basis, machine), id)));
         self.links += 1;
         Some(id)
     }
@@ -156,7 +174,7 @@ impl Waits {
     fn remove(&mut self, id: JobId) {
         let Some(job) = self.jobs.remove(&id) else { return };
         self.links -= job.links.len();
-        job.machines.keys().for_each(|machine| _ = self.of_machine.remove(machine));
-        job.ports().for_each(|port| _ = self.of_port.remove(&port));
+        job.machines.keys().for_each(|&machine| _ = self.of_machine.remove(&(job.basis, machine)));
+        job.ports().for_each(|port| _ = self.of_port.remove(&(job.basis, port)));
     }
 }

@@ -1,38 +1,45 @@
 //! Waits that recur: whether a job has become slower, and which machine it waits for more than it used to.
 //!
-//! Stages and places in a tree differ by design, so each machine is compared with its own past first.
+//! Stages and places in a tree differ by design, so each machine is compared with its own past first. Where all machines do
+//! the same, it is also compared with the others, which finds one that was slow before the watch began.
 
 use std::collections::{BTreeMap, VecDeque};
 
 use super::MachineId;
 use crate::{
-    diagnose::history::median,
     diagnose::thresholds::{
-        ABOVE_NOISE, CERTAINTY, COSTLY_PERCENT, HELD_ALONE, NETWORK_PERCENT, PAST_LIMIT, PAST_WINDOWS,
-        RECENT_WINDOWS, SAME_STEP_PERCENT, SLOWED_PERCENT, lasts, reaches,
+        ABOVE_ITS_LIKE, ABOVE_NOISE, ALIKE, CERTAINTY, COSTLY_PERCENT, HELD_ALONE, NETWORK_PERCENT,
+        OUTLIER_SHARE, OUTLIER_STEPS, PAST_LIMIT, PAST_WINDOWS, RATE_WINDOWS, RECENT_WINDOWS,
+        SAME_STEP_PERCENT, SLOWED_PERCENT, lasts, reaches,
     },
-    model::{Duration, Instant},
+    model::{Duration, Instant, median, tick::Basis},
 };
 
-/// Three signs that a machine is waited for, in nanoseconds for each of its ports. Each can mislead by itself.
+/// Four signs that a machine is waited for, in nanoseconds for each of its ports. Each can mislead by itself.
 #[derive(Clone, Copy, Default)]
 pub struct Share {
     /// The others' waits for it, less its own for them. Along a chain these cancel, and remain at its head; but what is
     /// cleared for a later collective can put them elsewhere.
     pub owed: f64,
+    /// Its own waits for the others. A straggler's do not rise, unless it clears messages before it computes.
+    pub waited: f64,
     /// Its message was cleared, and nothing came or went. That is also so of the machine after a straggler, while it
     /// computes.
     pub idle: f64,
     /// The same, once a peer's data had come. None does where a machine clears only when it is ready itself.
     pub held: f64,
+    /// No sign, but its messages.
+    pub sent: f64,
 }
 
 impl Share {
     pub fn plus(self, other: Self, weight: f64) -> Self {
         Self {
             owed: self.owed + weight * other.owed,
+            waited: self.waited + weight * other.waited,
             idle: self.idle + weight * other.idle,
             held: self.held + weight * other.held,
+            sent: self.sent + weight * other.sent,
         }
     }
 }
@@ -54,6 +61,23 @@ impl Window {
 }
 
 type Sign = fn(&Share) -> f64;
+const OWED: Sign = |share| share.owed;
+const SPARED: Sign = |share| -share.waited;
+const IDLE: Sign = |share| share.idle;
+const HELD: Sign = |share| share.held;
+const SENT: Sign = |share| share.sent;
+
+/// Whether a job's machines can be compared with each other.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Likeness {
+    /// All have as many peers.
+    Alike,
+    /// All but the server have only that one.
+    Workers {
+        server: MachineId,
+    },
+    Unlike,
+}
 
 /// The machine in which a sign has risen most.
 #[derive(Clone, Copy)]
@@ -70,6 +94,8 @@ pub struct Straggler {
     pub machine: MachineId,
     /// How much longer the others wait for it, as a share of the time.
     pub share: f64,
+    /// The same for the next machine, where it was compared with the others.
+    pub runner_up: f64,
 }
 
 #[derive(Default)]
@@ -87,18 +113,25 @@ pub struct Pace {
 }
 
 impl Pace {
-    pub fn add(&mut self, window: Window, now: Instant) {
+    pub fn add(&mut self, window: Window, basis: Basis, likeness: Likeness, now: Instant) {
         self.recent.push_back(window);
         if self.recent.len() > RECENT_WINDOWS
             && let Some(oldest) = self.recent.pop_front().filter(|_| self.since.is_none())
         {
             self.remember(oldest);
         }
-        if self.past_windows >= PAST_WINDOWS {
-            self.straggler = self.find_straggler();
-            let is_slow = self.straggler.is_some() || self.slowed().is_some();
-            self.since = is_slow.then(|| self.since.unwrap_or(now - self.span()));
-        }
+        let has_past = self.past_windows >= PAST_WINDOWS;
+        // A wait for a resend is the network's.
+        let stalled = self.recent.iter().fold(Duration::ZERO, |sum, window| sum + window.stalled);
+        self.straggler = if lasts(stalled, NETWORK_PERCENT, self.span()) {
+            None
+        } else {
+            let has_slowed =
+                if has_past && basis != Basis::Exchange { self.against_its_past() } else { None };
+            has_slowed.or_else(|| self.against_its_like(basis, likeness))
+        };
+        let is_slow = self.straggler.is_some() || has_past && self.slowed().is_some();
+        self.since = is_slow.then(|| self.since.unwrap_or(now - self.span()));
     }
 
     /// A job's first steps are taken for shorter ones, until enough have been seen. A step with other messages in it is
@@ -121,7 +154,7 @@ impl Pace {
     }
 
     pub fn recent_step(&self) -> Option<Duration> {
-        median(self.recent.iter().filter_map(|window| window.step).collect())
+        median(self.recent.iter().filter_map(|window| window.step))
     }
 
     pub fn usual_step(&self) -> Option<Duration> {
@@ -137,7 +170,7 @@ impl Pace {
     fn remember(&mut self, window: Window) {
         self.past_steps.extend(window.step);
         self.past_steps.drain(..self.past_steps.len().saturating_sub(RECENT_WINDOWS));
-        self.past.step = median(self.past_steps.clone());
+        self.past.step = median(self.past_steps.iter().copied());
         let kept = if self.past.length < PAST_LIMIT { 1 } else { 2 };
         (self.past.length, self.past_windows) =
             (self.past.length / kept + window.length, self.past_windows / kept as usize + 1);
@@ -147,34 +180,87 @@ impl Pace {
         }
     }
 
-    fn find_straggler(&self) -> Option<Straggler> {
-        // A wait for a resend is the network's.
-        let stalled = self.recent.iter().fold(Duration::ZERO, |sum, window| sum + window.stalled);
-        if lasts(stalled, NETWORK_PERCENT, self.span()) {
-            return None;
+    fn against_its_like(&self, basis: Basis, likeness: Likeness) -> Option<Straggler> {
+        let (sign, server) = match likeness {
+            Likeness::Unlike => return None,
+            // A worker's time to answer is all its work.
+            Likeness::Workers { server } => (IDLE, Some(server)),
+            Likeness::Alike => (if basis == Basis::Exchange { HELD } else { IDLE }, None),
+        };
+        // A slow port has to be named first, and its rule takes some windows.
+        let fewest = RATE_WINDOWS + usize::from(basis != Basis::Exchange);
+        let (mut windows, mut steps) = (Vec::new(), 0);
+        while steps < OUTLIER_STEPS || windows.len() < fewest {
+            let window = self.recent.iter().nth_back(windows.len())?;
+            steps += window.length.nanos() / window.step?.nanos().max(1);
+            windows.push(window);
         }
-        let [owed, idle, held]: [Sign; 3] = [|share| share.owed, |share| share.idle, |share| share.held];
-        let (owed, idle, held) = (self.leader(owed)?, self.leader(idle)?, self.leader(held)?);
+        // The median of the windows, since a hiccup is in one only. `per` allows for a window that ends in mid-step.
+        let rates = |machine, sign: Sign, per: Option<Sign>| {
+            let rate = |window: &&Window| {
+                window.rate(machine, sign) / per.map_or(1.0, |per| window.rate(machine, per))
+            };
+            let mut rates: Vec<_> =
+                windows.iter().map(rate).map(|rate| if rate.is_finite() { rate } else { 0.0 }).collect();
+            rates.sort_by(f64::total_cmp);
+            rates
+        };
+        let usual = |machine, sign, per| rates(machine, sign, per)[windows.len() / 2];
+        let ranked = |sign, per| {
+            let machines = windows[0].shares.keys().filter(|&&machine| Some(machine) != server);
+            let mut all: Vec<_> = machines.map(|&machine| (usual(machine, sign, per), machine)).collect();
+            all.sort_by(|one, other| other.0.total_cmp(&one.0));
+            all
+        };
+        let are_alike =
+            |all: &[(f64, MachineId)]| all.last().is_some_and(|least| least.0 >= ALIKE * all[0].0);
+        let all = ranked(sign, Some(SENT));
+        let &[(_, machine), (second, _), ..] = &all[..] else { return None };
+        let (least, are_in_lockstep) = (rates(machine, sign, Some(SENT))[0], are_alike(&ranked(SENT, None)));
+        let [share, runner_up] = [least, second].map(|per_message| per_message * usual(machine, SENT, None));
+        let stands_out = match (server, basis) {
+            (Some(_), _) => are_in_lockstep && are_alike(&all[1..]) && second < ALIKE * least,
+            (None, Basis::Exchange) => least >= ABOVE_ITS_LIKE * second,
+            // The quickest machine is idle alone too, but nobody waits long for it.
+            (None, Basis::ClearToSend) => {
+                let is_awaited = ranked(OWED, None)
+                    .first()
+                    .is_some_and(|&(owed, most)| most == machine && owed >= OUTLIER_SHARE);
+                are_in_lockstep && least >= ABOVE_ITS_LIKE * second && is_awaited
+            }
+        };
+        let added = if server.is_some() { share - runner_up } else { share };
+        (stands_out && share >= OUTLIER_SHARE).then_some(Straggler { machine, share: added, runner_up })
+    }
+
+    fn against_its_past(&self) -> Option<Straggler> {
+        let (owed, idle, held) = (self.leader(OWED)?, self.leader(IDLE)?, self.leader(HELD)?);
         // Half of the evidence keeps a verdict that stands.
         let weight = |leader: Leader| {
             leader.certainty
                 * if self.straggler.is_some_and(|known| known.machine == leader.machine) { 2.0 } else { 1.0 }
         };
         let step = self.recent.back()?.step;
-        let leader =
-            if held.machine == owed.machine && held.lead > 0.0 && weight(held) + weight(owed) >= CERTAINTY {
-                owed
-            } else if weight(held) >= CERTAINTY && held.lead >= HELD_ALONE {
-                held
-            } else if idle.machine == owed.machine && weight(idle) >= ABOVE_NOISE && weight(owed) >= CERTAINTY
-            {
-                owed
-            } else {
-                return None;
-            };
+        let confirms = |other: Leader| {
+            other.machine == owed.machine && other.lead > 0.0 && weight(other) + weight(owed) >= CERTAINTY
+        };
+        // A machine that clears only when it is ready is never idle. Without steps, waits come and go too freely for this.
+        let is_undisputed = step.is_some() && (idle.machine == owed.machine || weight(idle) < ABOVE_NOISE);
+        let is_spared = is_undisputed && owed.lead > 0.0 && self.leader(SPARED).is_some_and(confirms);
+        let leader = if confirms(held) {
+            owed
+        } else if weight(held) >= CERTAINTY && held.lead >= HELD_ALONE {
+            held
+        } else if is_spared
+            || idle.machine == owed.machine && weight(idle) >= ABOVE_NOISE && weight(owed) >= CERTAINTY
+        {
+            owed
+        } else {
+            return None;
+        };
         let is_costly =
             step.zip(self.past.step).is_none_or(|(step, usual)| lasts(step, COSTLY_PERCENT, usual));
-        is_costly.then_some(Straggler { machine: leader.machine, share: leader.lead })
+        is_costly.then_some(Straggler { machine: leader.machine, share: leader.lead, runner_up: 0.0 })
     }
 
     fn leader(&self, sign: Sign) -> Option<Leader> {

@@ -3,7 +3,7 @@
 use std::num::NonZeroU64;
 
 use ibwatch_common::{
-    layout::Head,
+    layout::{Head, Purpose},
     wire::{Operation, Psn},
 };
 
@@ -15,6 +15,10 @@ use crate::model::{Atomic, Event, LossCause, Moment, RefusedRequest, Span};
 pub enum Emission {
     /// The last frame of a new message, other than an empty write.
     Requested(FlowId, Message),
+    /// If the capture has missed frames before a request, they have ended no more than so many messages.
+    MayHaveMissed(FlowId, u32),
+    /// A record that is still in the ring may tell of messages of this tick.
+    CountsPending(FlowId),
     /// An ACK has covered more than was seen of the flow's requests.
     AcknowledgedUnseen(FlowId),
     /// A request has been answered at its first try.
@@ -58,22 +62,15 @@ pub struct Message {
     pub at: Moment,
     pub psn: u32,
     pub dscp: u8,
-    pub is_sampled: bool,
+    /// More than one only under sampling, which may also tell of them late.
+    pub count: u32,
+    /// How much later it may have come. Zero unless requests are sampled.
+    pub resolution_ns: u32,
     /// No earlier one is known on its flow.
     pub is_first: bool,
     pub purpose: Purpose,
     /// From its first frame to its last.
     pub bytes_per_second: Option<NonZeroU64>,
-}
-
-/// What a message would be to a library of collectives such as NCCL.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Purpose {
-    ClearToSend,
-    /// A write with immediate data, which completes a receive.
-    Delivery,
-    #[default]
-    Other,
 }
 
 /// A key and an address in a peer's memory.

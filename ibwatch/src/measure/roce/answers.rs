@@ -44,7 +44,8 @@ impl Roce {
         }
 
         let is_ahead = requests.latest_psn().is_some_and(|latest| response.psn.since(latest) > 0);
-        if is_ahead && response.code == Opcode::ACKNOWLEDGE && response.nak.is_none() {
+        if is_ahead && !response.is_sampled && response.code == Opcode::ACKNOWLEDGE && response.nak.is_none()
+        {
             out.push(Emission::AcknowledgedUnseen(flow));
         }
 

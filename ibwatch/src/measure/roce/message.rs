@@ -1,51 +1,163 @@
-//! What the last frame of a request tells of its message.
+//! Turns a flow's requests into whole messages, which is what waits are counted in.
 
 use std::num::NonZeroU64;
 
 use ibwatch_common::{
-    layout::TransportRecord,
-    wire::{Opcode, Operation},
+    layout::{Purpose, TransportRecord, Unrecorded},
+    wire::{Opcode, Operation, Psn},
 };
 
-use super::state::FlowState;
 use crate::{
-    measure::flows::{Message, Purpose},
+    measure::flows::{Emission, FlowId, Message},
     model::{Moment, time::SECOND},
 };
 
-/// NCCL clears up to eight receives with one write, which has this many bytes for each.
-const CLEARING_BYTES: u16 = 64;
-const CLEARED_TOGETHER: u16 = 8;
+#[derive(Default)]
+pub struct Messages {
+    /// The latest first or last frame.
+    latest: Option<Edge>,
+    sampled: Option<Box<Sampled>>,
+}
 
-/// `state` does not have this frame yet.
-#[inline]
-pub fn ended_by(record: &TransportRecord, at: Moment, state: &FlowState) -> Message {
-    let shape = Opcode(record.opcode).shape();
-    let is_write = shape.operation == Operation::Write;
-    let has_clearing_size = record.payload.is_multiple_of(CLEARING_BYTES)
-        && (1..=CLEARED_TOGETHER).contains(&(record.payload / CLEARING_BYTES));
-    let purpose = match (is_write, shape.immediate) {
-        (true, 1..) => Purpose::Delivery,
-        (true, 0) if shape.first && has_clearing_size => Purpose::ClearToSend,
-        _ => Purpose::Other,
-    };
-    Message {
-        at,
-        psn: record.psn.get(),
-        dscp: record.head.traffic_class >> 2,
-        is_sampled: record.has(TransportRecord::SAMPLED),
-        is_first: state.requests.latest_psn().is_none(),
-        purpose,
-        bytes_per_second: if is_write && !shape.first { rate(record, at, state) } else { None },
+#[derive(Clone, Copy)]
+struct Edge {
+    psn: Psn,
+    is_last: bool,
+    /// Of a write that has begun: the frames and bytes that are to follow, and when it began.
+    frames: u32,
+    bytes: u32,
+    at: u64,
+}
+
+/// The latest message that made a record under sampling.
+struct Sampled {
+    message: Message,
+    quantum: Unrecorded,
+    /// The messages since then that have been emitted, by [`Purpose`].
+    emitted: [u32; Purpose::ALL.len()],
+}
+
+impl Messages {
+    /// Takes a new request.
+    #[inline]
+    pub fn add(&mut self, flow: FlowId, record: &TransportRecord, at: Moment, out: &mut Vec<Emission>) {
+        let (shape, is_sampled) = (Opcode(record.opcode).shape(), record.has(TransportRecord::SAMPLED));
+        let bytes = record.dma_length.saturating_sub(record.payload.into());
+        let bytes = if shape.operation == Operation::Write { bytes } else { 0 };
+        let frames = bytes.div_ceil(record.payload.max(1).into());
+        let edge = Edge { psn: record.psn, is_last: shape.last, frames, bytes, at: at.steady };
+        let before = self.latest.replace(edge);
+        let distance = before.map_or(1, |before| record.psn.since(before.psn).max(1) as u32);
+        let opening = before.filter(|before| !before.is_last && !shape.first && before.frames == distance);
+        // Frames that are missing between the two ends of one write have ended no message.
+        if is_sampled || distance > 1 && opening.is_none() {
+            let rest = before.map_or(0, |before| before.frames.saturating_sub(1));
+            let unseen = if is_sampled { u32::MAX } else { (distance - 1).saturating_sub(rest).max(1) };
+            out.push(Emission::MayHaveMissed(flow, unseen));
+        }
+        let Some(purpose) = Purpose::of(shape, record.payload).filter(|_| shape.last) else { return };
+        let rate =
+            |first: Edge| (u64::from(first.bytes) * SECOND).checked_div(at.steady.checked_sub(first.at)?);
+        let message = Message {
+            at,
+            psn: record.psn.get(),
+            dscp: record.head.traffic_class >> 2,
+            count: 1,
+            resolution_ns: if is_sampled { record.quantum_ns } else { 0 },
+            is_first: before.is_none(),
+            purpose,
+            bytes_per_second: opening.and_then(rate).and_then(NonZeroU64::new),
+        };
+        if is_sampled {
+            let emitted = self.sampled.as_mut().map_or_else(Default::default, |sampled| {
+                sampled.emit(flow, record.unrecorded, out);
+                // A collection may have been ahead of this record.
+                Purpose::ALL
+                    .map(|purpose| sampled.emitted[purpose as usize] - record.unrecorded.count(purpose))
+            });
+            self.sampled = Some(Box::new(Sampled { message, quantum: record.unrecorded, emitted }));
+        }
+        out.push(Emission::Requested(flow, message));
+    }
+
+    /// Takes what a collection has found in the flow's slot.
+    pub fn count_unrecorded(&mut self, flow: FlowId, found: Unrecorded, out: &mut Vec<Emission>) {
+        match &mut self.sampled {
+            Some(sampled) if sampled.quantum.has_quantum_of(found) => sampled.emit(flow, found, out),
+            _ => out.push(Emission::CountsPending(flow)),
+        }
     }
 }
 
-/// None unless the first frame is the latest that was seen, and its length leads to this one.
-fn rate(last: &TransportRecord, at: Moment, state: &FlowState) -> Option<NonZeroU64> {
-    let first =
-        state.requests.newest().filter(|first| first.has_first && !first.has_last && !first.resent)?;
-    let frames = first.length.div_ceil(first.payload.max(1).into());
-    let bytes = Some(u64::from(first.length.saturating_sub(first.payload.into())))
-        .filter(|_| i64::from(last.psn.since(first.first_psn)) + 1 == i64::from(frames))?;
-    NonZeroU64::new((bytes * SECOND).checked_div(at.since(first.sent)?)?)
+impl Sampled {
+    /// The unrecorded messages followed the recorded one within its quantum, and take its time.
+    fn emit(&mut self, flow: FlowId, unrecorded: Unrecorded, out: &mut Vec<Emission>) {
+        for (purpose, emitted) in Purpose::ALL.into_iter().zip(&mut self.emitted) {
+            if let count @ 1.. = unrecorded.count(purpose).saturating_sub(*emitted) {
+                *emitted += count;
+                let message =
+                    Message { count, purpose, is_first: false, bytes_per_second: None, ..self.message };
+                out.push(Emission::Requested(flow, message));
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Clock;
+
+    const WRITE_FIRST: u8 = 6;
+    const WRITE_LAST_WITH_IMMEDIATE: u8 = 9;
+    const WRITE_ONLY_WITH_IMMEDIATE: u8 = 11;
+
+    fn record(opcode: u8, psn: u32, dma_length: u32) -> TransportRecord {
+        let mut record = TransportRecord::default();
+        (record.opcode, record.psn, record.dma_length, record.payload) =
+            (opcode, Psn::new(psn), dma_length, 1000);
+        record
+    }
+
+    /// In a quantum, with so many deliveries.
+    fn word(quantum: u32, deliveries: u32) -> Unrecorded {
+        Unrecorded(quantum << 18 | deliveries << 12)
+    }
+
+    #[test]
+    fn only_a_gap_outside_a_write_can_hide_a_message() {
+        let (mut messages, mut out) = (Messages::default(), Vec::new());
+        let frames = [(WRITE_FIRST, 0), (WRITE_LAST_WITH_IMMEDIATE, 9), (WRITE_FIRST, 10), (WRITE_FIRST, 20)];
+        for (time, (opcode, psn)) in (0..).zip(frames) {
+            messages.add(0, &record(opcode, psn, 10_000), Clock::default().at(time * SECOND), &mut out);
+        }
+        let [Emission::Requested(_, whole), Emission::MayHaveMissed(_, 1)] = &out[..] else {
+            panic!("{out:?}")
+        };
+        assert_eq!(whole.bytes_per_second, NonZeroU64::new(9000));
+    }
+
+    #[test]
+    fn each_unrecorded_message_counts_once_however_collections_and_records_cross() {
+        let (mut messages, mut out) = (Messages::default(), Vec::new());
+        let recorded = |messages: &mut Messages, out: &mut _, time, unrecorded| {
+            let mut record = record(WRITE_ONLY_WITH_IMMEDIATE, 0, 1000);
+            (record.flags, record.unrecorded) = (TransportRecord::SAMPLED, unrecorded);
+            messages.add(0, &record, Clock::default().at(time), out);
+        };
+        recorded(&mut messages, &mut out, 10, word(1, 0));
+        for found in [word(1, 3), word(1, 3), word(2, 2)] {
+            messages.count_unrecorded(0, found, &mut out);
+        }
+        recorded(&mut messages, &mut out, 20, word(2, 5));
+        messages.count_unrecorded(0, word(2, 2), &mut out);
+        let counted = |emission: &Emission| match emission {
+            Emission::Requested(_, message) => Some((message.at.steady, message.count)),
+            _ => None,
+        };
+        assert_eq!(
+            out.iter().filter_map(counted).collect::<Vec<_>>(),
+            [(10, 1), (10, 3), (10, 2), (20, 1), (20, 2)]
+        );
+    }
 }

@@ -12,7 +12,7 @@ mod state;
 mod testing;
 
 use ibwatch_common::{
-    layout::{Counters, FlowKey, TransportRecord},
+    layout::{Counters, FlowKey, TransportRecord, Unrecorded},
     wire::{Opcode, Operation, Role},
 };
 use latencies::Latencies;
@@ -48,7 +48,9 @@ impl Roce {
         out: &mut Vec<Emission>,
     ) {
         let Some(id) = flows.touch(&record.head.key, at) else { return };
-        if record.has(TransportRecord::RESTART) {
+        if record.has(TransportRecord::ONLY_FOR_WAITS) {
+            return self.states[id].messages.add(id, record, at, out);
+        } else if record.has(TransportRecord::RESTART) {
             self.restart(flows, id, out);
         }
         let (shape, profile) = (Opcode(record.opcode).shape(), &mut self.states[id].profile);
@@ -81,6 +83,18 @@ impl Roce {
 
     pub fn count(&mut self, counters: &Counters) {
         self.latencies.count(counters);
+    }
+
+    pub fn count_unrecorded(
+        &mut self,
+        flows: &Flows,
+        key: &FlowKey,
+        found: Unrecorded,
+        out: &mut Vec<Emission>,
+    ) {
+        if let Some(id) = flows.find(key) {
+            self.states[id].messages.count_unrecorded(id, found, out);
+        }
     }
 
     /// The connection manager has named both QPs, and how many reads each flow may have outstanding.
@@ -218,13 +232,8 @@ impl Roce {
         if is_late {
             self.pairer.went_back(flows, &self.states, id, &Request::new(record, at));
         }
-        // UCX and others keep idle connections alive with empty writes.
+        self.states[id].messages.add(id, record, at, out);
         let shape = Opcode(record.opcode).shape();
-        let is_keep_alive =
-            shape.operation == Operation::Write && shape.first && record.payload == 0 && shape.immediate == 0;
-        if shape.last && !is_keep_alive {
-            out.push(Emission::Requested(id, message::ended_by(record, at, &self.states[id])));
-        }
         // Under sampling, the two ends might be those of different writes.
         let is_write_end = shape.operation == Operation::Write && shape.first != shape.last;
         if is_write_end && !record.has(TransportRecord::SAMPLED) && flows.carries_commands(id) {

@@ -1,12 +1,13 @@
 //! What the reliable transport keeps for a flow.
 
-use super::{health::Health, reads::LatestRead, requests::Requests};
+use super::{health::Health, message::Messages, reads::LatestRead, requests::Requests};
 use crate::measure::flows::Profile;
 
 #[derive(Default)]
 pub struct FlowState {
     pub profile: Profile,
     pub requests: Requests,
+    pub messages: Messages,
     pub health: Health,
     pub latest_read: Option<Box<LatestRead>>,
     /// How many reads and atomics the handshake has granted it.

@@ -298,7 +298,7 @@ impl Evidence {
             Self::SlowPath(_) => (minute, yes, &[(AnyEnd, &[K::Straggler, K::JobSlowed])]),
             Self::HostStalled(_) => (state, no, &[(AnyEnd, &[K::JobStalled, K::RnrStall, K::OwnerStopped])]),
             Self::JobStalled(_) => (state, unknown, &[(AllEnds, &[K::OwnerKilled])]),
-            // It is judged only when a step ends, over the last eight.
+            // It is judged only when a window of steps ends.
             Self::Straggler(straggler) => {
                 (minute.max(Duration::from_nanos(straggler.step_ns) * 16), no, &[(AnyEnd, &[K::JobSlowed])])
             }
@@ -324,6 +324,16 @@ impl Evidence {
             _ => (minute, unknown, &[]),
         };
         Traits { lifetime, is_network, explains }
+    }
+
+    /// Who waits for the culprit, who for that one, and so on.
+    pub fn waits(&self) -> &[verdicts::Wait] {
+        match self {
+            Self::HostStalled(stalled) => &stalled.waits,
+            Self::JobStalled(stalled) => &stalled.waits,
+            Self::Straggler(straggler) => &straggler.waits,
+            _ => &[],
+        }
     }
 
     pub fn is_from_a_switch(&self) -> bool {

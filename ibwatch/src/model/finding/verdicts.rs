@@ -137,7 +137,7 @@ pub struct Straggler {
     pub step_ns: u64,
     /// What it adds to a step.
     pub added_ns: u64,
-    /// Where waits are not seen, the longest that a host around it takes to act on a request.
+    /// Where it has no past to be compared with, the most that another machine adds.
     pub others_ns: u64,
     /// Before the others began to wait for it.
     #[serde(default)]

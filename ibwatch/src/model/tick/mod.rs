@@ -6,9 +6,7 @@ mod traffic;
 use ibwatch_common::wire::Address;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-pub use traffic::{
-    Balance, LatestStep, Loss, PathRow, PauseRow, Requests, RoundTrip, Steps, TimingRow, Waits,
-};
+pub use traffic::{Basis, LatestStep, Loss, PathRow, PauseRow, Requests, RoundTrip, TimingRow, Waits};
 
 use super::{
     Duration, Fingerprint, Timestamp,

@@ -40,7 +40,7 @@ pub struct PathRow {
     /// Only beside a loss.
     #[serde(default, skip_serializing_if = "is_default")]
     pub dscp: Option<u8>,
-    /// Only where the destination clears each message before the source sends it.
+    /// Only where the destination clears each message before the source sends it, or the two exchange messages in steps.
     #[serde(default, skip_serializing_if = "is_default")]
     pub waits: Option<Waits>,
 }
@@ -49,10 +49,12 @@ pub struct PathRow {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Waits {
+    #[serde(skip_serializing_if = "is_default")]
+    pub basis: Basis,
     pub messages: u64,
     /// The latest message so far, of this tick or an earlier one.
     pub last: Timestamp,
-    /// The messages that are cleared and have not come, at the end of the tick.
+    /// The messages that are waited for, at the end of the tick.
     #[serde(skip_serializing_if = "is_default")]
     pub open: u32,
     /// Summed over the messages that were open.
@@ -70,6 +72,19 @@ pub struct Waits {
     pub is_new: bool,
 }
 
+/// How a wait is known.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Basis {
+    /// The receiver has cleared the message.
+    #[default]
+    ClearToSend,
+    /// The receiver has sent its own part of an exchange that recurs in every step. Only the wait that is open is known.
+    Exchange,
+}
+
 /// Places a path's latest message, and the one to come, in the step before.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct LatestStep {
@@ -77,7 +92,10 @@ pub struct LatestStep {
     /// From the latest message's counterpart in that step to the latest message.
     pub length_ns: u64,
     /// From that counterpart to the message that followed it.
-    pub next_ns: u64,
+    pub next_ns: Option<u64>,
+    /// By how much the time of that message may be wrong.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub slack_ns: u64,
 }
 
 /// New messages, without the empty writes that serve as keep-alives.
@@ -92,19 +110,6 @@ pub struct Requests {
     /// No frame has come back since.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unacknowledged: bool,
-    /// None unless the two hosts exchange the same numbers of requests, step after step.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub balance: Option<Balance>,
-}
-
-/// How far the source has got in an exchange, beside the destination.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Balance {
-    /// It waits for the destination's requests.
-    Ahead,
-    Even,
-    Behind,
 }
 
 /// Of sends and writes; of reads and atomics where there are no others.
@@ -153,48 +158,15 @@ impl AddAssign for Loss {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct TimingRow {
     pub address: Address,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub steps: Steps,
     /// Requests that it received within 100 µs of one from another sender.
     #[serde(default, skip_serializing_if = "is_default")]
     pub received_together: u64,
-    /// The time before its messages in which they were cleared, and it neither sent nor received another.
+    /// The time before its messages in which they were cleared, if they need to be, and it neither sent nor received another.
     #[serde(default, skip_serializing_if = "is_default")]
     pub idle_ns: u64,
     /// The part of that in which a peer had already gone ahead with its own data.
     #[serde(default, skip_serializing_if = "is_default")]
     pub held_ns: u64,
-}
-
-/// The steps that ended in a tick. A step runs from one burst of a host's requests to the next.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Steps {
-    pub count: u64,
-    pub total_ns: u64,
-    pub requests: u64,
-    /// The steps with think time: a long wait from the last request that the host sent or received to its
-    /// own next one.
-    pub thinking: u64,
-    /// The sum of the longest such wait in each.
-    pub think_ns: u64,
-    /// Those in which it began with a request that came well after the host's own last one: a peer was waiting.
-    pub awaited: u64,
-}
-
-impl AddAssign for Steps {
-    fn add_assign(&mut self, other: Self) {
-        for (sum, count) in [
-            (&mut self.count, other.count),
-            (&mut self.total_ns, other.total_ns),
-            (&mut self.requests, other.requests),
-            (&mut self.thinking, other.thinking),
-            (&mut self.think_ns, other.think_ns),
-            (&mut self.awaited, other.awaited),
-        ] {
-            *sum = sum.saturating_add(count);
-        }
-    }
 }
 
 /// The pause frames of one port.

@@ -11,7 +11,7 @@ use ibwatch_common::{
 use super::{START, batch, run};
 use crate::model::{
     Event, EventKind,
-    finding::{Finding, Kind, Severity},
+    finding::{Finding, Kind},
 };
 
 const SEEDS: Range<u64> = 0..200;
@@ -21,8 +21,6 @@ const QUIET: u64 = 45 * SECOND;
 /// How often a frame that is not RDMA shows that time passes meanwhile.
 const OTHER_TRAFFIC: u64 = 9 * SECOND;
 const BATCH: usize = 4096;
-/// Of `SEEDS`, the jobs in which a rank stops and is never named. They count against the rules.
-const UNNAMED_STOPS: [u64; 1] = [127];
 
 struct Score {
     seed: u64,
@@ -54,10 +52,6 @@ fn kinds(fault: FaultKind, has_timed_out: bool) -> &'static [Kind] {
     }
 }
 
-fn is_verdict(finding: &Finding) -> bool {
-    finding.severity != Severity::Note && finding.explained_by.is_none()
-}
-
 fn name(finding: &Finding) -> String {
     format!("{} {:?}", finding.kind(), finding.culprits.iter().map(Address::to_string).collect::<Vec<_>>())
 }
@@ -73,13 +67,13 @@ fn score(seed: u64) -> Score {
     let (truth, (shown, summary)) = (simulator.finish(), run(script, None, None));
 
     let verdict = |Event { at, kind }| match kind {
-        EventKind::Finding(finding) if is_verdict(&finding) && finding.active => {
+        EventKind::Finding(finding) if finding.is_verdict() && finding.active => {
             Some((at.timestamp(), finding))
         }
         _ => None,
     };
     let raised: Vec<_> = shown.events.into_iter().filter_map(verdict).collect();
-    let standing: Vec<_> = summary.findings.iter().filter(|finding| is_verdict(finding)).collect();
+    let standing: Vec<_> = summary.findings.iter().filter(|finding| finding.is_verdict()).collect();
     let culprit = truth.cause.map(|cause| Address::from(IpAddr::from(scenario.addresses[cause.host])));
     let is_culprit = |host: &Address| Some(*host) == culprit;
     let first = raised.iter().find(|(_, finding)| finding.culprits.iter().any(is_culprit));
@@ -161,6 +155,5 @@ fn seeded_jobs_get_the_right_verdict_in_time() {
     };
     let overdue =
         faulty.into_iter().filter(is_overdue).map(|score| score.seed).filter(|seed| SEEDS.contains(seed));
-    let expected = UNNAMED_STOPS.into_iter().filter(|seed| seeds().contains(seed));
-    assert_eq!(overdue.collect::<Vec<_>>(), expected.collect::<Vec<_>>(), "these are named late, or never");
+    assert_eq!(overdue.collect::<Vec<_>>(), [0; 0], "these are named late, or never");
 }

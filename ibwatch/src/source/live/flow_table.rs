@@ -6,16 +6,22 @@ use std::{
 };
 
 use anyhow::Result;
-use ibwatch_common::layout::{Counters, Flow, FlowKey, Run, SlotCounters, tag};
+use ibwatch_common::layout::{Counters, Flow, FlowKey, Run, SlotCounters, Unrecorded, tag};
 
 use super::{probe::Probe, shared::SharedArray};
-use crate::model::{Expiry, Input, Moment, Sink, Span, time::MILLISECOND};
+use crate::model::{
+    Expiry, Input, Moment, Sink, Span,
+    time::{MILLISECOND, SECOND},
+};
 
 const WORD: usize = size_of::<u64>();
 const FLOW_WORDS: usize = size_of::<Flow>() / WORD;
 const FINGERPRINT: usize = offset_of!(Flow, fingerprint) / WORD;
 /// Far longer than a program that has found a slot goes on using it.
 const GRACE: u64 = 100 * MILLISECOND;
+
+/// The record that a flow's latest counts follow may still be in the ring, so they are told again for this long.
+const RETOLD: u64 = 3 * SECOND;
 
 pub struct FlowTable {
     tags: SharedArray,
@@ -55,6 +61,10 @@ impl FlowTable {
                 if was_active || *last_change == 0 {
                     *last_change = now.steady;
                 }
+                let unrecorded = unrecorded(slot);
+                if unrecorded != Unrecorded::default() && now.steady.saturating_sub(*last_change) < RETOLD {
+                    sink(Input::Unrecorded(&key(slot), unrecorded));
+                }
             } else if now.steady.saturating_sub(*last_change) >= GRACE {
                 for word in slot {
                     word.store(0, Ordering::Relaxed);
@@ -86,6 +96,12 @@ fn key(slot: &[AtomicU64; FLOW_WORDS]) -> FlowKey {
     let words: [u64; size_of::<FlowKey>() / WORD] =
         std::array::from_fn(|index| slot[offset_of!(Flow, key) / WORD + index].load(Ordering::Relaxed));
     bytemuck::must_cast(words)
+}
+
+fn unrecorded(slot: &[AtomicU64; FLOW_WORDS]) -> Unrecorded {
+    const AT: usize = offset_of!(Flow, unrecorded);
+    let halves: [Unrecorded; 2] = bytemuck::must_cast(slot[AT / WORD].load(Ordering::Relaxed));
+    halves[AT % WORD / size_of::<Unrecorded>()]
 }
 
 /// Hands on a slot's counts, and returns whether there were any.

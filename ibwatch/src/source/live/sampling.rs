@@ -1,13 +1,14 @@
 //! Sets the probe's sampling levels, so that its records stay within their budget.
 //!
 //! Nothing is sampled until a second's worth of the budget has been overspent. The budget is then
-//! shared out evenly, so that a quiet pair of hosts is not thinned because of a loud one.
+//! shared out evenly, so that a quiet pair of hosts is not thinned because of a loud one. The records that only time
+//! waits have a budget of their own, which lengthens their quantum.
 
 use anyhow::Result;
 use aya::maps::{Array, MapData};
 use ibwatch_common::{
-    layout::Record,
-    parser::sampling::{CLASSES, HIGHEST_LEVEL, class},
+    layout::{Record, TransportRecord},
+    parser::sampling::{CLASSES, DOUBLINGS_AT, HIGHEST_LEVEL, class},
 };
 
 use super::probe::Probe;
@@ -16,6 +17,9 @@ use crate::{model::time::MILLISECOND, units::per_second};
 const PERIOD: u64 = 100 * MILLISECOND;
 /// When the budget is overspent, levels are set after as little as this.
 const SHORTEST_PERIOD: u64 = 5 * MILLISECOND;
+
+/// Records a second that only time waits: those of 400 busy flows in the shortest quantum.
+const WAITS_BUDGET: f64 = 100_000.0;
 
 pub struct Sampling {
     in_probe: Array<MapData, [u8; CLASSES]>,
@@ -27,6 +31,8 @@ pub struct Sampling {
     /// Since the period began.
     counts: [u64; CLASSES],
     records: u64,
+    for_waits: u64,
+    doublings: u8,
     period_start: u64,
     lost_before: u64,
     pub has_been_active: bool,
@@ -41,6 +47,8 @@ impl Sampling {
             levels: [0; CLASSES],
             counts: [0; CLASSES],
             records: 0,
+            for_waits: 0,
+            doublings: 0,
             period_start: now,
             lost_before: 0,
             has_been_active: false,
@@ -52,7 +60,12 @@ impl Sampling {
     }
 
     pub fn count(&mut self, record: Record<'_>) {
-        if matches!(record, Record::Transport(_) | Record::Fpdu(_) | Record::Command(_) | Record::TcpAck(_)) {
+        if matches!(record, Record::Transport(record) if record.has(TransportRecord::ONLY_FOR_WAITS)) {
+            self.for_waits += 1;
+        } else if matches!(
+            record,
+            Record::Transport(_) | Record::Fpdu(_) | Record::Command(_) | Record::TcpAck(_)
+        ) {
             self.counts[usize::from(class(&record.head().key))] += 1;
             self.records += 1;
         }
@@ -79,14 +92,20 @@ impl Sampling {
                 // A high level sees too few records to trust a sudden calm, so it steps down slowly.
                 *level = ((demand / share).log2().ceil() as u8).clamp(level.saturating_sub(1), HIGHEST_LEVEL);
             }
-            if let Err(error) = self.in_probe.set(0, self.levels, 0) {
+            self.doublings = match per_second(self.for_waits, elapsed) / WAITS_BUDGET {
+                1.0.. => (self.doublings + 1).min(u8::MAX >> DOUBLINGS_AT),
+                0.25.. => self.doublings,
+                _ => self.doublings.saturating_sub(1),
+            };
+            let settings = self.levels.map(|level| level | self.doublings << DOUBLINGS_AT);
+            if let Err(error) = self.in_probe.set(0, settings, 0) {
                 log::warn!(
                     "cannot set the probe's sampling: {error}; records that overflow are counted as lost"
                 );
             }
             self.has_been_active |= self.is_active();
         }
-        (self.counts, self.records, self.period_start) = ([0; CLASSES], 0, now);
+        (self.counts, self.records, self.for_waits, self.period_start) = ([0; CLASSES], 0, 0, now);
     }
 }
 

@@ -21,6 +21,8 @@ const KEPT_LIMIT: usize = 4096;
 const CONTEXT: u64 = 256;
 /// When all pairs together hold this many frames, the half that has been quiet longest is forgotten.
 const TOTAL_LIMIT: usize = 200_000;
+/// A verdict on a job takes some twenty of its steps. For those, all pairs together keep this many older frames.
+const OLDER_LIMIT: usize = 400_000;
 /// A finding about one host gets the frames of this many of its peers.
 const PEERS_PER_RECORDING: usize = 16;
 /// So many frames of other CPUs may come between two records of one.
@@ -40,6 +42,12 @@ impl Headers {
         Self { at, link: record.link, length: record.length, bytes: bytes.into() }
     }
 
+    /// A frame that is not RDMA, of the EtherType for local experiments. It shows for how long a job was quiet.
+    pub fn end_mark(at: Moment) -> Self {
+        let bytes = [&[0; 12][..], &[0x88, 0xb5], b"ibwatch: the end of the recording"].concat();
+        Self { at, link: Link::ETHERNET, length: bytes.len() as u32, bytes: bytes.into() }
+    }
+
     /// The parser passes a frame on again, and longer, once it has found a storage command in it. Returns
     /// whether that was one of the latest, which it has then replaced.
     pub fn extends<'a>(&self, latest: impl Iterator<Item = &'a mut Self>) -> bool {
@@ -57,6 +65,8 @@ impl Headers {
 struct Pair {
     recent: VecDeque<(u64, Headers)>,
     kept: VecDeque<(u64, Headers)>,
+    /// Right before `recent`.
+    older: VecDeque<(u64, Headers)>,
     /// How many frames the pair has had, and which of them were signs of trouble.
     frames: u64,
     troubles: VecDeque<u64>,
@@ -95,6 +105,7 @@ impl History {
             self.forget_quiet_pairs();
         }
         self.frames += 1;
+        let older_limit = OLDER_LIMIT / (self.pairs.len() + 1);
         let pair = self.pairs.entry(pair_of(head)).or_default();
         if headers.extends(pair.recent.iter_mut().rev().map(|(_, earlier)| earlier)) {
             return;
@@ -109,9 +120,11 @@ impl History {
             let (number, oldest) = (pair.frames - RECENT_LIMIT as u64, pair.recent.pop_front());
             while pair.troubles.pop_front_if(|trouble| *trouble + CONTEXT < number).is_some() {}
             if pair.troubles.front().is_some_and(|&trouble| trouble <= number + CONTEXT) {
-                pair.kept.extend(oldest);
+                pair.kept.extend(oldest.clone());
                 pair.kept.drain(..pair.kept.len().saturating_sub(KEPT_LIMIT));
             }
+            pair.older.extend(oldest);
+            pair.older.drain(..pair.older.len().saturating_sub(older_limit));
         }
         self.held += pair.len();
     }
@@ -146,6 +159,18 @@ impl History {
             .take(PEERS_PER_RECORDING)
             .flat_map(|pair| pair.kept.iter().chain(&pair.recent))
             .collect();
+        frames.sort_by_key(|(place, _)| place);
+        frames.into_iter().map(|(_, headers)| headers.clone()).collect()
+    }
+
+    /// The frames of all pairs, in order, from when none of them lacks any.
+    pub fn of_all(&self) -> Vec<Headers> {
+        let whole = |pair: &Pair| pair.older.len() + pair.recent.len();
+        let cut = self.pairs.values().filter(|pair| pair.frames > whole(pair) as u64);
+        let start =
+            cut.filter_map(|pair| Some(pair.older.front().or(pair.recent.front())?.0)).max().unwrap_or(0);
+        let frames = self.pairs.values().flat_map(|pair| pair.older.iter().chain(&pair.recent));
+        let mut frames: Vec<_> = frames.filter(|&&(place, _)| place >= start).collect();
         frames.sort_by_key(|(place, _)| place);
         frames.into_iter().map(|(_, headers)| headers.clone()).collect()
     }

@@ -16,12 +16,18 @@ use history::{Headers, History};
 use ibwatch_common::{layout::Record, wire::Address};
 
 use super::wording;
-use crate::model::{Event, EventKind, Moment, finding::Finding, names::Names, time::SECOND};
+use crate::model::{
+    Event, EventKind, Moment,
+    finding::{Finding, Kind},
+    names::Names,
+    time::SECOND,
+};
 
 /// How much the recordings in the folder may take, those of earlier runs included.
 const DISK_LIMIT: u64 = 256 << 20;
 /// A recording goes on for this long after its finding, or for this many frames.
 const AFTER: (u64, usize) = (2 * SECOND, 1024);
+const JOB_FRAMES_AFTER: usize = 100_000;
 /// How many may be going on at once.
 const OPEN_LIMIT: usize = 32;
 
@@ -97,19 +103,23 @@ impl Recorder {
             return;
         }
         self.latest_id = finding.id;
-        let hosts: Vec<_> = finding.ends.iter().map(|end| end.address).collect();
-        let frames = self.history.of(&hosts);
+        let hosts: Vec<_> =
+            finding.ends.iter().map(|end| end.address).filter(|_| !needs_its_job(finding)).collect();
+        let frames = if needs_its_job(finding) { self.history.of_all() } else { self.history.of(&hosts) };
         if self.open.len() == OPEN_LIMIT {
             let oldest = self.open.remove(0);
-            self.save(&oldest);
+            self.save(oldest);
         }
-        if !frames.is_empty() {
+        // A job's recording is large, and one serves for all its verdicts.
+        let is_covered =
+            needs_its_job(finding) && self.open.iter().any(|other| needs_its_job(&other.finding));
+        if !frames.is_empty() && !is_covered {
             self.open.push(Recording {
                 finding: (**finding).clone(),
                 raised: event.at,
                 hosts,
                 frames,
-                room: AFTER.1,
+                room: if needs_its_job(finding) { JOB_FRAMES_AFTER } else { AFTER.1 },
             });
         }
     }
@@ -118,24 +128,27 @@ impl Recorder {
         let is_over =
             |recording: &mut Recording| recording.room == 0 || now.age_of(recording.raised) >= AFTER.0;
         for recording in self.open.extract_if(.., is_over).collect::<Vec<_>>() {
-            self.save(&recording);
+            self.save(recording);
         }
     }
 
     pub fn finish(&mut self) {
         for recording in std::mem::take(&mut self.open) {
-            self.save(&recording);
+            self.save(recording);
         }
         if self.missed > 1 {
             log::warn!("{} findings went unrecorded", self.missed);
         }
     }
 
-    fn save(&mut self, Recording { finding, raised, frames, .. }: &Recording) {
+    fn save(&mut self, Recording { ref finding, raised, mut frames, .. }: Recording) {
+        if needs_its_job(finding) && frames.last().is_some_and(|last| last.at.steady < raised.steady) {
+            frames.push(Headers::end_mark(raised));
+        }
         let remark = if self.is_live { LIVE_REMARK } else { "" };
         let wording::Words { message, hint } = wording::finding(finding, wording::Naming::new(&self.names));
         let comment = format!("ibwatch {} {}: {message}\n{hint}\n{remark}", finding.severity, finding.kind());
-        let bytes = pcapng::file(comment.trim_end(), frames);
+        let bytes = pcapng::file(comment.trim_end(), &frames);
         let time = humantime::format_rfc3339_seconds(raised.timestamp().system_time())
             .to_string()
             .replace([':', '-'], "");
@@ -176,4 +189,12 @@ impl Recorder {
         file.write_all(bytes).inspect_err(|_| drop(fs::remove_file(&path)))?;
         Ok(path)
     }
+}
+
+/// Such a verdict comes from comparing all machines, over many steps.
+fn needs_its_job(finding: &Finding) -> bool {
+    matches!(
+        finding.kind(),
+        Kind::HostStalled | Kind::JobStalled | Kind::Straggler | Kind::JobSlowed | Kind::SlowNic
+    )
 }

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{activity, are_peers_heard, has_gone_quiet};
 use crate::{
     diagnose::{
-        history::Host,
         inventory::{Job, JobId, Rank},
         rules::{Context, Rule},
         thresholds::{FACT_WAIT, KILL_SPREAD, KILLED_TOGETHER},
@@ -52,7 +51,7 @@ impl Rule for Stops {
 fn stall(
     job: &Job,
     stopped: &[(Instant, &Rank)],
-    context @ &Context { clock, history, .. }: &Context<'_>,
+    context @ &Context { clock, .. }: &Context<'_>,
 ) -> Option<Detection> {
     let &(at, rank) = stopped.first()?;
     let together: Vec<_> = stopped.iter().filter(|&&(other, _)| other - at <= KILLED_TOGETHER).collect();
@@ -76,7 +75,7 @@ fn stall(
         quiet_since: clock.timestamp_of(quiet_since),
         last_request: clock.timestamp_of(rank.last_active.unwrap_or(quiet_since).min(at)),
         hosts: job.ports.iter().map(|&port| machines.name(port).ok_or(port)).collect::<BTreeSet<_>>().len(),
-        step_ns: history.host(port).and_then(Host::step_length).map(Duration::nanos),
+        step_ns: context.waits.job_of(port).and_then(|job| job.step).map(Duration::nanos),
         waiting_peers: 0,
         all_acknowledged: false,
         fact: Some(HostFact { address: port, time: clock.timestamp_of(at), state: HostState::Stopped }),

@@ -1,7 +1,7 @@
 //! `host_stalled` and `job_stalled`: waits that stay open. Also `host_down`, where a job was torn down before its
 //! requesters had given up.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ibwatch_common::wire::Address;
 
@@ -10,8 +10,8 @@ use crate::{
     diagnose::{
         history::Fact,
         inventory::only,
-        rules::{Context, Rule, as_a_pause, severity_of_hang, silence},
-        thresholds::{IDLE_LIMIT, QUIET_AT_THE_END, QUIET_TIME, TOGETHER},
+        rules::{Context, Rule, as_a_pause, explains_loss, severity_of_hang, silence},
+        thresholds::{FLAPPING_TIME, IDLE_LIMIT, LAPSE, QUIET_AT_THE_END, QUIET_TIME, TOGETHER},
         waits::{
             Job, JobId, Link, Machine, MachineId,
             hang::{self, Hang},
@@ -21,9 +21,10 @@ use crate::{
         Duration, Instant,
         fabric::HostState,
         finding::{
-            Detection, Evidence, Severity, State,
+            Detection, Evidence, Kind, Severity, State,
             verdicts::{HostDown, HostStalled, JobStalled, Wait},
         },
+        tick::Basis,
     },
 };
 
@@ -35,9 +36,11 @@ impl Rule for Hangs {
     fn judge(&mut self, context: &Context<'_>) -> Vec<Detection> {
         let (mut earlier, mut found) = (std::mem::take(&mut self.0), Vec::new());
         for (id, job) in context.waits.jobs() {
+            let silent = if job.has_open_waits { hang::silent_machines(job) } else { BTreeMap::new() };
             let last_message = |machine: Option<MachineId>| {
-                machine.map_or(Some(job.last_message), |id| job.machines.get(&id)?.last_sent)
+                machine.map_or(Some(job.last_message), |id| Some(silent.get(&id)?.1))
             };
+            let is_standing = earlier.contains_key(&(id, None));
             for ((_, machine), (detection, last)) in
                 earlier.extract_if((id, None)..(id + 1, None), |_, _| true)
             {
@@ -50,7 +53,7 @@ impl Rule for Hangs {
                     found.push(pause);
                 }
             }
-            for (machine, detection) in detect(job, context) {
+            for (machine, detection) in detect(job, &silent, is_standing, context) {
                 found.push(detection.clone());
                 self.0.insert((id, machine), (detection, last_message(machine)));
             }
@@ -60,28 +63,55 @@ impl Rule for Hangs {
 }
 
 /// With each, the machine whose next message ends it; or none, if any message does.
-fn detect(job: &Job, context: &Context<'_>) -> Vec<(Option<MachineId>, Detection)> {
-    if !job.has_open_waits || !job.is_under_way() {
-        return Vec::new();
-    }
+fn detect(
+    job: &Job,
+    silent: &BTreeMap<MachineId, (BTreeSet<Address>, Instant)>,
+    is_standing: bool,
+    context: &Context<'_>,
+) -> Vec<(Option<MachineId>, Detection)> {
     let patience = job.usual_quiet().max(if context.is_last { QUIET_AT_THE_END } else { QUIET_TIME });
-    let silent: Vec<_> = hang::silent_machines(job).collect();
-    let is_quiet = context.now - job.last_message >= patience;
-    let is_member = |port: &Address| context.waits.job_of(*port).is_some_and(|own| std::ptr::eq(own, job));
-    // A failed connection stops a job too, and has its own verdict.
-    if !is_quiet && silent.is_empty()
-        || silence::unanswered(context.store).iter().any(|(_, pair)| pair.iter().all(is_member))
+    let quiet = context.now - job.last_message;
+    // The store forgets what may have excused an exchange that only seems unfinished.
+    let is_forgotten = job.basis == Basis::Exchange && quiet >= FLAPPING_TIME && !is_standing;
+    let is_stuck = quiet >= patience && !is_forgotten || !silent.is_empty();
+    if !job.has_open_waits
+        || !job.is_under_way()
+        || !job.is_collective()
+        || !is_stuck
+        || has_other_cause(job, context)
     {
         return Vec::new();
-    }
-    if silent.is_empty() {
+    } else if silent.is_empty() {
         return Vec::from_iter(of_quiet_job(job, context).map(|detection| (None, detection)));
     }
-    silent.into_iter().filter_map(|id| Some((Some(id), host_stalled(job, id, context)?))).collect()
+    // A machine that does not even acknowledge is down, which its peers' time-outs will show.
+    let unanswered = unanswered(job, context);
+    silent
+        .iter()
+        .filter(|(id, _)| unanswered.iter().all(|(_, [_, to])| to != *id))
+        .filter_map(|(&id, &(_, last))| Some((Some(id), host_stalled(job, id, Some(last), context)?)))
+        .collect()
+}
+
+/// A failed connection stops a job too, and has its own verdict. And where ranks are held up in mid-step, the period does not
+/// show where a step ends.
+fn has_other_cause(job: &Job, context: &Context<'_>) -> bool {
+    let ports: BTreeSet<_> = job.ports().collect();
+    let holds_ranks_up = |evidence: &Evidence| {
+        job.basis == Basis::Exchange
+            && (matches!(evidence.kind(), Kind::Straggler | Kind::SlowPath) || explains_loss(evidence))
+    };
+    silence::unanswered(context.store).iter().any(|(_, pair)| pair.iter().all(|port| ports.contains(port)))
+        || context
+            .store
+            .judged_since(job.last_message - LAPSE)
+            .any(|entry| holds_ranks_up(&entry.finding.evidence) && !entry.scope.is_disjoint(&ports))
 }
 
 fn of_quiet_job(job: &Job, context: &Context<'_>) -> Option<Detection> {
-    let unanswered = unanswered(job, context);
+    let mut unanswered = unanswered(job, context);
+    // A path that the job has long left says nothing of its end.
+    unanswered.retain(|&(sent, _)| job.last_message - sent < QUIET_TIME);
     let clearings =
         job.links.keys().filter_map(|&[source, destination]| context.history.path(destination, source));
     let last_request = clearings.filter_map(|path| path.last_active).fold(job.last_message, Instant::max);
@@ -93,7 +123,9 @@ fn of_quiet_job(job: &Job, context: &Context<'_>) -> Option<Detection> {
         return None;
     }
     match hang {
-        Hang::Culprit(id) => host_stalled(job, id, context),
+        Hang::Culprit(id) => host_stalled(job, id, None, context),
+        // An exchange that only seems unfinished is no reason to speak.
+        Hang::Unclear | Hang::StoppedTogether if job.basis == Basis::Exchange => None,
         Hang::Unclear => Some(job_stalled(job, false, context)),
         Hang::StoppedTogether => host_down(job, &unanswered, context).or_else(|| {
             (QUIET_TIME..IDLE_LIMIT)
@@ -117,13 +149,9 @@ fn unanswered(job: &Job, context: &Context<'_>) -> Vec<(Instant, [MachineId; 2])
             ]
         });
     let unanswered = directions.filter_map(|(path, machines)| {
-        Some((
-            path.filter(|path| path.requests.is_some_and(|requests| requests.unacknowledged))?.last_active?,
-            machines,
-        ))
+        Some((path.filter(|path| path.is_unacknowledged == Some(true))?.last_active?, machines))
     });
-    // A path that the job has long left says nothing of its end.
-    unanswered.filter(|&(sent, _)| job.last_message - sent < QUIET_TIME).collect()
+    unanswered.collect()
 }
 
 /// One machine has answered nobody, while the others lived on.
@@ -163,13 +191,16 @@ fn open_waits(job: &Job, first: MachineId, now: Instant) -> Vec<Wait> {
     job.chain(first, |link| Some((link.open.into(), now - link.waiting_since?)))
 }
 
+/// `silent_since` is for a machine whose other ports may go on.
 fn host_stalled(
     job: &Job,
     id: MachineId,
+    silent_since: Option<Instant>,
     context @ &Context { now, clock, .. }: &Context<'_>,
 ) -> Option<Detection> {
     let machine = job.machines.get(&id)?;
-    let (last_sent, fact) = (machine.last_sent.unwrap_or(job.last_message), fact(machine, context));
+    let (last_sent, fact) =
+        (silent_since.or(machine.last_sent).unwrap_or(job.last_message), fact(machine, context));
     let others_go_on = now - job.last_message < QUIET_AT_THE_END;
     let evidence = Evidence::HostStalled(HostStalled {
         quiet_since: clock.timestamp_of(if others_go_on { last_sent } else { job.last_message }),

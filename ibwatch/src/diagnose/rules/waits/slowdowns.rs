@@ -4,8 +4,8 @@ use super::{about, blaming};
 use crate::{
     diagnose::{
         rules::{Context, Rule},
-        thresholds::SEVERAL_PEERS,
-        waits::Job,
+        thresholds::{COSTLY_PERCENT, lasts},
+        waits::{Job, Link},
     },
     model::{
         Duration, Instant,
@@ -13,6 +13,7 @@ use crate::{
             Detection, Evidence, Severity,
             verdicts::{JobSlowed, Straggler},
         },
+        tick::Basis,
     },
 };
 
@@ -20,7 +21,8 @@ pub struct Slowdowns;
 
 impl Rule for Slowdowns {
     fn judge(&mut self, context: &Context<'_>) -> Vec<Detection> {
-        let judged = context.waits.jobs().filter(|(_, job)| job.window_began == context.now);
+        let judged =
+            context.waits.jobs().filter(|(_, job)| job.window_began == context.now && job.is_collective());
         let slow = judged.filter_map(|(_, job)| Some((job, job.pace.since?)));
         slow.filter_map(|(job, since)| {
             straggler(job, since, context).or_else(|| job_slowed(job, since, context))
@@ -31,8 +33,7 @@ impl Rule for Slowdowns {
 
 fn straggler(job: &Job, since: Instant, context: &Context<'_>) -> Option<Detection> {
     let found = job.pace.straggler?;
-    // A machine that is seen with one peer only may itself wait for one that is out of sight.
-    let machine = job.machines.get(&found.machine).filter(|machine| machine.peers.len() >= SEVERAL_PEERS)?;
+    let machine = job.machines.get(&found.machine).filter(|_| job.has_all_peers_of(found.machine))?;
     // A slow port holds back the messages to it as well as its own.
     let is_the_network = |port| {
         context
@@ -44,19 +45,24 @@ fn straggler(job: &Job, since: Instant, context: &Context<'_>) -> Option<Detecti
         return None;
     }
     let (span, step) = (job.pace.span(), job.mean_step().unwrap_or(job.pace.span()));
-    let usual = job.pace.usual_step().filter(|_| job.step.is_some());
+    let usual =
+        job.pace.usual_step().filter(|&usual| job.step.is_some() && lasts(step, COSTLY_PERCENT, usual));
+    let of_a_step = |share: f64| Duration::from_nanos((share.min(1.0) * step.nanos() as f64) as u64);
+    let added = usual.map_or(of_a_step(found.share), |usual| step - usual);
+    let wait = |link: &Link| match job.basis {
+        // Only the wait for the straggler itself is known.
+        Basis::Exchange => (link.machines[0] == found.machine).then_some((1, of_a_step(found.share))),
+        Basis::ClearToSend => Some(link.latest)
+            .filter(|latest| latest.0 != 0)
+            .map(|(messages, waited)| (messages, waited / messages)),
+    };
     let evidence = Straggler {
         steps: job.mean_step().map_or(0, |step| span.nanos() / step.nanos().max(1)),
         step_ns: step.nanos(),
-        added_ns: usual
-            .map_or((found.share.min(1.0) * step.nanos() as f64) as u64, |usual| (step - usual).nanos()),
-        others_ns: 0,
+        added_ns: added.nanos(),
+        others_ns: of_a_step(found.runner_up).nanos(),
         usual_step_ns: usual.map(Duration::nanos),
-        waits: job.chain(found.machine, |link| {
-            Some(link.latest)
-                .filter(|&(messages, _)| messages != 0)
-                .map(|(messages, waited)| (messages, waited / messages))
-        }),
+        waits: job.chain(found.machine, wait),
     };
     let seen = [since, context.now];
     Some(blaming(

@@ -2,10 +2,12 @@
 
 use crate::{
     diagnose::testing::{Bench, words},
-    model::{tick::Waits, time::SECOND},
+    model::{Timestamp, tick::Waits, time::SECOND},
 };
 
 const MACHINES: u32 = 4;
+/// The last message of a job that is [`running`].
+const STOPPED: Timestamp = Timestamp(1_800_000_009 * SECOND + SECOND / 2);
 
 /// One second. `open` says how many messages of a path are left open; such a path moves none.
 fn work(bench: &mut Bench, open: impl Fn([u32; 2]) -> u32) {
@@ -13,7 +15,8 @@ fn work(bench: &mut Bench, open: impl Fn([u32; 2]) -> u32) {
     bench.all_to_all(MACHINES, |ends, path| {
         let (open, working) =
             (open(ends), Waits { messages: 100, last: now.after(SECOND / 2), ..Waits::default() });
-        path.waits = Some(if open == 0 { working } else { Waits { open, ..Waits::default() } });
+        path.waits =
+            Some(if open == 0 { working } else { Waits { open, last: STOPPED, ..Waits::default() } });
     });
 }
 

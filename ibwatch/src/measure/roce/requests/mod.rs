@@ -56,10 +56,6 @@ impl Requests {
         self.queue.iter()
     }
 
-    pub fn newest(&self) -> Option<&Request> {
-        self.queue.back()
-    }
-
     /// The highest that has been seen, whether or not it is pending.
     pub fn latest_psn(&self) -> Option<Psn> {
         self.latest_psn

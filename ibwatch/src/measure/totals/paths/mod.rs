@@ -1,32 +1,26 @@
 //! The rows of a tick that frames give: for each path, each port's timing, and the ports that pause.
 
-mod bursts;
-mod exchange;
 mod pauses;
-mod period;
-mod timing;
-mod waits;
 
-use exchange::Exchange;
 use ibwatch_common::{
-    layout::{Counter, FlowKey, Protocol, Transport},
+    layout::{Counter, FlowKey, Protocol, Purpose, Transport},
     wire::{Address, Operation, transport::Nak},
 };
 pub use pauses::Pauses;
-use timing::Timing;
-use waits::WaitMeter;
 
-use crate::measure::flows::{FlowId, Message, Purpose};
+use crate::measure::{
+    flows::{FlowId, Message},
+    waits::{PairWaits, Timing},
+};
 use crate::model::{
-    ChangeSet, Histogram, Instant, Limit, Limits, LossCause, Moment, PeerTotals, Span, Table, Traffic,
-    TrafficStats,
+    ChangeSet, Histogram, Limit, Limits, LossCause, Moment, PeerTotals, Span, Table, Traffic, TrafficStats,
     fabric::{HOST_LIMIT, PAIR_LIMIT, Silence},
-    tick::{Loss, PathRow, Requests, RoundTrip, Tick, Waits},
+    tick::{Loss, PathRow, Requests, RoundTrip, Tick},
     time::{IDLE_LIMIT, SECOND},
 };
 
-/// With more pairs than this, no steps are looked for: that takes 4 KiB for each path.
-const PERIOD_LIMIT: usize = 16_384;
+/// Sampled messages wait for the tick to be put in order, but no more than so many.
+const UNSORTED_LIMIT: usize = 1 << 19;
 /// A new connection between two ports that have been quiet for this long belongs to a new job.
 const RESTART_GAP: u64 = 5 * SECOND;
 
@@ -36,13 +30,16 @@ pub struct Paths {
     pairs: Table<[Address; 2], Pair>,
     hosts: Table<Address, Timing>,
     changed: ChangeSet,
+    /// Each with its pair, its side and its flow.
+    unsorted: Vec<(usize, usize, FlowId, Message)>,
     lost_records: u64,
 }
 
 struct Pair {
     /// Indices into `hosts`. A host is touched whenever its pair is, so it outlives the pair.
     hosts: [Option<usize>; 2],
-    exchange: Exchange,
+    /// Once there have been requests both ways, or a clear-to-send.
+    waits: Option<Box<PairWaits>>,
     directions: [Direction; 2],
 }
 
@@ -57,8 +54,10 @@ struct Direction {
     last_answer: Option<Moment>,
     last_psn: Option<u32>,
     dscp: Option<u8>,
-    /// Once the other direction has carried a clear-to-send.
-    waits: Option<Box<WaitMeter>>,
+    /// While the pair has no `waits`.
+    messages: u64,
+    /// In this tick: how many messages the frames that the capture missed can have ended.
+    doubt: u32,
 }
 
 impl Paths {
@@ -68,6 +67,7 @@ impl Paths {
             pairs: Table::new(limits.of(Limit::FabricPaths), PAIR_LIMIT),
             hosts: Table::new(limits.of(Limit::FabricHosts), HOST_LIMIT),
             changed: ChangeSet::default(),
+            unsorted: Vec::new(),
             lost_records: 0,
         }
     }
@@ -83,7 +83,7 @@ impl Paths {
         let key = if side == 0 { [source, destination] } else { [destination, source] };
         let new = || Pair {
             hosts: key.map(|address| self.hosts.find_or_add(&address, now, Timing::default)),
-            exchange: Exchange::default(),
+            waits: None,
             directions: Default::default(),
         };
         let index = self.pairs.find_or_add(&key, now, new)?;
@@ -91,46 +91,82 @@ impl Paths {
         Some((index, side))
     }
 
-    /// Where requests are sampled, their counts and gaps mean nothing.
+    /// Storage is no part of a job, so its messages make no waits.
     #[inline]
-    pub fn add_request(&mut self, flow: FlowId, key: &FlowKey, message: &Message) {
-        let &Message { at, psn, dscp, is_sampled, .. } = message;
+    pub fn add_request(&mut self, flow: FlowId, key: &FlowKey, message: &Message, is_storage: bool) {
+        let &Message { at, psn, dscp, count, resolution_ns, .. } = message;
         let Some((index, side)) = self.locate(key.source, key.destination, at.steady) else { return };
-        let finds_period = self.pairs.len() <= PERIOD_LIMIT;
         let pair = &mut self.pairs[index];
-        if let Some(waits) =
-            pair.directions[side].waits.as_ref().filter(|_| message.purpose == Purpose::Delivery)
-            && let [Some(sender), Some(receiver)] = [pair.hosts[side], pair.hosts[1 - side]]
-        {
-            self.hosts[sender].sent_data(at.steady, waits.open_since());
-            self.hosts[receiver].received_data(at.steady);
+        let is_idle =
+            |direction: &Direction| direction.last_request.is_none_or(|last| at.age_of(last) >= RESTART_GAP);
+        if message.is_first && pair.directions.iter().all(is_idle) {
+            pair.forget_waits();
         }
-        pair.follow_waits(flow, side, message, finds_period);
-        let Pair { hosts, exchange, directions } = &mut self.pairs[index];
-        let direction = &mut directions[side];
-        (direction.last_request, direction.last_psn, direction.dscp) = (Some(at), Some(psn), Some(dscp));
-        direction.requests += 1;
-        if is_sampled {
-            *exchange = Exchange::default();
-            return hosts.iter().flatten().for_each(|&host| self.hosts[host] = Timing::default());
+        let direction = &mut pair.directions[side];
+        if resolution_ns == 0 || direction.last_request.is_none_or(|last| last.steady <= at.steady) {
+            (direction.last_request, direction.last_psn, direction.dscp) = (Some(at), Some(psn), Some(dscp));
         }
-        exchange.add(side, at.steady);
-        if let Some(sender) = hosts[side] {
-            self.hosts[sender].sent(at.steady);
+        direction.requests += u64::from(count);
+        if let Some(receiver) = pair.hosts[1 - side].filter(|_| resolution_ns == 0) {
+            self.hosts[receiver].note_arrival(key.source, at.steady);
         }
-        if let Some(receiver) = hosts[1 - side] {
-            self.hosts[receiver].received(key.source, at.steady);
+        if is_storage {
+            return;
+        }
+        if resolution_ns == 0 && self.unsorted.is_empty() {
+            self.follow_waits(index, side, flow, message);
+        } else {
+            self.unsorted.push((index, side, flow, *message));
+            if self.unsorted.len() == UNSORTED_LIMIT {
+                self.follow_unsorted();
+            }
         }
     }
 
+    fn follow_unsorted(&mut self) {
+        let mut unsorted = std::mem::take(&mut self.unsorted);
+        unsorted.sort_by_key(|(.., message)| message.at.steady);
+        for (index, side, flow, message) in &unsorted {
+            self.follow_waits(*index, *side, *flow, message);
+        }
+    }
+
+    #[inline]
+    fn follow_waits(&mut self, index: usize, side: usize, flow: FlowId, message: &Message) {
+        let pairs = self.pairs.len();
+        let Pair { hosts, waits, directions } = &mut self.pairs[index];
+        if waits.is_none() && directions[1 - side].messages == 0 && message.purpose != Purpose::ClearToSend {
+            directions[side].messages += u64::from(message.count);
+            return;
+        }
+        let totals = directions.each_ref().map(|direction| direction.messages);
+        let timings = hosts[side].zip(hosts[1 - side]).and_then(|ends| self.hosts.both_mut(ends.into()));
+        let waits = waits.get_or_insert_with(|| Box::new(PairWaits::new(message.at.steady, totals)));
+        waits.add(side, flow, message, timings, pairs);
+    }
+
+    /// A pair that is known, and the side that a flow starts from.
+    fn known(&mut self, key: &FlowKey) -> Option<(&mut Pair, usize)> {
+        let index = self.pairs.find(&[key.source.min(key.destination), key.source.max(key.destination)])?;
+        self.changed.mark(index);
+        Some((&mut self.pairs[index], usize::from(key.source > key.destination)))
+    }
+
     pub fn note_unseen(&mut self, flow: FlowId, key: &FlowKey) {
-        let pair = self.pairs.find(&[key.source.min(key.destination), key.source.max(key.destination)]);
-        if let Some(index) = pair
-            && let Some(waits) =
-                &mut self.pairs[index].directions[usize::from(key.source > key.destination)].waits
-        {
-            waits.note_unseen(flow);
-            self.changed.mark(index);
+        if let Some((Pair { waits: Some(waits), .. }, side)) = self.known(key) {
+            waits.note_unseen(side, flow);
+        }
+    }
+
+    pub fn note_pending_counts(&mut self, key: &FlowKey) {
+        if let Some((Pair { waits: Some(waits), .. }, side)) = self.known(key) {
+            waits.note_pending_counts(side);
+        }
+    }
+
+    pub fn note_doubt(&mut self, key: &FlowKey, messages: u32) {
+        if let Some((pair, side)) = self.known(key) {
+            pair.directions[side].doubt = pair.directions[side].doubt.saturating_add(messages);
         }
     }
 
@@ -149,6 +185,7 @@ impl Paths {
     pub fn end_tick(&mut self, booked: &PeerTotals, lost_records: u64, now: Moment, tick: &mut Tick) {
         let has_lost = std::mem::replace(&mut self.lost_records, lost_records) != lost_records;
         tick.pauses = self.pauses.take(now);
+        self.follow_unsorted();
         for (hosts, traffic) in booked.iter() {
             let Some(protocol) = hosts.protocol else { continue };
             if let Some((index, side)) = self.locate(hosts.source, hosts.destination, now.steady) {
@@ -158,10 +195,9 @@ impl Paths {
                 add_traffic(direction.row_in(&mut tick.paths), protocol, traffic);
                 // A request that the capture has missed would look like one that a host has not sent.
                 let counters = &traffic.stats.counters;
-                if let missed @ 1.. = counters[Counter::SKIPPED].saturating_sub(counters[Counter::FILLED]) {
-                    let Pair { exchange, directions, .. } = &mut self.pairs[index];
-                    *exchange = Exchange::default();
-                    directions[side].waits.iter_mut().for_each(|waits| waits.note_missed(missed));
+                let skipped = counters[Counter::SKIPPED].saturating_sub(counters[Counter::FILLED]);
+                if let missed @ 1.. = skipped.min(direction.doubt.into()) as u32 {
+                    self.pairs[index].waits.iter_mut().for_each(|waits| waits.note_missed(side, missed));
                 }
             }
         }
@@ -170,12 +206,13 @@ impl Paths {
             let addresses = *self.pairs.key(index);
             // A message whose record found the ring full would be waited for for ever.
             if has_lost {
-                self.pairs[index].directions.iter_mut().for_each(|direction| direction.waits = None);
+                self.pairs[index].forget_waits();
             }
+            let waits = self.pairs[index].waits.as_mut().map(|waits| waits.take(now)).unwrap_or_default();
             for side in 0..2 {
                 let (pair, source) = (&mut self.pairs[index], addresses[side]);
                 if let Some(path) = pair.complete(side, now, &mut tick.paths) {
-                    (path.source, path.destination) = (source, addresses[1 - side]);
+                    (path.source, path.destination, path.waits) = (source, addresses[1 - side], waits[side]);
                 }
                 if let Some(host) = pair.hosts[side] {
                     self.hosts.touch(host, now.steady);
@@ -206,24 +243,9 @@ impl Direction {
 }
 
 impl Pair {
-    #[inline]
-    fn follow_waits(&mut self, flow: FlowId, side: usize, message: &Message, finds_period: bool) {
-        let at = message.at;
-        let is_idle =
-            |direction: &Direction| direction.last_request.is_none_or(|last| at.age_of(last) >= RESTART_GAP);
-        if message.is_sampled || message.is_first && self.directions.iter().all(is_idle) {
-            self.directions.iter_mut().for_each(|direction| direction.waits = None);
-        }
-        if message.purpose == Purpose::ClearToSend && !message.is_sampled {
-            let waits = &mut self.directions[1 - side].waits;
-            waits.get_or_insert_with(|| Box::new(WaitMeter::new(at.steady))).clear_to_send(at.steady);
-        }
-        if let Some(waits) = &mut self.directions[side].waits {
-            waits.note_request(flow, message.bytes_per_second.map(u64::from));
-            if message.purpose == Purpose::Delivery {
-                waits.message(at.steady, finds_period);
-            }
-        }
+    fn forget_waits(&mut self) {
+        self.waits = None;
+        self.directions.iter_mut().for_each(|direction| direction.messages = 0);
     }
 
     /// Adds to a direction's counts what its single frames have shown. None if there is nothing to tell.
@@ -240,7 +262,7 @@ impl Pair {
             return None;
         }
         let path = direction.row_in(paths);
-        direction.row = None;
+        (direction.row, direction.doubt) = (None, 0);
         if let Some(silence) = direction.silence.take() {
             path.loss.get_or_insert_default().silence = Some(silence);
         }
@@ -252,11 +274,7 @@ impl Pair {
             last: wall(last),
             psn: direction.last_psn,
             unacknowledged: heard.is_none_or(|heard| heard.steady < last.steady),
-            balance: self.exchange.balance(side),
         });
-        let waits = direction.waits.as_mut().and_then(|waits| waits.take(now.steady));
-        path.waits =
-            waits.map(|(waits, last)| Waits { last: now.timestamp_of(Instant::from_nanos(last)), ..waits });
         (path.last_answer, path.dscp) = (direction.last_answer.map(wall), path.loss.and(direction.dscp));
         path.last_packet = direction.last_packet.filter(|_| path.packets != 0).map(wall);
         Some(path)

@@ -5,7 +5,7 @@
 //! distance. A job that runs twice repeats its frames too, but at no distance.
 
 use super::survey::Sample;
-use crate::model::time::SECOND;
+use crate::model::{median, time::SECOND};
 
 /// So many exchanges cannot agree by chance. Fewer do if most frames are shared.
 const MANY_EXCHANGES: usize = 16;
@@ -36,12 +36,6 @@ struct Exchange {
 pub struct Comparison {
     pub shared: Vec<Shared>,
     exchanges: Vec<Exchange>,
-}
-
-pub fn median<T: Ord + Copy>(values: impl Iterator<Item = T>) -> Option<T> {
-    let mut values: Vec<_> = values.collect();
-    values.sort_unstable();
-    values.get(values.len() / 2).copied()
 }
 
 impl Comparison {

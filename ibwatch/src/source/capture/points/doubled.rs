@@ -1,12 +1,15 @@
 //! An interface that has most frames twice or more, as mergecap makes of captures at several points.
 
 use super::{
-    comparison::{Comparison, Shared, median},
+    comparison::{Comparison, Shared},
     rank::{Rank, Sightings},
     survey::Sample,
     tap::Tap,
 };
-use crate::model::time::{MILLISECOND, SECOND};
+use crate::model::{
+    median,
+    time::{MILLISECOND, SECOND},
+};
 
 const POINT_LIMIT: usize = 4;
 /// The parser itself tells copies that come sooner, with an IPv4 identification and without.

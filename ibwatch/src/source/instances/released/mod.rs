@@ -1,11 +1,13 @@
 //! Turns the logs and summaries of releases that wrote no ticks into ticks. This file splits their lines by time, and
 //! [`playback`] does what needs the lines in order.
 
+mod digest;
 mod playback;
 mod writers;
 
 use std::{borrow::Cow, collections::hash_map};
 
+use digest::Digest;
 use foldhash::HashMap;
 pub use playback::Playback;
 use serde::{Deserialize, Serialize};
@@ -20,8 +22,7 @@ use crate::model::{
     Duration, End, Fingerprint, Timestamp,
     finding::{Evidence, Finding, Kind},
     host::{Instance, OwnerChange, OwnerChangeKind, PeerActivity, ProcessActivity},
-    switches::{DropRow, SwitchPortRow},
-    tick::{OwnerRow, PathRow, PauseRow, Place, Tick, TimingRow},
+    tick::{OwnerRow, PathRow, Place, Tick},
     time::SECOND,
 };
 
@@ -48,8 +49,8 @@ struct Keys<'a> {
     instance: Option<Instance>,
     /// Absent in the logs that have no digests.
     estimated: Option<bool>,
-    #[serde(default)]
-    digests: Vec<Digest>,
+    #[serde(default, borrow)]
+    digests: Vec<Digest<'a>>,
     #[serde(borrow)]
     peers: Option<&'a RawValue>,
     #[serde(default, borrow)]
@@ -58,17 +59,6 @@ struct Keys<'a> {
     host_peers: Vec<PeerActivity>,
     #[serde(default)]
     processes: Vec<ProcessActivity>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Digest {
-    time: Timestamp,
-    paths: Vec<PathRow>,
-    hosts: Vec<TimingRow>,
-    pauses: Vec<PauseRow>,
-    drops: Vec<DropRow>,
-    switch_ports: Vec<SwitchPortRow>,
 }
 
 #[derive(Deserialize)]
@@ -213,17 +203,8 @@ impl Reader {
             let paths = peers.iter().flat_map(directions).filter(|path| path.packets != 0).collect();
             entries.push(traffic(Tick { time, paths, ..Tick::default() }));
         }
-        for Digest { time, mut paths, hosts: timings, pauses, drops, switch_ports } in keys.digests {
-            paths.dedup_by_key(|path| (path.source, path.destination));
-            entries.push(traffic(Tick {
-                time,
-                paths,
-                timings,
-                pauses,
-                drops,
-                switch_ports,
-                ..Tick::default()
-            }));
+        for digest in keys.digests {
+            entries.push(traffic(digest.into_tick()?));
         }
         entries.extend((!keys.host_peers.is_empty()).then_some((time, Entry::Peers(keys.host_peers))));
         // A summary tells of a process long after its last packet, which the line after that has counted.

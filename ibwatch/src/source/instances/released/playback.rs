@@ -11,7 +11,7 @@ use crate::model::{
     finding::{Finding, Kind, Report, State},
     host::{Activity, PeerActivity, ProcessActivity},
     inventory::Attribution,
-    tick::{PathRow, RankRow, Tick},
+    tick::{LatestStep, PathRow, RankRow, Tick},
     time::{LAPSE, SECOND},
 };
 
@@ -24,6 +24,8 @@ pub struct Playback {
     peers: HashMap<(Fingerprint, Address, Address), Activity>,
     /// The directions of which the same log has frames, as on Soft-RoCE. Those tell more.
     on_the_wire: HashSet<(Address, Address)>,
+    /// The latest step of each direction that has had requests.
+    steps: HashMap<(Address, Address), Option<LatestStep>>,
     /// Those that have QPs, by PID.
     ranks: HashMap<Option<u32>, RankRow>,
     /// The IDs of the latest findings that have had a line of their own.
@@ -35,7 +37,8 @@ impl Playback {
     pub fn tick(&mut self, text: &[u8], time: Timestamp, own: &[Address]) -> serde_json::Result<Tick> {
         let mut tick = Tick { time, ..Tick::default() };
         match serde_json::from_slice(text)? {
-            Entry::Traffic(traffic) => {
+            Entry::Traffic(mut traffic) => {
+                traffic.paths.iter_mut().for_each(|path| self.complete_waits(path));
                 let directions = traffic.paths.iter().map(|path| (path.source, path.destination));
                 self.on_the_wire.extend(directions.take(LIMIT.saturating_sub(self.on_the_wire.len())));
                 return Ok(traffic);
@@ -61,6 +64,21 @@ impl Playback {
             }
         }
         Ok(tick)
+    }
+
+    /// Leaves waits only to the paths whose two ends both make requests in steps.
+    fn complete_waits(&mut self, path: &mut PathRow) {
+        let key = (path.source, path.destination);
+        let Some(mut waits) =
+            path.waits.take().filter(|_| self.steps.len() < LIMIT || self.steps.contains_key(&key))
+        else {
+            return;
+        };
+        let step = self.steps.entry(key).or_default();
+        *step = waits.step.or(*step);
+        waits.step = *step;
+        let has_reverse = self.steps.get(&(key.1, key.0)).is_some_and(Option::is_some);
+        path.waits = Some(waits).filter(|waits| waits.step.is_some() && has_reverse);
     }
 
     /// What has moved since the last line.

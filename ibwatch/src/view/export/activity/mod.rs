@@ -5,12 +5,7 @@ mod timeline;
 use ibwatch_common::{layout::Counter, wire::Address};
 pub use timeline::{Bucket, Timeline};
 
-use crate::model::{
-    Histogram, PeerTotals, Table, TurnedAway,
-    fabric::HOST_LIMIT,
-    tick::{Steps, Tick},
-    time::SECOND,
-};
+use crate::model::{Histogram, PeerTotals, Table, TurnedAway, tick::Tick, time::SECOND};
 
 const PATH_LIMIT: usize = 262_144;
 
@@ -34,7 +29,6 @@ pub struct Activity {
     pub timeline: Timeline,
     /// By sender and receiver. Latency and trouble stand under the requester.
     pub paths: Table<[Address; 2], PathFigures>,
-    pub steps: Table<Address, Steps>,
     /// It comes from ticks: a latency is a path's median over a second, and trouble a loss or an RNR NAK.
     pub is_coarse: bool,
 }
@@ -45,7 +39,6 @@ impl Activity {
         Self {
             timeline: Timeline::new(Some(start), step),
             paths: Table::new(TurnedAway::default(), PATH_LIMIT),
-            steps: Table::new(TurnedAway::default(), HOST_LIMIT),
             is_coarse: false,
         }
     }
@@ -74,14 +67,6 @@ impl Activity {
     }
 
     pub fn add_tick(&mut self, tick: &Tick) {
-        for host in &tick.timings {
-            if let Some(steps) = self.steps.entry(&host.address, 0, Steps::default) {
-                *steps += host.steps;
-            }
-        }
-        if !self.is_coarse {
-            return;
-        }
         self.timeline.advance(tick.time.0);
         for path in &tick.paths {
             let (loss, mut latencies) = (path.loss.unwrap_or_default(), Histogram::default());

@@ -15,7 +15,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::Activity;
 use crate::{
-    model::{Snapshot, Timestamp, Vantage, fabric::Explanation, names::Names},
+    model::{Snapshot, Timestamp, Vantage, fabric::Explanation, inventory::Waiting, names::Names},
     printable::printable_lines,
     units::{bytes, count, duration},
     view::{
@@ -96,6 +96,13 @@ impl<'a> Page<'a> {
         }
     }
 
+    fn waiting(&self) -> &'a [Waiting] {
+        match self.content {
+            Content::Run(summary) => &summary.waiting,
+            Content::Explanation(explanation) => &explanation.waiting,
+        }
+    }
+
     /// With the number of machines.
     fn tables(&self) -> (Vec<Table<'_>>, u64) {
         match self.content {
@@ -140,6 +147,7 @@ impl<'a> Page<'a> {
                     (verdicts::section(self))
                     @if total.packets != 0 {
                         (charts::timeline::section(self))
+                        (charts::waits::section(self))
                         (charts::storage::section(self))
                         (charts::matrix::section(self))
                         (charts::latency::section(self))

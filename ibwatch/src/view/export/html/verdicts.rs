@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::Page;
+use super::{Page, charts};
 use crate::{
     units::count,
     view::{
@@ -63,10 +63,11 @@ fn verdict(number: usize, group: &Group<'_>, naming: Naming<'_>, has_own_headlin
                 span.kind { (finding.severity) " · " code { (finding.kind()) } @if !finding.active { " · resolved" } }
             }
             p { (words.message) "." }
+            @if let waits @ [_, ..] = finding.evidence.waits() { (charts::waits::chain(waits, naming)) }
             dl {
                 @for (label, parties) in group.parties(naming, MACHINE_LIMIT) { dt { (label) } dd { (parties) } }
                 @if let Some(first) = finding.first_seen { dt { "Since" } dd { (wording::date(first)) " UTC" } }
-                @if let Some(is_network) = finding.is_network.or(finding.is_network) {
+                @if let Some(is_network) = finding.is_network {
                     dt { "The network?" } dd { @if is_network { "Yes" } @else { "No" } }
                 }
                 dt { "What to do" } dd { (sentence(&words.hint)) }

@@ -2,7 +2,7 @@
 
 use ratatui::{Frame, layout::Rect, text::Line};
 
-use super::{details, list, split};
+use super::{details, list, split, waits};
 use crate::view::{
     tables::{
         Figures,
@@ -40,10 +40,13 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, figures: Figures<'_>, state: &mut
         })
         .prose("WHAT", |(finding, _)| wording::message(finding, figures.naming))
         .finish();
+    let has_waits = rows.iter().any(|(finding, _)| !finding.evidence.waits().is_empty());
+    let [area, lowest] = split(area, if has_waits { area.height / 3 } else { 0 });
     let [top, bottom] = split(area, 12);
     let Some(index) = list(frame, top, &table, "None has been raised.", state) else { return };
 
     let finding = rows[index].0;
+    waits::draw(frame, lowest, finding, figures);
     let words = wording::finding(finding, figures.naming);
     let mut lines = vec![
         Line::from(words.message),

@@ -15,6 +15,7 @@ mod ports;
 mod storage;
 mod switches;
 mod verdict;
+mod waits;
 
 use ratatui::{
     Frame,

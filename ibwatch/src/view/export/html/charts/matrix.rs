@@ -7,7 +7,6 @@ use maud::{Markup, html};
 
 use super::{axes::rounded, labels::shortened};
 use crate::{
-    model::finding::Kind,
     units::{bytes, duration, number},
     view::export::{activity::PathFigures, html::Page},
 };
@@ -24,7 +23,7 @@ const LABEL_LETTERS: usize = 15;
 struct Measure<'a> {
     title: &'a str,
     caption: &'a str,
-    value: &'a dyn Fn(Address, &PathFigures) -> Option<f64>,
+    value: &'a dyn Fn(&PathFigures) -> Option<f64>,
     /// Makes one value of those of two paths between the same machines.
     join: fn(f64, f64) -> f64,
     /// Where each shade but the first begins.
@@ -43,28 +42,18 @@ struct Grid<'a> {
 }
 
 pub fn section(page: &Page<'_>) -> Markup {
-    let (grid, steps) = (Grid::new(page), &page.activity.steps);
+    let grid = Grid::new(page);
     if grid.paths.is_empty() {
         return html! {};
     }
     let mut latencies: Vec<_> = grid.paths.iter().filter_map(|(.., path)| path.typical_latency()).collect();
     latencies.sort_by(f64::total_cmp);
     let percent = |share: f64| format!("{} %", rounded(100.0 * share));
-    let waiting = Measure {
-        title: "Waiting for the sender",
-        caption: "The share of its steps in which the sender had heard from its peers, and had not yet sent.",
-        value: &|sender, _| {
-            steps.get(&sender).map(|steps| steps.think_ns as f64 / steps.total_ns.max(1) as f64)
-        },
-        join: f64::max,
-        thresholds: [0.15, 0.25, 0.35, 0.45],
-        label: percent,
-    };
     let usual = latencies.get(latencies.len().saturating_sub(1) / 2).copied();
     let latency = Measure {
         title: "Latency",
         caption: "The typical time until the receiver answers. The palest paths are near the usual one.",
-        value: &|_, path| path.typical_latency(),
+        value: &|path| path.typical_latency(),
         join: f64::max,
         thresholds: [1.6, 2.5, 5.0, 10.0].map(|factor| factor * usual.unwrap_or(0.0)),
         label: |nanoseconds| duration(nanoseconds as u64),
@@ -72,13 +61,13 @@ pub fn section(page: &Page<'_>) -> Markup {
     let trouble = Measure {
         title: "Trouble",
         caption: "As on the time line, for each packet of the sender.",
-        value: &|_, path| Some(path.troubles as f64 / path.packets.max(1) as f64),
+        value: &|path| Some(path.troubles as f64 / path.packets.max(1) as f64),
         join: f64::max,
         thresholds: [0.001, 0.003, 0.01, 0.1],
         label: percent,
     };
     let has_bytes = grid.paths.iter().any(|(.., path)| path.bytes != 0);
-    let amount = |_, path: &PathFigures| Some(if has_bytes { path.bytes } else { path.packets } as f64);
+    let amount = |path: &PathFigures| Some(if has_bytes { path.bytes } else { path.packets } as f64);
     let sum = |one, other| one + other;
     let busiest = grid.values(&amount, sum).into_values().fold(0.0, f64::max);
     let traffic = Measure {
@@ -90,8 +79,6 @@ pub fn section(page: &Page<'_>) -> Markup {
         label: if has_bytes { |amount| bytes(amount as u64) } else { number },
     };
     let measures = [
-        // In a healthy job, too, some machine is the first to send.
-        (waiting, page.findings.verdicts.iter().any(|group| group.lead.kind() == Kind::Straggler)),
         (latency, usual.is_some()),
         (trouble, grid.paths.iter().any(|(.., path)| path.troubles != 0)),
         (traffic, true),
@@ -155,12 +142,12 @@ impl<'a> Grid<'a> {
     /// For each pair of machines.
     fn values(
         &self,
-        value: &dyn Fn(Address, &PathFigures) -> Option<f64>,
+        value: &dyn Fn(&PathFigures) -> Option<f64>,
         join: fn(f64, f64) -> f64,
     ) -> BTreeMap<[usize; 2], f64> {
         let mut values = BTreeMap::new();
-        for &(machines, sender, path) in &self.paths {
-            if let Some(value) = value(sender, path) {
+        for &(machines, _, path) in &self.paths {
+            if let Some(value) = value(path) {
                 values.entry(machines).and_modify(|joined| *joined = join(*joined, value)).or_insert(value);
             }
         }

@@ -6,3 +6,4 @@ pub mod latency;
 pub mod matrix;
 pub mod storage;
 pub mod timeline;
+pub mod waits;

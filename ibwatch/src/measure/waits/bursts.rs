@@ -19,10 +19,6 @@ pub struct Bursts {
 }
 
 impl Bursts {
-    pub fn latest(&self) -> Option<u64> {
-        self.latest
-    }
-
     /// Returns whether the request begins a burst.
     #[inline]
     pub fn add(&mut self, at: u64) -> bool {
