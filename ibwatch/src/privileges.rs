@@ -15,7 +15,7 @@ pub struct Needs {
     pub mirror: bool,
     /// It writes into a folder that, under sudo, is likely the user's.
     pub recording: bool,
-    /// It reads the memory of the processes that own QPs.
+    /// It reads the memory of the processes that own QPs, and their system calls in a stall.
     pub inspection: bool,
     /// It adds and removes TC filters over netlink, or restores an interface's features.
     pub network_settings: bool,
@@ -27,6 +27,7 @@ impl Needs {
             (CapabilitySet::BPF, self.probe && kernel::guards_open_maps()),
             (CapabilitySet::NET_ADMIN, self.network_settings),
             (CapabilitySet::SYS_PTRACE, self.inspection),
+            (CapabilitySet::DAC_READ_SEARCH, self.inspection),
             (CapabilitySet::NET_RAW, self.mirror),
             (CapabilitySet::DAC_OVERRIDE, self.recording),
         ];

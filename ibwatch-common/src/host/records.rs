@@ -136,6 +136,6 @@ pub struct ExitRecord {
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct ContextRecord {
     pub qp: u32,
-    /// The start of `mlx5_ifc_qpc_bits`, as far as the receive PSN.
-    pub context: [u8; 152],
+    /// The start of `mlx5_ifc_qpc_bits`, as far as the counters of its queues.
+    pub context: [u8; 192],
 }

@@ -145,7 +145,7 @@ fn poll(
         for (&index, &[in_octets, out_octets]) in &*octets {
             let interface = InterfaceCounters {
                 index,
-                bits_per_second: scenario.gigabits_per_second * 1_000_000_000,
+                bits_per_second: scenario.megabits_per_second * 1_000_000,
                 is_up: true,
                 is_enabled: true,
                 in_octets,

@@ -25,7 +25,7 @@ pub fn delays(scenario: &Scenario, body: &Body) -> (u64, u64) {
 pub fn serialisation_time(scenario: &Scenario, length: u16) -> u64 {
     /// Ethernet's preamble, frame check sequence and gap between frames.
     const OVERHEAD: u64 = 8 + 4 + 12;
-    ((u64::from(length) + OVERHEAD) * 8).div_ceil(scenario.gigabits_per_second)
+    ((u64::from(length) + OVERHEAD) * 8000).div_ceil(scenario.megabits_per_second)
 }
 
 /// Whether the packet goes missing at this place. `now` is when it leaves its sender, passes the
@@ -85,7 +85,7 @@ impl Downlink {
             }
         }
         if let Some(capacity) = capacity {
-            let queued = self.busy_until.saturating_sub(arrival) * scenario.gigabits_per_second / 8;
+            let queued = self.busy_until.saturating_sub(arrival) * scenario.megabits_per_second / 8000;
             if queued > capacity && !matches!(packet.body, Body::Cm { .. }) {
                 return None;
             }

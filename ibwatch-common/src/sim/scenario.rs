@@ -46,7 +46,7 @@ pub struct Scenario {
     /// twenty times as much. None overtakes another.
     pub delay_noise: u64,
     /// The rate at which each host sends. The fabric queues only for a [`Fault::Incast`].
-    pub gigabits_per_second: u64,
+    pub megabits_per_second: u64,
     pub losses: Vec<Loss>,
     pub faults: Vec<Fault>,
     pub snap_length: usize,
@@ -73,7 +73,7 @@ impl Default for Scenario {
             requester_delay: MICROSECOND,
             responder_delay: 5 * MICROSECOND,
             delay_noise: 0,
-            gigabits_per_second: 100,
+            megabits_per_second: 100_000,
             losses: Vec::new(),
             faults: Vec::new(),
             snap_length: 128,

@@ -198,7 +198,7 @@ impl Draw {
             responder_delay: delay,
             delay_noise: self.rng.u64(1..=if incast { 2 } else { 20 }) * MICROSECOND,
             // With small messages, only a slow link makes a burst last longer than the ranks' noise.
-            gigabits_per_second: if incast { 10 } else { self.pick(&[25, 100, 400]) },
+            megabits_per_second: 1000 * if incast { 10 } else { self.pick(&[25, 100, 400]) },
             snap_length: if handshakes { 350 } else { 128 },
             ..Scenario::default()
         }

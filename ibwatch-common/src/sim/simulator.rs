@@ -102,7 +102,7 @@ impl Scenario {
         let mtu = self.workload.mtu;
         assert!(self.hosts >= 2, "a fabric needs two hosts");
         assert!(mtu.is_power_of_two() && (SMALLEST_MTU..=LARGEST_MTU).contains(&mtu), "{mtu} is not an MTU");
-        assert!(self.workload.in_flight > 0 && self.gigabits_per_second > 0, "nothing could be sent");
+        assert!(self.workload.in_flight > 0 && self.megabits_per_second > 0, "nothing could be sent");
         let mut rng = Rng::with_seed(self.seed);
         let programs = (!self.jobs.is_empty()).then(|| Programs::new(self));
         let links =

@@ -50,7 +50,7 @@ impl TrainingJob {
     pub const COMPUTE: u64 = 600 * MILLISECOND;
     const STEPS: u64 = 50;
 
-    /// The number of machines must be a multiple of four, and at least eight.
+    /// The number of machines must be a multiple of four, and for a pipeline at least eight.
     pub fn new(pattern: Pattern, machines: Machines, trouble: Trouble, seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         // A decoder that hangs holds up nobody's messages.

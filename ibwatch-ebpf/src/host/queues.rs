@@ -32,8 +32,12 @@ pub fn locate(qp: Pointer, queues: &mut Queues) {
         let cq = qp.at(offset).follow();
         *ring = if driver == driver::RXE { rxe_ring(cq.at(&OFFSETS.rxe.cq_queue)) } else { mlx5_cq(cq) };
     }
-    queues.send =
-        if driver == driver::RXE { rxe_ring(qp.at(&OFFSETS.rxe.send_queue)) } else { mlx5_send_queue(qp) };
+    if driver == driver::RXE {
+        queues.send = rxe_ring(qp.at(&OFFSETS.rxe.send_queue));
+        queues.receive = rxe_ring(qp.at(&OFFSETS.rxe.receive_queue));
+    } else {
+        queues.send = mlx5_send_queue(qp);
+    }
 }
 
 /// On mlx5 it finds something only if the caller is the owner, and still has its memory.
@@ -59,7 +63,7 @@ fn mlx5_send_queue(qp: Pointer) -> Ring {
     let start = qp.at(&offsets.send_start).get::<u32>();
     Ring {
         address: qp.at(&offsets.buffer).get::<u64>().wrapping_add(start.into()),
-        link: 0,
+        link: mlx5_doorbell(qp.at(&offsets.qp_doorbell)),
         mask: qp.at(&offsets.send_blocks).get::<u32>().wrapping_sub(1),
         entry_size: 64,
     }
@@ -68,14 +72,20 @@ fn mlx5_send_queue(qp: Pointer) -> Ring {
 #[inline(always)]
 fn mlx5_cq(cq: Pointer) -> Ring {
     let offsets = &OFFSETS.mlx5;
-    // The driver keeps the doorbell's page, and its place in that page only as part of a DMA address.
-    let page = cq.at(&offsets.doorbell_page).follow().at(&offsets.page_address).get::<u64>();
     Ring {
         address: cq.at(&offsets.cq_memory).follow().at(&offsets.memory_address).get(),
-        link: page | cq.at(&offsets.doorbell_dma).get::<u64>() & u64::from(setting(&offsets.page_mask)),
+        link: mlx5_doorbell(cq.at(&offsets.cq_doorbell)),
         mask: cq.at(&offsets.cq_mask).get(),
         entry_size: cq.at(&offsets.cq_entry_size).get(),
     }
+}
+
+/// The driver keeps the record's page, and its place in that page only as part of a DMA address.
+#[inline(always)]
+fn mlx5_doorbell(doorbell: Pointer) -> u64 {
+    let offsets = &OFFSETS.mlx5;
+    let page = doorbell.at(&offsets.doorbell_page).follow().at(&offsets.page_address).get::<u64>();
+    page | doorbell.at(&offsets.doorbell_dma).get::<u64>() & u64::from(setting(&offsets.page_mask))
 }
 
 #[derive(Clone, Copy)]

@@ -10,6 +10,7 @@ mod live;
 mod polling;
 mod probe;
 mod process;
+mod queues;
 mod rig;
 mod sflow;
 mod soak;
@@ -20,7 +21,7 @@ mod veth;
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let parts: [(&str, fn()); 9] = [
+    let parts: [(&str, fn()); 10] = [
         ("probe", probe::per_frame),
         ("atomics", live::atomics),
         ("memory", live::memory),
@@ -30,6 +31,7 @@ fn main() {
         ("fabric", fabric::read),
         ("explain", explain::logs),
         ("sflow", sflow::samples),
+        ("queues", queues::sampling),
     ];
     for (_, run) in
         parts.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|part| part == name))

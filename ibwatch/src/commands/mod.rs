@@ -5,7 +5,7 @@ mod doctor;
 mod explain;
 mod generate;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
@@ -27,7 +27,7 @@ use crate::{
 };
 
 /// How long the demo runs unless told otherwise. In the terminal view it runs until the user quits.
-const DEMO_DURATION: u64 = 5 * SECOND;
+const DEMO_DURATION: u64 = 15 * SECOND;
 
 pub fn run(cli: Cli) -> Result<()> {
     let is_sflow_alone = cli.sflow.is_some() && cli.iface.is_empty() && !cli.inspect;
@@ -36,9 +36,12 @@ pub fn run(cli: Cli) -> Result<()> {
         (Some(Command::Doctor), _) => doctor::run(),
         (Some(Command::Explain(arguments)), _) => explain::run(&arguments),
         (Some(Command::Generate { folder }), _) => generate::run(&folder),
-        (Some(Command::Demo(watch)), _) => session(&watch, &[], Some(DEMO_DURATION), false, |settings| {
-            Ok(demo::start(&live_options(&watch, false, settings)))
-        }),
+        (Some(Command::Demo(mut watch)), _) => {
+            demo::add_names(Arc::make_mut(&mut watch.filter.known_names));
+            session(&watch, &[], Some(DEMO_DURATION), false, |settings| {
+                Ok(demo::start(&live_options(&watch, false, settings)))
+            })
+        }
         (None, paths @ [_, ..]) => session(&cli.watch, paths, None, false, |settings| {
             let outputs: Vec<_> = cli.watch.html.iter().chain(&cli.watch.trace).collect();
             // What collides in the parser's tables must be the same in every run, or the output would not be.

@@ -93,9 +93,9 @@ impl Diagnosis {
         let changed;
         (self.traffic, changed) = self.history.add(&mut ticks, &self.inventory.machines, now);
         self.waits.add(&self.traffic, &self.inventory.machines, now);
-        for tick in ticks {
-            self.inventory.note_ranks(&tick, now, |ports| self.history.reach(ports, now.instant()));
-            for report in tick.reports {
+        for tick in &mut ticks {
+            self.inventory.note_ranks(tick, now, |ports| self.history.reach(ports, now.instant()));
+            for report in tick.reports.drain(..) {
                 self.store.take(Reporter::Run(tick.run), report, &self.inventory, now);
             }
             if tick.is_last {
@@ -105,9 +105,10 @@ impl Diagnosis {
         for run in self.inventory.forget(now.instant()) {
             self.store.forget(run, now);
         }
-        for job in std::mem::take(&mut self.inventory.jobs.ended) {
-            self.listed(&job).into_iter().for_each(|job| self.past_jobs.push(job));
+        for (id, job) in std::mem::take(&mut self.inventory.jobs.ended) {
+            self.listed(id, &job).into_iter().for_each(|job| self.past_jobs.push(job));
         }
+        self.waits.of_ranks.add(&ticks, &self.inventory, now);
 
         let (traffic, history, inventory, store) =
             (&self.traffic, &self.history, &self.inventory, &self.store);

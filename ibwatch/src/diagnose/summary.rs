@@ -17,6 +17,7 @@ use crate::model::{
     fabric::HostFigures,
     finding::{Finding, Kind, Severity},
     inventory::{Job, JobState, Machine, Waiting},
+    tick::Basis,
 };
 
 /// How many resolved findings an interval lists. Each is copied every time.
@@ -76,7 +77,7 @@ impl Diagnosis {
 
     /// The latest first.
     pub fn jobs(&self) -> Vec<Job> {
-        let of_ranks = self.inventory.jobs.iter().filter_map(|(_, job)| self.listed(job));
+        let of_ranks = self.inventory.jobs.iter().filter_map(|(id, job)| self.listed(id, job));
         let mut jobs: Vec<_> =
             of_ranks.chain(self.past_jobs.iter().cloned()).chain(self.jobs_on_the_wire()).collect();
         jobs.sort_by_cached_key(|job| {
@@ -85,7 +86,7 @@ impl Diagnosis {
         jobs
     }
 
-    pub(super) fn listed(&self, job: &inventory::Job) -> Option<Job> {
+    pub(super) fn listed(&self, id: inventory::JobId, job: &inventory::Job) -> Option<Job> {
         let of_rank = |rank: &inventory::Rank| {
             rank.machine.clone().or_else(|| Some(self.machine_of(*rank.addresses.first()?)))
         };
@@ -109,6 +110,13 @@ impl Diagnosis {
         job.is_collective().then(|| Job {
             job: job.name.clone(),
             ranks: ranks.into_iter().collect(),
+            step_ns: self
+                .waits
+                .of_ranks
+                .get(id)
+                .and_then(waits::Job::mean_step)
+                .map(Duration::nanos)
+                .or(listed.step_ns),
             ..listed
         })
     }
@@ -143,8 +151,13 @@ impl Diagnosis {
 
     /// For each job, the machines that it has waited for most.
     pub fn waiting(&self) -> Vec<Waiting> {
-        let jobs = self.waits.jobs().filter(|(_, job)| job.is_under_way() && job.is_collective());
-        let of_job = |(_, job): (_, &waits::Job)| {
+        let of_ranks: BTreeSet<_> = self.waits.of_ranks.iter().flat_map(|(_, job)| job.ports()).collect();
+        let is_shown = |job: &waits::Job| {
+            job.basis == Basis::Queues || job.ports().all(|port| !of_ranks.contains(&port))
+        };
+        let jobs =
+            self.waits.jobs().filter(|(_, job)| job.is_under_way() && job.is_collective() && is_shown(job));
+        let of_job = |(id, job): (_, &waits::Job)| {
             let with_ports =
                 |(id, shares)| Some((job.machines.get(&id)?.ports.iter().copied().collect(), shares));
             let mut machines: Vec<(_, Vec<u8>)> =
@@ -155,7 +168,12 @@ impl Diagnosis {
             });
             machines.truncate(WAITING_ROWS);
             let (end, column_ns) = (self.now.timestamp_of(job.shares.end), job.shares.column.nanos());
-            Waiting { job: None, end, column_ns, machines }
+            Waiting {
+                job: self.inventory.jobs.get(id).and_then(|job| job.name.clone()),
+                end,
+                column_ns,
+                machines,
+            }
         };
         jobs.map(of_job).collect()
     }

@@ -73,6 +73,8 @@ pub const RHYTHM: u64 = 6;
 pub const QUIET_TIME: Duration = Duration::from_secs(10);
 pub const QUIET_STEPS: u64 = 5;
 pub const QUIET_AT_THE_END: Duration = Duration::from_secs(3);
+/// By how much the clocks of two machines may differ unnoticed.
+pub const CLOCK_SKEW: Duration = Duration::from_millis(50);
 /// Processes that stop or end closer together than this did so together.
 pub const TOGETHER: Duration = Duration::from_millis(500);
 /// On one machine, a rank that ends this long before the next has not ended with it.
@@ -110,6 +112,8 @@ pub const COSTLY_PERCENT: u64 = 105;
 pub const NETWORK_PERCENT: u64 = 2;
 /// A job has slowed when its steps take this percentage of their usual time. Batches differ by less.
 pub const SLOWED_PERCENT: u64 = 125;
+/// Where only PSNs are seen, packets are counted over windows of this time, which outlasts a late listing.
+pub const PACKET_WINDOW: Duration = Duration::from_secs(10);
 /// A port is slow below this percentage of the others' rate, in so many windows. Links and PCIe fall back to half.
 pub const SLOW_NIC_PERCENT: u64 = 65;
 pub const RATE_WINDOWS: usize = 3;

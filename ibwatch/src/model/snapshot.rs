@@ -60,7 +60,7 @@ pub struct Snapshot {
     pub switches: SwitchSnapshot,
     /// Since the start, the troubled first and then the busiest. Only in `Present` and `Run`.
     pub hosts: Vec<HostFigures>,
-    /// These three are in the same scopes. The latest jobs come first.
+    /// These three are in the same scopes, and the jobs in `Status` too. The latest jobs come first.
     pub machines: Vec<Machine>,
     pub jobs: Vec<Job>,
     pub waiting: Vec<Waiting>,

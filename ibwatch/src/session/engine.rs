@@ -60,6 +60,8 @@ impl Engine {
         if matches!(scope, Scope::Present | Scope::Run) {
             (snapshot.hosts, snapshot.machines) = (diagnosis.hosts(), diagnosis.machines());
             (snapshot.jobs, snapshot.waiting) = (diagnosis.jobs(), diagnosis.waiting());
+        } else if scope == Scope::Status {
+            snapshot.jobs = diagnosis.jobs();
         }
         snapshot
     }

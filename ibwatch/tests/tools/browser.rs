@@ -70,8 +70,20 @@ fn of_capture(capture: &Path) -> String {
 #[test]
 #[ignore = "needs Chromium"]
 fn a_page_leads_with_its_verdict() {
-    let sections = ["Time line", "Senders against receivers", "<h2>Latency", "<h2>Ports", "cannot show"];
-    let straggler = ["<h1>The job waits for 192.0.2.2", "straggler", "The network?</dt><dd>No"];
+    let sections = [
+        "Time line",
+        "Whom the others wait for",
+        "Senders against receivers",
+        "<h2>Latency",
+        "<h2>Ports",
+        "cannot show",
+    ];
+    let straggler = [
+        "<h1>The job waits for 192.0.2.2",
+        "straggler",
+        "machine awaited\">192.0.2.2",
+        "The network?</dt><dd>No",
+    ];
     assert_in_order(&of_capture(&fault("ring-rank-slow")), &[&straggler[..], &sections].concat());
     assert_in_order(
         &of_capture(&fault("ring-healthy")),

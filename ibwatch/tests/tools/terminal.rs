@@ -162,6 +162,18 @@ fn a_pipe_is_shown_while_it_flows_and_its_warnings_are_kept_for_later() {
 
 #[test]
 #[ignore = "needs tmux"]
+fn the_demo_fills_every_page_and_draws_who_waits_for_the_rank_that_hangs() {
+    let terminal = Terminal::run("", "demo");
+    terminal.shows(&["Host", "Storage", "Switches"]);
+    terminal.press(&["3", "/", "host_stalled", "Enter"]).shows(&[
+        "rank 5 of job 4711",
+        "mount /data",
+        "gpu03 ◂─",
+    ]);
+}
+
+#[test]
+#[ignore = "needs tmux"]
 fn every_exit_restores_the_terminal() {
     for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
         let terminal = Terminal::run("", "demo");

@@ -29,6 +29,14 @@ pub static NODES: [Node; 4] = [
     Node { interface: "node4", switch_port: "port4", device: "rdma4", address: "192.0.2.4", number: 4 },
 ];
 
+/// The second port of each of those.
+pub static SECOND_RAIL: [Node; 4] = [
+    Node { interface: "node5", switch_port: "port5", device: "rdma5", address: "192.0.2.5", number: 5 },
+    Node { interface: "node6", switch_port: "port6", device: "rdma6", address: "192.0.2.6", number: 6 },
+    Node { interface: "node7", switch_port: "port7", device: "rdma7", address: "192.0.2.7", number: 7 },
+    Node { interface: "node8", switch_port: "port8", device: "rdma8", address: "192.0.2.8", number: 8 },
+];
+
 const SWITCH: &str = "switch0";
 
 /// Without `CAP_NET_ADMIN` the packet probe cannot attach, so ibwatch is as blind as behind a NIC that
@@ -42,9 +50,10 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// The first `size` of `NODES`.
+    /// The first `size` of `NODES` and `SECOND_RAIL`.
     pub fn of(size: usize) -> Self {
-        let cluster = Self { _turn: take_turn(), nodes: NODES[..size].iter().collect() };
+        let cluster =
+            Self { _turn: take_turn(), nodes: NODES.iter().chain(&SECOND_RAIL).take(size).collect() };
         let mut commands = vec![format!("link add {SWITCH} up type bridge")];
         for node @ Node { interface, switch_port, address, .. } in &cluster.nodes {
             let (mac, table) = (node.mac(), node.routing_table());

@@ -16,6 +16,7 @@ mod iwarp;
 mod latency;
 mod metrics;
 mod offloaded_jobs;
+mod queues;
 mod ranks;
 mod setups;
 mod shell;

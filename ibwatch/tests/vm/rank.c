@@ -9,6 +9,7 @@
 #include <arpa/inet.h>
 #include <err.h>
 #include <infiniband/verbs.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <poll.h>
@@ -17,6 +18,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
 #define MUST(condition) ((condition) ? (void)0 : err(2, "line %d: %s", __LINE__, #condition))
@@ -27,7 +30,9 @@ enum link { NEXT, PREVIOUS, LINKS };
 
 static const char *device, *folder;
 static int rank, ranks, size = 4096, gid_index = 1, timeout = 22, retries = 7, traffic_class, first_psn;
-static int attempts = 1;
+static int attempts = 1, compute_ms;
+/* How many steps it has done, and the other rank of its machine. They meet before each. */
+static volatile uint64_t *own_steps, *sibling_steps;
 static bool exits_on_error, creates_in_thread;
 
 /* What a rank publishes about itself. */
@@ -49,7 +54,8 @@ static struct card peers[LINKS];
 
 /* In steps. One is begun by its clear-to-send, and done once its messages are acknowledged and received. */
 static uint64_t target, begun, posted, acknowledged, received;
-static bool is_holding = true, has_failed;
+static bool is_holding = true, has_failed, withholds_message;
+static int64_t computed_at_ms;
 
 /* The latest writes. A completion's `wr_id` is an index here, or RECEIVE. */
 enum { RECEIVE = 4 * DEPTH };
@@ -237,6 +243,25 @@ static void begin_step(void)
 	post_write(PREVIOUS, clear, &begun, IBV_SEND_INLINE | (begun % SIGNAL_EVERY ? 0 : IBV_SEND_SIGNALED));
 }
 
+static int64_t now_ms(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+static bool has_computed(void)
+{
+	if (own_steps)
+		*own_steps = begun;
+	if (sibling_steps && *sibling_steps < begun)
+		return false;
+	if (!computed_at_ms)
+		computed_at_ms = now_ms() + compute_ms;
+	return now_ms() >= computed_at_ms;
+}
+
 static void advance(void)
 {
 	struct ibv_wc completion;
@@ -257,13 +282,16 @@ static void advance(void)
 		return;
 	if (acknowledged == begun && received == begun) {
 		if (begun < target) {
-			begin_step();
+			if (has_computed()) {
+				computed_at_ms = 0;
+				begin_step();
+			}
 		} else if (!is_holding) {
 			is_holding = true;
 			report("held");
 		}
 	}
-	if (posted < begun && posted < memory->cleared) {
+	if (!withholds_message && posted < begun && posted < memory->cleared) {
 		posted++;
 		write_message(IBV_WR_RDMA_WRITE_WITH_IMM, peers[NEXT].rkey);
 	}
@@ -271,8 +299,19 @@ static void advance(void)
 
 static void obey(const char *line)
 {
+	char path[64];
+
 	if (sscanf(line, "until %" SCNu64, &target) == 1) {
 		is_holding = false;
+	} else if (sscanf(line, "compute %d", &compute_ms) == 1) {
+		computed_at_ms = 0;
+	} else if (!strcmp(line, "spin\n")) {
+		for (int64_t end = now_ms() + 120000; now_ms() < end && !poll(&(struct pollfd){ STDIN_FILENO, POLLIN }, 1, 0);)
+			;
+	} else if (sscanf(line, "write %63s", path) == 1) {
+		MUST(write(open(path, O_WRONLY), "x", 1) == 1);
+	} else if (!strcmp(line, "withhold\n") || !strcmp(line, "release\n")) {
+		withholds_message = *line == 'w';
 	} else if (!strcmp(line, "pause\n")) {
 		target = begun;
 		is_holding = true;
@@ -302,17 +341,32 @@ static void *work(void *unused)
 	for (;;) {
 		advance();
 		/* It sleeps where NCCL would spin, since all ranks share the guest's CPU. */
-		if (poll(&input, 1, is_holding || has_failed ? 50 : 2) > 0)
+		int64_t computing = computed_at_ms - now_ms();
+
+		if (poll(&input, 1, is_holding || has_failed ? 50 : computing > 0 ? computing : compute_ms ? 10 : 2) > 0)
 			obey(fgets(line, sizeof line, stdin) ? line : "exit\n");
 	}
 	return unused;
+}
+
+/* The file is shared by the two ranks of a machine, and its name ends with which of them this is. */
+static void meet_sibling(char *name)
+{
+	int own = name[strlen(name) - 1] - '0', file;
+	uint64_t *steps;
+
+	name[strlen(name) - 1] = 0;
+	MUST((file = open(name, O_RDWR | O_CREAT, 0600)) >= 0 && !ftruncate(file, 2 * sizeof *steps));
+	MUST((steps = mmap(NULL, 2 * sizeof *steps, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)) != MAP_FAILED);
+	own_steps = steps + own;
+	sibling_steps = steps + !own;
 }
 
 int main(int count, char **words)
 {
 	pthread_t worker;
 
-	for (int flag; (flag = getopt(count, words, "s:g:t:r:c:p:a:ex")) != -1;) {
+	for (int flag; (flag = getopt(count, words, "s:g:t:r:c:p:a:w:m:ex")) != -1;) {
 		switch (flag) {
 		case 's': size = atoi(optarg); break;
 		case 'g': gid_index = atoi(optarg); break;
@@ -321,6 +375,8 @@ int main(int count, char **words)
 		case 'c': traffic_class = atoi(optarg); break;
 		case 'p': first_psn = atoi(optarg); break;
 		case 'a': attempts = atoi(optarg); break;
+		case 'w': compute_ms = atoi(optarg); break;
+		case 'm': meet_sibling(optarg); break;
 		case 'e': creates_in_thread = true; break;
 		case 'x': exits_on_error = true; break;
 		default: return 2;

@@ -51,6 +51,8 @@ impl Job {
     /// | `-t`, `-r` | the ACK timeout and retry count | 22 and 7, with which Soft-RoCE never gives up |
     /// | `-g`, `-c`, `-p` | the GID's index, the traffic class and the first PSN | 1, 0 and 0 |
     /// | `-a` | how often to try for RTR, with NCCL's pauses | 1 |
+    /// | `-w` | the milliseconds that it computes before each step | 0 |
+    /// | `-m` | a file, and 0 or 1: where it meets the other rank of its machine | nowhere |
     /// | `-e` | to make the QPs in a thread that then ends | in the one that uses them |
     /// | `-x` | to `_exit` at the first failed completion | to linger |
     pub fn start(nodes: &[&Node], flags: &str) -> Self {
@@ -123,7 +125,7 @@ impl Job {
         }
     }
 
-    fn tell(&self, command: &str) {
+    pub fn tell(&self, command: &str) {
         self.ranks.iter().for_each(|rank| rank.tell(command));
     }
 }

@@ -36,7 +36,7 @@ pub trait Memory: Copy {
 pub struct Ring {
     /// In its owner's memory on mlx5, and in the kernel's on rxe.
     pub address: u64,
-    /// On mlx5, the address of the CQ's doorbell record. On rxe, the offset at which the owner maps the ring.
+    /// On mlx5, the address of its doorbell record. On rxe, the offset at which the owner maps the ring.
     pub link: u64,
     /// One less than the number of entries, which is a power of two.
     pub mask: u32,
@@ -50,6 +50,8 @@ pub struct Queues {
     pub driver: u32,
     pub qp: u32,
     pub send: Ring,
+    /// On rxe only, since mlx5 counts its receives in the doorbell record of `send`.
+    pub receive: Ring,
     /// The CQs of its sends and its receives.
     pub completions: [Ring; 2],
 }
@@ -112,7 +114,7 @@ impl Queues {
 impl Ring {
     /// The address of an entry, behind a header of `start` bytes.
     #[inline(always)]
-    fn entry(self, start: u64, index: u32) -> u64 {
+    pub fn entry(self, start: u64, index: u32) -> u64 {
         self.address
             .wrapping_add(start)
             .wrapping_add(u64::from(index & self.mask) * u64::from(self.entry_size))

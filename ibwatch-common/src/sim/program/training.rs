@@ -91,7 +91,9 @@ impl Step<'_> {
             let parent = Vec::from_iter(place.checked_sub(1).map(|below| tree[below / 2]));
             (parent, tree.iter().copied().skip(2 * place + 1).take(2).collect::<Vec<_>>())
         });
-        trees.iter().for_each(|(parent, children)| self.clear(&[&children[..], parent].concat()));
+        for (parent, children) in &trees {
+            self.clear(&[&children[..], parent].concat());
+        }
         self.push(Action::Work(work));
         for (parent, children) in trees {
             self.receive(&children);

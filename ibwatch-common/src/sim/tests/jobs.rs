@@ -130,7 +130,7 @@ fn a_buffer_overflows_only_when_senders_coincide() {
     let overflows = |noise| {
         let job = Job { noise, size: 8192, ..job(SERVER) };
         let scenario = scenario(job, &[Fault::Incast { host: 0, at: 0, buffer: 16_384 }]);
-        let truth = Scenario { gigabits_per_second: 10, ..scenario }.run().finish();
+        let truth = Scenario { megabits_per_second: 10_000, ..scenario }.run().finish();
         assert_eq!(truth.finished, 8);
         truth.retransmitted > 0
     };

@@ -70,7 +70,8 @@ impl Host {
         traffic.losses = traffic.losses.saturating_add(loss.count);
         traffic.stall_ns = traffic.stall_ns.saturating_add(loss.stall_ns);
         traffic.last_active = traffic.last_active.max(path.last_active.map(|last| clock.timestamp_of(last)));
-        if let Some(trip) = row.round_trip {
+        // Samples of queues tell only whether a round trip is very long.
+        if let Some(trip) = row.round_trip.filter(|_| !row.from_queues) {
             round_trips.record(trip.median_ns.min(u32::MAX.into()));
             traffic.worst_round_trip_ns = traffic.worst_round_trip_ns.max(Some(trip.median_ns));
         }

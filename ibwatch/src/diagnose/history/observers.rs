@@ -27,7 +27,7 @@ impl Observer {
     /// The one nearest the requester sees the whole round trip, and every resend. Only a plain lead counts, since their
     /// ticks do not end together.
     fn sees_better_than(&self, other: &Self) -> bool {
-        let kind = |one: &Self| (one.sees_requests, !one.id.1);
+        let kind = |one: &Self| (one.sees_requests, !one.id.1, one.id.1 && one.quickest_ns.is_some());
         let leads = |one: u64, other: u64| one / 5 > other / 4;
         let [own, others] = [self, other].map(|one| one.quickest_ns.unwrap_or(0));
         kind(self) > kind(other)

@@ -39,6 +39,8 @@ pub struct Job {
     pub last_active: Option<Instant>,
     /// The longest quiet after which it has gone on.
     pub longest_pause: Duration,
+    /// So far, by the PSNs of its ranks.
+    pub packets: u64,
     /// A rank has been stopped, or has ended.
     pub has_changes: bool,
     links: Vec<Link>,
@@ -52,6 +54,11 @@ impl Job {
     /// Two processes that no launcher has named are a client and its server.
     pub fn is_collective(&self) -> bool {
         self.is_launched() || self.ranks.len() > 2 || self.ports.len() > 2
+    }
+
+    pub fn machine_count(&self) -> usize {
+        let running = self.ranks().filter(|rank| rank.ending.is_none());
+        running.map(|rank| rank.machine.as_ref().ok_or(rank.run)).collect::<BTreeSet<_>>().len()
     }
 
     pub fn is_launched(&self) -> bool {
@@ -86,7 +93,7 @@ fn last_end<'a>(mut ranks: impl Iterator<Item = &'a Rank>) -> Option<Instant> {
 pub struct Jobs {
     by_id: BTreeMap<JobId, Job>,
     /// Until the diagnosis has listed them.
-    pub ended: Vec<Job>,
+    pub ended: Vec<(JobId, Job)>,
     of_rank: HashMap<RankId, JobId>,
     of_link: HashMap<Link, JobId>,
     last_id: JobId,
@@ -113,6 +120,16 @@ impl Jobs {
         self.by_id.contains_key(&id)
     }
 
+    pub fn get(&self, id: JobId) -> Option<&Job> {
+        self.by_id.get(&id)
+    }
+
+    pub fn find(&self, origin: Origin, pid: u32) -> Option<(JobId, &Rank)> {
+        let id = (origin, pid);
+        let &job = self.of_rank.get(&id)?;
+        Some((job, self.by_id.get(&job)?.ranks.get(&id)?))
+    }
+
     /// The ranks that had one of these ports at a time.
     pub fn ranks_on<'a>(
         &'a self,
@@ -127,11 +144,12 @@ impl Jobs {
         })
     }
 
-    pub fn note_activity(&mut self, origin: &Origin, pid: u32, at: Instant) {
+    pub fn note_activity(&mut self, origin: &Origin, pid: u32, packets: u64, at: Instant) {
         let id = (origin.clone(), pid);
         if let Some(job) = self.of_rank.get(&id).and_then(|job| self.by_id.get_mut(job)) {
             job.ranks.entry(id).and_modify(|rank| rank.last_active = Some(at));
             job.note_activity(at);
+            job.packets = job.packets.saturating_add(packets);
         }
     }
 
@@ -153,6 +171,9 @@ impl Jobs {
             rank = known;
             // A process's place in a job is read a moment after its first QP.
             own = own.filter(|_| job.name == rank.owner.placement.job);
+            if own.is_none() && job.ranks.is_empty() {
+                job.ports.clear();
+            }
         } else if self.of_rank.len() >= RANK_LIMIT {
             return self.refused.add(1);
         } else {
@@ -206,7 +227,7 @@ impl Jobs {
             {
                 self.of_link.remove(link);
             }
-            self.ended.push(job);
+            self.ended.push((id, job));
         }
     }
 

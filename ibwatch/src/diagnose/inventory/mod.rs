@@ -45,8 +45,10 @@ impl Inventory {
         for row in &tick.ranks {
             self.jobs.note_rank(&origin, Rank::listed(row, tick.run, &self.machines, clock), &reach);
         }
-        for &pid in &tick.active_ranks {
-            self.jobs.note_activity(&origin, pid, clock.instant_of(tick.time));
+        for (&pid, &packets) in
+            tick.active_ranks.iter().zip(tick.rank_packets.iter().chain(std::iter::repeat(&0)))
+        {
+            self.jobs.note_activity(&origin, pid, packets, clock.instant_of(tick.time));
         }
         for row in &tick.owners {
             self.jobs.note_rank(&origin, Rank::changed(row, tick.run, &self.machines, clock), &reach);

@@ -6,7 +6,7 @@ use super::{Machines, only};
 use crate::diagnose::thresholds::TICK;
 use crate::model::{
     Fingerprint, Instant, Moment,
-    host::{Manner, Owner, OwnerChange, OwnerChangeKind},
+    host::{Manner, Owner, OwnerChange, OwnerChangeKind, Stall},
     inventory::Attribution,
     tick::{OwnerRow, RankRow, RunId},
 };
@@ -40,6 +40,7 @@ pub struct Rank {
     pub(super) connections: Vec<Fingerprint>,
     pub stop: Option<Change>,
     pub ending: Option<Change>,
+    pub stall: Option<Stall>,
 }
 
 impl Rank {
@@ -50,6 +51,7 @@ impl Rank {
             last_active: row.last_active.map(|last| clock.instant_of(last)),
             peers: row.peers.iter().copied().take(RankRow::LIST_LIMIT).collect(),
             parent: row.parent,
+            stall: row.stall.clone(),
             connections: row.connections.iter().copied().take(RankRow::LIST_LIMIT).collect(),
             ending: row.closed.map(|closed| Change { at: clock.instant_of(closed), how: None }),
             ..Self::new(&row.owner, &row.addresses, run, machines)

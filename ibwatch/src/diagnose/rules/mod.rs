@@ -7,6 +7,7 @@ mod quiet_job;
 mod ranks;
 mod refusal;
 mod silence;
+mod slow_job;
 mod slow_path;
 mod switch_drops;
 mod switch_ports;
@@ -42,6 +43,7 @@ pub fn all(limits: &Limits) -> Vec<Box<dyn Rule>> {
         Box::new(unreachable::Unreachable::default()),
         Box::new(waits::Hangs::default()),
         Box::new(waits::SlowNics),
+        Box::new(slow_job::SlowJobs::default()),
         Box::new(waits::Slowdowns),
         Box::new(switch_drops::Drops::new(limits)),
         Box::new(switch_ports::SwitchPorts::new(limits)),

@@ -1,14 +1,16 @@
-//! `job_stalled`: the ranks of a launched job live, on several machines, and none has moved data for a long time.
+//! `job_stalled`: the ranks of a launched job live, on several machines, and none has moved data for a long time. Where their queues
+//! show waits, those say more.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Context, Rule, as_a_pause, severity_of_hang};
 use crate::{
     diagnose::{
-        inventory::{Change, Job, JobId},
-        thresholds::{GOES_ON, QUIET_STEPS, QUIET_TIME},
+        inventory::{Change, Job, JobId, Rank},
+        thresholds::{FACT_WAIT, GOES_ON, QUIET_STEPS, QUIET_TIME},
     },
     model::{
+        Duration,
         finding::{Detection, Evidence, Severity, verdicts::JobStalled},
         host::Manner,
         inventory::Attribution,
@@ -24,7 +26,7 @@ impl Rule for QuietJobs {
         let (mut found, mut earlier) = (Vec::new(), std::mem::take(&mut self.0));
         for (id, job) in context.inventory.jobs.iter() {
             let earlier = earlier.remove(&id);
-            if let Some(stall) = stall(job, earlier.is_some(), context) {
+            if let Some(stall) = stall(id, job, earlier.is_some(), context) {
                 found.push(stall.clone());
                 self.0.insert(id, stall);
             } else if let Some(pause) = earlier.filter(|pause| has_got_on(job, pause)) {
@@ -47,10 +49,17 @@ fn has_got_on(job: &Job, pause: &Detection) -> bool {
         || endings.peek().is_some() && endings.all(|ending| ending.manner().is_none_or(is_harmless))
 }
 
-fn stall(job: &Job, is_standing: bool, context: &Context<'_>) -> Option<Detection> {
-    let last = job
-        .last_active
-        .filter(|&last| context.now - last >= QUIET_TIME.max(job.longest_pause * 2) && job.is_launched())?;
+fn stall(id: JobId, job: &Job, is_standing: bool, context: &Context<'_>) -> Option<Detection> {
+    let (queues, machines) = (context.waits.of_ranks.get(id), &context.inventory.machines);
+    if !job.is_launched() || queues.is_some_and(|queues| queues.has_open_waits && queues.is_under_way()) {
+        return None;
+    }
+    // A job that has begun since may take long to start.
+    let is_older = |rank: &Rank| {
+        machines.run(rank.run).is_some_and(|run| rank.is_listed && rank.first_seen <= run.began + FACT_WAIT)
+    };
+    let last = job.last_active.or_else(|| job.ranks().all(is_older).then_some(job.first_seen));
+    let last = last.filter(|&last| context.now - last >= QUIET_TIME.max(job.longest_pause * 2))?;
     let ranks = || job.ranks().filter(|rank| rank.ending.is_none());
     // A rank that has failed is another rule's business, and one that has finished shows that the job is ending, unless
     // most of the others stay for long.
@@ -67,10 +76,8 @@ fn stall(job: &Job, is_standing: bool, context: &Context<'_>) -> Option<Detectio
         return None;
     }
     let runs: BTreeSet<_> = ranks().map(|rank| rank.run).collect();
-    let mut heard: Vec<_> = runs
-        .iter()
-        .filter_map(|&run| Some(context.inventory.machines.run(run)?.heard_until(context.now)))
-        .collect();
+    let mut heard: Vec<_> =
+        runs.iter().filter_map(|&run| Some(machines.run(run)?.heard_until(context.now))).collect();
     heard.sort_unstable();
     // One instance cannot tell whether its ranks wait or the others work, so it takes two.
     let quiet = *heard.iter().nth_back(1)? - last;
@@ -79,7 +86,8 @@ fn stall(job: &Job, is_standing: bool, context: &Context<'_>) -> Option<Detectio
         .filter_map(|&port| {
             context.waits.job_of(port).and_then(|job| job.step).or(context.history.host(port)?.period())
         })
-        .min()?;
+        .min()
+        .or(job.last_active.is_none().then_some(Duration::ZERO))?;
     let is_suspended = ranks().all(|rank| rank.stop.is_some());
     if is_suspended || quiet < QUIET_TIME.max(job.longest_pause * 2).max(period * QUIET_STEPS) {
         return None;
@@ -95,12 +103,22 @@ fn stall(job: &Job, is_standing: bool, context: &Context<'_>) -> Option<Detectio
         quiet_since: context.clock.timestamp_of(last),
         quiet_ns: quiet.nanos(),
         longest_pause_ns: job.longest_pause.nanos(),
-        machines: ranks().map(|rank| rank.machine.as_ref().ok_or(rank.run)).collect::<BTreeSet<_>>().len(),
+        machines: job.machine_count(),
         ranks: ranks().count(),
         stopped_together: false,
+        began_unseen: job.last_active.is_none(),
+        is_waiting: queues.map(|queues| queues.has_open_waits),
         waits: Vec::new(),
     };
-    let (severity, count) = (severity_of_hang(quiet, job.longest_pause), evidence.ranks);
+    // Ranks that wait for no message may be idle, or writing a checkpoint. And PSNs that have never moved may never do.
+    let is_blocked =
+        ranks().any(|rank| rank.stall.as_ref().is_some_and(|stall| stall.is_blocked(rank.owner.pid)));
+    let severity = match severity_of_hang(quiet, job.longest_pause) {
+        Severity::Error if is_blocked => Severity::Error,
+        _ if evidence.began_unseen || evidence.is_waiting == Some(false) => Severity::Note,
+        severity => severity,
+    };
+    let count = evidence.ranks;
     let stall = context.detection(Evidence::JobStalled(evidence), severity, [last, context.now], count);
     Some(
         stall

@@ -144,7 +144,8 @@ impl Entry {
     pub(super) fn is_of_another_job(&self, job: Option<&String>) -> bool {
         self.finding.is_network == Some(false)
             && job.zip(self.finding.attribution.job.as_ref()).is_some_and(|(one, other)| one != other)
-            || self.finding.kind() == Kind::JobStalled && job != self.finding.attribution.job.as_ref()
+            || matches!(self.finding.kind(), Kind::JobStalled | Kind::JobSlowed)
+                && job != self.finding.attribution.job.as_ref()
     }
 
     /// The requester first.

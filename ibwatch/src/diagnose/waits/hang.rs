@@ -25,7 +25,12 @@ pub enum Hang {
 /// Of a job that is quiet with waits open. `last_request` may be a clear-to-send.
 pub fn of_quiet_job(job: &Job, last_request: Instant) -> Hang {
     let heads = heads(job);
-    match by_step_before(job, &heads, last_request).unwrap_or_else(|| by_open_waits(job, &heads)) {
+    let hang = if job.basis == Basis::Queues {
+        by_queues(job, &heads).map_or(Hang::Unclear, Hang::Culprit)
+    } else {
+        by_step_before(job, &heads, last_request).unwrap_or_else(|| by_open_waits(job, &heads))
+    };
+    match hang {
         Hang::Culprit(id) if !job.has_all_peers_of(id) => Hang::Unclear,
         hang => hang,
     }
@@ -39,12 +44,13 @@ pub fn silent_machines(job: &Job) -> BTreeMap<MachineId, (BTreeSet<Address>, Ins
         link.waiting_since.map(|since| job.last_message - since).filter(|&time| time >= patience)
     };
     let stuck: Vec<_> = job.links.iter().filter(|(_, link)| waited(link).is_some()).collect();
-    let waiting: BTreeSet<_> = stuck.iter().map(|(_, link)| link.machines[1]).collect();
+    let mut waiting: BTreeSet<_> = stuck.iter().map(|(_, link)| link.machines[1]).collect();
+    let last = last_of_a_ring(&stuck.iter().map(|&(_, link)| link).collect::<Vec<_>>(), &BTreeSet::new());
+    waiting.retain(|&id| Some(id) != last);
     let mut silent = BTreeMap::<_, (BTreeSet<_>, Instant)>::new();
-    for &(&[port, _], link) in stuck.iter().filter(|(_, link)| !waiting.contains(&link.machines[0])) {
-        let own = || job.links.range([port, Address::default()]..).take_while(|(path, _)| path[0] == port);
-        let last = own().map(|(_, link)| link.last_message).max().unwrap_or_default();
-        let usual_gap = own().map(|(_, link)| link.longest_gap).min().unwrap_or_default();
+    for &(&([port, _], _), link) in stuck.iter().filter(|(_, link)| !waiting.contains(&link.machines[0])) {
+        let last = job.links_from(port).map(|link| link.last_message).max().unwrap_or_default();
+        let usual_gap = job.links_from(port).map(|link| link.longest_gap).min().unwrap_or_default();
         if waited(link).min(Some(job.last_message - last)) >= Some(patience.max(usual_gap * 2)) {
             let (ports, latest) = silent.entry(link.machines[0]).or_default();
             ports.insert(port);
@@ -62,6 +68,56 @@ pub fn silent_machines(job: &Job) -> BTreeMap<MachineId, (BTreeSet<Address>, Ins
         (waiters.len() >= SEVERAL_PEERS || is_passed_on) && job.has_all_peers_of(id) && !may_wait
     });
     silent
+}
+
+/// The ranks are known to live, so they have not just been cancelled. Their counts are exact, but their times are not.
+fn by_queues(job: &Job, heads: &BTreeSet<MachineId>) -> Option<MachineId> {
+    let in_use: Vec<_> = links_in_use(job).collect();
+    let open: Vec<_> = in_use.iter().copied().filter(|link| link.open != 0).collect();
+    last_of_a_ring(&in_use, heads).or_else(|| last_of_a_ring(&open, heads)).or_else(|| {
+        let places: Vec<_> = in_use.iter().filter_map(|link| Place::of(link, job)).collect();
+        let Some(due) = Place::due(&places).filter(|_| 2 * places.len() > in_use.len()) else {
+            return only(heads.iter().copied());
+        };
+        // Of the messages that may have come first, some are only held up by others.
+        let first = || places.iter().filter(|place| place.may_be_first(due));
+        let held: BTreeSet<_> = first().map(|place| place.held).collect();
+        let unheld: BTreeSet<_> = first().map(|place| place.holder).filter(|id| !held.contains(id)).collect();
+        only(unheld.intersection(heads).copied()).or(only(unheld).filter(|_| places.len() == in_use.len()))
+    })
+}
+
+/// All links of a ring carry the same messages, so the first that is missing is on the link that has carried fewest.
+fn last_of_a_ring(links: &[&Link], heads: &BTreeSet<MachineId>) -> Option<MachineId> {
+    let modulus = links.iter().map(|link| Some(link.position.filter(|_| !link.is_uncertain)?[1])).min()??;
+    let mut pairs = BTreeMap::<[MachineId; 2], (u32, BTreeSet<MachineId>)>::new();
+    for link in links {
+        let (count, holders) = pairs.entry(link.machines).or_default();
+        *count = count.wrapping_add(link.position?[0]).checked_rem(modulus)?;
+        holders.insert(holder(link));
+    }
+    let [senders, receivers] =
+        [0, 1].map(|side| pairs.keys().map(|pair| pair[side]).collect::<BTreeSet<_>>());
+    let is_ring = senders.len() == pairs.len() && senders == receivers && pairs.len() > 2;
+    // The counts wrap, so the least is the one from which all are reached within half a turn.
+    let counts: BTreeSet<_> = pairs.values().map(|&(count, _)| count).filter(|_| is_ring).collect();
+    let least = *counts
+        .iter()
+        .find(|&&least| counts.iter().all(|count| count.wrapping_sub(least) % modulus < modulus / 2))?;
+    let holders = pairs.into_values().filter(|&(count, _)| count == least).map(|(_, holders)| holders);
+    let holders = holders.reduce(|one, other| &one & &other)?;
+    // One rail may be a message ahead of another, and then has not been cleared.
+    only(&holders).or(only(holders.intersection(heads))).copied()
+}
+
+/// Of a link's next message. One that has not been cleared is held up by its receiver.
+fn holder(link: &Link) -> MachineId {
+    link.machines[usize::from(link.open == 0)]
+}
+
+fn links_in_use(job: &Job) -> impl Iterator<Item = &Link> {
+    let span = job.step.map_or(QUIET_TIME, |step| step * QUIET_STEPS);
+    job.links.values().filter(move |link| link.open != 0 || job.last_message - link.last_message <= span)
 }
 
 /// The machines that are waited for, and wait for nobody.
@@ -113,29 +169,44 @@ struct Place {
     last: Instant,
     next: Instant,
     slack: Duration,
-    /// The machine that holds up the missing one.
+    /// The machine that holds up the missing one, and the link's other.
     holder: MachineId,
+    held: MachineId,
+}
+
+impl Place {
+    fn of(link: &Link, job: &Job) -> Option<Self> {
+        let latest = link.step.filter(|&latest| job.is_in_step(latest) && !link.is_uncertain)?;
+        let last = link.last_message - Duration::from_nanos(latest.length_ns);
+        let [next, slack] = [latest.next_ns?, latest.slack_ns].map(Duration::from_nanos);
+        Some(Self {
+            last,
+            next: last + next,
+            slack,
+            holder: holder(link),
+            held: link.machines[usize::from(link.open != 0)],
+        })
+    }
+
+    /// By when the first of the missing messages had surely come.
+    fn due(places: &[Self]) -> Option<Instant> {
+        places.iter().map(|place| place.next + place.slack).min()
+    }
+
+    fn may_be_first(&self, due: Instant) -> bool {
+        self.next - self.slack <= due
+    }
 }
 
 /// Receivers clear messages long before they need them, so open waits alone mislead. But of all missing messages, the
 /// one that came first in the step before depends only on messages that have come. None where no such place is known.
 fn by_step_before(job: &Job, heads: &BTreeSet<MachineId>, last_request: Instant) -> Option<Hang> {
     let step = job.step?;
-    // A message that has not been cleared is held up by its receiver.
-    let holder = |link: &Link| link.machines[usize::from(link.open == 0)];
-    let place = |link: &Link| {
-        let latest = link.step.filter(|&latest| job.is_in_step(latest) && !link.is_uncertain)?;
-        let last = link.last_message - Duration::from_nanos(latest.length_ns);
-        let [next, slack] = [latest.next_ns?, latest.slack_ns].map(Duration::from_nanos);
-        Some(Place { last, next: last + next, slack, holder: holder(link) })
-    };
-    let is_in_use =
-        |link: &&Link| link.open != 0 || job.last_message - link.last_message <= step * QUIET_STEPS;
-    let links = || job.links.values().filter(is_in_use);
+    let (links, place) = (|| links_in_use(job), |link: &Link| Place::of(link, job));
     let places: Vec<_> = links().filter_map(place).collect();
-    let due = places.iter().map(|place| place.next + place.slack).min()?;
+    let due = Place::due(&places)?;
     let holders: BTreeSet<_> =
-        places.iter().filter(|place| place.next - place.slack <= due).map(|place| place.holder).collect();
+        places.iter().filter(|place| place.may_be_first(due)).map(|place| place.holder).collect();
 
     // The others have gone on without it, or had nothing left to do. One message may only have overtaken another.
     let have_gone_on =

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use foldhash::HashMap;
 use ibwatch_common::wire::Address;
 
 use super::{
@@ -11,13 +12,13 @@ use super::{
 };
 use crate::{
     diagnose::thresholds::{
-        QUIET_STEPS, QUIET_TIME, RHYTHM, SAME_STEP_PERCENT, SEVERAL_PEERS, TICK, WINDOW_STEPS,
+        CLOCK_SKEW, QUIET_STEPS, QUIET_TIME, RHYTHM, SAME_STEP_PERCENT, SEVERAL_PEERS, TICK, WINDOW_STEPS,
         WINDOW_WITHOUT_STEPS, lasts,
     },
     model::{
-        Duration, Instant,
+        Duration, Instant, Moment,
         finding::verdicts::Wait,
-        tick::{Basis, LatestStep, TimingRow},
+        tick::{Basis, LatestStep, QueueRow, TimingRow},
     },
 };
 
@@ -34,15 +35,39 @@ pub struct Machine {
     pub awaited_since: Option<Instant>,
     /// Or may be: the capture has missed frames of a message to it.
     pub is_waiting: bool,
+    /// By PID, where queues tell: the time before each rank's messages in which it did nothing, of late.
+    pub idle_ranks: BTreeMap<u32, Duration>,
     /// In the current window.
     share: Share,
+}
+
+/// A source and a destination. Where queues tell, also the PID of the receiver, since ranks may share a port.
+pub type LinkId = ([Address; 2], u32);
+
+/// What is known of a job whose waits come from its queues.
+#[derive(Default)]
+pub struct QueueFacts {
+    /// The machines whose queues are read. Another may be waiting unseen.
+    pub read: BTreeSet<MachineId>,
+    /// The paths with sends outstanding.
+    pub unacknowledged: BTreeSet<LinkId>,
+    /// When a wait was last seen to begin or end, or a link first told of.
+    pub changed: Instant,
+    pub has_moved: bool,
+    /// It was running when a watch began.
+    pub(super) is_older: bool,
+    /// The longest time between two looks.
+    period: Duration,
+    is_listed: bool,
+    /// On one link.
+    most_open: u32,
 }
 
 #[derive(Default)]
 pub struct Job {
     pub basis: Basis,
-    /// By source and destination.
-    pub links: BTreeMap<[Address; 2], Link>,
+    pub queues: QueueFacts,
+    pub links: BTreeMap<LinkId, Link>,
     pub machines: BTreeMap<MachineId, Machine>,
     pub last_message: Instant,
     /// The longest quiet after which it has gone on.
@@ -83,7 +108,7 @@ impl Job {
 
     /// A job that is still starting may wait long for one rank.
     pub fn is_under_way(&self) -> bool {
-        self.step.is_some() || self.active_ticks >= RHYTHM
+        self.step.is_some() || self.active_ticks >= RHYTHM || self.queues.is_older
     }
 
     /// Without the noise of a single step.
@@ -93,7 +118,7 @@ impl Job {
 
     /// A quiet of up to this length is nothing new for the job.
     pub fn usual_quiet(&self) -> Duration {
-        (self.step.unwrap_or_default() * QUIET_STEPS).max(self.longest_wait * 2)
+        (self.step.unwrap_or_default() * QUIET_STEPS).max(self.longest_wait * 2).max(self.queues.period * 3)
     }
 
     /// Whether a link's latest step is the job's.
@@ -110,6 +135,9 @@ impl Job {
 
     /// A machine that is seen with one peer only may itself wait for one that is out of sight, unless that is its server.
     pub fn has_all_peers_of(&self, id: MachineId) -> bool {
+        if self.basis == Basis::Queues {
+            return self.queues.read.contains(&id);
+        }
         self.machines.get(&id).is_some_and(|machine| machine.peers.len() >= SEVERAL_PEERS)
             || self.server().is_some()
     }
@@ -121,7 +149,7 @@ impl Job {
             let leads_on =
                 |link: &Link| passed.last() == Some(&link.machines[0]) && !passed.contains(&link.machines[1]);
             let waits = self.links.iter().filter(|(_, link)| leads_on(link));
-            let waits = waits.filter_map(|(&path, link)| Some((wait(link)?, path, link.machines[1])));
+            let waits = waits.filter_map(|(&(path, _), link)| Some((wait(link)?, path, link.machines[1])));
             let Some(((messages, time), [awaited, waiter], next)) =
                 waits.max_by_key(|&((messages, time), ..)| (time, messages))
             else {
@@ -133,8 +161,13 @@ impl Job {
         chain
     }
 
-    pub(super) fn connect(&mut self, path: [Address; 2], machines: [MachineId; 2], now: Instant) {
-        self.links.insert(path, Link::new(machines, now));
+    pub fn links_from(&self, port: Address) -> impl Iterator<Item = &Link> {
+        let later = self.links.range(([port, Address::default()], 0)..);
+        later.take_while(move |((path, _), _)| path[0] == port).map(|(_, link)| link)
+    }
+
+    pub(super) fn connect(&mut self, id @ (path, _): LinkId, machines: [MachineId; 2], now: Instant) {
+        self.links.insert(id, Link::new(machines, now));
         for side in 0..2 {
             let machine = self.machines.entry(machines[side]).or_default();
             machine.ports.insert(path[side]);
@@ -157,14 +190,69 @@ impl Job {
         }
     }
 
-    pub(super) fn share_out_waiting(&mut self, now: Instant) {
-        let column = self.shares.at(now);
-        for link in self.links.values_mut() {
-            let seconds = link.take_waiting(now).nanos() as f32 / 1e9;
-            for (machine, time) in link.machines.into_iter().zip([seconds, -seconds]) {
-                *column.entry(machine).or_default() += time;
+    /// `machines` are those of the row's own port, and of its peer.
+    pub(super) fn add_queues(&mut self, row: &QueueRow, [own, peer]: [MachineId; 2], clock: Moment) {
+        let (inbound, outbound) = (([row.peer, row.address], row.pid), [row.address, row.peer]);
+        let (now, period) = (clock.instant(), Duration::from_nanos(row.period_ns));
+        self.queues.read.insert(own);
+        self.queues.is_listed = row.is_listed;
+        self.queues.period = self.queues.period.max(if row.is_listed { period } else { Duration::ZERO });
+        if let Some(receives) = &row.receives {
+            let before = self.links.get(&inbound).map(|link| link.open);
+            if before.is_none() {
+                self.connect(inbound, [peer, own], now);
+                self.links.entry(inbound).and_modify(|link| link.last_message = self.last_message);
             }
+            self.links
+                .entry(inbound)
+                .and_modify(|link| link.add_receives(receives, period + CLOCK_SKEW, clock));
+            self.queues.most_open = self.queues.most_open.max(receives.open);
+            self.queues.has_moved |= receives.last.is_some();
+            self.queues.changed = if before == Some(receives.open) { self.queues.changed } else { now };
+        } else {
+            self.links.remove(&inbound);
         }
+
+        let sends = row.sends.unwrap_or_default();
+        if sends.unacknowledged == 0 {
+            self.queues.unacknowledged.remove(&(outbound, row.pid));
+        } else {
+            self.queues.unacknowledged.insert((outbound, row.pid));
+        }
+        if let Some((_, link)) = self.links.range_mut((outbound, 0)..=(outbound, u32::MAX)).next() {
+            link.add_sends(&sends);
+        }
+        if let Some(machine) = self.machines.get_mut(&own).filter(|_| sends.idle_ns != 0) {
+            let idle = machine.idle_ranks.entry(row.pid).or_default();
+            *idle = *idle + Duration::from_nanos(sends.idle_ns);
+        }
+    }
+
+    pub(super) fn share_out_waiting(&mut self, now: Instant) {
+        let waits = self.waits_by_machine(|link| link.take_waiting(now));
+        let column = self.shares.at(now);
+        for (machine, [awaited, waited]) in waits {
+            *column.entry(machine).or_default() += ((awaited - waited) / 1e9) as f32;
+        }
+    }
+
+    /// How long each machine was waited for, and has waited, in nanoseconds. A wait on one port holds up all of its ports, so the
+    /// longest stands for the machine.
+    fn waits_by_machine(
+        &mut self,
+        mut waited: impl FnMut(&mut Link) -> Duration,
+    ) -> BTreeMap<MachineId, [f64; 2]> {
+        let mut ports = HashMap::<_, [f64; 2]>::default();
+        for (&(path, _), link) in &mut self.links {
+            let time = waited(link).nanos() as f64;
+            (0..2).for_each(|side| ports.entry((link.machines[side], path[side])).or_default()[side] += time);
+        }
+        let mut machines = BTreeMap::<_, [f64; 2]>::new();
+        for ((machine, _), times) in ports {
+            let longest = machines.entry(machine).or_default();
+            *longest = [0, 1].map(|side| longest[side].max(times[side]));
+        }
+        machines
     }
 
     pub(super) fn add_stall(&mut self, stall_ns: u64) {
@@ -180,6 +268,9 @@ impl Job {
         let pause = now - TICK - std::mem::replace(&mut self.last_message, last);
         (self.longest_pause, self.active_ticks) = (self.longest_pause.max(pause), self.active_ticks + 1);
         self.longest_wait = self.longest_wait.max(if had_open_waits { pause } else { Duration::ZERO });
+        if self.queues.is_listed {
+            return;
+        }
         // The step that has a pause in it says nothing of the job's pace.
         let agreed = self.agreed_step();
         if pause >= QUIET_TIME.max(self.step.or(agreed).unwrap_or_default() * WINDOW_STEPS) {
@@ -243,20 +334,26 @@ impl Job {
     fn close_window(&mut self, now: Instant) -> Window {
         for link in self.links.values_mut() {
             link.close_window(now);
-            let waited = link.latest.1.nanos() as f64;
-            for (machine, owed) in link.machines.into_iter().zip([waited, -waited]) {
-                self.machines.entry(machine).and_modify(|machine| machine.share.owed += owed);
-            }
-            let [sender, receiver] = link.machines;
-            self.machines.entry(sender).and_modify(|machine| machine.share.sent += link.latest.0 as f64);
-            self.machines.entry(receiver).and_modify(|machine| machine.share.waited += waited);
+            // A sender's queues do not show whether it is cleared, but it cannot have held up a receiver for longer than that waited.
+            let (gaps, (messages, waited)) = (std::mem::take(&mut link.idle), link.latest);
+            let [idle, gaps] = [gaps.min(waited), gaps].map(|time| time.nanos() as f64);
+            let share = Share { sent: messages as f64, idle, gaps, ..Share::default() };
+            self.machines
+                .entry(link.machines[0])
+                .and_modify(|machine| machine.share = machine.share.plus(share, 1.0));
         }
-        let per_port = |machine: &mut Machine| {
-            Share::default().plus(std::mem::take(&mut machine.share), 1.0 / machine.ports.len() as f64)
+        let waits = self.waits_by_machine(|link| link.latest.1);
+        let per_port = |(&id, machine): (&MachineId, &mut Machine)| {
+            let [awaited, waited] = waits.get(&id).copied().unwrap_or_default();
+            machine.idle_ranks.values_mut().for_each(|idle| *idle = *idle - *idle / 4);
+            let share = Share { owed: awaited - waited, waited, ..Share::default() };
+            (id, share.plus(std::mem::take(&mut machine.share), 1.0 / machine.ports.len() as f64))
         };
-        let shares = self.machines.iter_mut().map(|(&id, machine)| (id, per_port(machine))).collect();
+        let shares = self.machines.iter_mut().map(per_port).collect();
         let length = now - std::mem::replace(&mut self.window_began, now);
-        Window { length, step: self.step, stalled: std::mem::take(&mut self.stalled), shares }
+        let depth = f64::from(self.queues.most_open.max(1))
+            * (self.links.len() as f64 / self.ports().count().max(1) as f64).max(1.0);
+        Window { length, depth, step: self.step, stalled: std::mem::take(&mut self.stalled), shares }
     }
 }
 

@@ -5,7 +5,7 @@ use crate::{
     diagnose::thresholds::{RATE_WINDOWS, TICK},
     model::{
         Duration, Instant, Moment,
-        tick::{LatestStep, Waits},
+        tick::{LatestStep, Receives, Sends, Waits},
     },
 };
 
@@ -21,6 +21,10 @@ pub struct Link {
     pub waiting_since: Option<Instant>,
     pub step: Option<LatestStep>,
     pub is_uncertain: bool,
+    /// All messages that its QPs have ever received, and where that count wraps. Only queues tell.
+    pub position: Option<[u32; 2]>,
+    /// Its rate is only the least that it can be.
+    pub is_rough: bool,
     /// The messages of the latest window, and how long they were waited for in all.
     pub latest: (u64, Duration),
     /// The highest rate within a message, in each of the latest windows.
@@ -33,6 +37,7 @@ pub struct Link {
     /// In the current window.
     messages: u64,
     peak: Option<u64>,
+    pub(super) idle: Duration,
 }
 
 impl Link {
@@ -56,6 +61,24 @@ impl Link {
         self.messages = self.messages.saturating_add(row.messages);
         self.waited = self.waited + Duration::from_nanos(row.waited_ns);
         self.peak = self.peak.max(row.peak_bytes_per_second);
+    }
+
+    /// `slack` is by how much the times of its messages may be wrong.
+    pub(super) fn add_receives(&mut self, row: &Receives, slack: Duration, clock: Moment) {
+        let &Receives { messages, open, waited_ns, is_uncertain, .. } = row;
+        let (step, last) =
+            (row.step.map(|step| LatestStep { slack_ns: slack.nanos(), ..step }), self.last_message);
+        self.add(&Waits { messages, open, waited_ns, step, is_uncertain, ..Waits::default() }, clock);
+        // A row that is only told again gives the same time a little differently.
+        let is_news = messages != 0 || self.position.is_none();
+        self.last_message = row.last.filter(|_| is_news).map_or(last, |last| clock.instant_of(last));
+        (self.waiting_since, self.position) =
+            ((open != 0).then(|| clock.instant_of(row.unchanged_since)), Some(row.position));
+    }
+
+    pub(super) fn add_sends(&mut self, row: &Sends) {
+        (self.peak, self.is_rough) = (self.peak.max(row.bytes_per_second), row.is_rough);
+        self.idle = self.idle + Duration::from_nanos(row.idle_ns);
     }
 
     pub(super) fn close_window(&mut self, now: Instant) {

@@ -8,6 +8,7 @@ pub mod hang;
 mod job;
 mod link;
 pub mod pace;
+mod queues;
 mod shares;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,6 +17,7 @@ use foldhash::HashMap;
 use ibwatch_common::wire::Address;
 pub use job::{Job, Machine};
 pub use link::Link;
+pub use queues::QueueJobs;
 
 use super::{
     inventory::Machines,
@@ -27,7 +29,9 @@ use crate::model::{
     tick::{Basis, PathRow, Tick},
 };
 
+/// That of the inventory where queues tell, and else a number beyond all of those.
 pub type JobId = u64;
+const FIRST_ON_THE_WIRE: JobId = 1 << 62;
 /// A machine goes by the lowest of its addresses.
 pub type MachineId = Address;
 
@@ -37,18 +41,28 @@ pub struct Waits {
     of_port: HashMap<(Basis, Address), MachineId>,
     of_machine: HashMap<(Basis, MachineId), JobId>,
     links: usize,
+    /// Queues say whose they are, so these need not be found by whom they talk to.
+    pub of_ranks: QueueJobs,
     last_id: JobId,
     refused: TurnedAway,
 }
 
 impl Waits {
     pub fn new(limits: &Limits) -> Self {
-        let (jobs, of_port, of_machine, links, last_id) = Default::default();
-        Self { jobs, of_port, of_machine, links, last_id, refused: limits.of(Limit::FabricPaths) }
+        let (jobs, of_port, of_machine, links) = Default::default();
+        Self {
+            jobs,
+            of_port,
+            of_machine,
+            links,
+            of_ranks: QueueJobs::new(limits),
+            last_id: FIRST_ON_THE_WIRE,
+            refused: limits.of(Limit::FabricPaths),
+        }
     }
 
     pub fn jobs(&self) -> impl Iterator<Item = (JobId, &Job)> {
-        self.jobs.iter().map(|(&id, job)| (id, job))
+        self.jobs.iter().map(|(&id, job)| (id, job)).chain(self.of_ranks.iter())
     }
 
     pub fn job_of(&self, port: Address) -> Option<&Job> {
@@ -70,7 +84,7 @@ impl Waits {
             let Some(waits) = &row.waits else { continue };
             let path = [row.source, row.destination];
             if let Some(id) = self.join(waits.basis, path, machines, now)
-                && let Some(link) = self.jobs.get_mut(&id).and_then(|job| job.links.get_mut(&path))
+                && let Some(link) = self.jobs.get_mut(&id).and_then(|job| job.links.get_mut(&(path, 0)))
             {
                 link.add(waits, clock);
                 changed.insert((waits.basis, row.source));
@@ -94,7 +108,8 @@ impl Waits {
                 job.end_tick(now);
             }
         }
-        let old = self.jobs().filter(|(_, job)| now - job.last_message >= TROUBLE_LIMIT).map(|(id, _)| id);
+        let old =
+            self.jobs.iter().filter(|(_, job)| now - job.last_message >= TROUBLE_LIMIT).map(|(&id, _)| id);
         old.collect::<Vec<_>>().into_iter().for_each(|id| self.remove(id));
     }
 
@@ -134,8 +149,9 @@ impl Waits {
             let others = [Basis::ClearToSend, Basis::Exchange].into_iter();
             let others = others.filter(|&basis| row.waits.is_none_or(|waits| waits.basis != basis));
             let ids = others.filter_map(|basis| self.id_of(basis, row.source));
-            outdated
-                .extend(ids.filter(|id| self.jobs.get(id).is_some_and(|job| job.links.contains_key(&path))));
+            outdated.extend(
+                ids.filter(|id| self.jobs.get(id).is_some_and(|job| job.links.contains_key(&(path, 0)))),
+            );
         }
         for id in outdated {
             self.remove(id);
@@ -145,7 +161,7 @@ impl Waits {
     /// Makes one job of those at a path's two ends. None if there is no room for the path, or it stays within a machine.
     fn join(&mut self, basis: Basis, path: [Address; 2], machines: &Machines, now: Instant) -> Option<JobId> {
         let known = self.id_of(basis, path[0]);
-        if known.and_then(|id| self.jobs.get(&id)).is_some_and(|job| job.links.contains_key(&path)) {
+        if known.and_then(|id| self.jobs.get(&id)).is_some_and(|job| job.links.contains_key(&(path, 0))) {
             return known;
         } else if self.links >= PAIR_LIMIT {
             self.refused.add(1);
@@ -164,7 +180,7 @@ impl Waits {
             self.of_machine.extend(other.machines.keys().map(|&machine| ((basis, machine), id)));
             job.absorb(other);
         }
-        job.connect(path, ends, now);
+        job.connect((path, 0), ends, now);
         self.of_port.extend(path.map(|port| (basis, port)).into_iter().zip(ends));
         self.of_machine.extend(ends.map(|machine| ((basis, machine), id)));
         self.links += 1;

@@ -15,7 +15,7 @@ use crate::{
     model::{Duration, Instant, median, tick::Basis},
 };
 
-/// Four signs that a machine is waited for, in nanoseconds for each of its ports. Each can mislead by itself.
+/// The signs that a machine is waited for, in nanoseconds for each of its ports. Each can mislead by itself.
 #[derive(Clone, Copy, Default)]
 pub struct Share {
     /// The others' waits for it, less its own for them. Along a chain these cancel, and remain at its head; but what is
@@ -28,6 +28,8 @@ pub struct Share {
     pub idle: f64,
     /// The same, once a peer's data had come. None does where a machine clears only when it is ready itself.
     pub held: f64,
+    /// Where queues tell: nothing came or went before its message, whether or not that was cleared.
+    pub gaps: f64,
     /// No sign, but its messages.
     pub sent: f64,
 }
@@ -39,6 +41,7 @@ impl Share {
             waited: self.waited + weight * other.waited,
             idle: self.idle + weight * other.idle,
             held: self.held + weight * other.held,
+            gaps: self.gaps + weight * other.gaps,
             sent: self.sent + weight * other.sent,
         }
     }
@@ -51,6 +54,8 @@ pub struct Window {
     pub step: Option<Duration>,
     /// The time that requesters lost to resends.
     pub stalled: Duration,
+    /// Where queues tell: how many messages a port may be waited for at once.
+    pub depth: f64,
     pub shares: BTreeMap<MachineId, Share>,
 }
 
@@ -62,9 +67,11 @@ impl Window {
 
 type Sign = fn(&Share) -> f64;
 const OWED: Sign = |share| share.owed;
+const WAITED: Sign = |share| share.waited;
 const SPARED: Sign = |share| -share.waited;
 const IDLE: Sign = |share| share.idle;
 const HELD: Sign = |share| share.held;
+const GAPS: Sign = |share| share.gaps;
 const SENT: Sign = |share| share.sent;
 
 /// Whether a job's machines can be compared with each other.
@@ -127,8 +134,12 @@ impl Pace {
             None
         } else {
             let has_slowed =
-                if has_past && basis != Basis::Exchange { self.against_its_past() } else { None };
-            has_slowed.or_else(|| self.against_its_like(basis, likeness))
+                if has_past && basis != Basis::Exchange { self.against_its_past(basis) } else { None };
+            // A machine that has stopped sending hangs, though the wait may take long to reach the rest of a large job.
+            let goes_on = |found: &Straggler| {
+                self.recent.back().is_some_and(|window| window.rate(found.machine, SENT) > 0.0)
+            };
+            has_slowed.or_else(|| self.against_its_like(basis, likeness)).filter(goes_on)
         };
         let is_slow = self.straggler.is_some() || has_past && self.slowed().is_some();
         self.since = is_slow.then(|| self.since.unwrap_or(now - self.span()));
@@ -214,6 +225,16 @@ impl Pace {
         };
         let are_alike =
             |all: &[(f64, MachineId)]| all.last().is_some_and(|least| least.0 >= ALIKE * all[0].0);
+        if basis == Basis::Queues {
+            let machine = ranked(OWED, None).first()?.1;
+            let owed = rates(machine, OWED, None)[0];
+            let (share, waits_little) = (owed / windows[0].depth, usual(machine, WAITED, None) <= owed / 2.0);
+            return (waits_little && share >= OUTLIER_SHARE).then_some(Straggler {
+                machine,
+                share,
+                runner_up: 0.0,
+            });
+        }
         let all = ranked(sign, Some(SENT));
         let &[(_, machine), (second, _), ..] = &all[..] else { return None };
         let (least, are_in_lockstep) = (rates(machine, sign, Some(SENT))[0], are_alike(&ranked(SENT, None)));
@@ -222,7 +243,7 @@ impl Pace {
             (Some(_), _) => are_in_lockstep && are_alike(&all[1..]) && second < ALIKE * least,
             (None, Basis::Exchange) => least >= ABOVE_ITS_LIKE * second,
             // The quickest machine is idle alone too, but nobody waits long for it.
-            (None, Basis::ClearToSend) => {
+            (None, _) => {
                 let is_awaited = ranked(OWED, None)
                     .first()
                     .is_some_and(|&(owed, most)| most == machine && owed >= OUTLIER_SHARE);
@@ -233,7 +254,7 @@ impl Pace {
         (stands_out && share >= OUTLIER_SHARE).then_some(Straggler { machine, share: added, runner_up })
     }
 
-    fn against_its_past(&self) -> Option<Straggler> {
+    fn against_its_past(&self, basis: Basis) -> Option<Straggler> {
         let (owed, idle, held) = (self.leader(OWED)?, self.leader(IDLE)?, self.leader(HELD)?);
         // Half of the evidence keeps a verdict that stands.
         let weight = |leader: Leader| {
@@ -244,9 +265,18 @@ impl Pace {
         let confirms = |other: Leader| {
             other.machine == owed.machine && other.lead > 0.0 && weight(other) + weight(owed) >= CERTAINTY
         };
-        // A machine that clears only when it is ready is never idle. Without steps, waits come and go too freely for this.
-        let is_undisputed = step.is_some() && (idle.machine == owed.machine || weight(idle) < ABOVE_NOISE);
-        let is_spared = is_undisputed && owed.lead > 0.0 && self.leader(SPARED).is_some_and(confirms);
+        // A machine that clears only when it is ready is never idle, and queues show idleness only roughly. Without steps, waits come
+        // and go too freely for this.
+        let is_undisputed =
+            basis == Basis::Queues || idle.machine == owed.machine || weight(idle) < ABOVE_NOISE;
+        let waits_little = self.recent_rate(owed.machine, WAITED)
+            <= self.recent_rate(owed.machine, OWED) / 2.0
+            && weight(owed) >= CERTAINTY;
+        let is_spared = step.is_some()
+            && is_undisputed
+            && owed.lead > 0.0
+            && (waits_little || self.leader(SPARED).is_some_and(confirms));
+        let is_idle_by_itself = basis == Basis::Queues && self.accounts_for_the_step(idle.machine);
         let leader = if confirms(held) {
             owed
         } else if weight(held) >= CERTAINTY && held.lead >= HELD_ALONE {
@@ -255,6 +285,8 @@ impl Pace {
             || idle.machine == owed.machine && weight(idle) >= ABOVE_NOISE && weight(owed) >= CERTAINTY
         {
             owed
+        } else if is_idle_by_itself && weight(idle) >= CERTAINTY {
+            idle
         } else {
             return None;
         };
@@ -263,13 +295,26 @@ impl Pace {
         is_costly.then_some(Straggler { machine: leader.machine, share: leader.lead, runner_up: 0.0 })
     }
 
+    /// Whether the gaps before its own messages have grown by most of what a step has. Those of the machine after a straggler have not.
+    fn accounts_for_the_step(&self, machine: MachineId) -> bool {
+        let Some((step, usual)) = self.recent_step().zip(self.past.step).filter(|(step, usual)| step > usual)
+        else {
+            return false;
+        };
+        let [step, usual] = [step, usual].map(|time| time.nanos() as f64);
+        self.recent_rate(machine, GAPS) * step - self.past.rate(machine, GAPS) * usual >= (step - usual) / 2.0
+    }
+
+    fn recent_rate(&self, machine: MachineId, sign: Sign) -> f64 {
+        self.recent.iter().map(|window| window.rate(machine, sign)).sum::<f64>() / self.recent.len() as f64
+    }
+
     fn leader(&self, sign: Sign) -> Option<Leader> {
         let count = self.recent.len() as f64;
         let rise = |&machine: &MachineId| {
-            let rates = || self.recent.iter().map(move |window| window.rate(machine, sign));
-            let mean = rates().sum::<f64>() / count;
-            let variance = rates().map(|rate| (rate - mean).powi(2)).sum::<f64>() / (count - 1.0);
-            (mean - self.past.rate(machine, sign), variance, machine)
+            let mean = self.recent_rate(machine, sign);
+            let squares = self.recent.iter().map(|window| (window.rate(machine, sign) - mean).powi(2));
+            (mean - self.past.rate(machine, sign), squares.sum::<f64>() / (count - 1.0), machine)
         };
         // A machine that has joined since has no past to rise from.
         let mut rises: Vec<_> = self.past.shares.keys().map(rise).collect();

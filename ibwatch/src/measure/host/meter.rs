@@ -1,7 +1,11 @@
 //! Adds up packets, and turns them into rates by the pace of their device's listings.
 
 use crate::{
-    model::{Moment, Scope, Timestamp, host::Activity, time::IDLE_LIMIT},
+    model::{
+        Moment, Scope, Timestamp,
+        host::{Activity, QueueTotals},
+        time::IDLE_LIMIT,
+    },
     units::per_second,
 };
 
@@ -21,7 +25,7 @@ pub struct Pace {
     pub is_live: bool,
     /// When the latest began, and how long that was after the one before.
     began: Option<u64>,
-    period: u64,
+    pub period: u64,
     /// When it was observed.
     latest: u64,
     /// The sum of the periods that ended in this interval.
@@ -64,6 +68,7 @@ pub struct Meter {
     latest: [u64; 2],
     latest_at: u64,
     last_moved: [Option<Timestamp>; 2],
+    queues: Option<Box<QueueTotals>>,
 }
 
 impl Meter {
@@ -81,6 +86,10 @@ impl Meter {
                 self.last_moved[way] = Some(at.timestamp());
             }
         }
+    }
+
+    pub fn add_queues(&mut self, totals: QueueTotals) {
+        **self.queues.get_or_insert_default() += totals;
     }
 
     /// In this interval, or at the latest listing.
@@ -111,6 +120,7 @@ impl Meter {
             last_sent,
             last_received,
             may_have_wrapped: self.total.may_have_wrapped,
+            queues: self.queues.as_ref().map(|totals| totals.figures()),
         }
     }
 }

@@ -1,5 +1,5 @@
 //! What this host's kernel knows of its RDMA devices: their [`ports`], their [`queue_pairs`] with the
-//! [`peers`] and [`processes`] of those, and the [`connections`] made through them. It is all there is to
+//! [`queues`], [`peers`] and [`processes`] of those, and the [`connections`] made through them. It is all there is to
 //! see where the NIC offloads RDMA.
 //!
 //! These figures are never added to those from the wire. An event that both show is reported once ([`dedup`]).
@@ -13,6 +13,7 @@ mod ports;
 mod processes;
 mod psns;
 mod queue_pairs;
+mod queues;
 mod ranks;
 mod refreshes;
 mod report;
@@ -20,10 +21,11 @@ mod setups;
 #[cfg(test)]
 mod tests;
 
-use std::cell::OnceCell;
+use std::{cell::OnceCell, collections::BTreeMap, sync::Arc};
 
 use connections::Connections;
 use dedup::{EventDedup, Observer};
+use foldhash::HashMap;
 use ibwatch_common::layout::{FlowKey, Transport};
 pub use meter::Cover;
 use meter::Paces;
@@ -33,6 +35,7 @@ pub use ports::Port;
 use ports::Ports;
 use processes::Processes;
 use queue_pairs::{QueuePairs, Update};
+use queues::Queues;
 use ranks::Ranks;
 pub use setups::FailedSetup;
 use setups::Setups;
@@ -41,7 +44,7 @@ use crate::model::{
     Event, EventKind, Limit, Limits, Moment, Queue,
     host::{
         CompletionError, LinkLayer, Listing, Observation, OwnerChange, ProcessUpdate, QpError, QpErrorCause,
-        QpReading, QueuePair,
+        QpReading, QueuePair, QueueSample, QueueTotals,
     },
     management::ConnectionTotals,
     time::MILLISECOND,
@@ -55,6 +58,7 @@ pub struct Host {
     is_watched: bool,
     ports: Ports,
     queue_pairs: QueuePairs,
+    queues: Queues,
     setups: Setups,
     open_counts: OnceCell<OpenCounts>,
     paces: Paces,
@@ -75,6 +79,7 @@ impl Host {
             is_watched,
             ports: Ports::new(limits),
             queue_pairs: QueuePairs::new(limits),
+            queues: Queues::default(),
             setups: Setups::new(limits),
             open_counts: OnceCell::new(),
             paces: Paces::default(),
@@ -89,12 +94,13 @@ impl Host {
     }
 
     pub fn observe(&mut self, observation: Observation, at: Moment) {
-        if !matches!(observation, Observation::Port(_)) {
+        if !matches!(observation, Observation::Port(_) | Observation::Queues(_)) {
             self.open_counts.take();
         }
         match observation {
             Observation::Port(reading) => self.ports.update(reading, at),
             Observation::Listing(listing) => self.list(listing, at),
+            Observation::Queues(sample) => self.add_sample(&sample, false, at),
             Observation::Modified(change) => {
                 change.facts.owner.iter().for_each(|owner| self.processes.note_alive(owner, at));
                 self.setups.note_call(&change.facts, at);
@@ -186,7 +192,12 @@ impl Host {
         pace.note_listing(listing.began, at);
         pace.is_live |= listing.has_live_psns;
         let port_packets = self.ports.note_listing(&listing.device, listing.began);
-        let mut failed = Vec::new();
+        let (mut failed, period_ns, device) = (Vec::new(), pace.period, Arc::<str>::from(&*listing.device));
+        let listed: Vec<_> = listing
+            .queue_pairs
+            .iter()
+            .filter_map(|listed| Some((listed.facts.qp, listed.indices?)))
+            .collect();
         for update in self.queue_pairs.list(listing, &port_packets, at) {
             let has_moved = update.advance.packets != [0; 2];
             pace.is_live |= has_moved;
@@ -205,6 +216,44 @@ impl Host {
         }
         for qp in &failed {
             self.fail(qp, QpErrorCause::ErrorState, at);
+        }
+        let mut by_owner = BTreeMap::<u32, Vec<_>>::new();
+        for (qp, indices) in listed {
+            let owner = self.queue_pairs.find(&device, qp).and_then(|entry| entry.facts.owner.as_ref()?.pid);
+            if let Some(pid) = owner {
+                by_owner.entry(pid).or_default().push((qp, indices));
+            }
+        }
+        for (pid, moved) in by_owner {
+            self.add_sample(&QueueSample { pid, device: device.clone(), period_ns, moved }, true, at);
+        }
+    }
+
+    fn add_sample(&mut self, sample: &QueueSample, is_listed: bool, at: Moment) {
+        let path_of = |qp| {
+            let qp = Some(&self.queue_pairs.find(&sample.device, qp)?.facts).filter(|qp| !qp.closed)?;
+            Some([self.ports.address_of(qp)?, qp.peer.address?]).filter(|[own, peer]| own != peer)
+        };
+        self.queues.add(sample, is_listed, path_of, at);
+    }
+
+    /// Adds what the samples have shown to the figures of the QPs, their peers and their owners.
+    fn book_queues(&mut self, now: Moment) {
+        let (mut peers, mut owners) = (HashMap::default(), HashMap::default());
+        self.queues.take_totals(now, |device, qp, totals| {
+            let Some(entry) = self.queue_pairs.find_mut(device, qp) else { return };
+            entry.meter.add_queues(totals);
+            let (qp, add) = (&entry.facts, |sum: &mut QueueTotals| *sum = sum.beside(totals));
+            if let Some((peer, pid)) = qp.peer.address.zip(qp.owner.as_ref().and_then(|owner| owner.pid)) {
+                add(peers.entry((qp.device.clone(), self.ports.address_of(qp), peer)).or_default());
+                add(owners.entry(pid).or_default());
+            }
+        });
+        for (key, totals) in peers {
+            self.peers.add_queues(&key, totals);
+        }
+        for (pid, totals) in owners {
+            self.processes.add_queues(pid, totals);
         }
     }
 

@@ -6,7 +6,7 @@ use ibwatch_common::wire::Address;
 use super::meter::{Advance, Cover, Meter, Paces};
 use crate::model::{
     Limit, Limits, Moment, Table,
-    host::{PeerActivity, QueuePair},
+    host::{PeerActivity, QueuePair, QueueTotals},
 };
 
 /// The one that has been idle longest gives way.
@@ -54,6 +54,10 @@ impl Peers {
             peer.last_received = Some(at.steady);
         }
         self.peers.insert(key, peer, at.steady);
+    }
+
+    pub fn add_queues(&mut self, key: &Key, totals: QueueTotals) {
+        self.peers.get_mut(key).into_iter().for_each(|peer| peer.meter.add_queues(totals));
     }
 
     /// The steady time at which one of the two addresses, being this host's, last had a packet from the other.

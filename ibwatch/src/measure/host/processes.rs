@@ -7,7 +7,10 @@ use foldhash::HashMap;
 use super::meter::{Advance, Cover, Meter, Paces};
 use crate::model::{
     Limit, Limits, Moment, Table,
-    host::{Activity, Owner, OwnerChangeKind, OwnerState, ProcessActivity, ProcessUpdate, QueuePair},
+    host::{
+        Activity, Owner, OwnerChangeKind, OwnerState, ProcessActivity, ProcessUpdate, QueuePair, QueueTotals,
+        Stall,
+    },
 };
 
 /// The one that has been idle longest gives way.
@@ -30,6 +33,8 @@ struct Process {
     owner: Owner,
     state: OwnerState,
     stopped_at: Option<Moment>,
+    stall: Option<Stall>,
+    queues: Option<QueueTotals>,
     /// Counts up, so that rows keep their order.
     serial: u64,
     /// By device.
@@ -69,6 +74,16 @@ impl Processes {
         }
     }
 
+    pub fn add_queues(&mut self, pid: u32, totals: QueueTotals) {
+        if let Some(process) = self.processes.get_mut(&Key::Process(pid)) {
+            *process.queues.get_or_insert_default() += totals;
+        }
+    }
+
+    pub fn stall(&self, pid: u32) -> Option<Stall> {
+        self.processes.get(&Key::Process(pid))?.stall.clone()
+    }
+
     /// The change that this is, if the process is known to have owned a QP.
     pub fn learn(
         &mut self,
@@ -85,6 +100,10 @@ impl Processes {
             ProcessUpdate::Stopped(ago) => (OwnerState::Stopped, OwnerChangeKind::Stopped, at.before(ago)),
             ProcessUpdate::Exited(_) => (OwnerState::Exited, OwnerChangeKind::Exited, at),
             ProcessUpdate::Killed(_) => (OwnerState::Killed, OwnerChangeKind::Killed, at),
+            ProcessUpdate::Examined(ref stall) => {
+                process.stall.clone_from(stall);
+                return None;
+            }
             ProcessUpdate::Continued | ProcessUpdate::Placed(_) => {
                 (OwnerState::Running, OwnerChangeKind::Continued, at)
             }
@@ -127,7 +146,10 @@ impl Processes {
                 owner: process.owner.clone(),
                 state: process.state,
                 open_queue_pairs,
-                activity: activities.fold(Activity::default(), Activity::plus),
+                activity: activities.fold(
+                    Activity { queues: process.queues.map(QueueTotals::figures), ..Activity::default() },
+                    Activity::plus,
+                ),
             })
         };
         processes.into_iter().filter_map(row).collect()

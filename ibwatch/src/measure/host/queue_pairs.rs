@@ -68,6 +68,10 @@ impl QueuePairs {
         self.current.get(&(device.to_owned(), qp))
     }
 
+    pub fn find_mut(&mut self, device: &str, qp: u32) -> Option<&mut Entry> {
+        self.current.get_mut(&(device.to_owned(), qp))
+    }
+
     pub fn open(&self) -> impl Iterator<Item = &Entry> {
         self.current.values().filter(|entry| !entry.facts.closed)
     }

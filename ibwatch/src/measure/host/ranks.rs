@@ -18,9 +18,9 @@ pub struct Ranks {
     /// A QP or a process has come, gone or become better known.
     pub is_stale: bool,
     by_pid: BTreeMap<u32, Rank>,
-    /// Since the last tick: the packets of each path, the PIDs that have moved any, and what became of the owners.
+    /// Since the last tick: the packets of each path and of each PID, and what became of the owners.
     paths: BTreeMap<[Address; 2], (u64, Instant)>,
-    active: BTreeMap<u32, Instant>,
+    active: BTreeMap<u32, (u64, Instant)>,
     changes: Vec<(Instant, OwnerChange)>,
 }
 
@@ -48,7 +48,8 @@ impl Ranks {
         let [sent, received] = advance.packets;
         if let Some(pid) = qp.owner.as_ref().and_then(|owner| owner.pid).filter(|_| advance.packets != [0; 2])
         {
-            self.active.insert(pid, at.instant());
+            let (sum, last) = self.active.entry(pid).or_default();
+            (*sum, *last) = (sum.saturating_add(sent).saturating_add(received), at.instant());
         }
         let Some((own, peer)) = ports.address_of(qp).zip(qp.peer.address) else { return };
         // Between two ports of this host, the sender's count stands for both.
@@ -88,15 +89,25 @@ impl Ranks {
 impl Host {
     /// Adds what has changed. `has_frames` says which paths the frames have told of, which is better.
     pub fn fill(&mut self, tick: &mut Tick, now: Moment, has_frames: impl Fn(Address, Address) -> bool) {
-        let changed = if std::mem::take(&mut self.ranks.is_stale) {
-            self.update_ranks(now.instant())
-        } else {
-            Vec::new()
-        };
+        self.book_queues(now);
+        let mut changed = Vec::new();
+        if std::mem::take(&mut self.ranks.is_stale) {
+            changed = self.update_ranks(now.instant());
+            let is_open = |device: &str, pid, qp| {
+                let qp = self.queue_pairs.find(device, qp).map(|entry| &entry.facts).filter(|qp| !qp.closed);
+                qp.and_then(|qp| qp.owner.as_ref()?.pid) == Some(pid) && !self.processes.has_ended(pid)
+            };
+            self.queues.close(is_open, now);
+        }
+        let mut rows = BTreeMap::<[Address; 2], PathRow>::new();
+        for (path, trip) in self.queues.fill(&changed, now, &mut tick.queues) {
+            rows.entry(path).or_default().round_trip = Some(trip);
+        }
         let Ranks { by_pid, paths, active, changes, .. } = &mut self.ranks;
-        for (pid, at) in std::mem::take(active) {
+        for (pid, (packets, at)) in std::mem::take(active) {
             by_pid.entry(pid).and_modify(|rank| rank.last_active = Some(at));
             tick.active_ranks.push(pid);
+            tick.rank_packets.push(packets);
         }
         tick.ranks = changed.iter().map(|pid| by_pid[pid].row(now)).collect();
         tick.owners =
@@ -104,24 +115,24 @@ impl Host {
         by_pid.retain(|_, rank| {
             rank.closed.is_none_or(|closed| now.instant() - closed < Duration::from_nanos(LAPSE))
         });
-        for ([source, destination], (packets, last)) in std::mem::take(paths) {
-            let last_packet = Some(now.timestamp_of(last));
-            let row = PathRow {
-                source,
-                destination,
-                packets,
-                from_queues: true,
-                last_packet,
-                ..PathRow::default()
-            };
-            tick.paths.extend((!has_frames(source, destination)).then_some(row));
+        for (path, (packets, last)) in std::mem::take(paths) {
+            let row = rows.entry(path).or_default();
+            (row.packets, row.last_packet) = (packets, Some(now.timestamp_of(last)));
         }
+        let unseen = rows.into_iter().filter(|&([source, destination], _)| !has_frames(source, destination));
+        tick.paths.extend(unseen.map(|([source, destination], row)| PathRow {
+            source,
+            destination,
+            from_queues: true,
+            ..row
+        }));
     }
 
     /// Adds all ranks that have QPs, and says again which are stopped.
     pub fn fill_standing(&self, tick: &mut Tick, now: Moment) {
         let open = self.ranks.by_pid.values().filter(|rank| rank.closed.is_none());
         tick.ranks = open.map(|rank| rank.row(now)).collect();
+        tick.queues = self.queues.standing();
         let stopped =
             |(change, since): (_, Moment)| OwnerRow { time: now.timestamp_of(since.instant()), change };
         tick.owners = self.stopped_owners().map(stopped).collect();
@@ -153,7 +164,10 @@ impl Host {
             }
         }
         for (pid, (owner, qps)) in owned {
-            let row = describe(self.processes.placed(owner), &qps, &self.ports);
+            let row = RankRow {
+                stall: self.processes.stall(pid),
+                ..describe(self.processes.placed(owner), &qps, &self.ports)
+            };
             let known = self.ranks.by_pid.remove(&pid).filter(|known| known.closed.is_none());
             changed.extend(known.as_ref().is_none_or(|known| known.row != row).then_some(pid));
             let (first_seen, last_active) =

@@ -66,6 +66,12 @@ impl WaitMeter {
         is_within_limit
     }
 
+    /// Where the open messages can be counted, instead of inferred.
+    pub fn set_open(&mut self, at: u64, open: u32) {
+        self.count_until(at);
+        self.open = open.into();
+    }
+
     pub fn open_since(&self) -> Option<u64> {
         (self.open > 0).then_some(self.opened)
     }

@@ -11,5 +11,7 @@ mod pair;
 mod period;
 mod timing;
 
+pub use meter::WaitMeter;
 pub use pair::PairWaits;
+pub use period::KEPT;
 pub use timing::Timing;

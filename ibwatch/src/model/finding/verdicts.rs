@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{
     Timestamp,
-    host::OwnerChange,
+    host::{OwnerChange, Stall},
     host_fact::{HostFact, Silence},
 };
 
@@ -57,6 +57,15 @@ pub struct HostStalled {
     /// Who waits for it, who for that one, and so on.
     #[serde(default)]
     pub waits: Vec<Wait>,
+    /// The job already hung when the watch began, and the times above are that beginning.
+    #[serde(default)]
+    pub began_unseen: bool,
+    /// Whether its rank has cleared messages for the collective that hangs.
+    #[serde(default)]
+    pub has_launched: Option<bool>,
+    /// What that rank does.
+    #[serde(default)]
+    pub stall: Option<Stall>,
 }
 
 /// One port's wait for another's messages.
@@ -152,6 +161,9 @@ pub struct JobSlowed {
     pub step_ns: u64,
     pub usual_step_ns: u64,
     pub machines: usize,
+    /// Where only PSNs are seen, the steps are zero, and these are its packets a second: now, and before.
+    #[serde(default)]
+    pub packet_rates: Option<[u64; 2]>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -187,6 +199,12 @@ pub struct JobStalled {
     /// No machine went on without another, as when a job is cancelled.
     #[serde(default)]
     pub stopped_together: bool,
+    /// It was already quiet when the watch began, and `quiet_since` is that beginning.
+    #[serde(default)]
+    pub began_unseen: bool,
+    /// Whether any of its ranks waits for a message. None where that cannot be seen.
+    #[serde(default)]
+    pub is_waiting: Option<bool>,
     /// Who waits for the machine that has been waited for longest, who for that one, and so on.
     #[serde(default)]
     pub waits: Vec<Wait>,

@@ -4,7 +4,7 @@ use ibwatch_common::wire::Address;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Owner;
+use super::{Owner, QueueFigures};
 use crate::model::Timestamp;
 
 /// Each is null where the driver does not give that PSN, or gives one that never moves.
@@ -22,6 +22,9 @@ pub struct Activity {
     /// by multiples of 2^24.
     #[serde(default)]
     pub may_have_wrapped: bool,
+    /// Only where its queues are sampled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub queues: Option<QueueFigures>,
 }
 
 impl Activity {
@@ -50,6 +53,7 @@ impl Activity {
             last_sent: self.last_sent.max(other.last_sent),
             last_received: self.last_received.max(other.last_received),
             may_have_wrapped: self.may_have_wrapped || other.may_have_wrapped,
+            queues: self.queues.or(other.queues),
         }
     }
 }

@@ -8,6 +8,8 @@ mod instance;
 mod owner;
 mod ports;
 mod queue_pairs;
+mod queues;
+mod stall;
 
 pub use activity::{Activity, OwnerState, PeerActivity, ProcessActivity};
 pub use addresses::is_assigned;
@@ -21,7 +23,9 @@ pub use ports::{
     Capability, Count, Counts, LinkLayer, PcieLink, PortCounter, PortFigures, PortInfo, PortReading,
 };
 pub use queue_pairs::{Listing, Peer, QpReading, QpState, QpType, QueuePair};
+pub use queues::{Indices, PostedRequest, Progress, QueueFigures, QueueSample, QueueTotals};
 use serde::{Deserialize, Serialize};
+pub use stall::{KernelEvent, Stall, Threads};
 
 use super::management::ConnectionTotals;
 
@@ -30,6 +34,7 @@ use super::management::ConnectionTotals;
 pub enum Observation {
     Port(PortReading),
     Listing(Listing),
+    Queues(QueueSample),
     /// What a call is about to change.
     Modified(QpReading),
     /// What its driver has said of a QP, beyond what a listing has.
@@ -58,6 +63,8 @@ pub enum ProcessUpdate {
     /// It was first found stopped this many nanoseconds ago, and has been since.
     Stopped(u64),
     Continued,
+    /// None once its QPs have moved again.
+    Examined(Option<Stall>),
     Exited(u8),
     Killed(u8),
 }

@@ -4,7 +4,7 @@ use ibwatch_common::wire::{Address, Psn};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Activity, Owner, PortInfo};
+use super::{Activity, Indices, Owner, PortInfo};
 use crate::model::End;
 
 /// Numbered as the verbs are.
@@ -111,6 +111,8 @@ pub struct QpReading {
     /// The next that it will send, and the next that it expects.
     pub psns: [Option<Psn>; 2],
     pub acknowledged: Option<Psn>,
+    /// Where the listing tells them.
+    pub indices: Option<Indices>,
 }
 
 /// All the QPs that a device has. It is observed at its end.

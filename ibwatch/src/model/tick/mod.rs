@@ -1,9 +1,11 @@
 //! The tick: what one instance has measured in one second. It is all that `diagnose` reads, and what is logged
 //! and shared. Field names are JSON keys, and a field that is added must be optional, since stored logs lack it.
 
+mod queues;
 mod traffic;
 
 use ibwatch_common::wire::Address;
+pub use queues::{QueueRow, Receives, Sends};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use traffic::{Basis, LatestStep, Loss, PathRow, PauseRow, Requests, RoundTrip, TimingRow, Waits};
@@ -11,7 +13,7 @@ pub use traffic::{Basis, LatestStep, Loss, PathRow, PauseRow, Requests, RoundTri
 use super::{
     Duration, Fingerprint, Timestamp,
     finding::{Evidence, Report},
-    host::{Instance, Owner, OwnerChange},
+    host::{Instance, Owner, OwnerChange, Stall},
     switches::{DropRow, SwitchPortRow},
 };
 
@@ -46,6 +48,8 @@ pub struct Tick {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub timings: Vec<TimingRow>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub queues: Vec<QueueRow>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pauses: Vec<PauseRow>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub drops: Vec<DropRow>,
@@ -54,6 +58,9 @@ pub struct Tick {
     /// The PIDs of the ranks whose QPs have moved.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub active_ranks: Vec<u32>,
+    /// How many packets each of those has sent and received.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rank_packets: Vec<u64>,
     /// These three tell states, so one that is told twice does no harm.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ranks: Vec<RankRow>,
@@ -98,6 +105,9 @@ pub struct RankRow {
     pub peers: Vec<Address>,
     /// Some of its pairs of QPs. The rank at the other end has the same ones.
     pub connections: Vec<Fingerprint>,
+    /// With `--inspect`, once its QPs have stood still for some seconds.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stall: Option<Stall>,
 }
 
 impl RankRow {
@@ -119,8 +129,9 @@ impl Tick {
     }
 
     pub fn has_traffic(&self) -> bool {
-        let rows = [self.paths.len(), self.timings.len(), self.pauses.len(), self.drops.len()];
-        rows != [0; 4] || !self.switch_ports.is_empty() || !self.active_ranks.is_empty()
+        let rows =
+            [self.paths.len(), self.timings.len(), self.queues.len(), self.pauses.len(), self.drops.len()];
+        rows != [0; 5] || !self.switch_ports.is_empty() || !self.active_ranks.is_empty()
     }
 
     /// A report that only repeats itself is neither logged nor shared.
@@ -136,6 +147,7 @@ impl Tick {
         let first = Self {
             has_samples: self.has_samples,
             active_ranks: self.active_ranks.clone(),
+            rank_packets: self.rank_packets.clone(),
             paths: paths.next().unwrap_or_default().to_vec(),
             ..part()
         };
@@ -154,6 +166,9 @@ impl Tick {
                 self.switch_ports.iter().map(move |row| Self { switch_ports: vec![row.clone()], ..part() }),
             )
             .chain(self.ranks.iter().map(move |row| Self { ranks: vec![row.clone()], ..part() }))
+            .chain(
+                self.queues.chunks(ROWS_PER_LINE).map(move |rows| Self { queues: rows.to_vec(), ..part() }),
+            )
             .chain(
                 self.owners
                     .chunks(REPORTS_PER_LINE)
@@ -179,6 +194,9 @@ impl Tick {
             path.requests.iter_mut().for_each(|requests| shift(&mut requests.last));
             path.waits.iter_mut().for_each(|waits| shift(&mut waits.last));
             path.last_packet.iter_mut().chain(&mut path.last_answer).for_each(shift);
+        }
+        for receives in self.queues.iter_mut().flat_map(|row| &mut row.receives) {
+            receives.last.iter_mut().chain([&mut receives.unchanged_since]).for_each(shift);
         }
         for RankRow { first_seen, last_active, closed, .. } in &mut self.ranks {
             last_active.iter_mut().chain(closed).chain([first_seen]).for_each(shift);

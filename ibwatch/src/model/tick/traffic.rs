@@ -83,6 +83,9 @@ pub enum Basis {
     ClearToSend,
     /// The receiver has sent its own part of an exchange that recurs in every step. Only the wait that is open is known.
     Exchange,
+    /// As the first, but by the receiver's queues. Rows of queues have such waits, and those of paths never.
+    #[serde(skip)]
+    Queues,
 }
 
 /// Places a path's latest message, and the one to come, in the step before.

@@ -1,9 +1,10 @@
 //! Sessions in the process, on frames whose delivery is scripted, so that no test waits.
 
+mod queues;
 mod streams;
 mod verdicts;
 
-use std::{cell::RefCell, io, rc::Rc};
+use std::{cell::RefCell, io, ops::Range, rc::Rc};
 
 use clap::ValueEnum;
 use ibwatch_common::layout::Counter;
@@ -62,6 +63,13 @@ impl View for Recording {
     fn summary(&mut self, _: &Snapshot) -> io::Result<()> {
         Ok(())
     }
+}
+
+/// These, unless `IBWATCH_SEEDS` gives others.
+fn seeds(usual: Range<u64>) -> Range<u64> {
+    let Ok(range) = std::env::var("IBWATCH_SEEDS") else { return usual };
+    let (first, end) = range.split_once("..").unwrap();
+    first.parse().unwrap()..end.parse().unwrap()
 }
 
 fn batch<'a>(frames: impl Iterator<Item = (u64, &'a [u8])>) -> Option<Next> {

@@ -8,7 +8,7 @@ use ibwatch_common::{
     wire::Address,
 };
 
-use super::{START, batch, run};
+use super::{START, batch, run, seeds};
 use crate::model::{
     Event, EventKind,
     finding::{Finding, Kind},
@@ -100,12 +100,6 @@ fn score(seed: u64) -> Score {
     }
 }
 
-fn seeds() -> Range<u64> {
-    let Ok(range) = std::env::var("IBWATCH_SEEDS") else { return SEEDS };
-    let (first, end) = range.split_once("..").unwrap();
-    first.parse().unwrap()..end.parse().unwrap()
-}
-
 #[expect(clippy::print_stdout, reason = "the figures are for the docs")]
 fn print(scores: &[Score]) {
     let mut by_fault: BTreeMap<_, Vec<_>> = BTreeMap::new();
@@ -131,7 +125,7 @@ fn print(scores: &[Score]) {
 fn seeded_jobs_get_the_right_verdict_in_time() {
     let mut scores: Vec<_> = thread::scope(|scope| {
         let share = |thread| {
-            scope.spawn(move || seeds().skip(thread).step_by(THREADS).map(score).collect::<Vec<_>>())
+            scope.spawn(move || seeds(SEEDS).skip(thread).step_by(THREADS).map(score).collect::<Vec<_>>())
         };
         let threads: Vec<_> = (0..THREADS).map(share).collect();
         threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()

@@ -2,10 +2,7 @@
 
 use std::{iter::Peekable, net::Ipv4Addr};
 
-use ibwatch_common::{
-    sim::{Frame, MICROSECOND, Scenario, Simulator, Workload},
-    wire::Operation,
-};
+use ibwatch_common::sim::{Frame, MICROSECOND, Scenario, Simulator, Workload};
 
 /// Endless traffic to one peer, which is handed out a step at a time.
 pub struct Bulk {
@@ -16,26 +13,17 @@ pub struct Bulk {
 impl Bulk {
     /// Two QPs that each write 32 KiB.
     pub fn replication(hosts: [Ipv4Addr; 2]) -> Self {
-        let workload = Workload { size: 32 << 10, jitter: 20 * MICROSECOND, ..Workload::default() };
-        Self::new(hosts, Scenario { qps_per_link: 2, workload, ..Scenario::pair() })
-    }
-
-    /// A send and a read.
-    pub fn storage(hosts: [Ipv4Addr; 2]) -> Self {
-        let operations = vec![Operation::Send, Operation::Read];
-        let workload = Workload { messages: 2, operations, size: 8 << 10, ..Workload::default() };
-        Self::new(hosts, Scenario { responder_delay: 40 * MICROSECOND, workload, ..Scenario::pair() })
-    }
-
-    fn new(hosts: [Ipv4Addr; 2], scenario: Scenario) -> Self {
+        let workload =
+            Workload { steps: u64::MAX, size: 32 << 10, jitter: 20 * MICROSECOND, ..Workload::default() };
         let scenario = Scenario {
             seed: hosts[1].to_bits().into(),
             addresses: hosts.into(),
             // A veth pair is fed at about this rate.
-            gigabits_per_second: 10,
+            megabits_per_second: 10_000,
             snap_length: usize::MAX,
-            workload: Workload { steps: u64::MAX, ..scenario.workload },
-            ..scenario
+            qps_per_link: 2,
+            workload,
+            ..Scenario::pair()
         };
         Self { frames: scenario.run().peekable(), period: scenario.workload.period }
     }

@@ -4,7 +4,7 @@
 use std::{collections::VecDeque, iter::Peekable, net::Ipv4Addr};
 
 use ibwatch_common::{
-    build::{Connection, Exchange, Handshake, IwarpConnection, Path},
+    build::{Connection, Exchange, Handshake, IwarpConnection, Path, nvme},
     sim::Simulator,
     wire::{
         Psn,
@@ -31,7 +31,8 @@ pub struct Frame {
 pub struct Fabric {
     job: Peekable<Simulator>,
     replication: Bulk,
-    storage: Bulk,
+    /// The client, and the server.
+    storage: [Connection; 2],
     lockers: [Connection; 4],
     iwarp: IwarpConnection,
     management: [Path; 2],
@@ -50,10 +51,12 @@ fn path_to(peer: u8) -> Path {
 
 impl Fabric {
     pub fn new() -> Self {
+        let client = Connection::new(path_to(10), 110, 410);
+        let server = client.reversed();
         Self {
             job: job::training().peekable(),
             replication: Bulk::replication(hosts_with(2)),
-            storage: Bulk::storage(hosts_with(10)),
+            storage: [client, server],
             lockers: [0, 1, 2, 3].map(|index| Connection::new(path_to(20), 121 + index, 421 + index)),
             iwarp: IwarpConnection::new(path_to(30), 40_001, 4420),
             management: [path_to(10), path_to(10).reversed()],
@@ -67,13 +70,25 @@ impl Fabric {
         // The load swells and ebbs.
         let bursts = 1 + (self.round / 100 % 6).abs_diff(3);
         (0..bursts).for_each(|_| self.timeline.step(&mut self.replication));
-        self.timeline.step(&mut self.storage);
+        self.read_a_block();
         self.fight_over_the_lock();
         self.use_iwarp();
         if self.round % ROUNDS_PER_REJECT == 60 {
             self.get_rejected();
         }
         self.round += 1;
+    }
+
+    /// Over NVMe-oF.
+    fn read_a_block(&mut self) {
+        const SIZE: u32 = 8 << 10;
+        let ([client, server], id) = (&mut self.storage, self.round as u16);
+        self.timeline
+            .exchange(client.send_bytes(&nvme::command(nvme::READ, id, 16 * self.round, SIZE, 0x100)), 20);
+        self.timeline.time += 80 * MICROSECOND * self.timeline.eighths() / 8;
+        for answer in [server.write(0, SIZE), server.send_bytes(&nvme::completion(id, 0))] {
+            self.timeline.exchange_from(false, answer, 5);
+        }
     }
 
     /// One takes the lock, the others try in vain, and then it counts and lets go.
@@ -164,10 +179,14 @@ impl Timeline {
 
     /// The response takes at least `microseconds`.
     fn exchange(&mut self, exchange: Exchange, microseconds: u64) {
+        self.exchange_from(true, exchange, microseconds);
+    }
+
+    fn exchange_from(&mut self, is_own: bool, exchange: Exchange, microseconds: u64) {
         let eighths = self.eighths();
         for (is_outgoing, frames, delay) in [
-            (true, exchange.request, 0),
-            (false, exchange.response, microseconds * MICROSECOND * eighths / 8),
+            (is_own, exchange.request, 0),
+            (!is_own, exchange.response, microseconds * MICROSECOND * eighths / 8),
         ] {
             self.time += delay;
             for bytes in frames {

@@ -18,7 +18,7 @@ pub fn training() -> Simulator {
         faults: vec![Fault::Straggler { host: STRAGGLER, at: 500 * MILLISECOND, percent: 330 }],
         responder_delay: 15 * MICROSECOND,
         delay_noise: 10 * MICROSECOND,
-        gigabits_per_second: 10,
+        megabits_per_second: 10_000,
         snap_length: usize::MAX,
         ..Scenario::default()
     };

@@ -1,9 +1,12 @@
 //! A simulated fabric. With the privileges for it, its frames cross a veth pair in a private network
-//! namespace, past the real probe. Without, they take the path of a capture.
+//! namespace, past the real probe. Without, they take the path of a capture. Beside those there are machines
+//! of which only the queues are seen.
 
 mod bulk;
 mod fabric;
+pub mod hosts;
 mod job;
+mod offloaded;
 mod veth;
 
 use std::{iter::Peekable, time::Duration};
@@ -11,6 +14,8 @@ use std::{iter::Peekable, time::Duration};
 use anyhow::Result;
 use fabric::Fabric;
 use ibwatch_common::parser::{Arrival, Link};
+use offloaded::Offloaded;
+pub use offloaded::add_names;
 
 use super::{
     Merge, Source, clock,
@@ -32,7 +37,7 @@ pub fn start(options: &Options) -> Merge {
         }
     }
     log::info!("watching a simulated fabric, in user space; run it as root to see it cross the probe");
-    let started = clock::steady();
+    let (offloaded, started) = (Offloaded::new(options.settings), clock::steady());
     let source = InUserSpace {
         frames: Fabric::new().peekable(),
         replay: Replay::new(options.settings),
@@ -40,7 +45,10 @@ pub fn start(options: &Options) -> Merge {
         started,
         now: started,
     };
-    Merge::new(vec![Box::new(source)], vec![Vantage::new(VantageKind::Simulated, "demo".to_owned())])
+    Merge::new(
+        vec![Box::new(source), Box::new(offloaded)],
+        vec![Vantage::new(VantageKind::Simulated, "demo".to_owned())],
+    )
 }
 
 fn on_veth(options: &Options) -> Result<Merge> {
@@ -48,8 +56,12 @@ fn on_veth(options: &Options) -> Result<Merge> {
     let probe = LiveSource::attach(&[veth::NEAR.to_owned()], options)?;
     let simulated = |vantage| Vantage { kind: VantageKind::Simulated, ..vantage };
     let vantages = probe.vantages().into_iter().map(simulated).collect();
+    let offloaded = Offloaded::new(options.settings);
     // The sender comes first, so that it stops before the probe does.
-    Ok(Merge::new(vec![Box::new(veth::Sender::start(Fabric::new())?), Box::new(probe)], vantages))
+    Ok(Merge::new(
+        vec![Box::new(veth::Sender::start(Fabric::new())?), Box::new(probe), Box::new(offloaded)],
+        vantages,
+    ))
 }
 
 struct InUserSpace {

@@ -3,12 +3,15 @@
 mod capability;
 pub mod counters;
 mod device;
+mod memory;
 mod poller;
 pub mod probe;
 mod processes;
 pub mod resources;
+pub mod sampler;
 mod selection;
 mod sockaddr;
+mod stalls;
 #[cfg(test)]
 mod tests;
 
@@ -20,7 +23,9 @@ use ibwatch_common::layout::Settings;
 use poller::Poller;
 use probe::HostProbe;
 use processes::{ProcessWatcher, Request};
+use sampler::Sampler;
 pub use selection::Selection;
+use stalls::Stalls;
 
 use super::{Source, clock};
 use crate::model::{
@@ -37,6 +42,8 @@ pub struct HostSource {
     probe: Option<HostProbe>,
     poller: Poller,
     processes: ProcessWatcher,
+    /// Only with `--inspect`.
+    inspection: Option<(Sampler, Stalls)>,
     /// By time. A reading that firmware has held up comes late, rather than hold up all other sources.
     observations: VecDeque<Timed>,
     clock: Clock,
@@ -52,8 +59,18 @@ impl HostSource {
         let (processes, started) = (ProcessWatcher::new(selection.sysfs.clone(), inspects), clock::steady());
         // The probe reads each QP's process from the kernel, so that none has to be inferred.
         let infers_owners = !probe.as_ref().is_some_and(|probe| probe.sees_calls);
+        let inspection = inspects.then(|| (Sampler::new(selection.sysfs.clone()), Stalls::default()));
         let (poller, observations) = (Poller::new(selection, infers_owners), VecDeque::new());
-        Self { probe, poller, processes, observations, clock: clock::wall(), started, now: started }
+        Self {
+            probe,
+            poller,
+            processes,
+            inspection,
+            observations,
+            clock: clock::wall(),
+            started,
+            now: started,
+        }
     }
 
     /// Takes what the probe and the threads have found.
@@ -80,8 +97,27 @@ impl HostSource {
         for failed in self.probe.iter_mut().flat_map(|probe| probe.to_search.drain(..)) {
             self.processes.ask(Request::Search(failed.into()));
         }
+        self.inspect(&mut update);
         update.extend(self.processes.take());
         self.add(update);
+    }
+
+    /// Adds the samples of the queues, and has the processes examined whose QPs stand still.
+    fn inspect(&mut self, update: &mut Vec<Timed>) {
+        let Some((sampler, stalls)) = &mut self.inspection else { return };
+        self.probe
+            .iter_mut()
+            .flat_map(|probe| probe.to_sample.drain(..))
+            .for_each(|request| sampler.ask(request));
+        update.extend(sampler.take());
+        let mut requests = Vec::new();
+        for (at, observation) in update {
+            stalls.note(*at, observation, &mut requests);
+        }
+        stalls.add_due(clock::steady(), &mut requests);
+        for request in requests {
+            self.processes.ask(request);
+        }
     }
 
     fn add(&mut self, update: Vec<Timed>) {
@@ -115,6 +151,7 @@ impl Source for HostSource {
     fn next_time(&mut self) -> Result<Option<u64>> {
         self.poller.start()?;
         self.processes.start()?;
+        self.inspection.iter_mut().try_for_each(|(sampler, _)| sampler.start())?;
         self.gather();
         Ok(Some(self.observations.front().map_or(u64::MAX, |&(time, _)| time)))
     }

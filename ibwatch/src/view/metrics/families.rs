@@ -46,6 +46,8 @@ families! {
     PROCESS_LAST_PACKET = "process_last_packet_timestamp_seconds" ["process", "pid", "rank", "job_id", "owner_pod", "direction"] "When they were last seen to move.";
     PROCESS_QUEUE_PAIRS = "process_queue_pairs" ["process", "pid", "rank", "job_id", "owner_pod"] "QPs that a process has open.";
     PROCESS_STOPPED = "process_stopped" ["process", "pid", "rank", "job_id", "owner_pod"] "1 while a process that owns QPs is stopped.";
+    PROCESS_WAITING = "process_waiting_seconds_total" ["process", "pid", "rank", "job_id", "owner_pod"] "Time in which a process has waited for a message that it had cleared.";
+    JOB_STEP = "job_step_seconds" ["job_id"] "How long a step of a job takes.";
     COMPLETION_ERRORS = "completion_errors_total" ["device", "status"] "Failed completions, flushes aside.";
     UNLABELLED = "unlabelled_rows" ["table"] "Peers and processes that have no series, for want of room.";
     PORT_BYTES = "port_bytes_total" ["device", "port", "direction"] "Bytes that an RDMA port has counted.";

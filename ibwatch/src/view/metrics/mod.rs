@@ -5,6 +5,7 @@
 
 mod families;
 mod host;
+mod jobs;
 mod management;
 mod owners;
 mod pairs;
@@ -107,6 +108,7 @@ impl Metrics {
         self.add_findings(&mut series, &status.findings);
         management::add(&mut series, &status.management, &status.overflow);
         verdicts::add(&mut series, &status.findings);
+        jobs::add(&mut series, &status.jobs);
         host::add(&mut series, &status.host);
         owners::add(&mut series, &status.host, self.pair_limit);
         self.add_own(&mut series, &status.source);

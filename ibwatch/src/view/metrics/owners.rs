@@ -33,6 +33,9 @@ pub fn add(series: &mut Series, host: &HostSnapshot, peer_limit: usize) {
             &labels,
             &process.activity,
         );
+        if let Some(queues) = process.activity.queues {
+            series.add(&families::PROCESS_WAITING, &labels, queues.waiting_ns as f64 / 1e9);
+        }
         series.add(&families::PROCESS_QUEUE_PAIRS, &labels, process.open_queue_pairs as f64);
         series.add(
             &families::PROCESS_STOPPED,

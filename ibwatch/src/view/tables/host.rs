@@ -145,6 +145,14 @@ fn with_activity<'a, R>(
             marked(row, activity(row).received_packets, activity(row).received_packets_per_second)
         })
         .optional(1)
+        .figure("WAITING", 8, move |row| {
+            activity(row).queues.map(|queues| format!("{:.0} %", 100.0 * queues.waiting_share))
+        })
+        .optional(2)
+        .figure("WHILE BUSY", 10, move |row| activity(row).queues?.busy_bytes_per_second.map(units::bit_rate))
+        .optional(7)
+        .figure("LATENCY", 8, move |row| activity(row).queues?.mean_latency_ns.map(units::duration))
+        .optional(8)
         // To the second, since listings are no finer.
         .figure("LAST SENT", 9, move |row| activity(row).last_sent.map(second))
         .optional(3)

@@ -28,7 +28,7 @@ fn verdict(summary: &Value) -> &Value {
 fn busy(hosts: usize) -> Scenario {
     let size = 500_000 / (hosts as u32 - 1);
     let workload = Workload { steps: 200, period: 10 * MILLISECOND, size, mtu: 4096, ..Workload::default() };
-    Scenario { workload, gigabits_per_second: 1, ..Scenario::all_to_all(hosts) }
+    Scenario { workload, megabits_per_second: 1_000, ..Scenario::all_to_all(hosts) }
 }
 
 /// With two hosts on a leaf, each has an uplink to itself.
@@ -43,7 +43,7 @@ fn a_healthy_fabric_gets_no_verdict() {
     let wide = LeafSpine { hosts_per_leaf: 16, spines: 16, sampling_rate: 10, ..LeafSpine::default() };
     let incast = Scenario {
         workload: Workload { size: 100_000, ..busy(6).workload },
-        gigabits_per_second: 1,
+        megabits_per_second: 1_000,
         ..Scenario::incast(6)
     };
     for (fabric, scenario) in [

@@ -81,6 +81,9 @@ fn stall(
         fact: Some(HostFact { address: port, time: clock.timestamp_of(at), state: HostState::Stopped }),
         others_go_on: false,
         waits: Vec::new(),
+        began_unseen: false,
+        has_launched: None,
+        stall: None,
     });
     let mut attribution = rank.attribution();
     attribution.rank.take_if(|_| together.len() > 1);

@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ibwatch_common::wire::Address;
 
-use super::{about, blaming};
+use super::Case;
 use crate::{
     diagnose::{
         history::Fact,
-        inventory::only,
+        inventory::{Rank, only},
         rules::{Context, Rule, as_a_pause, explains_loss, severity_of_hang, silence},
-        thresholds::{FLAPPING_TIME, IDLE_LIMIT, LAPSE, QUIET_AT_THE_END, QUIET_TIME, TOGETHER},
+        thresholds::{FLAPPING_TIME, GOES_ON, IDLE_LIMIT, LAPSE, QUIET_AT_THE_END, QUIET_TIME, TOGETHER},
         waits::{
             Job, JobId, Link, Machine, MachineId,
             hang::{self, Hang},
@@ -24,6 +24,7 @@ use crate::{
             Detection, Evidence, Kind, Severity, State,
             verdicts::{HostDown, HostStalled, JobStalled, Wait},
         },
+        host::Stall,
         tick::Basis,
     },
 };
@@ -35,7 +36,7 @@ pub struct Hangs(BTreeMap<(JobId, Option<MachineId>), (Detection, Option<Instant
 impl Rule for Hangs {
     fn judge(&mut self, context: &Context<'_>) -> Vec<Detection> {
         let (mut earlier, mut found) = (std::mem::take(&mut self.0), Vec::new());
-        for (id, job) in context.waits.jobs() {
+        for (id, case @ Case { job, .. }) in Case::all(context) {
             let silent = if job.has_open_waits { hang::silent_machines(job) } else { BTreeMap::new() };
             let last_message = |machine: Option<MachineId>| {
                 machine.map_or(Some(job.last_message), |id| Some(silent.get(&id)?.1))
@@ -53,7 +54,7 @@ impl Rule for Hangs {
                     found.push(pause);
                 }
             }
-            for (machine, detection) in detect(job, &silent, is_standing, context) {
+            for (machine, detection) in detect(case, &silent, is_standing) {
                 found.push(detection.clone());
                 self.0.insert((id, machine), (detection, last_message(machine)));
             }
@@ -64,12 +65,12 @@ impl Rule for Hangs {
 
 /// With each, the machine whose next message ends it; or none, if any message does.
 fn detect(
-    job: &Job,
+    case @ Case { job, context, .. }: Case<'_>,
     silent: &BTreeMap<MachineId, (BTreeSet<Address>, Instant)>,
     is_standing: bool,
-    context: &Context<'_>,
 ) -> Vec<(Option<MachineId>, Detection)> {
-    let patience = job.usual_quiet().max(if context.is_last { QUIET_AT_THE_END } else { QUIET_TIME });
+    let has_ended = context.is_last && job.basis != Basis::Queues;
+    let patience = job.usual_quiet().max(if has_ended { QUIET_AT_THE_END } else { QUIET_TIME });
     let quiet = context.now - job.last_message;
     // The store forgets what may have excused an exchange that only seems unfinished.
     let is_forgotten = job.basis == Basis::Exchange && quiet >= FLAPPING_TIME && !is_standing;
@@ -78,42 +79,80 @@ fn detect(
         || !job.is_under_way()
         || !job.is_collective()
         || !is_stuck
-        || has_other_cause(job, context)
+        || has_other_cause(case)
     {
         return Vec::new();
     } else if silent.is_empty() {
-        return Vec::from_iter(of_quiet_job(job, context).map(|detection| (None, detection)));
+        let detection = if job.basis == Basis::Queues { of_still_queues(case) } else { of_quiet_job(case) };
+        return Vec::from_iter(detection.map(|detection| (None, detection)));
     }
     // A machine that does not even acknowledge is down, which its peers' time-outs will show.
     let unanswered = unanswered(job, context);
     silent
         .iter()
-        .filter(|(id, _)| unanswered.iter().all(|(_, [_, to])| to != *id))
-        .filter_map(|(&id, &(_, last))| Some((Some(id), host_stalled(job, id, Some(last), context)?)))
+        .filter(|(id, (ports, _))| {
+            unanswered.iter().all(|(_, [_, to])| to != *id) && !awaits_the_network(job, ports)
+        })
+        .filter_map(|(&id, &(_, last))| Some((Some(id), host_stalled(case, id, Some(last))?)))
         .collect()
 }
 
-/// A failed connection stops a job too, and has its own verdict. And where ranks are held up in mid-step, the period does not
+/// A failed connection or rank stops a job too, and has its own verdict. And where ranks are held up in mid-step, the period does not
 /// show where a step ends.
-fn has_other_cause(job: &Job, context: &Context<'_>) -> bool {
+fn has_other_cause(Case { job, launched, context }: Case<'_>) -> bool {
+    let has_left = |rank: &Rank| {
+        rank.stop.is_some()
+            || rank.ending.as_ref().is_some_and(|ending| ending.at + GOES_ON >= job.last_message)
+    };
     let ports: BTreeSet<_> = job.ports().collect();
     let holds_ranks_up = |evidence: &Evidence| {
         job.basis == Basis::Exchange
             && (matches!(evidence.kind(), Kind::Straggler | Kind::SlowPath) || explains_loss(evidence))
     };
-    silence::unanswered(context.store).iter().any(|(_, pair)| pair.iter().all(|port| ports.contains(port)))
+    launched.is_some_and(|launched| launched.ranks().any(has_left))
+        || silence::unanswered(context.store)
+            .iter()
+            .any(|(_, pair)| pair.iter().all(|port| ports.contains(port)))
         || context
             .store
             .judged_since(job.last_message - LAPSE)
             .any(|entry| holds_ranks_up(&entry.finding.evidence) && !entry.scope.is_disjoint(&ports))
 }
 
-fn of_quiet_job(job: &Job, context: &Context<'_>) -> Option<Detection> {
+fn awaits_the_network(job: &Job, ports: &BTreeSet<Address>) -> bool {
+    job.queues.unacknowledged.iter().any(|(path, _)| path.iter().any(|port| ports.contains(port)))
+}
+
+/// Nobody is named while machines are still being heard of, or a send is outstanding: that is the network's.
+fn of_still_queues(case @ Case { job, context, .. }: Case<'_>) -> Option<Detection> {
+    let is_settled = context.now - job.queues.changed >= QUIET_AT_THE_END
+        && !awaits_the_network(job, &job.ports().collect());
+    let culprit = match hang::of_quiet_job(job, job.last_message) {
+        _ if !is_settled => None,
+        Hang::Culprit(id) => Some(id),
+        _ => {
+            let blocked = case
+                .launched?
+                .ranks()
+                .filter(|rank| rank.stall.as_ref().is_some_and(|stall| stall.is_blocked(rank.owner.pid)));
+            let port = only(blocked.map(|rank| rank.addresses.first())).flatten();
+            job.machines
+                .iter()
+                .find(|(_, machine)| {
+                    port.is_some_and(|port| machine.ports.contains(port)) && !machine.waiters.is_empty()
+                })
+                .map(|(&id, _)| id)
+        }
+    };
+    culprit.map_or_else(|| Some(job_stalled(case, false)), |id| host_stalled(case, id, None))
+}
+
+fn of_quiet_job(case @ Case { job, context, .. }: Case<'_>) -> Option<Detection> {
     let mut unanswered = unanswered(job, context);
     // A path that the job has long left says nothing of its end.
     unanswered.retain(|&(sent, _)| job.last_message - sent < QUIET_TIME);
     let clearings =
-        job.links.keys().filter_map(|&[source, destination]| context.history.path(destination, source));
+        job.links.keys().filter_map(|&([source, destination], _)| context.history.path(destination, source));
     let last_request = clearings.filter_map(|path| path.last_active).fold(job.last_message, Instant::max);
     let hang =
         if unanswered.is_empty() { hang::of_quiet_job(job, last_request) } else { Hang::StoppedTogether };
@@ -123,14 +162,14 @@ fn of_quiet_job(job: &Job, context: &Context<'_>) -> Option<Detection> {
         return None;
     }
     match hang {
-        Hang::Culprit(id) => host_stalled(job, id, None, context),
+        Hang::Culprit(id) => host_stalled(case, id, None),
         // An exchange that only seems unfinished is no reason to speak.
         Hang::Unclear | Hang::StoppedTogether if job.basis == Basis::Exchange => None,
-        Hang::Unclear => Some(job_stalled(job, false, context)),
-        Hang::StoppedTogether => host_down(job, &unanswered, context).or_else(|| {
+        Hang::Unclear => Some(job_stalled(case, false)),
+        Hang::StoppedTogether => host_down(case, &unanswered).or_else(|| {
             (QUIET_TIME..IDLE_LIMIT)
                 .contains(&(context.now - job.last_message))
-                .then(|| job_stalled(job, true, context))
+                .then(|| job_stalled(case, true))
         }),
     }
 }
@@ -142,7 +181,7 @@ fn fact(machine: &Machine, context: &Context<'_>) -> Option<(Address, Fact)> {
 /// The requests after which nothing has come back: when each was sent, by which machine and to which.
 fn unanswered(job: &Job, context: &Context<'_>) -> Vec<(Instant, [MachineId; 2])> {
     let directions =
-        job.links.iter().flat_map(|(&[source, destination], &Link { machines: [from, to], .. })| {
+        job.links.iter().flat_map(|(&([source, destination], _), &Link { machines: [from, to], .. })| {
             [
                 (context.history.path(source, destination), [from, to]),
                 (context.history.path(destination, source), [to, from]),
@@ -156,9 +195,8 @@ fn unanswered(job: &Job, context: &Context<'_>) -> Vec<(Instant, [MachineId; 2])
 
 /// One machine has answered nobody, while the others lived on.
 fn host_down(
-    job: &Job,
+    case @ Case { job, context, .. }: Case<'_>,
     unanswered: &[(Instant, [MachineId; 2])],
-    context: &Context<'_>,
 ) -> Option<Detection> {
     let id = only(unanswered.iter().map(|&(_, [_, to])| to))?;
     let (machine, since) = (job.machines.get(&id)?, unanswered.iter().map(|&(sent, _)| sent).min()?);
@@ -181,8 +219,9 @@ fn host_down(
         fact: None,
     };
     let span = [since, context.now];
-    Some(blaming(
+    Some(case.blaming(
         machine,
+        None,
         context.detection(Evidence::HostDown(evidence), Severity::Error, span, peers.len()),
     ))
 }
@@ -193,15 +232,31 @@ fn open_waits(job: &Job, first: MachineId, now: Instant) -> Vec<Wait> {
 
 /// `silent_since` is for a machine whose other ports may go on.
 fn host_stalled(
-    job: &Job,
+    case @ Case { job, context, .. }: Case<'_>,
     id: MachineId,
     silent_since: Option<Instant>,
-    context @ &Context { now, clock, .. }: &Context<'_>,
 ) -> Option<Detection> {
+    let &Context { now, clock, .. } = context;
     let machine = job.machines.get(&id)?;
-    let (last_sent, fact) =
-        (silent_since.or(machine.last_sent).unwrap_or(job.last_message), fact(machine, context));
+    let (last_sent, fact) = (
+        silent_since.or(machine.last_sent).unwrap_or(job.last_message),
+        fact(machine, context).filter(|_| job.basis != Basis::Queues),
+    );
     let others_go_on = now - job.last_message < QUIET_AT_THE_END;
+    let suspects = case.suspects(machine);
+    let rank = suspects.stuck();
+    let stall = rank.map_or_else(
+        || only(suspects.ranks.iter().map(|rank| &rank.stall))?.clone(),
+        |rank| rank.stall.clone(),
+    );
+    let knows_cause = fact
+        .is_some_and(|(_, fact)| matches!(fact.state, HostState::Stopped | HostState::Killed))
+        || stall.as_ref().is_some_and(Stall::is_a_fault);
+    let has_launched = only(
+        rank.iter()
+            .chain(suspects.ranks.iter().filter(|_| rank.is_none()))
+            .map(|rank| suspects.has_launched(rank)),
+    );
     let evidence = Evidence::HostStalled(HostStalled {
         quiet_since: clock.timestamp_of(if others_go_on { last_sent } else { job.last_message }),
         last_request: clock.timestamp_of(last_sent),
@@ -212,19 +267,25 @@ fn host_stalled(
         fact: fact.map(|(port, fact)| fact.quoted(port, clock)),
         others_go_on,
         waits: open_waits(job, id, now),
+        began_unseen: began_unseen(job),
+        has_launched: has_launched.flatten(),
+        stall,
     });
-    let knows_cause =
-        fact.is_some_and(|(_, fact)| matches!(fact.state, HostState::Stopped | HostState::Killed));
     let severity =
         if knows_cause { Severity::Error } else { severity_of_hang(now - last_sent, job.longest_pause) };
-    Some(blaming(machine, context.detection(evidence, severity, [last_sent, now], job.machines.len() - 1)))
+    Some(case.blaming(
+        machine,
+        rank,
+        context.detection(evidence, severity, [last_sent, now], job.machines.len() - 1),
+    ))
 }
 
-fn job_stalled(
-    job: &Job,
-    stopped_together: bool,
-    context @ &Context { now, clock, .. }: &Context<'_>,
-) -> Detection {
+fn began_unseen(job: &Job) -> bool {
+    job.basis == Basis::Queues && !job.queues.has_moved
+}
+
+fn job_stalled(case @ Case { job, launched, context }: Case<'_>, stopped_together: bool) -> Detection {
+    let &Context { now, clock, .. } = context;
     let quiet = now - job.last_message;
     let awaited = job
         .machines
@@ -235,13 +296,15 @@ fn job_stalled(
         quiet_ns: quiet.nanos(),
         longest_pause_ns: job.longest_pause.nanos(),
         machines: job.machines.len(),
-        ranks: 0,
+        ranks: launched.map_or(0, |launched| launched.ranks().count()),
         stopped_together,
+        began_unseen: began_unseen(job),
+        is_waiting: Some(true),
         waits: awaited
             .min()
             .filter(|_| !stopped_together)
             .map_or(Vec::new(), |(.., id)| open_waits(job, id, now)),
     });
     let severity = if stopped_together { Severity::Note } else { severity_of_hang(quiet, job.longest_pause) };
-    about(job, context.detection(evidence, severity, [job.last_message, now], job.machines.len()), context)
+    case.about_the_job(context.detection(evidence, severity, [job.last_message, now], job.machines.len()))
 }

@@ -1,11 +1,11 @@
 //! `straggler` and `job_slowed`: waits that recur.
 
-use super::{about, blaming};
+use super::Case;
 use crate::{
     diagnose::{
         rules::{Context, Rule},
         thresholds::{COSTLY_PERCENT, lasts},
-        waits::{Job, Link},
+        waits::Link,
     },
     model::{
         Duration, Instant,
@@ -21,17 +21,14 @@ pub struct Slowdowns;
 
 impl Rule for Slowdowns {
     fn judge(&mut self, context: &Context<'_>) -> Vec<Detection> {
-        let judged =
-            context.waits.jobs().filter(|(_, job)| job.window_began == context.now && job.is_collective());
-        let slow = judged.filter_map(|(_, job)| Some((job, job.pace.since?)));
-        slow.filter_map(|(job, since)| {
-            straggler(job, since, context).or_else(|| job_slowed(job, since, context))
-        })
-        .collect()
+        let judged = Case::all(context)
+            .filter(|(_, Case { job, .. })| job.window_began == context.now && job.is_collective());
+        let slow = judged.filter_map(|(_, case)| Some((case, case.job.pace.since?)));
+        slow.filter_map(|(case, since)| straggler(case, since).or_else(|| job_slowed(case, since))).collect()
     }
 }
 
-fn straggler(job: &Job, since: Instant, context: &Context<'_>) -> Option<Detection> {
+fn straggler(case @ Case { job, context, .. }: Case<'_>, since: Instant) -> Option<Detection> {
     let found = job.pace.straggler?;
     let machine = job.machines.get(&found.machine).filter(|_| job.has_all_peers_of(found.machine))?;
     // A slow port holds back the messages to it as well as its own.
@@ -52,7 +49,7 @@ fn straggler(job: &Job, since: Instant, context: &Context<'_>) -> Option<Detecti
     let wait = |link: &Link| match job.basis {
         // Only the wait for the straggler itself is known.
         Basis::Exchange => (link.machines[0] == found.machine).then_some((1, of_a_step(found.share))),
-        Basis::ClearToSend => Some(link.latest)
+        Basis::ClearToSend | Basis::Queues => Some(link.latest)
             .filter(|latest| latest.0 != 0)
             .map(|(messages, waited)| (messages, waited / messages)),
     };
@@ -65,18 +62,23 @@ fn straggler(job: &Job, since: Instant, context: &Context<'_>) -> Option<Detecti
         waits: job.chain(found.machine, wait),
     };
     let seen = [since, context.now];
-    Some(blaming(
+    Some(case.blaming(
         machine,
+        case.suspects(machine).slowest(),
         context.detection(Evidence::Straggler(evidence), Severity::Warning, seen, machine.peers.len()),
     ))
 }
 
-fn job_slowed(job: &Job, since: Instant, context: &Context<'_>) -> Option<Detection> {
+fn job_slowed(case @ Case { job, context, .. }: Case<'_>, since: Instant) -> Option<Detection> {
     let (step, usual) = job.pace.slowed().zip(job.pace.usual_step())?;
-    let evidence =
-        JobSlowed { step_ns: step.nanos(), usual_step_ns: usual.nanos(), machines: job.machines.len() };
+    let evidence = JobSlowed {
+        step_ns: step.nanos(),
+        usual_step_ns: usual.nanos(),
+        machines: job.machines.len(),
+        packet_rates: None,
+    };
     let severity = if step >= usual * 2 { Severity::Warning } else { Severity::Note };
     let slowed =
         context.detection(Evidence::JobSlowed(evidence), severity, [since, context.now], job.machines.len());
-    Some(about(job, slowed, context))
+    Some(case.about_the_job(slowed))
 }

@@ -6,7 +6,7 @@ use super::*;
 use crate::model::{Scope, host::Activity};
 
 fn at(number: u32, pid: u32, psns: [u32; 2]) -> QpReading {
-    QpReading { facts: connected(number, pid), psns: psns.map(Psn::new).map(Some), acknowledged: None }
+    QpReading { facts: connected(number, pid), psns: psns.map(Psn::new).map(Some), ..QpReading::default() }
 }
 
 fn counts(activity: Activity) -> [Option<u64>; 2] {

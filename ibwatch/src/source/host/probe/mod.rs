@@ -18,6 +18,7 @@ use aya::{
 use bytemuck::try_pod_read_unaligned as read_as;
 use connections::ConnectionDecoder;
 use contexts::Contexts;
+use foldhash::HashSet;
 use ibwatch_common::{
     host::{CmRecord, ContextRecord, ExitRecord, QpRecord, Queues, occasion},
     layout::Settings,
@@ -27,9 +28,9 @@ pub use offsets::is_loaded;
 pub use queue_pairs::completion;
 pub use support::Support;
 
-use super::{Timed, selection::Selection};
+use super::{Timed, sampler, selection::Selection};
 use crate::{
-    model::host::{Listing, Observation, ProcessUpdate, QpState, QueuePair},
+    model::host::{Listing, Observation, ProcessUpdate, QpState, QpType, QueuePair},
     source::sysfs::{Device, text},
 };
 
@@ -56,6 +57,9 @@ pub struct HostProbe {
     contexts: Contexts,
     /// The QPs that have been found in the error state, whose owners still have their queues.
     pub to_search: Vec<(QueuePair, Queues)>,
+    /// The QPs that have come and gone, and the owners of those.
+    pub to_sample: Vec<sampler::Request>,
+    sampled: HashSet<u32>,
 }
 
 /// What the host will not tell of, by the cause.
@@ -100,6 +104,8 @@ impl HostProbe {
             connections: ConnectionDecoder::new(settings),
             contexts: Contexts::new(),
             to_search: Vec::new(),
+            to_sample: Vec::new(),
+            sampled: HashSet::default(),
         })
     }
 
@@ -119,6 +125,7 @@ impl HostProbe {
                     0 => ProcessUpdate::Exited(libc::WEXITSTATUS(status) as u8),
                     signal => ProcessUpdate::Killed(signal as u8),
                 };
+                self.to_sample.extend(self.sampled.take(&pid).map(sampler::Request::ForgetAll));
                 out.push((time, Observation::Process { pid, update }));
             }
         }
@@ -153,6 +160,14 @@ impl HostProbe {
             && record.state == QpState::Error as u32
         {
             self.to_search.push((qp.clone(), record.queues));
+        }
+        let key = || (record.pid, name.as_str().into());
+        let is_connected = (record.qp_type, record.state) == (QpType::Rc as u32, QpState::Rts as u32);
+        if record.queues.driver != 0 && is_connected && !found.is_empty() {
+            self.sampled.insert(record.pid);
+            self.to_sample.push(sampler::Request::Follow(key(), record.queues));
+        } else if record.occasion == occasion::DESTROY && self.sampled.contains(&record.pid) {
+            self.to_sample.push(sampler::Request::Forget(key(), record.qp));
         }
         found
     }

@@ -108,7 +108,7 @@ fn reading(record: &QpRecord, device: &Device) -> Option<QpReading> {
     };
     let psns = [(mask::SEND_PSN, record.send_psn), (mask::RECEIVE_PSN, record.receive_psn)];
     let psns = [0, 1].map(|way| (kind.has_psns()[way] && has(psns[way].0)).then_some(Psn::new(psns[way].1)));
-    Some(QpReading { facts, psns, acknowledged: None })
+    Some(QpReading { facts, psns, ..QpReading::default() })
 }
 
 /// A query answers with every attribute, also those that have yet to be set. The state and the PSNs are

@@ -3,7 +3,8 @@
 
 use std::ops::Range;
 
-use super::{memory::ProcessMemory, stat::Stat, symbols};
+use super::{stat::Stat, symbols};
+use crate::source::host::memory::ProcessMemory;
 use crate::source::sysfs::text;
 
 const SIZE_LIMIT: u64 = 1 << 20;

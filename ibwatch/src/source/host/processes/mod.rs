@@ -1,17 +1,18 @@
 //! Watches the processes that own QPs: whether they are stopped, their place in a job, and with
-//! `--inspect` their queues. It has a thread of its own, since a process that hangs can hold up its readers.
+//! `--inspect` their failed completions and what they do in a stall. It has a thread of its own, since a process that hangs can hold up its readers.
 
 mod cgroup;
 mod environment;
 mod family;
 mod job;
-mod memory;
+mod kernel_log;
 mod queues;
 mod rank;
 mod stat;
 mod symbols;
 #[cfg(test)]
 mod tests;
+mod threads;
 
 use std::{
     sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender},
@@ -20,15 +21,18 @@ use std::{
 
 use anyhow::{Context, Result};
 use environment::Environment;
+use family::Family;
 use foldhash::HashMap;
 use ibwatch_common::host::Queues;
+use kernel_log::KernelLog;
 use stat::Stat;
+use threads::Reading;
 
 use super::{Timed, probe::completion};
 use crate::{
     model::{
-        host::{Observation, Placement, ProcessUpdate, QueuePair},
-        time::{MILLISECOND, SECOND},
+        host::{Observation, Placement, ProcessUpdate, QueuePair, Stall},
+        time::{LAPSE, MILLISECOND, SECOND},
     },
     source::{clock, sysfs::Sysfs},
 };
@@ -46,6 +50,12 @@ pub enum Request {
     Watch(u32),
     /// The QP is in the error state.
     Search(Box<(QueuePair, Queues)>),
+    /// Its QPs have stood still since that steady time, or since before the watch began.
+    Examine {
+        pid: u32,
+        since: Option<u64>,
+    },
+    Resumed(u32),
 }
 
 pub struct ProcessWatcher {
@@ -60,6 +70,7 @@ pub struct ProcessWatcher {
 struct Worker {
     sysfs: Sysfs,
     inspects: bool,
+    kernel_log: KernelLog,
     processes: HashMap<u32, Watched>,
     requests: Receiver<Request>,
     answers: SyncSender<Timed>,
@@ -71,14 +82,23 @@ struct Watched {
     stopped_since: Option<u64>,
     is_reported: bool,
     placement: Placement,
+    /// While it is being examined: from when the kernel's log counts, and the first of two readings.
+    examination: Option<(u64, Option<Reading>)>,
 }
 
 impl ProcessWatcher {
     pub fn new(sysfs: Sysfs, inspects: bool) -> Self {
         let ((requests, asked), (answered, answers)) =
             (mpsc::sync_channel(BACKLOG), mpsc::sync_channel(BACKLOG));
-        let worker =
-            Worker { sysfs, inspects, processes: HashMap::default(), requests: asked, answers: answered };
+        let kernel_log = if inspects { KernelLog::open() } else { KernelLog::default() };
+        let worker = Worker {
+            sysfs,
+            inspects,
+            kernel_log,
+            processes: HashMap::default(),
+            requests: asked,
+            answers: answered,
+        };
         Self { worker: Some(worker), requests: Some(requests), answers, lost: 0 }
     }
 
@@ -118,11 +138,17 @@ impl Worker {
                 match self.requests.recv_timeout(Duration::from_nanos(due.saturating_sub(clock::steady()))) {
                     Ok(Request::Watch(pid)) => self.watch(pid),
                     Ok(Request::Search(wanted)) => Vec::from_iter(self.search(wanted.0, wanted.1)),
+                    Ok(Request::Examine { pid, since }) => self.begin_examination(pid, since),
+                    Ok(Request::Resumed(pid)) => {
+                        self.processes.entry(pid).and_modify(|watched| watched.examination = None);
+                        vec![Observation::Process { pid, update: ProcessUpdate::Examined(None) }]
+                    }
                     Err(RecvTimeoutError::Timeout) => Vec::new(),
                     Err(RecvTimeoutError::Disconnected) => return,
                 };
             if clock::steady() >= due {
                 found.extend(self.poll(clock::steady()));
+                found.extend(self.examine());
                 due = clock::steady() + PERIOD;
             }
             if found.into_iter().any(|found| self.answers.send((clock::steady(), found)).is_err()) {
@@ -140,8 +166,10 @@ impl Worker {
         let (job, pod) = job::with_pod(pid, &environment);
         let placement = Placement { rank: self.rank(pid, &environment), job, pod, parent };
         let placed = Observation::Process { pid, update: ProcessUpdate::Placed(placement.clone()) };
-        self.processes
-            .insert(pid, Watched { start_time, stopped_since: None, is_reported: false, placement });
+        self.processes.insert(
+            pid,
+            Watched { start_time, stopped_since: None, is_reported: false, placement, examination: None },
+        );
         [placed].into_iter().chain(self.withdraw_shared_ranks(pid, &environment)).collect()
     }
 
@@ -174,6 +202,33 @@ impl Worker {
         let pid = qp.owner.as_ref()?.pid?;
         let found = queues::search(pid, queues, || self.sysfs.verbs_file(&qp.device))?;
         completion(qp, &found)
+    }
+
+    /// A cause is logged up to a minute before the queues run dry.
+    fn begin_examination(&mut self, pid: u32, since: Option<u64>) -> Vec<Observation> {
+        let found = self.watch(pid);
+        if let Some(watched) = self.processes.get_mut(&pid) {
+            let started = watched.start_time.saturating_mul(SECOND / rustix::param::clock_ticks_per_second());
+            watched
+                .examination
+                .get_or_insert((since.map_or(0, |since| since.saturating_sub(LAPSE)).max(started), None));
+        }
+        found
+    }
+
+    fn examine(&mut self) -> Vec<Observation> {
+        let (mut family, mut found) = (None, Vec::new());
+        for (&pid, watched) in &mut self.processes {
+            let Some((since, first)) = watched.examination.take() else { continue };
+            let reading = Reading::take(pid, family.get_or_insert_with(Family::read), clock::steady());
+            if let Some(first) = first {
+                let stall = Stall { threads: first.until(&reading), logged: self.kernel_log.since(since) };
+                found.push(Observation::Process { pid, update: ProcessUpdate::Examined(Some(stall)) });
+            } else {
+                watched.examination = Some((since, Some(reading)));
+            }
+        }
+        found
     }
 
     fn poll(&mut self, now: u64) -> Vec<Observation> {

@@ -12,7 +12,7 @@ use object::{
     elf::{self, Dyn64, FileHeader64, GnuHashHeader, ProgramHeader64, Sym64},
 };
 
-use super::memory::ProcessMemory;
+use crate::source::host::memory::ProcessMemory;
 
 const MAPS_LIMIT: u64 = 16 << 20;
 /// Of program headers, of dynamic entries, and of symbols with one hash.

@@ -55,7 +55,7 @@ fn list(exchange: Exchange<'_>, device: &str, infers_owners: bool) -> io::Result
         };
         let psns = [key::SEND_PSN, key::RECEIVE_PSN].map(|way| number(entry, way).map(Psn::new));
         let psns = [0, 1].map(|way| psns[way].filter(|_| kind.has_psns()[way]));
-        Some(QpReading { facts, psns, acknowledged: None })
+        Some(QpReading { facts, psns, ..QpReading::default() })
     };
     Ok(entries.iter().filter_map(queue_pair).collect())
 }

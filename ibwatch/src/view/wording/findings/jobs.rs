@@ -9,6 +9,8 @@ use crate::{
     units::{count, duration},
 };
 
+const WOULD_SHOW_MORE: &str = "to see who waits for whom takes `--inspect` on mlx5 or rxe, or a mirror port";
+
 pub fn rank_failed(machine: Option<&str>, failed: &RankFailed) -> Words {
     let RankFailed { time, change, together, ended_since, lead_ns } = failed;
     let machine = machine.unwrap_or("its machine");
@@ -52,6 +54,7 @@ fn job_name(job: Option<&str>) -> String {
 
 pub fn job_stalled(job: Option<&str>, stalled: &JobStalled, naming: Naming<'_>) -> Words {
     let (quiet, since) = (duration(stalled.quiet_ns), stalled.quiet_since.in_milliseconds());
+    let since = if stalled.began_unseen { format!("the watch began at {since}") } else { since.to_string() };
     let (start, machines) = (
         format!("{} has moved no data for {quiet}, since {since}", job_name(job)),
         count(stalled.machines as u64, "machine"),
@@ -68,13 +71,25 @@ pub fn job_stalled(job: Option<&str>, stalled: &JobStalled, naming: Naming<'_>) 
         format!("{} on ", count(stalled.ranks as u64, "rank"))
     };
     let waits = chain(&stalled.waits, naming, "").map_or(String::new(), |waits| format!(": {waits}"));
-    words(
-        format!("{start}, and none of its {ranks}{machines} stands out{waits}"),
-        "unless it is writing a checkpoint, take a stack trace of every rank, and look for the one that is not in a collective",
-    )
+    let trace = "take a stack trace of every rank, and look for the one that is not in a collective";
+    let (finding, hint) = match stalled.is_waiting {
+        Some(false) => ("waits for a message", "that is how a job looks that is idle or writes a checkpoint; if it should be working, look at what all ranks share, such as their storage".to_owned()),
+        Some(true) if stalled.ranks != 0 && stalled.ranks < stalled.machines => ("stands out", format!("give `ibwatch explain` the logs of all its machines; failing that, {trace}")),
+        Some(true) => ("stands out", format!("unless it is writing a checkpoint, {trace}")),
+        None => ("stands out", format!("unless it is idle or writing a checkpoint, {trace}; {WOULD_SHOW_MORE}")),
+    };
+    words(format!("{start}, and none of its {ranks}{machines} {finding}{waits}"), hint)
 }
 
 pub fn job_slowed(job: Option<&str>, slowed: &JobSlowed) -> Words {
+    if let Some([rate, usual]) = slowed.packet_rates {
+        return words(
+            format!("{} moves {} a second, against {usual} before", job_name(job), count(rate, "packet")),
+            format!(
+                "unless it has begun other work, such as evaluation, one of its ranks or ports is slow; {WOULD_SHOW_MORE}"
+            ),
+        );
+    }
     let [step, usual] = [slowed.step_ns, slowed.usual_step_ns].map(duration);
     words(
         format!(

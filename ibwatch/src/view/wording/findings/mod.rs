@@ -11,6 +11,7 @@ mod refusals;
 mod setup;
 mod silence;
 mod slowdowns;
+mod stalls;
 mod storage;
 mod switches;
 mod uncertain;

@@ -1,6 +1,6 @@
 //! The verdicts across hosts.
 
-use super::{Host, Named, Words, jobs::chain, words};
+use super::{Host, Named, Words, jobs::chain, stalls, words};
 use crate::{
     model::{
         fabric::{HostFact, HostState},
@@ -99,14 +99,23 @@ pub fn host_stalled(host: Host<'_>, evidence: &HostStalled) -> Words {
     let step = evidence.step_ns.map_or(String::new(), |step| format!(" with steps of {}", duration(step)));
     let acknowledged = if evidence.all_acknowledged { ", with nothing unacknowledged" } else { "" };
     let signs = [
-        Some(format!("its last request was at {}", evidence.last_request.in_milliseconds())),
+        (!evidence.began_unseen)
+            .then(|| format!("its last request was at {}", evidence.last_request.in_milliseconds())),
         (evidence.waiting_peers != 0 && evidence.waits.is_empty())
             .then(|| format!("it left the last step unfinished with {}", peers(evidence.waiting_peers))),
         evidence.fact.as_ref().map(fact),
         chain(&evidence.waits, host.naming, ""),
     ];
-    let (hosts, signs) = (evidence.hosts, signs.into_iter().flatten().collect::<Vec<_>>().join("; "));
-    let message = if evidence.others_go_on {
+    let (hosts, signs) = (
+        evidence.hosts,
+        stalls::signs(evidence).into_iter().chain(signs.into_iter().flatten()).collect::<Vec<_>>().join("; "),
+    );
+    let message = if evidence.began_unseen {
+        let since = evidence.quiet_since.in_milliseconds();
+        format!(
+            "a job of {hosts} hosts waits for {host}; when that began is unknown, since it was so when the watch began at {since}: {signs}"
+        )
+    } else if evidence.others_go_on {
         format!("{host} sends nothing, while the rest of a job of {hosts} hosts goes on: {signs}")
     } else {
         let since = evidence.quiet_since.in_milliseconds();
@@ -129,7 +138,7 @@ pub fn host_stalled(host: Host<'_>, evidence: &HostStalled) -> Words {
             "the others wait for the rank on {host}: take a stack trace of it, and check its GPU and its storage"
         ),
     };
-    words(message, hint)
+    words(message, stalls::next_step(evidence).map_or(hint, |step| format!("it is not the network: {step}")))
 }
 
 pub fn link_flapping(

@@ -57,7 +57,7 @@ fn queues(case: &Value) -> Queues {
         entry_size: number("entry_size") as u32,
     };
     let send = Ring { address: number("send"), link: 0, mask: number("blocks") as u32 - 1, entry_size: 64 };
-    Queues { driver: driver::MLX5, qp: number("qp") as u32, send, completions: [cq; 2] }
+    Queues { driver: driver::MLX5, qp: number("qp") as u32, send, completions: [cq; 2], ..Queues::default() }
 }
 
 #[test]
@@ -105,7 +105,8 @@ fn a_process_that_exits_execs_unmaps_or_scribbles_in_mid_read_harms_neither_side
 fn rings_of_any_shape_at_any_address_yield_nothing() {
     for (address, mask, entry_size) in [(u64::MAX - 40, u32::MAX, u32::MAX), (8, 0, 0), (1 << 47, 4095, 1)] {
         let ring = Ring { address, link: address, mask, entry_size };
-        let queues = Queues { driver: driver::MLX5, qp: 17, send: ring, completions: [ring; 2] };
+        let queues =
+            Queues { driver: driver::MLX5, qp: 17, send: ring, receive: ring, completions: [ring; 2] };
         assert_eq!(search(std::process::id(), queues, || None), None);
     }
 }
