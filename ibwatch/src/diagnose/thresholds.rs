@@ -110,6 +110,9 @@ pub const HELD_ALONE: f64 = 0.1;
 pub const COSTLY_PERCENT: u64 = 105;
 /// Where resends take this percentage of the time, they are what the job waits for.
 pub const NETWORK_PERCENT: u64 = 2;
+/// Of what a step has gained: a straggler's own gaps have gained most. Its sends take no longer at all, so a little shows the network.
+pub const OWN_SHARE: f64 = 0.5;
+pub const NETWORK_SHARE: f64 = 0.15;
 /// A job has slowed when its steps take this percentage of their usual time. Batches differ by less.
 pub const SLOWED_PERCENT: u64 = 125;
 /// Where only PSNs are seen, packets are counted over windows of this time, which outlasts a late listing.

@@ -92,13 +92,7 @@ impl Drop for Terminal {
 fn the_demo_leads_from_what_is_wrong_to_the_details() {
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
     let terminal = Terminal::run("", &format!("demo --listen {address}"));
-    terminal.shows(&[
-        "simulated",
-        "not sampled, nothing lost",
-        "too many clients",
-        "› 192.0.2.1 192.0.2.10",
-        "█",
-    ]);
+    terminal.shows(&["simulated", "nothing lost", "too many clients", "› 192.0.2.10 192.0.2.1 ", "█"]);
     let running_since = Instant::now();
     terminal.press(&["Down", "Enter"]).shows(&[
         "Connections of 192.0.2.1 and 192.0.2.20",
@@ -119,8 +113,8 @@ fn the_demo_leads_from_what_is_wrong_to_the_details() {
     let frames = || Metrics::scrape(&address).sum("ibwatch_frames_total", &[]).unwrap();
     let when_frozen = frames();
     eventually("the demo has gone on", || (frames() >= 2.0 * when_frozen).then_some(()));
-    // Only as text does it end after five seconds.
-    eventually("it has outlasted those", || (running_since.elapsed().as_secs() > 5).then(frames));
+    // Only as text does it end after 15 seconds.
+    eventually("it has outlasted those", || (running_since.elapsed().as_secs() > 15).then(frames));
     assert_eq!(terminal.shows(&[]), frozen);
     terminal.tmux(&["resize-window", "-x", "150", "-y", "40"]);
     terminal.shows(&["FROZEN", "PACKETS"]);
@@ -164,7 +158,7 @@ fn a_pipe_is_shown_while_it_flows_and_its_warnings_are_kept_for_later() {
 #[ignore = "needs tmux"]
 fn the_demo_fills_every_page_and_draws_who_waits_for_the_rank_that_hangs() {
     let terminal = Terminal::run("", "demo");
-    terminal.shows(&["Host", "Storage", "Switches"]);
+    terminal.shows(&["2Co 3Fi 4At 5Ev 6Ho 7Po 8St 9Sw 0Jo 0Ma"]);
     terminal.press(&["3", "/", "host_stalled", "Enter"]).shows(&[
         "rank 5 of job 4711",
         "mount /data",

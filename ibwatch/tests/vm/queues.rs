@@ -132,14 +132,12 @@ fn has_its_cause(verdict: &Value) -> bool {
 #[ignore = "needs the VM"]
 fn a_rank_that_sleeps_spins_or_withholds_its_message_is_named_also_by_a_later_watch() {
     let (bed, mut watch) = (Bed::start(), Watch::start());
-    let summary = watch.pass(8).explain().0;
-    let jobs: BTreeSet<_> = summary["jobs"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|job| format!("{} {}", job["job"], job["state"]))
-        .collect();
-    assert_eq!(jobs, [r#""4711" "running""#, r#""4712" "running""#].map(str::to_owned).into());
+    eventually(|| {
+        let jobs = watch.pass(2).explain().0["jobs"].take();
+        let states: BTreeSet<_> =
+            jobs.as_array().unwrap().iter().map(|job| format!("{} {}", job["job"], job["state"])).collect();
+        states.iter().eq([r#""4711" "running""#, r#""4712" "running""#]).then_some(()).ok_or(jobs.to_string())
+    });
 
     for (rank, fault, threads, has_launched) in
         [(5, "compute 600000", "sleep", false), (2, "withhold", "sleep", true), (7, "spin", "spin", false)]

@@ -26,7 +26,9 @@ pub enum Hang {
 pub fn of_quiet_job(job: &Job, last_request: Instant) -> Hang {
     let heads = heads(job);
     let hang = if job.basis == Basis::Queues {
-        by_queues(job, &heads).map_or(Hang::Unclear, Hang::Culprit)
+        by_queues(job, &heads)
+            .filter(|id| job.machines.get(id).is_some_and(|machine| !machine.waiters.is_empty()))
+            .map_or(Hang::Unclear, Hang::Culprit)
     } else {
         by_step_before(job, &heads, last_request).unwrap_or_else(|| by_open_waits(job, &heads))
     };
@@ -90,21 +92,25 @@ fn by_queues(job: &Job, heads: &BTreeSet<MachineId>) -> Option<MachineId> {
 /// All links of a ring carry the same messages, so the first that is missing is on the link that has carried fewest.
 fn last_of_a_ring(links: &[&Link], heads: &BTreeSet<MachineId>) -> Option<MachineId> {
     let modulus = links.iter().map(|link| Some(link.position.filter(|_| !link.is_uncertain)?[1])).min()??;
-    let mut pairs = BTreeMap::<[MachineId; 2], (u32, BTreeSet<MachineId>)>::new();
+    let mut pairs = BTreeMap::<[MachineId; 2], (u32, usize, BTreeSet<MachineId>)>::new();
     for link in links {
-        let (count, holders) = pairs.entry(link.machines).or_default();
+        let (count, rails, holders) = pairs.entry(link.machines).or_default();
         *count = count.wrapping_add(link.position?[0]).checked_rem(modulus)?;
+        *rails += 1;
         holders.insert(holder(link));
     }
     let [senders, receivers] =
         [0, 1].map(|side| pairs.keys().map(|pair| pair[side]).collect::<BTreeSet<_>>());
-    let is_ring = senders.len() == pairs.len() && senders == receivers && pairs.len() > 2;
+    let is_ring = senders.len() == pairs.len()
+        && senders == receivers
+        && pairs.len() > 2
+        && only(pairs.values().map(|&(_, rails, _)| rails)).is_some();
     // The counts wrap, so the least is the one from which all are reached within half a turn.
-    let counts: BTreeSet<_> = pairs.values().map(|&(count, _)| count).filter(|_| is_ring).collect();
+    let counts: BTreeSet<_> = pairs.values().map(|&(count, ..)| count).filter(|_| is_ring).collect();
     let least = *counts
         .iter()
         .find(|&&least| counts.iter().all(|count| count.wrapping_sub(least) % modulus < modulus / 2))?;
-    let holders = pairs.into_values().filter(|&(count, _)| count == least).map(|(_, holders)| holders);
+    let holders = pairs.into_values().filter(|&(count, ..)| count == least).map(|(.., holders)| holders);
     let holders = holders.reduce(|one, other| &one & &other)?;
     // One rail may be a message ahead of another, and then has not been cleared.
     only(&holders).or(only(holders.intersection(heads))).copied()

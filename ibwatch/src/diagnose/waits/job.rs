@@ -51,6 +51,8 @@ pub struct QueueFacts {
     pub read: BTreeSet<MachineId>,
     /// The paths with sends outstanding.
     pub unacknowledged: BTreeSet<LinkId>,
+    /// All paths on which a rank is known to send.
+    senders: BTreeSet<[Address; 2]>,
     /// When a wait was last seen to begin or end, or a link first told of.
     pub changed: Instant,
     pub has_moved: bool,
@@ -136,7 +138,13 @@ impl Job {
     /// A machine that is seen with one peer only may itself wait for one that is out of sight, unless that is its server.
     pub fn has_all_peers_of(&self, id: MachineId) -> bool {
         if self.basis == Basis::Queues {
-            return self.queues.read.contains(&id);
+            // An instance that has just started tells of its QPs one by one.
+            let is_its = |path: &&[Address; 2]| {
+                self.machines.get(&id).is_some_and(|machine| machine.ports.contains(&path[1]))
+            };
+            let is_told =
+                |&path: &[Address; 2]| self.links.range((path, 0)..=(path, u32::MAX)).next().is_some();
+            return self.queues.read.contains(&id) && self.queues.senders.iter().filter(is_its).all(is_told);
         }
         self.machines.get(&id).is_some_and(|machine| machine.peers.len() >= SEVERAL_PEERS)
             || self.server().is_some()
@@ -213,6 +221,11 @@ impl Job {
             self.links.remove(&inbound);
         }
 
+        if row.sends.is_some() {
+            self.queues.senders.insert(outbound);
+        } else {
+            self.queues.senders.remove(&outbound);
+        }
         let sends = row.sends.unwrap_or_default();
         if sends.unacknowledged == 0 {
             self.queues.unacknowledged.remove(&(outbound, row.pid));
@@ -343,10 +356,13 @@ impl Job {
                 .and_modify(|machine| machine.share = machine.share.plus(share, 1.0));
         }
         let waits = self.waits_by_machine(|link| link.latest.1);
+        let sending = self.waits_by_machine(|link| std::mem::take(&mut link.busy));
         let per_port = |(&id, machine): (&MachineId, &mut Machine)| {
             let [awaited, waited] = waits.get(&id).copied().unwrap_or_default();
             machine.idle_ranks.values_mut().for_each(|idle| *idle = *idle - *idle / 4);
-            let share = Share { owed: awaited - waited, waited, ..Share::default() };
+            let [outbound, inbound] = sending.get(&id).copied().unwrap_or_default();
+            let share =
+                Share { owed: awaited - waited, waited, busy: outbound.max(inbound), ..Share::default() };
             (id, share.plus(std::mem::take(&mut machine.share), 1.0 / machine.ports.len() as f64))
         };
         let shares = self.machines.iter_mut().map(per_port).collect();

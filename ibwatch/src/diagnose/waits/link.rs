@@ -38,6 +38,7 @@ pub struct Link {
     messages: u64,
     peak: Option<u64>,
     pub(super) idle: Duration,
+    pub(super) busy: Duration,
 }
 
 impl Link {
@@ -79,6 +80,7 @@ impl Link {
     pub(super) fn add_sends(&mut self, row: &Sends) {
         (self.peak, self.is_rough) = (self.peak.max(row.bytes_per_second), row.is_rough);
         self.idle = self.idle + Duration::from_nanos(row.idle_ns);
+        self.busy = self.busy + Duration::from_nanos(row.busy_ns);
     }
 
     pub(super) fn close_window(&mut self, now: Instant) {

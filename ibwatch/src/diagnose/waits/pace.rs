@@ -9,8 +9,8 @@ use super::MachineId;
 use crate::{
     diagnose::thresholds::{
         ABOVE_ITS_LIKE, ABOVE_NOISE, ALIKE, CERTAINTY, COSTLY_PERCENT, HELD_ALONE, NETWORK_PERCENT,
-        OUTLIER_SHARE, OUTLIER_STEPS, PAST_LIMIT, PAST_WINDOWS, RATE_WINDOWS, RECENT_WINDOWS,
-        SAME_STEP_PERCENT, SLOWED_PERCENT, lasts, reaches,
+        NETWORK_SHARE, OUTLIER_SHARE, OUTLIER_STEPS, OWN_SHARE, PAST_LIMIT, PAST_WINDOWS, RATE_WINDOWS,
+        RECENT_WINDOWS, SAME_STEP_PERCENT, SLOWED_PERCENT, lasts, reaches,
     },
     model::{Duration, Instant, median, tick::Basis},
 };
@@ -30,6 +30,8 @@ pub struct Share {
     pub held: f64,
     /// Where queues tell: nothing came or went before its message, whether or not that was cleared.
     pub gaps: f64,
+    /// Where queues tell: sends were outstanding from or to its busiest port. That is a wait for the network.
+    pub busy: f64,
     /// No sign, but its messages.
     pub sent: f64,
 }
@@ -42,6 +44,7 @@ impl Share {
             idle: self.idle + weight * other.idle,
             held: self.held + weight * other.held,
             gaps: self.gaps + weight * other.gaps,
+            busy: self.busy + weight * other.busy,
             sent: self.sent + weight * other.sent,
         }
     }
@@ -72,6 +75,7 @@ const SPARED: Sign = |share| -share.waited;
 const IDLE: Sign = |share| share.idle;
 const HELD: Sign = |share| share.held;
 const GAPS: Sign = |share| share.gaps;
+const BUSY: Sign = |share| share.busy;
 const SENT: Sign = |share| share.sent;
 
 /// Whether a job's machines can be compared with each other.
@@ -276,7 +280,8 @@ impl Pace {
             && is_undisputed
             && owed.lead > 0.0
             && (waits_little || self.leader(SPARED).is_some_and(confirms));
-        let is_idle_by_itself = basis == Basis::Queues && self.accounts_for_the_step(idle.machine);
+        // The gaps before the messages of the machine after a straggler have not grown.
+        let is_idle_by_itself = basis == Basis::Queues && self.accounts_for(idle.machine, GAPS, OWN_SHARE);
         let leader = if confirms(held) {
             owed
         } else if weight(held) >= CERTAINTY && held.lead >= HELD_ALONE {
@@ -292,17 +297,22 @@ impl Pace {
         };
         let is_costly =
             step.zip(self.past.step).is_none_or(|(step, usual)| lasts(step, COSTLY_PERCENT, usual));
-        is_costly.then_some(Straggler { machine: leader.machine, share: leader.lead, runner_up: 0.0 })
+        (is_costly && !self.accounts_for(leader.machine, BUSY, NETWORK_SHARE)).then_some(Straggler {
+            machine: leader.machine,
+            share: leader.lead,
+            runner_up: 0.0,
+        })
     }
 
-    /// Whether the gaps before its own messages have grown by most of what a step has. Those of the machine after a straggler have not.
-    fn accounts_for_the_step(&self, machine: MachineId) -> bool {
+    /// Whether a machine's time in each step has grown by that share of what the step has.
+    fn accounts_for(&self, machine: MachineId, sign: Sign, share: f64) -> bool {
         let Some((step, usual)) = self.recent_step().zip(self.past.step).filter(|(step, usual)| step > usual)
         else {
             return false;
         };
         let [step, usual] = [step, usual].map(|time| time.nanos() as f64);
-        self.recent_rate(machine, GAPS) * step - self.past.rate(machine, GAPS) * usual >= (step - usual) / 2.0
+        self.recent_rate(machine, sign) * step - self.past.rate(machine, sign) * usual
+            >= share * (step - usual)
     }
 
     fn recent_rate(&self, machine: MachineId, sign: Sign) -> f64 {

@@ -53,6 +53,9 @@ pub struct Sends {
     pub unacknowledged: u32,
     /// The time before its messages in which the rank neither sent nor received another, and awaited no acknowledgement.
     pub idle_ns: u64,
+    /// The time in which sends were outstanding.
+    #[serde(skip_serializing_if = "is_default")]
+    pub busy_ns: u64,
     /// While sends were outstanding, had it had the port to itself.
     #[serde(skip_serializing_if = "is_default")]
     pub bytes_per_second: Option<u64>,
@@ -67,7 +70,7 @@ impl QueueRow {
     pub fn without_counts(self) -> Self {
         Self {
             receives: self.receives.map(|receives| Receives { messages: 0, waited_ns: 0, ..receives }),
-            sends: self.sends.map(|sends| Sends { idle_ns: 0, ..sends }),
+            sends: self.sends.map(|sends| Sends { idle_ns: 0, busy_ns: 0, ..sends }),
             ..self
         }
     }

@@ -203,11 +203,12 @@ impl Path {
     }
 
     fn sends(&mut self, period: u64) -> Option<Sends> {
-        let (meter, idle_ns) = (self.sends.as_ref()?, std::mem::take(&mut self.idle_ns));
+        let (meter, idle_ns) = (self.sends.as_mut()?, std::mem::take(&mut self.idle_ns));
         let (bytes_per_second, is_rough) = meter.rate(period).unzip();
         Some(Sends {
             unacknowledged: meter.unacknowledged,
             idle_ns,
+            busy_ns: std::mem::take(&mut meter.busy_ns),
             bytes_per_second,
             is_rough: is_rough == Some(true),
         })

@@ -51,7 +51,8 @@ pub struct SendMeter {
     /// By the clock, and by the port's time.
     counted_until: [u64; 2],
     stretch: Stretch,
-    /// Since it was last taken.
+    /// Since they were last taken.
+    pub busy_ns: u64,
     round_trip: Option<RoundTrip>,
 }
 
@@ -66,6 +67,7 @@ impl SendMeter {
         if outstanding != 0 {
             let [elapsed, of_the_port] = [0, 1].map(|clock| now[clock].saturating_sub(before[clock]));
             (stretch.busy_ns, stretch.port_ns) = (stretch.busy_ns + elapsed, stretch.port_ns + of_the_port);
+            self.busy_ns += elapsed;
             stretch.outstanding_ns =
                 stretch.outstanding_ns.saturating_add(elapsed.saturating_mul(outstanding.into()));
         }
