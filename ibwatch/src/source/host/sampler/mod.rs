@@ -113,7 +113,7 @@ impl Worker {
             if period >= 2 * said {
                 said = period;
                 log::info!(
-                    "sampling the queues of {} only every {}, to stay below 2 % of a core",
+                    "sampling the queues of {} only every {}, to keep its cost down",
                     count(qps, "QP"),
                     duration(period)
                 );
