@@ -6,7 +6,7 @@ use crate::{modules::Crate, references};
 
 const HELPERS: &str = "units printable kernel privileges diagnostics stop";
 const TRANSPORTS: &str = "measure/roce measure/iwarp measure/management measure/host measure/switches";
-const ABOVE_TRANSPORTS: &str = "units printable model measure/flows";
+const ABOVE_TRANSPORTS: &str = "units printable model measure/flows measure/waits";
 /// The crate's root.
 const ROOT: &str = "lib";
 const EVERYTHING: &str = "*";
@@ -16,6 +16,7 @@ const TABLE: &[(&str, &[&str])] = &[
     (HELPERS, &[HELPERS]),
     ("model", &["units printable"]),
     ("measure/flows", &["model"]),
+    ("measure/waits", &["model measure/flows"]),
     (TRANSPORTS, &[ABOVE_TRANSPORTS]),
     ("measure/storage", &[ABOVE_TRANSPORTS, TRANSPORTS]),
     ("measure/totals", &[ABOVE_TRANSPORTS, TRANSPORTS, "measure/storage"]),
@@ -24,7 +25,7 @@ const TABLE: &[(&str, &[&str])] = &[
     ("diagnose", &["model"]),
     ("source view", &[HELPERS, "model"]),
     ("services", &[HELPERS, "model view"]),
-    ("session commands cli fuzzing", &[EVERYTHING]),
+    ("session commands cli fuzzing benchmarks", &[EVERYTHING]),
     (ROOT, &[EVERYTHING]),
 ];
 

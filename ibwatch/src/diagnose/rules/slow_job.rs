@@ -7,7 +7,7 @@ use super::{Context, Rule};
 use crate::{
     diagnose::{
         inventory::{Job, JobId},
-        thresholds::{PACKET_WINDOW, RECENT_WINDOWS, WINDOW_STEPS},
+        thresholds::{PACKET_WINDOW, RECENT_WINDOWS, TICK, WINDOW_STEPS},
     },
     model::{
         Instant,
@@ -15,7 +15,6 @@ use crate::{
         inventory::Attribution,
         median,
     },
-    units::per_second,
 };
 
 /// The inventory bounds it.
@@ -66,7 +65,7 @@ impl Rates {
     fn slowed(&mut self, job: &Job, now: Instant) -> Option<(Instant, [u64; 2])> {
         let (began, packets) = Some(self.start)
             .filter(|&(began, _)| now - began >= PACKET_WINDOW.max(job.longest_pause * WINDOW_STEPS))?;
-        let rate = per_second(job.packets.saturating_sub(packets), (now - began).nanos()) as u64;
+        let rate = job.packets.saturating_sub(packets) / ((now - began).nanos() / TICK.nanos());
         self.start = (now, job.packets);
         let Some(usual) = median(self.usual.iter().copied()).filter(|&usual| rate <= usual / 2) else {
             self.usual.push_front(rate);

@@ -23,9 +23,10 @@ use crate::{
 /// At which a QP's counts wrap, and a CQ's.
 const QP_MASK: u32 = 0xffff;
 const CQ_MASK: u32 = 0xff_ffff;
-/// How many entries are searched back for the QPs that the latest do not name, and ahead for those that a hung owner has not polled.
+/// How many entries are searched back for the QPs that the latest do not name, and ahead in each second for those that a
+/// hung owner has not polled.
 const BACK_LIMIT: u32 = 4096;
-const AHEAD_LIMIT: u32 = 64;
+const AHEAD_LIMIT: u32 = 8;
 
 const WRITE: u8 = 0x08;
 const WRITE_WITH_IMMEDIATE: u8 = 0x09;
@@ -61,10 +62,16 @@ impl Cq {
         let (size, earlier) = (self.ring.mask + 1, self.polled.replace(polled));
         let (back, ahead) = match earlier.map(|earlier| polled.wrapping_sub(earlier) & CQ_MASK) {
             Some(0) if now - self.looked < SECOND => return (polled, 0),
-            Some(0) if !self.has_gaps => (0, AHEAD_LIMIT),
+            Some(0) if !self.has_gaps => {
+                self.looked = now;
+                let is_ahead = self.unseen.wrapping_sub(polled) & CQ_MASK <= size;
+                return (if is_ahead { self.unseen } else { polled }, AHEAD_LIMIT);
+            }
             Some(0) | None => {
-                (self.has_gaps, self.unseen) = (false, polled.wrapping_sub(size.min(BACK_LIMIT)));
-                (size.min(BACK_LIMIT), AHEAD_LIMIT)
+                // The latest few of a CQ with one QP are all that QP's.
+                let back = size.min(if self.qps == 1 { AHEAD_LIMIT } else { BACK_LIMIT });
+                (self.has_gaps, self.unseen) = (false, polled.wrapping_sub(back));
+                (back, AHEAD_LIMIT)
             }
             // One for each queue, as a rule.
             Some(moved) => {

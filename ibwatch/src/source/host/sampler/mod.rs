@@ -36,8 +36,8 @@ use crate::{
 
 const PERIOD: u64 = 10 * MILLISECOND;
 /// So many QPs are always sampled in each period. More are sampled so seldom that it takes one part in so many of a core.
-const QPS_PER_PERIOD: u64 = 128;
-const CORE_PARTS: u64 = 80;
+const QPS_PER_PERIOD: u64 = 64;
+const CORE_PARTS: u64 = 100;
 /// A process that stands still gets an empty sample this often, which tells it from one that is not being read.
 const SIGN_OF_LIFE: u64 = 500 * MILLISECOND;
 const QP_LIMIT: usize = 65_536;
@@ -105,9 +105,9 @@ impl Worker {
             self.obey()?;
             let began = clock::steady();
             self.sample()?;
-            // The mean over some seconds, since a sample that finds a whole job busy costs far more than others.
+            // The mean over several, since a sample that finds a whole job busy costs far more than others.
             let earlier = std::mem::replace(&mut spent, processor_time());
-            cost = (63 * cost + (spent - earlier).min(SECOND)) / 64;
+            cost = (15 * cost + (spent - earlier).min(SECOND)) / 16;
             let qps = self.count() as u64;
             let period = (cost * CORE_PARTS).min(PERIOD * qps / QPS_PER_PERIOD).clamp(PERIOD, SIGN_OF_LIFE);
             if period >= 2 * said {

@@ -26,6 +26,9 @@ use crate::{
     },
 };
 
+/// How many are written out, and marked on the time line.
+const VERDICT_LIMIT: usize = 9;
+
 pub struct Page<'a> {
     /// What was read or watched.
     source: String,

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::{Page, charts};
+use super::{Page, VERDICT_LIMIT, charts};
 use crate::{
     units::count,
     view::{
@@ -11,8 +11,6 @@ use crate::{
     },
 };
 
-/// How many are written out, and marked on the time line.
-pub const VERDICT_LIMIT: usize = 9;
 /// How many machines and explained findings each lists.
 const MACHINE_LIMIT: usize = 8;
 const EXPLAINED_LIMIT: usize = 20;

@@ -10,7 +10,7 @@ use crate::{
     units::{bit_rate, duration, number, per_second},
     view::export::{
         activity::{Activity, Bucket, Timeline},
-        html::{Page, verdicts::VERDICT_LIMIT},
+        html::{Page, VERDICT_LIMIT},
     },
 };
 
