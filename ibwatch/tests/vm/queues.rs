@@ -98,6 +98,23 @@ impl Watch {
         (summary, verdicts)
     }
 
+    /// On a busy machine, an instance takes long to read every rank's place in its job.
+    fn until_both_jobs_are_known(&mut self) -> &mut Self {
+        eventually(|| {
+            let jobs = self.pass(2).explain().0["jobs"].take();
+            let describe = |job: &Value| {
+                format!("{} {} {}", job["job"], job["state"], job["ranks"].as_array().unwrap().len())
+            };
+            let states: BTreeSet<_> = jobs.as_array().unwrap().iter().map(describe).collect();
+            states
+                .iter()
+                .eq([r#""4711" "running" 8"#, r#""4712" "running" 3"#])
+                .then_some(())
+                .ok_or(jobs.to_string())
+        });
+        self
+    }
+
     fn until(&mut self, is_awaited: impl Fn(&Value) -> bool) -> &mut Self {
         eventually(|| {
             let (summary, verdicts) = self.pass(2).explain();
@@ -132,19 +149,12 @@ fn has_its_cause(verdict: &Value) -> bool {
 #[ignore = "needs the VM"]
 fn a_rank_that_sleeps_spins_or_withholds_its_message_is_named_also_by_a_later_watch() {
     let (bed, mut watch) = (Bed::start(), Watch::start());
-    eventually(|| {
-        let jobs = watch.pass(2).explain().0["jobs"].take();
-        let states: BTreeSet<_> =
-            jobs.as_array().unwrap().iter().map(|job| format!("{} {}", job["job"], job["state"])).collect();
-        states.iter().eq([r#""4711" "running""#, r#""4712" "running""#]).then_some(()).ok_or(jobs.to_string())
-    });
-
     for (rank, fault, threads, has_launched) in
         [(5, "compute 600000", "sleep", false), (2, "withhold", "sleep", true), (7, "spin", "spin", false)]
     {
         // A job that has gone on after a pause gets twice as long the next time.
         watch.restart();
-        watch.pass(4);
+        watch.until_both_jobs_are_known().pass(4);
         bed.rank(rank).tell(fault);
         let evidence =
             watch.pass(HANG_SECONDS).until(has_its_cause).assert_blames("host_stalled", rank)["evidence"]
@@ -178,7 +188,7 @@ fn a_rank_that_blocks_on_a_frozen_file_system_is_named_with_the_mount_and_the_ke
     run("mount /dev/ram0 /run/scratch");
     fs::write("/run/scratch/secret-name", "").unwrap();
     let (bed, mut watch) = (Bed::start(), Watch::start());
-    watch.pass(4);
+    watch.until_both_jobs_are_known().pass(4);
     run("fsfreeze --freeze /run/scratch");
     bed.rank(1).tell("write /run/scratch/secret-name");
     fs::write("/dev/kmsg", "nfs: server filer not responding, still trying\n").unwrap();
@@ -209,7 +219,7 @@ fn a_rank_that_blocks_on_a_frozen_file_system_is_named_with_the_mount_and_the_ke
 #[ignore = "needs the VM"]
 fn a_rank_that_computes_five_times_as_long_is_the_straggler() {
     let (bed, mut watch) = (Bed::start(), Watch::start());
-    watch.pass(HEALTHY_SECONDS);
+    watch.until_both_jobs_are_known().pass(HEALTHY_SECONDS);
     bed.rank(3).tell(&format!("compute {}", 5 * COMPUTE_MS));
     watch.pass(20).until(|verdict| verdict["kind"] == "straggler").assert_blames("straggler", 3);
 
@@ -223,7 +233,7 @@ fn a_rank_that_computes_five_times_as_long_is_the_straggler() {
 #[ignore = "needs the VM"]
 fn delay_names_the_port_and_a_checkpoint_and_a_cancel_nobody() {
     let (mut bed, mut watch) = (Bed::start(), Watch::start());
-    watch.pass(6);
+    watch.until_both_jobs_are_known().pass(6);
     bed.rails.iter().for_each(|rail| rail.tell("compute 14000"));
     watch.pass(13);
     bed.rails.iter().for_each(|rail| rail.tell(&format!("compute {COMPUTE_MS}")));

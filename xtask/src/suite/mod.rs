@@ -112,6 +112,11 @@ fn select(
             );
         }
         tests.retain(|test| starts.iter().any(|start| test.starts_with(start)));
+        let needs_quiet =
+            |test: &mut String| placement::NEED_A_QUIET_MACHINE.iter().any(|start| test.starts_with(start));
+        for test in tests.extract_if(.., needs_quiet) {
+            eprintln!("xtask: skipping {test}, which needs a quiet machine; name it to `cargo xtask vm`");
+        }
     }
     Ok(tests)
 }
