@@ -115,7 +115,7 @@ fn select(
         let needs_quiet =
             |test: &mut String| placement::NEED_A_QUIET_MACHINE.iter().any(|start| test.starts_with(start));
         for test in tests.extract_if(.., needs_quiet) {
-            eprintln!("xtask: skipping {test}, which needs a quiet machine; name it to `cargo xtask vm`");
+            say(format_args!("skipping {test}, which needs a quiet machine; name it to `cargo xtask vm`"));
         }
     }
     Ok(tests)
