@@ -117,7 +117,7 @@ fn the_demo_shows_its_fabric_and_says_that_it_is_simulated() {
     let unprivileged: &[_] =
         if rustix::process::geteuid().is_root() { &["setpriv", "--bounding-set=-all"] } else { &[] };
     let (status, output) =
-        Watcher::spawn(unprivileged, &["demo", "--duration", "5s", "--output", "json"]).wait();
+        Watcher::spawn(unprivileged, &["demo", "--duration", "10s", "--output", "json"]).wait();
     let summary = output.summary();
     assert_eq!((status.code(), &summary["sources"][0]["vantage"]), (Some(0), &"simulated".into()));
     assert_eq!(

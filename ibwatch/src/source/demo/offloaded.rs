@@ -105,7 +105,11 @@ impl Source for Offloaded {
     fn emit_before(&mut self, until: u64, sink: Sink<'_>) {
         while self.due() < until {
             let at = self.clock.at(self.due());
-            for (_, observation) in self.hosts.sample() {
+            for (_, mut observation) in self.hosts.sample() {
+                // Packets that these ports count would be held against the frames of the demo's other hosts.
+                if let Observation::Port(port) = &mut observation {
+                    port.counts.clear();
+                }
                 sink(Input::Host(observation.into(), at));
             }
             if self.hosts.now == EXAMINED_AT {
