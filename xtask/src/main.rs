@@ -119,7 +119,14 @@ fn run(task: Task) -> Result<()> {
             run_suites(sh, &in_guests(&suites, &kernels), filter.as_deref())
         }
         Task::Guest { kernel, timeout, command } => {
-            let job = Job { words: &command, folder: &env::current_dir()?, timeout, cpus: 2, label: None };
+            let job = Job {
+                words: &command,
+                folder: &env::current_dir()?,
+                timeout,
+                cpus: 2,
+                counts_instructions: false,
+                label: None,
+            };
             Guest::install(sh, kernel)?.run(&job).map(drop)
         }
     }
@@ -136,8 +143,14 @@ fn bench(sh: &Shell, parts: &[String]) -> Result<()> {
     }
     if !in_guest.is_empty() {
         let words = &[vec![bench.path.to_string_lossy().into_owned()], in_guest].concat();
-        let job =
-            Job { words, folder: &sh.current_dir(), timeout: Duration::from_hours(1), cpus: 2, label: None };
+        let job = Job {
+            words,
+            folder: &sh.current_dir(),
+            timeout: Duration::from_hours(1),
+            cpus: 2,
+            counts_instructions: false,
+            label: None,
+        };
         Guest::install(sh, Series::Linux6_12)?.run(&job)?;
     }
     Ok(())

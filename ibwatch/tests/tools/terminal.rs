@@ -92,7 +92,13 @@ impl Drop for Terminal {
 fn the_demo_leads_from_what_is_wrong_to_the_details() {
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
     let terminal = Terminal::run("", &format!("demo --listen {address}"));
-    terminal.shows(&["simulated", "nothing lost", "too many clients", "› 192.0.2.10 192.0.2.1 ", "█"]);
+    terminal.shows(&[
+        "simulated",
+        "ESTIMATED, nothing lost",
+        "too many clients",
+        "› 192.0.2.10 192.0.2.1 ",
+        "█",
+    ]);
     let running_since = Instant::now();
     terminal.press(&["Down", "Enter"]).shows(&[
         "Connections of 192.0.2.1 and 192.0.2.20",

@@ -1,6 +1,10 @@
 //! Four machines with two rails, whose instances see no frames. Job 4711 has a rank on each port, and job 4712 stays healthy.
 
-use std::{collections::BTreeSet, fs, time::Duration};
+use std::{
+    collections::BTreeSet,
+    fs,
+    time::{Duration, Instant},
+};
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -17,6 +21,7 @@ const COMPUTE_MS: u64 = 300;
 const HEALTHY_SECONDS: u64 = 20;
 /// No hang is named sooner.
 const HANG_SECONDS: u64 = 10;
+const NAMED_WITHIN: Duration = Duration::from_secs(30);
 
 struct Bed {
     rails: [Job; 2],
@@ -98,7 +103,6 @@ impl Watch {
         (summary, verdicts)
     }
 
-    /// On a busy machine, an instance takes long to read every rank's place in its job.
     fn until_both_jobs_are_known(&mut self) -> &mut Self {
         eventually(|| {
             let jobs = self.pass(2).explain().0["jobs"].take();
@@ -155,6 +159,7 @@ fn a_rank_that_sleeps_spins_or_withholds_its_message_is_named_also_by_a_later_wa
         // A job that has gone on after a pause gets twice as long the next time.
         watch.restart();
         watch.until_both_jobs_are_known().pass(4);
+        let began = Instant::now();
         bed.rank(rank).tell(fault);
         let evidence =
             watch.pass(HANG_SECONDS).until(has_its_cause).assert_blames("host_stalled", rank)["evidence"]
@@ -164,6 +169,7 @@ fn a_rank_that_sleeps_spins_or_withholds_its_message_is_named_also_by_a_later_wa
             (&json!(threads), &json!(false)),
             "{evidence}"
         );
+        assert!(began.elapsed() < NAMED_WITHIN, "{:?} by the guest's count of instructions", began.elapsed());
         assert!(fault == "spin" || evidence["has_launched"] == has_launched, "{evidence}");
         if has_launched {
             let verdict =

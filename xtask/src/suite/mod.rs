@@ -21,6 +21,7 @@ use crate::{
 const PUBLIC_CAPTURES: &str = "../shared/captures/public";
 /// A guest runs one test at a time, so a longer suite is shared out.
 const TESTS_PER_GUEST: usize = 12;
+const TIMED_PER_GUEST: usize = 2;
 /// Tests wait for timers about half of the time.
 const RUNS_PER_CORE: usize = 2;
 
@@ -76,13 +77,18 @@ pub fn run_all(
             why.is_none()
         });
         let room = if matches!(place, Place::Host) { usize::MAX } else { TESTS_PER_GUEST };
-        let parts = tests.len().div_ceil(room);
-        runs.extend((0..parts).map(|part| Run {
+        let (timed, others): (Vec<_>, Vec<_>) =
+            tests.into_iter().partition(|test| test.starts_with(placement::TIMED));
+        let parts = others.len().div_ceil(room);
+        let shares = (0..parts).map(|part| others.iter().skip(part).step_by(parts).cloned().collect());
+        let shares: Vec<_> = timed.chunks(TIMED_PER_GUEST).map(<[_]>::to_vec).chain(shares).collect();
+        let is_shared = shares.len() > 1;
+        runs.extend((1..).zip(shares).map(|(part, tests)| Run {
             suite,
             place,
-            part: (parts > 1).then_some(part + 1),
+            part: is_shared.then_some(part),
             binary: binary.clone(),
-            tests: tests.iter().skip(part).step_by(parts).cloned().collect(),
+            tests,
         }));
     }
     ensure!(!runs.is_empty(), "no test is left to run; check the filter");
@@ -112,11 +118,6 @@ fn select(
             );
         }
         tests.retain(|test| starts.iter().any(|start| test.starts_with(start)));
-        let needs_quiet =
-            |test: &mut String| placement::NEED_A_QUIET_MACHINE.iter().any(|start| test.starts_with(start));
-        for test in tests.extract_if(.., needs_quiet) {
-            say(format_args!("skipping {test}, which needs a quiet machine; name it to `cargo xtask vm`"));
-        }
     }
     Ok(tests)
 }

@@ -33,9 +33,8 @@ const VM_ON_6_1: &[&str] = &[
     "offloaded_jobs::",
 ];
 
-/// These run only when a filter names them. Beside other guests, their instances fall so far behind that one cause gets several verdicts.
-pub const NEED_A_QUIET_MACHINE: &[&str] =
-    &["queues::a_rank_that_sleeps", "queues::a_rank_that_computes", "queues::delay_names_the_port"];
+/// These hold ibwatch to times, so their guest's clock counts instructions.
+pub const TIMED: &str = "queues::";
 
 /// How the names of the tests start that run there. An empty start stands for all.
 pub fn name_starts(suite: Suite, place: Place) -> &'static [&'static str] {

@@ -5,7 +5,7 @@ use std::{fmt, path::PathBuf, time::Duration};
 use anyhow::{Result, ensure};
 use xshell::Shell;
 
-use super::{Place, Suite, needs};
+use super::{Place, Suite, needs, placement};
 use crate::{
     phases, setup,
     vm::{Guest, Job},
@@ -43,6 +43,7 @@ impl Run {
                 folder: &folder,
                 timeout: TIMEOUT,
                 cpus: 1,
+                counts_instructions: self.tests.iter().any(|test| test.starts_with(placement::TIMED)),
                 label: Some(&label),
             })?,
         };

@@ -54,6 +54,7 @@ pub struct Job<'a> {
     pub folder: &'a Path,
     pub timeout: Duration,
     pub cpus: u8,
+    pub counts_instructions: bool,
     /// Goes before each line of its output. A job without one has this terminal to itself.
     pub label: Option<&'a str>,
 }
@@ -72,7 +73,11 @@ impl<'a> Guest<'a> {
         let _in_scratch = sh.push_dir(scratch.path());
         self.pack_initramfs(job)?;
 
-        let accelerator = Accelerator::find(sh, &self.kernel)?;
+        let accelerator = if job.counts_instructions {
+            Accelerator::Counting
+        } else {
+            Accelerator::find(sh, &self.kernel)?
+        };
         say(format_args!("booting Linux {} {accelerator}", self.kernel.release));
         let machine =
             accelerator.machine(sh, &self.kernel, job.cpus, job.timeout).args(DEVICES.split_whitespace());

@@ -27,6 +27,8 @@ const TRIAL: Duration = Duration::from_secs(6);
 pub enum Accelerator {
     Kvm,
     Emulation,
+    /// The guest's time passes by the instructions that it runs, and skips its waits. So the host's load changes nothing.
+    Counting,
 }
 
 impl Accelerator {
@@ -52,15 +54,18 @@ impl Accelerator {
         let (accelerator, model) = match self {
             Self::Kvm => ("kvm", "host"),
             // A fifth level of page tables makes each walk longer.
-            Self::Emulation => ("tcg", "max,la57=off"),
+            Self::Emulation | Self::Counting => ("tcg", "max,la57=off"),
         };
+        let clock =
+            if matches!(self, Self::Counting) { "-icount shift=1,sleep=off -rtc clock=vm" } else { "" };
+        let clock = clock.split_whitespace();
         let (image, arguments) = (kernel.image(), KERNEL_ARGUMENTS.join(" "));
         let (cpus, seconds) = (cpus.to_string(), timeout.as_secs().to_string());
         cmd!(
             sh,
             "timeout --foreground --kill-after 10 {seconds}
                 qemu-system-x86_64 -accel {accelerator} -cpu {model} -smp {cpus} -m 2G -nodefaults -display none
-                -no-reboot -nic none -kernel {image} -append {arguments} -serial file:console"
+                {clock...} -no-reboot -nic none -kernel {image} -append {arguments} -serial file:console"
         )
     }
 }
@@ -70,6 +75,7 @@ impl fmt::Display for Accelerator {
         f.write_str(match self {
             Self::Kvm => "under KVM",
             Self::Emulation => "under emulation, since it did not boot under KVM",
+            Self::Counting => "under emulation, by a clock that counts instructions",
         })
     }
 }

@@ -3,7 +3,7 @@
 use ibwatch_common::wire::Address;
 
 use super::{Machines, only};
-use crate::diagnose::thresholds::TICK;
+use crate::diagnose::thresholds::{FACT_WAIT, TICK};
 use crate::model::{
     Fingerprint, Instant, Moment,
     host::{Manner, Owner, OwnerChange, OwnerChangeKind, Stall},
@@ -114,6 +114,15 @@ impl Rank {
 
     pub fn is_beside(&self, other: &Self) -> bool {
         (self.run, &self.machine) == (other.run, &other.machine)
+    }
+
+    pub fn is_blocked(&self) -> bool {
+        self.stall.as_ref().is_some_and(|stall| stall.is_blocked(self.owner.pid))
+    }
+
+    /// Whether it was running when its instance began to watch.
+    pub fn is_older_than_the_watch(&self, machines: &Machines) -> bool {
+        self.is_listed && machines.run(self.run).is_some_and(|run| self.first_seen <= run.began + FACT_WAIT)
     }
 
     pub fn attribution(&self) -> Attribution {

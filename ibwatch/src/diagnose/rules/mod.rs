@@ -39,7 +39,7 @@ pub fn all(limits: &Limits) -> Vec<Box<dyn Rule>> {
         Box::new(refusal::Refusals::default()),
         Box::new(pauses::Storms::new(limits)),
         Box::new(loss::Losses(flapping::Flapping::new(limits))),
-        Box::new(slow_path::SlowPaths),
+        Box::new(slow_path::SlowPaths::default()),
         Box::new(unreachable::Unreachable::default()),
         Box::new(waits::Hangs::default()),
         Box::new(waits::SlowNics),

@@ -7,7 +7,7 @@ use super::{Context, Rule, as_a_pause, severity_of_hang};
 use crate::{
     diagnose::{
         inventory::{Change, Job, JobId, Rank},
-        thresholds::{FACT_WAIT, GOES_ON, QUIET_STEPS, QUIET_TIME},
+        thresholds::{GOES_ON, QUIET_STEPS, QUIET_TIME},
     },
     model::{
         Duration,
@@ -55,9 +55,7 @@ fn stall(id: JobId, job: &Job, is_standing: bool, context: &Context<'_>) -> Opti
         return None;
     }
     // A job that has begun since may take long to start.
-    let is_older = |rank: &Rank| {
-        machines.run(rank.run).is_some_and(|run| rank.is_listed && rank.first_seen <= run.began + FACT_WAIT)
-    };
+    let is_older = |rank: &Rank| rank.is_older_than_the_watch(machines);
     let last = job.last_active.or_else(|| job.ranks().all(is_older).then_some(job.first_seen));
     let last = last.filter(|&last| context.now - last >= QUIET_TIME.max(job.longest_pause * 2))?;
     let ranks = || job.ranks().filter(|rank| rank.ending.is_none());
@@ -111,10 +109,8 @@ fn stall(id: JobId, job: &Job, is_standing: bool, context: &Context<'_>) -> Opti
         waits: Vec::new(),
     };
     // Ranks that wait for no message may be idle, or writing a checkpoint. And PSNs that have never moved may never do.
-    let is_blocked =
-        ranks().any(|rank| rank.stall.as_ref().is_some_and(|stall| stall.is_blocked(rank.owner.pid)));
     let severity = match severity_of_hang(quiet, job.longest_pause) {
-        Severity::Error if is_blocked => Severity::Error,
+        Severity::Error if ranks().any(Rank::is_blocked) => Severity::Error,
         _ if evidence.began_unseen || evidence.is_waiting == Some(false) => Severity::Note,
         severity => severity,
     };

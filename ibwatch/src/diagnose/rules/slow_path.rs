@@ -8,12 +8,15 @@ use super::{Context, Rule};
 use crate::{
     diagnose::{
         history::Path,
-        thresholds::{ABOVE_OTHER_PATHS, ABOVE_OWN_PAST, LAPSE, LIKE_SIZE, OTHER_PATHS, SEVERAL_PEERS},
+        store::Entry,
+        thresholds::{
+            ABOVE_OTHER_PATHS, ABOVE_OWN_PAST, LAPSE, LIKE_SIZE, OTHER_PATHS, QUIET_TIME, SEVERAL_PEERS,
+        },
     },
     model::{
         Duration, End,
         finding::{
-            Detection, Evidence, Kind, Severity,
+            Detection, Evidence, Kind, Severity, State,
             verdicts::{Reference, SlowPath},
         },
     },
@@ -24,7 +27,7 @@ const DESTINATION_LIMIT: usize = 16;
 /// So many of a host's slow paths are reported one by one, where they have no host in common.
 const PATH_LIMIT: usize = 4;
 
-/// A path that has had round trips in this tick.
+/// A path that has had round trips in this tick, or was slow in one just before.
 struct Timed<'a> {
     hosts: [Address; 2],
     path: &'a Path,
@@ -42,14 +45,18 @@ fn is_above(quickest: u64, usual: u64, (factor, margin): (u64, Duration)) -> boo
     quickest >= usual.saturating_mul(factor).max(usual.saturating_add(margin.nanos()))
 }
 
-pub struct SlowPaths;
+/// The paths that are slow. A job's paths do not all finish a message in each tick. The history bounds them.
+#[derive(Default)]
+pub struct SlowPaths(BTreeSet<[Address; 2]>);
 
 impl Rule for SlowPaths {
     fn judge(&mut self, context: &Context<'_>) -> Vec<Detection> {
-        let timed = context.traffic.paths.iter().filter(|row| row.round_trip.is_some()).filter_map(|row| {
-            let path = context.history.path(row.source, row.destination)?;
-            let [quickest, median] = path.round_trip()?;
-            Some(Timed { hosts: [row.source, row.destination], path, quickest, median })
+        let fresh = context.traffic.paths.iter().filter(|row| row.round_trip.is_some());
+        let fresh = fresh.map(|row| [row.source, row.destination]).filter(|hosts| !self.0.contains(hosts));
+        let timed = fresh.chain(self.0.iter().copied()).filter_map(|hosts| {
+            let path = context.history.path(hosts[0], hosts[1])?;
+            let ([quickest, median], [_, latest]) = path.round_trip().zip(path.round_trips.span())?;
+            (context.now - latest < QUIET_TIME).then_some(Timed { hosts, path, quickest, median })
         });
         let mut timed: Vec<_> = timed.collect();
         timed.sort_by_key(|timed| timed.median);
@@ -64,8 +71,26 @@ impl Rule for SlowPaths {
                 own.zip(Some(Reference::OwnPast)).or(others.copied().zip(Some(Reference::OtherPaths)))?;
             Some(Slow { timed, usual, reference })
         });
-        attribute(slow.collect(), context)
+        let slow: Vec<_> = slow.collect();
+        self.0 = slow.iter().map(|slow| slow.timed.hosts).collect();
+        let mut found = attribute(slow, context);
+        found.extend(superseded(&found, context));
+        found
     }
+}
+
+/// Withdraws the findings about single paths to a port that has now been set apart.
+fn superseded(found: &[Detection], context: &Context<'_>) -> Vec<Detection> {
+    let is_blamed = |port: &Address| found.iter().any(|detection| detection.report.culprits.contains(port));
+    let earlier = context.store.judged().filter(|entry| entry.finding.kind() == Kind::SlowPath);
+    let withdrawal = |entry: &Entry| {
+        let pair = entry.pair().filter(|pair| pair.iter().any(is_blamed))?;
+        let mut detection =
+            context.detection(entry.finding.evidence.clone(), Severity::Warning, [context.now; 2], 1);
+        detection.report.state = State::Withdrawn;
+        Some(detection.at(pair.map(End::host)))
+    };
+    earlier.filter_map(withdrawal).collect()
 }
 
 /// For the destinations that may be slow, the upper quartile of the other paths. A host's own answers are
@@ -161,5 +186,20 @@ mod tests {
             }
             assert_eq!(bench.verdicts(), expected);
         }
+    }
+
+    #[test]
+    fn a_port_is_set_apart_though_its_paths_are_timed_in_different_ticks() {
+        let mut bench = Bench::new();
+        for second in 0..12 {
+            bench.all_to_all(3, |[from, to], path| {
+                let is_slow = second >= 4 && (from == 2 || to == 2);
+                let (min_ns, median_ns) = if is_slow { (900_000, 1_000_000) } else { (10_000, 12_000) };
+                let is_timed = second < 4 || from == 2 && to == second % 2;
+                path.round_trip =
+                    is_timed.then_some(RoundTrip { samples: 100, min_ns, median_ns, of_reads: false });
+            });
+        }
+        assert_eq!(bench.verdicts(), ["warning slow_path 10.0.0.3"]);
     }
 }

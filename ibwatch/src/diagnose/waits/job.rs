@@ -8,17 +8,18 @@ use ibwatch_common::wire::Address;
 use super::{
     Link, MachineId,
     pace::{Likeness, Pace, Share, Window},
+    queue_facts::QueueFacts,
     shares::Shares,
 };
 use crate::{
     diagnose::thresholds::{
-        CLOCK_SKEW, QUIET_STEPS, QUIET_TIME, RHYTHM, SAME_STEP_PERCENT, SEVERAL_PEERS, TICK, WINDOW_STEPS,
+        QUIET_STEPS, QUIET_TIME, RHYTHM, SAME_STEP_PERCENT, SEVERAL_PEERS, TICK, WINDOW_STEPS,
         WINDOW_WITHOUT_STEPS, lasts,
     },
     model::{
-        Duration, Instant, Moment,
+        Duration, Instant,
         finding::verdicts::Wait,
-        tick::{Basis, LatestStep, QueueRow, TimingRow},
+        tick::{Basis, LatestStep, TimingRow},
     },
 };
 
@@ -43,27 +44,6 @@ pub struct Machine {
 
 /// A source and a destination. Where queues tell, also the PID of the receiver, since ranks may share a port.
 pub type LinkId = ([Address; 2], u32);
-
-/// What is known of a job whose waits come from its queues.
-#[derive(Default)]
-pub struct QueueFacts {
-    /// The machines whose queues are read. Another may be waiting unseen.
-    pub read: BTreeSet<MachineId>,
-    /// The paths with sends outstanding.
-    pub unacknowledged: BTreeSet<LinkId>,
-    /// All paths on which a rank is known to send.
-    senders: BTreeSet<[Address; 2]>,
-    /// When a wait was last seen to begin or end, or a link first told of.
-    pub changed: Instant,
-    pub has_moved: bool,
-    /// It was running when a watch began.
-    pub(super) is_older: bool,
-    /// The longest time between two looks.
-    period: Duration,
-    is_listed: bool,
-    /// On one link.
-    most_open: u32,
-}
 
 #[derive(Default)]
 pub struct Job {
@@ -138,13 +118,7 @@ impl Job {
     /// A machine that is seen with one peer only may itself wait for one that is out of sight, unless that is its server.
     pub fn has_all_peers_of(&self, id: MachineId) -> bool {
         if self.basis == Basis::Queues {
-            // An instance that has just started tells of its QPs one by one.
-            let is_its = |path: &&[Address; 2]| {
-                self.machines.get(&id).is_some_and(|machine| machine.ports.contains(&path[1]))
-            };
-            let is_told =
-                |&path: &[Address; 2]| self.links.range((path, 0)..=(path, u32::MAX)).next().is_some();
-            return self.queues.read.contains(&id) && self.queues.senders.iter().filter(is_its).all(is_told);
+            return self.has_all_queues_of(id);
         }
         self.machines.get(&id).is_some_and(|machine| machine.peers.len() >= SEVERAL_PEERS)
             || self.server().is_some()
@@ -198,49 +172,6 @@ impl Job {
         }
     }
 
-    /// `machines` are those of the row's own port, and of its peer.
-    pub(super) fn add_queues(&mut self, row: &QueueRow, [own, peer]: [MachineId; 2], clock: Moment) {
-        let (inbound, outbound) = (([row.peer, row.address], row.pid), [row.address, row.peer]);
-        let (now, period) = (clock.instant(), Duration::from_nanos(row.period_ns));
-        self.queues.read.insert(own);
-        self.queues.is_listed = row.is_listed;
-        self.queues.period = self.queues.period.max(if row.is_listed { period } else { Duration::ZERO });
-        if let Some(receives) = &row.receives {
-            let before = self.links.get(&inbound).map(|link| link.open);
-            if before.is_none() {
-                self.connect(inbound, [peer, own], now);
-                self.links.entry(inbound).and_modify(|link| link.last_message = self.last_message);
-            }
-            self.links
-                .entry(inbound)
-                .and_modify(|link| link.add_receives(receives, period + CLOCK_SKEW, clock));
-            self.queues.most_open = self.queues.most_open.max(receives.open);
-            self.queues.has_moved |= receives.last.is_some();
-            self.queues.changed = if before == Some(receives.open) { self.queues.changed } else { now };
-        } else {
-            self.links.remove(&inbound);
-        }
-
-        if row.sends.is_some() {
-            self.queues.senders.insert(outbound);
-        } else {
-            self.queues.senders.remove(&outbound);
-        }
-        let sends = row.sends.unwrap_or_default();
-        if sends.unacknowledged == 0 {
-            self.queues.unacknowledged.remove(&(outbound, row.pid));
-        } else {
-            self.queues.unacknowledged.insert((outbound, row.pid));
-        }
-        if let Some((_, link)) = self.links.range_mut((outbound, 0)..=(outbound, u32::MAX)).next() {
-            link.add_sends(&sends);
-        }
-        if let Some(machine) = self.machines.get_mut(&own).filter(|_| sends.idle_ns != 0) {
-            let idle = machine.idle_ranks.entry(row.pid).or_default();
-            *idle = *idle + Duration::from_nanos(sends.idle_ns);
-        }
-    }
-
     pub(super) fn share_out_waiting(&mut self, now: Instant) {
         let waits = self.waits_by_machine(|link| link.take_waiting(now));
         let column = self.shares.at(now);
@@ -279,9 +210,13 @@ impl Job {
         let last = self.machines.values().filter_map(|machine| machine.last_sent).max();
         let Some(last) = last.filter(|&last| last > self.last_message) else { return };
         let pause = now - TICK - std::mem::replace(&mut self.last_message, last);
+        if std::mem::take(&mut self.queues.has_lost_sight) {
+            self.close_window(now);
+            return;
+        }
         (self.longest_pause, self.active_ticks) = (self.longest_pause.max(pause), self.active_ticks + 1);
         self.longest_wait = self.longest_wait.max(if had_open_waits { pause } else { Duration::ZERO });
-        if self.queues.is_listed {
+        if !self.queues.is_sampled && self.basis == Basis::Queues {
             return;
         }
         // The step that has a pause in it says nothing of the job's pace.

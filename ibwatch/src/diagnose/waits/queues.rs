@@ -60,7 +60,7 @@ impl Placer<'_> {
                 .entry(port)
                 .or_insert_with(|| machines.siblings(port).into_iter().min().unwrap_or(port))
         };
-        let is_older = rank.first_seen <= machines.run(run)?.began + FACT_WAIT;
+        let is_older = rank.is_older_than_the_watch(machines);
         Some(Place { job, machines: [row.address, row.peer].map(&mut machine), is_older })
     }
 }
@@ -162,6 +162,11 @@ impl QueueJobs {
                 lost.push((*row, *place));
             }
         }
-        lost.into_iter().filter_map(|(row, place)| self.tell(&row, place, clock)).collect()
+        let jobs: Vec<_> =
+            lost.into_iter().filter_map(|(row, place)| self.tell(&row, place, clock)).collect();
+        jobs.iter().for_each(|id| {
+            self.jobs.get_mut(id).into_iter().for_each(|job| job.queues.has_lost_sight = true)
+        });
+        jobs
     }
 }

@@ -32,7 +32,7 @@ impl<'a> Suspects<'a> {
     }
 
     pub fn blocked(&self) -> Option<&'a Rank> {
-        self.sole(|rank| rank.stall.as_ref().is_some_and(|stall| stall.is_blocked(rank.owner.pid)))
+        self.sole(Rank::is_blocked)
     }
 
     pub fn stuck(&self) -> Option<&'a Rank> {

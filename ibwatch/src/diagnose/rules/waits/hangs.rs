@@ -41,7 +41,7 @@ impl Rule for Hangs {
             let last_message = |machine: Option<MachineId>| {
                 machine.map_or(Some(job.last_message), |id| Some(silent.get(&id)?.1))
             };
-            let is_standing = earlier.contains_key(&(id, None));
+            let standing = earlier.get(&(id, None)).map(|(detection, _)| detection.report.evidence.kind());
             for ((_, machine), (detection, last)) in
                 earlier.extract_if((id, None)..(id + 1, None), |_, _| true)
             {
@@ -54,7 +54,7 @@ impl Rule for Hangs {
                     found.push(pause);
                 }
             }
-            for (machine, detection) in detect(case, &silent, is_standing) {
+            for (machine, detection) in detect(case, &silent, standing) {
                 found.push(detection.clone());
                 self.0.insert((id, machine), (detection, last_message(machine)));
             }
@@ -67,13 +67,13 @@ impl Rule for Hangs {
 fn detect(
     case @ Case { job, context, .. }: Case<'_>,
     silent: &BTreeMap<MachineId, (BTreeSet<Address>, Instant)>,
-    is_standing: bool,
+    standing: Option<Kind>,
 ) -> Vec<(Option<MachineId>, Detection)> {
     let has_ended = context.is_last && job.basis != Basis::Queues;
     let patience = job.usual_quiet().max(if has_ended { QUIET_AT_THE_END } else { QUIET_TIME });
     let quiet = context.now - job.last_message;
     // The store forgets what may have excused an exchange that only seems unfinished.
-    let is_forgotten = job.basis == Basis::Exchange && quiet >= FLAPPING_TIME && !is_standing;
+    let is_forgotten = job.basis == Basis::Exchange && quiet >= FLAPPING_TIME && standing.is_none();
     let is_stuck = quiet >= patience && !is_forgotten || !silent.is_empty();
     if !job.has_open_waits
         || !job.is_under_way()
@@ -83,7 +83,8 @@ fn detect(
     {
         return Vec::new();
     } else if silent.is_empty() {
-        let detection = if job.basis == Basis::Queues { of_still_queues(case) } else { of_quiet_job(case) };
+        let detection =
+            if job.basis == Basis::Queues { of_still_queues(case, standing) } else { of_quiet_job(case) };
         return Vec::from_iter(detection.map(|detection| (None, detection)));
     }
     // A machine that does not even acknowledge is down, which its peers' time-outs will show.
@@ -123,18 +124,16 @@ fn awaits_the_network(job: &Job, ports: &BTreeSet<Address>) -> bool {
     job.queues.unacknowledged.iter().any(|(path, _)| path.iter().any(|port| ports.contains(port)))
 }
 
-/// Nobody is named while machines are still being heard of, or a send is outstanding: that is the network's.
-fn of_still_queues(case @ Case { job, context, .. }: Case<'_>) -> Option<Detection> {
-    let is_settled = context.now - job.queues.changed >= QUIET_AT_THE_END
+/// Nobody is newly named while machines are still being heard of. A send that is outstanding is the network's.
+fn of_still_queues(case @ Case { job, context, .. }: Case<'_>, standing: Option<Kind>) -> Option<Detection> {
+    let is_settled = (standing == Some(Kind::HostStalled)
+        || context.now - job.queues.changed >= QUIET_AT_THE_END)
         && !awaits_the_network(job, &job.ports().collect());
     let culprit = match hang::of_quiet_job(job, job.last_message) {
         _ if !is_settled => None,
         Hang::Culprit(id) => Some(id),
         _ => {
-            let blocked = case
-                .launched?
-                .ranks()
-                .filter(|rank| rank.stall.as_ref().is_some_and(|stall| stall.is_blocked(rank.owner.pid)));
+            let blocked = case.launched?.ranks().filter(|rank| rank.is_blocked());
             let port = only(blocked.map(|rank| rank.addresses.first())).flatten();
             job.machines
                 .iter()
