@@ -1,17 +1,7 @@
-# Set the image, then: kubectl apply --filename deploy/kubernetes/daemonset.yml
-apiVersion: v1
-kind: Namespace
-metadata:
-  name: ibwatch
-  labels:
-    # No stricter level admits the host's network, or these capabilities.
-    pod-security.kubernetes.io/enforce: privileged
----
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   name: ibwatch
-  namespace: ibwatch
   labels:
     app.kubernetes.io/name: ibwatch
 spec:
@@ -27,22 +17,37 @@ spec:
         prometheus.io/port: "9791"
     spec:
       hostNetwork: true
-      # Only to name the processes that own QPs.
+      # To see the processes that own QPs.
       hostPID: true
       automountServiceAccountToken: false
       nodeSelector:
         kubernetes.io/os: linux
+      # The probes keep the RDMA modules in use. NVIDIA's Network Operator sets this label while it replaces them.
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions:
+                  - {key: network.nvidia.com/operator.mofed.wait, operator: NotIn, values: ["true"]}
+      volumes:
+        - name: token
+          secret: {secretName: ibwatch-token}
+        # Without BTF for the RDMA modules, as under OFED, connections are read from trace events.
+        - name: tracefs
+          hostPath: {path: /sys/kernel/tracing, type: Directory}
       # Nodes with GPUs are usually tainted.
       tolerations:
         - operator: Exists
           effect: NoSchedule
       containers:
         - name: ibwatch
-          # Built from deploy/Containerfile; none is published.
-          image: registry.example.com/ibwatch:0.1.0
+          image: ibwatch
           args:
             # On nodes whose address is IPv6, write [$(NODE_IP)]:9791.
             - --listen=$(NODE_IP):9791
+            - --inspect
+            - --share
+            - --token-file=/etc/ibwatch/token
             - --output=json
             - --events=finding
             - --interval=1h
@@ -52,6 +57,9 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: status.hostIP
+          volumeMounts:
+            - {name: token, mountPath: /etc/ibwatch, readOnly: true}
+            - {name: tracefs, mountPath: /sys/kernel/tracing, readOnly: true}
           ports:
             - name: metrics
               containerPort: 9791
@@ -73,8 +81,11 @@ spec:
             readOnlyRootFilesystem: true
             seccompProfile:
               type: RuntimeDefault
+            # The runtime's profile lets a process read only others of that profile.
+            appArmorProfile:
+              type: Unconfined
             capabilities:
               drop: [ALL]
-              # It gives these up once it is attached. Debian and Ubuntu keep kprobes for SYS_ADMIN.
-              # Add NET_RAW for --mirror, and SYS_PTRACE for --inspect.
-              add: [BPF, PERFMON, NET_ADMIN, SYS_ADMIN]
+              # It keeps only the last two once it is attached. Debian and Ubuntu keep kprobes for SYS_ADMIN.
+              # Add NET_RAW for --mirror.
+              add: [BPF, PERFMON, NET_ADMIN, SYS_ADMIN, SYS_PTRACE, DAC_READ_SEARCH]

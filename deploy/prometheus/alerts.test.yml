@@ -18,8 +18,8 @@ tests:
           - exp_labels: {severity: critical, src: 192.0.2.1, dst: 192.0.2.2, kind: connect_rejected}
             exp_annotations:
               summary: connect_rejected from 192.0.2.1 to 192.0.2.2
-              description: An RDMA connection has failed, or could not be made. ibwatch's log has the evidence and what to try.
-      - {alertname: RdmaError, eval_time: 2m}
+              description: The log of the instance has the evidence, and what to try.
+      - {alertname: RdmaError, eval_time: 3m30s}
 
   - name: a warning alerts only if it lasts, and a note never
     interval: 1m
@@ -39,7 +39,7 @@ tests:
           - exp_labels: {severity: warning, dst: 192.0.2.2, kind: atomic_contention}
             exp_annotations:
               summary: atomic_contention to 192.0.2.2
-              description: RDMA traffic has been losing time for five minutes. ibwatch's log has the evidence and what to try.
+              description: The log of the instance has the evidence, and what to try.
 
   - name: two offloading hosts with the same faults get an alert each, which names the machine, device and port
     interval: 1m
@@ -58,25 +58,25 @@ tests:
       - alertname: RdmaError
         eval_time: 1m
         exp_alerts:
-          - exp_labels: {severity: critical, instance: gpu1, device: mlx5_0, port: 1, kind: retry_exceeded}
+          - exp_labels: {severity: critical, cause: unknown, instance: gpu1, device: mlx5_0, port: 1, kind: retry_exceeded}
             exp_annotations:
               summary: retry_exceeded on gpu1, mlx5_0 port 1
-              description: An RDMA connection has failed, or could not be made. ibwatch's log has the evidence and what to try.
-          - exp_labels: {severity: critical, instance: gpu2, device: mlx5_0, port: 1, src: 192.0.2.2, dst: 192.0.2.9, kind: retry_exceeded}
+              description: The log of the instance has the evidence, and what to try.
+          - exp_labels: {severity: critical, cause: unknown, instance: gpu2, device: mlx5_0, port: 1, src: 192.0.2.2, dst: 192.0.2.9, kind: retry_exceeded}
             exp_annotations:
               summary: retry_exceeded on gpu2, mlx5_0 port 1 from 192.0.2.2 to 192.0.2.9
-              description: An RDMA connection has failed, or could not be made. ibwatch's log has the evidence and what to try.
+              description: The log of the instance has the evidence, and what to try.
       - alertname: RdmaSlowdown
         eval_time: 6m
         exp_alerts:
           - exp_labels: {severity: warning, instance: gpu1, device: mlx5_0, port: 1, kind: link_errors}
             exp_annotations:
               summary: link_errors on gpu1, mlx5_0 port 1
-              description: RDMA traffic has been losing time for five minutes. ibwatch's log has the evidence and what to try.
+              description: The log of the instance has the evidence, and what to try.
           - exp_labels: {severity: warning, instance: gpu2, device: mlx5_3, port: 2, kind: link_errors}
             exp_annotations:
               summary: link_errors on gpu2, mlx5_3 port 2
-              description: RDMA traffic has been losing time for five minutes. ibwatch's log has the evidence and what to try.
+              description: The log of the instance has the evidence, and what to try.
 
   - name: a cause that two instances have explained is one alert
     interval: 1m
@@ -92,7 +92,7 @@ tests:
           - exp_labels: {severity: critical, culprit: 192.0.2.6, kind: host_down}
             exp_annotations:
               summary: host_down at 192.0.2.6
-              description: An RDMA connection has failed, or could not be made. ibwatch's log has the evidence and what to try.
+              description: The log of the instance has the evidence, and what to try.
 
   - name: a restart is not an outage
     interval: 1m
@@ -168,3 +168,75 @@ tests:
             exp_annotations:
               summary: slow_server at 192.0.2.8
               description: Reads or writes have been slow for five minutes, in the server and not in the network.
+
+  - name: a follower speaks for its instances, in words, and a restart does not end its alert
+    interval: 30s
+    input_series:
+      - series: ibwatch_instances{job="f", instance="f", state="read"}
+        values: 2 2 stale 2 2 2
+      - series: ibwatch_verdicts_active{job="f", instance="f", kind="host_stalled", severity="error", machine="gpu2", rank="5", job_id="7", culprit="192.0.2.2", dst="192.0.2.2"}
+        values: 1 1 stale 1 1 1
+      - series: ibwatch_verdict_info{job="f", instance="f", kind="host_stalled", severity="error", machine="gpu2", rank="5", job_id="7", summary="It hangs", meaning="all wait", next="drain it"}
+        values: 1 1 stale 1 1 1
+      - series: ibwatch_followed{job="ibwatch", instance="gpu1"}
+        values: 1x5
+      - series: ibwatch_verdicts_active{job="ibwatch", instance="gpu1", kind="job_stalled", severity="error", job_id="7"}
+        values: 1x5
+    alert_rule_test:
+      - alertname: RdmaError
+        eval_time: 1m
+        exp_alerts: &hang
+          - exp_labels: {severity: critical, kind: host_stalled, machine: gpu2, rank: 5, job_id: 7}
+            exp_annotations:
+              summary: host_stalled on gpu2, rank 5 in job 7
+              description: "It hangs: all wait. Next: drain it."
+      - {alertname: RdmaError, eval_time: 2m30s, exp_alerts: *hang}
+
+  - name: without a follower a hang is one alert for its job, and a long checkpoint none
+    interval: 1m
+    input_series:
+      - series: ibwatch_followed{job="ibwatch", instance="gpu1"}
+        values: 1x10
+      - series: ibwatch_verdicts_active{job="ibwatch", instance="gpu1", kind="job_stalled", severity="error", job_id="7"}
+        values: 1x10
+      - series: ibwatch_verdicts_active{job="ibwatch", instance="gpu2", kind="job_stalled", severity="error", job_id="7"}
+        values: 1x10
+      - series: ibwatch_verdicts_active{job="ibwatch", instance="gpu3", kind="job_stalled", severity="warning", job_id="8"}
+        values: 1x10
+    alert_rule_test:
+      - {alertname: RdmaSlowdown, eval_time: 9m}
+      - alertname: RdmaError
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, cause: unknown, kind: job_stalled, job_id: 7}
+            exp_annotations:
+              summary: job_stalled in job 7
+              description: The log of the instance has the evidence, and what to try.
+
+  - name: a dead machine's instance raises no second alert, and a follower that is gone or blind raises one
+    interval: 1m
+    input_series:
+      - series: up{job="ibwatch", instance="gpu2:9791"}
+        values: 1 0x20
+      - series: ibwatch_machine_info{job="ibwatch", instance="gpu2:9791", machine="gpu2"}
+        values: 1 stale
+      - series: ibwatch_instances{job="f", instance="f", state="unusable"}
+        values: 1x12 stale
+      - series: ibwatch_verdicts_active{job="f", instance="f", kind="host_down", severity="error", machine="gpu2"}
+        values: _ 1 1 stale
+    alert_rule_test:
+      - {alertname: IbwatchDown, eval_time: 10m}
+      - alertname: IbwatchFollowerBlind
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: f}
+            exp_annotations:
+              summary: the follower f cannot read some instances
+              description: What happens on those machines is in no verdict. Its page and its log say which they are, and why.
+      - alertname: IbwatchFollowerDown
+        eval_time: 19m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: f}
+            exp_annotations:
+              summary: the follower f does not answer
+              description: Hangs and crashes are not put down to a machine. Check its service, and its log.

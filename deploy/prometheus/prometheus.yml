@@ -5,11 +5,17 @@ global:
 
 rule_files: [alerts.yml]
 
+alerting:
+  alertmanagers:
+    - static_configs:
+        - targets: [localhost:9093]
+
 scrape_configs:
   - job_name: ibwatch
+    # A target may have the label rdma_address. It names a machine that died before the follower started.
+    file_sd_configs:
+      - files: [ibwatch-hosts.yml]
+
+  - job_name: ibwatch-follower
     static_configs:
-      # rdma_address is optional. It lets a query pick the instance that stands beside a requester.
-      - targets: [node1.example.com:9791]
-        labels: {rdma_address: 192.0.2.1}
-      - targets: [node2.example.com:9791]
-        labels: {rdma_address: 192.0.2.2}
+      - targets: [localhost:9792]

@@ -2,6 +2,7 @@
 
 mod explain;
 mod spelling;
+mod tls;
 mod values;
 
 use std::{
@@ -18,6 +19,7 @@ use clap::{
 pub use explain::{Explain, ExplainOutput};
 use ibwatch_common::layout::{INTERFACE_LIMIT, PEER_LIMIT, Prefix};
 use spelling::any_spelling;
+use tls::Tls;
 use values::{interval, listen_address, peers, qp, time};
 
 use crate::{
@@ -112,6 +114,13 @@ pub struct Watch {
     /// With --listen, also serve /summary, for `ibwatch explain`
     #[arg(long, requires = "listen")]
     pub share: bool,
+
+    /// With --listen, demand the bearer token in this file for /summary
+    #[arg(long, value_name = "FILE", requires = "listen")]
+    pub token_file: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub tls: Tls,
 
     /// How many pairs of hosts get metrics of their own; the rest are summed under "other"
     #[arg(long, value_name = "N", default_value_t = 100)]

@@ -74,3 +74,11 @@ pub fn errno(error: &(dyn Error + 'static)) -> Option<i32> {
     let mut causes = std::iter::successors(Some(error), |&error| error.source());
     causes.find_map(|cause| cause.downcast_ref::<io::Error>()?.raw_os_error())
 }
+
+/// The usual soft limit of 1,024 is only for the sake of `select`.
+pub fn allow_many_files() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let limit = getrlimit(Resource::Nofile);
+    // Where this fails, each file that cannot be opened says so.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+}

@@ -18,10 +18,12 @@ mod measure;
 mod model;
 mod printable;
 mod privileges;
+mod secrets;
 mod services;
 mod session;
 mod source;
 mod stop;
+mod text_file;
 mod units;
 mod view;
 
@@ -32,7 +34,7 @@ use std::{io, process::ExitCode};
 pub fn main() -> ExitCode {
     diagnostics::install();
     match cli::parse().and_then(commands::run) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(status) => status,
         // Whoever read the output has all that they wanted.
         Err(error)
             if error

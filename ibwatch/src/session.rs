@@ -1,6 +1,7 @@
 //! The loop that drives the sources, the engine and the views.
 
 mod engine;
+mod follower;
 mod intervals;
 mod replay;
 #[cfg(test)]
@@ -9,6 +10,7 @@ mod timer;
 
 use anyhow::Result;
 pub use engine::Engine;
+pub use follower::Follower;
 use intervals::{Boundary, Intervals};
 pub use replay::replay;
 use timer::Timer;
@@ -100,6 +102,7 @@ impl Session {
                 Ok(Progress::Running) => {}
             }
 
+            self.controls.note_progress();
             let pause = self.sources.pause();
             let boundary = intervals.boundary(now.steady, pause.as_ref(), silence);
             let passed = std::mem::replace(&mut silent_before, silence) + 1..=silence;
@@ -201,7 +204,7 @@ impl Session {
                     share.summary(published(&self.muted, self.engine.measure.standing(now)), &present),
                 );
             }
-            self.controls.publish(metrics.exposition(&present));
+            self.controls.publish(metrics.exposition(&present, self.controls.is_followed()));
         }
         stats
     }

@@ -16,10 +16,14 @@ const DOCS: &str = "usr/share/doc/ibwatch";
 const MAN_PAGES: &str = "usr/share/man/man1";
 
 /// Files of the repository, and where they are installed.
-const COPIED: [(&str, &str); 4] = [
+const COPIED: [(&str, &str); 8] = [
     ("deploy/systemd/ibwatch.service", "usr/lib/systemd/system/ibwatch.service"),
     ("deploy/systemd/ibwatch.default", "etc/default/ibwatch"),
     ("deploy/prometheus/alerts.yml", "usr/share/ibwatch/alerts.yml"),
+    ("deploy/systemd/ibwatch-follower.service", "usr/lib/systemd/system/ibwatch-follower.service"),
+    ("deploy/systemd/ibwatch-follower.default", "etc/default/ibwatch-follower"),
+    ("deploy/prometheus/prometheus.yml", "usr/share/ibwatch/prometheus.yml"),
+    ("deploy/prometheus/alertmanager.yml", "usr/share/ibwatch/alertmanager.yml"),
     ("deploy/grafana/ibwatch.json", "usr/share/ibwatch/dashboard.json"),
 ];
 
@@ -94,7 +98,7 @@ fn deb(sh: &Shell, package: &Package, root: &Path, dist: &Path) -> Result<()> {
         .quiet()
         .run()?;
     fs::write(root.join("DEBIAN/control"), control)?;
-    fs::write(root.join("DEBIAN/conffiles"), "/etc/default/ibwatch\n")?;
+    fs::write(root.join("DEBIAN/conffiles"), "/etc/default/ibwatch\n/etc/default/ibwatch-follower\n")?;
     Ok(cmd!(sh, "dpkg-deb --root-owner-group --build {root} {dist}").run()?)
 }
 

@@ -42,6 +42,8 @@ pub enum Fault {
     Outage { host: usize, at: u64, until: u64 },
     /// The application posts nothing more. Its NIC still answers.
     Stopped { host: usize, at: u64 },
+    /// The rank of a job hangs, and then goes on.
+    Paused { host: usize, at: u64, until: u64 },
     /// The application posts `delay` later in each step.
     Slow { host: usize, at: u64, delay: u64 },
     /// The rank of a job computes for `percent` of its usual time.
@@ -83,7 +85,7 @@ impl Fault {
     pub(super) fn onset(self) -> Option<(FaultKind, u64)> {
         Some(match self {
             Self::Dead { at, .. } => (FaultKind::Dead, at),
-            Self::Stopped { at, .. } => (FaultKind::Stopped, at),
+            Self::Stopped { at, .. } | Self::Paused { at, .. } => (FaultKind::Stopped, at),
             Self::Slow { at, .. } | Self::Straggler { at, .. } => (FaultKind::Straggler, at),
             Self::SlowPath { at, .. } | Self::SlowNic { at, .. } => (FaultKind::SlowPath, at),
             Self::Lossy { at, .. } => (FaultKind::Lossy, at),
@@ -99,6 +101,7 @@ impl Fault {
             Self::Dead { host, .. }
             | Self::Outage { host, .. }
             | Self::Stopped { host, .. }
+            | Self::Paused { host, .. }
             | Self::Straggler { host, .. }
             | Self::SlowPath { host, .. }
             | Self::SlowNic { host, .. }
@@ -138,6 +141,9 @@ impl Fault {
     pub(super) fn compute_time(self, victim: usize, now: u64, usual: u64) -> u64 {
         match self {
             Self::Straggler { host, at, percent } if host == victim && at <= now => usual * percent / 100,
+            Self::Paused { host, at, until } if host == victim && at <= now => {
+                usual + until.saturating_sub(now)
+            }
             _ => usual,
         }
     }

@@ -6,6 +6,7 @@
 mod explain;
 mod fabric;
 mod files;
+mod follower;
 mod live;
 mod polling;
 mod probe;
@@ -21,7 +22,7 @@ mod veth;
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let parts: [(&str, fn()); 10] = [
+    let parts: [(&str, fn()); 11] = [
         ("probe", probe::per_frame),
         ("atomics", live::atomics),
         ("memory", live::memory),
@@ -30,6 +31,7 @@ fn main() {
         ("sparse", files::read_sparse),
         ("fabric", fabric::read),
         ("explain", explain::logs),
+        ("follower", follower::fleets),
         ("sflow", sflow::samples),
         ("queues", queues::sampling),
     ];

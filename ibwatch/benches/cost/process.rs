@@ -37,6 +37,11 @@ pub fn memory(pid: u32) -> (f64, f64) {
     )
 }
 
+/// The most MiB that it has had resident.
+pub fn peak_memory(pid: u32) -> f64 {
+    field(&fs::read_to_string(format!("/proc/{pid}/status")).unwrap(), "VmHWM:").unwrap() as f64 / 1024.0
+}
+
 /// The IDs of the programs that it holds.
 pub fn programs(pid: u32) -> Vec<u32> {
     files(pid, "fdinfo", "").iter().filter_map(|info| field(info, "prog_id:")).map(|id| id as u32).collect()

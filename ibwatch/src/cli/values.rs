@@ -40,7 +40,12 @@ pub fn listen_address(text: &str) -> Result<SocketAddr, String> {
     full.parse().map_err(|_| "expected an address and a port, such as 127.0.0.1:9791 or [::]:9791".to_owned())
 }
 
-/// The same, and a bare address has sFlow's own port.
+pub fn label(text: &str) -> Result<(String, String), String> {
+    let (name, value) = text.split_once('=').ok_or("expected a label and its value, such as rack=a3")?;
+    Ok((name.trim().to_owned(), value.trim().trim_matches('"').to_owned()))
+}
+
+/// As for `--listen`, and a bare address has sFlow's own port.
 pub fn sflow_address(text: &str) -> Result<SocketAddr, String> {
     let bare =
         if text == "localhost" { "127.0.0.1" } else { text.trim_start_matches('[').trim_end_matches(']') };

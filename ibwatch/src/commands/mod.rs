@@ -5,7 +5,7 @@ mod doctor;
 mod explain;
 mod generate;
 
-use std::{path::PathBuf, sync::Arc};
+use std::{path::PathBuf, process::ExitCode, sync::Arc};
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
@@ -16,7 +16,8 @@ use crate::{
     measure::Options,
     model::{EventType, Fingerprint, VantageKind, host::Instance, time::SECOND},
     privileges::{self, Needs},
-    services::{self, Services},
+    secrets::Token,
+    services::{Extra, Server, Services},
     session::{Engine, Schedule, Session},
     source::{self, Merge, capture, demo, live, sflow::SflowSource},
     stop::Stop,
@@ -29,12 +30,12 @@ use crate::{
 /// How long the demo runs unless told otherwise. In the terminal view it runs until the user quits.
 const DEMO_DURATION: u64 = 15 * SECOND;
 
-pub fn run(cli: Cli) -> Result<()> {
+pub fn run(cli: Cli) -> Result<ExitCode> {
     let is_sflow_alone = cli.sflow.is_some() && cli.iface.is_empty() && !cli.inspect;
     match (cli.command, &cli.read[..]) {
         (Some(Command::Decode(arguments)), _) => decode::run(&arguments),
         (Some(Command::Doctor), _) => doctor::run(),
-        (Some(Command::Explain(arguments)), _) => explain::run(&arguments),
+        (Some(Command::Explain(arguments)), _) => return explain::run(&arguments),
         (Some(Command::Generate { folder }), _) => generate::run(&folder),
         (Some(Command::Demo(mut watch)), _) => {
             demo::add_names(Arc::make_mut(&mut watch.filter.known_names));
@@ -76,6 +77,7 @@ pub fn run(cli: Cli) -> Result<()> {
             Ok(sources)
         }),
     }
+    .map(|()| ExitCode::SUCCESS)
 }
 
 fn live_options(watch: &Watch, mirror: bool, settings: Settings) -> live::Options {
@@ -146,9 +148,13 @@ fn session(
     let (names, is_filtered) = (&watch.filter.known_names, !watch.filter.is_empty());
     let exports =
         Exports::prepare(watch.html.as_deref(), watch.trace.as_deref(), &inputs, names, is_filtered)?;
-    let listener = watch.listen.map(services::listen).transpose()?;
+    let (token, tls) = (watch.token_file.as_deref().map(Token::read).transpose()?, watch.tls.read()?);
+    let server = watch
+        .listen
+        .map(|address| Server::listen(address, watch.share.then_some(Extra::Summary), token, tls));
+    let server = server.transpose()?;
     let mut recorder = watch.record.as_deref().map(|folder| Recorder::create(folder, names)).transpose()?;
-    let services = Services::prepare(listener, watch.share)?;
+    let services = Services::prepare(server)?;
     let flow_slots = watch.flows.unwrap_or(FLOW_SLOTS as u32);
     let sources =
         open(Settings { flow_slots, keep_headers: recorder.is_some().into(), ..settings(&watch.filter) })?;
@@ -188,6 +194,7 @@ fn session(
         ])
         .collect();
     let metric_idle = watch.metric_idle.map(|idle| idle.as_nanos() as u64);
+    let machine = instance.as_ref().and_then(|instance| names.of_instance(instance));
     let session = Session {
         run: if sources.is_stream() {
             Fingerprint::of(random())
@@ -214,7 +221,9 @@ fn session(
                     .any(|vantage| vantage.device.is_some() || vantage.kind == VantageKind::Host),
             },
         ),
-        metrics: watch.listen.map(|_| Metrics::new(&vantages, watch.metric_pairs.into(), metric_idle)),
+        metrics: watch
+            .listen
+            .map(|_| Metrics::new(&vantages, machine, watch.metric_pairs.into(), metric_idle)),
         share: watch.share.then(Share::default),
         sources,
         muted: watch.mute.clone(),

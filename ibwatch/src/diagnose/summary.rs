@@ -14,7 +14,7 @@ use super::{
 };
 use crate::model::{
     Duration, Instant, Scope,
-    fabric::HostFigures,
+    fabric::{Explanation, HostFigures},
     finding::{Finding, Kind, Severity},
     inventory::{Job, JobState, Machine, Waiting},
     tick::Basis,
@@ -39,6 +39,19 @@ impl Diagnosis {
         listed.sort_by_key(|finding| (finding.severity, finding.id));
         listed.extend(self.store.resolved().take(if scope == Scope::Present { RESOLVED_ROWS } else { 0 }));
         listed.into_iter().cloned().collect()
+    }
+
+    /// Without the stops and ends of processes.
+    pub fn explanation(&self, scope: Scope) -> Explanation {
+        Explanation {
+            findings: self.findings(scope),
+            hosts: self.hosts(),
+            machines: self.machines(),
+            jobs: self.jobs(),
+            waiting: self.waiting(),
+            owners: Vec::new(),
+            end: self.now.timestamp(),
+        }
     }
 
     /// The culprits first, then those with losses, then the busiest.

@@ -31,6 +31,13 @@ pub struct Job {
     pub last_seen: Timestamp,
 }
 
+impl Job {
+    /// A job that no launcher has named goes by its first machine.
+    pub fn id(&self) -> &str {
+        self.job.as_ref().or(self.machines.first()).map_or("", String::as_str)
+    }
+}
+
 #[derive(
     Clone,
     Copy,

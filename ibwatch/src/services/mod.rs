@@ -1,19 +1,19 @@
-//! What runs beside the capture, on a thread of its own: signal handling and the metrics server.
+//! What runs beside the capture, on a thread of its own: signal handling and the server.
 
+mod routes;
 mod server;
 
 use std::{
-    io,
-    net::{SocketAddr, TcpListener},
     sync::{
-        Arc,
+        Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, anyhow};
-use server::Scraper;
+use anyhow::{Context, Result};
+pub use routes::Extra;
+pub use server::Server;
 use tokio::{
     runtime::Runtime,
     signal::unix::{Signal, SignalKind, signal},
@@ -22,7 +22,7 @@ use tokio::{
 
 use crate::{
     stop::Stop,
-    view::{metrics::Exposition, share::Summary},
+    view::{explain::Report, metrics::Exposition, share::Summary},
 };
 
 /// However many scrape, the capture stops to collect for them no more often than this.
@@ -30,57 +30,75 @@ const REFRESH_GAP: Duration = Duration::from_millis(200);
 /// `sudo` and `timeout` deliver one signal twice. A repeat after this long comes from someone who is tired of waiting.
 const ECHO: Duration = Duration::from_secs(2);
 
-pub fn listen(address: SocketAddr) -> Result<TcpListener> {
-    let listener = TcpListener::bind(address).map_err(|error| {
-        let remedy = match error.kind() {
-            io::ErrorKind::AddrInUse => {
-                "stop the program that has the port, or choose another with --listen ADDR:PORT"
-            }
-            io::ErrorKind::PermissionDenied => "choose a port above 1023",
-            _ => "give --listen an address of this host",
-        };
-        anyhow!("cannot serve metrics on {address}: {error}; {remedy}")
-    })?;
-    listener.set_nonblocking(true)?;
-    Ok(listener)
-}
+/// A follower that has not asked for this long is gone, and not just starting again.
+const FOLLOWER_PATIENCE: Duration = Duration::from_mins(2);
 
+/// What the capture and the server share. Neither holds a lock for longer than to copy a value.
 #[derive(Default)]
-struct Flags {
+struct Exchange {
     scrape_waiting: AtomicBool,
     /// Those that were too slow, or too many.
     dropped_clients: AtomicU64,
+    times: Mutex<Times>,
+    expositions: watch::Sender<Arc<Exposition>>,
+    summaries: watch::Sender<Option<Arc<Summary>>>,
+    /// None until a follower is ready.
+    reports: watch::Sender<Option<Arc<Report>>>,
 }
 
-/// The capture's side of the services.
+/// When each last happened.
+#[derive(Default)]
+struct Times {
+    progress: Option<Instant>,
+    published: Option<Instant>,
+    followed: Option<Instant>,
+}
+
+impl Exchange {
+    fn times(&self) -> MutexGuard<'_, Times> {
+        self.times.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn is_within(patience: Duration, time: Option<Instant>) -> bool {
+    time.is_some_and(|time| time.elapsed() < patience)
+}
+
+/// The capture's side of the services. By default, neither signals nor a server are behind them.
+#[derive(Default)]
 pub struct Controls {
     pub stop: Stop,
-    flags: Arc<Flags>,
-    expositions: watch::Sender<Arc<Exposition>>,
-    summaries: watch::Sender<Arc<Summary>>,
-    published: Instant,
+    exchange: Arc<Exchange>,
 }
 
 impl Controls {
-    /// With neither signals nor a server behind them.
-    #[cfg(test)]
-    pub fn detached() -> Self {
-        let (stop, flags, expositions, summaries) = Default::default();
-        Self { stop, flags, expositions, summaries, published: Instant::now() }
+    pub fn is_scrape_waiting(&self) -> bool {
+        self.exchange.scrape_waiting.load(Ordering::Relaxed)
+            && !is_within(REFRESH_GAP, self.exchange.times().published)
     }
 
-    pub fn is_scrape_waiting(&self) -> bool {
-        self.flags.scrape_waiting.load(Ordering::Relaxed) && self.published.elapsed() >= REFRESH_GAP
+    /// By a follower that serves metrics.
+    pub fn is_followed(&self) -> bool {
+        is_within(FOLLOWER_PATIENCE, self.exchange.times().followed)
+    }
+
+    /// To a follower, a capture that is stuck would look like a job that is.
+    pub fn note_progress(&self) {
+        self.exchange.times().progress = Some(Instant::now());
     }
 
     pub fn share(&self, summary: Summary) {
-        self.summaries.send_replace(Arc::new(summary));
+        self.exchange.summaries.send_replace(Some(Arc::new(summary)));
     }
 
-    pub fn publish(&mut self, exposition: Exposition) {
-        self.flags.scrape_waiting.store(false, Ordering::Relaxed);
-        self.expositions.send_replace(Arc::new(exposition));
-        self.published = Instant::now();
+    pub fn show(&self, report: Report) {
+        self.exchange.reports.send_replace(Some(Arc::new(report)));
+    }
+
+    pub fn publish(&self, exposition: Exposition) {
+        self.exchange.scrape_waiting.store(false, Ordering::Relaxed);
+        self.exchange.expositions.send_replace(Arc::new(exposition));
+        self.exchange.times().published = Some(Instant::now());
     }
 }
 
@@ -97,12 +115,11 @@ fn give_up() -> ! {
 pub struct Services {
     runtime: Runtime,
     signals: [Signal; 3],
-    listener: Option<TcpListener>,
-    shares: bool,
+    server: Option<Server>,
 }
 
 impl Services {
-    pub fn prepare(listener: Option<TcpListener>, shares: bool) -> Result<Self> {
+    pub fn prepare(server: Option<Server>) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()
@@ -111,15 +128,13 @@ impl Services {
             let _entered = runtime.enter();
             [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal)
         };
-        Ok(Self { runtime, signals: [interrupt?, terminate?, hangup?], listener, shares })
+        Ok(Self { runtime, signals: [interrupt?, terminate?, hangup?], server })
     }
 
     pub fn start(self) -> Result<Controls> {
-        let (stop, flags) = (Stop::default(), Arc::new(Flags::default()));
-        let (sender, expositions) = watch::channel(Arc::default());
-        let summaries = watch::Sender::default();
+        let controls = Controls::default();
         for mut signal in self.signals {
-            let stop = stop.clone();
+            let stop = controls.stop.clone();
             self.runtime.spawn(async move {
                 signal.recv().await;
                 stop.request();
@@ -131,21 +146,14 @@ impl Services {
                 }
             });
         }
-        if let Some(listener) = self.listener {
-            log::info!("serving metrics at http://{}/metrics", listener.local_addr()?);
-            let _entered = self.runtime.enter();
-            let listener = tokio::net::TcpListener::from_std(listener)?;
-            let shared = self.shares.then(|| summaries.subscribe());
-            self.runtime.spawn(server::serve(
-                listener,
-                Scraper { flags: flags.clone(), expositions },
-                shared,
-            ));
+        if let Some(server) = self.server {
+            log::info!("serving metrics at {}/metrics", server.url()?);
+            server.spawn(&controls, &self.runtime)?;
         }
         let runtime = self.runtime;
         std::thread::Builder::new()
             .name("services".into())
             .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
-        Ok(Controls { stop, flags, expositions: sender, summaries, published: Instant::now() })
+        Ok(controls)
     }
 }

@@ -1,25 +1,23 @@
-//! The metrics server. It shares no lock with the capture, and what clients can hold of it is bounded.
+//! The server's connections. What clients can hold of it is bounded.
 
 use std::{
     collections::VecDeque,
+    io,
+    net::{SocketAddr, TcpListener},
     sync::{Arc, atomic::Ordering},
     time::Duration,
 };
 
-use axum::{
-    Router,
-    body::Bytes,
-    extract::State,
-    http::{StatusCode, header},
-    response::IntoResponse,
-    routing::get,
-};
+use anyhow::{Result, anyhow};
+use axum::Router;
 use hyper::server::conn::http1;
 use hyper_util::{rt::TokioIo, service::TowerToHyperService};
-use tokio::{net::TcpListener, sync::watch, task::JoinHandle, time::timeout};
+use rustls::ServerConfig;
+use tokio::{net::TcpStream, runtime::Runtime, task::JoinHandle, time::timeout};
+use tokio_rustls::TlsAcceptor;
 
-use super::Flags;
-use crate::view::{metrics::Exposition, share::Summary};
+use super::{Controls, Exchange, Extra, routes};
+use crate::secrets::Token;
 
 /// One more pushes the oldest out, so that idle clients cannot lock a scraper out.
 const CLIENT_LIMIT: usize = 128;
@@ -27,42 +25,55 @@ const CLIENT_LIMIT: usize = 128;
 const CLIENT_PATIENCE: Duration = Duration::from_secs(10);
 /// The most that a request's headers may take.
 const REQUEST_LIMIT: usize = 16 << 10;
-/// A scrape that has waited this long for fresh figures gets the latest there are.
-const REFRESH_PATIENCE: Duration = Duration::from_millis(600);
-/// A capture that takes longer to give fresh figures is stuck.
-const HEALTH_PATIENCE: Duration = Duration::from_secs(3);
 /// Accepting fails when descriptors have run out, which takes time to mend.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-#[derive(Clone)]
-pub(super) struct Scraper {
-    pub flags: Arc<Flags>,
-    pub expositions: watch::Receiver<Arc<Exposition>>,
-}
-
-impl Scraper {
-    /// Asks the capture for fresh figures, and returns whether they came in time.
-    async fn refresh(&mut self, patience: Duration) -> bool {
-        self.expositions.mark_unchanged();
-        self.flags.scrape_waiting.store(true, Ordering::Relaxed);
-        matches!(timeout(patience, self.expositions.changed()).await, Ok(Ok(())))
-    }
-}
-
-pub(super) async fn serve(
+pub struct Server {
     listener: TcpListener,
-    scraper: Scraper,
-    summaries: Option<watch::Receiver<Arc<Summary>>>,
-) {
-    let flags = scraper.flags.clone();
-    let mut routes = Router::new().route("/metrics", get(metrics)).route("/healthz", get(health));
-    if let Some(summaries) = summaries {
-        routes = routes.route("/summary", get(summary).with_state(summaries));
-    }
-    let service = TowerToHyperService::new(routes.with_state(scraper));
-    let mut http = http1::Builder::new();
-    http.keep_alive(false).half_close(true).max_buf_size(REQUEST_LIMIT);
+    extra: Option<Extra>,
+    token: Option<Token>,
+    tls: Option<TlsAcceptor>,
+}
 
+impl Server {
+    /// The `token` guards the `extra` route.
+    pub fn listen(
+        address: SocketAddr,
+        extra: Option<Extra>,
+        token: Option<Token>,
+        tls: Option<ServerConfig>,
+    ) -> Result<Self> {
+        let listener = TcpListener::bind(address).map_err(|error| {
+            let remedy = match error.kind() {
+                io::ErrorKind::AddrInUse => {
+                    "stop the program that has the port, or choose another with --listen ADDR:PORT"
+                }
+                io::ErrorKind::PermissionDenied => "choose a port above 1023",
+                _ => "give --listen an address of this host",
+            };
+            anyhow!("cannot serve metrics on {address}: {error}; {remedy}")
+        })?;
+        listener.set_nonblocking(true)?;
+        Ok(Self { listener, extra, token, tls: tls.map(|tls| Arc::new(tls).into()) })
+    }
+
+    pub fn url(&self) -> Result<String> {
+        Ok(format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, self.listener.local_addr()?))
+    }
+
+    pub fn spawn(self, controls: &Controls, runtime: &Runtime) -> Result<JoinHandle<()>> {
+        let (_entered, exchange) = (runtime.enter(), controls.exchange.clone());
+        let (listener, routes) = (self.listener.try_into()?, routes::all(&exchange, self.extra, self.token));
+        Ok(runtime.spawn(accept(listener, self.tls, routes, exchange)))
+    }
+}
+
+async fn accept(
+    listener: tokio::net::TcpListener,
+    tls: Option<TlsAcceptor>,
+    routes: Router,
+    exchange: Arc<Exchange>,
+) {
     let mut clients = VecDeque::<JoinHandle<()>>::new();
     loop {
         let Ok((stream, _)) = listener.accept().await else {
@@ -74,51 +85,25 @@ pub(super) async fn serve(
             && let Some(oldest) = clients.pop_front()
         {
             oldest.abort();
-            flags.dropped_clients.fetch_add(1, Ordering::Relaxed);
+            exchange.dropped_clients.fetch_add(1, Ordering::Relaxed);
             // Its descriptor is closed before another is opened.
             let _ = oldest.await;
         }
-        let (exchange, flags) = (http.serve_connection(TokioIo::new(stream), service.clone()), flags.clone());
+        let (answered, exchange) = (answer(stream, tls.clone(), routes.clone()), exchange.clone());
         clients.push_back(tokio::spawn(async move {
-            if timeout(CLIENT_PATIENCE, exchange).await.is_err() {
-                flags.dropped_clients.fetch_add(1, Ordering::Relaxed);
+            if timeout(CLIENT_PATIENCE, answered).await.is_err() {
+                exchange.dropped_clients.fetch_add(1, Ordering::Relaxed);
             }
         }));
     }
 }
 
-/// Lets any number of responses share one text.
-struct Shared<T>(Arc<T>, fn(&T) -> &str);
-
-impl<T> AsRef<[u8]> for Shared<T> {
-    fn as_ref(&self) -> &[u8] {
-        self.1(&self.0).as_bytes()
+/// None if the client has failed, which is its own business.
+async fn answer(stream: TcpStream, tls: Option<TlsAcceptor>, routes: Router) -> Option<()> {
+    let (mut http, service) = (http1::Builder::new(), TowerToHyperService::new(routes));
+    http.keep_alive(false).half_close(true).max_buf_size(REQUEST_LIMIT);
+    match tls {
+        Some(tls) => http.serve_connection(TokioIo::new(tls.accept(stream).await.ok()?), service).await.ok(),
+        None => http.serve_connection(TokioIo::new(stream), service).await.ok(),
     }
-}
-
-/// As of the latest tick.
-async fn summary(State(summaries): State<watch::Receiver<Arc<Summary>>>) -> impl IntoResponse {
-    let summary = summaries.borrow().clone();
-    ([(header::CONTENT_TYPE, "application/json")], Bytes::from_owner(Shared(summary, Summary::text)))
-}
-
-async fn metrics(State(mut scraper): State<Scraper>) -> impl IntoResponse {
-    scraper.refresh(REFRESH_PATIENCE).await;
-    let exposition = scraper.expositions.borrow().clone();
-    (
-        [(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)],
-        Bytes::from_owner(Shared(exposition, Exposition::text)),
-    )
-}
-
-async fn health(State(mut scraper): State<Scraper>) -> impl IntoResponse {
-    let (status, verdict) = if scraper.refresh(HEALTH_PATIENCE).await {
-        (StatusCode::OK, "ok")
-    } else {
-        (StatusCode::SERVICE_UNAVAILABLE, "the capture does not answer")
-    };
-    (
-        status,
-        format!("{verdict}\nclients dropped: {}\n", scraper.flags.dropped_clients.load(Ordering::Relaxed)),
-    )
 }

@@ -23,12 +23,12 @@ const OWNER_LIMIT: usize = 4096;
 const BURST: (usize, u64) = (256, 10 * SECOND);
 
 /// `ticks` are in order and on one clock, and `end` follows them all. What comes before `window` is diagnosed too, since
-/// a hang shows only with the steps before it, but is not shown. `show` gets each judgement's traffic and findings.
+/// a hang shows only with the steps before it, but is not shown. `show` gets each judgement, and the findings that it has changed.
 pub fn replay(
     ticks: impl Iterator<Item = io::Result<Tick>>,
     window: RangeInclusive<Timestamp>,
     names: Arc<Names>,
-    mut show: impl FnMut(&Tick, Vec<Finding>),
+    mut show: impl FnMut(&Diagnosis, Vec<Finding>),
 ) -> io::Result<(Explanation, Overflow)> {
     let (limits, (since, end)) = (Limits::default(), window.into_inner());
     let (mut diagnosis, mut owners, mut ticks) =
@@ -51,17 +51,17 @@ pub fn replay(
             let mut findings =
                 if begins && since != Timestamp(0) { diagnosis.findings(Scope::Status) } else { changed };
             findings.retain(|finding| is_in_window(finding, since));
-            show(diagnosis.traffic(), findings);
+            show(&diagnosis, findings);
         }
         if now == end {
             break;
         }
         let next = ticks.peek().map_or(end, time_of);
-        let stride = (now.age_of(busy) / STRIDE_DIVISOR).min(next.age_of(now)).max(SECOND);
-        now = now.after(stride - stride % SECOND).min(end);
+        now = now.after(stride(now.age_of(busy), next.age_of(now))).min(end);
     }
 
-    let (mut findings, mut jobs) = (diagnosis.findings(Scope::Run), diagnosis.jobs());
+    let mut explanation = Explanation { owners: owners.into(), ..diagnosis.explanation(Scope::Run) };
+    let Explanation { findings, jobs, .. } = &mut explanation;
     let causes: foldhash::HashSet<_> = findings
         .iter()
         .filter(|finding| is_in_window(finding, since))
@@ -69,15 +69,16 @@ pub fn replay(
         .collect();
     findings.retain(|finding| is_in_window(finding, since) || causes.contains(&finding.id));
     jobs.retain(|job| job.state != JobState::Ended || job.last_seen >= since);
-    let (hosts, machines, waiting) = (diagnosis.hosts(), diagnosis.machines(), diagnosis.waiting());
-    Ok((
-        Explanation { findings, hosts, machines, jobs, waiting, owners: owners.into(), end },
-        limits.overflow(&[]),
-    ))
+    Ok((explanation, limits.overflow(&[])))
+}
+
+/// The time until the next judgement, given the quiet so far and the time until the next tick.
+pub fn stride(quiet: u64, until_next: u64) -> u64 {
+    (quiet / STRIDE_DIVISOR).min(until_next).max(SECOND) / SECOND * SECOND
 }
 
 /// A connection that has failed shows nothing more, and is still broken.
-fn is_in_window(finding: &Finding, since: Timestamp) -> bool {
+pub fn is_in_window(finding: &Finding, since: Timestamp) -> bool {
     finding.last_seen.unwrap_or(finding.raised) >= since
         || finding.active && finding.severity == Severity::Error
 }

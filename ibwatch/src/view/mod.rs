@@ -22,7 +22,7 @@ use std::io;
 pub use json::Json;
 pub use text::{Detail, Text};
 pub use tui::{Showing, Tui};
-pub use wording::{Naming, extent::gap, no_rdma};
+pub use wording::{Naming, extent::gap, list, no_rdma};
 
 use crate::model::{
     Event, Moment, Scope, Snapshot,

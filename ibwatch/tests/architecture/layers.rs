@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::{modules::Crate, references};
 
-const HELPERS: &str = "units printable kernel privileges diagnostics stop";
+const HELPERS: &str = "units printable kernel privileges diagnostics stop secrets text_file";
 const TRANSPORTS: &str = "measure/roce measure/iwarp measure/management measure/host measure/switches";
 const ABOVE_TRANSPORTS: &str = "units printable model measure/flows measure/waits";
 /// The crate's root.

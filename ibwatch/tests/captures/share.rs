@@ -1,8 +1,14 @@
 //! `--share`, and `explain` over the URLs of instances on loopback.
 
-use std::{net::TcpListener, process::Stdio};
+use std::{
+    net::{Ipv4Addr, TcpListener},
+    process::Stdio,
+};
 
-use ibwatch_common::sim::Fault;
+use ibwatch_common::{
+    build::{Connection, Path},
+    sim::Fault,
+};
 
 use crate::support::{
     instance::{Instance, eventually},
@@ -41,6 +47,38 @@ fn instances_are_asked_long_after_a_hang() {
         explain(&["--output", "json", &forms[0], &forms[1], &forms[2], saved.path().to_str().unwrap()]);
     assert_eq!(verdicts(&output.summary()), ["host_stalled 10.0.0.3"]);
     assert!(output.stderr.is_empty(), "{:?}", output.stderr);
+}
+
+#[test]
+fn what_led_up_to_a_hang_stays_though_other_traffic_goes_on() {
+    let tapes = by_host(&ring(4, 60, Some(Fault::Stopped { host: 2, at: 9 * SECOND })));
+    let with_busy_peers = |(host, mut tape): (Ipv4Addr, Tape)| {
+        let peer = |peer| {
+            Connection::new(
+                Path::new(host, Ipv4Addr::new(10, 9, host.octets()[3], peer)),
+                900 + u32::from(peer),
+                900,
+            )
+        };
+        let mut writers: Vec<_> = (1..=16).map(peer).collect();
+        tape.now = tape.frames.last().unwrap().time;
+        for _ in 0..600 {
+            writers
+                .iter_mut()
+                .fold(&mut tape, |tape, writer| tape.exchange(writer.write(0, 64)))
+                .wait(SECOND);
+        }
+        sharing(tape)
+    };
+    let instances: Vec<_> = tapes.into_iter().map(with_busy_peers).collect();
+    let folder = tempfile::tempdir().unwrap();
+    for (number, instance) in instances.iter().enumerate() {
+        let shared = summary(instance).unwrap();
+        assert!(!shared.contains("T08:01:00"), "the latest ticks must not reach back to the hang");
+        std::fs::write(folder.path().join(format!("{number}.json")), shared).unwrap();
+    }
+    let (status, output) = run(&["explain", "--check", "--output", "json", folder.path().to_str().unwrap()]);
+    assert_eq!((status, verdicts(&output.summary())), (3, vec!["host_stalled 10.0.0.3".to_owned()]));
 }
 
 #[test]

@@ -4,6 +4,7 @@
 
 pub mod answers;
 pub mod fabric;
+pub mod following;
 pub mod instance;
 pub mod logs;
 pub mod pcapng;

@@ -1,44 +1,41 @@
-//! The report, in headless Chromium.
+//! The report and a follower's page, in headless Chromium.
 
-use std::{
-    fs,
-    io::{BufRead, BufReader, Write},
-    net::TcpListener,
-    path::Path,
-    process::Command,
-    sync::mpsc,
+use std::{collections::BTreeSet, fs, io::Write, path::Path, process::Command, sync::mpsc};
+
+use ibwatch::benchmarks::Fleet;
+use ibwatch_common::{
+    build::Handshake,
+    sim::{Fault, Machines},
+    wire::Psn,
 };
-
-use ibwatch_common::{build::Handshake, sim::Fault, wire::Psn};
 
 use crate::support::{
     fault,
+    following::{Follower, get, mock, rings},
+    instance::eventually,
     logs::{Logs, by_host, ring},
     run,
     tape::{SECOND, Tape, path},
 };
 
-/// The DOM of the page that `args` write. It must load without a message on the console, and without
-/// asking its server for more. Its policy turns a request to anywhere else into such a message.
 fn open(args: &[&str]) -> String {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("report.html");
     let (status, output) = run(&[args, &["--html", file.to_str().unwrap()]].concat());
     assert_eq!(status, 0, "{:?}", output.stderr);
-    let (page, listener) = (fs::read_to_string(file).unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+    dom(fs::read_to_string(file).unwrap())
+}
+
+/// The page must load without a message on the console, and without asking its server for more. Its policy turns a request to
+/// anywhere else into such a message.
+fn dom(page: String) -> String {
     assert!(page.contains("default-src 'none'"));
-    let (url, (sender, requests)) =
-        (format!("http://{}/report", listener.local_addr().unwrap()), mpsc::channel());
-    std::thread::spawn(move || {
-        for mut client in listener.incoming().flatten() {
-            let lines = BufReader::new(&client).lines().map_while(Result::ok);
-            let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-            if let Some(request) = head.first() {
-                let _ = sender.send(request.clone());
-                let _ = write!(client, "HTTP/1.0 200 OK\r\nContent-Type: text/html\r\n\r\n{page}");
-            }
-        }
+    let (folder, (sender, requests)) = (tempfile::tempdir().unwrap(), mpsc::channel());
+    let server = mock(move |request, mut client| {
+        let _ = sender.send(request.lines().next().unwrap_or_default().to_owned());
+        let _ = write!(client, "HTTP/1.0 200 OK\r\nContent-Type: text/html\r\n\r\n{page}");
     });
+    let url = format!("http://{server}/report");
     let browser = Command::new("chromium")
         .args(["--headless", "--no-sandbox", "--disable-gpu", "--enable-logging=stderr", "--dump-dom"])
         .args([
@@ -52,7 +49,9 @@ fn open(args: &[&str]) -> String {
         .unwrap();
     let log = String::from_utf8_lossy(&browser.stderr);
     assert!(browser.status.success() && !log.contains("CONSOLE"), "{log}");
-    assert_eq!(requests.try_iter().collect::<Vec<_>>(), ["GET /report HTTP/1.1"]);
+    // A browser opens connections ahead of need, and a follower's page loads itself again.
+    let requests: BTreeSet<_> = requests.try_iter().filter(|request| !request.is_empty()).collect();
+    assert_eq!(requests, ["GET /report HTTP/1.1".to_owned()].into());
     String::from_utf8(browser.stdout).unwrap()
 }
 
@@ -132,4 +131,45 @@ fn private_data_names_and_file_names_stay_text() {
         &["&lt;script&gt;alert(3)", "&lt;img src=a", "1 file could not be read", "&lt;script&gt;alert(1)"],
     );
     assert!(["<script", "<img", "<iframe"].iter().all(|element| !dom.contains(element)), "{dom}");
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_followers_page_has_the_jobs_and_then_one_jobs_verdict_with_hostile_names_as_text() {
+    let machines = Machines { count: 8, ports: 2 };
+    let mut scenario = rings(machines, 4);
+    scenario.faults.push(Fault::Stopped { host: machines.host(6, 1), at: 8 * SECOND });
+    let name = |machine| format!("\"'></title><script>alert({machine})</script><img src=//example.com>");
+    let fleet = Fleet::serve(machines.count, None, move || Fleet::new(&scenario, Vec::new(), name)).unwrap();
+    let follower = Follower::start(&fleet.urls.iter().map(String::as_str).collect::<Vec<_>>());
+    let page = |route| get(&follower.address, route, "").split_once("\r\n\r\n").unwrap().1.to_owned();
+    let hang =
+        dom(eventually("the hang is shown", || Some(page("/")).filter(|page| page.contains("host_stalled"))));
+    let parts = [
+        "<h1>The job hangs",
+        "alert(6)",
+        "<h2>Jobs",
+        "?job=4712",
+        "stalled",
+        "?job=4711",
+        "running",
+        "<h2>Job 4712",
+    ];
+    assert_in_order(
+        &hang,
+        &[&parts[..], &["What to do", "Whom the others wait for", "Its machines"]].concat(),
+    );
+    let other = dom(page("/?job=4711"));
+    assert_in_order(
+        &other,
+        &["<h2>Job 4711", "No verdict is active", "Verdicts beyond this job", "host_stalled"],
+    );
+    let unknown = dom(page("/?job=%3Cscript%3Ealert(9)%3C/script%3E"));
+    assert_in_order(&unknown, &["&lt;script&gt;alert(9)", "is not known"]);
+    for dom in [hang, other, unknown] {
+        assert!(
+            dom.contains("http-equiv=\"refresh\"") && !dom.contains("<script") && !dom.contains("<img"),
+            "{dom}"
+        );
+    }
 }

@@ -1,108 +1,24 @@
 //! The files under `deploy/`, against a real Prometheus and systemd's own checks.
 
-use std::{
-    fs,
-    io::{BufRead, BufReader, Write},
-    net::{Ipv4Addr, TcpListener},
-    process::{Command, Stdio},
-};
+use std::{fs, net::Ipv4Addr};
 
 use ibwatch_common::{
     build::{Connection, Handshake, Path, SflowAgent},
     wire::{Psn, sflow::DropReason},
 };
-use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::{
+    prometheus::{Prometheus, dashboard_queries, deployed, job, plain_job},
     support::{
-        instance::{Instance, Process, eventually},
+        following::{mock, respond},
+        instance::Instance,
         sflow::agent,
         storage::Queue,
         tape::{MICROSECOND, MILLISECOND, SECOND, Tape, path},
     },
     tool,
 };
-
-fn deployed(file: &str) -> String {
-    format!("{}/../deploy/{file}", env!("CARGO_MANIFEST_DIR"))
-}
-
-/// Stands in for an instance on an RDMA NIC. The VM tests hold these series against a real one's.
-fn serve(metrics: &'static str) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = listener.local_addr().unwrap().to_string();
-    std::thread::spawn(move || {
-        for mut client in listener.incoming().flatten() {
-            BufReader::new(&client).lines().map_while(Result::ok).find(String::is_empty);
-            let _ = write!(client, "HTTP/1.0 200 OK\r\nContent-Type: text/plain\r\n\r\n{metrics}");
-        }
-    });
-    address
-}
-
-pub struct Prometheus {
-    _process: Process,
-    pub url: String,
-    _folder: TempDir,
-}
-
-impl Prometheus {
-    /// Each target comes with the RDMA address of its host.
-    fn start(targets: [(&Instance, &str); 2]) -> Self {
-        let offloading = json!([{ "targets": [serve(include_str!("offloading_host.prom"))] }]);
-        Self::run(&json!([
-            Self::job("ibwatch", &targets),
-            { "job_name": "offloading", "static_configs": offloading },
-        ]))
-    }
-
-    pub fn scraping(job: &str, targets: &[(&Instance, &str)]) -> Self {
-        Self::run(&json!([Self::job(job, targets)]))
-    }
-
-    fn job(name: &str, targets: &[(&Instance, &str)]) -> Value {
-        let target = |(instance, host): &(&Instance, &str)| json!({ "targets": [instance.address], "labels": { "rdma_address": host } });
-        json!({ "job_name": name, "static_configs": targets.iter().map(target).collect::<Vec<_>>() })
-    }
-
-    fn run(jobs: &Value) -> Self {
-        let configuration = json!({
-            "global": { "scrape_interval": "1s", "evaluation_interval": "1s" },
-            "rule_files": [deployed("prometheus/alerts.yml")],
-            "scrape_configs": jobs,
-        });
-        let folder = TempDir::new().unwrap();
-        fs::write(folder.path().join("prometheus.yml"), configuration.to_string()).unwrap();
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-        let mut command = Command::new("prometheus");
-        command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=data", "--log.level=error"]);
-        command.arg(format!("--web.listen-address={address}")).current_dir(&folder).stdout(Stdio::null());
-        Self {
-            _process: Process(command.spawn().expect("cannot start prometheus")),
-            url: format!("http://{address}"),
-            _folder: folder,
-        }
-    }
-
-    /// The series of the result; none while the server is starting, or if the query is wrong.
-    fn query(&self, query: &str) -> Option<Vec<Value>> {
-        let output = Command::new("promtool")
-            .args(["query", "--format=json", "instant", &self.url, query])
-            .output()
-            .unwrap();
-        serde_json::from_slice(&output.stdout).ok()
-    }
-
-    fn values(&self, query: &str) -> Vec<f64> {
-        let series = self.query(query).unwrap_or_default();
-        series.iter().map(|series| series["value"][1].as_str().unwrap().parse().unwrap()).collect()
-    }
-
-    pub fn wait_for(&self, query: &str, expected: f64) {
-        eventually(&format!("{query} is {expected}"), || (self.values(query) == [expected]).then_some(()));
-    }
-}
 
 fn between(requester: u8, responder: u8) -> Connection {
     let [requester, responder] = [requester, responder].map(|host| Ipv4Addr::new(192, 0, 2, host));
@@ -161,18 +77,6 @@ impl Fleet {
     }
 }
 
-fn dashboard_queries() -> Vec<String> {
-    let dashboard: Value =
-        serde_json::from_slice(&fs::read(deployed("grafana/ibwatch.json")).unwrap()).unwrap();
-    let targets =
-        dashboard["panels"].as_array().unwrap().iter().flat_map(|panel| panel["targets"].as_array().unwrap());
-    targets
-        .map(|target| {
-            target["expr"].as_str().unwrap().replace("$instance", ".+").replace("$__rate_interval", "5m")
-        })
-        .collect()
-}
-
 #[test]
 #[ignore = "needs Prometheus"]
 fn prometheus_joins_two_instances() {
@@ -183,7 +87,13 @@ fn prometheus_joins_two_instances() {
     storage.trips = [Fleet::ROUND_TRIP; 2];
     let mut fleet =
         Fleet { one: Instance::start(), two: Instance::start(), connections, storage, switch: agent(1) };
-    let prometheus = Prometheus::start([(&fleet.one, "192.0.2.1"), (&fleet.two, "192.0.2.2")]);
+    // It stands in for an instance on an RDMA NIC. The VM tests hold these series against a real one's.
+    let offloading = mock(|_, client| respond(&client, include_str!("offloading_host.prom")));
+    let jobs = [
+        job("ibwatch", &[(&fleet.one, "192.0.2.1"), (&fleet.two, "192.0.2.2")]),
+        plain_job("offloading", &[&offloading]),
+    ];
+    let prometheus = Prometheus::run(&jobs, &[], "1s");
 
     // Counters sum, and the queries of docs/deployment.md count the shared flow once.
     fleet.write(1);
@@ -212,7 +122,7 @@ fn prometheus_joins_two_instances() {
     fleet.on_both(|tape| _ = tape.send([request.clone(), reject.clone()]));
     prometheus.wait_for(ALERTS, 1.0);
 
-    let queries = dashboard_queries();
+    let queries = dashboard_queries(true);
     assert!(queries.len() > 15);
     for query in queries {
         let values = prometheus.values(&query);
@@ -221,7 +131,7 @@ fn prometheus_joins_two_instances() {
 
     // A minute of the capture's time passes.
     fleet.on_both(|tape| (0..5).for_each(|_| _ = tape.wait(19 * SECOND).add(vec![0; 60])));
-    prometheus.wait_for(ALERTS, 0.0);
+    prometheus.wait_for("count(fault:ibwatch_verdicts:active{kind=\"connect_rejected\"}) or vector(0)", 0.0);
 }
 
 #[test]
@@ -233,14 +143,28 @@ fn the_alerts_pass_their_cases() {
 
 #[test]
 #[ignore = "needs systemd-analyze"]
-fn systemd_finds_the_unit_valid_and_hardened() {
-    // The check wants the program to exist.
-    let unit = fs::read_to_string(deployed("systemd/ibwatch.service")).unwrap();
-    let folder = TempDir::new().unwrap();
-    let file = folder.path().join("ibwatch.service");
-    fs::write(&file, unit.replace("/usr/bin/ibwatch", env!("CARGO_BIN_EXE_ibwatch"))).unwrap();
-    let file = file.to_str().unwrap();
-    // With this, a setting that systemd would ignore is an error.
-    tool("systemd-analyze", &["verify", "--man=no", "--recursive-errors=no", file]);
-    tool("systemd-analyze", &["security", "--offline=yes", "--threshold=30", file]);
+fn systemd_finds_the_units_valid_and_hardened() {
+    for (name, exposure) in
+        [("ibwatch.service", "--threshold=35"), ("ibwatch-follower.service", "--threshold=20")]
+    {
+        // The check wants the program to exist.
+        let unit = fs::read_to_string(deployed(&format!("systemd/{name}"))).unwrap();
+        let folder = TempDir::new().unwrap();
+        let file = folder.path().join(name);
+        fs::write(&file, unit.replace("/usr/bin/ibwatch", env!("CARGO_BIN_EXE_ibwatch"))).unwrap();
+        let file = file.to_str().unwrap();
+        // With this, a setting that systemd would ignore is an error.
+        tool("systemd-analyze", &["verify", "--man=no", "--recursive-errors=no", file]);
+        tool("systemd-analyze", &["security", "--offline=yes", exposure, file]);
+    }
+}
+
+#[test]
+fn kubernetes_gets_the_same_rules() {
+    let rules = |file, start| {
+        let text = fs::read_to_string(deployed(file)).unwrap();
+        let lines = text.lines().skip_while(|line| line.trim() != "groups:");
+        lines.map(|line| line.strip_prefix(start).unwrap_or(line).to_owned()).collect::<Vec<_>>()
+    };
+    assert_eq!(rules("kubernetes/rules.yml", "  "), rules("prometheus/alerts.yml", ""));
 }

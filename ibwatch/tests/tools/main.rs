@@ -1,11 +1,15 @@
-//! ibwatch against other programs: tshark, editcap, Chromium, Prometheus, systemd and tmux.
+//! ibwatch against other programs: tshark, editcap, Chromium, Prometheus, Alertmanager, OpenSSL, systemd and tmux.
 
+mod alerts;
 mod browser;
 mod conversions;
 mod explain;
 mod fleet;
+mod follow;
 mod management;
+mod prometheus;
 mod public;
+mod secrets;
 mod server;
 mod sflow;
 mod storage;

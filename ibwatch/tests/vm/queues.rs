@@ -63,6 +63,9 @@ impl Watch {
             let script = format!(r#"hostname gpu0{machine}; exec {} "$0" "$@""#, WITHOUT_FRAMES.join(" "));
             let args = [
                 "--inspect",
+                "--share",
+                "--listen",
+                "127.0.0.1:0",
                 "--output",
                 "json",
                 "--iface",
@@ -76,6 +79,23 @@ impl Watch {
             watcher.wait_until_watching();
         }
         Self(watchers)
+    }
+
+    /// Returns once it has heard of both jobs.
+    fn follow(&mut self) -> Watcher {
+        self.until_both_jobs_are_known();
+        let url = |watcher: &mut Watcher| {
+            let said =
+                watcher.output().stderr.iter().find_map(|line| line.strip_prefix("serving metrics at "));
+            said.unwrap().to_owned()
+        };
+        let urls = self.0.each_mut().map(url);
+        let args =
+            ["explain", "--follow", "--output", "json"].into_iter().chain(urls.iter().map(String::as_str));
+        let mut follower = Watcher::spawn(&[], &args.collect::<Vec<_>>());
+        follower.wait_for_remark("following 4 of 4");
+        self.pass(8);
+        follower
     }
 
     fn restart(&mut self) {
@@ -256,4 +276,37 @@ fn delay_names_the_port_and_a_checkpoint_and_a_cancel_nobody() {
     let named: Vec<_> =
         verdicts.iter().map(|verdict| json!([verdict["kind"], verdict["culprits"]])).collect();
     assert_eq!(named, [json!(["slow_path", [port.address]])], "{}", summary["findings"]);
+}
+
+/// The verdicts that are active half a minute after the first of that kind, by when the peers' retries have run out.
+fn lasting_verdicts(mut follower: Watcher, kind: &str) -> Vec<Value> {
+    follower.wait_for_match(PATIENCE, |line| line["kind"] == kind);
+    std::thread::sleep(Duration::from_secs(30));
+    let summary = follower.stop().summary();
+    let findings = summary["findings"].as_array().unwrap().iter();
+    let verdicts = findings.filter(|finding| {
+        finding["active"] == true && finding["severity"] != "note" && finding["explained_by"].is_null()
+    });
+    verdicts.map(|verdict| json!(["kind", "machine", "rank"].map(|key| &verdict[key]))).collect()
+}
+
+#[test]
+#[ignore = "needs the VM"]
+fn following_names_a_rank_that_crashes() {
+    let (mut bed, mut watch) = (Bed::start(), Watch::start());
+    let follower = watch.follow();
+    bed.rails[1].ranks[2].signal(Signal::SEGV);
+    assert_eq!(lasting_verdicts(follower, "rank_failed"), [json!(["rank_failed", "gpu02", 5])]);
+}
+
+#[test]
+#[ignore = "needs the VM"]
+fn following_names_a_machine_that_dies_once_for_both_its_jobs() {
+    let (_bed, mut watch) = (Bed::start(), Watch::start());
+    let follower = watch.follow();
+    watch.0[1].signal(Signal::KILL);
+    for node in [&NODES[1], &SECOND_RAIL[1]] {
+        run(&format!("ip link set {} down", node.switch_port));
+    }
+    assert_eq!(lasting_verdicts(follower, "host_down"), [json!(["host_down", "gpu01", null])]);
 }

@@ -8,8 +8,18 @@ use xshell::Shell;
 use super::{Place, Suite};
 use crate::{setup, vm::Guest};
 
-const FOR_TOOLS: &[&str] =
-    &["bzip2", "chromium", "lz4", "systemd", "tmux", "tshark", "wireshark-common", "xz-utils", "zstd"];
+const FOR_TOOLS: &[&str] = &[
+    "bzip2",
+    "chromium",
+    "lz4",
+    "openssl",
+    "systemd",
+    "tmux",
+    "tshark",
+    "wireshark-common",
+    "xz-utils",
+    "zstd",
+];
 const FOR_LIVE: &[&str] = &["ethtool", "iproute2", "libnuma1", "libunbound8", "libxdp1"];
 
 pub fn install(sh: &Shell, plan: &[(Suite, Place)]) -> Result<()> {
@@ -24,8 +34,10 @@ pub fn search_path(sh: &Shell, suite: Suite) -> Result<String> {
     let mut path: Vec<PathBuf> = env::split_paths(&sh.var("PATH")?).collect();
     if suite == Suite::Tools {
         setup::packages(sh, FOR_TOOLS)?;
-        // Installing the package that has promtool would start a server.
-        path.push(setup::unpacked(sh, "prometheus")?.join("usr/bin"));
+        // Installing these would start their servers.
+        for package in ["prometheus", "prometheus-alertmanager"] {
+            path.push(setup::unpacked(sh, package)?.join("usr/bin"));
+        }
     } else {
         setup::packages(sh, FOR_LIVE)?;
         // Installing Open vSwitch would start it, and load its module.

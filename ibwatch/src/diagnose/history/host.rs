@@ -85,10 +85,7 @@ impl Host {
                 self.gaps.add(now, 1, now - previous, RHYTHM);
             }
             // A new process has taken over, or the old one goes on. One tick may only be a late listing of the QPs.
-            let is_old = |fact: &mut Fact| {
-                fact.state != HostState::Unreachable && previous > Some(fact.at + FACT_WAIT)
-            };
-            self.fact.take_if(is_old);
+            self.fact.take_if(|fact| previous > Some(fact.at + FACT_WAIT));
         }
     }
 

@@ -15,7 +15,7 @@ use recent::Recent;
 
 use super::{
     inventory::Machines,
-    thresholds::{IDLE_LIMIT, LAPSE, QUIET_AT_THE_END, reaches},
+    thresholds::{GOES_ON, IDLE_LIMIT, LAPSE, QUIET_AT_THE_END, QUIET_STEPS, reaches},
 };
 use crate::model::{
     Instant, Limit, Limits, Moment, Table,
@@ -208,13 +208,36 @@ impl History {
             let fact = state.map(|state| Fact { at: clock.instant_of(*time), state });
             change.addresses.iter().map(|&address| (address, fact)).collect::<Vec<_>>()
         };
-        // Where one instance of a machine answers, the machine is up.
-        let unreachable = tick.unreachable.iter().filter(|&&address| !machines.is_watched(address));
-        let unreachable = unreachable
-            .map(|&address| (address, Some(Fact { at: clock.instant(), state: HostState::Unreachable })));
+        // A machine whose instance answers is up. One whose instance has outlived its traffic did not end that.
+        let is_down = |&address: &Address| {
+            let end = self.host(address).and_then(|host| {
+                Some(host.last_active? + GOES_ON.max(host.period().unwrap_or_default() * QUIET_STEPS))
+            });
+            end.is_some_and(|end| !machines.is_heard(address, end))
+        };
+        let fact = Some(Fact { at: clock.instant(), state: HostState::Unreachable });
+        let unreachable: Vec<_> =
+            tick.unreachable.iter().copied().filter(is_down).map(|port| (port, fact)).collect();
+        // Only the instance was away, or the machine has a new job.
+        let is_back = |&&port: &&Address| {
+            self.host(port)
+                .and_then(|host| host.fact)
+                .is_some_and(|fact| fact.state == HostState::Unreachable)
+        };
+        let back: Vec<_> = tick
+            .ranks
+            .iter()
+            .flat_map(|rank| &rank.addresses)
+            .filter(is_back)
+            .map(|&port| (port, None))
+            .collect();
         let noted =
             |(address, fact)| self.hosts.get_mut(&address).map(|host| host.fact = fact).map(|()| address);
-        tick.owners.iter().flat_map(of_owner).chain(unreachable).filter_map(noted).collect()
+        back.into_iter()
+            .chain(tick.owners.iter().flat_map(of_owner))
+            .chain(unreachable)
+            .filter_map(noted)
+            .collect()
     }
 
     /// Otherwise the end of a log would look like the end of the traffic.

@@ -39,6 +39,8 @@ pub struct Job {
     pub last_active: Option<Instant>,
     /// The longest quiet after which it has gone on.
     pub longest_pause: Duration,
+    /// Its latest activity, if it has been watched without a gap since. Only then does the next end a pause.
+    watched_since: Option<Instant>,
     /// So far, by the PSNs of its ranks.
     pub packets: u64,
     /// A rank has been stopped, or has ended.
@@ -77,11 +79,6 @@ impl Job {
         rank.is_listed
             && self.has_changes
             && last_end(beside).or(self.end()).is_some_and(|end| rank.first_seen > end)
-    }
-
-    fn note_activity(&mut self, at: Instant) {
-        self.longest_pause = self.longest_pause.max(at - self.last_active.unwrap_or(at));
-        self.last_active = self.last_active.max(Some(at));
     }
 }
 
@@ -148,7 +145,9 @@ impl Jobs {
         let id = (origin.clone(), pid);
         if let Some(job) = self.of_rank.get(&id).and_then(|job| self.by_id.get_mut(job)) {
             job.ranks.entry(id).and_modify(|rank| rank.last_active = Some(at));
-            job.note_activity(at);
+            job.longest_pause = job.longest_pause.max(at - job.watched_since.unwrap_or(at));
+            (job.last_active, job.watched_since) =
+                (job.last_active.max(Some(at)), job.watched_since.max(Some(at)));
             job.packets = job.packets.saturating_add(packets);
         }
     }
@@ -164,9 +163,7 @@ impl Jobs {
         if let Some(job) = own.and_then(|own| self.by_id.get_mut(&own))
             && let Some(mut known) = job.ranks.remove(&id).filter(|known| !known.is_replaced_by(&rank))
         {
-            if let Some(at) = rank.last_active.filter(|_| known.last_active.is_some()) {
-                job.note_activity(at);
-            }
+            job.watched_since.take_if(|_| known.run != rank.run);
             known.update(rank);
             rank = known;
             // A process's place in a job is read a moment after its first QP.

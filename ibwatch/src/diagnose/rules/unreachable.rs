@@ -8,7 +8,7 @@ use super::{Context, Rule};
 use crate::{
     diagnose::{
         history::Host,
-        inventory::only,
+        inventory::{Job, only},
         thresholds::{QUIET_AT_THE_END, QUIET_STEPS, QUIET_TIME},
     },
     model::{
@@ -30,9 +30,14 @@ impl Rule for Unreachable {
         let mut judged = BTreeSet::new();
         let mut of_job = |&port: &Address| {
             let last = context.history.host(port)?.last_active.filter(|_| !judged.contains(&port))?;
-            let job = context.history.reach(&[port], last);
+            // Ranks tell a job from another that shares its ports.
+            let ports = [port];
+            let launched =
+                context.inventory.jobs.ranks_on(&ports, last).find(|(_, rank)| rank.ending.is_none());
+            let launched = launched.map(|(job, _)| job).filter(|job| job.last_active.is_some());
+            let job = launched.map_or_else(|| context.history.reach(&ports, last), |job| job.ports.clone());
             judged.extend(job.iter().copied());
-            host_down(port, &job, context)
+            host_down(port, &job, launched, context)
         };
         self.0.iter().filter_map(&mut of_job).collect()
     }
@@ -45,18 +50,21 @@ fn is(host: &Host, state: HostState) -> bool {
 fn host_down(
     port: Address,
     job: &BTreeSet<Address>,
+    launched: Option<&Job>,
     context @ &Context { now, clock, history, .. }: &Context<'_>,
 ) -> Option<Detection> {
     let hosts = || job.iter().filter_map(|&port| Some((port, history.host(port)?)));
-    let (own, last) = (history.host(port)?, hosts().filter_map(|(_, host)| host.last_active).max()?);
+    let last = launched
+        .map_or_else(|| hosts().filter_map(|(_, host)| host.last_active).max(), |job| job.last_active)?;
+    let own = history.host(port)?;
     let waits = context.waits.job_of(port).filter(|_| context.waits.covers(port, last));
     let patience = (waits.and_then(|job| job.step).or(own.period())? * QUIET_STEPS).max(if context.is_last {
         QUIET_AT_THE_END
     } else {
         QUIET_TIME
     });
-    let gone = hosts().filter(|(_, host)| is(host, HostState::Unreachable));
-    let is_alone = only(gone.map(|(port, _)| context.inventory.machines.name(port).ok_or(port))).is_some();
+    let gone = || hosts().filter(|(_, host)| is(host, HostState::Unreachable)).map(|(port, _)| port);
+    let is_alone = only(gone().map(|port| context.inventory.machines.name(port).ok_or(port))).is_some();
     let is_unanswered =
         |peer| history.path(peer, port).is_some_and(|path| path.is_unacknowledged == Some(true));
     let has_ended_well = waits.map_or_else(
@@ -66,6 +74,7 @@ fn host_down(
     let (since, fact) = (clock.timestamp_of(last), Some(own.fact?.quoted(port, clock)));
     let evidence =
         Evidence::HostDown(HostDown { since, losing_peers: 0, lost_peers: 0, working_peers: 0, fact });
-    (job.len() > 1 && is_alone && now - last >= patience && !has_ended_well)
-        .then(|| context.blaming(port, evidence, Severity::Error, [last, now], own.peers.len()))
+    (job.len() > 1 && is_alone && now - last >= patience && !has_ended_well).then(|| {
+        context.blaming(port, evidence, Severity::Error, [last, now], own.peers.len()).blaming(gone())
+    })
 }

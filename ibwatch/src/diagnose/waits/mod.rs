@@ -8,7 +8,6 @@ pub mod hang;
 mod job;
 mod link;
 pub mod pace;
-mod queue_facts;
 mod queues;
 mod shares;
 

@@ -164,9 +164,9 @@ impl QueueJobs {
         }
         let jobs: Vec<_> =
             lost.into_iter().filter_map(|(row, place)| self.tell(&row, place, clock)).collect();
-        jobs.iter().for_each(|id| {
-            self.jobs.get_mut(id).into_iter().for_each(|job| job.queues.has_lost_sight = true)
-        });
+        for &id in &jobs {
+            self.jobs.entry(id).and_modify(|job| job.queues.has_lost_sight = true);
+        }
         jobs
     }
 }

@@ -11,6 +11,7 @@ use crate::model::{
     Timestamp,
     fabric::HostFigures,
     inventory::{Job, Machine},
+    names::Names,
     tick::RunId,
 };
 
@@ -37,8 +38,35 @@ pub struct SourceReport {
     pub clock_offset_ns: i64,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+impl SourceReport {
+    /// Nothing of it is in the verdicts.
+    pub fn is_unread(&self) -> bool {
+        matches!(self.state, SourceState::Unusable | SourceState::Unreachable)
+    }
+
+    /// The RDMA addresses that an instance which does not answer may stand for.
+    pub fn likely_addresses(&self, names: &Names) -> BTreeSet<Address> {
+        let host = self.host_name.as_deref().unwrap_or_default();
+        let lookups = [host, host.split('.').next().unwrap_or_default()].map(|name| names.addresses(name));
+        let found = lookups.into_iter().find(|addresses| !addresses.is_empty()).unwrap_or_default();
+        self.addresses.iter().copied().chain(host.parse()).chain(found).collect()
+    }
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    JsonSchema,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum SourceState {
     #[default]
     Read,

@@ -85,6 +85,8 @@ pub struct Place {
 }
 
 impl Place {
+    /// The first part of the lines that `/summary` has picked from ticks that it leaves out.
+    pub const EXCERPT: u32 = 1 << 30;
     /// The first part of the lines that repeat all that stands.
     pub const STANDING: u32 = 1 << 31;
 }
@@ -181,6 +183,30 @@ impl Tick {
             )
             .zip(self.place.part..)
             .map(|(tick, part)| Self { place: Place { part, ..tick.place }, ..tick })
+    }
+
+    /// Takes in another of its parts.
+    pub fn absorb(&mut self, part: Self) {
+        self.has_samples |= part.has_samples;
+        self.instance = part.instance.or(self.instance.take());
+        self.paths.extend(part.paths);
+        self.timings.extend(part.timings);
+        self.queues.extend(part.queues);
+        self.pauses.extend(part.pauses);
+        self.drops.extend(part.drops);
+        self.switch_ports.extend(part.switch_ports);
+        self.active_ranks.extend(part.active_ranks);
+        self.rank_packets.extend(part.rank_packets);
+        self.ranks.extend(part.ranks);
+        self.owners.extend(part.owners);
+        self.reports.extend(part.reports);
+    }
+
+    /// Of all its tables.
+    pub fn row_count(&self) -> usize {
+        let of_frames = self.paths.len() + self.timings.len() + self.pauses.len();
+        let of_ranks = self.queues.len() + self.active_ranks.len() + self.ranks.len() + self.owners.len();
+        of_frames + of_ranks + self.drops.len() + self.switch_ports.len() + self.reports.len()
     }
 
     /// Puts all its times on a clock by which it ends at `end`.

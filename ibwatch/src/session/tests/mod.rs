@@ -1,5 +1,6 @@
 //! Sessions in the process, on frames whose delivery is scripted, so that no test waits.
 
+mod following;
 mod queues;
 mod streams;
 mod verdicts;
@@ -92,7 +93,7 @@ fn run(script: Vec<Next>, scope: Option<Scope>, duration: Option<u64>) -> (Shown
         share: None,
         recorder: None,
         exports: Exports::default(),
-        controls: Controls::detached(),
+        controls: Controls::default(),
     };
     let summary = session.run(Schedule { interval: SECOND, duration }).unwrap();
     (shown.take(), summary)

@@ -15,7 +15,7 @@ use crate::model::{
     host::{
         Count, Indices, LinkLayer, Listing, Observation, Owner, Peer, Placement, PortCounter, PortInfo,
         PortReading, PostedRequest, ProcessUpdate, Progress, QpReading, QpState, QpType, QueuePair,
-        QueueSample,
+        QueueSample, Stall, Threads,
     },
     time::{MILLISECOND, SECOND},
 };
@@ -222,6 +222,15 @@ impl Hosts {
 
 pub fn pid(host: usize) -> u32 {
     5000 + host as u32
+}
+
+/// What an examination of that host's rank finds.
+pub fn waiting_on_a_mount(host: usize) -> Observation {
+    let threads = Threads::WaitOnMount { mount: "/data".to_owned(), file_system: "nfs4".to_owned() };
+    Observation::Process {
+        pid: pid(host),
+        update: ProcessUpdate::Examined(Some(Stall { threads, logged: Vec::new() })),
+    }
 }
 
 fn number((_, peer, is_receiver): QpId) -> u32 {

@@ -9,11 +9,11 @@ use ibwatch_common::{
     wire::Address,
 };
 
-use super::hosts::{Hosts, MEGABITS_PER_SECOND, PERIOD};
+use super::hosts::{Hosts, MEGABITS_PER_SECOND, PERIOD, waiting_on_a_mount};
 use crate::{
     model::{
         Clock, Input, Moment, Sink, SourceStats,
-        host::{Observation, ProcessUpdate, Stall, Threads},
+        host::Observation,
         names::Names,
         time::{MILLISECOND, SECOND},
     },
@@ -113,13 +113,7 @@ impl Source for Offloaded {
                 sink(Input::Host(observation.into(), at));
             }
             if self.hosts.now == EXAMINED_AT {
-                let threads =
-                    Threads::WaitOnMount { mount: "/data".to_owned(), file_system: "nfs4".to_owned() };
-                let update = ProcessUpdate::Examined(Some(Stall { threads, logged: Vec::new() }));
-                sink(Input::Host(
-                    Observation::Process { pid: super::hosts::pid(victim()), update }.into(),
-                    at,
-                ));
+                sink(Input::Host(waiting_on_a_mount(victim()).into(), at));
             }
             while let Some((_, bytes)) = self.datagrams.next_if(|&(time, _)| time < self.hosts.now) {
                 let received = Received { sender: Address::default(), bytes: &bytes, is_cut: false };

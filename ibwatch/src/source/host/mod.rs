@@ -9,6 +9,7 @@ pub mod probe;
 mod processes;
 pub mod resources;
 pub mod sampler;
+mod sandbox;
 mod selection;
 mod sockaddr;
 mod stalls;
@@ -54,8 +55,11 @@ pub struct HostSource {
 impl HostSource {
     /// It looks into the owners of QPs only if it `inspects`.
     pub fn attach(selection: Selection, settings: &Settings, inspects: bool) -> Self {
-        let probe =
-            probe::is_loaded("ib_core").then(|| HostProbe::attach(&selection, settings, inspects)).flatten();
+        let probe = probe::is_loaded("ib_core").then(|| {
+            sandbox::warn(inspects);
+            HostProbe::attach(&selection, settings, inspects)
+        });
+        let probe = probe.flatten();
         let (processes, started) = (ProcessWatcher::new(selection.sysfs.clone(), inspects), clock::steady());
         // The probe reads each QP's process from the kernel, so that none has to be inferred.
         let infers_owners = !probe.as_ref().is_some_and(|probe| probe.sees_calls);

@@ -21,7 +21,7 @@ use crate::{
 /// A longer line is cut down to the keys that are read.
 const SHORT_LINE: usize = 1 << 20;
 /// Of all the sources that are read at once, only one holds more of a line. An instance's `/summary` has less.
-const SHARED_LINE: usize = 6 << 20;
+const SHARED_LINE: usize = 7 << 20;
 static LONGER_LINE: Mutex<()> = Mutex::new(());
 const REMEDY: &str = "give a log of `ibwatch --output json`";
 

@@ -8,6 +8,7 @@ use ureq::http::Uri;
 
 use crate::model::names::printable;
 
+#[derive(Clone)]
 pub struct Url {
     /// Without user, password and query, any of which may be a secret.
     base: String,
@@ -19,6 +20,11 @@ pub struct Url {
 impl Url {
     /// Without a scheme, it is HTTP.
     pub fn parse(text: &str) -> Result<Self> {
+        Self::parse_with_port(text, None)
+    }
+
+    /// `port` stands in for one that is left out.
+    pub fn parse_with_port(text: &str, port: Option<u16>) -> Result<Self> {
         let is_scheme = |(scheme, _): &(&str, _)| scheme.bytes().all(|byte| byte.is_ascii_alphabetic());
         let (scheme, rest) = text.trim().split_once("://").filter(is_scheme).unwrap_or(("http", text.trim()));
         let (login, place) =
@@ -42,10 +48,12 @@ impl Url {
         let place = place.trim_end_matches('/');
         let path =
             ["/summary", "/metrics"].iter().find_map(|route| place.strip_suffix(route)).unwrap_or(place);
-        let base = format!("{}://{path}", scheme.to_lowercase());
+        let (authority, path) = path.split_at(path.find('/').unwrap_or(path.len()));
+        let port = port.filter(|_| uri.port().is_none()).map_or(String::new(), |port| format!(":{port}"));
+        let base = format!("{}://{authority}{port}{path}", scheme.to_lowercase());
         ensure!(
-            scheme.eq_ignore_ascii_case("http"),
-            "cannot ask {base}: ibwatch speaks only plain HTTP; use an http:// URL, through a tunnel if need be, or save /summary with curl and give the file"
+            ["http://", "https://"].iter().any(|start| base.starts_with(start)),
+            "cannot ask {base}: ibwatch speaks only HTTP and HTTPS; use http:// or https://"
         );
         let basic = |login: &str| {
             let mut pair: Vec<_> = percent_encoding::percent_decode_str(login).collect();

@@ -4,34 +4,29 @@ mod cells;
 mod columns;
 mod rows;
 
-use std::{fs::File, io::Read, path::Path};
+use std::path::Path;
 
 use anyhow::{Result, anyhow, bail};
 use columns::Columns;
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use rows::Row;
 
 use crate::{
     model::names::{Names, printable},
+    text_file,
     units::count,
 };
 
-const SIZE_LIMIT: u64 = 32 << 20;
+const MEBIBYTE_LIMIT: u64 = 32;
 const FORMAT: &str = "give an address and its name on each line, as in /etc/hosts or a CSV file";
 
 pub fn read(path: &Path) -> Result<Names> {
-    let (shown, mut bytes) = (path.display(), Vec::new());
+    let shown = path.display();
     let cannot = |cause: &str| anyhow!("cannot read the names in {shown}: {cause}; {FORMAT}");
-    let decoded = |file| DecodeReaderBytesBuilder::new().strip_bom(true).build(file);
-    File::open(path)
-        .and_then(|file| decoded(file).take(SIZE_LIMIT + 1).read_to_end(&mut bytes))
-        .map_err(|error| cannot(&error.to_string()))?;
-    if bytes.len() as u64 > SIZE_LIMIT {
-        return Err(cannot("it is larger than 32 MiB"));
-    } else if bytes.contains(&0) {
+    let text = text_file::read(path, MEBIBYTE_LIMIT).map_err(|error| cannot(&error.to_string()))?;
+    if text.contains('\0') {
         return Err(cannot("it is a workbook, an archive or otherwise no text, so save it as CSV in UTF-8"));
     }
-    let rows = rows::split(&String::from_utf8_lossy(&bytes)).map_err(cannot)?;
+    let rows = rows::split(&text).map_err(cannot)?;
     let columns = match Columns::find(&rows) {
         Ok(columns) => columns,
         Err([one, other]) => bail!(

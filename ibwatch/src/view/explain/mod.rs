@@ -6,12 +6,13 @@ mod timeline;
 use std::io;
 
 use super::{
-    Detail,
+    Detail, Naming,
     json::{worded, write},
+    text::events,
 };
 use crate::{
     model::{
-        Timestamp,
+        EventKind, Timestamp,
         fabric::Explanation,
         finding::Finding,
         log::{ExplainLine, Line, SCHEMA, SourceReport, Timed},
@@ -19,6 +20,7 @@ use crate::{
         tick::RunId,
     },
     printable::printable_lines,
+    units::count,
 };
 
 pub struct Report {
@@ -30,6 +32,13 @@ pub struct Report {
 }
 
 impl Report {
+    /// A clause for each sentence that would otherwise be an all-clear.
+    pub fn unread(&self) -> Option<String> {
+        let unread = self.sources.iter().filter(|source| source.is_unread()).count();
+        (unread != 0)
+            .then(|| format!("{unread} of {} could not be read", count(self.sources.len() as u64, "source")))
+    }
+
     /// On the common clock.
     fn start(&self) -> Timestamp {
         let starts = self.sources.iter().filter_map(|source| Some(aligned(source.first_seen?, source)));
@@ -57,6 +66,16 @@ pub fn write_change(
     names: &Names,
 ) -> io::Result<()> {
     write(out, names, &<Line>::Finding(Timed { time, run, body: Box::new(worded(finding, names)) }))
+}
+
+pub fn write_change_as_text(
+    out: &mut Vec<u8>,
+    time: Timestamp,
+    finding: Finding,
+    names: &Names,
+) -> io::Result<()> {
+    let change = events::describe(&EventKind::Finding(finding.into()), Naming::new(names));
+    change.write(out, time)
 }
 
 pub fn write_json(out: &mut Vec<u8>, report: Report) -> io::Result<()> {

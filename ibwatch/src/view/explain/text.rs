@@ -44,6 +44,7 @@ pub fn write(out: &mut Vec<u8>, report: &Report, detail: Detail) -> io::Result<(
     let folded = Folded::new(&explanation.findings);
     let (all, notes) = (&folded.verdicts[..], &folded.notes);
     let (shown, rest) = all.split_at(all.len().min(detail.limit(VERDICT_LIMIT)));
+    let unread = report.unread().map_or(String::new(), |unread| format!(", but {unread}"));
     match (all, &explanation.hosts[..]) {
         ([], _) if !folded.without_cause.is_empty() => {}
         ([], []) if report.sources.iter().any(|source| source.has_samples) => {
@@ -52,8 +53,8 @@ pub fn write(out: &mut Vec<u8>, report: &Report, detail: Detail) -> io::Result<(
                 "\nNo verdict: the switches report no fault, and their samples cannot show a host's."
             )?;
         }
-        ([], []) => writeln!(out, "\nNo verdict: no RDMA traffic was seen.")?,
-        ([], _) => writeln!(out, "\nNo verdict: nothing that was seen looks wrong.")?,
+        ([], []) => writeln!(out, "\nNo verdict: no RDMA traffic was seen{unread}.")?,
+        ([], _) => writeln!(out, "\nNo verdict: nothing that was seen looks wrong{unread}.")?,
         _ => shown.iter().try_for_each(|group| verdict(out, group, naming, detail))?,
     }
     if let Some(kinds) = verdicts::kinds(rest.iter().map(|group| group.lead)) {

@@ -12,7 +12,7 @@ use std::{
 
 pub use activity::Activity;
 use anyhow::Result;
-pub use html::Page;
+pub use html::{Page, fleet_page};
 use output_file::Format;
 pub use output_file::OutputFile;
 use trace::Trace;

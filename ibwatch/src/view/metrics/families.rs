@@ -68,6 +68,15 @@ families! {
     SFLOW_SAMPLES = "sflow_samples_total" [] "Sampled frames, RDMA or not.";
     SFLOW_RESTARTS = "sflow_restarts_total" [] "Restarts of sFlow agents.";
     SOURCE = "source_info" ["interface", "device", "vantage", "hook"] "What is being watched, and how.";
+    MACHINE = "machine_info" ["machine"] "The name that this machine has in verdicts.";
+    FOLLOWED = "followed" [] "Present while a follower that serves metrics asks this instance.";
+    VERDICT_WORDS = "verdict_info" ["culprit", "machine", "rank", "job_id", "src", "dst", "device", "port", "kind", "severity", "summary", "meaning", "next"] "An active verdict in words, as it stood when it was raised or last became graver.";
+    JOB = "job_info" ["job_id", "state"] "A job that has not ended, and its state.";
+    JOB_MACHINE = "job_machine_info" ["job_id", "machine"] "A machine of such a job.";
+    AWAITED = "machine_awaited_ratio" ["job_id", "machine"] "A machine's share of its job's latest waiting, for those that are waited for most.";
+    INSTANCES = "instances" ["state"] "The instances that a follower asks.";
+    UNREAD = "instance_unread" ["source", "machine", "state"] "An instance of which the verdicts have nothing just now.";
+    DELAY = "follower_delay_seconds" [] "How far a follower's verdicts lag behind the present.";
     FRAMES = "frames_total" [] "Frames seen, RDMA or not.";
     UNANALYSED = "unanalysed_frames_total" ["reason"] "Frames that could not be analysed in full.";
     PAUSES = "pause_frames_total" [] "Pause and PFC frames seen on the wire.";

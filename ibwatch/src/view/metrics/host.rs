@@ -32,7 +32,10 @@ pub fn add(series: &mut Series, host: &HostSnapshot) {
         }
     }
     if !host.ports.is_empty() {
-        series.observe(&families::HOST_SETUP_LATENCY, &[], &host.connections.setup_latency);
+        // NCCL makes its connections without the connection manager.
+        if host.connections.setup_latency.samples != 0 {
+            series.observe(&families::HOST_SETUP_LATENCY, &[], &host.connections.setup_latency);
+        }
         for state in State::ALL {
             let count = host.connections.events.get(&state).copied().unwrap_or(0);
             series.add(&families::HOST_CONNECTION_EVENTS, &[state.name()], count as f64);

@@ -6,12 +6,11 @@ use super::{families, series::Series};
 use crate::model::inventory::{Job, JobState};
 
 /// The latest get series.
-const JOB_LIMIT: usize = 1024;
+pub const JOB_LIMIT: usize = 1024;
 
-/// A job that no launcher has named goes by its first machine.
 pub fn add(series: &mut Series, jobs: &[Job]) {
     let running = jobs.iter().filter(|job| job.state != JobState::Ended);
-    let steps = running.filter_map(|job| Some((job.job.as_ref().or(job.machines.first())?, job.step_ns?)));
+    let steps = running.filter_map(|job| Some((job.id(), job.step_ns?)));
     for (job, step_ns) in steps.take(JOB_LIMIT).collect::<BTreeMap<_, _>>() {
         series.add(&families::JOB_STEP, &[job], step_ns as f64 / 1e9);
     }

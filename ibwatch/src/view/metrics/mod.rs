@@ -4,6 +4,7 @@
 //! are summed under `other`, unless the user lets the series of idle pairs go away to make room.
 
 mod families;
+mod fleet;
 mod host;
 mod jobs;
 mod management;
@@ -14,6 +15,7 @@ mod storage;
 mod switches;
 mod verdicts;
 
+pub use fleet::FleetMetrics;
 use foldhash::HashMap;
 use ibwatch_common::{
     layout::{Counter, Protocol, Trouble},
@@ -24,7 +26,8 @@ pub use series::Exposition;
 use series::{Family, Series};
 
 use crate::model::{
-    Event, EventKind, Hosts, PeerTotals, Snapshot, SourceStats, TrafficStats, Vantage, finding::Finding,
+    Event, EventKind, Hosts, PeerTotals, Snapshot, SourceStats, TrafficStats, Vantage, VantageKind,
+    finding::Finding,
 };
 
 const OTHER: &str = "other";
@@ -36,6 +39,7 @@ const FINDING_LIMIT: usize = 256;
 
 pub struct Metrics {
     vantages: Vec<Vantage>,
+    machine: Option<String>,
     counters: Series,
     histograms: Series,
     storage: storage::StorageSeries,
@@ -46,10 +50,19 @@ pub struct Metrics {
 
 impl Metrics {
     /// A pair of hosts that has been idle for longer than `idle` gives way to newcomers.
-    pub fn new(vantages: &[Vantage], pair_limit: usize, idle: Option<u64>) -> Self {
+    pub fn new(vantages: &[Vantage], machine: Option<String>, pair_limit: usize, idle: Option<u64>) -> Self {
         let ((counters, histograms, storage, switches), pairs) =
             (Default::default(), LabelledPairs::new(pair_limit, idle));
-        Self { vantages: vantages.to_vec(), counters, histograms, storage, switches, pairs, pair_limit }
+        Self {
+            vantages: vantages.to_vec(),
+            machine,
+            counters,
+            histograms,
+            storage,
+            switches,
+            pairs,
+            pair_limit,
+        }
     }
 
     /// Notes which pairs are in use, before any has to give way. One with an active finding is.
@@ -99,22 +112,29 @@ impl Metrics {
     }
 
     /// All that a scrape would show now.
-    pub fn exposition(&self, status: &Snapshot) -> Exposition {
+    pub fn exposition(&self, status: &Snapshot, is_followed: bool) -> Exposition {
         let mut series = self.counters.clone();
         for more in [&self.histograms, &self.storage.counters, &self.storage.histograms, &self.switches] {
             series.extend(more);
         }
         self.add_outstanding(&mut series, &status.storage.commands);
         self.add_findings(&mut series, &status.findings);
-        management::add(&mut series, &status.management, &status.overflow);
         verdicts::add(&mut series, &status.findings);
         jobs::add(&mut series, &status.jobs);
         host::add(&mut series, &status.host);
         owners::add(&mut series, &status.host, self.pair_limit);
-        self.add_own(&mut series, &status.source);
+        self.add_identity(&mut series, is_followed);
+
+        let mut mostly_of_frames = Series::default();
+        management::add(&mut mostly_of_frames, &status.management, &status.overflow);
+        add_own(&mut mostly_of_frames, &status.source);
         for (limit, count) in status.overflow.iter() {
-            series.add(&families::TURNED_AWAY, &[limit.into()], count as f64);
+            mostly_of_frames.add(&families::TURNED_AWAY, &[limit.into()], count as f64);
         }
+        if self.vantages.iter().all(|vantage| vantage.kind == VantageKind::Host) {
+            mostly_of_frames.remove_zeros();
+        }
+        series.extend(&mostly_of_frames);
         Exposition::new(series)
     }
 
@@ -243,8 +263,7 @@ impl Metrics {
         }
     }
 
-    /// About ibwatch itself.
-    fn add_own(&self, series: &mut Series, source: &SourceStats) {
+    fn add_identity(&self, series: &mut Series, is_followed: bool) {
         for Vantage { kind, interface, device, hook } in &self.vantages {
             series.add(
                 &families::SOURCE,
@@ -257,25 +276,33 @@ impl Metrics {
                 1.0,
             );
         }
-        source.sflow.iter().for_each(|sflow| switches::add(series, sflow));
-        let totals = &source.totals;
-        series.add(&families::FRAMES, &[], totals.frames as f64);
-        series.add(&families::PAUSES, &[], totals.pause_frames as f64);
-        series.add(&families::SAMPLING, &[], u8::from(source.sampling).into());
-        for (reason, count) in [
-            ("malformed", totals.malformed),
-            ("cut", totals.cut),
-            ("unknown_opcode", totals.unknown_opcodes),
-            ("flow_table_full", totals.untracked),
-            ("unframed", totals.unframed),
-            ("contended", totals.contended),
-            ("possible_copy", totals.possible_copies),
-            ("other_gre", totals.other_gre),
-        ] {
-            series.add(&families::UNANALYSED, &[reason], count as f64);
+        self.machine.iter().for_each(|machine| series.add(&families::MACHINE, &[machine], 1.0));
+        if is_followed {
+            series.add(&families::FOLLOWED, &[], 1.0);
         }
-        for (ring, lost) in source.lost() {
-            series.add(&families::EVENTS_LOST, &[ring], lost as f64);
-        }
+    }
+}
+
+/// About ibwatch itself.
+fn add_own(series: &mut Series, source: &SourceStats) {
+    source.sflow.iter().for_each(|sflow| switches::add(series, sflow));
+    let totals = &source.totals;
+    series.add(&families::FRAMES, &[], totals.frames as f64);
+    series.add(&families::PAUSES, &[], totals.pause_frames as f64);
+    series.add(&families::SAMPLING, &[], u8::from(source.sampling).into());
+    for (reason, count) in [
+        ("malformed", totals.malformed),
+        ("cut", totals.cut),
+        ("unknown_opcode", totals.unknown_opcodes),
+        ("flow_table_full", totals.untracked),
+        ("unframed", totals.unframed),
+        ("contended", totals.contended),
+        ("possible_copy", totals.possible_copies),
+        ("other_gre", totals.other_gre),
+    ] {
+        series.add(&families::UNANALYSED, &[reason], count as f64);
+    }
+    for (ring, lost) in source.lost() {
+        series.add(&families::EVENTS_LOST, &[ring], lost as f64);
     }
 }

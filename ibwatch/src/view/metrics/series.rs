@@ -93,6 +93,13 @@ impl Series {
         }
     }
 
+    pub fn remove_zeros(&mut self) {
+        self.values.retain(|_, value| match value {
+            Value::Number(number) => *number != 0.0,
+            Value::Histogram(histogram) => histogram.0.iter().any(|&count| count != 0),
+        });
+    }
+
     pub fn extend(&mut self, other: &Self) {
         self.values.extend(other.values.iter().map(|(key, value)| (key.clone(), value.clone())));
     }

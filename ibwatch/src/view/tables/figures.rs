@@ -96,6 +96,11 @@ impl<'a> Cluster<'a> {
         Self { naming, ports: hosts, machines, jobs, findings, has_ended: true }
     }
 
+    /// Findings that have resolved blame nobody.
+    pub fn at_present(explanation: &'a Explanation, naming: Naming<'a>) -> Self {
+        Self { has_ended: false, ..Self::of_explanation(explanation, naming) }
+    }
+
     pub fn current_findings(self) -> impl Iterator<Item = &'a Finding> {
         self.findings.iter().filter(move |finding| finding.active || self.has_ended)
     }

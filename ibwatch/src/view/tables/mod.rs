@@ -5,7 +5,7 @@ pub mod commands;
 pub mod figures;
 pub mod host;
 mod jobs;
-mod machines;
+pub mod machines;
 pub mod operations;
 pub mod ports;
 pub mod switches;

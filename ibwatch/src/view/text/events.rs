@@ -1,9 +1,11 @@
 //! Events in words.
 
+use std::io::{self, Write};
+
 use ibwatch_common::wire::transport::Nak;
 
 use crate::{
-    model::{Atomic, EventKind, NakEvent, Terminate},
+    model::{Atomic, EventKind, NakEvent, Terminate, Timestamp},
     units,
     view::wording::{self, Naming},
 };
@@ -14,6 +16,19 @@ pub struct Description {
     pub text: String,
     /// What to try, for a finding that has just been raised.
     pub hint: Option<String>,
+}
+
+impl Description {
+    pub fn write(&self, out: &mut Vec<u8>, at: Timestamp) -> io::Result<()> {
+        writeln!(out, "{}  {:<10}  {}", time_of_day(at), self.label, self.text)?;
+        self.hint.as_ref().map_or(Ok(()), |hint| writeln!(out, "{:29}{hint}", ""))
+    }
+}
+
+/// In UTC, to the microsecond.
+pub fn time_of_day(at: Timestamp) -> String {
+    let time = humantime::format_rfc3339_micros(at.system_time()).to_string();
+    time.split(['T', 'Z']).nth(1).unwrap_or_default().to_owned()
 }
 
 /// At most ten characters.

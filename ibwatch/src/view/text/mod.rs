@@ -13,6 +13,7 @@ use std::{
     sync::Arc,
 };
 
+pub use events::time_of_day;
 use ibwatch_common::{layout::Counter, wire::Operation};
 use stream::{Line, Stream};
 
@@ -23,7 +24,7 @@ use super::{
     wording::{self, Naming},
 };
 use crate::{
-    model::{Event, Moment, Scope, Snapshot, Timestamp, Vantage, names::Names},
+    model::{Event, Moment, Scope, Snapshot, Vantage, names::Names},
     units::{self, per_second},
 };
 
@@ -53,12 +54,6 @@ pub struct Text {
     is_idle: bool,
 }
 
-/// In UTC, to the microsecond.
-pub fn time_of_day(at: Timestamp) -> String {
-    let time = humantime::format_rfc3339_micros(at.system_time()).to_string();
-    time.split(['T', 'Z']).nth(1).unwrap_or_default().to_owned()
-}
-
 impl Text {
     pub fn new(
         stdout: Stdout,
@@ -81,7 +76,7 @@ impl Text {
 
     fn print(&mut self) {
         for line in self.stream.take() {
-            let (at, priority, events::Description { label, text, hint }) = match line {
+            let (at, priority, description) = match line {
                 Line::Event(event) => {
                     (event.at, Priority::of(&event), events::describe(&event.kind, Naming::new(&self.names)))
                 }
@@ -89,10 +84,7 @@ impl Text {
                     (at, Priority::Notable, events::Description { label, text, hint: None })
                 }
             };
-            self.stdout.entry(priority, |out| {
-                writeln!(out, "{}  {label:<10}  {text}", time_of_day(at.timestamp()))?;
-                hint.map_or(Ok(()), |hint| writeln!(out, "{:29}{hint}", ""))
-            });
+            self.stdout.entry(priority, |out| description.write(out, at.timestamp()));
         }
     }
 }

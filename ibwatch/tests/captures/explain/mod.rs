@@ -214,13 +214,14 @@ fn a_window_of_time_leaves_the_rest_out() {
 
 #[test]
 fn what_cannot_be_a_source_is_named_with_a_remedy() {
-    let (capture, empty) = (lab("mixed"), file_of(b""));
+    let (capture, empty, folder) = (lab("mixed"), file_of(b""), tempfile::tempdir().unwrap());
     for (source, cause) in [
         (capture.to_str().unwrap(), "none of its lines"),
         (empty.path().to_str().unwrap(), "is empty"),
         ("absent.jsonl", "No such file"),
-        (env!("CARGO_MANIFEST_DIR"), "is a directory"),
-        ("https://127.0.0.1:1", "only plain HTTP"),
+        (folder.path().to_str().unwrap(), "has no files"),
+        ("ftp://127.0.0.1:1", "only HTTP and HTTPS"),
+        ("gpu[4-1]", "no range"),
     ] {
         let (status, output) = run(&["explain", source]);
         let error = output.stderr.join("\n");

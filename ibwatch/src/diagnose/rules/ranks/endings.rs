@@ -11,7 +11,7 @@ use crate::{
     },
     model::{
         End, Instant,
-        finding::{Detection, Evidence, Severity, verdicts::RankFailed},
+        finding::{Detection, Evidence, Severity, State, verdicts::RankFailed},
         host::{Manner, OwnerChangeKind},
         tick::RunId,
     },
@@ -46,11 +46,16 @@ impl Decision {
             job.ranks().filter_map(|rank| Some((rank, rank.ending.as_ref()?))).collect();
         endings.retain(|(_, ending)| ending.manner() != Some(Manner::Finished));
         endings.sort_by_key(|(_, ending)| ending.at);
-        // A job that was taken for cancelled, or for failed as a whole, may be a service whose clients come and go.
-        if let Some((at, Outcome::Cancelled | Outcome::Unknown)) = self.outcome
+        // A job that was taken for cancelled or failed may have recovered, or be a service whose clients come and go.
+        let mut found = Vec::new();
+        if let Some((at, _)) = self.outcome
             && job.last_active > Some(at + GOES_ON)
         {
             (self.unneeded, self.outcome) = (Some(at + KILLED_TOGETHER), None);
+            if let Some(mut failure) = self.failure.take() {
+                failure.report.state = State::Ended;
+                found.push(failure);
+            }
         }
         let needed = &endings[endings.partition_point(|(_, ending)| Some(ending.at) <= self.unneeded)..];
         if let (None, Some((&first, later))) = (self.outcome, needed.split_first()) {
@@ -60,7 +65,7 @@ impl Decision {
                 outcome => self.outcome = Some((first.1.at, outcome)),
             }
         }
-        let mut found = Vec::from_iter(self.failure(job, needed, context));
+        found.extend(self.failure(job, needed, context));
         found.extend(self.signals(&endings, context));
         found
     }

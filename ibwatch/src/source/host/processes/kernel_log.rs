@@ -28,7 +28,7 @@ impl KernelLog {
     pub fn open() -> Self {
         let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open("/dev/kmsg");
         let file = file.inspect_err(|error| {
-            log::info!("a hang will not be held against the kernel's log: cannot open /dev/kmsg: {error}; grant CAP_SYSLOG");
+            log::info!("a hang will not be held against the kernel's log: cannot open /dev/kmsg: {error}; grant CAP_SYSLOG, and in a container that device");
         });
         Self { file: file.ok(), events: VecDeque::new() }
     }

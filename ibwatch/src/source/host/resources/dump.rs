@@ -2,7 +2,7 @@
 
 use std::io;
 
-use netlink_packet_core::{NLM_F_DUMP, NLM_F_REQUEST, NetlinkBuffer, NlasIterator};
+use netlink_packet_core::{NLM_F_ACK, NLM_F_DUMP, NLM_F_REQUEST, NetlinkBuffer, NlasIterator};
 
 use crate::source::{netlink::attribute, sysfs::text};
 
@@ -22,6 +22,7 @@ pub mod key {
     pub const DESTINATION: u16 = 34;
     pub const PD: u16 = 60;
     pub const CONTEXT: u16 = 64;
+    pub const IS_SHARED: u16 = 66;
     pub const DRIVER_DETAILS: u16 = 97;
 }
 
@@ -37,6 +38,7 @@ pub const CONTEXTS: Resource = Resource(22, 86);
 
 const NLDEV: u16 = 5 << 10;
 const GET_DEVICES: u16 = 1;
+const GET_SYSTEM: u16 = 6;
 
 /// Sends a request, and returns the payloads of its replies.
 pub type Exchange<'a> = &'a dyn Fn(&[u8]) -> io::Result<Vec<Vec<u8>>>;
@@ -50,7 +52,7 @@ impl<'a> Dumps<'a> {
     pub fn of(exchange: Exchange<'a>, device: &str) -> io::Result<Self> {
         let is_named =
             |reply: &&Vec<u8>| attribute(reply, key::DEVICE_NAME).is_some_and(|name| text(&name) == device);
-        let devices = exchange(&request(GET_DEVICES, &[]))?;
+        let devices = exchange(&request(GET_DEVICES, NLM_F_DUMP, &[]))?;
         let index = devices.iter().find(is_named).and_then(|reply| number(reply, key::DEVICE_INDEX));
         Ok(Self { exchange, device: index.ok_or(io::ErrorKind::NotFound)? })
     }
@@ -61,7 +63,7 @@ impl<'a> Dumps<'a> {
         let attributes =
             [encode(key::DEVICE_INDEX, &self.device.to_ne_bytes()), encode(key::DRIVER_DETAILS, &[1])];
         let mut entries = Vec::new();
-        for nested in (self.exchange)(&request(command, &attributes.concat()))?
+        for nested in (self.exchange)(&request(command, NLM_F_DUMP, &attributes.concat()))?
             .iter()
             .filter_map(|reply| attribute(reply, nest))
         {
@@ -70,6 +72,11 @@ impl<'a> Dumps<'a> {
         }
         Ok(entries)
     }
+}
+
+/// The attributes of the RDMA core's own settings.
+pub fn system(exchange: Exchange<'_>) -> io::Result<Vec<u8>> {
+    Ok(exchange(&request(GET_SYSTEM, NLM_F_ACK, &[]))?.concat())
 }
 
 pub fn number(attributes: &[u8], kind: u16) -> Option<u32> {
@@ -83,13 +90,13 @@ pub fn encode(kind: u16, value: &[u8]) -> Vec<u8> {
     bytes
 }
 
-fn request(command: u16, attributes: &[u8]) -> Vec<u8> {
+fn request(command: u16, flags: u16, attributes: &[u8]) -> Vec<u8> {
     const HEADER_SIZE: usize = 16;
     let mut bytes = [&[0; HEADER_SIZE], attributes].concat();
     let length = bytes.len() as u32;
     let mut header = NetlinkBuffer::new(&mut bytes);
     header.set_length(length);
     header.set_message_type(NLDEV | command);
-    header.set_flags(NLM_F_REQUEST | NLM_F_DUMP);
+    header.set_flags(NLM_F_REQUEST | flags);
     bytes
 }

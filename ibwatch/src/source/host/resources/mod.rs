@@ -24,6 +24,12 @@ pub fn queue_pairs(device: &str, infers_owners: bool) -> io::Result<Vec<QpReadin
     list(&|request| exchange(NETLINK_RDMA, request), device, infers_owners)
 }
 
+/// Whether a device is seen only from its own network namespace.
+pub fn is_exclusive() -> io::Result<bool> {
+    let settings = dump::system(&|request| exchange(NETLINK_RDMA, request))?;
+    Ok(attribute(&settings, key::IS_SHARED) == Some(vec![0]))
+}
+
 fn list(exchange: Exchange<'_>, device: &str, infers_owners: bool) -> io::Result<Vec<QpReading>> {
     let dumps = Dumps::of(exchange, device)?;
     // A QP does not name its peer's address, but the connection manager's entry for it does.

@@ -22,7 +22,6 @@ use std::{
 use anyhow::{Context, Result};
 use ibwatch_common::host::{self, Queues};
 use owner::OwnedQueues;
-use rustix::time::{ClockId, clock_gettime};
 
 use super::{Timed, memory::Mappings};
 use crate::{
@@ -100,13 +99,13 @@ impl Sampler {
 
 impl Worker {
     fn run(mut self) -> Option<()> {
-        let (mut cost, mut spent, mut said) = (0, processor_time(), PERIOD);
+        let (mut cost, mut spent, mut said) = (0, clock::of_this_thread(), PERIOD);
         loop {
             self.obey()?;
             let began = clock::steady();
             self.sample()?;
             // The mean over several, since a sample that finds a whole job busy costs far more than others.
-            let earlier = std::mem::replace(&mut spent, processor_time());
+            let earlier = std::mem::replace(&mut spent, clock::of_this_thread());
             cost = (15 * cost + (spent - earlier).min(SECOND)) / 16;
             let qps = self.count() as u64;
             let period = (cost * CORE_PARTS).min(PERIOD * qps / QPS_PER_PERIOD).clamp(PERIOD, SIGN_OF_LIFE);
@@ -170,9 +169,4 @@ impl Worker {
         }
         Some(())
     }
-}
-
-fn processor_time() -> u64 {
-    let time = clock_gettime(ClockId::ThreadCPUTime);
-    time.tv_sec as u64 * SECOND + time.tv_nsec as u64
 }

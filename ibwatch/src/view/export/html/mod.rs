@@ -1,7 +1,8 @@
-//! A report as one page. It has no script, and its policy forbids it to fetch anything. The `html!` macro
-//! escapes all text.
+//! A report as one page. The `html!` macro escapes all text.
 
 mod charts;
+mod document;
+mod fleet;
 mod omissions;
 mod tables;
 mod verdicts;
@@ -11,12 +12,13 @@ use std::{
     io::{self, Write},
 };
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use document::document;
+pub use fleet::fleet_page;
+use maud::{Markup, html};
 
 use super::Activity;
 use crate::{
     model::{Snapshot, Timestamp, Vantage, fabric::Explanation, inventory::Waiting, names::Names},
-    printable::printable_lines,
     units::{bytes, count, duration},
     view::{
         explain::Report,
@@ -39,6 +41,7 @@ pub struct Page<'a> {
     activity: &'a Activity,
     /// What was wrong with the sources.
     problems: Vec<String>,
+    has_unread_sources: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -65,6 +68,7 @@ impl<'a> Page<'a> {
             findings: Folded::new(&summary.findings),
             activity,
             problems: omissions::of_run(summary, vantages, is_filtered),
+            has_unread_sources: false,
         }
     }
 
@@ -77,6 +81,7 @@ impl<'a> Page<'a> {
             names: names.with_machines(&explanation.machines),
             findings: Folded::new(&explanation.findings),
             activity,
+            has_unread_sources: report.unread().is_some(),
             problems: sources
                 .iter()
                 .filter_map(|source| Some(format!("{}: {}", source.source, source.problem.as_ref()?)))
@@ -85,7 +90,8 @@ impl<'a> Page<'a> {
     }
 
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        out.write_all(printable_lines(&self.markup().into_string()).as_bytes())
+        let headline = verdicts::headline(self);
+        out.write_all(document(&headline, None, &self.body(&headline)).as_bytes())
     }
 
     fn naming(&self) -> Naming<'_> {
@@ -122,44 +128,29 @@ impl<'a> Page<'a> {
         }
     }
 
-    fn markup(&self) -> Markup {
+    fn body(&self, headline: &str) -> Markup {
         let about = wording::switches::about(self.summary().and_then(|summary| summary.switches.uncertainty));
-        let (headline, total) = (verdicts::headline(self), self.activity.timeline.total());
+        let total = self.activity.timeline.total();
         let ([start, end], (tables, machines)) = (self.span, self.tables());
         html! {
-            (DOCTYPE)
-            html lang="en" {
-                head {
-                    meta charset="utf-8";
-                    meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:";
-                    meta name="viewport" content="width=device-width, initial-scale=1";
-                    // Without an icon, a browser asks the server for one.
-                    link rel="icon" href="data:,";
-                    title { (headline) " · ibwatch" }
-                    style { (PreEscaped(include_str!("style.css"))) }
-                }
-                body {
-                    header {
-                        h1 { (headline) }
-                        p.muted {
-                            (self.source) " · " (wording::date(start)) " UTC, for " (duration(end.age_of(start)))
-                            " · " (count(machines, "machine")) " · " (about) (count(total.packets, "RDMA packet"))
-                            @if total.bytes != 0 { ", " (about) (bytes(total.bytes)) }
-                        }
-                    }
-                    (verdicts::section(self))
-                    @if total.packets != 0 {
-                        (charts::timeline::section(self))
-                        (charts::waits::section(self))
-                        (charts::storage::section(self))
-                        (charts::matrix::section(self))
-                        (charts::latency::section(self))
-                    }
-                    @for table in &tables { (tables::section(table)) }
-                    (omissions::section(self))
-                    footer.muted { "Written by ibwatch " (env!("CARGO_PKG_VERSION")) ". Times are in UTC." }
+            header {
+                h1 { (headline) }
+                p.muted {
+                    (self.source) " · " (wording::date(start)) " UTC, for " (duration(end.age_of(start)))
+                    " · " (count(machines, "machine")) " · " (about) (count(total.packets, "RDMA packet"))
+                    @if total.bytes != 0 { ", " (about) (bytes(total.bytes)) }
                 }
             }
+            (verdicts::section(self))
+            @if total.packets != 0 {
+                (charts::timeline::section(self))
+                (charts::waits::section(self))
+                (charts::storage::section(self))
+                (charts::matrix::section(self))
+                (charts::latency::section(self))
+            }
+            @for table in &tables { (tables::section(table)) }
+            (omissions::section(self))
         }
     }
 }

@@ -23,6 +23,9 @@ pub fn headline(page: &Page<'_>) -> String {
         [] if page.summary().and_then(wording::extent::unread).is_some() => {
             "Only a part was read, and it has no verdict".to_owned()
         }
+        [] if page.has_unread_sources => {
+            "Some sources could not be read, and the rest give no verdict".to_owned()
+        }
         [] if page.activity.timeline.total().packets == 0 => "No RDMA frames were seen".to_owned(),
         [] => "Nothing that was seen looks wrong".to_owned(),
         [only] => wording::headline(only.lead, page.naming()),
@@ -50,7 +53,7 @@ pub fn section(page: &Page<'_>) -> Markup {
     }
 }
 
-fn verdict(number: usize, group: &Group<'_>, naming: Naming<'_>, has_own_headline: bool) -> Markup {
+pub fn verdict(number: usize, group: &Group<'_>, naming: Naming<'_>, has_own_headline: bool) -> Markup {
     let (finding, words, headline) =
         (group.lead, wording::finding(group.lead, naming), wording::headline(group.lead, naming));
     html! {

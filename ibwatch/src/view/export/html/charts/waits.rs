@@ -35,6 +35,10 @@ pub fn section(page: &Page<'_>) -> Markup {
     let culprits = || page.findings.verdicts.iter().flat_map(|group| &group.lead.culprits);
     let mut jobs: Vec<_> = page.waiting().iter().filter(|job| !job.machines.is_empty()).collect();
     jobs.sort_by_key(|job| !culprits().any(|&port| job.has_port(port)));
+    figures(&jobs, page.naming())
+}
+
+pub fn figures(jobs: &[&Waiting], naming: Naming<'_>) -> Markup {
     html! {
         @if !jobs.is_empty() {
             section #waiting {
@@ -43,7 +47,7 @@ pub fn section(page: &Page<'_>) -> Markup {
                     "Each machine's share of its job's waiting. A machine that only passes a wait on has none. A dark row is a culprit if it was pale before, or if all machines do the same work."
                     @if jobs.len() > JOB_LIMIT { " This leaves out " (count((jobs.len() - JOB_LIMIT) as u64, "job")) "." }
                 }
-                @for job in jobs.iter().take(JOB_LIMIT) { (figure(job, page.naming())) }
+                @for job in jobs.iter().take(JOB_LIMIT) { (figure(job, naming)) }
                 ul.legend {
                     @for (shade, least) in [0].into_iter().chain(SHADES).enumerate() {
                         li { span.swatch.(format!("shade{shade}")) {} "from " (least) " %" }

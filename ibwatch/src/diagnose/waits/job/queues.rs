@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Job, MachineId, job::LinkId};
+use super::{Job, LinkId, MachineId};
 use crate::{
     diagnose::thresholds::CLOCK_SKEW,
     model::{Duration, Instant, Moment, tick::QueueRow},
@@ -20,9 +20,9 @@ pub struct QueueFacts {
     pub changed: Instant,
     pub has_moved: bool,
     /// The job was running when a watch began.
-    pub(super) is_older: bool,
+    pub is_older: bool,
     /// A watch has ended since the job's last message, so the time until the next is no pause.
-    pub(super) has_lost_sight: bool,
+    pub has_lost_sight: bool,
     /// The longest time between two listings.
     pub(super) period: Duration,
     /// Listings alone time nothing.
@@ -42,7 +42,7 @@ impl Job {
     }
 
     /// `machines` are those of the row's own port, and of its peer.
-    pub(super) fn add_queues(&mut self, row: &QueueRow, [own, peer]: [MachineId; 2], clock: Moment) {
+    pub fn add_queues(&mut self, row: &QueueRow, [own, peer]: [MachineId; 2], clock: Moment) {
         let (inbound, outbound) = (([row.peer, row.address], row.pid), [row.address, row.peer]);
         let (now, period) = (clock.instant(), Duration::from_nanos(row.period_ns));
         self.queues.read.insert(own);

@@ -1,4 +1,4 @@
-//! What the benchmarks cannot reach through the command line, for want of a card. It is no stable interface.
+//! The sampler by itself.
 
 use std::time::{Duration, Instant};
 

@@ -1,14 +1,16 @@
 //! The machines that wait for each other's messages, and how those waits stand.
 
+mod queues;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use ibwatch_common::wire::Address;
+use queues::QueueFacts;
 
 use super::{
     Link, MachineId,
     pace::{Likeness, Pace, Share, Window},
-    queue_facts::QueueFacts,
     shares::Shares,
 };
 use crate::{
