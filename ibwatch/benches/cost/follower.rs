@@ -23,10 +23,10 @@ const HANGS_AT: Duration = Duration::from_secs(75);
 
 pub fn fleets() {
     for count in [256, 512, 1024] {
-        let (machines, start) = (Machines { count, ports: 8 }, Instant::now());
-        let mut scenario = rings(machines, 256);
+        let machines = Machines { count, ports: 8 };
+        let mut scenario = rings(machines, 256, 130);
         scenario.faults.push(Fault::Stopped { host: machines.host(98, 3), at: HANGS_AT.as_secs() * SECOND });
-        let fleet = serve(scenario, Vec::new(), None);
+        let (fleet, start) = (serve(scenario, Vec::new(), None), Instant::now());
         let hosts = file_of([misbehaving(), fleet.urls.clone()].concat().join("\n").as_bytes());
         let follow = || Follower::start(&[hosts.path().to_str().unwrap()]);
         thread::sleep(WARM_UP);

@@ -17,7 +17,9 @@ use crate::{median, process::memory};
 const RANKS: usize = 8;
 const CONNECTIONS: usize = 64;
 const TIME: Duration = Duration::from_secs(10);
-const TURNS: usize = 15;
+/// Short, since a shared machine's speed drifts by more in a second than is to be measured.
+const TURNS: usize = 400;
+const TURN: &str = "spin 25";
 
 pub fn sampling() {
     let mut ranks: Vec<_> = (0..RANKS).map(|_| Fixture::start(CONNECTIONS)).collect();
@@ -53,18 +55,23 @@ pub fn sampling() {
         );
     }
 
-    // The yardstick is the same rank in the second before, with nobody looking.
-    let slowdown = |_| {
-        let alone = ranks[0].tell("spin 1000");
-        let watched = thread::scope(|scope| {
-            scope.spawn(|| sample(Duration::from_secs(1)));
-            ranks[0].tell("spin 1000")
-        });
-        100.0 * (alone as f64 / watched as f64 - 1.0)
+    // The yardstick is a like rank that is never sampled, in the turns between.
+    let mut other = Fixture::start(CONNECTIONS);
+    other.tell("move 1000, clear 4");
+    let mut ratio = || {
+        let rounds = (0..TURNS).map(|_| [other.tell(TURN), ranks[0].tell(TURN)]);
+        median(rounds.map(|[others, own]| others as f64 / own as f64))
     };
+    let (before, watched) = (
+        ratio(),
+        thread::scope(|scope| {
+            scope.spawn(|| sample(2 * TIME));
+            ratio()
+        }),
+    );
+    let [slowdown, noise] = [watched, ratio()].map(|ratio| 100.0 * (ratio / before - 1.0));
     println!(
-        "A rank that does nothing but move its rings takes {:.2} % longer while it is sampled",
-        median((0..TURNS).map(slowdown))
+        "A rank that does nothing but move its rings takes {slowdown:.2} % longer while it is sampled, and {noise:.2} % longer afterwards"
     );
 }
 

@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeSet,
+    sync::mpsc,
     thread::{self, JoinHandle},
     time::{self, Duration},
 };
@@ -58,7 +59,9 @@ impl Fleet {
         // A resend would be counted as a new message.
         let retry = Retry { timeout: 3600 * SECOND, ..Retry::default() };
         let scenario = Scenario { megabits_per_second: MEGABITS_PER_SECOND, retry, ..scenario.clone() };
+        let mut hosts = Hosts::new(&scenario, machines, 0);
         let start = follow::now().timestamp().0;
+        hosts.start = start;
         let instance = |machine| {
             let instance = Some(Instance { host_name: name(machine), addresses: Vec::new() });
             let options = Options {
@@ -73,13 +76,7 @@ impl Fleet {
             Some((engine, Share::default()))
         };
         let instances = (0..machines.count).map(instance).collect();
-        Self {
-            hosts: Hosts::new(&scenario, machines, start),
-            machines,
-            instances,
-            incidents,
-            ended: BTreeSet::new(),
-        }
+        Self { hosts, machines, instances, incidents, ended: BTreeSet::new() }
     }
 
     pub(crate) fn now(&self) -> Moment {
@@ -129,7 +126,7 @@ impl Fleet {
         }
     }
 
-    /// Runs the fleet that `make` gives in real time, each instance with ibwatch's own server on a port of loopback.
+    /// Runs the fleet that `make` gives in real time, each instance with ibwatch's own server on a port of loopback. Returns at its start.
     ///
     /// # Errors
     /// If the token cannot be read, or a port or a thread cannot be had.
@@ -158,15 +155,15 @@ impl Fleet {
                 }
             });
         };
-        let threads = [
-            thread::Builder::new().spawn(answer),
-            thread::Builder::new().spawn(move || make().run(&servers, &is_over_too)),
-        ];
-        Ok(Served {
-            urls,
-            stop,
-            threads: threads.into_iter().collect::<Result<_, _>>().context("cannot start a thread")?,
-        })
+        let (is_made, made) = mpsc::channel();
+        let simulate = move || {
+            let fleet = make();
+            let _ = is_made.send(());
+            fleet.run(&servers, &is_over_too);
+        };
+        let threads = vec![thread::Builder::new().spawn(answer)?, thread::Builder::new().spawn(simulate)?];
+        made.recv().context("cannot make the fleet")?;
+        Ok(Served { urls, stop, threads })
     }
 
     fn run(mut self, servers: &[(tokio::task::JoinHandle<()>, Controls)], stop: &Stop) {

@@ -11,10 +11,10 @@ use ibwatch_common::sim::{Job, MILLISECOND, Machines, Pattern, Scenario};
 
 use super::watcher::{Metrics, PATIENCE, Watcher};
 
-/// Rings on all rails of `size` machines each. The first is job 4711.
-pub fn rings(machines: Machines, size: usize) -> Scenario {
+/// Rings on all rails of `size` machines each. The first is job 4711. They last for over `seconds`, which the simulator lays out in advance.
+pub fn rings(machines: Machines, size: usize, seconds: u64) -> Scenario {
     let job = |first| {
-        let job = Job::new(first..first + size, Pattern::Ring { rounds: 2 }, 5000, 500 * MILLISECOND);
+        let job = Job::new(first..first + size, Pattern::Ring { rounds: 2 }, 2 * seconds, 500 * MILLISECOND);
         machines.place(Job { noise: 5 * MILLISECOND, size: 4096, ..job }, 0..machines.ports)
     };
     Scenario { jobs: (0..machines.count).step_by(size).map(job).collect(), ..Scenario::on(machines) }

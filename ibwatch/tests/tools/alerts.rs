@@ -23,7 +23,7 @@ const HANG_SECONDS: u64 = 150;
 
 /// Job 4711 hangs and goes on, 4712 crashes, 4713 loses a machine, 4714 writes a checkpoint, and 4715 is cancelled.
 fn five_jobs() -> (Scenario, Vec<(u64, Incident)>) {
-    let (mut scenario, at, crashed) = (rings(MACHINES, 4), AT * SECOND, MACHINES.host(5, 0));
+    let (mut scenario, at, crashed) = (rings(MACHINES, 4, 1000), AT * SECOND, MACHINES.host(5, 0));
     let hosts = |job: usize| (4 * job..4 * job + 4).flat_map(|machine| MACHINES.hosts(machine));
     scenario.faults = MACHINES.death(10, at);
     scenario.faults.push(Fault::Paused { host: MACHINES.host(2, 1), at, until: at + HANG_SECONDS * SECOND });

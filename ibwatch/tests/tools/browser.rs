@@ -137,7 +137,7 @@ fn private_data_names_and_file_names_stay_text() {
 #[ignore = "needs Chromium"]
 fn a_followers_page_has_the_jobs_and_then_one_jobs_verdict_with_hostile_names_as_text() {
     let machines = Machines { count: 8, ports: 2 };
-    let mut scenario = rings(machines, 4);
+    let mut scenario = rings(machines, 4, 1000);
     scenario.faults.push(Fault::Stopped { host: machines.host(6, 1), at: 8 * SECOND });
     let name = |machine| format!("\"'></title><script>alert({machine})</script><img src=//example.com>");
     let fleet = Fleet::serve(machines.count, None, move || Fleet::new(&scenario, Vec::new(), name)).unwrap();

@@ -25,7 +25,7 @@ fn names_the_hang(metrics: &Metrics) -> bool {
 #[test]
 #[ignore = "slow"]
 fn it_names_a_hang_beside_instances_that_misbehave_and_follows_its_file() {
-    let mut scenario = rings(MACHINES, 4);
+    let mut scenario = rings(MACHINES, 4, 1000);
     scenario.faults.push(Fault::Stopped { host: MACHINES.host(2, 1), at: 10 * SECOND });
     let (fleet, hosts) = (serve(scenario, Vec::new(), None), tempfile::NamedTempFile::new().unwrap());
     fs::write(&hosts, [&fleet.urls[..4], &misbehaving()].concat().join("\r\n")).unwrap();

@@ -293,9 +293,9 @@ fn lasting_verdicts(mut follower: Watcher, kind: &str) -> Vec<Value> {
 #[test]
 #[ignore = "needs the VM"]
 fn following_names_a_rank_that_crashes() {
-    let (mut bed, mut watch) = (Bed::start(), Watch::start());
+    let (bed, mut watch) = (Bed::start(), Watch::start());
     let follower = watch.follow();
-    bed.rails[1].ranks[2].signal(Signal::SEGV);
+    bed.rank(5).signal(Signal::SEGV);
     assert_eq!(lasting_verdicts(follower, "rank_failed"), [json!(["rank_failed", "gpu02", 5])]);
 }
 
