@@ -5,12 +5,13 @@ use std::{
     time::{Duration, Instant},
 };
 
+use ibwatch::benchmarks::Fleet;
 use ibwatch_common::sim::{Fault, Machines, SECOND};
 
 use crate::{
     process::{cpu_time, peak_memory},
     support::{
-        following::{Follower, get, misbehaving, rings, serve},
+        following::{Follower, get, misbehaving, rings},
         instance::eventually,
         tape::file_of,
     },
@@ -21,12 +22,18 @@ const WARM_UP: Duration = Duration::from_secs(30);
 const MEASURED: Duration = Duration::from_secs(30);
 const HANGS_AT: Duration = Duration::from_secs(75);
 
+/// In seconds, all that is measured. The simulator would not keep up.
+const AHEAD: usize = 112;
+
 pub fn fleets() {
     for count in [256, 512, 1024] {
         let machines = Machines { count, ports: 8 };
         let mut scenario = rings(machines, 256, 130);
         scenario.faults.push(Fault::Stopped { host: machines.host(98, 3), at: HANGS_AT.as_secs() * SECOND });
-        let (fleet, start) = (serve(scenario, Vec::new(), None), Instant::now());
+        let fleet =
+            Fleet::serve(count, AHEAD, None, move || Fleet::new(&scenario, Vec::new(), Machines::name))
+                .unwrap();
+        let start = Instant::now();
         let hosts = file_of([misbehaving(), fleet.urls.clone()].concat().join("\n").as_bytes());
         let follow = || Follower::start(&[hosts.path().to_str().unwrap()]);
         thread::sleep(WARM_UP);

@@ -127,11 +127,13 @@ impl Fleet {
     }
 
     /// Runs the fleet that `make` gives in real time, each instance with ibwatch's own server on a port of loopback. Returns at its start.
+    /// So many seconds are simulated `ahead`, for a fleet that takes longer than real time. Its clocks are then slow by that work.
     ///
     /// # Errors
     /// If the token cannot be read, or a port or a thread cannot be had.
     pub fn serve(
         count: usize,
+        ahead: usize,
         token: Option<&std::path::Path>,
         make: impl FnOnce() -> Self + Send + 'static,
     ) -> Result<Served> {
@@ -157,31 +159,35 @@ impl Fleet {
         };
         let (is_made, made) = mpsc::channel();
         let simulate = move || {
-            let fleet = make();
+            let mut fleet = make();
+            let ready: Vec<_> = (0..ahead).map(|_| fleet.advance().collect()).collect();
             let _ = is_made.send(());
-            fleet.run(&servers, &is_over_too);
+            let seconds = ready.into_iter().chain(std::iter::repeat_with(|| fleet.advance().collect()));
+            publish(seconds.take_while(|_| !is_over_too.is_requested()), &servers);
         };
         let threads = vec![thread::Builder::new().spawn(answer)?, thread::Builder::new().spawn(simulate)?];
         made.recv().context("cannot make the fleet")?;
         Ok(Served { urls, stop, threads })
     }
+}
 
-    fn run(mut self, servers: &[(tokio::task::JoinHandle<()>, Controls)], stop: &Stop) {
-        let (start, vantages) = (time::Instant::now(), [Vantage::new(VantageKind::Host, "all".to_owned())]);
-        for second in (1..).take_while(|_| !stop.is_requested()) {
-            let shown: Vec<_> = self.advance().collect();
-            thread::sleep(Duration::from_secs(second).saturating_sub(start.elapsed()));
-            for (machine, (shown, (server, controls))) in shown.into_iter().zip(servers).enumerate() {
-                let Some((summary, status)) = shown else {
-                    server.abort();
-                    continue;
-                };
-                controls.share(summary);
-                controls.note_progress();
-                if controls.is_scrape_waiting() {
-                    let metrics = Metrics::new(&vantages, Some(Machines::name(machine)), 100, None);
-                    controls.publish(metrics.exposition(&status, controls.is_followed()));
-                }
+fn publish(
+    seconds: impl Iterator<Item = Vec<Option<(Summary, Snapshot)>>>,
+    servers: &[(tokio::task::JoinHandle<()>, Controls)],
+) {
+    let (start, vantages) = (time::Instant::now(), [Vantage::new(VantageKind::Host, "all".to_owned())]);
+    for (second, shown) in (1..).zip(seconds) {
+        thread::sleep(Duration::from_secs(second).saturating_sub(start.elapsed()));
+        for (machine, (shown, (server, controls))) in shown.into_iter().zip(servers).enumerate() {
+            let Some((summary, status)) = shown else {
+                server.abort();
+                continue;
+            };
+            controls.share(summary);
+            controls.note_progress();
+            if controls.is_scrape_waiting() {
+                let metrics = Metrics::new(&vantages, Some(Machines::name(machine)), 100, None);
+                controls.publish(metrics.exposition(&status, controls.is_followed()));
             }
         }
     }

@@ -22,7 +22,7 @@ pub fn rings(machines: Machines, size: usize, seconds: u64) -> Scenario {
 
 pub fn serve(scenario: Scenario, incidents: Vec<(u64, Incident)>, token: Option<&Path>) -> Served {
     let count = scenario.machines.unwrap().count;
-    Fleet::serve(count, token, move || Fleet::new(&scenario, incidents, Machines::name)).unwrap()
+    Fleet::serve(count, 0, token, move || Fleet::new(&scenario, incidents, Machines::name)).unwrap()
 }
 
 pub struct Follower {

@@ -140,7 +140,8 @@ fn a_followers_page_has_the_jobs_and_then_one_jobs_verdict_with_hostile_names_as
     let mut scenario = rings(machines, 4, 1000);
     scenario.faults.push(Fault::Stopped { host: machines.host(6, 1), at: 8 * SECOND });
     let name = |machine| format!("\"'></title><script>alert({machine})</script><img src=//example.com>");
-    let fleet = Fleet::serve(machines.count, None, move || Fleet::new(&scenario, Vec::new(), name)).unwrap();
+    let fleet =
+        Fleet::serve(machines.count, 0, None, move || Fleet::new(&scenario, Vec::new(), name)).unwrap();
     let follower = Follower::start(&fleet.urls.iter().map(String::as_str).collect::<Vec<_>>());
     let page = |route| get(&follower.address, route, "").split_once("\r\n\r\n").unwrap().1.to_owned();
     let hang =

@@ -17,7 +17,7 @@ use crate::{
         host::{Instance, Observation},
         tick::Tick,
     },
-    source::demo::hosts::{Hosts, MEGABITS_PER_SECOND},
+    source::demo::hosts::{Hosts, MEGABITS_PER_SECOND, PERIOD},
 };
 
 const MACHINES: Machines = Machines { count: 8, ports: 2 };
@@ -31,9 +31,10 @@ struct Watch {
     /// For each machine, the seconds in which its instance runs.
     seconds: fn(usize) -> Range<u64>,
     reads_queues: bool,
+    period: u64,
 }
 
-const WHOLE: Watch = Watch { seconds: |_| 0..90, reads_queues: true };
+const WHOLE: Watch = Watch { seconds: |_| 0..90, reads_queues: true, period: PERIOD };
 
 impl Watch {
     /// Returns all findings that nothing else explains.
@@ -71,6 +72,7 @@ impl Watch {
                 wave.iter().map(instance).collect::<BTreeMap<_, _>>(),
                 Hosts::new(&scenario, machines, START),
             );
+            hosts.period = self.period;
             hosts.skip_to(first * SECOND);
             for second in first + 1..=last {
                 while hosts.now < second * SECOND {
@@ -130,8 +132,21 @@ fn ring(machines: Machines, faults: &[Fault]) -> Scenario {
 }
 
 #[test]
-#[expect(clippy::print_stdout, reason = "the figures are for the docs")]
 fn training_jobs_get_the_right_machine_and_healthy_ones_nothing() {
+    let [faulty, right, wrong] = score(&WHOLE);
+    assert!(100 * right >= 80 * faulty && 100 * wrong <= faulty);
+}
+
+/// As with a thousand QPs that all move.
+#[test]
+fn training_jobs_that_are_sampled_seldom_get_no_wrong_machine() {
+    let [faulty, right, wrong] = score(&Watch { period: 250 * MILLISECOND, ..WHOLE });
+    assert!(right != 0 && 100 * wrong <= faulty);
+}
+
+/// How many jobs were faulty, how many of those got the right verdict, and how many of all a wrong one.
+#[expect(clippy::print_stdout, reason = "the figures are for the docs")]
+fn score(watch: &Watch) -> [u32; 3] {
     let troubles = [
         Trouble::Hang,
         Trouble::SlowGpu { percent: 150 },
@@ -155,7 +170,7 @@ fn training_jobs_get_the_right_machine_and_healthy_ones_nothing() {
                 TrainingJob::new(pattern, machines, trouble, 100 * seed + 10 * place + column as u64);
             (job.scenario.jobs[0].steps, job.scenario.jobs[0].size) = (150, 4096);
             let (verdicts, culprit) =
-                (WHOLE.verdicts(&job.scenario), Machines::name(job.victim % machines.count));
+                (watch.verdicts(&job.scenario), Machines::name(job.victim % machines.count));
             let blamed: Vec<_> = named(&verdicts).into_iter().map(|(_, machine)| machine).collect();
             if blamed
                 .iter()
@@ -175,7 +190,7 @@ fn training_jobs_get_the_right_machine_and_healthy_ones_nothing() {
         println!("{pattern:?}: {row:?}");
     }
     println!("{right} of {faulty} are right; wrong or false: {wrong:?}");
-    assert!(100 * right >= 80 * faulty && 100 * wrong.len() <= faulty as usize);
+    [faulty, right, wrong.len() as u32]
 }
 
 #[test]

@@ -48,6 +48,8 @@ pub struct Hosts {
     /// The steady time at which the simulation began, and the time since then of the latest sample.
     pub start: u64,
     pub now: u64,
+    /// Between two samples. It divides half a second, and is less.
+    pub period: u64,
 }
 
 impl Hosts {
@@ -62,6 +64,7 @@ impl Hosts {
             told,
             start,
             now,
+            period: PERIOD,
         }
     }
 
@@ -95,9 +98,9 @@ impl Hosts {
 
     /// What the next sample finds, each with its host.
     pub fn sample(&mut self) -> Vec<(usize, Observation)> {
-        self.skip_to(self.now + PERIOD);
+        self.skip_to(self.now + self.period);
         let (mut found, mut samples) = (Vec::new(), BTreeMap::<usize, Vec<_>>::new());
-        if self.now % (SECOND / 2) == PERIOD {
+        if self.now % (SECOND / 2) == self.period {
             for host in 0..self.machines.count * self.machines.ports {
                 samples.entry(host).or_default();
                 found.extend(self.listed(host).map(|observation| (host, observation)));
@@ -121,7 +124,7 @@ impl Hosts {
                 Observation::Queues(QueueSample {
                     pid: pid(host),
                     device: self.device(host).into(),
-                    period_ns: PERIOD,
+                    period_ns: self.period,
                     moved,
                 }),
             )

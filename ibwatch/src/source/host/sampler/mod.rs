@@ -108,7 +108,8 @@ impl Worker {
             let earlier = std::mem::replace(&mut spent, clock::of_this_thread());
             cost = (15 * cost + (spent - earlier).min(SECOND)) / 16;
             let qps = self.count() as u64;
-            let period = (cost * CORE_PARTS).min(PERIOD * qps / QPS_PER_PERIOD).clamp(PERIOD, SIGN_OF_LIFE);
+            let period =
+                if qps <= QPS_PER_PERIOD { PERIOD } else { (cost * CORE_PARTS).clamp(PERIOD, SIGN_OF_LIFE) };
             if period >= 2 * said {
                 said = period;
                 log::info!(

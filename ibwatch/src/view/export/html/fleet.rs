@@ -25,9 +25,9 @@ use crate::{
 
 const REFRESH_SECONDS: u32 = 5;
 const JOB_LIMIT: usize = 200;
-/// Of the jobs that have ended, the verdicts that have resolved, and the sources that could not be read.
+/// Of the jobs that have ended, and of the verdicts that have resolved.
 const PAST_LIMIT: usize = 5;
-const UNREAD_LIMIT: usize = 10;
+const UNREAD_LIMIT: usize = 5;
 const MACHINE_NAMES: usize = 3;
 
 /// Without a `report`, the follower is still starting. Without a `choice`, the job in the gravest state is shown.
@@ -56,7 +56,7 @@ pub fn fleet_page(report: Option<&Report>, choice: Option<&str>) -> String {
         header {
             h1 { (headline) }
             p.muted {
-                (count(report.sources.len() as u64, "instance")) " · " (count(whole.machines.len() as u64, "machine"))
+                (count(report.sources.len() as u64, "source")) " · " (count(whole.machines.len() as u64, "machine"))
                 " · as of " (wording::date(whole.end)) " UTC · refreshed every " (REFRESH_SECONDS) " s"
             }
         }
@@ -178,6 +178,9 @@ fn one_job(job: &Job, own: &Explanation, report: &Report) -> Markup {
     let blame = |machine: &String| {
         active.iter().find(|group| group.lead.attribution.machine.as_ref() == Some(machine))
     };
+    // So that gpu100 comes after gpu99.
+    let mut machines: Vec<_> = job.machines.iter().collect();
+    machines.sort_by_key(|name| (name.trim_end_matches(|last: char| last.is_ascii_digit()), name.len()));
     let waiting: Vec<_> = own.waiting.iter().filter(|waiting| !waiting.machines.is_empty()).collect();
     html! {
         section #job {
@@ -199,7 +202,7 @@ fn one_job(job: &Job, own: &Explanation, report: &Report) -> Markup {
         section #machines {
             h2 { "Its machines" }
             ul.tiles {
-                @for machine in &job.machines {
+                @for machine in machines {
                     @let blamed = blame(machine).map(|group| group.lead.severity);
                     li.(blamed.map_or("", Into::into)).unheard[!heard.contains(machine)] { (machine) }
                 }
