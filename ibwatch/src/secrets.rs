@@ -24,6 +24,11 @@ pub struct Token(Arc<str>);
 
 impl Token {
     pub fn read(path: &Path) -> Result<Self> {
+        // The token itself may have been given.
+        ensure!(
+            path.exists() || path.components().count() > 1,
+            "cannot read the token: there is no such file here; give the path of a file that holds it"
+        );
         let text = read("token", path)?;
         let token = text.trim();
         let problem = match token.len() {

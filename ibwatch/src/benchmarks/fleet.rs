@@ -157,16 +157,16 @@ impl Fleet {
                 }
             });
         };
-        let (is_made, made) = mpsc::channel();
+        let (signal, readiness) = mpsc::channel();
         let simulate = move || {
             let mut fleet = make();
             let ready: Vec<_> = (0..ahead).map(|_| fleet.advance().collect()).collect();
-            let _ = is_made.send(());
+            let _ = signal.send(());
             let seconds = ready.into_iter().chain(std::iter::repeat_with(|| fleet.advance().collect()));
             publish(seconds.take_while(|_| !is_over_too.is_requested()), &servers);
         };
         let threads = vec![thread::Builder::new().spawn(answer)?, thread::Builder::new().spawn(simulate)?];
-        made.recv().context("cannot make the fleet")?;
+        readiness.recv().context("cannot make the fleet")?;
         Ok(Served { urls, stop, threads })
     }
 }

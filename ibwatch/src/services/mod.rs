@@ -147,7 +147,13 @@ impl Services {
             });
         }
         if let Some(server) = self.server {
-            log::info!("serving metrics at {}/metrics", server.url()?);
+            let url = server.url()?;
+            let page = if server.extra == Some(Extra::Page) {
+                format!(", and the page at {url}/")
+            } else {
+                String::new()
+            };
+            log::info!("serving metrics at {url}/metrics{page}");
             server.spawn(&controls, &self.runtime)?;
         }
         let runtime = self.runtime;

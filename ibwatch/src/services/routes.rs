@@ -80,6 +80,10 @@ impl<T> AsRef<[u8]> for Shared<T> {
 
 /// As of the latest tick.
 async fn summary(State(exchange): State<Arc<Exchange>>, Query(question): Query<Question>) -> Response {
+    // An instance that has just started has its first tick in a second.
+    if question.follow.is_some() {
+        let _ = timeout(HEALTH_PATIENCE, exchange.summaries.subscribe().wait_for(Option::is_some)).await;
+    }
     let (summary, progress) = (exchange.summaries.borrow().clone(), exchange.times().progress);
     let body = match (question.follow, summary) {
         (None, summary) => Bytes::from_owner(Shared(summary.unwrap_or_default(), Summary::whole)),

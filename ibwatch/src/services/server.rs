@@ -30,7 +30,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Server {
     listener: TcpListener,
-    extra: Option<Extra>,
+    pub(super) extra: Option<Extra>,
     token: Option<Token>,
     tls: Option<TlsAcceptor>,
 }

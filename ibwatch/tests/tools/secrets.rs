@@ -39,6 +39,7 @@ fn an_instance_answers_only_over_https_and_to_its_token() {
         (&["explain", &url, "--token-file", &token], "--tls-ca"),
         (&["explain", &instance.address], &instance.address),
         (&["explain", &url, "--token-file", &key], "more than one word"),
+        (&["explain", &url, "--token-file", TOKEN], "no such file"),
         (&["explain", &url, "--tls-ca", &token], "BEGIN CERTIFICATE"),
         (&["demo", "--listen", "0", "--tls-cert", &certificate, "--tls-key", &token], "BEGIN PRIVATE KEY"),
     ] {

@@ -2,9 +2,9 @@
 
 use std::{collections::BTreeMap, process::ExitCode, sync::Arc, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
-use super::{Setup, conclude, problem, shown, shown_changes, warn};
+use super::{Setup, check_jobs, conclude, problem, shown, shown_changes, warn};
 use crate::{
     cli::{Explain, ExplainOutput},
     model::{
@@ -81,7 +81,10 @@ pub fn run(arguments: &Explain, Setup { names, client, prometheus }: Setup) -> R
         if is_first {
             let sources = following.follower.sources();
             let read = sources.iter().filter(|source| !source.is_unread()).count();
-            log::info!("following {read} of {}", count(sources.len() as u64, "instance"));
+            log::info!("following {read} of {}", count(sources.len() as u64, "source"));
+            if let Err(error) = check_jobs(arguments, &following.follower.diagnosis.jobs()) {
+                log::warn!("so far, {error}");
+            }
             crate::kernel::release_free_memory();
         }
         if is_ready && (changed.is_some() || is_first) {
@@ -91,6 +94,10 @@ pub fn run(arguments: &Explain, Setup { names, client, prometheus }: Setup) -> R
         following.stdout.flush()?;
         // Answers come one by one, and a judgement only once a second.
         std::thread::sleep(patience / 2);
+    }
+    ensure!(is_ready, "stopped before it had the verdicts; give it half a minute, or leave out --follow");
+    if arguments.check {
+        check_jobs(arguments, &following.follower.diagnosis.jobs())?;
     }
     let report = following.report(Scope::Run);
     conclude(arguments, report, following.stdout)
@@ -144,7 +151,7 @@ impl Following<'_> {
             .filter(|&source| earlier.contains_key(source))
             .collect();
         if !back.is_empty() {
-            log::info!("now following {}", crate::view::list(&back, super::WARNING_LIMIT));
+            log::info!("now following {}", crate::view::list(&back, super::NAME_LIMIT));
         }
     }
 }

@@ -3,9 +3,9 @@
 mod follow;
 mod once;
 
-use std::process::ExitCode;
+use std::{collections::BTreeSet, process::ExitCode};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use crate::{
     cli::{Explain, ExplainOutput},
@@ -23,13 +23,14 @@ use crate::{
     view::{
         Detail,
         explain::{self, Report},
+        list,
         stdout::{Priority, Stdout},
     },
 };
 
 const VERDICT_IS_ACTIVE: u8 = 3;
-/// How many sources get a warning of their own.
-const WARNING_LIMIT: usize = 10;
+/// How many sources get a warning of their own, and how many jobs an error names.
+const NAME_LIMIT: usize = 10;
 
 /// What the arguments' files hold.
 struct Setup {
@@ -53,6 +54,19 @@ pub fn run(arguments: &Explain) -> Result<ExitCode> {
 
 fn chosen<'a>(arguments: &Explain, jobs: &'a [Job]) -> impl Iterator<Item = &'a Job> {
     jobs.iter().filter(|job| arguments.job.iter().any(|id| id.trim() == job.id()))
+}
+
+/// A job that was not seen must not pass for a healthy one.
+fn check_jobs(arguments: &Explain, jobs: &[Job]) -> Result<()> {
+    let found: BTreeSet<_> = chosen(arguments, jobs).map(Job::id).collect();
+    let Some(missing) = arguments.job.iter().find(|id| !found.contains(id.trim())) else { return Ok(()) };
+    let seen: Vec<_> = jobs.iter().map(Job::id).collect();
+    let remedy = if seen.is_empty() {
+        "run the instances with --inspect, which reads each rank's job".to_owned()
+    } else {
+        format!("those that were are {}", list(&seen, NAME_LIMIT))
+    };
+    bail!("job {missing} was not seen; {remedy}")
 }
 
 /// Without what `--mute` and `--job` leave out.
@@ -81,9 +95,9 @@ fn problem(report: &SourceReport) -> Option<String> {
 }
 
 fn warn(problems: &[String]) {
-    problems.iter().take(WARNING_LIMIT).for_each(|problem| log::warn!("{problem}"));
-    if problems.len() > WARNING_LIMIT {
-        log::warn!("and {} more; --all or --output json lists them", problems.len() - WARNING_LIMIT);
+    problems.iter().take(NAME_LIMIT).for_each(|problem| log::warn!("{problem}"));
+    if problems.len() > NAME_LIMIT {
+        log::warn!("and {} more; --all or --output json lists them", problems.len() - NAME_LIMIT);
     }
 }
 

@@ -5,11 +5,10 @@ use std::{collections::BTreeSet, process::ExitCode, sync::Arc};
 use anyhow::{Context, Result, bail};
 use ibwatch_common::wire::Address;
 
-use super::{Setup, chosen, conclude, problem, shown, shown_changes, warn};
+use super::{Setup, check_jobs, conclude, problem, shown, shown_changes, warn};
 use crate::{
     cli::{Explain, ExplainOutput},
     model::{
-        inventory::Job,
         log::{SourceReport, SourceState},
         names::Names,
         tick::Tick,
@@ -20,13 +19,9 @@ use crate::{
     view::{
         explain::{self, Report},
         export::{Activity, OutputFile, Page, REPORT},
-        list,
         stdout::{Priority, Stdout},
     },
 };
-
-/// How many jobs an error names.
-const JOB_NAMES: usize = 10;
 
 pub fn run(arguments: &Explain, Setup { mut names, client, prometheus }: Setup) -> Result<ExitCode> {
     let mut sources = Vec::new();
@@ -101,19 +96,6 @@ fn check_sources(reports: &[SourceReport]) -> Result<()> {
         );
     }
     Ok(())
-}
-
-/// A job that was not seen must not pass for a healthy one.
-fn check_jobs(arguments: &Explain, jobs: &[Job]) -> Result<()> {
-    let found: BTreeSet<_> = chosen(arguments, jobs).map(Job::id).collect();
-    let Some(missing) = arguments.job.iter().find(|id| !found.contains(id.trim())) else { return Ok(()) };
-    let seen: Vec<_> = jobs.iter().map(Job::id).collect();
-    let remedy = if seen.is_empty() {
-        "run the instances with --inspect, which reads each rank's job".to_owned()
-    } else {
-        format!("those that were are {}", list(&seen, JOB_NAMES))
-    };
-    bail!("job {missing} was not seen; {remedy}")
 }
 
 /// Gives the instances that do not answer the addresses that their URLs may stand for, and returns them all.

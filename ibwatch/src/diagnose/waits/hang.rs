@@ -79,7 +79,15 @@ fn by_queues(job: &Job, heads: &BTreeSet<MachineId>) -> Option<MachineId> {
     last_of_a_ring(&in_use, heads).or_else(|| last_of_a_ring(&open, heads)).or_else(|| {
         let places: Vec<_> = in_use.iter().filter_map(|link| Place::of(link, job)).collect();
         let Some(due) = Place::due(&places).filter(|_| 2 * places.len() > in_use.len()) else {
-            return only(heads.iter().copied());
+            // A sender's queues do not show that it waits to be cleared.
+            let is_cleared = |&id: &MachineId| {
+                let mut receivers =
+                    in_use.iter().filter(|link| link.machines[0] == id).map(|link| link.machines[1]);
+                job.machines
+                    .get(&id)
+                    .is_some_and(|head| receivers.all(|receiver| head.waiters.contains(&receiver)))
+            };
+            return only(heads.iter().copied()).filter(is_cleared);
         };
         // Of the messages that may have come first, some are only held up by others.
         let first = || places.iter().filter(|place| place.may_be_first(due));

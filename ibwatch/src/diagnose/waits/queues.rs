@@ -152,6 +152,7 @@ impl QueueJobs {
     fn lose_sight(&mut self, runs: &BTreeSet<RunId>, inventory: &Inventory, clock: Moment) -> Vec<JobId> {
         let mut lost = Vec::new();
         for Placed { row, run, place } in self.rows.values_mut().filter(|known| runs.contains(&known.run)) {
+            self.jobs.entry(place.job).and_modify(|job| job.queues.has_lost_sight = true);
             let end = inventory.machines.run(*run).map_or(clock.instant(), |run| run.latest);
             if let Some(receives) = row
                 .receives
@@ -162,11 +163,6 @@ impl QueueJobs {
                 lost.push((*row, *place));
             }
         }
-        let jobs: Vec<_> =
-            lost.into_iter().filter_map(|(row, place)| self.tell(&row, place, clock)).collect();
-        for &id in &jobs {
-            self.jobs.entry(id).and_modify(|job| job.queues.has_lost_sight = true);
-        }
-        jobs
+        lost.into_iter().filter_map(|(row, place)| self.tell(&row, place, clock)).collect()
     }
 }

@@ -4,9 +4,10 @@ use std::collections::VecDeque;
 
 use ibwatch_common::wire::Address;
 
+use super::clock::{RunClock, add_doubt};
 use crate::model::{
     Duration, Fingerprint, Instant, Moment,
-    following::{Answer, Head},
+    following::Answer,
     host::Instance,
     log::{SourceReport, SourceState},
     names::{Names, name},
@@ -14,8 +15,6 @@ use crate::model::{
     time::LAPSE,
 };
 
-/// An instance's clock is believed if its latest tick seems no older than the first, and no further ahead than the second.
-const PLAUSIBLE: [Duration; 2] = [Duration::from_millis(2500), Duration::from_millis(500)];
 /// A tick may come this long after its second was judged. Beyond that, silence would look like a hang, so the run counts as ended.
 const GRACE: Duration = Duration::from_secs(3);
 
@@ -38,28 +37,8 @@ struct Watch {
     run: RunId,
     /// The diagnosis takes each watch for a run of its own, since anything may have happened between two.
     id: RunId,
-    /// A steady time of the run, and the same moment on the follower's clock.
-    anchor: (Duration, Instant),
+    clock: RunClock,
     heard: Instant,
-}
-
-impl Watch {
-    fn instant_of(&self, steady: Duration) -> Instant {
-        let (own, common) = self.anchor;
-        common + (steady - own) - (own - steady)
-    }
-
-    /// The wall clocks of most machines agree far better than the times of answers can tell.
-    fn align(&mut self, head: &Head, at: Moment) {
-        let (now, steady) = (at.instant(), head.place.steady_ns);
-        let ahead = Duration::from_nanos(head.time.age_of(at.timestamp()));
-        let candidates = [at.instant_of(head.time) + ahead, self.instant_of(steady)];
-        let is_plausible = |tick: &Instant| (now - PLAUSIBLE[0]..=now + PLAUSIBLE[1]).contains(tick);
-        // The time of a capture that is piped in stands still while it is quiet.
-        let otherwise = if steady == self.anchor.0 { self.anchor.1 } else { now };
-        self.anchor = (steady, candidates.into_iter().find(is_plausible).unwrap_or(otherwise));
-        self.heard = now;
-    }
 }
 
 impl Followed {
@@ -79,17 +58,23 @@ impl Followed {
     }
 
     /// `judged` is how far the diagnosis has come. False if the answer continues a watch that has ended.
-    pub fn take(&mut self, Answer { head, mut ticks }: Answer, at: Moment, judged: Option<Instant>) -> bool {
+    pub fn take(
+        &mut self,
+        Answer { head, mut ticks }: Answer,
+        at: Moment,
+        judged: Option<Instant>,
+        offsets: [i64; 3],
+    ) -> bool {
         if !head.is_continued {
             self.end_watch();
-            let (id, anchor) =
-                (Fingerprint::of((&self.report.source, at.steady)), (head.place.steady_ns, at.instant()));
-            self.watch = Some(Watch { run: head.run, id, anchor, heard: at.instant() });
+            let (id, clock) =
+                (Fingerprint::of((&self.report.source, at.steady)), RunClock::new(&head, at, offsets, None));
+            self.watch = Some(Watch { run: head.run, id, clock, heard: at.instant() });
         }
         let told = ticks.iter_mut().filter_map(|tick| tick.instance.take()).last();
         let mut introduction = told.map(|told| self.introduce(told));
         let Some(watch) = self.watch.as_mut().filter(|watch| watch.run == head.run) else { return false };
-        watch.align(&head, at);
+        (watch.clock, watch.heard) = (RunClock::new(&head, at, offsets, Some(watch.clock)), at.instant());
 
         // Of the seconds that have been judged without it, only what has lately become of its ranks still matters.
         let is_wanted = |at: Instant, tick: &Tick| {
@@ -101,15 +86,15 @@ impl Followed {
                 || judged.is_none_or(|judged| at > self.heard_before.max(judged - GRACE) || is_news(judged))
         };
         for tick in ticks {
-            let due = watch.instant_of(tick.place.steady_ns);
+            let due = watch.clock.instant_of(tick.place.steady_ns);
             if is_wanted(due, &tick) {
                 let due = self.pending.back().map_or(due, |&(latest, _)| due.max(latest));
                 self.pending.push_back((due, Tick { run: watch.id, instance: introduction.take(), ..tick }));
             }
         }
-        let offset = at.timestamp_of(watch.anchor.1).0.wrapping_sub(head.time.0) as i64;
         let report = &mut self.report;
-        (report.state, report.problem, report.clock_offset_ns) = (SourceState::Read, None, offset);
+        (report.state, report.problem, report.clock_offset_ns) =
+            (SourceState::Read, None, watch.clock.offset);
         (report.first_seen, report.last_seen) = (report.first_seen.or(Some(head.time)), Some(head.time));
         (self.is_asked, self.is_missed) = (true, false);
         true
@@ -139,8 +124,8 @@ impl Followed {
         self.pending.front().map(|&(due, _)| due)
     }
 
-    /// Its ticks up to now, by that clock.
-    pub fn take_due(&mut self, now: Moment) -> impl Iterator<Item = Tick> {
+    /// Its ticks up to now, by that clock. Most instances' clocks have the `usual_offset`.
+    pub fn take_due(&mut self, now: Moment, usual_offset: i64) -> impl Iterator<Item = Tick> {
         if self.watch.as_ref().is_some_and(|watch| watch.heard + GRACE < now.instant()) {
             self.end_watch();
             if self.report.problem.is_none() {
@@ -153,6 +138,9 @@ impl Followed {
         std::iter::from_fn(move || {
             let (due, mut tick) = self.pending.pop_front_if(|(due, _)| *due <= now.instant())?;
             tick.move_to(now.timestamp_of(due));
+            if self.report.clock_offset_ns != usual_offset {
+                add_doubt(&mut tick);
+            }
             Some(tick)
         })
     }

@@ -1,5 +1,6 @@
 //! Drives `diagnose` with the ticks of many instances as they come. It does no I/O and reads no clock.
 
+mod clock;
 mod instance;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -16,6 +17,7 @@ use crate::{
         finding::Finding,
         following::{News, POLL_PERIOD, TargetId},
         log::{SourceReport, SourceState},
+        median,
         names::Names,
         tick::{RunId, Tick},
         time::LAPSE,
@@ -40,6 +42,8 @@ pub struct Follower {
     of_run: HashMap<RunId, TargetId>,
     /// None before the first listing; then what was wrong with the latest.
     listing: Option<Result<(), String>>,
+    /// What is added to most instances' wall clocks, and the latest offset that was another.
+    offsets: [i64; 2],
     first_answer: Option<Instant>,
     /// The latest judgement, and the latest that had ticks.
     judged: Option<[Instant; 2]>,
@@ -49,7 +53,7 @@ pub struct Follower {
 
 impl Follower {
     pub fn new(names: Arc<Names>) -> Self {
-        let (limits, instances, leaving, of_run, listing, first_answer, judged, caught_up) =
+        let (limits, instances, leaving, of_run, listing, offsets, first_answer, judged, caught_up) =
             Default::default();
         let diagnosis = Diagnosis::new(names.clone(), &limits);
         Self {
@@ -60,6 +64,7 @@ impl Follower {
             leaving,
             of_run,
             listing,
+            offsets,
             first_answer,
             judged,
             caught_up,
@@ -100,7 +105,16 @@ impl Follower {
                 }
                 self.of_run.insert(run, id);
                 self.first_answer.get_or_insert(at.instant());
-                (!instance.take(answer, at, self.judged.map(|[judged, _]| judged))).then_some(id)
+                let [usual, other] = self.offsets;
+                let is_taken =
+                    instance.take(answer, at, self.judged.map(|[judged, _]| judged), [usual, 0, other]);
+                let offset = instance.report.clock_offset_ns;
+                if offset != usual {
+                    let heard = self.instances.values().filter(|instance| instance.run().is_some());
+                    self.offsets =
+                        [median(heard.map(|instance| instance.report.clock_offset_ns)).unwrap_or(0), offset];
+                }
+                (!is_taken).then_some(id)
             }
         }
     }
@@ -122,7 +136,7 @@ impl Follower {
         };
         let clock = Moment::new(Some(at).filter(|&at| at <= due)?, now.timestamp_of(at));
         for instance in self.instances.values_mut().chain(&mut self.leaving) {
-            for tick in instance.take_due(clock) {
+            for tick in instance.take_due(clock, self.offsets[0]) {
                 busy = at;
                 self.diagnosis.take(tick);
             }

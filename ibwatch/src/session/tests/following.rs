@@ -79,7 +79,7 @@ impl Bench {
             self.summaries = self.fleet.advance().map(|shown| shown.map(|(summary, _)| summary)).collect();
             let now = self.fleet.now();
             let at = crate::model::Moment::new(now.instant(), now.timestamp().after(self.skew * SECOND))
-                .after(300 * MILLISECOND);
+                .after((100 + self.second % 2 * 700) * MILLISECOND);
             for (machine, summary) in
                 self.summaries.iter().enumerate().skip(self.second as usize % 2).step_by(2)
             {
@@ -220,4 +220,34 @@ fn an_answer_has_only_what_is_new() {
     };
     assert_eq!(numbers(bench.questions[0]), [101]);
     assert_eq!(numbers(OPENING), (81..=101).collect::<Vec<_>>());
+}
+
+#[test]
+fn clocks_that_agree_with_each_other_keep_their_order_whatever_the_followers_own() {
+    let mut bench = Bench { skew: 86_400, ..Bench::new(&scenario(Vec::new()), Vec::new()) };
+    let offsets: Vec<_> =
+        bench.until(10).follower.sources().iter().map(|source| source.clock_offset_ns).collect();
+    assert!(
+        offsets
+            .iter()
+            .all(|&offset| offset == offsets[0] && offset.abs_diff(86_400 * SECOND as i64) < SECOND),
+        "{offsets:?}"
+    );
+}
+
+#[test]
+fn a_hang_during_which_the_instances_were_away_teaches_no_patience() {
+    let host = MACHINES.host(2, 1);
+    let faults = vec![
+        Fault::Paused { host, at: AT * SECOND, until: 130 * SECOND },
+        Fault::Stopped { host, at: 170 * SECOND },
+    ];
+    let mut bench = Bench::new(&scenario(faults), Vec::new());
+    bench.until(120).reaches = |_| false;
+    bench.until(140).reaches = |_| true;
+    let verdicts = bench.until(195).verdicts();
+    assert!(
+        matches!(&verdicts[..], [only] if only.starts_with("warning host_stalled gpu03")),
+        "{verdicts:?}"
+    );
 }

@@ -47,7 +47,7 @@ pub fn targets(list: &str) -> Result<Vec<Target>> {
     Ok(targets)
 }
 
-/// Any number on a line. What follows a `#` is left out, and so are settings such as the `slots=8` of MPI's files.
+/// Any number on a line. What follows a `#` is left out, and so are a list's dashes, and settings such as the `slots=8` of MPI's files.
 pub fn read_file(path: &Path) -> Result<Vec<Target>> {
     const REMEDY: &str = "with --follow, give a file with a host, host list or URL on each line";
     let cannot = |cause: &str| anyhow!("cannot read the hosts in {}: {cause}; {REMEDY}", path.display());
@@ -58,7 +58,7 @@ pub fn read_file(path: &Path) -> Result<Vec<Target>> {
         let words = line
             .split(|letter: char| letter.is_whitespace() || letter == ';')
             .take_while(|word| !word.starts_with('#'));
-        for word in words.filter(|word| !word.contains('=') || word.contains('@')) {
+        for word in words.filter(|word| *word != "-" && (!word.contains('=') || word.contains('@'))) {
             found.extend(
                 targets(&word.replace('"', ""))
                     .with_context(|| format!("in line {number} of {}", path.display()))?,
@@ -144,6 +144,7 @@ mod tests {
         let utf16: Vec<_> = "\u{feff}gpu1\r\ngpu2\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
         let texts = [
             "gpu1\ngpu2",
+            "- gpu1\n- gpu2\n",
             "\u{feff}gpu[1-2]\r\n\r\n",
             "# all\rgpu1 slots=8\r\tgpu2 # new\r",
             "\"gpu1\", \"gpu2\",\n",

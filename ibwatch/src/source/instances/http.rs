@@ -154,11 +154,12 @@ fn cause(error: &Error) -> String {
 pub fn refusal(error: &Error, remedy: &str) -> String {
     let remedy = match error {
         Error::StatusCode(401 | 403) => {
-            "give its token with --token-file, or check the user and password, as in http://USER:PASSWORD@HOST:PORT"
+            "it takes another token, given with --token-file; or check the user and password, as in http://USER:PASSWORD@HOST:PORT"
         }
         _ if cause(error).contains("CaUsedAsEndEntity") => {
             "its certificate is an authority's; make it with `-addext basicConstraints=critical,CA:FALSE`"
         }
+        _ if cause(error).contains("InvalidContentType") => "it does not serve HTTPS there, so use http://",
         _ if is_of_tls(error) => {
             "check that it serves HTTPS with a certificate for this name, and give the authority with --tls-ca"
         }

@@ -99,7 +99,7 @@ pub fn read(input: impl Read, reading: &mut Reading<'_>, interruption: fn(io::Er
             }
             None if too_large != 0 => format!("it has a line larger than any that ibwatch writes; {REMEDY}"),
             None => format!(
-                "none of its lines is ibwatch's JSON; {REMEDY}, or read a capture with `ibwatch --read`"
+                "none of its lines is ibwatch's JSON; {REMEDY}, read a capture with `ibwatch --read`, or a file of hosts with --follow"
             ),
         };
         return reading.fail(SourceState::Unusable, &problem);

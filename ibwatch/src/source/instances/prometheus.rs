@@ -111,7 +111,7 @@ impl Prometheus {
     }
 
     fn ask<T: DeserializeOwned>(&self, route: &str, (key, value): (&str, &str)) -> Result<T> {
-        const REMEDY: &str = "check the URL, which is that of its web page";
+        const REMEDY: &str = "check the URL, which is that of its web page, without /graph or /query";
         let cannot = |problem: String| {
             anyhow!("cannot ask the Prometheus at {} for {route}: {}", self.url, printable(&problem))
         };

@@ -70,7 +70,8 @@ fn add_jobs(series: &mut Series, Report { explanation, .. }: &Report, naming: Na
         let waiting =
             explanation.waiting.iter().find(|waiting| waiting.job.is_some() && waiting.job == job.job);
         for (ports, shares) in waiting.iter().flat_map(|waiting| &waiting.machines) {
-            if let Some((&port, &percent)) = ports.first().zip(shares.last()) {
+            // The last column is still being filled.
+            if let Some((&port, &percent)) = ports.first().zip(shares.iter().nth_back(1)) {
                 series.add(&families::AWAITED, &[&id, &naming.machine(port)], f64::from(percent) / 100.0);
             }
         }

@@ -13,6 +13,7 @@ use crate::{
         inventory::{Job, JobState},
         job_filter::JobFilter,
         log::SourceReport,
+        time::SECOND,
     },
     units::count,
     view::{
@@ -28,7 +29,9 @@ const JOB_LIMIT: usize = 200;
 /// Of the jobs that have ended, and of the verdicts that have resolved.
 const PAST_LIMIT: usize = 5;
 const UNREAD_LIMIT: usize = 5;
-const MACHINE_NAMES: usize = 3;
+const MACHINE_NAMES: usize = 4;
+/// A job that has moved no data for less is only between two steps, or two listings.
+const NOTABLE_QUIET: u64 = 10 * SECOND;
 
 /// Without a `report`, the follower is still starting. Without a `choice`, the job in the gravest state is shown.
 pub fn fleet_page(report: Option<&Report>, choice: Option<&str>) -> String {
@@ -42,7 +45,11 @@ pub fn fleet_page(report: Option<&Report>, choice: Option<&str>) -> String {
     };
     let (whole, naming) = (&report.explanation, Naming::new(&report.names));
     let mut jobs: Vec<_> = whole.jobs.iter().collect();
-    jobs.sort_by_key(|job| (job.state == JobState::Ended, Reverse(job.state)));
+    jobs.sort_by_key(|job| {
+        (job.state != JobState::Ended)
+            .then(|| (Reverse(job.state), job.id().len(), job.id()))
+            .ok_or(Reverse(job.last_seen))
+    });
     let chosen = jobs.iter().copied().find(|job| choice.is_none_or(|id| id == job.id()));
     let own = chosen.map(|job| (job, JobFilter::new([job], &whole.machines).narrow(whole)));
 
@@ -80,11 +87,14 @@ fn headline(report: &Report, active: &[&Group<'_>], naming: Naming<'_>) -> Strin
         ([], Some(unread)) => format!("No verdict, but {unread}"),
         ([], None) if running == 0 => "No job is running, and nothing that was seen looks wrong".to_owned(),
         ([], None) => format!("{}, and nothing that was seen looks wrong", count(running, "job")),
-        ([only], _) => {
-            let job = only.lead.attribution.job.as_ref().map_or(String::new(), |job| format!(" (job {job})"));
-            wording::headline(only.lead, naming) + &job
+        ([only], _) => wording::headline(only.lead, naming),
+        ([first, others @ ..], _) => {
+            format!(
+                "{}, and {}",
+                wording::headline(first.lead, naming),
+                count(others.len() as u64, "further verdict")
+            )
         }
-        (_, _) => format!("{} are active", count(active.len() as u64, "verdict")),
     }
 }
 
@@ -140,13 +150,14 @@ fn job_table(
                 p.muted { "No job has been seen. An instance knows its ranks' jobs only with " code { "--inspect" } "." }
             } @else {
                 div.scroll { table {
-                    thead { tr { th { "JOB" } th { "STATE" } th.figure { "STEP" } th.figure { "RANKS" } th { "MACHINES" } th { "VERDICT" } } }
+                    thead { tr { th { "JOB" } th { "STATE" } th.figure { "STEP" } th.figure { "QUIET" } th.figure { "RANKS" } th { "MACHINES" } th { "VERDICT" } } }
                     tbody {
                         @for &job in shown {
                             tr.chosen[chosen.is_some_and(|chosen| std::ptr::eq(chosen, job))] {
                                 td { a href={ "?job=" (utf8_percent_encode(job.id(), NON_ALPHANUMERIC)) } { (job.id()) } }
                                 td.(tone(job.state)) { (<&str>::from(job.state)) }
                                 td.figure { (wording::latency(job.step_ns)) }
+                                td.figure { (wording::latency(Some(whole.end.age_of(job.last_seen)).filter(|&quiet| quiet >= NOTABLE_QUIET))) }
                                 td.figure { (wording::known(Some(job.ranks.len()).filter(|&ranks| ranks != 0))) }
                                 td { (wording::list(&job.machines, MACHINE_NAMES)) }
                                 td { @if !active.is_empty() { (lead(job).unwrap_or_default()) } }
