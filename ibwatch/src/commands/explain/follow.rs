@@ -50,11 +50,10 @@ pub fn run(arguments: &Explain, Setup { names, client, prometheus }: Setup) -> R
     // A unit may have let it read root's secrets.
     privileges::keep_only(Needs::default())?;
     let controls = services.start()?;
-    let pollers = Pollers::start(
-        listing,
-        client,
-        if arguments.listen.is_some() { Purpose::Alert } else { Purpose::Print },
-    )?;
+    // One that shows only some jobs must not silence the instances' own alerts.
+    let purpose =
+        if arguments.listen.is_some() && arguments.job.is_empty() { Purpose::Alert } else { Purpose::Print };
+    let pollers = Pollers::start(listing, client, purpose)?;
 
     let names = Arc::new(names);
     let mut following = Following {

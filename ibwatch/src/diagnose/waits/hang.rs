@@ -78,22 +78,24 @@ fn by_queues(job: &Job, heads: &BTreeSet<MachineId>) -> Option<MachineId> {
     let open: Vec<_> = in_use.iter().copied().filter(|link| link.open != 0).collect();
     last_of_a_ring(&in_use, heads).or_else(|| last_of_a_ring(&open, heads)).or_else(|| {
         let places: Vec<_> = in_use.iter().filter_map(|link| Place::of(link, job)).collect();
-        let Some(due) = Place::due(&places).filter(|_| 2 * places.len() > in_use.len()) else {
-            // A sender's queues do not show that it waits to be cleared.
-            let is_cleared = |&id: &MachineId| {
-                let mut receivers =
-                    in_use.iter().filter(|link| link.machines[0] == id).map(|link| link.machines[1]);
-                job.machines
-                    .get(&id)
-                    .is_some_and(|head| receivers.all(|receiver| head.waiters.contains(&receiver)))
+        // A sender's queues do not show that it waits to be cleared. Only the place of its message can rule that out.
+        let may_wait = |id: MachineId| {
+            let is_uncleared = |link: &&&Link| {
+                link.machines[0] == id
+                    && job.machines.get(&id).is_none_or(|own| !own.waiters.contains(&link.machines[1]))
             };
-            return only(heads.iter().copied()).filter(is_cleared);
+            in_use.iter().filter(is_uncleared).any(|link| Place::of(link, job).is_none())
+        };
+        let Some(due) = Place::due(&places).filter(|_| 2 * places.len() > in_use.len()) else {
+            return only(heads.iter().copied()).filter(|&id| !may_wait(id));
         };
         // Of the messages that may have come first, some are only held up by others.
         let first = || places.iter().filter(|place| place.may_be_first(due));
         let held: BTreeSet<_> = first().map(|place| place.held).collect();
         let unheld: BTreeSet<_> = first().map(|place| place.holder).filter(|id| !held.contains(id)).collect();
-        only(unheld.intersection(heads).copied()).or(only(unheld).filter(|_| places.len() == in_use.len()))
+        only(unheld.intersection(heads).copied())
+            .filter(|&id| !may_wait(id))
+            .or(only(unheld).filter(|_| places.len() == in_use.len()))
     })
 }
 
