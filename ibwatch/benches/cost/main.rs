@@ -40,9 +40,14 @@ fn main() {
     {
         run();
     }
-    let in_the_vm: [(&str, fn()); 3] =
-        [("host", polling::memory), ("polling", polling::queue_pairs), ("soak", soak::run)];
-    for (_, run) in in_the_vm.into_iter().filter(|(name, _)| wanted.iter().any(|part| part == name)) {
+    // The first three need the VM.
+    let only_by_name: [(&str, fn()); 4] = [
+        ("host", polling::memory),
+        ("polling", polling::queue_pairs),
+        ("soak", soak::run),
+        (queues::SAMPLER, queues::sampler),
+    ];
+    for (_, run) in only_by_name.into_iter().filter(|(name, _)| wanted.iter().any(|part| part == name)) {
         run();
     }
 }

@@ -4,22 +4,41 @@
 mod fixture;
 
 use std::{
+    io::{Read, Write},
+    process::{Command, Stdio},
     sync::atomic::{AtomicBool, Ordering},
     thread,
     time::Duration,
 };
 
 use fixture::Fixture;
-use rustix::time::{ClockId, clock_gettime};
+use ibwatch_common::host::Queues;
+use rustix::{
+    process::{Pid, Signal, kill_process},
+    time::{ClockId, clock_gettime},
+};
 
-use crate::{median, process::memory};
+use crate::{median, process::memory, support::instance::Process};
 
 const RANKS: usize = 8;
 const CONNECTIONS: usize = 64;
 const TIME: Duration = Duration::from_secs(10);
 /// Short, since a shared machine's speed drifts by more in a second than is to be measured.
-const TURNS: usize = 400;
-const TURN: &str = "spin 25";
+const TURNS: usize = 200;
+const TURN: &str = "spin 100";
+/// The part that only samples, for as long as the turns take. Standard input has each PID, and its QPs.
+pub const SAMPLER: &str = "sampler";
+
+pub fn sampler() {
+    let (mut input, mut pid) = (std::io::stdin(), 0_u32);
+    let owner = |_| {
+        let mut qps = vec![Queues::default(); 2 * CONNECTIONS];
+        input.read_exact(bytemuck::bytes_of_mut(&mut pid)).unwrap();
+        input.read_exact(bytemuck::cast_slice_mut(&mut qps)).unwrap();
+        (pid, qps)
+    };
+    ibwatch::benchmarks::sample_queues(&(0..RANKS).map(owner).collect::<Vec<_>>(), 12 * TIME).unwrap();
+}
 
 pub fn sampling() {
     let mut ranks: Vec<_> = (0..RANKS).map(|_| Fixture::start(CONNECTIONS)).collect();
@@ -55,23 +74,24 @@ pub fn sampling() {
         );
     }
 
-    // The yardstick is a like rank that is never sampled, in the turns between.
-    let mut other = Fixture::start(CONNECTIONS);
-    other.tell("move 1000, clear 4");
-    let mut ratio = || {
-        let rounds = (0..TURNS).map(|_| [other.tell(TURN), ranks[0].tell(TURN)]);
-        median(rounds.map(|[others, own]| others as f64 / own as f64))
+    // The yardstick is the same rank in the turns between, while the sampler is stopped.
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    let mut sampler = Process(command.arg(SAMPLER).stdin(Stdio::piped()).spawn().unwrap());
+    for (pid, qps) in &owners {
+        let bytes = [bytemuck::bytes_of(pid), bytemuck::cast_slice(qps)].concat();
+        sampler.0.stdin.as_mut().unwrap().write_all(&bytes).unwrap();
+    }
+    ranks[0].tell("spin 3000");
+    let mut rounds = |signal| {
+        kill_process(Pid::from_child(&sampler.0), signal).unwrap();
+        ranks[0].tell(TURN) as f64
     };
-    let (before, watched) = (
-        ratio(),
-        thread::scope(|scope| {
-            scope.spawn(|| sample(2 * TIME));
-            ratio()
-        }),
-    );
-    let [slowdown, noise] = [watched, ratio()].map(|ratio| 100.0 * (ratio / before - 1.0));
+    let turns: Vec<_> =
+        (0..TURNS).map(|_| [Signal::STOP, Signal::STOP, Signal::CONT].map(&mut rounds)).collect();
+    let [noise, slowdown] =
+        [0, 2].map(|other| median(turns.iter().map(|turn| 100.0 * (turn[1] / turn[other] - 1.0))));
     println!(
-        "A rank that does nothing but move its rings takes {slowdown:.2} % longer while it is sampled, and {noise:.2} % longer afterwards"
+        "A rank that does nothing but move its rings takes {slowdown:.2} % longer while it is sampled. Two turns without differ by {noise:.2} %"
     );
 }
 

@@ -91,8 +91,9 @@ impl Controls {
         self.exchange.summaries.send_replace(Some(Arc::new(summary)));
     }
 
-    pub fn show(&self, report: Report) {
-        self.exchange.reports.send_replace(Some(Arc::new(report)));
+    /// None while its verdicts are still those of the past.
+    pub fn show(&self, report: Option<Report>) {
+        self.exchange.reports.send_replace(report.map(Arc::new));
     }
 
     pub fn publish(&self, exposition: Exposition) {

@@ -125,11 +125,12 @@ async fn metrics(State(exchange): State<Arc<Exchange>>) -> Response {
 }
 
 async fn fleet_metrics(exchange: State<Arc<Exchange>>) -> Response {
+    let response = metrics(exchange.clone()).await;
     if exchange.reports.borrow().is_none() {
         return (StatusCode::SERVICE_UNAVAILABLE, "the instances are being asked for the first time\n")
             .into_response();
     }
-    metrics(exchange).await
+    response
 }
 
 async fn health(State(exchange): State<Arc<Exchange>>) -> impl IntoResponse {

@@ -112,9 +112,7 @@ impl Following<'_> {
     fn publish(&mut self, controls: &Controls, is_ready: bool) {
         let report = self.report(Scope::Present);
         let exposition = self.metrics.exposition(&report, &self.follower.overflow(), now().timestamp());
-        if is_ready {
-            controls.show(report);
-        }
+        controls.show(is_ready.then_some(report));
         controls.publish(exposition);
     }
 
