@@ -15,6 +15,7 @@ use fixture::Fixture;
 use ibwatch_common::host::Queues;
 use rustix::{
     process::{Pid, Signal, kill_process},
+    thread::{CpuSet, sched_setaffinity},
     time::{ClockId, clock_gettime},
 };
 
@@ -77,6 +78,12 @@ pub fn sampling() {
     // The yardstick is the same rank in the turns between, while the sampler is stopped.
     let mut command = Command::new(std::env::current_exe().unwrap());
     let mut sampler = Process(command.arg(SAMPLER).stdin(Stdio::piped()).spawn().unwrap());
+    // Two cores need not be equally fast. The sampler's threads start once it has its input.
+    for (core, process) in [&ranks[0].process, &sampler.0].into_iter().enumerate() {
+        let mut cores = CpuSet::new();
+        cores.set(core);
+        sched_setaffinity(Some(Pid::from_child(process)), &cores).unwrap();
+    }
     for (pid, qps) in &owners {
         let bytes = [bytemuck::bytes_of(pid), bytemuck::cast_slice(qps)].concat();
         sampler.0.stdin.as_mut().unwrap().write_all(&bytes).unwrap();
