@@ -1,6 +1,6 @@
 //! The report and a follower's page, in headless Chromium.
 
-use std::{collections::BTreeSet, fs, io::Write, path::Path, process::Command, sync::mpsc};
+use std::{fs, io::Write, path::Path, process::Command, sync::mpsc};
 
 use ibwatch::benchmarks::Fleet;
 use ibwatch_common::{
@@ -30,6 +30,7 @@ fn open(args: &[&str]) -> String {
 /// anywhere else into such a message.
 fn dom(page: String) -> String {
     assert!(page.contains("default-src 'none'"));
+    let refreshes = page.contains("http-equiv=\"refresh\"");
     let (folder, (sender, requests)) = (tempfile::tempdir().unwrap(), mpsc::channel());
     let server = mock(move |request, mut client| {
         let _ = sender.send(request.lines().next().unwrap_or_default().to_owned());
@@ -49,9 +50,12 @@ fn dom(page: String) -> String {
         .unwrap();
     let log = String::from_utf8_lossy(&browser.stderr);
     assert!(browser.status.success() && !log.contains("CONSOLE"), "{log}");
-    // A browser opens connections ahead of need, and a follower's page loads itself again.
-    let requests: BTreeSet<_> = requests.try_iter().filter(|request| !request.is_empty()).collect();
-    assert_eq!(requests, ["GET /report HTTP/1.1".to_owned()].into());
+    // A browser opens connections ahead of need.
+    let mut requests: Vec<_> = requests.try_iter().filter(|request| !request.is_empty()).collect();
+    if refreshes {
+        requests.dedup();
+    }
+    assert_eq!(requests, ["GET /report HTTP/1.1"]);
     String::from_utf8(browser.stdout).unwrap()
 }
 
