@@ -30,7 +30,7 @@ use crate::{
 const EXAMPLES: &str = "\
 Examples:
   ibwatch demo                                 see it work, on a simulated fabric
-  ibwatch doctor                               see what this host can show
+  ibwatch doctor                               check this machine before a job
   sudo ibwatch --inspect                       watch every RDMA device, its QPs and their owners
   sudo ibwatch --iface eth0                    watch one interface
   sudo ibwatch --iface eth1 --mirror --listen  watch a mirror port, and serve metrics
@@ -81,8 +81,8 @@ pub enum Command {
     Demo(Watch),
     /// Print a line for each RDMA frame of a capture
     Decode(Decode),
-    /// Say what this host lets ibwatch see, and how to see more
-    Doctor,
+    /// Check this machine's RDMA settings before a job, and say what ibwatch can see here
+    Doctor(Doctor),
     /// Give one verdict over the logs or URLs of several instances
     Explain(Explain),
     /// Write the man pages, the completions for bash, fish and zsh, and the JSON Schema
@@ -91,6 +91,21 @@ pub enum Command {
         #[arg(value_name = "DIR")]
         folder: PathBuf,
     },
+}
+
+#[derive(Debug, Args)]
+pub struct Doctor {
+    /// What to print; `ibwatch explain` compares the JSON of many machines
+    #[arg(short, long, value_name = "FORMAT", default_value = "text", value_parser = any_spelling::<ExplainOutput>())]
+    pub output: ExplainOutput,
+
+    /// Exit with 3 if a setting is wrong
+    #[arg(long)]
+    pub check: bool,
+
+    /// List every GID, and also what is in order
+    #[arg(long)]
+    pub all: bool,
 }
 
 #[derive(Debug, Args)]

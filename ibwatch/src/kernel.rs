@@ -82,3 +82,9 @@ pub fn allow_many_files() {
     // Where this fails, each file that cannot be opened says so.
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }
+
+/// Such as "cannot allocate memory".
+pub fn error_text(errno: i32) -> String {
+    let error = io::Error::from_raw_os_error(errno).to_string();
+    error.split(" (os error").next().unwrap_or_default().to_lowercase()
+}

@@ -10,7 +10,8 @@ mod records;
 pub use offsets::{Mlx5Offsets, Offsets, RxeOffsets, TraceOffsets};
 pub use queues::{Completion, Memory, Queues, Ring, SEARCH_LIMIT, driver};
 pub use records::{
-    CmRecord, ContextRecord, DeviceName, ExitRecord, Path, QpRecord, SocketAddress, mask, occasion, point,
+    CmRecord, ContextRecord, DeviceName, ExitRecord, Path, QpRecord, SocketAddress, VerbRecord, mask,
+    occasion, point, verb,
 };
 
 /// Room for some 10,000 records.

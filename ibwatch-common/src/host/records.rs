@@ -131,6 +131,29 @@ pub struct ExitRecord {
     pub status: i32,
 }
 
+/// What a process has asked for, in a [`VerbRecord`].
+pub mod verb {
+    pub const REGISTER_MEMORY: u32 = 0;
+    pub const CREATE_CQ: u32 = 1;
+    pub const CREATE_QP: u32 = 2;
+}
+
+/// A verb has failed, or has succeeded for the first time since it failed in that process.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct VerbRecord {
+    pub time: u64,
+    /// The bytes that could not be pinned; zero if the verb has failed otherwise.
+    pub unpinned_bytes: u64,
+    pub pinned_pages: u64,
+    pub locked_memory_limit: u64,
+    pub pid: u32,
+    pub verb: u32,
+    pub result: i32,
+    _padding: u32,
+    pub owner: [u8; 16],
+}
+
 /// What mlx5's firmware has answered to a query of a QP.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]

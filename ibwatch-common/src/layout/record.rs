@@ -24,7 +24,7 @@ impl Ring {
     pub const ALL: [Self; 2] = [Self::Rare, Self::Timing];
 
     /// In bytes, a power of two. For the usual number of flows, they hold 12,000 management datagrams, and
-    /// 130,000 requests and responses.
+    /// 120,000 requests and responses.
     pub fn size(self, flow_slots: u32) -> u32 {
         let bytes_per_flow = match self {
             Self::Rare => 32,
@@ -83,6 +83,8 @@ pub struct TransportRecord {
     pub partition_key: u16,
     /// Zeros where the frame has no Ethernet header.
     pub source_mac: [u8; 6],
+    pub destination_mac: [u8; 6],
+    pub(crate) padding: [u8; 2],
     /// Of a sampled request's last frame: its own quantum, and the messages since the flow's previous such record.
     pub unrecorded: Unrecorded,
     /// The length of that quantum.

@@ -354,6 +354,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
         };
         self.keep_headers(true);
         self.scratch.record.source_mac = self.source_mac();
+        self.scratch.record.destination_mac = self.mac(0);
         self.send(ring, |record: &mut TransportRecord, scratch| *record = scratch.record)
     }
 

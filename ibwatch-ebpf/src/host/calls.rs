@@ -8,6 +8,8 @@ pub enum Function {
     Modify,
     Query,
     FirmwareQuery,
+    /// It stays past its return if it has failed.
+    Pin,
 }
 
 /// By thread and function. The kernel may miss a return, so old entries give way.

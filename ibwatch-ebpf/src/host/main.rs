@@ -31,6 +31,8 @@ mod queues;
 mod records;
 #[cfg(target_arch = "bpf")]
 mod traced;
+#[cfg(target_arch = "bpf")]
+mod verbs;
 
 #[cfg(not(target_arch = "bpf"))]
 fn main() {}

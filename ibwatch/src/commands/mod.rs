@@ -27,6 +27,8 @@ use crate::{
     },
 };
 
+/// With `--check`.
+const FAULT_FOUND: u8 = 3;
 /// How long the demo runs unless told otherwise. In the terminal view it runs until the user quits.
 const DEMO_DURATION: u64 = 15 * SECOND;
 
@@ -34,7 +36,7 @@ pub fn run(cli: Cli) -> Result<ExitCode> {
     let is_sflow_alone = cli.sflow.is_some() && cli.iface.is_empty() && !cli.inspect;
     match (cli.command, &cli.read[..]) {
         (Some(Command::Decode(arguments)), _) => decode::run(&arguments),
-        (Some(Command::Doctor), _) => doctor::run(),
+        (Some(Command::Doctor(arguments)), _) => return doctor::run(&arguments),
         (Some(Command::Explain(arguments)), _) => return explain::run(&arguments),
         (Some(Command::Generate { folder }), _) => generate::run(&folder),
         (Some(Command::Demo(mut watch)), _) => {

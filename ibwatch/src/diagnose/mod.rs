@@ -94,6 +94,7 @@ impl Diagnosis {
         (self.traffic, changed) = self.history.add(&mut ticks, &self.inventory.machines, now);
         self.waits.add(&self.traffic, &self.inventory.machines, now);
         for tick in &mut ticks {
+            self.inventory.note_settings(tick);
             self.inventory.note_ranks(tick, now, |ports| self.history.reach(ports, now.instant()));
             for report in tick.reports.drain(..) {
                 self.store.take(Reporter::Run(tick.run), report, &self.inventory, now);

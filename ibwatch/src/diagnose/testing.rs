@@ -125,7 +125,7 @@ impl Bench {
     }
 
     pub fn silence(&self, requester: Address, responder: Address) -> Report {
-        let unanswered = Unanswered { psn: Some(1), resends: 3, silent_ns: SECOND, request: None };
+        let unanswered = Unanswered { psn: Some(1), resends: 3, silent_ns: SECOND, ..Unanswered::default() };
         let evidence = Evidence::WentSilent { unanswered, last_answer: None, joined_late: false };
         self.report(evidence, Severity::Error, &[requester, responder])
     }

@@ -138,3 +138,9 @@ pub fn reaches(part: u64, percent: u64, whole: u64) -> bool {
 pub fn lasts(part: Duration, percent: u64, whole: Duration) -> bool {
     reaches(part.nanos(), percent, whole.nanos())
 }
+
+/// Settings are judged again no sooner than this, since the ranks of a large job start over several seconds.
+pub const SETTINGS_PERIOD: Duration = Duration::from_secs(3);
+/// The least memory that a job must be able to lock: on any machine, which is Linux's default; and on one with GPUs,
+/// whose jobs register their buffers whole.
+pub const LOCKED_BYTES: [u64; 2] = [8 << 20, 1 << 30];

@@ -217,6 +217,7 @@ impl Measure {
             booked: booked_in_tick,
             active: &active,
             flows: &self.flows,
+            roce: &self.roce,
             totals: &self.totals,
             host: &self.host,
             storage: &self.storage,

@@ -199,16 +199,9 @@ impl Measure {
             match outcome {
                 Outcome::Event(event) if !self.host.is_news(&event) => {}
                 Outcome::Event(event) => self.emit(event),
-                Outcome::Connected { protocol, client, server, path_mtu, read_depths } => {
+                Outcome::Connected { protocol, client, server, terms } => {
                     if let Some(keys) = flows::keys_between(protocol, client, server) {
-                        self.roce.connect(
-                            &mut self.flows,
-                            keys,
-                            path_mtu,
-                            read_depths,
-                            now,
-                            &mut self.emissions,
-                        );
+                        self.roce.connect(&mut self.flows, keys, terms, now, &mut self.emissions);
                     }
                 }
                 Outcome::Disconnected { protocol, client, server } => {

@@ -128,4 +128,18 @@ pub struct NakContext {
     /// The refused read's or atomic's number among those in flight, and how many the handshake granted.
     pub outstanding: Option<u16>,
     pub agreed_read_depth: Option<u16>,
+    /// The handshake has allowed the requester no retry after an RNR NAK.
+    pub has_no_rnr_retries: bool,
+    pub key_use: Option<KeyUse>,
+}
+
+/// Where the responder had accepted the key of a request that it refuses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum KeyUse {
+    LowerAddresses,
+    HigherAddresses,
+    /// In the same range: for the same operation, or only for others.
+    SameOperation,
+    OtherOperations,
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Moment, Name, Span,
     host::Observation,
-    other_traffic::Commonest,
+    other_traffic::{BulkTcp, Commonest},
     points::PointUpdate,
     sflow::{SflowStats, SwitchReport},
     time::IDLE_LIMIT,
@@ -55,6 +55,7 @@ pub struct SourceStats {
     pub untimed_frames: u64,
     /// In a capture without RDMA.
     pub commonest: Option<Commonest>,
+    pub bulk_tcp: Option<BulkTcp>,
     /// Nanoseconds of traffic.
     pub duration: u64,
     /// Records are being sampled just now.
@@ -101,6 +102,7 @@ impl SourceStats {
             clock_jumps: self.clock_jumps + other.clock_jumps,
             untimed_frames: self.untimed_frames + other.untimed_frames,
             commonest: self.commonest.or(other.commonest),
+            bulk_tcp: self.bulk_tcp.or(other.bulk_tcp),
             duration: self.duration.max(other.duration),
             sampling: self.sampling || other.sampling,
             sampled: self.sampled || other.sampled,

@@ -1,5 +1,7 @@
 //! What a capture without RDMA holds instead.
 
+use ibwatch_common::wire::Address;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -15,4 +17,14 @@ pub struct Commonest {
     pub frames: u64,
     /// How many were looked at.
     pub among: u64,
+}
+
+/// What hosts have sent each other by TCP, between ports that are no known service's.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct BulkTcp {
+    pub bytes: u64,
+    /// How many hosts have sent much of it.
+    pub senders: usize,
+    /// The sender and the receiver of the most.
+    pub example: [Address; 2],
 }

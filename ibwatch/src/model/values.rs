@@ -9,6 +9,15 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 /// One of a fixed list of names. It is owned only when it has been read back from a log.
 pub type Name = Cow<'static, str>;
 
+/// The same for both directions between two hosts.
+pub fn sorted_pair<T: Ord + Copy>([one, other]: [T; 2]) -> [T; 2] {
+    [one.min(other), one.max(other)]
+}
+
+pub fn mac_text(mac: [u8; 6]) -> String {
+    mac.map(|byte| format!("{byte:02x}")).join(":")
+}
+
 /// A 64-bit value from the wire, in hex. It is a string, since a JSON number would lose its low bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, JsonSchema)]
 pub struct Hex(#[schemars(with = "String")] pub u64);

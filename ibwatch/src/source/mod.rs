@@ -1,7 +1,7 @@
 //! Where inputs come from. Each source hands on its own, and [`Merge`] puts them into one order.
 
 pub mod capture;
-mod clock;
+pub mod clock;
 pub mod demo;
 pub mod ethtool;
 pub mod host;

@@ -2,13 +2,17 @@
 //!
 //! Replies are read attribute by attribute, so that one which a newer kernel has changed does no harm.
 
-use std::io;
+use std::{io, net::IpAddr};
+
+use ibwatch_common::wire::Address;
 
 use netlink_packet_core::{
-    NLM_F_ACK, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR, NetlinkBuffer, NetlinkMessage, NlasIterator,
+    NLM_F_ACK, NLM_F_DUMP, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR, NetlinkBuffer, NetlinkMessage,
+    NlasIterator,
 };
 use netlink_packet_route::{
     RouteNetlinkMessage,
+    address::{AddressMessage, AddressMessageBuffer},
     link::{LinkAttribute, LinkMessage, LinkMessageBuffer},
 };
 use netlink_sys::{Socket, SocketAddr, protocols::NETLINK_ROUTE};
@@ -20,6 +24,17 @@ pub fn request(message: RouteNetlinkMessage, flags: u16) -> io::Result<Vec<Vec<u
     message.finalize();
     let mut bytes = vec![0; message.buffer_len()];
     message.serialize(&mut bytes);
+    exchange(NETLINK_ROUTE, &bytes)
+}
+
+/// The same for a type of message that the library does not know.
+pub fn raw_request(kind: u16, payload: &[u8]) -> io::Result<Vec<Vec<u8>>> {
+    let mut bytes = [&[0; size_of::<libc::nlmsghdr>()], payload].concat();
+    let length = bytes.len() as u32;
+    let mut message = NetlinkBuffer::new(&mut bytes);
+    message.set_length(length);
+    message.set_message_type(kind);
+    message.set_flags(NLM_F_REQUEST | NLM_F_ACK);
     exchange(NETLINK_ROUTE, &bytes)
 }
 
@@ -49,6 +64,35 @@ pub fn attribute(attributes: &[u8], kind: u16) -> Option<Vec<u8>> {
         .map_while(Result::ok)
         .find(|found| found.kind() == kind)
         .map(|found| found.value().to_vec())
+}
+
+pub fn ip_address(bytes: &[u8]) -> Option<Address> {
+    let short = <[u8; 4]>::try_from(bytes).map(IpAddr::from);
+    short.or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from)).ok().map(Address::from)
+}
+
+pub struct InterfaceAddress {
+    pub index: u32,
+    pub address: Address,
+    pub prefix_length: u8,
+}
+
+/// Of all interfaces.
+pub fn addresses() -> Vec<InterfaceAddress> {
+    const IFA_ADDRESS: u16 = 1;
+    const IFA_LOCAL: u16 = 2;
+    let own = |reply: &Vec<u8>| {
+        let message = AddressMessageBuffer::new_checked(reply).ok()?;
+        // On a point-to-point link the second is the peer's.
+        let bytes = [IFA_LOCAL, IFA_ADDRESS].iter().find_map(|&kind| attribute(message.payload(), kind))?;
+        Some(InterfaceAddress {
+            index: message.index(),
+            address: ip_address(&bytes)?,
+            prefix_length: message.prefix_len(),
+        })
+    };
+    let replies = request(RouteNetlinkMessage::GetAddress(AddressMessage::default()), NLM_F_DUMP);
+    replies.unwrap_or_default().iter().filter_map(own).collect()
 }
 
 /// Hears of interfaces that are deleted, or leave the namespace. Their index does not tell: the next may get it.

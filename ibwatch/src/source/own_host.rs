@@ -1,16 +1,7 @@
 //! The name and the addresses of this host, by which `explain` calls it.
 
-use std::net::IpAddr;
-
-use ibwatch_common::wire::Address;
-use netlink_packet_core::NLM_F_DUMP;
-use netlink_packet_route::{
-    RouteNetlinkMessage,
-    address::{AddressMessage, AddressMessageBuffer},
-};
-
 use super::{
-    netlink::{Link, attribute, request},
+    netlink::{self, Link},
     sysfs::Sysfs,
 };
 use crate::model::{Vantage, VantageKind, host::Instance};
@@ -20,7 +11,12 @@ pub fn instance(vantages: &[Vantage], is_stream: bool) -> Option<Instance> {
     let mut addresses = Vec::new();
     for vantage in vantages {
         match vantage.kind {
-            VantageKind::Interface => addresses.extend(of_interface(&vantage.interface).unwrap_or_default()),
+            VantageKind::Interface => {
+                let index = Link::named(&vantage.interface).ok().map(|link| link.index);
+                addresses.extend(
+                    netlink::addresses().iter().filter(|own| Some(own.index) == index).map(|own| own.address),
+                );
+            }
             // The ports of watched devices add theirs as they are read.
             VantageKind::Mirror | VantageKind::Host | VantageKind::Sflow => {}
             VantageKind::Capture if is_stream => {
@@ -33,20 +29,4 @@ pub fn instance(vantages: &[Vantage], is_stream: bool) -> Option<Instance> {
     }
     let host_name = rustix::system::uname().nodename().to_string_lossy().into_owned();
     Some(Instance { host_name, addresses: Vec::new() }.with(addresses))
-}
-
-fn of_interface(name: &str) -> Option<Vec<Address>> {
-    const IFA_ADDRESS: u16 = 1;
-    const IFA_LOCAL: u16 = 2;
-    let index = Link::named(name).ok()?.index;
-    let replies = request(RouteNetlinkMessage::GetAddress(AddressMessage::default()), NLM_F_DUMP).ok()?;
-    let own = |reply: &Vec<u8>| {
-        let message =
-            AddressMessageBuffer::new_checked(reply).ok().filter(|message| message.index() == index)?;
-        // On a point-to-point link the second is the peer's.
-        let bytes = [IFA_LOCAL, IFA_ADDRESS].iter().find_map(|&kind| attribute(message.payload(), kind))?;
-        let short = <[u8; 4]>::try_from(&bytes[..]).map(IpAddr::from);
-        short.or_else(|_| <[u8; 16]>::try_from(&bytes[..]).map(IpAddr::from)).ok().map(Address::from)
-    };
-    Some(replies.iter().filter_map(own).collect())
 }

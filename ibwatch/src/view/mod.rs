@@ -1,6 +1,7 @@
 //! What ibwatch shows. Views read events and snapshots, and know nothing of where they came from.
 
 pub mod decode;
+pub mod doctor;
 pub mod explain;
 pub mod export;
 pub mod json;

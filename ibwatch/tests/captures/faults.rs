@@ -51,6 +51,34 @@ fn each_fault_is_named_with_its_culprits_and_without_guesses() {
 }
 
 #[test]
+fn one_cause_is_one_verdict_that_stands_and_has_the_most_exact_hint() {
+    for (name, kind, said, unsaid) in [
+        ("all-qps-one-port", "one_source_port", "give each QP its own", "receive path"),
+        ("arp-flux", "never_answered", "go to the MAC 02:00:c0:00:02:c4", "firewall"),
+        ("fallback-to-tcp", "tcp_fallback", "/dev/infiniband, libibverbs", "mirror"),
+        ("hop-limit-one", "partitioned", "the hop limit is 1", "routes"),
+        ("mixed-active-mtu", "mtu_mismatch", "cuts messages into 1024 bytes", "probably"),
+        ("nfs-mount-hangs", "commands_stuck", "its software never replied", "hung disk"),
+        ("nfs-no-credits", "few_credits", "asks for 128 RPC-over-RDMA credits", "granted 1"),
+        ("region-shorter-than-advertised", "access_error", "works at lower addresses", "stale"),
+        ("rnr-without-retries", "rnr_retry_exceeded", "0 RNR retries", "cost"),
+    ] {
+        let summary = summary(name);
+        let is_verdict =
+            |finding: &&Value| finding["severity"] != "note" && finding["explained_by"].is_null();
+        let verdicts: Vec<_> = summary["findings"].as_array().unwrap().iter().filter(is_verdict).collect();
+        let [verdict] = verdicts[..] else { panic!("{name}: {verdicts:?}") };
+        assert_has(
+            verdict,
+            &json!({ "kind": kind, "active": true, "culprits": truth(name)["culprits"] }),
+            name,
+        );
+        assert!(words(verdict).contains(said) && !words(verdict).contains(unsaid), "{name}: {verdict}");
+    }
+    assert_eq!(findings(&summary("gpu-memory-unreachable")), [""; 0]);
+}
+
+#[test]
 fn an_adaptive_timer_raises_no_error_even_for_a_moment() {
     let printed = read(&fault("adaptive-retransmission"), &[]).events("finding");
     assert!(

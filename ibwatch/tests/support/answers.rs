@@ -3,6 +3,7 @@
 
 use serde_json::{Value, json};
 
+pub use super::subset::assert_has;
 use super::{findings, lab, qp_pairs, watcher::Output};
 
 pub struct Answer {
@@ -98,19 +99,6 @@ pub fn all() -> Vec<Answer> {
         of("iwarp-atomics", NOTES, json!({})),
     ]);
     answers
-}
-
-/// Panics unless `actual` has all that `expected` has. A key that is absent is not null.
-pub fn assert_has(actual: &Value, expected: &Value, context: &str) {
-    match expected.as_object() {
-        Some(parts) => {
-            for (key, part) in parts {
-                let found = actual.get(key).unwrap_or_else(|| panic!("{context} has no {key}: {actual}"));
-                assert_has(found, part, &format!("{context}.{key}"));
-            }
-        }
-        None => assert_eq!(actual, expected, "{context}"),
-    }
 }
 
 impl Answer {

@@ -10,6 +10,7 @@ pub mod logs;
 pub mod pcapng;
 pub mod sflow;
 pub mod storage;
+mod subset;
 pub mod tape;
 pub mod watcher;
 pub mod wire;

@@ -163,6 +163,8 @@ fn prepare_guest() {
     assert!(in_guest, "these tests rewire the machine's network; run them with `cargo xtask vm`");
     run("modprobe --all veth crc32_generic libcrc32c rdma_ucm");
     fs::write("/proc/sys/net/ipv4/conf/all/accept_local", "1").unwrap();
+    // As on a machine with several rails in one subnet.
+    fs::write("/proc/sys/net/ipv4/conf/all/arp_ignore", "1").unwrap();
     // At an emulator's pace TCP would offload only two or three segments at a time, not 64 KB.
     fs::write("/proc/sys/net/ipv4/tcp_min_tso_segs", "44").unwrap();
     run("ip rule add preference 100 lookup local");

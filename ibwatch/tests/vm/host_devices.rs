@@ -69,16 +69,14 @@ fn without_privilege_the_ports_and_older_qps_still_show() {
 #[ignore = "needs the VM"]
 fn the_doctor_needs_no_root() {
     let _fabric = Fabric::soft_roce();
-    let report = run(&format!("{} {} doctor", AS_NOBODY.join(" "), env!("CARGO_BIN_EXE_ibwatch")));
+    let report = run(&format!("{} {} doctor --all", AS_NOBODY.join(" "), env!("CARGO_BIN_EXE_ibwatch")));
     for expected in [
         "lacks CAP_BPF",
-        "rdma_client: driver rxe",
-        "port 1 is active: RoCE",
-        "interface client0",
+        "rdma_client/1  client0    rxe     RoCE  active",
         "link-local",
         "GID 1 is 192.0.2.1 on client0: RoCEv2\n",
         "will see connections and rejects",
-        "MTU of client0 is",
+        "PATH MTU",
         "kernel.perf_event_paranoid is",
         "will see these counters of port 1: sent_packets, received_packets",
         "will see failed completions",

@@ -18,8 +18,11 @@ mod metrics;
 mod offloaded_jobs;
 mod queues;
 mod ranks;
+mod settings;
 mod setups;
 mod shell;
 mod storage;
+#[path = "../support/subset.rs"]
+mod subset;
 #[path = "../support/watcher.rs"]
 mod watcher;

@@ -269,7 +269,7 @@ fn the_probes_attach_to_the_real_mlx5_module() {
     let watcher = watch_all(&["--inspect"]);
     let probes = fs::read_to_string("/sys/kernel/debug/kprobes/list").unwrap();
     let output = watcher.stop();
-    let doctor = run(&format!("{} doctor", env!("CARGO_BIN_EXE_ibwatch")));
+    let doctor = run(&format!("{} doctor --all", env!("CARGO_BIN_EXE_ibwatch")));
     run("modprobe --remove mlx5_ib");
     assert!(
         probes.lines().any(|probe| probe.contains("mlx5_core_qp_query") && probe.contains(" mlx5_ib ")),

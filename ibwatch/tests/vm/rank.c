@@ -30,7 +30,7 @@ enum link { NEXT, PREVIOUS, LINKS };
 
 static const char *device, *folder;
 static int rank, ranks, size = 4096, gid_index = 1, timeout = 22, retries = 7, traffic_class, first_psn;
-static int attempts = 1, compute_ms;
+static int attempts = 1, compute_ms, first_length;
 /* How many steps it has done, and the other rank of its machine. They meet before each. */
 static volatile uint64_t *own_steps, *sibling_steps;
 static bool exits_on_error, creates_in_thread;
@@ -191,6 +191,8 @@ static void join_ring(void)
 	MUST(devices && *devices && (context = ibv_open_device(*devices)));
 	MUST(domain = ibv_alloc_pd(context));
 	MUST(cq = ibv_create_cq(context, 4 * DEPTH, NULL, NULL, 0));
+	if (first_length)
+		MUST(!ibv_reg_mr(domain, malloc(first_length), first_length, IBV_ACCESS_LOCAL_WRITE));
 	MUST(memory = calloc(1, sizeof *memory + size));
 	MUST(region = ibv_reg_mr(domain, memory, sizeof *memory + size,
 				 IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE));
@@ -366,7 +368,7 @@ int main(int count, char **words)
 {
 	pthread_t worker;
 
-	for (int flag; (flag = getopt(count, words, "s:g:t:r:c:p:a:w:m:ex")) != -1;) {
+	for (int flag; (flag = getopt(count, words, "s:g:t:r:c:p:a:w:m:l:ex")) != -1;) {
 		switch (flag) {
 		case 's': size = atoi(optarg); break;
 		case 'g': gid_index = atoi(optarg); break;
@@ -377,6 +379,7 @@ int main(int count, char **words)
 		case 'a': attempts = atoi(optarg); break;
 		case 'w': compute_ms = atoi(optarg); break;
 		case 'm': meet_sibling(optarg); break;
+		case 'l': first_length = atoi(optarg); break;
 		case 'e': creates_in_thread = true; break;
 		case 'x': exits_on_error = true; break;
 		default: return 2;

@@ -53,6 +53,7 @@ impl Job {
     /// | `-a` | how often to try for RTR, with NCCL's pauses | 1 |
     /// | `-w` | the milliseconds that it computes before each step | 0 |
     /// | `-m` | a file, and 0 or 1: where it meets the other rank of its machine | nowhere |
+    /// | `-l` | the length of a first registration, which must fail | none |
     /// | `-e` | to make the QPs in a thread that then ends | in the one that uses them |
     /// | `-x` | to `_exit` at the first failed completion | to linger |
     pub fn start(nodes: &[&Node], flags: &str) -> Self {

@@ -1,6 +1,6 @@
 //! QPs that are set up in the roundabout ways of real programs.
 
-use std::{fs, thread};
+use std::thread;
 
 use serde_json::json;
 
@@ -17,8 +17,6 @@ fn a_set_up_is_a_finding_only_if_its_retries_fail() {
     let cluster = Cluster::of(2);
     let mut watcher = NODES[0].watch_without_frames(&[]);
     let neighbour = format!("{} dev {}", NODES[1].address, NODES[0].interface);
-    // The bridge is in the same namespace, and would answer for the peer that is cut off.
-    fs::write("/proc/sys/net/ipv4/conf/switch0/arp_ignore", "1").unwrap();
     run(&format!("ip link set {} nomaster", NODES[1].switch_port));
     run(&format!("ip neighbour delete {neighbour}"));
     thread::scope(|scope| {

@@ -52,11 +52,13 @@ pub struct Message {
     pub header_length: u16,
     /// Where the payload names what the connection leads to; 0 if it does not.
     pub name_at: u16,
+    /// How many calls an RPC-over-RDMA client asks to have in flight, or its server grants.
+    pub credits: u16,
     pub kind: u8,
     pub flags: u8,
     /// The flow's [`Memory`].
     pub memory: u8,
-    padding: [u8; 3],
+    padding: u8,
 }
 
 impl Message {

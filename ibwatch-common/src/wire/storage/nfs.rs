@@ -127,6 +127,7 @@ impl Parser for Nfs {
     fn send(payload: Payload<impl Frame>, message: &mut Message) -> Option<()> {
         let header = RpcRdma::read(payload, 0).filter(|header| header.version == 1)?;
         (message.id, message.header_length) = (header.xid, RpcRdma::SIZE as u16);
+        message.credits = header.credits.min(0xffff) as u16;
         if header.procedure == RDMA_ERROR {
             (message.kind, message.status) = (kind::COMPLETION, RDMA_FAILED);
             return Some(());

@@ -107,7 +107,7 @@ pub fn run(arguments: &Decode) -> Result<()> {
             census.has_found_rdma |= frame.is_some();
             if frame.is_none() {
                 let other = Other::of(bytes, captured.arrival, &mut tracer.replay);
-                census.add(other.as_ref().map(|other| other.kind));
+                census.add(other.as_ref());
                 if let Some(datagram) = other.and_then(|other| Datagram::parse(other.sflow?.bytes)) {
                     decoder.waiting.extend(tracer.samples(&datagram, time, clock.current(), naming));
                 }

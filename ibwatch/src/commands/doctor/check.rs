@@ -1,11 +1,12 @@
 //! One line of the report.
 
+#[derive(PartialEq, Eq, Hash)]
 pub struct Check {
     pub mark: Mark,
     pub text: String,
 }
 
-#[derive(Clone, Copy, strum::Display)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, strum::Display)]
 #[strum(serialize_all = "snake_case")]
 pub enum Mark {
     Ok,

@@ -1,4 +1,4 @@
-//! Each RDMA device: how it is set up, and what ibwatch will and will not see of it.
+//! Each RDMA device: its GIDs, and what ibwatch will and will not see of it.
 
 use std::process::{Command, Stdio};
 
@@ -13,36 +13,31 @@ use crate::{
             counters::{self, CounterReader},
             resources,
         },
-        sysfs::{Device, Gid, Port, Sysfs, read},
+        sysfs::{Device, Gid, Port, Sysfs},
     },
-    units,
 };
-
-pub fn title(device: &Device) -> String {
-    let driver = device.driver.as_deref().unwrap_or("unknown");
-    let kind = if device.offloads() { "RDMA in hardware" } else { "RDMA in software" };
-    format!("{}: driver {driver}, {kind}", device.name)
-}
 
 pub fn none() -> Vec<Check> {
     vec![
         Mark::Note.says("this host has no RDMA device"),
-        Mark::Ok.says("will see RDMA that it forwards (`sudo ibwatch --iface DEV`) or has mirrored to it (add --mirror)"),
-        Mark::Ok.says("will read captures (`ibwatch --read FILE`), and `ibwatch demo` needs no RDMA at all"),
+        Mark::None.says("will see RDMA that it forwards (`sudo ibwatch --iface DEV`) or has mirrored to it (add --mirror)"),
+        Mark::None.says("will read captures (`ibwatch --read FILE`), and `ibwatch demo` needs no RDMA at all"),
     ]
 }
 
+pub fn gids(device: &Device) -> Vec<Check> {
+    let of_port = |port: &Port| {
+        port.gids
+            .iter()
+            .map(|gid| describe_gid(gid, device.link_layer(port) == LinkLayer::Roce))
+            .collect::<Vec<_>>()
+    };
+    device.ports.iter().flat_map(of_port).collect()
+}
+
+/// They do not name the device, so that those of like devices are equal.
 pub fn checks(sysfs: &Sysfs, device: &Device, kernel: &Features) -> Vec<Check> {
-    let mut checks = Vec::new();
-    for port in &device.ports {
-        checks.push(state(device, port));
-        checks.extend(mtus(sysfs, device, port));
-        checks.extend(
-            port.gids.iter().map(|gid| describe_gid(gid, device.link_layer(port) == LinkLayer::Roce)),
-        );
-    }
-    checks.push(Mark::None.says(format!("`sudo ibwatch --iface {}`", device.name)));
-    checks.extend(queue_pairs(device, kernel));
+    let mut checks = queue_pairs(device, kernel);
     checks.push(match (&kernel.connections, &kernel.traced_connections) {
         (Err(_), Ok(())) => Mark::Note
             .says("will see connections, and the rejects that it receives, without their private data"),
@@ -72,16 +67,13 @@ fn sees(is_seen: bool, what: &str) -> Check {
 }
 
 fn queue_pairs(device: &Device, kernel: &Features) -> Vec<Check> {
-    let listed = match resources::queue_pairs(&device.name, false) {
-        Ok(listed) => listed.len() as u64,
-        Err(error) => {
-            return vec![sees(false, &format!("its QPs, which cannot be listed over netlink: {error}"))];
-        }
-    };
+    if let Err(error) = resources::queue_pairs(&device.name, false) {
+        return vec![sees(false, &format!("its QPs, which cannot be listed over netlink: {error}"))];
+    }
     let (has_calls, is_known) = (kernel.queue_pairs.is_ok(), device.is_mlx5() || device.is_rxe());
     let has_contexts = device.is_mlx5() && kernel.mlx5_contexts.is_ok();
     let mut checks = vec![
-        sees(true, &format!("each QP and its owner; it lists {} now", units::count(listed, "QP"))),
+        sees(true, "each QP and its owner"),
         if is_known {
             sees(true, "the packets of each QP")
         } else {
@@ -127,54 +119,19 @@ fn known_counters(sysfs: &Sysfs, device: &Device, port: &Port) -> Check {
 
 /// libpcap lists an RDMA device only if it was built with its sniffer.
 fn sniffer(device: &Device, port: &Port) -> Option<Check> {
-    let pipe = device.sniffer(port)?;
+    let pipe = device.sniffer(port)?.replace(&device.name, "DEVICE");
     let sources = Command::new("tcpdump").arg("-D").stdin(Stdio::null()).output();
     let advice = match sources
         .map(|output| String::from_utf8_lossy(&output.stdout).contains(&format!(".{}", device.name)))
     {
         Ok(true) => format!("run `{pipe}`"),
-        Ok(false) => format!(
-            "get a tcpdump whose `-D` lists {}, which this one's does not, and run `{pipe}`",
-            device.name
-        ),
-        Err(_) => format!("install a tcpdump whose `-D` lists {}, and run `{pipe}`", device.name),
+        Ok(false) => {
+            format!("get a tcpdump whose `-D` lists the device, which this one's does not, and run `{pipe}`")
+        }
+        Err(_) => format!("install a tcpdump whose `-D` lists the device, and run `{pipe}`"),
     };
     let other = if port.is_ethernet { "" } else { "; or capture with ibdump" };
     Some(Mark::None.says(format!("  {advice}{other}")))
-}
-
-/// The MTU of each interface of a RoCE port, and the largest path MTU that fits into it.
-fn mtus(sysfs: &Sysfs, device: &Device, port: &Port) -> Vec<Check> {
-    // IPv6, UDP, BTH, XRC, atomic and the ICRC, as the kernel's `iboe_get_mtu` has it.
-    const HEADERS: u32 = 96;
-    let check = |name: &String| {
-        let mtu: u32 = read(sysfs.interface(name).join("mtu"))?.parse().ok()?;
-        let path = [4096, 2048, 1024, 512, 256].into_iter().find(|path| path + HEADERS <= mtu);
-        let path = path.filter(|_| device.link_layer(port) == LinkLayer::Roce);
-        let fits = path.map_or(String::new(), |path| format!(", so the path MTU is at most {path}"));
-        Some(Mark::None.says(format!("MTU of {name} is {mtu}{fits}")))
-    };
-    port.interfaces.iter().filter_map(check).collect()
-}
-
-fn state(device: &Device, port: &Port) -> Check {
-    let link = match device.link_layer(port) {
-        LinkLayer::Iwarp => "iWARP",
-        LinkLayer::Roce => "RoCE",
-        LinkLayer::InfiniBand => "InfiniBand",
-        LinkLayer::Efa => "EFA",
-    };
-    let mut facts = vec![link.to_owned()];
-    facts.extend(port.bits_per_second.map(|bits| units::bit_rate(bits as f64 / 8.0)));
-    facts.extend(port.lid.map(|lid| format!("LID {lid}")));
-    facts.push(port.interfaces.first().map_or("no interface".to_owned(), |name| format!("interface {name}")));
-    facts.extend(device.is_virtual.then(|| "a virtual function".to_owned()));
-    let mark = match port.state.as_str() {
-        "active" => Mark::Ok,
-        _ if device.is_virtual => Mark::Note,
-        _ => Mark::No,
-    };
-    mark.says(format!("port {} is {}: {}", port.number, port.state, facts.join(", ")))
 }
 
 /// Picking one of the two kinds that routers do not pass is the commonest mistake in setting RoCE up.

@@ -7,6 +7,7 @@ use std::{collections::BTreeSet, process::ExitCode};
 
 use anyhow::{Result, bail, ensure};
 
+use super::FAULT_FOUND;
 use crate::{
     cli::{Explain, ExplainOutput},
     diagnose::Diagnosis,
@@ -28,7 +29,6 @@ use crate::{
     },
 };
 
-const VERDICT_IS_ACTIVE: u8 = 3;
 /// How many sources get a warning of their own, and how many jobs an error names.
 const NAME_LIMIT: usize = 10;
 
@@ -115,7 +115,7 @@ fn conclude(arguments: &Explain, report: Report, mut stdout: Stdout) -> Result<E
     });
     let printed = stdout.close();
     if arguments.check && has_verdict {
-        return Ok(VERDICT_IS_ACTIVE.into());
+        return Ok(FAULT_FOUND.into());
     }
     ensure!(
         !arguments.check || unread == 0,

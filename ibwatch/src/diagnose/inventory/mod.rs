@@ -3,6 +3,7 @@
 mod jobs;
 mod machines;
 mod rank;
+mod settings;
 #[cfg(test)]
 mod tests;
 
@@ -12,6 +13,7 @@ use ibwatch_common::wire::Address;
 pub use jobs::{Job, JobId, Jobs};
 pub use machines::{Machines, Origin};
 pub use rank::{Change, Rank};
+use settings::Settings;
 
 use crate::model::{
     Instant, Limits, Moment,
@@ -24,11 +26,23 @@ use crate::model::{
 pub struct Inventory {
     pub machines: Machines,
     pub jobs: Jobs,
+    pub settings: Settings,
 }
 
 impl Inventory {
     pub fn new(names: Arc<Names>, limits: &Limits) -> Self {
-        Self { machines: Machines::new(names, limits), jobs: Jobs::new(limits) }
+        Self {
+            machines: Machines::new(names, limits),
+            jobs: Jobs::new(limits),
+            settings: Settings::new(limits),
+        }
+    }
+
+    pub fn note_settings(&mut self, tick: &Tick) {
+        self.settings.version += u64::from(!tick.settings.is_empty() || !tick.ranks.is_empty());
+        for port in &tick.settings {
+            self.settings.note(&self.machines.origin(tick.run), tick.run, port);
+        }
     }
 
     /// `reach` gives the ports that some have worked with, for a rank that does not name its peers.
@@ -59,6 +73,8 @@ impl Inventory {
     pub fn forget(&mut self, now: Instant) -> Vec<RunId> {
         let runs = self.machines.forget(now);
         self.jobs.forget(&runs, now);
+        self.settings.forget(&runs);
+        self.settings.version += self.jobs.ended.len() as u64;
         runs
     }
 
@@ -66,7 +82,9 @@ impl Inventory {
     pub fn attribute(&self, report: &Report, run: Option<RunId>, since: Instant) -> Attribution {
         let own_machine = || run.and_then(|run| self.machines.run(run)?.machine.clone());
         let name = |&address: &Address| self.machines.name(address).map(str::to_owned);
-        if let Some(owner) = report.evidence.owner().filter(|_| report.culprits.is_empty()) {
+        if let Some(owner) =
+            report.evidence.owner().filter(|_| report.culprits.is_empty() || report.ends.is_empty())
+        {
             let machine = report.ends.first().and_then(|end| name(&end.address)).or_else(own_machine);
             return Attribution { machine, rank: owner.placement.rank, job: owner.placement.job.clone() };
         }

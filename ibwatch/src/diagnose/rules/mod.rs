@@ -6,6 +6,7 @@ mod pauses;
 mod quiet_job;
 mod ranks;
 mod refusal;
+mod settings;
 mod silence;
 mod slow_job;
 mod slow_path;
@@ -50,6 +51,7 @@ pub fn all(limits: &Limits) -> Vec<Box<dyn Rule>> {
         Box::new(ranks::Endings::default()),
         Box::new(ranks::Stops::default()),
         Box::new(quiet_job::QuietJobs::default()),
+        Box::new(settings::Settings::default()),
     ]
 }
 

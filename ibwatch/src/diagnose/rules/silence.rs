@@ -19,6 +19,7 @@ use crate::{
             verdicts::{HostDown, Partitioned},
         },
         host::FailedCompletion,
+        sorted_pair,
     },
 };
 
@@ -57,6 +58,7 @@ pub fn unanswered(store: &Store) -> Vec<Silence<'_>> {
 /// Whether it is no evidence that its responder is down.
 fn has_other_cause(Entry { finding, .. }: &Entry) -> bool {
     match &finding.evidence {
+        evidence if evidence.unanswered().is_some_and(|unanswered| unanswered.wrong_mac.is_some()) => true,
         Evidence::NeverAnswered(_) => !finding.culprits.is_empty(),
         // A peer that is one candidate of several, or that only lacks buffers, is not lost.
         Evidence::RetryExceeded(evidence) => {
@@ -147,33 +149,36 @@ fn judge(silences: &[Silence<'_>], context: &Context<'_>) -> Vec<Detection> {
     reports
 }
 
-fn sorted([one, other]: [Address; 2]) -> [Address; 2] {
-    [one.min(other), one.max(other)]
-}
-
 fn pairs(silences: &[Silence<'_>]) -> BTreeSet<[Address; 2]> {
-    silences.iter().map(|&(_, pair)| sorted(pair)).collect()
+    silences.iter().map(|&(_, pair)| sorted_pair(pair)).collect()
 }
 
 fn onset(silences: &[Silence<'_>]) -> Instant {
     silences.first().map(|(entry, _)| entry.since).unwrap_or_default()
 }
 
-/// The other pairs of these hosts that have had an answer since the first silence, and await none.
+fn has_working_sibling(entry: &Entry) -> bool {
+    entry.finding.evidence.unanswered().is_some_and(|unanswered| unanswered.others_work)
+}
+
+/// The other pairs of these hosts that have had an answer since the first silence and await none, and those on which only
+/// some connections fail.
 fn working(
     hosts: &BTreeSet<Address>,
     silences: &[Silence<'_>],
     context: &Context<'_>,
 ) -> BTreeSet<[Address; 2]> {
     let (history, failing, since) = (context.history, pairs(silences), onset(silences));
-    let all = hosts.iter().flat_map(|&host| history.peers(host).map(move |peer| sorted([host, peer])));
+    let all = hosts.iter().flat_map(|&host| history.peers(host).map(move |peer| sorted_pair([host, peer])));
     let works = |pair: &[Address; 2]| {
         let paths = || history.between(pair[0], pair[1]);
         !failing.contains(pair)
             && paths().any(|path| path.last_answer > Some(since))
             && paths().all(|path| path.last_stall < Some(since))
     };
-    all.filter(works).collect()
+    let half_working =
+        silences.iter().filter(|(entry, _)| has_working_sibling(entry)).map(|&(_, pair)| sorted_pair(pair));
+    all.filter(works).chain(half_working).collect()
 }
 
 /// In bits of an IPv4 or IPv6 address. A LID has no prefix.

@@ -10,7 +10,7 @@ use crate::{
     diagnose::thresholds::{AFTERMATH, CASCADE, FACT_WAIT},
     model::{
         Duration,
-        finding::{Evidence, Kind, Reach, Severity, evidence::SeenBy},
+        finding::{Cause, Evidence, Finding, Kind, Reach, SILENCES, Severity, evidence::SeenBy},
     },
 };
 
@@ -43,6 +43,7 @@ fn is_within(reach: Reach, cause: &Entry, effect: &Entry) -> bool {
         Reach::Cascade => {
             effect.pair().zip(cause.pair()).is_some_and(|(effect, cause)| effect[1] == cause[0])
         }
+        Reach::SameCause => cause.finding.cause().is_some_and(|own| effect.finding.cause() == Some(own)),
         Reach::Hindsight => !ends.is_empty() && *ends == cause.finding.ends,
     }
 }
@@ -84,7 +85,12 @@ pub fn follows(later: &Entry, first: &Entry) -> bool {
 /// For each finding that has one, the cause that nothing else explains.
 pub fn roots(entries: &[&Entry]) -> BTreeMap<u64, u64> {
     let (mut at_port, mut anywhere) = (HashMap::<Address, Vec<&Entry>>::default(), Vec::new());
+    let mut first_with = HashMap::<Cause, &Entry>::default();
+    let preference = |cause: &&Entry| (!cause.finding.active, cause.finding.kind(), cause.finding.id);
     for &cause in entries.iter().filter(|cause| cause.finding.severity != Severity::Note) {
+        if let Some(first) = cause.finding.cause().map(|named| first_with.entry(named).or_insert(cause)) {
+            *first = std::cmp::min_by_key(*first, cause, preference);
+        }
         let reaches = cause.finding.evidence.traits().explains;
         cause
             .scope
@@ -93,10 +99,14 @@ pub fn roots(entries: &[&Entry]) -> BTreeMap<u64, u64> {
             .for_each(|&port| at_port.entry(port).or_default().push(cause));
         anywhere.extend(reaches.iter().any(|&(reach, _)| reach == Reach::Unplaced).then_some(cause));
     }
-    let preference = |cause: &&Entry| (!cause.finding.active, cause.finding.kind(), cause.finding.id);
     let best = |effect: &Entry| {
         let near = effect.scope.iter().chain(&effect.siblings).filter_map(|port| at_port.get(port)).flatten();
-        near.chain(&anywhere).copied().filter(|cause| explains(cause, effect)).min_by_key(preference)
+        let alike = effect.finding.cause().and_then(|named| first_with.get(&named));
+        near.chain(&anywhere)
+            .chain(alike)
+            .copied()
+            .filter(|cause| explains(cause, effect))
+            .min_by_key(preference)
     };
     let direct: BTreeMap<_, _> =
         entries.iter().filter_map(|effect| Some((effect.finding.id, best(effect)?))).collect();
@@ -114,4 +124,21 @@ pub fn roots(entries: &[&Entry]) -> BTreeMap<u64, u64> {
         Some((id, chain.last()?.finding.id)).filter(|&(id, root)| id != root)
     };
     direct.iter().filter_map(root).collect()
+}
+
+/// For each verdict that knows only where requests fail: one of those silences, if all of them name the same cause.
+pub fn examples(entries: &[&Entry], roots: &BTreeMap<u64, u64>) -> BTreeMap<u64, Finding> {
+    let is_vague = |entry: &&&Entry| matches!(entry.finding.kind(), Kind::Partitioned | Kind::HostDown);
+    let mut silences: BTreeMap<_, Vec<&Finding>> =
+        entries.iter().filter(is_vague).map(|entry| (entry.finding.id, Vec::new())).collect();
+    for Entry { finding, .. } in entries.iter().filter(|entry| SILENCES.contains(&entry.finding.kind())) {
+        if let Some(own) = roots.get(&finding.id).and_then(|root| silences.get_mut(root)) {
+            own.extend(finding.evidence.unanswered().map(|_| finding));
+        }
+    }
+    let example = |(id, own): (u64, Vec<&Finding>)| {
+        let cause = own.first()?.cause()?;
+        own.iter().all(|finding| finding.cause().as_ref() == Some(&cause)).then(|| (id, own[0].clone()))
+    };
+    silences.into_iter().filter_map(example).collect()
 }

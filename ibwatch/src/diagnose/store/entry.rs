@@ -76,6 +76,7 @@ impl Entry {
             },
             is_network: report.evidence.traits().is_network,
             raised: clock.timestamp(),
+            example: None,
         };
         Self {
             finding,

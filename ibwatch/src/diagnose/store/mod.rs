@@ -99,6 +99,11 @@ impl Store {
         self.active.len() + self.of_report.len() + self.of_site.len() + self.recent.len()
     }
 
+    /// The finding that accounts for this one, if that is active.
+    pub fn cause_of(&self, effect: &Finding) -> Option<&Finding> {
+        Some(&self.active.get(&effect.explained_by?)?.1.finding)
+    }
+
     /// The active findings of the rules.
     pub fn judged(&self) -> impl Iterator<Item = &Entry> {
         self.active().filter(|entry| entry.is_of_a_rule)
@@ -187,7 +192,9 @@ impl Store {
     /// Finds the causes. Returns the findings that were raised, became graver, were explained or resolved.
     pub fn settle(&mut self, now: Instant) -> Vec<Finding> {
         if std::mem::take(&mut self.is_unsettled) {
-            let roots = causes::roots(&self.recent.iter().chain(self.active()).collect::<Vec<_>>());
+            let entries: Vec<_> = self.recent.iter().chain(self.active()).collect();
+            let roots = causes::roots(&entries);
+            let mut examples = causes::examples(&entries, &roots);
             let causes: BTreeSet<_> = roots.values().collect();
             let active = self.active.values_mut().map(|(_, entry)| entry);
             for Entry { finding, .. } in self.recent.iter_mut().chain(active) {
@@ -196,6 +203,9 @@ impl Store {
                     !finding.active && !roots.contains_key(cause) && !causes.contains(&finding.id)
                 };
                 let cause = roots.get(&finding.id).copied().or(finding.explained_by.filter(is_forgotten));
+                if finding.active {
+                    finding.example = examples.remove(&finding.id).map(Box::new);
+                }
                 let has_changed = std::mem::replace(&mut finding.explained_by, cause) != cause;
                 self.changed.extend((has_changed && finding.active).then_some(finding.id));
             }

@@ -52,7 +52,7 @@ struct Placer<'a> {
 
 impl Placer<'_> {
     fn place(&mut self, run: RunId, row: &QueueRow) -> Option<Place> {
-        let Inventory { machines, jobs } = self.inventory;
+        let Inventory { machines, jobs, .. } = self.inventory;
         let (job, rank) = jobs.find(machines.origin(run), row.pid)?;
         let mut machine = |port| {
             *self

@@ -4,6 +4,7 @@ use crate::{
     measure::{
         flows::{Connection, FlowId, Flows},
         host::Host,
+        roce::Roce,
         storage::Storage,
         switches::Switches,
         totals::Totals,
@@ -24,6 +25,7 @@ pub struct Measurements<'a> {
     /// The flows that had traffic since then.
     pub active: &'a [FlowId],
     pub flows: &'a Flows,
+    pub roce: &'a Roce,
     pub totals: &'a Totals,
     pub host: &'a Host,
     pub storage: &'a Storage,

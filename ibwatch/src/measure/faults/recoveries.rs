@@ -7,6 +7,7 @@ use super::{context::Measurements, detectors::Silences, thresholds::PORT_RECOVER
 use crate::model::{
     End, Moment,
     finding::{Entry, Evidence, Kind, Report, Subject, evidence::MtuMismatch},
+    sorted_pair,
 };
 
 /// Since the last tick. The flow table bounds both.
@@ -19,12 +20,12 @@ pub struct Recoveries {
 
 impl Recoveries {
     pub fn note_working(&mut self, hosts: [Address; 2], opened: Moment, payload: u32) {
-        let newest = self.working.entry(sorted(hosts)).or_default().entry(payload).or_default();
+        let newest = self.working.entry(sorted_pair(hosts)).or_default().entry(payload).or_default();
         *newest = opened.steady.max(*newest);
     }
 
     pub fn note_closed(&mut self, ends: [End; 2]) {
-        self.closed.entry(sorted(ends.map(|end| end.address))).or_default().extend(ends);
+        self.closed.entry(sorted_pair(ends.map(|end| end.address))).or_default().extend(ends);
     }
 
     pub fn is_over(
@@ -38,7 +39,7 @@ impl Recoveries {
         match subject {
             Subject::Hosts(hosts) => {
                 let needed = payload_at_fault(&report.evidence);
-                let mut working = self.working.get(&sorted(*hosts)).into_iter().flatten();
+                let mut working = self.working.get(&sorted_pair(*hosts)).into_iter().flatten();
                 working.any(|(&payload, &opened)| payload >= needed && opened > seen.last.steady)
                     || (report.evidence.port().is_some()
                         && context.host.last_received(*hosts) > Some(seen.last.steady + PORT_RECOVERY))
@@ -60,7 +61,7 @@ impl Recoveries {
     /// A report names one of its connections, which need not be the last to close.
     fn is_closed(&self, report: &Report) -> bool {
         let &[requester, responder] = &report.ends[..] else { return false };
-        let closed = self.closed.get(&sorted([requester.address, responder.address]));
+        let closed = self.closed.get(&sorted_pair([requester.address, responder.address]));
         closed.is_some_and(|ends| report.count > 1 || ends.contains(&responder))
     }
 }
@@ -74,9 +75,4 @@ fn payload_at_fault(evidence: &Evidence) -> u32 {
         Evidence::MtuMismatch(MtuMismatch::Refused { payload_bytes, .. }) => payload_bytes.into(),
         _ => 0,
     }
-}
-
-fn sorted<T: Ord>(mut pair: [T; 2]) -> [T; 2] {
-    pair.sort_unstable();
-    pair
 }

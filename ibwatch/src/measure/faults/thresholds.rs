@@ -75,6 +75,9 @@ pub const RESET_TIME: u64 = 600 * SECOND;
 /// commonly give up after 30 s.
 pub const STUCK_TRANSFER: u64 = 5 * SECOND;
 pub const STUCK_COMMAND: u64 = 10 * SECOND;
+/// So many replies in a row grant one call at a time. A server may begin low while it sets a connection up.
+pub const ONE_CREDIT_REPLIES: u64 = 16;
+
 /// The median time of reads or writes in the server is so many times what is usual, and at least so long.
 pub const SLOW_SERVER: (u64, u64) = (10, 20 * MILLISECOND);
 /// Divided by the server's load, it is still so many times what is usual. A deeper queue alone is no fault.

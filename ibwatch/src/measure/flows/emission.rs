@@ -3,7 +3,7 @@
 use std::num::NonZeroU64;
 
 use ibwatch_common::{
-    layout::{Head, Purpose},
+    layout::{Head, Purpose, TransportRecord},
     wire::{Operation, Psn},
 };
 
@@ -93,6 +93,14 @@ pub enum Progress {
     Read(Buffer, Span),
 }
 
+/// What the connection manager has agreed on for a flow's requests.
+#[derive(Clone, Copy, Debug)]
+pub struct Agreed {
+    pub path_mtu: Option<u16>,
+    pub read_depth: Option<u16>,
+    pub rnr_retries: Option<u8>,
+}
+
 /// What a flow's records have shown of how its QP is set up.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Profile {
@@ -174,6 +182,23 @@ pub struct Retries {
     pub payload: Option<u32>,
     /// The largest that is known to have got through, if a larger one can be at fault.
     pub largest_answered: Option<u32>,
+    /// Of the latest resend, and of the latest response since the first.
+    pub hops: [Option<Hop>; 2],
+}
+
+/// How a frame was addressed on the link where it was seen.
+#[derive(Clone, Copy, Debug)]
+pub struct Hop {
+    pub source: [u8; 6],
+    pub destination: [u8; 6],
+}
+
+impl Hop {
+    /// None unless the frame is Ethernet's and, by its hop limit, has crossed no router.
+    pub fn of(record: &TransportRecord) -> Option<Self> {
+        (matches!(record.head.hop_limit, 1 | 64 | 128 | 255) && record.source_mac != [0; 6])
+            .then_some(Self { source: record.source_mac, destination: record.destination_mac })
+    }
 }
 
 /// What shows that the peer was once there.

@@ -6,8 +6,8 @@ mod expiry;
 mod per_flow;
 
 pub use emission::{
-    ALL_RESENDS, Buffer, Emission, Heard, Message, Profile, Progress, PsnReuse, Retries, Stall, StallCause,
-    TIMEOUTS_TO_GIVE_UP,
+    ALL_RESENDS, Agreed, Buffer, Emission, Heard, Hop, Message, Profile, Progress, PsnReuse, Retries, Stall,
+    StallCause, TIMEOUTS_TO_GIVE_UP,
 };
 pub use expiry::Waiting;
 use ibwatch_common::{

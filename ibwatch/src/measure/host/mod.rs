@@ -17,9 +17,11 @@ mod queues;
 mod ranks;
 mod refreshes;
 mod report;
+mod settings;
 mod setups;
 #[cfg(test)]
 mod tests;
+mod verbs;
 
 use std::{cell::OnceCell, collections::BTreeMap, sync::Arc};
 
@@ -37,14 +39,17 @@ use processes::Processes;
 use queue_pairs::{QueuePairs, Update};
 use queues::Queues;
 use ranks::Ranks;
+use settings::Settings;
 pub use setups::FailedSetup;
 use setups::Setups;
+pub use verbs::FailedVerb;
+use verbs::Verbs;
 
 use crate::model::{
     Event, EventKind, Limit, Limits, Moment, Queue,
     host::{
-        CompletionError, LinkLayer, Listing, Observation, OwnerChange, ProcessUpdate, QpError, QpErrorCause,
-        QpReading, QueuePair, QueueSample, QueueTotals,
+        CompletionError, LinkLayer, Listing, Observation, OwnerChange, ProcessOnTcp, ProcessUpdate, QpError,
+        QpErrorCause, QpReading, QueuePair, QueueSample, QueueTotals,
     },
     management::ConnectionTotals,
     time::MILLISECOND,
@@ -60,6 +65,9 @@ pub struct Host {
     queue_pairs: QueuePairs,
     queues: Queues,
     setups: Setups,
+    verbs: Verbs,
+    pub on_tcp: Vec<ProcessOnTcp>,
+    settings: Settings,
     open_counts: OnceCell<OpenCounts>,
     paces: Paces,
     peers: Peers,
@@ -81,6 +89,9 @@ impl Host {
             queue_pairs: QueuePairs::new(limits),
             queues: Queues::default(),
             setups: Setups::new(limits),
+            verbs: Verbs::new(limits),
+            on_tcp: Vec::new(),
+            settings: Settings::default(),
             open_counts: OnceCell::new(),
             paces: Paces::default(),
             peers: Peers::new(limits),
@@ -94,11 +105,14 @@ impl Host {
     }
 
     pub fn observe(&mut self, observation: Observation, at: Moment) {
-        if !matches!(observation, Observation::Port(_) | Observation::Queues(_)) {
+        if !matches!(observation, Observation::Port(_) | Observation::Settings(_) | Observation::Queues(_)) {
             self.open_counts.take();
         }
         match observation {
             Observation::Port(reading) => self.ports.update(reading, at),
+            Observation::Settings(rows) => self.note_settings(rows, at),
+            Observation::Verb(result) => self.verbs.note(result, at),
+            Observation::OnTcp(processes) => self.on_tcp = processes,
             Observation::Listing(listing) => self.list(listing, at),
             Observation::Queues(sample) => self.add_sample(&sample, false, at),
             Observation::Modified(change) => {
@@ -148,6 +162,10 @@ impl Host {
     /// The events that the wire has not shown by `now`, or by the end.
     pub fn release(&mut self, now: Option<Moment>) -> Vec<Event> {
         self.setups.settle(now);
+        for mut failed in self.verbs.settle(now) {
+            failed.failure.owner = self.processes.placed(&failed.failure.owner);
+            self.verbs.failed.push(failed);
+        }
         let mut events = Vec::new();
         while let Some((observer, event)) =
             self.waiting.pop_if(|(_, event)| now.is_none_or(|now| now.age_of(event.at) >= HEAD_START))
@@ -175,6 +193,7 @@ impl Host {
     pub fn end_tick(&mut self, now: Moment) {
         self.ports.end_tick(now);
         self.setups.failed.clear();
+        self.verbs.failed.clear();
         self.dedup.expire(now);
         self.queue_pairs.expire(now);
     }
@@ -205,6 +224,7 @@ impl Host {
                 self.peers.add(update.qp, self.ports.address_of(update.qp), update.advance, at);
                 self.processes.add(update.qp, update.advance, at);
                 self.ranks.add(&update, &self.ports, at);
+                self.settings.add(&update, at);
             }
             // An application or the connection manager may have put it there, and iWARP closes that way.
             let is_iwarp = || {
@@ -263,6 +283,7 @@ impl Host {
             self.peers.add(qp, self.ports.address_of(qp), advance, at);
             self.processes.add(qp, advance, at);
             self.ranks.add(&update, &self.ports, at);
+            self.settings.add(&update, at);
             if has_failed {
                 let qp = qp.clone();
                 self.fail(&qp, QpErrorCause::ErrorState, at);
@@ -277,6 +298,7 @@ impl Host {
     }
 
     fn follow_process(&mut self, pid: u32, update: &ProcessUpdate, at: Moment) {
+        self.verbs.note_process(pid, update);
         self.ranks.is_stale = true;
         let Some((change, at)) = self.processes.learn(pid, update, at) else { return };
         let (exit_code, signal) = match *update {

@@ -90,6 +90,7 @@ impl Host {
     /// Adds what has changed. `has_frames` says which paths the frames have told of, which is better.
     pub fn fill(&mut self, tick: &mut Tick, now: Moment, has_frames: impl Fn(Address, Address) -> bool) {
         self.book_queues(now);
+        tick.settings = self.changed_settings();
         let mut changed = Vec::new();
         if std::mem::take(&mut self.ranks.is_stale) {
             changed = self.update_ranks(now.instant());
@@ -128,11 +129,11 @@ impl Host {
         }));
     }
 
-    /// Adds all ranks that have QPs, and says again which are stopped.
+    /// Adds the settings and all ranks that have QPs, and says again which are stopped.
     pub fn fill_standing(&self, tick: &mut Tick, now: Moment) {
         let open = self.ranks.by_pid.values().filter(|rank| rank.closed.is_none());
         tick.ranks = open.map(|rank| rank.row(now)).collect();
-        tick.queues = self.queues.standing();
+        (tick.queues, tick.settings) = (self.queues.standing(), self.settings.standing());
         let stopped =
             |(change, since): (_, Moment)| OwnerRow { time: now.timestamp_of(since.instant()), change };
         tick.owners = self.stopped_owners().map(stopped).collect();

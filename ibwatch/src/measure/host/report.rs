@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 
 use ibwatch_common::wire::Address;
 
-use super::{Cover, FailedSetup, Host, Port, open_counts::OpenCounts, queue_pairs::Entry};
+use super::{Cover, FailedSetup, FailedVerb, Host, Port, open_counts::OpenCounts, queue_pairs::Entry};
 use crate::model::{
     Moment, QpFilter, Scope, Span,
-    host::{HostSnapshot, OwnerChange, OwnerChangeKind, PortInfo, QpName, QpState, QueuePair},
+    host::{HostSnapshot, OwnerChange, OwnerChangeKind, PortInfo, QpName, QpState, QueuePair, main_address},
 };
 
 impl Host {
@@ -30,6 +30,18 @@ impl Host {
     /// Those that this tick has decided.
     pub fn failed_setups(&self) -> &[FailedSetup] {
         &self.setups.failed
+    }
+
+    /// Likewise.
+    pub fn failed_verbs(&self) -> &[FailedVerb] {
+        &self.verbs.failed
+    }
+
+    /// One for each active port.
+    pub fn addresses(&self) -> impl Iterator<Item = Address> {
+        self.ports()
+            .filter(|port| port.info.is_active())
+            .filter_map(|port| main_address(&port.info.addresses))
     }
 
     pub(super) fn open_counts(&self) -> &OpenCounts {

@@ -19,6 +19,7 @@ use ibwatch_common::{
 use mad_counts::MadCounts;
 use rmpp::Transfers;
 
+use super::flows::Agreed;
 use crate::model::{
     End, Event, EventKind, Limits, Moment, Span,
     management::{ConnectionChange, ConnectionTotals, ManagementSummary, Reject, TransferOutcome},
@@ -41,9 +42,8 @@ pub enum Outcome {
         protocol: u32,
         client: End,
         server: End,
-        path_mtu: Option<u16>,
         /// The client's and the server's.
-        read_depths: [Option<u16>; 2],
+        terms: [Agreed; 2],
     },
     /// One QP is unknown if the connection is older than the capture.
     Disconnected {

@@ -52,6 +52,7 @@ impl Roce {
         self.pending -= requests.len();
         let depth = requests.answer(response, |request, is_first_to_cover| {
             health.sizes.accepted(request);
+            self.regions.note_accepted(flows.key(flow).destination, request);
             let span = Span { first: request.sent, last: response.at };
             // A message is counted at its first frame, and none is timed that was not counted.
             let is_counted = request.has_first || request.is_sampled;
@@ -97,7 +98,10 @@ impl Roce {
         let (psn, context) = (response.psn.get(), NakContext::default());
         let nak = NakEvent { from, to, kind, psn, wait_ns, request: None, context };
         let Some(state) = flows.partner(id).map(|flow| &self.states[flow]) else { return nak };
-        let Some(request) = state.requests.containing(response.psn) else { return nak };
+        let context = NakContext { has_no_rnr_retries: state.has_no_rnr_retries, ..context };
+        let Some(request) = state.requests.containing(response.psn) else {
+            return NakEvent { context, ..nak };
+        };
 
         let takes_a_slot = kind == Nak::InvalidRequest && !request.operation.is_acknowledged();
         let context = NakContext {
@@ -107,6 +111,11 @@ impl Roce {
             needs_no_buffer: request.needs_no_buffer(),
             outstanding: takes_a_slot.then(|| state.requests.depth_at(response.psn) as u16),
             agreed_read_depth: state.agreed_read_depth,
+            key_use: self
+                .regions
+                .compare(from.address, request)
+                .filter(|_| kind == Nak::Access && !flows.is_guessed(id)),
+            ..context
         };
         let mut request = request.refused();
         if flows.is_guessed(id) {

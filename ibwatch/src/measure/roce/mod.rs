@@ -6,6 +6,7 @@ mod latencies;
 mod message;
 mod pairing;
 mod reads;
+mod regions;
 mod requests;
 mod state;
 #[cfg(test)]
@@ -17,10 +18,11 @@ use ibwatch_common::{
 };
 use latencies::Latencies;
 use pairing::{QpPairer, Released};
+use regions::Regions;
 use requests::{Request, Response};
 use state::FlowState;
 
-use super::flows::{Emission, FlowId, Flows, PerFlow, Profile, Progress, Waiting};
+use super::flows::{Agreed, Emission, FlowId, Flows, PerFlow, Profile, Progress, Waiting};
 use crate::model::{ChangeSet, Moment, PairedBy, prefetch};
 
 /// How many requests may be pending on all flows together. Past it, each new one displaces its flow's oldest.
@@ -31,6 +33,7 @@ pub struct Roce {
     states: PerFlow<FlowState>,
     pairer: QpPairer,
     latencies: Latencies,
+    regions: Regions,
     /// Flows whose profile may have changed since it was last emitted.
     changed: ChangeSet,
     /// Flows whose recovery the next tick has to look at.
@@ -61,6 +64,9 @@ impl Roce {
         }
         self.changed.mark(id);
         if shape.role == Role::Response {
+            if let Some(requester) = flows.partner(id) {
+                self.states[requester].health.note_response(record);
+            }
             self.response(flows, id, Response::new(record, at), out);
         } else if record.has(TransportRecord::REWIND) && self.states[id].health.had_given_up(at) {
             // The job runs again. With no answer to its first run, the parser cannot tell.
@@ -97,13 +103,17 @@ impl Roce {
         }
     }
 
-    /// The connection manager has named both QPs, and how many reads each flow may have outstanding.
+    /// When a flow that is not resending was last answered.
+    pub fn last_success(&self, id: FlowId) -> Option<Moment> {
+        Some(&self.states[id].health).filter(|health| !health.is_recovering())?.last_answer()
+    }
+
+    /// The connection manager has named both QPs, and the terms of each flow.
     pub fn connect(
         &mut self,
         flows: &mut Flows,
         keys: [FlowKey; 2],
-        path_mtu: Option<u16>,
-        read_depths: [Option<u16>; 2],
+        terms: [Agreed; 2],
         now: Moment,
         out: &mut Vec<Emission>,
     ) {
@@ -111,8 +121,10 @@ impl Roce {
         for id in [one, other] {
             self.end_connection(flows, id, out);
         }
-        for (id, depth) in [one, other].into_iter().zip(read_depths) {
-            (self.states[id].profile.agreed_mtu, self.states[id].agreed_read_depth) = (path_mtu, depth);
+        for (id, terms) in [one, other].into_iter().zip(terms) {
+            let state = &mut self.states[id];
+            (state.profile.agreed_mtu, state.agreed_read_depth) = (terms.path_mtu, terms.read_depth);
+            state.has_no_rnr_retries = terms.rnr_retries == Some(0);
             self.changed.mark(id);
         }
         self.pairer.pair(flows, &self.states, [one, other], PairedBy::Handshake);

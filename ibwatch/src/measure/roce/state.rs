@@ -12,6 +12,7 @@ pub struct FlowState {
     pub latest_read: Option<Box<LatestRead>>,
     /// How many reads and atomics the handshake has granted it.
     pub agreed_read_depth: Option<u16>,
+    pub has_no_rnr_retries: bool,
     /// Its retries have been emitted, and their end has not.
     pub is_retrying: bool,
     /// The connection has restarted, and this flow's first request of the new one is yet to come.

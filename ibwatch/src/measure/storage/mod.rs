@@ -27,6 +27,7 @@ use queue::Queue;
 use super::flows::{FlowId, Flows, PerFlow, Progress, Waiting};
 use crate::model::{
     ChangeSet, Event, EventKind, Limit, Limits, Moment, Number, Scope, Span, Table,
+    finding::storage::FewCredits,
     management::{ConnectionChange, State},
     names::printable,
     storage::{CommandError, CommandTotals, Controller, Parties, Unreadable, sense},
@@ -280,12 +281,16 @@ impl Storage {
         pending.chain(abandoned.filter(|overdue| overdue.issued.steady >= self.gaps.blind_until)).collect()
     }
 
-    /// What has been counted since the last call.
+    pub fn credits(&self, flow: FlowId) -> Option<(Parties, FewCredits)> {
+        self.queues[flow].as_ref().map(|queue| (queue.parties, queue.credits))
+    }
+
     /// How many commands found no room among the pending.
     pub fn untimed(&self) -> u64 {
         self.figures.turned_away
     }
 
+    /// What has been counted since the last call.
     pub fn take_figures(&mut self) -> CommandTotals {
         self.figures.take()
     }

@@ -20,6 +20,7 @@ use crate::{
     measure::flows::{Buffer, Progress},
     model::{
         Moment, OrderedMap, Span,
+        finding::storage::FewCredits,
         storage::{CommandDetails, Parties},
         time::{IDLE_LIMIT, MILLISECOND, SECOND},
     },
@@ -46,6 +47,8 @@ pub struct Queue {
     /// The steady times of its latest completion, and of the latest that was for IO; 0 without one.
     pub answered_at: u64,
     pub io_completed: u64,
+    /// Its `replies` are those that have held the client to one call.
+    pub credits: FewCredits,
     /// The sampling level that has lately left out completions, and until when.
     tallied: (u8, u64),
     /// A namespace, and the size of its blocks.
@@ -82,6 +85,7 @@ impl Queue {
             has_joined: false,
             answered_at: 0,
             io_completed: 0,
+            credits: FewCredits::default(),
             tallied: (0, 0),
             block_size: (0, 0),
             transport,
@@ -127,6 +131,7 @@ impl Queue {
     pub fn issue(&mut self, record: &CommandRecord, at: Moment, figures: &mut Figures) -> Option<Answer> {
         let (message, command) = (record.message, self.parties.protocol.command(record.message.code));
         self.has_joined |= message.has(Message::JOINS);
+        self.credits.asked = message.credits;
         // An identifier is used again only after its completion, which must have been missed.
         self.remove(message.id, figures);
         if self.is_closed {
@@ -181,6 +186,9 @@ impl Queue {
             (message.status, message.detail) = (status, detail);
             return None;
         }
+        let FewCredits { asked, granted, replies } = &mut self.credits;
+        *granted = answer.message.credits;
+        *replies = if *granted <= 1 && *asked > 1 { *replies + 1 } else { 0 };
         let Some(pending) = self.remove(id, figures) else {
             // A failure is counted now, and not again when its command comes.
             let mut early = answer;

@@ -5,26 +5,42 @@
 
 use std::collections::BTreeMap;
 
-use ibwatch_common::{layout::Protocol, wire::transport::Nak};
+use ibwatch_common::{
+    layout::Protocol,
+    wire::{Address, transport::Nak},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use super::host::PortName;
 use super::switches;
 use crate::model::{
-    Name, RefusedRequest,
+    KeyUse, Name, RefusedRequest,
     host::{CompletionError, PortCounter, QueuePair},
     management::{Requested, Side},
 };
 
 /// A request that is resent in vain.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Unanswered {
     /// None on iWARP.
     pub psn: Option<u32>,
     pub resends: u32,
     pub silent_ns: u64,
     pub request: Option<RefusedRequest>,
+    /// Another connection between the same two hosts has been answered meanwhile.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub others_work: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wrong_mac: Option<Box<WrongMac>>,
+}
+
+/// The frames for `address` go to `mac`, though it sends from `own_mac`.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct WrongMac {
+    pub address: Address,
+    pub mac: String,
+    pub own_mac: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -63,6 +79,8 @@ pub enum Refusal {
         outstanding: Option<u16>,
         /// How many the handshake had granted.
         agreed: Option<u16>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        key_use: Option<KeyUse>,
     },
     Terminate {
         request: Option<RefusedRequest>,

@@ -4,8 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    host::{LinkLayer, PcieLink, QpName},
+    host::{LinkLayer, LockedMemory, Owner, PcieLink, ProcessOnTcp, QpName, Verb},
     management::Source,
+    other_traffic::BulkTcp,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -55,4 +56,27 @@ pub struct CounterSaturated {
     pub port: PortName,
     /// Their files in sysfs.
     pub counters: Vec<String>,
+}
+
+/// A verb has failed, and no later try has succeeded.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct VerbsFailed {
+    pub owner: Owner,
+    pub verb: Verb,
+    pub errno: i32,
+    pub error: String,
+    /// If that is the limit which it has met.
+    pub locked_memory: Option<LockedMemory>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum TcpFallback {
+    /// One of so many `processes` on this host.
+    Process {
+        #[serde(flatten)]
+        process: ProcessOnTcp,
+        processes: usize,
+    },
+    Capture(BulkTcp),
 }

@@ -10,7 +10,8 @@ use super::{
         Congestion, Losses, MtuMismatch, NeverAnswered, PortCounts, PortName, Refusal, Rejected,
         RetryExceeded, RnrNaks, SeenBy, Unanswered,
     },
-    host::{CounterSaturated, LinkDown, QpStuck, SlowLink},
+    host::{CounterSaturated, LinkDown, QpStuck, SlowLink, TcpFallback, VerbsFailed},
+    settings::{Misconfigured, Setting},
     storage, switches, verdicts,
 };
 use crate::model::{
@@ -38,6 +39,9 @@ pub enum Evidence {
     Partitioned(verdicts::Partitioned),
     HostDown(verdicts::HostDown),
     LinkDown(LinkDown),
+    Misconfigured(Box<Misconfigured>),
+    VerbsFailed(Box<VerbsFailed>),
+    TcpFallback(Box<TcpFallback>),
     ReceiverStuck(verdicts::ReceiverStuck),
     Incast(verdicts::Incast),
     Reordering(verdicts::SharedLoss),
@@ -82,6 +86,10 @@ pub enum Evidence {
     },
     MtuMismatch(MtuMismatch),
     PacketLoss(SeenBy<Losses>),
+    /// The handshake had allowed no retry after an RNR NAK.
+    RnrRetryExceeded {
+        request: Option<RefusedRequest>,
+    },
     RnrStall(SeenBy<RnrNaks>),
     AccessError(Refusal),
     RemoteError(Refusal),
@@ -132,6 +140,7 @@ pub enum Evidence {
     CommandsStuck(storage::CommandsStuck),
     CommandErrors(Box<storage::CommandErrors>),
     ControllerReset(storage::ControllerReset),
+    FewCredits(storage::FewCredits),
     CaptureLoss {
         missed: u64,
         packets: u64,
@@ -216,6 +225,8 @@ pub enum Reach {
     Cascade,
     /// At the same port, and resolved: it was the first sign of the cause, taken for something else.
     Hindsight,
+    /// Anywhere, if its evidence names the same [`Cause`](super::Cause).
+    SameCause,
 }
 
 /// Requests that are never answered.
@@ -224,9 +235,10 @@ pub const SILENCES: &[Kind] = &[Kind::WentSilent, Kind::NeverAnswered, Kind::Ret
 impl Evidence {
     /// The table of kinds. A kind without a row lasts a minute and explains nothing.
     #[rustfmt::skip]
+    #[expect(clippy::too_many_lines, reason = "it is a table, with a row for each kind")]
     pub fn traits(&self) -> Traits {
         use Kind as K;
-        use Reach::{AllEnds, AnyEnd, Cascade, Hindsight, Pair, Server, Unplaced};
+        use Reach::{AllEnds, AnyEnd, Cascade, Hindsight, Pair, SameCause, Server, Unplaced};
         use SeenBy::{Port, Switch, Wire};
         const LOSSES: &[K] = &[K::Incast, K::Reordering, K::LinkErrors, K::PacketLoss];
         const DELAYS: &[K] = &[K::SlowNic, K::SlowPath, K::Straggler, K::JobSlowed];
@@ -240,6 +252,10 @@ impl Evidence {
             (Hindsight, &[K::LinkFlapping, K::Partitioned, K::HostDown, K::Incast, K::Reordering, K::HostStalled]);
         const OF_BLACK_HOLES: &[K] = &[K::Partitioned, K::HostDown, K::LargePacketsLost, K::NakLoop];
 
+        const SAME_OBSTACLE: (Reach, &[K]) =
+            (SameCause, &[K::WentSilent, K::NeverAnswered, K::ResponsesLost, K::LargePacketsLost, K::NakLoop]);
+        const OF_A_FAILED_RANK: (Reach, &[K]) =
+            (AnyEnd, &[K::RankFailed, K::OwnerKilled, K::HostStalled, K::JobStalled, K::QpError]);
         let (yes, no, unknown) = (Some(true), Some(false), None);
         let (state, minute) = (Duration::ZERO, Duration::from_nanos(LAPSE));
         let (lifetime, is_network, explains): (_, _, &[(Reach, &[K])]) = match self {
@@ -247,7 +263,7 @@ impl Evidence {
             Self::PauseStorm(Port(_)) => (minute, unknown, &[]),
             Self::PauseStorm(_) => (minute, unknown, &[
                 (AnyEnd, DELAYS), (AnyEnd, &[K::SwitchDrops, K::Congestion, K::PacketLoss]),
-                (Unplaced, &[K::Congestion, K::PacketLoss]),
+                (Unplaced, &[K::Congestion, K::PacketLoss]), (AnyEnd, &[K::OneSourcePort]),
             ]),
             // On the wire, a link shows only when it drops again. A port counts its drops for ten minutes itself.
             Self::LinkFlapping(seen_by) => (if matches!(seen_by, Wire(_)) { minute * 5 } else { minute }, yes, &[
@@ -282,6 +298,22 @@ impl Evidence {
                 (AnyEnd, FAILURES), (AnyEnd, &[K::LinkDown, K::PacketLoss, K::OwnerKilled]), TIMEOUTS,
             ]),
             Self::LinkDown(_) => (minute, yes, &[(AnyEnd, FAILURES)]),
+            Self::Misconfigured(wrong) => match wrong.setting {
+                _ if wrong.fault.is_none() => (state, unknown, &[]),
+                Setting::Acs { .. } | Setting::Iommu { .. } => {
+                    (state, no, &[(AnyEnd, &[K::LocalError, K::RemoteError]), OF_A_FAILED_RANK])
+                }
+                Setting::Pcie(_) => (state, yes, &[(AnyEnd, DELAYS), (AnyEnd, &[K::SlowLink])]),
+                Setting::Pfc { .. } => (state, yes, &[
+                    (AnyEnd, &[K::Incast, K::PacketLoss, K::PortDiscards, K::AckTimeouts, K::JobSlowed]),
+                ]),
+                _ => (state, yes, &[
+                    (AnyEnd, FAILURES), (AnyEnd, OF_BLACK_HOLES), OF_A_FAILED_RANK,
+                    (AnyEnd, &[K::MtuMismatch, K::QpSetupFailed, K::RemoteError, K::PacketLoss]),
+                ]),
+            },
+            Self::VerbsFailed(_) => (minute, no, &[(SameCause, &[K::VerbsFailed]), OF_A_FAILED_RANK]),
+            Self::TcpFallback(_) => (state, no, &[(SameCause, &[K::TcpFallback])]),
             Self::ReceiverStuck(_) => (state, no, &[(AnyEnd, &[K::HostStalled, K::JobStalled, K::RnrStall])]),
             Self::Incast(_) => (minute, yes, &[
                 (AnyEnd, &[K::Reordering, K::LinkErrors, K::PacketLoss, K::Congestion, K::WentSilent]),
@@ -304,13 +336,24 @@ impl Evidence {
             }
             Self::JobSlowed(slowed) => (minute.max(Duration::from_nanos(slowed.step_ns) * 4), unknown, &[]),
             // A connection that was idle until its peer fell silent has never been seen to answer.
-            Self::WentSilent { .. } => {
-                (minute, unknown, &[(Cascade, SILENCES), (Pair, &[K::NeverAnswered, K::RetryExceeded]), STORAGE])
+            Self::WentSilent { .. } => (minute, unknown, &[
+                (Cascade, SILENCES), (Pair, &[K::NeverAnswered, K::RetryExceeded]), STORAGE, SAME_OBSTACLE,
+            ]),
+            Self::NeverAnswered(_) => {
+                (minute, unknown, &[(Cascade, SILENCES), (Pair, &[K::NeverAnswered]), STORAGE, SAME_OBSTACLE])
             }
-            Self::NeverAnswered(_) => (minute, unknown, &[(Cascade, SILENCES), (Pair, &[K::NeverAnswered]), STORAGE]),
             Self::RetryExceeded(_) => (minute, unknown, &[(Cascade, SILENCES), STORAGE]),
-            Self::ResponsesLost { .. } | Self::NakLoop { .. } => (minute, unknown, &[STORAGE]),
-            Self::LargePacketsLost { .. } => (minute, yes, &[STORAGE]),
+            Self::ResponsesLost { .. } | Self::NakLoop { .. } => (minute, unknown, &[STORAGE, SAME_OBSTACLE]),
+            Self::LargePacketsLost { .. } => (minute, yes, &[STORAGE, SAME_OBSTACLE]),
+            // One port with another MTU fails with each of its peers.
+            Self::MtuMismatch(_) => (minute, unknown, &[(AnyEnd, &[K::MtuMismatch])]),
+            Self::RnrRetryExceeded { .. } => (minute, no, &[
+                (Pair, &[K::RnrStall, K::RetryExceeded]), STORAGE, (Server, &[K::RnrRetryExceeded]),
+            ]),
+            Self::OneSourcePort { .. } => (minute, yes, &[
+                (Pair, &[K::Congestion]), (Unplaced, &[K::Congestion, K::PauseStorm]), (SameCause, &[K::OneSourcePort]),
+            ]),
+            Self::FewCredits(_) => (minute, no, &[(Server, &[K::FewCredits])]),
             // A completion that is lost before the point of capture looks like one that the server sent late.
             Self::PacketLoss(_) => (minute, yes, &[
                 (Pair, &[K::PacketLoss, K::SlowServer, K::ConnectionFlapping]), (AnyEnd, &[K::JobSlowed]),
@@ -336,6 +379,18 @@ impl Evidence {
         }
     }
 
+    /// The request that is resent in vain.
+    pub fn unanswered(&self) -> Option<&Unanswered> {
+        match self {
+            Self::NeverAnswered(NeverAnswered { unanswered, .. })
+            | Self::WentSilent { unanswered, .. }
+            | Self::LargePacketsLost { unanswered, .. }
+            | Self::ResponsesLost { unanswered }
+            | Self::NakLoop { unanswered, .. } => Some(unanswered),
+            _ => None,
+        }
+    }
+
     pub fn is_from_a_switch(&self) -> bool {
         use SeenBy::Switch;
         matches!(
@@ -351,33 +406,3 @@ impl Evidence {
         self.into()
     }
 }
-
-/// The keys of evidence that `/summary` may give out. Keys and addresses of memory, and what applications say to each
-/// other, are not among them.
-pub const SHARED_KEYS: &str = "\
-    abandoned ack_timeout_ns acknowledged added_ns address addresses agreed ahead_ns all_acknowledged \
-    answers_others are_inputs attempts awaited back_to_back began_unseen bits_per_second block \
-    busy_bytes_per_second by by_op by_status candidate_count candidates capture captures cause change class \
-    client clients clocks closed cmp_swaps cnps commands compared_with completion copies counters \
-    destination device direction dscp during_ns ecn_marked ended_since errno error error_code error_type \
-    event event_name example exit_code fact failed failing_pairs far file_system first flow_count flows \
-    frames from function gid gid_index gigabits_per_second gigatransfers_per_second has_launched hop_limit \
-    host hosts idle_port_count idle_ports inbound index is_waiting job joined_late jumps lanes \
-    largest_answered_bytes largest_bytes last_answer last_received last_request last_sent latency_ns latest \
-    layer lead_ns length limit link_bits_per_second link_layer logged longest_pause_ns losing_peers \
-    loss_rate losses lost_peers mac machines marked may_be_resends may_have_wrapped mean_latency_ns messages \
-    missed mount nak name namespace near network_ns number offloads oldest op open_queue_pairs other_losses \
-    other_packets other_ports others_go_on others_ns outbound outcome outstanding owner packet_rates packets \
-    page_faults path_mtu pause_frames paused paused_ns payload_bytes pcie peer peers pid pod port port_count \
-    ports possible_bits_per_second prefix_length priorities protocol psn qp qp_pairs queues quiet_ns \
-    quiet_since rank ranks read reads reason reason_code receive received_messages received_packets \
-    received_packets_per_second reconnected reconnects reference reordered request requesters requests_lost \
-    requests_lost_before requests_lost_beyond resends resets responses_lost responses_lost_beyond \
-    retransmitted_frames retry_count retry_exceeded rnr_naks roce_versions round_trip_ns samples segments \
-    senders sense sent_messages sent_packets sent_packets_per_second sequence_naks server server_at_fault \
-    server_ns service service_port signal signal_name silent_ns since sniffer source source_port spinning \
-    stall stall_ns state status status_name step_ns steps stood_still_ns stopped_together stuck_ns switch \
-    threads time timer_ms times together traffic_class type udp_source_port unacknowledged_packets unaligned \
-    unreachable_ns until untimed_frames untimed_operations untracked_frames usual_bits_per_second usual_ns \
-    usual_step_ns vendor_error waited_ns waiter waiting_ns waiting_peers waiting_share waits was_active \
-    window_ns working_pairs working_peers";

@@ -1,21 +1,26 @@
 //! A finding: what is wrong, since when, and the figures that show it. The views put it into words.
 
+mod cause;
 pub mod evidence;
 pub mod host;
 mod kinds;
 mod open;
 mod port;
 mod report;
+pub mod settings;
+mod shared_keys;
 pub mod storage;
 pub mod switches;
 pub mod verdicts;
 
+pub use cause::Cause;
 use ibwatch_common::wire::Address;
-pub use kinds::{Evidence, Kind, Reach, SHARED_KEYS, SILENCES};
+pub use kinds::{Evidence, Kind, Reach, SILENCES};
 pub use open::{Entry, OpenReports};
 pub use report::{Detection, Report, State, Subject};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+pub use shared_keys::SHARED_KEYS;
 
 use super::{End, Timestamp, inventory::Attribution};
 
@@ -45,6 +50,9 @@ pub struct Finding {
     /// When its evidence was complete.
     #[serde(skip)]
     pub raised: Timestamp,
+    /// One of the findings that it explains, if they all name one cause. That one's hint is more exact than its own.
+    #[serde(skip)]
+    pub example: Option<Box<Self>>,
 }
 
 impl Finding {
@@ -54,6 +62,10 @@ impl Finding {
 
     pub fn port(&self) -> Option<(&str, u32)> {
         self.evidence.port()
+    }
+
+    pub fn cause(&self) -> Option<Cause> {
+        Cause::of(&self.evidence, &self.ends, &self.attribution)
     }
 
     /// A warning or an error that no other finding explains.

@@ -3,7 +3,7 @@
 use super::{
     Evidence,
     evidence::{PortCounts, Refusal, RetryExceeded, SeenBy::Port},
-    host::{CounterSaturated, LinkDown, QpStuck, SlowLink},
+    host::{CounterSaturated, LinkDown, QpStuck, SlowLink, TcpFallback},
 };
 use crate::model::host::{CompletionError, Owner, QpError};
 
@@ -36,7 +36,12 @@ impl Evidence {
         Some((device, port.unwrap_or(1)))
     }
 
-    /// The process whose QP it is about, where that is certain.
+    /// Whether a machine's own kernel is the witness.
+    pub fn is_from_a_host(&self) -> bool {
+        self.port().is_some() || self.owner().is_some() || matches!(self, Self::Misconfigured(_))
+    }
+
+    /// The process that it is about, where that is certain.
     pub fn owner(&self) -> Option<&Owner> {
         match self {
             Evidence::LocalError(CompletionError { qp, .. })
@@ -48,6 +53,11 @@ impl Evidence {
             | Evidence::RetryExceeded(RetryExceeded { completion: Some(error), .. }) => {
                 error.qp.owner.as_ref()
             }
+            Evidence::VerbsFailed(failed) => Some(&failed.owner),
+            Evidence::TcpFallback(fallback) => match &**fallback {
+                TcpFallback::Process { process, .. } => Some(&process.owner),
+                TcpFallback::Capture(_) => None,
+            },
             _ => None,
         }
     }

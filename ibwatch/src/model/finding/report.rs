@@ -8,7 +8,7 @@ use super::{
     Evidence, Kind, Severity,
     evidence::{PortCounts, RetryExceeded, SeenBy},
 };
-use crate::model::{End, Name, Span, Timestamp, host::PortCounter, inventory::Attribution};
+use crate::model::{End, Name, Span, Timestamp, host::PortCounter, inventory::Attribution, sorted_pair};
 
 /// One sight of a fault, by a detector or a rule.
 #[derive(Clone)]
@@ -123,6 +123,8 @@ pub enum Subject {
     Process(Option<Address>, Option<u32>),
     /// By its identifier, or else one of its addresses.
     Job(Result<String, Option<Address>>),
+    /// A machine, one of its settings, and whether that accounts for a fault.
+    Setting(Option<String>, &'static str, bool),
     /// With one of its ports, or the reason for its drops.
     Switch(Address, u32),
 }
@@ -150,6 +152,12 @@ impl Report {
                 _,
             ) => Subject::Service(last, service_port, None),
             (Evidence::BlindSpot { .. }, _) => Subject::Source,
+            (Evidence::Misconfigured(wrong), _) => Subject::Setting(
+                self.attribution.machine.clone(),
+                wrong.setting.name(),
+                wrong.fault.is_some(),
+            ),
+            (Evidence::MtuMismatch(_), [first, _]) => Subject::Hosts(sorted_pair([first.address, last])),
             (Evidence::SlowServer(slow), _) => storage(slow.protocol.name()),
             (Evidence::CommandsStuck(stuck), _) => storage(stuck.protocol.name()),
             (Evidence::CommandErrors(errors), _) => storage(errors.first.parties.protocol.name()),

@@ -36,6 +36,9 @@ pub struct CommandsStuck {
     pub acknowledged: bool,
     /// The server has completed other commands of that client since.
     pub answers_others: bool,
+    /// The oldest only sets up or keeps up the connection.
+    #[serde(default)]
+    pub needs_no_disk: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -54,4 +57,12 @@ pub struct ControllerReset {
     pub stood_still_ns: u64,
     /// After the latest.
     pub reconnected: bool,
+}
+
+/// How many calls an RPC-over-RDMA client asks to have in flight, and its server has granted in so many replies in a row.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct FewCredits {
+    pub asked: u16,
+    pub granted: u16,
+    pub replies: u64,
 }

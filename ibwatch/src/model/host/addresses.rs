@@ -27,6 +27,11 @@ pub fn is_assigned(address: Address) -> bool {
     }
 }
 
+/// The one by which a port's peers most likely know it.
+pub fn main_address(addresses: &[Address]) -> Option<Address> {
+    addresses.iter().copied().min_by_key(|address| (address.is_link_local(), !address.ip().is_ipv4()))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

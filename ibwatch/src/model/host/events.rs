@@ -49,6 +49,7 @@ pub struct FailedCompletion {
 }
 
 impl FailedCompletion {
+    pub const LOCAL_PROTECTION: u32 = 4;
     pub const BAD_RESPONSE: u32 = 7;
     pub const REMOTE_INVALID_REQUEST: u32 = 9;
     pub const REMOTE_ACCESS: u32 = 10;
@@ -56,6 +57,9 @@ impl FailedCompletion {
     pub const RETRY_EXCEEDED: u32 = 12;
     pub const RNR_RETRY_EXCEEDED: u32 = 13;
     pub const REMOTE_ABORT: u32 = 16;
+
+    /// The vendor error with which mlx5 tells that PCIe has refused its access to memory.
+    pub const PCIE_REFUSED: u32 = 81;
 
     /// The constant of `enum ibv_wc_status`, in lower case and without its prefix.
     pub fn name_of(status: u32) -> Name {

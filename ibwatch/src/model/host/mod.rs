@@ -9,10 +9,12 @@ mod owner;
 mod ports;
 mod queue_pairs;
 mod queues;
+mod settings;
 mod stall;
+mod verbs;
 
 pub use activity::{Activity, OwnerState, PeerActivity, ProcessActivity};
-pub use addresses::is_assigned;
+pub use addresses::{is_assigned, main_address};
 pub use connections::{CmEvent, CmTransition, Socket};
 pub use events::{
     CompletionError, FailedCompletion, Manner, OwnerChange, OwnerChangeKind, QpError, QpErrorCause, QpName,
@@ -25,7 +27,9 @@ pub use ports::{
 pub use queue_pairs::{Listing, Peer, QpReading, QpState, QpType, QueuePair};
 pub use queues::{Indices, PostedRequest, Progress, QueueFigures, QueueSample, QueueTotals};
 use serde::{Deserialize, Serialize};
+pub use settings::{Arp, Dcb, Gid, LockedMemoryLimit, PcieHop, PortSettings, PortUse, Subnet};
 pub use stall::{KernelEvent, Stall, Threads};
+pub use verbs::{LockedMemory, ProcessOnTcp, Verb, VerbResult};
 
 use super::management::ConnectionTotals;
 
@@ -33,6 +37,7 @@ use super::management::ConnectionTotals;
 #[derive(Clone, Debug)]
 pub enum Observation {
     Port(PortReading),
+    Settings(Vec<PortSettings>),
     Listing(Listing),
     Queues(QueueSample),
     /// What a call is about to change.
@@ -51,6 +56,9 @@ pub enum Observation {
         pid: u32,
         update: ProcessUpdate,
     },
+    Verb(VerbResult),
+    /// All that there are, whenever that changes.
+    OnTcp(Vec<ProcessOnTcp>),
     Connection(CmEvent),
     Vanished {
         device: String,

@@ -13,7 +13,7 @@ pub use traffic::{Basis, LatestStep, Loss, PathRow, PauseRow, Requests, RoundTri
 use super::{
     Duration, Fingerprint, Timestamp,
     finding::{Evidence, Report},
-    host::{Instance, Owner, OwnerChange, Stall},
+    host::{Instance, Owner, OwnerChange, PortSettings, Stall},
     switches::{DropRow, SwitchPortRow},
 };
 
@@ -61,7 +61,9 @@ pub struct Tick {
     /// How many packets each of those has sent and received.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rank_packets: Vec<u64>,
-    /// These three tell states, so one that is told twice does no harm.
+    /// These four tell states, so one that is told twice does no harm.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub settings: Vec<PortSettings>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ranks: Vec<RankRow>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -139,7 +141,9 @@ impl Tick {
     /// A report that only repeats itself is neither logged nor shared.
     pub fn has_states(&self) -> bool {
         let has_report = self.reports.iter().any(|report| !report.is_repeat);
-        has_report || self.instance.is_some() || !self.ranks.is_empty() || !self.owners.is_empty()
+        has_report
+            || self.instance.is_some()
+            || [self.settings.len(), self.ranks.len(), self.owners.len()] != [0; 3]
     }
 
     /// Short lines, and at least one. None has both traffic and states.
@@ -167,6 +171,7 @@ impl Tick {
             .chain(
                 self.switch_ports.iter().map(move |row| Self { switch_ports: vec![row.clone()], ..part() }),
             )
+            .chain(self.settings.iter().map(move |row| Self { settings: vec![row.clone()], ..part() }))
             .chain(self.ranks.iter().map(move |row| Self { ranks: vec![row.clone()], ..part() }))
             .chain(
                 self.queues.chunks(ROWS_PER_LINE).map(move |rows| Self { queues: rows.to_vec(), ..part() }),
@@ -197,6 +202,7 @@ impl Tick {
         self.switch_ports.extend(part.switch_ports);
         self.active_ranks.extend(part.active_ranks);
         self.rank_packets.extend(part.rank_packets);
+        self.settings.extend(part.settings);
         self.ranks.extend(part.ranks);
         self.owners.extend(part.owners);
         self.reports.extend(part.reports);
@@ -206,7 +212,12 @@ impl Tick {
     pub fn row_count(&self) -> usize {
         let of_frames = self.paths.len() + self.timings.len() + self.pauses.len();
         let of_ranks = self.queues.len() + self.active_ranks.len() + self.ranks.len() + self.owners.len();
-        of_frames + of_ranks + self.drops.len() + self.switch_ports.len() + self.reports.len()
+        of_frames
+            + of_ranks
+            + self.drops.len()
+            + self.switch_ports.len()
+            + self.settings.len()
+            + self.reports.len()
     }
 
     /// Puts all its times on a clock by which it ends at `end`.

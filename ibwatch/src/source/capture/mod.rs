@@ -189,7 +189,7 @@ impl<B: Batches> Source for CaptureSource<B> {
             self.replay.suspect_copies(frame.may_be_copy);
             if self.replay.frame(bytes, frame.arrival, time, clock, sink) == Verdict::Other {
                 let other = Other::of(bytes, frame.arrival, &mut self.replay);
-                self.census.add(other.as_ref().map(|other| other.kind));
+                self.census.add(other.as_ref());
                 if let Some(received) = other.and_then(|other| other.sflow) {
                     self.sflow.datagram(received, clock.at(time), &mut self.replay, sink);
                 }
@@ -208,6 +208,7 @@ impl<B: Batches> Source for CaptureSource<B> {
             clock_jumps: self.clock.jumps,
             untimed_frames: self.clock.untimed_frames,
             commonest: self.census.commonest(),
+            bulk_tcp: self.census.bulk_tcp(),
             sflow: Some(self.sflow.stats()).filter(|stats| *stats != SflowStats::default()),
             duration: CaptureClock::elapsed_at(self.now),
             extent: self.extent,

@@ -4,7 +4,7 @@ use ibwatch_common::{
     parser::Arrival,
     wire::{
         Address, Header,
-        network::{Ipv4, Ipv6, Udp, ether_type, ip_protocol},
+        network::{Ipv4, Ipv6, Tcp, Udp, ether_type, ip_protocol},
         sflow::{Datagram, SFLOW_PORT},
     },
 };
@@ -17,23 +17,39 @@ use crate::{
 pub struct Other<'a> {
     pub kind: OtherTraffic,
     pub sflow: Option<Received<'a>>,
+    /// The hosts and the payload of a TCP segment between two ports that are no known service's.
+    pub tcp: Option<([Address; 2], u32)>,
 }
+
+/// NFS, iSCSI and NVMe over TCP. Ports below 1024 are services' too.
+const STORAGE_PORTS: [u16; 3] = [2049, 3260, 4420];
 
 impl<'a> Other<'a> {
     /// Of the innermost frame that the parser has reached.
     pub fn of(bytes: &'a [u8], arrival: Arrival, replay: &mut Replay) -> Option<Self> {
         replay.find(bytes, arrival);
         let (network, at) = replay.latest().network()?;
-        let (sender, protocol, size) = match network.0 {
+        let (hosts @ [sender, _], protocol, size, payload) = match network.0 {
             ether_type::IPV4 => {
                 let ip = Ipv4::read(bytes, at)?;
-                (Address::from_ipv4(ip.source), ip.protocol, 4 * u32::from(ip.header_words))
+                let (hosts, size) =
+                    ([ip.source, ip.destination].map(Address::from_ipv4), 4 * u32::from(ip.header_words));
+                (hosts, ip.protocol, size, u32::from(ip.length).saturating_sub(size))
             }
-            ether_type::IPV6 => Ipv6::read(bytes, at).map(|ip| (ip.source, ip.next_header, Ipv6::SIZE))?,
-            other => return Some(Self { kind: OtherTraffic::EtherType(other), sflow: None }),
+            ether_type::IPV6 => {
+                let ip = Ipv6::read(bytes, at)?;
+                ([ip.source, ip.destination], ip.next_header, Ipv6::SIZE, ip.payload_length.into())
+            }
+            other => return Some(Self { kind: OtherTraffic::EtherType(other), sflow: None, tcp: None }),
         };
         let Some(udp) = Udp::read(bytes, at + size).filter(|_| protocol == ip_protocol::UDP) else {
-            return Some(Self { kind: OtherTraffic::IpProtocol(protocol), sflow: None });
+            let is_free = |port| port >= 1024 && !STORAGE_PORTS.contains(&port);
+            let tcp = Tcp::read(bytes, at + size)
+                .filter(|tcp| {
+                    protocol == ip_protocol::TCP && is_free(tcp.source_port) && is_free(tcp.destination_port)
+                })
+                .map(|tcp| (hosts, payload.saturating_sub(4 * u32::from(tcp.header_words))));
+            return Some(Self { kind: OtherTraffic::IpProtocol(protocol), sflow: None, tcp });
         };
         let (rest, length) = (
             &bytes[(at + size + Udp::SIZE) as usize..],
@@ -47,6 +63,10 @@ impl<'a> Other<'a> {
         };
         let is_sflow =
             udp.destination_port == SFLOW_PORT || Datagram::parse(received.bytes).is_some_and(is_whole);
-        Some(Self { kind: OtherTraffic::UdpPort(udp.destination_port), sflow: is_sflow.then_some(received) })
+        Some(Self {
+            kind: OtherTraffic::UdpPort(udp.destination_port),
+            sflow: is_sflow.then_some(received),
+            tcp: None,
+        })
     }
 }

@@ -30,7 +30,7 @@ pub fn of(sysfs: &Sysfs, device: &Device, port: &Port) -> Capability {
 }
 
 /// None for a virtual function, whose speed is "Unknown" and whose width is 0.
-fn pcie(card: &Path, which: &str) -> Option<PcieLink> {
+pub fn pcie(card: &Path, which: &str) -> Option<PcieLink> {
     // "16.0 GT/s PCIe"
     let speed: f64 = read(card.join(format!("{which}_link_speed")))?.split(' ').next()?.parse().ok()?;
     let lanes = read(card.join(format!("{which}_link_width")))?.parse().ok()?;

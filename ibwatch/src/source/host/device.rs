@@ -1,5 +1,7 @@
 //! Reads one device, time after time: its ports' counters, and its QPs as often as that can be afforded.
 
+use std::collections::BTreeMap;
+
 use foldhash::HashMap;
 
 use super::{
@@ -9,7 +11,7 @@ use super::{
 };
 use crate::{
     model::{
-        host::{Capability, Listing, Observation, PortCounter, PortInfo, PortReading},
+        host::{Capability, Listing, Observation, Owner, PortCounter, PortInfo, PortReading},
         time::SECOND,
     },
     source::{
@@ -30,6 +32,9 @@ pub struct DeviceReader {
     pub name: String,
     infers_owners: bool,
     pub is_gone: bool,
+    /// As last read, and the processes of its latest listing.
+    pub device: Option<Device>,
+    pub owners: Vec<Owner>,
     ports: HashMap<u32, PortReader>,
     /// The sum of the counters that tell of failed QPs.
     failures: u64,
@@ -53,6 +58,8 @@ impl DeviceReader {
             name: name.to_owned(),
             infers_owners,
             is_gone: false,
+            device: None,
+            owners: Vec::new(),
             ports: HashMap::default(),
             failures: 0,
             next_listing: 0,
@@ -69,13 +76,14 @@ impl DeviceReader {
         // that go on and on get no more than one early listing for each regular one.
         let has_failures = self.failures != before && clock::steady() >= self.next_early_listing;
         if let Some(device) =
-            device.filter(|_| is_last || has_failures || clock::steady() >= self.next_listing)
+            device.as_ref().filter(|_| is_last || has_failures || clock::steady() >= self.next_listing)
         {
-            found.extend(self.list(&device, devices as u64));
+            found.extend(self.list(device, devices as u64));
             if has_failures {
                 self.next_early_listing = self.next_listing;
             }
         }
+        self.device = device;
         found
     }
 
@@ -103,6 +111,9 @@ impl DeviceReader {
             has_live_psns,
             sees_calls: false,
         };
+        let owners = listing.queue_pairs.iter().filter_map(|listed| listed.facts.owner.as_ref());
+        let by_pid: BTreeMap<_, _> = owners.filter_map(|owner| Some((owner.pid?, owner))).collect();
+        self.owners = by_pid.into_values().cloned().collect();
         Some((ended, Observation::Listing(listing)))
     }
 

@@ -11,6 +11,7 @@ pub mod resources;
 pub mod sampler;
 mod sandbox;
 mod selection;
+pub mod settings;
 mod sockaddr;
 mod stalls;
 #[cfg(test)]
@@ -94,6 +95,9 @@ impl HostSource {
             .iter()
             .flat_map(|(_, found)| queue_pairs(found))
             .filter_map(|qp| qp.owner.as_ref()?.pid)
+            .chain(update.iter().filter_map(|(_, found)| {
+                if let Observation::Verb(call) = found { call.owner.pid } else { None }
+            }))
             .collect();
         for pid in owners {
             self.processes.ask(Request::Watch(pid));

@@ -1,4 +1,4 @@
-//! Reads counters and lists QPs, on a thread of its own: firmware may take seconds to answer.
+//! Reads counters and settings and lists QPs, on a thread of its own: firmware may take seconds to answer.
 
 use std::{
     sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender},
@@ -7,7 +7,11 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use super::{Timed, device::DeviceReader, selection::Selection};
+use super::{Timed, device::DeviceReader, selection::Selection, settings::SettingsReader};
+use crate::{
+    model::{host::Observation, time::SECOND},
+    source::clock,
+};
 
 /// Half the usual interval, so that each has a reading.
 const PERIOD: Duration = Duration::from_millis(500);
@@ -15,6 +19,10 @@ const PERIOD: Duration = Duration::from_millis(500);
 const LAST_READING: Duration = Duration::from_secs(2);
 /// With this many rounds untaken, the thread waits. Counters lose nothing by that.
 const BACKLOG: usize = 4;
+
+/// Settings are read this often, or for one part in so many of a core.
+const SETTINGS_PERIOD: u64 = 10 * SECOND;
+const SETTINGS_SHARE: u64 = 200;
 
 pub struct Poller {
     /// Until it is started.
@@ -29,6 +37,8 @@ struct Worker {
     selection: Selection,
     infers_owners: bool,
     readers: Vec<DeviceReader>,
+    settings: SettingsReader,
+    settings_due: u64,
     rounds: SyncSender<Vec<Timed>>,
     running: Receiver<()>,
 }
@@ -43,7 +53,16 @@ impl Poller {
             .iter()
             .map(|device| DeviceReader::new(selection.sysfs.clone(), &device.name, infers_owners))
             .collect();
-        let mut worker = Worker { selection, infers_owners, readers, rounds: sender, running: receiver };
+        let settings = SettingsReader::new(selection.sysfs.clone());
+        let mut worker = Worker {
+            settings,
+            settings_due: 0,
+            selection,
+            infers_owners,
+            readers,
+            rounds: sender,
+            running: receiver,
+        };
         Self { ready: worker.round(false), worker: Some(worker), rounds, running: Some(running) }
     }
 
@@ -96,6 +115,16 @@ impl Worker {
             }
         }
         let present = self.readers.iter().filter(|reader| !reader.is_gone).count();
-        self.readers.iter_mut().flat_map(|reader| reader.read(present, is_last)).collect()
+        let mut found: Vec<_> =
+            self.readers.iter_mut().flat_map(|reader| reader.read(present, is_last)).collect();
+        let (began, cpu) = (clock::steady(), clock::of_this_thread());
+        if began >= self.settings_due || is_last {
+            let devices =
+                self.readers.iter().filter_map(|reader| Some((reader.device.as_ref()?, &reader.owners[..])));
+            let rows = self.settings.read(devices);
+            self.settings_due = began + SETTINGS_PERIOD.max(SETTINGS_SHARE * (clock::of_this_thread() - cpu));
+            found.push((clock::steady(), Observation::Settings(rows)));
+        }
+        found
     }
 }

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use super::{Report, timeline};
 use crate::{
     model::{
+        finding::Kind,
         log::{SourceReport, SourceState},
         time::MILLISECOND,
     },
@@ -42,7 +43,11 @@ pub fn write(out: &mut Vec<u8>, report: &Report, detail: Detail) -> io::Result<(
     )?;
 
     let folded = Folded::new(&explanation.findings);
-    let (all, notes) = (&folded.verdicts[..], &folded.notes);
+    let all = &folded.verdicts[..];
+    // Someone who looks for a fault wants these even if they account for none.
+    let is_of_setup =
+        |group: &&Group<'_>| matches!(group.lead.kind(), Kind::Misconfigured | Kind::TcpFallback);
+    let (settings, notes): (Vec<_>, Vec<_>) = folded.notes.iter().partition(is_of_setup);
     let (shown, rest) = all.split_at(all.len().min(detail.limit(VERDICT_LIMIT)));
     let unread = report.unread().map_or(String::new(), |unread| format!(", but {unread}"));
     match (all, &explanation.hosts[..]) {
@@ -61,12 +66,13 @@ pub fn write(out: &mut Vec<u8>, report: &Report, detail: Detail) -> io::Result<(
         writeln!(out, "\nFurther verdicts are {kinds}; --all lists them.")?;
     }
     findings::write_without_cause(out, &folded, naming, detail)?;
+    findings::write(out, settings.into_iter(), naming, detail)?;
     timeline::write(out, report, shown, naming, detail)?;
     tables::of_explanation(cluster).iter().try_for_each(|table| table::write(out, table, detail))?;
     sources(out, &report.sources, naming, detail)?;
     match (detail, verdicts::kinds(notes.iter().map(|group| group.lead))) {
         (Detail::Brief, Some(kinds)) => writeln!(out, "\nThe notes are {kinds}; --all lists them."),
-        _ => findings::write(out, notes.iter(), naming, detail),
+        _ => findings::write(out, notes.into_iter(), naming, detail),
     }
 }
 

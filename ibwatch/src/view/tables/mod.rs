@@ -8,6 +8,7 @@ mod jobs;
 pub mod machines;
 pub mod operations;
 pub mod ports;
+pub mod rails;
 pub mod switches;
 pub mod table;
 pub mod traffic;

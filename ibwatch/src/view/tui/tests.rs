@@ -248,6 +248,7 @@ fn a_stopped_connection_comes_before_idle_datagrams() {
 #[test]
 fn a_verdict_folds_what_it_explains_and_outlasts_it() {
     let finding = |id: u64, evidence| Finding {
+        example: None,
         id,
         active: true,
         evidence,

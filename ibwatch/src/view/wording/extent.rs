@@ -32,13 +32,16 @@ pub fn unread(summary: &Snapshot) -> Option<String> {
 /// Why the run has shown no RDMA, or only a part of its operations, and the remedy.
 pub fn gap(summary: &Snapshot, vantages: &[Vantage], is_filtered: bool) -> Option<String> {
     let (source, cut) = (&summary.source, summary.source.totals.cut);
-    // Where the host has had its say, the finding `blind_spot` explains it better.
+    // The findings `blind_spot` and `tcp_fallback` explain it better.
     let has_looked =
         vantages.iter().any(|vantage| vantage.kind != VantageKind::Host || vantage.hook.is_some());
     if has_looked
         && summary.rdma_frames == 0
         && !source.extent.is_file_interrupted()
-        && !summary.findings.iter().any(|finding| finding.kind() == Kind::BlindSpot)
+        && !summary
+            .findings
+            .iter()
+            .any(|finding| matches!(finding.kind(), Kind::BlindSpot | Kind::TcpFallback))
     {
         let names: Vec<_> = vantages.iter().map(|vantage| vantage.interface.as_str()).collect();
         let is_sflow = |sflow: &SflowStats| {

@@ -15,6 +15,7 @@ use crate::{
     model::{
         Hex, Histogram, HotAddress, Timestamp,
         finding::{Finding, Severity},
+        host::PcieLink,
         names::printable,
     },
     units,
@@ -28,7 +29,8 @@ pub use no_rdma::no_rdma;
 /// The message has the full form of names, and the hint the brief one. The evidence may come from a log, and hold
 /// anything.
 pub fn finding(finding: &Finding, naming: Naming<'_>) -> Words {
-    let hint = findings::finding(finding, naming.within(finding)).hint;
+    let exact = finding.example.as_deref().unwrap_or(finding);
+    let hint = findings::finding(exact, naming.within(exact)).hint;
     Words { message: message(finding, naming), hint: printable(&hint) }
 }
 
@@ -42,7 +44,7 @@ fn own_machine(finding: &Finding) -> Option<&str> {
     let is_culprit =
         |end: usize| finding.ends.get(end).is_some_and(|end| finding.culprits.contains(&end.address));
     let blames_peer = is_culprit(1) && !is_culprit(0);
-    finding.attribution.machine.as_deref().filter(|_| finding.port().is_some() && !blames_peer)
+    finding.attribution.machine.as_deref().filter(|_| finding.evidence.is_from_a_host() && !blames_peer)
 }
 
 /// Such as "a, b and 6 more".
@@ -74,6 +76,11 @@ pub fn clock(at: Timestamp) -> String {
 /// The same, to the second.
 pub fn second(at: Timestamp) -> String {
     clock(at).split('.').take(1).collect()
+}
+
+pub fn pcie(link: PcieLink) -> String {
+    let rate = units::bit_rate(link.bits_per_second() as f64 / 8.0);
+    format!("{} GT/s x{} ({rate})", link.gigatransfers_per_second, link.lanes)
 }
 
 pub fn p50(latencies: &Histogram) -> String {

@@ -16,6 +16,7 @@ use crate::{
     units::{count, percent},
 };
 
+const ULTRA_ETHERNET_PORT: u16 = 4793;
 const BLAME_THE_NIC: &str = "an RDMA NIC keeps its traffic from the interface, so try its sniffer (`tcpdump -i mlx5_0 -w - | ibwatch --read -`) or a mirror port";
 
 pub fn no_rdma(totals: &Totals, commonest: Option<Commonest>, source: &str, is_filtered: bool) -> String {
@@ -81,6 +82,10 @@ fn describe(kind: OtherTraffic) -> (String, &'static str) {
             ("cut off before their UDP port".to_owned(), "capture with a snap length of 128 or more")
         }
         OtherTraffic::IpProtocol(number) => (format!("of IP protocol {number}"), UNWRAP),
+        OtherTraffic::UdpPort(ULTRA_ETHERNET_PORT) => (
+            format!("Ultra Ethernet, UDP to port {ULTRA_ETHERNET_PORT}"),
+            "ibwatch does not decode that transport; on the hosts, it still shows the ports' counters",
+        ),
         OtherTraffic::UdpPort(port) => {
             let advice = match port {
                 SFLOW_PORT => "that is sFlow, which has sampled none",

@@ -16,8 +16,10 @@ mod silence;
 mod slow_server;
 mod slowdowns;
 mod storage;
+mod tcp_fallback;
 mod uncertain;
 mod uneven_paths;
+mod verbs;
 
 pub use connect::slow_disconnect;
 pub use refusals::psn_reused;
@@ -76,7 +78,7 @@ fn warning_if(is_significant: bool) -> Severity {
 /// A detector that looks at the reports of others comes after them.
 pub fn all(limits: &Limits) -> Vec<Box<dyn Detector>> {
     vec![
-        Box::new(refusals::Refusals),
+        Box::new(refusals::Refusals::default()),
         Box::new(connect::FailedConnects),
         Box::new(connect::Flapping::new(limits)),
         Box::new(connect::StalledTransfers),
@@ -87,12 +89,15 @@ pub fn all(limits: &Limits) -> Vec<Box<dyn Detector>> {
         Box::new(storage::StuckCommands::default()),
         Box::new(storage::FailedCommands::new(limits)),
         Box::new(storage::ControllerResets::new(limits)),
+        Box::new(storage::Credits),
         Box::new(slow_server::SlowServers::new(limits)),
         Box::new(contention::Contention),
         Box::new(read_depth::SerialReads),
         Box::new(setup::Mismatches),
         Box::new(retry_exceeded::RetriesRunOut::default()),
         Box::new(failed_qps::FailedQps::new(limits)),
+        Box::new(verbs::FailedVerbs),
+        Box::new(tcp_fallback::Fallbacks),
         Box::new(links::Links),
         Box::new(ports::PortSymptoms),
         Box::new(uneven_paths::Collisions),

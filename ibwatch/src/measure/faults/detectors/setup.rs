@@ -2,12 +2,12 @@
 
 use ibwatch_common::layout::Protocol;
 
-use super::{Detector, Round, warning_if};
+use super::{Detector, Round, refusals::different_mtus, warning_if};
 use crate::{
     measure::{faults::thresholds::SHARED_PORT, flows::Profile},
     model::{
         End, Hosts, OrderedMap, Span,
-        finding::{Detection, Evidence, Kind, Severity, evidence::MtuMismatch},
+        finding::{Detection, Evidence, Kind, Severity, Subject},
     },
 };
 
@@ -42,8 +42,7 @@ fn path_mtus(setups: &[Setup], round: &Round<'_>) -> Vec<Detection> {
         disagreements(setups.iter().filter(|setup| !setup.is_guessed), |profile| profile.mtu)
     {
         if !round.is_open(Kind::MtuMismatch, [setup.hosts.source, setup.hosts.destination]) {
-            let evidence = Evidence::MtuMismatch(MtuMismatch::Segmented { path_mtu });
-            reports.push(Detection::between(setup.ends, evidence, Severity::Error, seen(setup.hosts, round)));
+            reports.push(different_mtus(setup.ends, path_mtu, seen(setup.hosts, round)));
         }
     }
     reports
@@ -74,8 +73,14 @@ fn source_ports(setups: &[Setup], round: &Round<'_>) -> Vec<Detection> {
     shared.sort_unstable_by_key(|&(key, count)| (count, key));
     let report = |((hosts, source_port), qp_pairs): ((Hosts, _), _)| {
         let evidence = Evidence::OneSourcePort { source_port, qp_pairs };
-        Detection::between(hosts.ends(), evidence, severity(hosts, round), seen(hosts, round))
+        // Pause frames name no host, so only many QPs that all take one path account for them.
+        let pauses =
+            round.open.get(&(Kind::Congestion, Subject::Source)).filter(|_| qp_pairs == between[&hosts]);
+        let severity =
+            pauses.map_or(Severity::Note, |pauses| pauses.report.severity).min(severity(hosts, round));
+        Detection::between(hosts.ends(), evidence, severity, seen(hosts, round))
             .counting(qp_pairs)
+            .blaming([hosts.source])
     };
     shared.into_iter().map(report).collect()
 }

@@ -13,7 +13,7 @@ use ibwatch_common::wire::{
 use super::{Detector, Round};
 use crate::{
     measure::{
-        faults::thresholds::{LAPSE, RESET_TIME, RESETS, STUCK_COMMAND, STUCK_TRANSFER},
+        faults::thresholds::{LAPSE, ONE_CREDIT_REPLIES, RESET_TIME, RESETS, STUCK_COMMAND, STUCK_TRANSFER},
         storage::Overdue,
     },
     model::{
@@ -23,6 +23,7 @@ use crate::{
             storage::{CommandErrors, CommandsStuck, ControllerReset},
         },
         storage::{CommandError, Parties},
+        time::TROUBLE_LIMIT,
     },
 };
 
@@ -33,12 +34,23 @@ type Server = (Address, StorageProtocol);
 #[derive(Default)]
 pub struct StuckCommands {
     /// Those that the latest tick has reported.
-    reported: BTreeSet<Server>,
+    reported: BTreeMap<Server, Detection>,
+    /// The servers that a client has given up on, with the commands that it has abandoned. They have not recovered.
+    given_up: BTreeMap<Server, u64>,
     /// What has become overdue in a pause of the capture, until the frames after it show that none were missed.
     held: BTreeMap<Server, Detection>,
 }
 
 impl Detector for StuckCommands {
+    fn observe(&mut self, event: &Event) -> Option<Detection> {
+        if let EventKind::Reset(reset) = &event.kind
+            && !reset.reconnected
+        {
+            self.given_up.insert((reset.parties.server, reset.parties.protocol), reset.abandoned);
+        }
+        None
+    }
+
     fn tick(&mut self, round: &Round<'_>) -> Vec<Detection> {
         let now = round.context.now;
         let patience = |class| match class {
@@ -69,6 +81,7 @@ impl Detector for StuckCommands {
                 waited_ns: now.age_of(first.issued),
                 acknowledged: first.is_acknowledged,
                 answers_others: first.answers_others,
+                needs_no_disk: first.class == Class::Admin,
             });
             let seen = Span { first: first.issued, last: now };
             let report =
@@ -86,11 +99,47 @@ impl Detector for StuckCommands {
         }
         for (server, report) in by_server.into_iter().filter_map(|(server, all)| Some((server, report(all)?)))
         {
-            let is_new = !self.reported.contains(&server) && !reports.contains_key(&server);
+            let is_new = !self.reported.contains_key(&server) && !reports.contains_key(&server);
             if is_new && gaps.is_undecided() { &mut self.held } else { &mut reports }.insert(server, report);
         }
-        self.reported = reports.keys().copied().collect();
+        self.given_up.retain(|server, &mut abandoned| {
+            let is_its = |parties: &Parties| (parties.server, parties.protocol) == *server;
+            let mut completed =
+                round.context.booked.commands.iter().filter(|(_, stats)| stats.latency.samples != 0);
+            let stands = |last: &Detection| {
+                !completed.any(|((parties, _), _)| is_its(parties))
+                    && now.age_of(last.seen.last) < TROUBLE_LIMIT
+            };
+            let Some(mut last) = self.reported.remove(server).filter(stands) else { return false };
+            if let Evidence::CommandsStuck(stuck) = &mut last.report.evidence {
+                (stuck.commands, last.report.count) =
+                    (stuck.commands.max(abandoned), last.report.count.max(abandoned));
+            }
+            reports.entry(*server).or_insert(last);
+            true
+        });
+        self.reported.clone_from(&reports);
         reports.into_values().collect()
+    }
+}
+
+/// A server that holds its client to one call at a time. A client takes a grant of 0 for 1.
+pub struct Credits;
+
+impl Detector for Credits {
+    fn tick(&mut self, &Round { context, .. }: &Round<'_>) -> Vec<Detection> {
+        let report = |&flow| {
+            let (parties, credits) =
+                context.storage.credits(flow).filter(|(_, credits)| credits.replies >= ONE_CREDIT_REPLIES)?;
+            let report = Detection::between(
+                parties.ends(),
+                Evidence::FewCredits(credits),
+                Severity::Warning,
+                context.totals.connections.get(flow).booked.seen?,
+            );
+            Some(report.counting(credits.replies).blaming([parties.server]))
+        };
+        context.active.iter().filter_map(report).collect()
     }
 }
 

@@ -3,6 +3,7 @@
 use ibwatch_common::wire::cm::{self, Mra, Rep, Req, SidrReq};
 
 use crate::{
+    measure::flows::Agreed,
     measure::management::{
         Outcome,
         datagram::{Datagram, Route},
@@ -154,15 +155,13 @@ impl Attempt {
             );
             if self.is_paired() {
                 let ConnectionChange { client, server, ref terms, .. } = self.facts;
-                let (path_mtu, read_depths) =
-                    (terms.path_mtu, [terms.client_read_depth, terms.server_read_depth]);
-                out.push(Outcome::Connected {
-                    protocol: self.protocol,
-                    client,
-                    server,
-                    path_mtu,
-                    read_depths,
-                });
+                let agreed =
+                    |read_depth, rnr_retries| Agreed { path_mtu: terms.path_mtu, read_depth, rnr_retries };
+                let terms = [
+                    agreed(terms.client_read_depth, terms.client_rnr_retry_count),
+                    agreed(terms.server_read_depth, terms.server_rnr_retry_count),
+                ];
+                out.push(Outcome::Connected { protocol: self.protocol, client, server, terms });
             }
         }
         if self.phase == Phase::Replied {

@@ -22,7 +22,9 @@ pub use sizes::Sizes;
 
 use super::requests::{Request, Requests, Response};
 use crate::{
-    measure::flows::{ALL_RESENDS, Emission, FlowId, Heard, Retries, Stall, StallCause, TIMEOUTS_TO_GIVE_UP},
+    measure::flows::{
+        ALL_RESENDS, Emission, FlowId, Heard, Hop, Retries, Stall, StallCause, TIMEOUTS_TO_GIVE_UP,
+    },
     model::{
         Moment, Span,
         time::{MILLISECOND, SECOND},
@@ -74,6 +76,8 @@ struct Trouble {
     /// They are applied in turn with the responses, which may be held for pairing.
     rewinds: VecDeque<Rewind>,
     recovery: Option<Recovery>,
+    /// As in [`Retries`].
+    hops: [Option<Hop>; 2],
 }
 
 impl Health {
@@ -107,11 +111,19 @@ impl Health {
             partition_key: record.partition_key,
             was_late: self.late.take() == Some(record.psn),
         };
-        let rewinds = &mut self.trouble.get_or_insert_default().rewinds;
+        let Trouble { rewinds, hops, .. } = &mut **self.trouble.get_or_insert_default();
+        hops[0] = Hop::of(record);
         rewinds.push_back(rewind);
         if let Some(oldest) = rewinds.front().filter(|_| rewinds.len() > REWIND_LIMIT).map(|oldest| oldest.at)
         {
             self.catch_up(oldest.steady, context);
+        }
+    }
+
+    #[inline]
+    pub fn note_response(&mut self, record: &TransportRecord) {
+        if let Some(trouble) = &mut self.trouble {
+            trouble.hops[1] = Hop::of(record);
         }
     }
 
@@ -180,7 +192,8 @@ impl Health {
 
     /// `has_crossed` if small frames are known to have passed both ways.
     pub fn retries(&self, has_crossed: bool) -> Option<Retries> {
-        let recovery = self.trouble.as_ref()?.recovery.as_ref()?;
+        let trouble = self.trouble.as_ref()?;
+        let recovery = trouble.recovery.as_ref()?;
         let (opening_psn, opened) = self.opening.unzip();
         let heard = match self.last_answer {
             Some(at) => Heard::Answer(at),
@@ -215,6 +228,7 @@ impl Health {
             payload: (!is_dropped_earlier)
                 .then_some(filled.map_or(recovery.payload, |mtu| mtu.min(recovery.payload))),
             largest_answered,
+            hops: trouble.hops,
         })
     }
 
@@ -234,6 +248,10 @@ impl Health {
 
     pub fn has_been_answered(&self) -> bool {
         self.last_answer.is_some()
+    }
+
+    pub fn last_answer(&self) -> Option<Moment> {
+        self.last_answer
     }
 
     pub fn last_request(&self) -> Moment {

@@ -5,7 +5,9 @@ use ibwatch_common::{
     wire::{Address, Opcode, Psn},
 };
 
-use crate::model::{Limit, Limits, Moment, Table, fabric::HOST_LIMIT, tick::PauseRow, time::IDLE_LIMIT};
+use crate::model::{
+    Limit, Limits, Moment, Table, fabric::HOST_LIMIT, mac_text, tick::PauseRow, time::IDLE_LIMIT,
+};
 
 const PAUSING_LIMIT: usize = 256;
 /// A quantum is the time of so many bits (IEEE 802.3, annex 31B).
@@ -110,7 +112,7 @@ impl Pauses {
             let (paused_ns, priorities) = (paused.max().unwrap_or(0), std::mem::take(&mut port.priorities));
             if port.frames != 0 {
                 rows.push(PauseRow {
-                    mac: mac.map(|byte| format!("{byte:02x}")).join(":"),
+                    mac: mac_text(mac),
                     host: self.owners.get(&mac).copied().flatten().filter(|_| mac != Mac::default()),
                     priorities: (0..8).filter(|priority| priorities >> priority & 1 == 1).collect(),
                     frames: std::mem::take(&mut port.frames),

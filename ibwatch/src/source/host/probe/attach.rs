@@ -23,6 +23,19 @@ pub const QUEUE_PAIRS: Points = &[
     ("ib_query_qp_return", "ib_query_qp"),
     ("ib_query_qp", "ib_query_qp"),
 ];
+pub const VERBS: Points = &[
+    ("ib_umem_get_return", "ib_umem_get"),
+    ("ib_umem_get", "ib_umem_get"),
+    ("register_memory_return", "ib_uverbs_reg_mr"),
+    ("create_cq_return", "ib_uverbs_handler_UVERBS_METHOD_CQ_CREATE"),
+    ("create_qp_return", "ib_uverbs_handler_UVERBS_METHOD_QP_CREATE"),
+];
+/// Only some kernels have these. The last is OFED's.
+pub const FURTHER_VERBS: [Points; 3] = [
+    &[("register_memory_return", "ib_uverbs_handler_UVERBS_METHOD_REG_DMABUF_MR")],
+    &[("register_memory_return", "ib_uverbs_handler_UVERBS_METHOD_REG_MR")],
+    &[("ib_umem_get_return", "ib_umem_get_peer"), ("ib_umem_get", "ib_umem_get_peer")],
+];
 pub const ASYNC_EVENTS: Points = &[("ib_uverbs_qp_event_handler", "ib_uverbs_qp_event_handler")];
 pub const QUEUES_AT_EXIT: Points = &[("do_exit", "do_exit")];
 pub const MLX5_CONTEXTS: Points =

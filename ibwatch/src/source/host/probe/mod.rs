@@ -8,6 +8,7 @@ mod offsets;
 mod queue_pairs;
 mod support;
 mod trace_events;
+mod verbs;
 
 use anyhow::{Context, Result, anyhow};
 use attach::{Points, attach};
@@ -20,7 +21,7 @@ use connections::ConnectionDecoder;
 use contexts::Contexts;
 use foldhash::HashSet;
 use ibwatch_common::{
-    host::{CmRecord, ContextRecord, ExitRecord, QpRecord, Queues, occasion},
+    host::{CmRecord, ContextRecord, ExitRecord, QpRecord, Queues, VerbRecord, occasion},
     layout::Settings,
 };
 use indexmap::IndexMap;
@@ -42,7 +43,8 @@ const WAITING_LIMIT: usize = 65_536;
 
 // Records are told apart by their size.
 const _: () = assert!(
-    size_of::<ExitRecord>() < size_of::<ContextRecord>()
+    size_of::<ExitRecord>() < size_of::<VerbRecord>()
+        && size_of::<VerbRecord>() < size_of::<ContextRecord>()
         && size_of::<ContextRecord>() < size_of::<QpRecord>()
         && size_of::<QpRecord>() < size_of::<CmRecord>()
 );
@@ -120,6 +122,8 @@ impl HostProbe {
                 out.extend(self.of_queue_pair(&record).into_iter().map(|found| (record.time, found)));
             } else if let Ok(record) = read_as::<ContextRecord>(&bytes) {
                 self.contexts.add(&record);
+            } else if let Ok(record) = read_as::<VerbRecord>(&bytes) {
+                out.extend(verbs::result(&record).map(|result| (record.time, Observation::Verb(result))));
             } else if let Ok(ExitRecord { time, pid, status }) = read_as(&bytes) {
                 let update = match libc::WTERMSIG(status) {
                     0 => ProcessUpdate::Exited(libc::WEXITSTATUS(status) as u8),
@@ -196,6 +200,11 @@ fn attach_all(
         gaps.note("the rejects that it sends", put(attach::REJECTS_SENT));
     }
     gaps.note("owners that exit", put(attach::EXITS));
+    if is_loaded("ib_uverbs") && gaps.note("verbs that fail", put(attach::VERBS)) {
+        for points in attach::FURTHER_VERBS {
+            let _ = put(points);
+        }
+    }
     let has_contexts =
         is_loaded("mlx5_ib") && gaps.note("unacknowledged packets", put(attach::MLX5_CONTEXTS));
 

@@ -1,13 +1,12 @@
 //! Reads the kernel's numbers in the host probe's records of QPs.
 
-use std::io;
-
 use ibwatch_common::{
     host::{Completion, Path, QpRecord, mask, occasion},
     wire::{Address, Operation, Psn, cm},
 };
 
 use crate::{
+    kernel::error_text,
     model::{
         Hex, RefusedRequest,
         host::{
@@ -36,8 +35,7 @@ pub fn observations(record: &QpRecord, device: &Device) -> Vec<Observation> {
         occasion::QUERY => Some(Observation::Described(reading.facts)),
         occasion::MODIFY_FAILED => {
             let errno = record.code.saturating_neg();
-            let error = io::Error::from_raw_os_error(errno).to_string();
-            let error = error.split(" (os error").next().unwrap_or_default().to_lowercase();
+            let error = error_text(errno);
             let cause = QpErrorCause::ModifyFailed { errno, error, state: reading.facts.state };
             Some(Observation::Failed(QueuePair { state: None, ..reading.facts }, cause))
         }

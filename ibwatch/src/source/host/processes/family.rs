@@ -9,14 +9,17 @@ use super::stat::Stat;
 /// Also ends a circle, which PIDs that are reused during the listing could make.
 const DEPTH_LIMIT: usize = 32;
 
+pub fn pids() -> impl Iterator<Item = u32> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
 /// Each process's parent, at one time.
 pub struct Family(HashMap<u32, u32>);
 
 impl Family {
     pub fn read() -> Self {
-        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-        let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        Self(pids.filter_map(|pid| Some((pid, Stat::of(pid)?.parent?))).collect())
+        Self(pids().filter_map(|pid| Some((pid, Stat::of(pid)?.parent?))).collect())
     }
 
     pub fn parent(&self, pid: u32) -> Option<u32> {

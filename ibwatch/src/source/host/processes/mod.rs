@@ -1,5 +1,6 @@
 //! Watches the processes that own QPs: whether they are stopped, their place in a job, and with
-//! `--inspect` their failed completions and what they do in a stall. It has a thread of its own, since a process that hangs can hold up its readers.
+//! `--inspect` their failed completions and what they do in a stall; then also the ranks that use [`tcp`] instead.
+//! It has a thread of its own, since a process that hangs can hold up its readers.
 
 mod cgroup;
 mod environment;
@@ -10,6 +11,7 @@ mod queues;
 mod rank;
 mod stat;
 mod symbols;
+mod tcp;
 #[cfg(test)]
 mod tests;
 mod threads;
@@ -26,6 +28,7 @@ use foldhash::HashMap;
 use ibwatch_common::host::Queues;
 use kernel_log::KernelLog;
 use stat::Stat;
+use tcp::TcpSearch;
 use threads::Reading;
 
 use super::{Timed, probe::completion};
@@ -71,6 +74,7 @@ struct Worker {
     sysfs: Sysfs,
     inspects: bool,
     kernel_log: KernelLog,
+    on_tcp: TcpSearch,
     processes: HashMap<u32, Watched>,
     requests: Receiver<Request>,
     answers: SyncSender<Timed>,
@@ -95,6 +99,7 @@ impl ProcessWatcher {
             sysfs,
             inspects,
             kernel_log,
+            on_tcp: TcpSearch::default(),
             processes: HashMap::default(),
             requests: asked,
             answers: answered,
@@ -149,6 +154,12 @@ impl Worker {
             if clock::steady() >= due {
                 found.extend(self.poll(clock::steady()));
                 found.extend(self.examine());
+                found.extend(
+                    self.inspects
+                        .then(|| self.on_tcp.search(clock::steady()))
+                        .flatten()
+                        .map(Observation::OnTcp),
+                );
                 due = clock::steady() + PERIOD;
             }
             if found.into_iter().any(|found| self.answers.send((clock::steady(), found)).is_err()) {
@@ -208,7 +219,7 @@ impl Worker {
     fn begin_examination(&mut self, pid: u32, since: Option<u64>) -> Vec<Observation> {
         let found = self.watch(pid);
         if let Some(watched) = self.processes.get_mut(&pid) {
-            let started = watched.start_time.saturating_mul(SECOND / rustix::param::clock_ticks_per_second());
+            let started = stat::since_boot(watched.start_time);
             watched
                 .examination
                 .get_or_insert((since.map_or(0, |since| since.saturating_sub(LAPSE)).max(started), None));

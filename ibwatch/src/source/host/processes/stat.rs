@@ -29,3 +29,8 @@ impl Stat {
         })
     }
 }
+
+/// A `start_time` in nanoseconds.
+pub fn since_boot(start_time: u64) -> u64 {
+    start_time.saturating_mul(1_000_000_000 / rustix::param::clock_ticks_per_second())
+}

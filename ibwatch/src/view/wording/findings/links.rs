@@ -7,9 +7,10 @@ use crate::{
             evidence::{PortCounts, PortName},
             host::{CounterSaturated, LinkDown, SlowLink},
         },
-        host::{LinkLayer, PcieLink, PortCounter},
+        host::{LinkLayer, PortCounter},
     },
     units::{bit_rate, count, duration, percent},
+    view::wording::pcie,
 };
 
 pub fn name(port: &PortName) -> String {
@@ -78,9 +79,6 @@ pub fn pause_storm(counts: &PortCounts) -> Words {
 
 pub fn slow(slow: &SlowLink) -> Words {
     let rate = |bits: u64| bit_rate(bits as f64 / 8.0);
-    let pcie = |link: PcieLink| {
-        format!("{} GT/s x{} ({})", link.gigatransfers_per_second, link.lanes, rate(link.bits_per_second()))
-    };
     let own = slow.link_bits_per_second.unwrap_or(0);
     let (mut facts, mut hints) = (Vec::new(), Vec::new());
     if let Some(possible) = slow.possible_bits_per_second {

@@ -8,6 +8,7 @@ mod points;
 mod ports;
 mod queue_pairs;
 mod refusals;
+mod settings;
 mod setup;
 mod silence;
 mod slowdowns;
@@ -15,6 +16,7 @@ mod stalls;
 mod storage;
 mod switches;
 mod uncertain;
+mod verbs;
 mod verdicts;
 
 use ibwatch_common::wire::Address;
@@ -40,8 +42,13 @@ fn words(message: String, hint: impl Into<String>) -> Words {
     Words { message, hint: hint.into() }
 }
 
-#[expect(clippy::too_many_lines, reason = "it is a table, with a row for each kind")]
 pub fn finding(finding: &Finding, naming: Naming<'_>) -> Words {
+    let words = of_kind(finding, naming);
+    Words { hint: silence::exact_hint(finding, naming).unwrap_or(words.hint), ..words }
+}
+
+#[expect(clippy::too_many_lines, reason = "it is a table, with a row for each kind")]
+fn of_kind(finding: &Finding, naming: Naming<'_>) -> Words {
     let end = |index: usize| finding.ends.get(index).copied().unwrap_or(End::host(Address::default()));
     let (ends, count) = ([0, 1].map(|index| naming.of(end(index))), finding.count);
     let hosts = ends.map(Named::host);
@@ -62,6 +69,11 @@ pub fn finding(finding: &Finding, naming: Naming<'_>) -> Words {
         Evidence::LargePacketsLost { unanswered, payload_bytes, largest_answered_bytes } => {
             silence::large_packets_lost(ends, count, unanswered, *payload_bytes, *largest_answered_bytes)
         }
+        &Evidence::RnrRetryExceeded { request } => refusals::rnr_retry_exceeded(ends, count, request),
+        &Evidence::FewCredits(credits) => storage::few_credits(hosts, credits),
+        Evidence::Misconfigured(wrong) => settings::misconfigured(wrong, naming),
+        Evidence::VerbsFailed(failed) => verbs::failed(count, failed),
+        Evidence::TcpFallback(fallback) => verbs::tcp_fallback(fallback, naming),
         Evidence::AccessError(refusal) => refusals::access_error(ends, refusal),
         Evidence::RemoteError(refusal) => refusals::remote_error(ends, refusal),
         &Evidence::MtuMismatch(MtuMismatch::Refused { request, payload_bytes, .. }) => {

@@ -22,6 +22,9 @@ pub fn local_error(times: u64, error: Named<'_, &CompletionError>) -> Words {
     let hint = match (&*error.failure.status_name, error.failure.receive) {
         ("loc_len_err", true) => "the peer sent more than the receive buffer holds: make the two sizes agree",
         ("loc_len_err", false) => "the message is longer than the port or the QP allows",
+        ("loc_prot_err", _) if error.failure.vendor_error == FailedCompletion::PCIE_REFUSED => {
+            "the NIC could not reach the buffer over PCIe; with GPU memory that is mostly ACS or the IOMMU, which `sudo ibwatch doctor` checks"
+        }
         ("loc_prot_err", _) => {
             "the buffer lies outside its memory region, its local key is wrong or stale, or the memory was freed; with GPU memory, see that peer memory or DMA-BUF works"
         }
@@ -64,13 +67,13 @@ pub fn setup_failed(error: Named<'_, &QpError>) -> Words {
         .any(ibwatch_common::wire::Address::is_link_local);
     let hint = match errno {
         libc::ETIMEDOUT | libc::ENETUNREACH | libc::EHOSTUNREACH if is_link_local => {
-            "a link-local GID crosses no router: pick a routable RoCEv2 GID on both hosts (`ibwatch doctor` lists them; NCCL_IB_GID_INDEX, UCX_IB_GID_INDEX)"
+            "a link-local GID crosses no router: pick a routable RoCEv2 GID on both hosts (`ibwatch doctor --all` lists them; NCCL_IB_GID_INDEX, UCX_IB_GID_INDEX)"
         }
         libc::ETIMEDOUT | libc::ENETUNREACH | libc::EHOSTUNREACH => {
             "the kernel found no way to the peer's GID: see that it answers a ping from this GID's interface, and that both are on the same rail or have a route"
         }
         libc::ENODATA | libc::ENOENT | libc::ENODEV => {
-            "that GID index is empty, or its interface has gone or lies in another network namespace; `ibwatch doctor` lists the GIDs"
+            "that GID index is empty, or its interface has gone or lies in another network namespace; `ibwatch doctor --all` lists the GIDs"
         }
         _ => {
             "the driver refused the attributes: see that the GIDs are of one IP version, that the MTU is not above the port's, and that the states follow in order"

@@ -3,7 +3,10 @@
 use ibwatch_common::wire::transport::Nak;
 
 use super::{Ends, Named, Words, words};
-use crate::model::{RefusedRequest, finding::evidence::Refusal, host::FailedCompletion};
+use crate::{
+    model::{KeyUse, RefusedRequest, finding::evidence::Refusal, host::FailedCompletion},
+    units::count,
+};
 
 fn refused([requester, responder]: Ends<'_>, request: Option<RefusedRequest>, reason: &str) -> String {
     let request = request.map_or("a request".to_owned(), |request| request.to_string());
@@ -21,9 +24,39 @@ fn message(ends: Ends<'_>, refusal: &Refusal, of_nak: &str) -> String {
 }
 
 pub fn access_error(ends: Ends<'_>, refusal: &Refusal) -> Words {
+    let (key_use, responder) =
+        (if let &Refusal::Nak { key_use, .. } = refusal { key_use } else { None }, ends[1].host());
+    let hint = match key_use {
+        Some(KeyUse::LowerAddresses) => format!(
+            "this key works at lower addresses, so the request lies beyond the region's end, unless that was deregistered just then: check the length that {responder} has registered against what it told its peers, and against max_mr_size"
+        ),
+        Some(KeyUse::HigherAddresses) => "this key works at higher addresses, so the request lies before the region's start: check the address that it was computed from".into(),
+        Some(KeyUse::SameOperation) => format!(
+            "this key has worked at that address, so it is stale: {responder} has deregistered or invalidated the region while it was in use"
+        ),
+        Some(KeyUse::OtherOperations) => format!(
+            "this key works at that address for other operations, so the region or the QP on {responder} lacks the access right for this one"
+        ),
+        None => "the key is wrong or stale, the range lies outside the region, or the region or QP was set up without that access right".into(),
+    };
+    words(message(ends, refusal, "remote access error"), hint)
+}
+
+pub fn rnr_retry_exceeded(
+    [requester, responder]: Ends<'_>,
+    connections: u64,
+    request: Option<RefusedRequest>,
+) -> Words {
+    let request = request.map_or("a request".to_owned(), |request| request.to_string());
     words(
-        message(ends, refusal, "remote access error"),
-        "the key is wrong or stale, the range lies outside the region, or the region or QP was set up without that access right",
+        format!(
+            "{responder} was not ready for {request} of {requester}, and the handshake had allowed 0 RNR retries: one RNR NAK each has killed {}",
+            count(connections, "connection")
+        ),
+        format!(
+            "have {} post its receives before it connects or accepts, and ask for an rnr_retry_count above 0 (7 retries for ever)",
+            responder.host()
+        ),
     )
 }
 

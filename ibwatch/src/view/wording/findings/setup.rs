@@ -23,6 +23,6 @@ pub fn dscp_mismatch([one, other]: Ends<'_>, [out, back]: [u8; 2]) -> Words {
 pub fn one_source_port([source, destination]: [Host<'_>; 2], port: u16, qp_pairs: u64) -> Words {
     words(
         format!("{qp_pairs} QP pairs from {source} to {destination} all use UDP source port {port}"),
-        "ECMP hashes them onto one path; give each QP its own flow label, or undo a fixed source port in the driver's settings",
+        "ECMP and bonds hash them onto one link; give each QP its own flow label, or undo a fixed source port in the driver's settings",
     )
 }

@@ -2,11 +2,14 @@
 
 use ibwatch_common::layout::Protocol;
 
-use super::{Ends, Named, Words, words};
+use super::{Ends, Named, Naming, Words, settings::MEND_ARP, words};
 use crate::{
     model::{
         End, Timestamp,
-        finding::evidence::{NeverAnswered, Unanswered},
+        finding::{
+            Evidence, Finding,
+            evidence::{NeverAnswered, Unanswered},
+        },
     },
     units::{count, duration},
 };
@@ -23,6 +26,29 @@ fn resent(requester: Named<'_, End>, connections: u64, unanswered: &Unanswered) 
         unanswered.resends,
         duration(unanswered.silent_ns)
     )
+}
+
+/// What comparing the failed connection with other frames has shown. It takes the place of a guess.
+pub fn exact_hint(finding: &Finding, naming: Naming<'_>) -> Option<String> {
+    let unanswered = finding.evidence.unanswered()?;
+    if let Some(wrong) = &unanswered.wrong_mac {
+        let host = naming.of(wrong.address);
+        return Some(format!(
+            "frames for {} go to the MAC {}, and not to {}, which it sends from, as when another NIC in the same subnet answers ARP for it: on {host}, {MEND_ARP}",
+            wrong.address, wrong.mac, wrong.own_mac
+        ));
+    }
+    let peer = naming.of(finding.ends.get(1).filter(|_| unanswered.others_work)?.address);
+    let step = match finding.evidence {
+        Evidence::NeverAnswered(_) if finding.cause().is_none() => format!(
+            "see that this QP on {peer} has reached RTR, and that each end was given the other's QP number, PSN and GID index"
+        ),
+        Evidence::WentSilent { .. } => format!(
+            "this QP on {peer} has failed or was destroyed, so read its process's log; failing that, ECMP has put it on a link that drops"
+        ),
+        _ => return None,
+    };
+    Some(format!("another QP between these two hosts works, so both are up and reach each other: {step}"))
 }
 
 pub fn never_answered(

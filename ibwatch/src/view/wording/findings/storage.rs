@@ -5,7 +5,7 @@ use ibwatch_common::wire::storage::StorageProtocol;
 use super::{Host, Naming, Words, words};
 use crate::{
     model::{
-        finding::storage::{CommandErrors, CommandsStuck, ControllerReset, SlowServer},
+        finding::storage::{CommandErrors, CommandsStuck, ControllerReset, FewCredits, SlowServer},
         management::names,
     },
     units::{count, duration},
@@ -36,6 +36,9 @@ pub fn slow_server([client, server]: [Host<'_>; 2], slow: &SlowServer) -> Words 
 
 pub fn commands_stuck([client, server]: [Host<'_>; 2], stuck: &CommandsStuck) -> Words {
     let hint = match (stuck.answers_others, stuck.acknowledged) {
+        (false, true) if stuck.needs_no_disk => {
+            "the server's NIC acknowledged them and its software never replied, though they need no disk: look at the server's log for a request that it could not parse, a hang or a crash"
+        }
         (true, _) => {
             "the server still answers other commands, so the network works: look for a hung disk or a frozen file system there"
         }
@@ -56,6 +59,18 @@ pub fn commands_stuck([client, server]: [Host<'_>; 2], stuck: &CommandsStuck) ->
             duration(stuck.waited_ns),
         ),
         hint,
+    )
+}
+
+pub fn few_credits(
+    [client, server]: [Host<'_>; 2],
+    FewCredits { asked, granted, replies }: FewCredits,
+) -> Words {
+    words(
+        format!(
+            "{client} asks for {asked} RPC-over-RDMA credits and {server} has granted {granted} in {replies} replies in a row, which holds each connection to one call at a time"
+        ),
+        "it is not the network: have the server grant more; Linux's takes the number from the sysctl sunrpc.svc_rdma.max_requests",
     )
 }
 

@@ -16,6 +16,7 @@ use crate::{
     },
     model::{
         finding::{Entry, Kind, OpenReports, Subject},
+        sorted_pair,
         time::SECOND,
     },
 };
@@ -34,6 +35,8 @@ pub struct Silences {
     undecided: BTreeSet<FlowId>,
     failed: BTreeMap<Failure, BTreeSet<FlowId>>,
     changed: BTreeSet<Failure>,
+    /// For the hosts of those flows, the lower first: the steady time of the latest answer on a connection that works.
+    answered: HashMap<[Address; 2], u64>,
 }
 
 struct Retrying {
@@ -69,6 +72,7 @@ impl Silences {
     }
 
     pub fn tick(&mut self, context: &Measurements<'_>, open: &mut OpenReports) {
+        self.note_answers(context);
         for id in std::mem::take(&mut self.undecided) {
             match outcome::judge(id, &self.flows[&id].retries, context) {
                 Outcome::Harmless => self.set_failure(id, None),
@@ -84,9 +88,9 @@ impl Silences {
                 open.withdraw(&(kind, Subject::Hosts(hosts)));
                 continue;
             };
-            let opposite =
-                self.earliest(([hosts[1], hosts[0]], kind), context.flows).map(|(_, retries)| retries);
-            let report = report::report(kind, id, retries, opposite, context);
+            let opposite = self.opposite(hosts, context.flows);
+            let answered = self.answered.get(&sorted_pair(hosts)).copied().unwrap_or(0);
+            let report = report::report(kind, id, retries, opposite, answered, context);
             open.add(context.now.instant(), report.counting(self.failed[&failure].len() as u64));
 
             // Before the first resend, an answer that never comes looks like one that the capture lacks.
@@ -100,6 +104,24 @@ impl Silences {
                 open.withdraw(&(Kind::PacketLoss, Subject::Hosts(hosts)));
             }
         }
+    }
+
+    fn note_answers(&mut self, context: &Measurements<'_>) {
+        let earlier = std::mem::take(&mut self.answered);
+        let troubled = self.flows.values().map(|flow| sorted_pair(flow.hosts));
+        self.answered = troubled.map(|hosts| (hosts, earlier.get(&hosts).copied().unwrap_or(0))).collect();
+        for &id in context.active.iter().take_while(|_| !self.flows.is_empty()) {
+            let key = context.flows.key(id);
+            if let Some(latest) = self.answered.get_mut(&sorted_pair([key.source, key.destination])) {
+                *latest = context.roce.last_success(id).map_or(0, |at| at.steady).max(*latest);
+            }
+        }
+    }
+
+    /// A request that fails the other way between the same hosts.
+    fn opposite(&self, [one, other]: [Address; 2], flows: &Flows) -> Option<&Retries> {
+        let kinds = [Kind::NeverAnswered, Kind::WentSilent, Kind::ResponsesLost, Kind::LargePacketsLost];
+        kinds.into_iter().find_map(|kind| Some(self.earliest(([other, one], kind), flows)?.1))
     }
 
     /// The flow that has failed first.

@@ -2,7 +2,7 @@
 
 use ibwatch_common::{
     layout::{FlowKey, Protocol},
-    wire::Psn,
+    wire::{Address, Psn},
 };
 
 use super::outcome::{Start, start};
@@ -15,20 +15,23 @@ use crate::{
         Hosts,
         finding::{
             Detection, Evidence, Kind, Severity,
-            evidence::{NeverAnswered, Unanswered},
+            evidence::{NeverAnswered, Unanswered, WrongMac},
         },
+        mac_text,
     },
 };
 
 /// The bit of a `P_Key` that makes its holder a full member. Two limited members cannot talk to each other.
 const FULL_MEMBER: u16 = 0x8000;
 
-/// `opposite` is a request that fails in the other direction between the same hosts.
+/// `opposite` is a request that fails in the other direction between the same hosts. Another connection of theirs was
+/// last `answered` at that steady time.
 pub fn report(
     kind: Kind,
     id: FlowId,
     retries: &Retries,
     opposite: Option<&Retries>,
+    answered: u64,
     context: &Measurements<'_>,
 ) -> Detection {
     let ends = context.flows.certain_ends(id);
@@ -37,13 +40,17 @@ pub fn report(
         resends: retries.resends.max(retries.answered_in_vain),
         silent_ns: retries.span.last.age_of(retries.span.first),
         request: retries.request,
+        // Answers that were under way when the path broke prove nothing.
+        others_work: answered > retries.span.first.steady + retries.timeout,
+        wrong_mac: wrong_mac(ends.map(|end| end.address), retries, opposite).map(Box::new),
     };
+    let misaddressed = unanswered.wrong_mac.as_ref().map(|wrong| wrong.address);
     let report = |evidence| Detection::between(ends, evidence, Severity::Error, retries.span);
     let last_answer = match retries.heard {
         Heard::Answer(at) => Some(at.timestamp()),
         Heard::Never | Heard::SmallFrames | Heard::Inferred => None,
     };
-    match kind {
+    let detection = match kind {
         Kind::LargePacketsLost => report(Evidence::LargePacketsLost {
             unanswered,
             payload_bytes: retries.payload,
@@ -65,7 +72,20 @@ pub fn report(
         }
         _ => report(Evidence::WentSilent { unanswered, last_answer, joined_late: false })
             .blaming([ends[1].address]),
-    }
+    };
+    if misaddressed.is_some() { detection.blaming(misaddressed) } else { detection }
+}
+
+/// On one link, the frames for a host go to the MAC that it sends from. Where that holds for neither host, a router may
+/// be between them.
+fn wrong_mac(hosts: [Address; 2], retries: &Retries, opposite: Option<&Retries>) -> Option<WrongMac> {
+    let (out, back) = (retries.hops[0]?, retries.hops[1].or(opposite.and_then(|opposite| opposite.hops[0]))?);
+    let (address, sent, received) = match (back.destination == out.source, out.destination == back.source) {
+        (false, true) => (hosts[0], out, back),
+        (true, false) => (hosts[1], back, out),
+        _ => return None,
+    };
+    Some(WrongMac { address, mac: mac_text(received.destination), own_mac: mac_text(sent.source) })
 }
 
 fn never_answered(
