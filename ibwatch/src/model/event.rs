@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    End, Hex, Moment, RefusedRequest, Terminate,
+    End, Hex, KeyUse, Moment, RefusedRequest, Terminate,
     finding::Finding,
     host::{CompletionError, OwnerChange, QpError},
     management::{ConnectionChange, Reject, Transfer},
@@ -131,15 +131,4 @@ pub struct NakContext {
     /// The handshake has allowed the requester no retry after an RNR NAK.
     pub has_no_rnr_retries: bool,
     pub key_use: Option<KeyUse>,
-}
-
-/// Where the responder had accepted the key of a request that it refuses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum KeyUse {
-    LowerAddresses,
-    HigherAddresses,
-    /// In the same range: for the same operation, or only for others.
-    SameOperation,
-    OtherOperations,
 }

@@ -34,7 +34,7 @@ mod values;
 
 pub use changes::ChangeSet;
 pub use end::{End, Hosts, Number, PairedBy, QpFilter};
-pub use event::{Atomic, Event, EventKind, EventType, KeyUse, NakContext, NakEvent};
+pub use event::{Atomic, Event, EventKind, EventType, NakContext, NakEvent};
 pub use histogram::{Histogram, Percentiles, PreciseHistogram};
 pub use input::{Expiry, Extent, Input, Sink, SourceStats, Vantage, VantageKind};
 pub use limit::{Limit, Limits, Overflow, TurnedAway};
@@ -46,4 +46,4 @@ pub use table::{OrderedMap, Queue, Table};
 pub use terminate::Terminate;
 pub use time::{Clock, Duration, Instant, Moment, Span, Timestamp};
 pub use traffic::{LossCause, PeerTotals, Traffic, TrafficStats};
-pub use values::{Data, Fingerprint, Hex, Name, RefusedRequest, mac_text, median, sorted_pair};
+pub use values::{Data, Fingerprint, Hex, KeyUse, Name, RefusedRequest, mac_text, median, sorted_pair};

@@ -9,6 +9,17 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 /// One of a fixed list of names. It is owned only when it has been read back from a log.
 pub type Name = Cow<'static, str>;
 
+/// Where the responder had accepted the key of a request that it refuses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum KeyUse {
+    LowerAddresses,
+    HigherAddresses,
+    /// In the same range: for the same operation, or only for others.
+    SameOperation,
+    OtherOperations,
+}
+
 /// The same for both directions between two hosts.
 pub fn sorted_pair<T: Ord + Copy>([one, other]: [T; 2]) -> [T; 2] {
     [one.min(other), one.max(other)]

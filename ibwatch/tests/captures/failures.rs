@@ -8,13 +8,12 @@ use serde_json::{Value, json};
 
 use crate::support::{
     findings,
-    tape::{MICROSECOND, MILLISECOND, SECOND, Tape, connection, path},
+    tape::{ACCESS_NAK, MICROSECOND, MILLISECOND, SECOND, Tape, connection, path},
 };
 
 const MINUTE: u64 = 60 * SECOND;
 const SEQUENCE_NAK: u8 = 0x60;
 const RNR_NAK_OF_640_US: u8 = 0x2c;
-const ACCESS_NAK: u8 = 0x62;
 
 fn working(tape: &mut Tape, connection: &mut Connection, length: u32) {
     (0..3).for_each(|_| _ = tape.exchange(connection.write(0, length)));

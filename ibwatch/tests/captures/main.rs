@@ -3,6 +3,7 @@
 mod atomic_targets;
 mod clock;
 mod command_line;
+mod comparisons;
 mod copies;
 mod counting;
 mod disconnects;

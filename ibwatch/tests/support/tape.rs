@@ -16,6 +16,8 @@ use super::{Random, watcher::Output};
 pub const MICROSECOND: u64 = 1000;
 pub const MILLISECOND: u64 = 1000 * MICROSECOND;
 pub const SECOND: u64 = 1000 * MILLISECOND;
+/// The syndrome of a remote access error.
+pub const ACCESS_NAK: u8 = 0x62;
 
 /// From 192.0.2.1 to 192.0.2.2.
 pub fn path() -> Path {
