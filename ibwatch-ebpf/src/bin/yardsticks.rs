@@ -18,15 +18,21 @@ mod programs {
     const WORDS: usize = 14;
 
     /// Two frames that take turns; then how many frames there have been, how many flows there are,
-    /// where the BTH lies, whether the frames are alike, and where each has a command's identifier.
+    /// where the BTH lies, whether neither answers the other, where each has a command's identifier, and
+    /// the opcodes of a message of four frames, if that is what each flow sends.
     #[map]
-    static STREAM: Array<[u64; 2 * WORDS + 6]> = Array::with_max_entries(1, 0);
+    static STREAM: Array<[u64; 2 * WORDS + 7]> = Array::with_max_entries(1, 0);
 
     #[map]
     static TARGET: ProgramArray = ProgramArray::with_max_entries(1, 0);
 
+    /// The flow of the frame in hand.
+    #[unsafe(no_mangle)]
+    static mut FLOW: u64 = 0;
+
+    /// It has a key for each flow. User space sizes it.
     #[map]
-    static TABLE: HashMap<[u64; 2], u64> = HashMap::with_max_entries(1024, 0);
+    static TABLE: HashMap<[u64; 2], u64> = HashMap::with_max_entries(1, 0);
 
     #[unsafe(link_section = "license")]
     #[unsafe(no_mangle)]
@@ -39,7 +45,8 @@ mod programs {
 
     #[xdp(frags)]
     pub fn one_lookup(_: XdpContext) -> u32 {
-        TABLE.get_ptr([1, 2]).map_or(XDP_ABORTED, |_| XDP_PASS)
+        // SAFETY: each driver has programs of its own, and one CPU runs them at a time.
+        TABLE.get_ptr([1, unsafe { FLOW }]).map_or(XDP_ABORTED, |_| XDP_PASS)
     }
 
     #[xdp(frags)]
@@ -50,15 +57,19 @@ mod programs {
         };
         // SAFETY: the frame has these bytes, the entry is plain data, and one CPU runs this at a time.
         let (frame, stream) = unsafe { (&mut *(context.data() as *mut [u64; WORDS]), &mut *stream) };
-        let (templates, [count, flows, bth_at, alike, first_id_at, second_id_at]) =
+        let (templates, [count, flows, bth_at, is_unanswered, first_id_at, second_id_at, opcodes]) =
             stream.as_chunks_mut::<WORDS>()
         else {
             return XDP_ABORTED;
         };
-        let (turn, flows) = (*count % 2, (*flows).max(1));
-        // A frame and its ACK share a flow and a PSN. Frames that are alike each take the next.
-        let serial = if *alike != 0 { *count } else { *count / 2 };
+        // A frame and its ACK share a flow and a PSN. Other frames each take the next.
+        let (serial, flows) = (if *is_unanswered != 0 { *count } else { *count / 2 }, (*flows).max(1));
+        let place = serial / flows % 4;
+        // Only the first frame of a write has a RETH.
+        let turn = if *opcodes == 0 { *count % 2 } else { place.min(1) };
         *count += 1;
+        // SAFETY: as in `one_lookup`.
+        unsafe { FLOW = serial % flows };
 
         let template = &mut templates[turn as usize];
         let bytes: &mut [u8; 8 * WORDS] = bytemuck::must_cast_mut(template);
@@ -66,6 +77,9 @@ mod programs {
             let bth = &mut bytes[at..at + 12];
             bth[5..8].copy_from_slice(&(100 + serial % flows).to_be_bytes()[5..]);
             bth[9..].copy_from_slice(&(serial / flows).to_be_bytes()[5..]);
+            if *opcodes != 0 {
+                bth[0] = (*opcodes >> (8 * place)) as u8;
+            }
         }
         if let at @ 1..=100 = if turn == 0 { *first_id_at } else { *second_id_at } as usize {
             bytes[at..at + 2].copy_from_slice(&(serial as u16).to_le_bytes());

@@ -55,41 +55,47 @@ pub fn seconds(words: &[&str]) -> f64 {
     start.elapsed().as_secs_f64()
 }
 
-/// In seconds.
-pub fn wall_and_cpu_time(words: &[&str]) -> [f64; 2] {
-    let start = Instant::now();
-    let cpu_time = resources("%U %S", words).iter().sum();
-    [start.elapsed().as_secs_f64(), cpu_time]
+/// The figures that a command leaves on the last line of its standard error.
+fn reported(command: &mut Command) -> Vec<f64> {
+    let report = String::from_utf8(command.stdout(Stdio::null()).output().unwrap().stderr).unwrap();
+    report.lines().last().unwrap().split(' ').map(|figure| figure.parse().unwrap()).collect()
 }
 
-/// What GNU time reports.
-fn resources(format: &str, words: &[&str]) -> Vec<f64> {
-    let output =
-        Command::new("time").args(["-f", format]).args(words).stdout(Stdio::null()).output().unwrap();
-    let report = String::from_utf8(output.stderr).unwrap();
-    report.lines().last().unwrap().split(' ').map(|figure| figure.parse().unwrap()).collect()
+/// In seconds. Bash gives milliseconds, which GNU time does not.
+fn cpu_time(words: &[&str]) -> f64 {
+    reported(Command::new("bash").args(["-c", r#"TIMEFORMAT="%U %S"; time "$@""#, "bash"]).args(words))
+        .iter()
+        .sum()
 }
 
 /// In MiB.
 pub fn peak_memory(words: &[&str]) -> f64 {
-    resources("%M", words)[0] / 1024.0
+    reported(Command::new("time").args(["-f", "%M"]).args(words))[0] / 1024.0
+}
+
+/// ibwatch and tcpdump take turns, so that both meet the same noise.
+pub fn compare(name: &str, file: &NamedTempFile) {
+    // Or the runs would compete with the writing back.
+    file.as_file().sync_all().unwrap();
+    let file = file.path().to_str().unwrap();
+    let commands: [&[&str]; 2] = [
+        &[env!("CARGO_BIN_EXE_ibwatch"), "--read", file],
+        &["sh", "-c", "exec tcpdump -r - -w /dev/null < $0", file],
+    ];
+    let runs: Vec<_> = (0..15).map(|_| commands.map(cpu_time)).collect();
+    let [own, tcpdump] = [0, 1].map(|tool| median(runs.iter().map(|run| run[tool])));
+    println!(
+        "{name}: {own:.3} s of CPU and {:.1} MiB; tcpdump {tcpdump:.3} s; ratio {:.1}",
+        peak_memory(commands[0]),
+        own / tcpdump
+    );
 }
 
 pub fn read() {
-    let (short, long) = (capture(1), capture(10));
-    // Or the runs would compete with the writing back.
-    long.as_file().sync_all().unwrap();
-    short.as_file().sync_all().unwrap();
+    let [short, long] = [1, 10].map(capture);
+    compare(&format!("A million frames on {PAIRS} QP pairs"), &short);
     let [short, long] = [&short, &long].map(|file| file.path().to_str().unwrap());
-    let quick = |_| {
-        [
-            seconds(&[env!("CARGO_BIN_EXE_ibwatch"), "--read", short]),
-            seconds(&["sh", "-c", "tcpdump -r - -w /dev/null < $0", short]),
-        ]
-    };
-    // On both sides of tshark's long run, so that all meet the same noise.
-    let mut runs: Vec<_> = (0..15).map(quick).collect();
-    let tshark = seconds(&[
+    let tshark = cpu_time(&[
         "tshark",
         "-r",
         short,
@@ -100,15 +106,8 @@ pub fn read() {
         "-e",
         "infiniband.bth.psn",
     ]);
-    runs.extend((0..15).map(quick));
-    let [own, tcpdump] = [0, 1].map(|tool| median(runs.iter().map(|run| run[tool])));
-    println!(
-        "A million frames on {PAIRS} QP pairs: {own:.3} s; tcpdump {tcpdump:.3} s; tshark {tshark:.1} s, or {:.0} times as long",
-        tshark / own
-    );
-    let [short, long] =
-        [short, long].map(|file| peak_memory(&[env!("CARGO_BIN_EXE_ibwatch"), "--read", file]));
-    println!("  peak memory {short:.1} MiB, and {long:.1} MiB on ten million");
+    let memory = peak_memory(&[env!("CARGO_BIN_EXE_ibwatch"), "--read", long]);
+    println!("  tshark {tshark:.1} s; {memory:.1} MiB on ten million frames");
 }
 
 /// The cost of a file must follow its frames, and not the time that they span.

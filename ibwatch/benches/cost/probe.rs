@@ -4,7 +4,7 @@ use std::{net::Ipv6Addr, sync::Barrier, thread, time::Duration};
 
 use ibwatch_common::{
     build::{Connection, IwarpConnection, Path, Tunnel, nvme},
-    wire::iwarp::opcode,
+    wire::{Opcode, iwarp::opcode},
 };
 use serde_json::json;
 
@@ -19,7 +19,7 @@ use crate::{
 
 const ROUND: u32 = 1_000_000;
 /// In the warming up and in eleven rounds.
-const FRAMES: u64 = 16_000_000;
+const FRAMES: u64 = 16_120_000;
 
 fn middle(mut connection: Connection) -> Vec<u8> {
     connection.write(0, 4096).request.remove(1)
@@ -39,7 +39,7 @@ fn segments() -> Stream {
 }
 
 fn print(name: &str, [probe, lookup]: [f64; 2]) {
-    println!("  {name:44}{probe:8.1}{lookup:10.1}{:8.2}", probe / lookup);
+    println!("  {name:48}{probe:8.1}{lookup:10.1}{:8.2}", probe / lookup);
 }
 
 pub fn per_frame() {
@@ -53,7 +53,7 @@ pub fn per_frame() {
     let other = |frame| Stream::repeating(frame, u64::MAX, 1);
     let tcp = IwarpConnection::new(path(), 40_000, 443).client.segment(&[0x17; 1000]);
     println!(
-        "Probe, in ns a frame above an empty XDP program\n{:46}{:>8}{:>10}{:>8}",
+        "Probe, in ns a frame above an empty XDP program\n{:50}{:>8}{:>10}{:>8}",
         "", "probe", "look-up", "ratio"
     );
     for (name, stream) in [
@@ -88,8 +88,27 @@ pub fn per_frame() {
         let commands = summary["commands"][0]["count"].as_u64();
         assert_eq!(commands, (stream.ids_at != [0; 2]).then_some(FRAMES / 2), "{name}");
     }
+    let [middles, ends] = four_frame_writes();
+    print("middle frames of four-frame writes, 256 flows", middles);
+    print("their first and last frames", ends);
     print("small messages and ACKs, each a record", unsampled());
     print("middle of a message, on two CPUs at once", on_two_cpus());
+}
+
+fn four_frame_writes() -> [[f64; 2]; 2] {
+    const FLOWS: u32 = 256;
+    let frames = connection(1, 2).write(0, 4096).request;
+    let opcodes = [Opcode::WRITE_FIRST, Opcode::WRITE_MIDDLE, Opcode::WRITE_MIDDLE, Opcode::WRITE_LAST];
+    let stream = Stream { opcodes, ..Stream::new([frames[0].clone(), frames[1].clone()], 42, FLOWS.into()) };
+    let rig = Rig::new(&[]);
+    let mut driver = rig.driver(&stream);
+    driver.warm_up();
+    let figures = driver.time_by_place(FLOWS);
+    let summary = rig.watcher.stop().summary();
+    let writes = summary["rdma_frames"].as_u64().unwrap() / 4;
+    let exact = json!({ "retransmitted_frames": 0, "operations": { "write": { "count": writes, "bytes": 4096 * writes } } });
+    assert_has(&summary, &exact, "four-frame writes");
+    figures
 }
 
 /// In bursts that fit the ring. The pauses between them let the caches go cold.

@@ -58,7 +58,7 @@ pub fn cpu() {
     assert!(remarks.any(|line| line.unwrap().contains("listening")));
     let watchers = [(2, "xdp"), (3, "tc")]
         .map(|(wire, hook)| wires[wire].watch(&["--hook", hook, "--sample-above", SAMPLE_ABOVE]));
-    let mut programs = rig::yardsticks();
+    let mut programs = rig::yardsticks(1);
     wires[4].inside(|| rig::xdp(&mut programs, "empty").attach(NEAR, XdpMode::Driver).unwrap());
 
     let monitors = [None, Some(tcpdump.id()), Some(watchers[0].id()), Some(watchers[1].id()), None];
