@@ -10,6 +10,8 @@ use crate::setup;
 const CARGO_FUZZ: &str = "0.13.2";
 /// A dozen frames or so. Longer inputs are slower, and reach little more.
 const INPUT_LIMIT: usize = 1536;
+/// Some ticks, and a summary.
+const LOG_LIMIT: usize = 24 << 10;
 /// Or the C library gives each input's tables back to the kernel, and has them cleared page by page.
 const KEEP_MEMORY: &str = "glibc.malloc.trim_threshold=268435456:glibc.malloc.mmap_threshold=16777216";
 
@@ -18,14 +20,14 @@ pub fn run(sh: &Shell, targets: &[String], time: Duration) -> Result<()> {
     let root = setup::cached(&format!("cargo-fuzz-{CARGO_FUZZ}"), |root| {
         Ok(cmd!(sh, "cargo install cargo-fuzz@{CARGO_FUZZ} --quiet --locked --root {root}").run()?)
     })?;
-    let limits = [format!("-max_total_time={}", time.as_secs()), format!("-max_len={INPUT_LIMIT}")];
     for target in targets {
         let corpus = sh.create_dir(format!("target/fuzz/{target}"))?;
         if target == "capture" {
             add_captures(sh, &corpus)?;
         }
         let kept = sh.create_dir(format!("fuzz/inputs/{target}"))?;
-        let limits = &limits;
+        let length = if target == "log" { LOG_LIMIT } else { INPUT_LIMIT };
+        let limits = [format!("-max_total_time={}", time.as_secs()), format!("-max_len={length}")];
         // The code under test is safe Rust, so it takes no sanitizer, and with that no nightly compiler.
         // Tracing comparisons and libFuzzer's entropic schedule would take most of the time.
         cmd!(

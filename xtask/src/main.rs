@@ -22,7 +22,7 @@ use crate::{
     vm::{Guest, Job, Series},
 };
 
-const FUZZ_TARGETS: [&str; 5] = ["capture", "mads", "stream", "storage", "sflow"];
+const FUZZ_TARGETS: [&str; 6] = ["capture", "mads", "stream", "storage", "sflow", "log"];
 const ON_HOST: [(Suite, Place); 2] = [(Suite::Tools, Place::Host), (Suite::Live, Place::Host)];
 
 /// Development tasks for ibwatch. Each installs what it needs, and says so.

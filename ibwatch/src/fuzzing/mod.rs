@@ -1,6 +1,7 @@
-//! What the fuzz targets call. Each makes frames of arbitrary bytes, and has them [`check`]ed.
+//! What the fuzz targets call. Most make frames of arbitrary bytes, and have them [`check`]ed.
 
 mod check;
+mod log;
 mod observer;
 mod sflow;
 #[cfg(test)]
@@ -8,6 +9,7 @@ mod tests;
 
 use std::net::Ipv4Addr;
 
+pub use self::log::log;
 use check::check;
 use ibwatch_common::{
     build::{Append, IwarpConnection, Packet, Path},

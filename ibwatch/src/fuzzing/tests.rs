@@ -1,6 +1,6 @@
 //! The fuzzers' checks, on what they start from and on all that they have ever found.
 
-use std::{fs, path::Path};
+use std::{collections::BTreeSet, fs, path::Path};
 
 /// Returns how many inputs there were.
 fn check_each(folder: &str, target: fn(&[u8])) -> usize {
@@ -67,4 +67,31 @@ fn commands_with_absurd_lengths() {
             super::storage(&changed);
         }
     }
+}
+
+#[test]
+fn logs() {
+    assert!(check_each("../fuzz/inputs/log", super::log) > 0);
+}
+
+/// Each numeric key in turn has the greatest value, wherever it occurs.
+#[test]
+fn logs_with_absurd_numbers() {
+    check_each("../fuzz/inputs/log", |input| {
+        let fields = || input.split_inclusive(|byte| b",{".contains(byte));
+        let key_length = |field: &[u8]| {
+            field
+                .windows(3)
+                .position(|text| text.starts_with(b"\":") && text[2].is_ascii_digit())
+                .map(|at| at + 2)
+        };
+        let keys: BTreeSet<_> = fields().filter_map(|field| Some(&field[..key_length(field)?])).collect();
+        for key in keys {
+            let changed = |field: &[u8]| match field.strip_prefix(key) {
+                Some(value) if key_length(field).is_some() => [key, &[u8::MAX], value].concat(),
+                _ => field.to_vec(),
+            };
+            super::log(&fields().flat_map(changed).collect::<Vec<_>>());
+        }
+    });
 }

@@ -151,7 +151,19 @@ pub fn read(sources: &[Source], client: &Client, since: Option<Bound>, until: Op
     let mut read = read_at_once(&urls, URL_THREADS, client, &shared);
     read.extend(read_at_once(&files, cores.min(FILE_THREADS), client, &shared));
     read.sort_by_key(|&(place, _)| place);
-    let read = read.into_iter().map(|(_, read)| read).collect::<Result<_>>()?;
+    joined(read.into_iter().map(|(_, read)| read).collect::<Result<_>>()?, shared, since, until)
+}
+
+/// One file, from memory.
+#[cfg(any(test, feature = "fuzzing"))]
+pub fn read_bytes(bytes: Vec<u8>) -> Result<Logs> {
+    let shared = Shared::new();
+    let mut reading = Reading::new("memory", &shared);
+    lines::read_file(Box::new(io::Cursor::new(bytes)), &mut reading);
+    joined(vec![reading.finish()], shared, None, None)
+}
+
+fn joined(read: Vec<Contents>, shared: Shared, since: Option<Bound>, until: Option<Bound>) -> Result<Logs> {
     let spool = shared.spool.into_inner().unwrap_or_else(PoisonError::into_inner).context(NO_ROOM)?;
     Logs::new(read, spool, since, until)
 }
