@@ -20,7 +20,7 @@ pub fn queue_pairs() {
     soft_roce::add_device();
     let (idle, _) = share_of_a_core(TIME / 6);
 
-    let holder = Holder::of(QUEUE_PAIRS);
+    let holder = Holder::of_job(QUEUE_PAIRS, 1);
     let (busy, with_peer) = share_of_a_core(TIME);
     let listing = seconds(&["rdma", "resource", "show", "qp"]);
     drop(holder);
@@ -31,7 +31,7 @@ pub fn queue_pairs() {
 
 pub fn memory() {
     soft_roce::add_device();
-    let (_holder, mut watcher) = (Holder::of(100), watch_host());
+    let (_holder, mut watcher) = (Holder::of_job(100, 1), watch_host());
     watcher.wait_for("interval");
     let (own, maps) = process::memory(watcher.id());
     println!("Memory on a host that sees no frames, with 100 QPs: {own:.0} MiB, and {maps:.0} MiB of maps");

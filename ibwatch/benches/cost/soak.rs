@@ -1,4 +1,4 @@
-//! Ten minutes with every source and output on, while hosts, switches and processes come and go. It runs in the VM.
+//! Ten minutes with every source and output on and a follower beside, while hosts, switches and jobs come and go. It runs in the VM.
 
 use std::{
     net::{Ipv4Addr, UdpSocket},
@@ -26,6 +26,7 @@ const PAIRS_A_SECOND: u32 = 200;
 const JOB_PAIRS: u32 = 128;
 const JOB_WRITES_A_SECOND: u32 = 12;
 const METRICS: &str = "127.0.0.1:9109";
+const FOLLOWER: &str = "127.0.0.1:9110";
 const SFLOW: &str = "127.0.0.1:6343";
 
 pub fn run() {
@@ -34,6 +35,9 @@ pub fn run() {
         "--inspect --sflow {SFLOW} --listen {METRICS} --share --interval 10s --record /run/recordings --html /run/page.html --trace /run/trace.json"
     );
     let mut watcher = Watcher::start(&args.split(' ').collect::<Vec<_>>());
+    let mut follower =
+        Watcher::spawn(&[], &["explain", "--follow", METRICS, "--listen", FOLLOWER, "--output", "json"]);
+    follower.wait_for_remark("following 1 of 1");
     let (wire, switches, start) =
         (Port::open(FAR, 0), UdpSocket::bind("127.0.0.1:0").unwrap(), Instant::now());
     println!(
@@ -61,16 +65,24 @@ pub fn run() {
             }
         }
         if second % 10 == 1 {
-            holder.replace(Holder::of(20));
+            holder.replace(Holder::of_job(20, second));
+            Metrics::scrape(FOLLOWER);
             assert!(Metrics::scrape(METRICS).sum("ibwatch_packets_total", &[]).is_some() || second == 1);
         }
         thread::sleep((start + Duration::from_secs(second.into())).saturating_duration_since(Instant::now()));
         if second % 60 == 0 {
-            let (memory, descriptors) = (process::memory(watcher.id()).0, process::descriptors(watcher.id()));
-            println!("  minute {:2}: {memory:.1} MiB, {descriptors} file descriptors", second / 60);
-            watcher.forget_output();
+            let [own, following] = [&mut watcher, &mut follower].map(|watcher| {
+                watcher.forget_output();
+                format!(
+                    "{:.1} MiB, {} descriptors",
+                    process::memory(watcher.id()).0,
+                    process::descriptors(watcher.id())
+                )
+            });
+            println!("  minute {:2}: {own}; the follower {following}", second / 60);
         }
     }
+    follower.stop();
     let summary = watcher.stop().summary();
     println!(
         "  {} RDMA frames and {} samples in {:.0?}; turned away: {}",

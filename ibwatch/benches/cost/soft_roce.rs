@@ -23,10 +23,11 @@ pub struct Holder(Child);
 
 impl Holder {
     /// Returns once they are connected.
-    pub fn of(queue_pairs: usize) -> Self {
+    pub fn of_job(queue_pairs: usize, job: u32) -> Self {
         let mut command = Command::new("/run/holder");
         let mut child = command
             .arg(queue_pairs.to_string())
+            .envs([("RANK", "0"), ("SLURM_JOB_ID", &job.to_string())])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
