@@ -129,7 +129,8 @@ impl Session {
         self.sources.stop(&mut sink(&mut self.engine.measure, &mut self.recorder));
         let now = self.sources.now();
         self.view.stop_dropping();
-        let frames = self.collect(now, None).totals.frames;
+        let frames =
+            self.sources.collect(&mut sink(&mut self.engine.measure, &mut self.recorder)).totals.frames;
         // An input that is unreadable from its start has nothing to sum up.
         if frames == 0
             && !is_live
@@ -172,13 +173,14 @@ impl Session {
         self.engine.measure.set_source_stats(SourceStats { unprinted: self.view.dropped(), ..stats });
         let booked = if let Some(input_state) = tick {
             self.recorder.iter_mut().for_each(|recorder| recorder.advance(now));
-            let (tick, booked) = self.engine.tick(now, input_state);
+            let (tick, booked) = self.engine.measure.tick(now, input_state);
+            let (reports, tick) = (tick.reports.clone(), published(&self.muted, tick));
             // A stream has no time before its first frame.
             if stats.totals.frames != 0 || self.sources.is_live() || tick.is_last {
-                let tick = published(&self.muted, tick);
                 self.view.tick(&tick);
                 self.share.iter_mut().for_each(|share| share.add(&tick));
             }
+            self.engine.diagnose(Tick { reports, ..tick }, now);
             let is_followed = &|key: &_| self.engine.measure.follows(key);
             self.sources.expire(Expiry { idle: self.engine.measure.idle_limit(), is_followed });
             booked

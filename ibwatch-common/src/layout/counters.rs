@@ -114,6 +114,8 @@ const fn slots_before(row: usize) -> usize {
 impl Counter {
     pub const MARKED_RESPONSES: Self = Self(Self::MARKED_REQUESTS.0 + 1);
     pub const COUNT: usize = slots_before(SLOTS.len());
+    pub const ALL_OPERATIONS: Range<usize> = Self::OPERATIONS.0..Self::RETRANSMITTED.0;
+    pub const TROUBLES: Range<usize> = Self::RETRANSMITTED.0..Self::COPIES.0;
     pub(crate) const WIDE: usize = Self::PACKETS.0;
 
     pub const fn slot(self) -> usize {

@@ -14,6 +14,8 @@ pub mod tag {
     pub const RETIRED: u64 = 1;
     /// Free again; but a flow that found it taken may lie further on.
     pub const VACATED: u64 = 2;
+    /// The one slot that all flows share once the table is full.
+    pub const UNTRACKED: u64 = 3;
 }
 
 named_enum! {

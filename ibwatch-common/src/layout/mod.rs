@@ -22,7 +22,9 @@ pub use run::Run;
 pub use settings::{INTERFACE_LIMIT, PEER_LIMIT, Prefix, Settings};
 pub use shared::Shared;
 pub(crate) use slot::Hints;
-pub use slot::{Flow, FlowState, SharedCounters, SharedKey, SlotCounters};
+pub use slot::{
+    Flow, FlowBody, FlowHead, FlowState, STATE_WORDS, SharedCounters, SharedKey, SlotCounters, WholeFlow,
+};
 pub use tally::{Tallied, Tally};
 pub use totals::Totals;
 pub use unrecorded::{Purpose, Unrecorded};

@@ -1,5 +1,5 @@
-//! A slot of the flow table. Any CPU may have a frame of any flow, so a slot is only ever shared:
-//! its state is behind a lock, and all else in it is a [`Shared`] word.
+//! A slot of the flow table: a small head, and a body that lies apart. Any CPU may have a frame of any flow, so a slot is
+//! only ever shared: its state is behind a lock, and all else in it is a [`Shared`] word.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -10,49 +10,66 @@ use super::{
     shared::Shared,
 };
 
-const STATE_WORDS: usize = 48;
+pub const STATE_WORDS: usize = 48;
+
+/// All that a search and the middle of a message need, so that the heads of a full table stay in the cache.
+#[repr(C)]
+#[derive(Default)]
+pub struct FlowHead {
+    /// The flow's fingerprint, or a [`tag`](super::tag).
+    pub tag: Shared<u64>,
+    /// A [`Run`]. Only the holder of the lock begins or ends one.
+    pub run: Shared<u64>,
+    pub(crate) hints: Hints,
+}
+
+const _: () = assert!(size_of::<FlowHead>() == 32);
 
 /// `L` is a lock around a [`FlowState`]. The default has only the size of the probe's, for user
 /// space to find the other fields by.
 #[repr(C)]
 #[derive(Default)]
-pub struct Flow<L = [u32; 1 + STATE_WORDS]> {
-    /// Written after the key, and 0 unless the slot is live. The first cache line has all that the middle
-    /// of a message needs.
-    pub fingerprint: Shared<u64>,
-    /// A [`Run`]. Only the holder of the lock begins or ends one.
-    pub run: Shared<u64>,
-    pub(crate) hints: Hints,
+pub struct FlowBody<L = [u32; 1 + STATE_WORDS]> {
+    /// Since user space last collected them, but for the frames that are still in the run.
+    pub counters: SharedCounters,
     /// An [`Unrecorded`](super::Unrecorded). Only the holder of the lock changes it.
     pub unrecorded: Shared<u32>,
     pub(crate) state: L,
+    /// Last, since no frame writes it: the cache line that two bodies share then has one writer.
     pub key: SharedKey,
-    /// Since user space last collected them, but for the frames that are still in `run`.
-    pub counters: SharedCounters,
 }
 
-// Whole cache lines, so that two CPUs never write to one for different flows.
-const _: () = assert!(size_of::<Flow>().is_multiple_of(64));
-
-impl Flow {
-    /// In place of a fingerprint, in the slot that all flows share once the table is full.
-    pub const UNTRACKED: u64 = 1;
+pub struct Flow<'a, L> {
+    pub head: &'a FlowHead,
+    pub body: &'a FlowBody<L>,
 }
 
-impl<L> Flow<L> {
-    pub fn new(fingerprint: u64, key: FlowKey) -> Self
-    where
-        L: Default,
-    {
-        let key = SharedKey(bytemuck::must_cast::<_, [u64; KEY_WORDS]>(key).map(Shared::new));
-        Self { fingerprint: Shared::new(fingerprint), key, ..Self::default() }
+/// Both parts side by side, for a table in user space.
+#[repr(C)]
+#[derive(Default)]
+pub struct WholeFlow<L> {
+    pub head: FlowHead,
+    pub body: FlowBody<L>,
+}
+
+impl<L: Default> WholeFlow<L> {
+    pub fn new(tag: u64, key: FlowKey) -> Self {
+        let mut flow = Self::default();
+        flow.head.tag = Shared::new(tag);
+        flow.body.key = SharedKey(bytemuck::must_cast::<_, [u64; KEY_WORDS]>(key).map(Shared::new));
+        flow
+    }
+
+    #[inline]
+    pub fn parts(&self) -> Flow<'_, L> {
+        Flow { head: &self.head, body: &self.body }
     }
 
     /// Returns all counts and leaves zeros.
     pub fn take_counters(&mut self) -> Counters {
-        let (mut counters, run) = (self.counters.take(), Run(*self.run.get_mut()));
+        let (mut counters, run) = (self.body.counters.take(), Run(*self.head.run.get_mut()));
         run.add_to(&mut counters);
-        *self.run.get_mut() = run.emptied().0;
+        *self.head.run.get_mut() = run.emptied().0;
         counters
     }
 }
@@ -60,7 +77,7 @@ impl<L> Flow<L> {
 /// A flow's PSNs or its place in a TCP stream, by its transport. Zeros are a new flow's.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
-pub struct FlowState([u32; STATE_WORDS]);
+pub struct FlowState(pub [u32; STATE_WORDS]);
 
 impl Default for FlowState {
     fn default() -> Self {
@@ -147,7 +164,7 @@ impl SharedCounters {
 
 const KEY_WORDS: usize = size_of::<FlowKey>() / size_of::<u64>();
 
-/// Whole once the slot has a fingerprint.
+/// Whole once its last word, which has the protocol, is not zero.
 #[repr(transparent)]
 #[derive(Default)]
 pub struct SharedKey([Shared<u64>; KEY_WORDS]);
@@ -157,10 +174,14 @@ impl SharedKey {
         bytemuck::must_cast(self.0.each_mut().map(|word| *word.get_mut()))
     }
 
+    /// `publish` writes the last word, and must be a barrier.
     #[inline(always)]
-    pub fn set(&self, key: &FlowKey, store: impl Fn(&Shared<u64>, u64)) {
-        for (word, &value) in self.0.iter().zip(bytemuck::must_cast_ref::<_, [u64; KEY_WORDS]>(key)) {
+    pub fn set(&self, key: &FlowKey, store: impl Fn(&Shared<u64>, u64), publish: impl Fn(&Shared<u64>, u64)) {
+        let ([words @ .., last_word], [values @ .., last]) =
+            (&self.0, bytemuck::must_cast_ref::<_, [u64; KEY_WORDS]>(key));
+        for (word, &value) in words.iter().zip(values) {
             store(word, value);
         }
+        publish(last_word, *last);
     }
 }

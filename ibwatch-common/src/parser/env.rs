@@ -10,7 +10,9 @@ use super::{
     tables::{Parked, Tables},
 };
 use crate::{
-    layout::{Counter, Flow, FlowKey, FlowState, Ring, Sent, Settings, Shared, SharedCounters},
+    layout::{
+        Counter, Flow, FlowHead, FlowKey, FlowState, Ring, Sent, Settings, Shared, SharedCounters, tag,
+    },
     wire::{Frame, iwarp::HEADERS_LIMIT},
 };
 
@@ -132,23 +134,23 @@ fn add_at<E: Env>(counters: &SharedCounters, counter: Counter, amount: u64, inde
 
 /// False for the slot that all flows share once the table is full.
 #[inline(always)]
-pub(super) fn is_tracked<E: Env>(flow: &Flow<impl Sized>) -> bool {
-    E::load(&flow.fingerprint) != Flow::UNTRACKED
+pub(super) fn is_tracked<E: Env>(flow: &Flow<'_, impl Sized>) -> bool {
+    E::load(&flow.head.tag) != tag::UNTRACKED
 }
 
 pub trait Flows {
     type Lock: Lock<FlowState>;
 
-    fn find(&mut self, fingerprint: u64) -> Option<&Flow<Self::Lock>>;
+    fn find(&mut self, fingerprint: u64) -> Option<Flow<'_, Self::Lock>>;
 
-    /// The same, for a frame that is going to be counted on it.
+    /// For a frame that may be counted in its flow's run.
     #[inline(always)]
-    fn find_to_count(&mut self, fingerprint: u64) -> Option<&Flow<Self::Lock>> {
-        self.find(fingerprint)
+    fn find_head(&mut self, fingerprint: u64) -> Option<&FlowHead> {
+        self.find(fingerprint).map(|flow| flow.head)
     }
 
     /// Where there is no room for a new flow, this is the one slot whose key is zero.
-    fn find_or_add(&mut self, fingerprint: u64, key: &FlowKey) -> Option<&Flow<Self::Lock>>;
+    fn find_or_add(&mut self, fingerprint: u64, key: &FlowKey) -> Option<Flow<'_, Self::Lock>>;
 }
 
 /// For a stage that needs no flow.
@@ -158,12 +160,12 @@ impl Flows for NoFlows {
     type Lock = RefCell<FlowState>;
 
     #[inline(always)]
-    fn find(&mut self, _: u64) -> Option<&Flow<Self::Lock>> {
+    fn find(&mut self, _: u64) -> Option<Flow<'_, Self::Lock>> {
         None
     }
 
     #[inline(always)]
-    fn find_or_add(&mut self, _: u64, _: &FlowKey) -> Option<&Flow<Self::Lock>> {
+    fn find_or_add(&mut self, _: u64, _: &FlowKey) -> Option<Flow<'_, Self::Lock>> {
         None
     }
 }

@@ -130,14 +130,14 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
     /// Counts the frame on its flow, unless it is a copy. `identity` tells it from the flow's other
     /// frames; `serial` should differ between neighbours.
     #[inline(always)]
-    fn count_frame<L>(&mut self, flow: &Flow<L>, serial: u32, identity: u64) -> bool {
+    fn count_frame<L>(&mut self, flow: &Flow<'_, L>, serial: u32, identity: u64) -> bool {
         self.keep_headers(false);
-        if self.is_copy(&flow.hints, serial, identity) {
-            add::<E>(&flow.counters, Counter::COPIES, 1);
+        if self.is_copy(&flow.head.hints, serial, identity) {
+            add::<E>(&flow.body.counters, Counter::COPIES, 1);
             return false;
         }
-        add::<E>(&flow.counters, Counter::PACKETS, 1);
-        add::<E>(&flow.counters, Counter::BYTES, u64::from(self.scratch.offsets.wire_length));
+        add::<E>(&flow.body.counters, Counter::PACKETS, 1);
+        add::<E>(&flow.body.counters, Counter::BYTES, u64::from(self.scratch.offsets.wire_length));
         if !is_tracked::<E>(flow) {
             self.scratch.totals.untracked += 1;
         }

@@ -9,9 +9,9 @@ use super::{
     reliable::PsnTracker,
 };
 use crate::{
-    layout::{Counter, Flow, FlowKey, Protocol, Run, TransportRecord},
+    layout::{Counter, Flow, FlowHead, FlowKey, Protocol, Run, TransportRecord},
     wire::{
-        Frame, Header, Psn,
+        Frame, Header, Psn, Shape,
         network::{CONGESTION_EXPERIENCED, Udp},
         transport::{Bth, ICRC_SIZE},
     },
@@ -47,56 +47,61 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
         self.scratch.offsets.ip_id = origin.ip_id;
         let (source, destination) = (origin.source, origin.destination);
         let key = FlowKey { source, destination, id: bth.destination_qp, protocol: Protocol::RoceV2 as u32 };
-        let fingerprint = key.fingerprint(settings.seed);
-        let flow = flows.find_to_count(fingerprint)?;
-        let run = Run(E::load(&flow.run));
+        self.scratch.fingerprint = key.fingerprint(settings.seed);
+        let head = flows.find_head(self.scratch.fingerprint)?;
+        let run = Run(E::load(&head.run));
         if run.emptied() != expected {
             return None;
         }
 
         let identity = identity(0, self.scratch.offsets.source_port, payload as u16, 0, bth.opcode);
-        if self.locate_recent(fingerprint, 2 * bth.psn, identity)
-            || E::exchange(&flow.run, Some(run.0), run.extended().0) != run.0
+        if self.locate_recent(self.scratch.fingerprint, 2 * bth.psn, identity)
+            || E::exchange(&head.run, Some(run.0), run.extended().0) != run.0
         {
             return None;
         }
-        note_ip_id::<E>(&flow.hints, self.scratch.offsets.ip_id);
-        E::store(&flow.hints.run_time, self.scratch.sighting.now);
-        E::store(&flow.hints.run_port, self.scratch.offsets.source_port);
-        if origin.traffic_class & 3 == CONGESTION_EXPERIENCED {
-            add::<E>(&flow.counters, Counter::MARKED_REQUESTS, 1);
+        note_ip_id::<E>(&head.hints, self.scratch.offsets.ip_id);
+        E::store(&head.hints.run_time, self.scratch.sighting.now);
+        E::store(&head.hints.run_port, self.scratch.offsets.source_port);
+        if origin.traffic_class & 3 == CONGESTION_EXPERIENCED
+            && let Some(flow) = flows.find(self.scratch.fingerprint)
+        {
+            add::<E>(&flow.body.counters, Counter::MARKED_REQUESTS, 1);
         }
         self.remember();
         Some(())
     }
 
-    /// Under the lock, after the frame in hand has been admitted.
+    /// Under the lock, after a frame has been admitted that is not its message's last. A middle frame is as long as
+    /// the first, less that one's extension headers.
     #[inline(always)]
-    pub(super) fn begin_run<L>(&self, flow: &Flow<L>, psns: &PsnTracker) {
+    pub(super) fn begin_run(&self, shape: &Shape, head: &FlowHead, psns: &PsnTracker) {
         let record = &self.scratch.record;
-        let next = record.psn.plus(1);
+        let (next, payload) = (record.psn.plus(1), u32::from(record.payload));
+        let middle = record.opcode.wrapping_add(shape.first.into());
+        let wire_length = (self.scratch.offsets.wire_length + Bth::SIZE).wrapping_sub(shape.payload.into());
         if !record.has(TransportRecord::REPEAT)
+            && (shape.reth == 0 || record.dma_length > 2 * payload)
             && psns.expects(next)
-            && let Some(run) =
-                Run::before(record.opcode, next, record.payload.into(), self.scratch.offsets.wire_length)
+            && let Some(run) = Run::before(middle, next, payload, wire_length)
         {
-            E::store(&flow.run, run.0);
+            E::store(&head.run, run.0);
         }
     }
 }
 
 /// Under the lock, before the PSNs are looked at: brings them, and the counters, up to date.
 #[inline(always)]
-pub(super) fn end_run<E: Env, L>(flow: &Flow<L>, psns: &mut PsnTracker) {
-    if E::load(&flow.run) == 0 {
+pub(super) fn end_run<E: Env, L>(flow: &Flow<'_, L>, psns: &mut PsnTracker) {
+    if E::load(&flow.head.run) == 0 {
         return;
     }
-    let run = Run(E::exchange(&flow.run, None, 0));
-    psns.advance_to(run.next(), E::load(&flow.hints.run_port), E::load(&flow.hints.run_time));
+    let run = Run(E::exchange(&flow.head.run, None, 0));
+    psns.advance_to(run.next(), E::load(&flow.head.hints.run_port), E::load(&flow.head.hints.run_time));
     let (frames, bytes, (operation, payload)) = run.counts();
     if let Some(counter) = Counter::operation_bytes(operation).filter(|_| frames != 0) {
-        add::<E>(&flow.counters, Counter::PACKETS, frames);
-        add::<E>(&flow.counters, Counter::BYTES, bytes);
-        add_to::<E>(&flow.counters, counter, payload);
+        add::<E>(&flow.body.counters, Counter::PACKETS, frames);
+        add::<E>(&flow.body.counters, Counter::BYTES, bytes);
+        add_to::<E>(&flow.body.counters, counter, payload);
     }
 }

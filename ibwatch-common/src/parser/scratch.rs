@@ -38,6 +38,10 @@ impl Scratch {
         self.record.head.key
     }
 
+    pub fn fingerprint(&self) -> u64 {
+        self.fingerprint
+    }
+
     /// Where its BTH or TCP header starts, and how much follows by the length fields.
     pub fn transport(&self) -> (u32, u32) {
         (self.offsets.transport_at, self.offsets.transport_length)

@@ -59,7 +59,8 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
     /// Takes the payload that has been located.
     #[inline(always)]
     pub(super) fn storage(&mut self, flows: &mut impl Flows) -> Option<()> {
-        let hint = &flows.find(self.scratch.fingerprint).filter(|flow| is_tracked::<E>(flow))?.hints.storage;
+        let hint =
+            &flows.find(self.scratch.fingerprint).filter(|flow| is_tracked::<E>(flow))?.head.hints.storage;
         let (before, message) = (E::load(hint), &mut self.scratch.storage.message);
         *message = Message::default();
         (message.code, message.memory) = (Message::UNKNOWN_CODE, before);
@@ -76,9 +77,9 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
         }
         let storage = &self.scratch.storage;
         let tally = flows.find_or_add(storage.tally.fingerprint(self.env.settings().seed), &storage.tally)?;
-        if is_tracked::<E>(tally) {
-            add::<E>(&tally.counters, Counter::PACKETS, 1);
-            add::<E>(&tally.counters, Counter::BYTES, storage.message.length.into());
+        if is_tracked::<E>(&tally) {
+            add::<E>(&tally.body.counters, Counter::PACKETS, 1);
+            add::<E>(&tally.body.counters, Counter::BYTES, storage.message.length.into());
         } else {
             self.scratch.totals.untracked += 1;
         }

@@ -16,7 +16,9 @@ use super::{
 };
 use crate::{
     build::{Connection, Handshake, IwarpConnection, Path, TcpSender},
-    layout::{Counter, Counters, Flow, FlowKey, FlowState, Record, Ring, Sent, Settings, TransportRecord},
+    layout::{
+        Counter, Counters, Flow, FlowKey, FlowState, Record, Ring, Sent, Settings, TransportRecord, WholeFlow,
+    },
     sim::{Frame, SECOND, Scenario, Truth},
     wire::{Operation, Psn, iwarp::opcode, network::Tcp},
 };
@@ -31,17 +33,17 @@ impl Lock<FlowState> for TestLock {
     }
 }
 
-type Table = BTreeMap<u64, Flow<TestLock>>;
+type Table = BTreeMap<u64, WholeFlow<TestLock>>;
 
 impl Flows for Table {
     type Lock = TestLock;
 
-    fn find(&mut self, fingerprint: u64) -> Option<&Flow<TestLock>> {
-        self.get(&fingerprint)
+    fn find(&mut self, fingerprint: u64) -> Option<Flow<'_, TestLock>> {
+        self.get(&fingerprint).map(WholeFlow::parts)
     }
 
-    fn find_or_add(&mut self, fingerprint: u64, key: &FlowKey) -> Option<&Flow<TestLock>> {
-        Some(self.entry(fingerprint).or_insert_with(|| Flow::new(fingerprint, *key)))
+    fn find_or_add(&mut self, fingerprint: u64, key: &FlowKey) -> Option<Flow<'_, TestLock>> {
+        Some(self.entry(fingerprint).or_insert_with(|| WholeFlow::new(fingerprint, *key)).parts())
     }
 }
 
@@ -169,7 +171,7 @@ impl Rig {
 
     /// Runs a frame while every flow's lock is held, which must leave them held and their state as it was.
     fn run_locked_out(&mut self, frame: &[u8]) {
-        let locks: Vec<_> = self.flows.values().map(|flow| Rc::clone(&flow.state.0)).collect();
+        let locks: Vec<_> = self.flows.values().map(|flow| Rc::clone(&flow.body.state.0)).collect();
         let held: Vec<_> = locks.iter().map(|lock| lock.borrow_mut()).map(|state| (*state, state)).collect();
         self.run(frame);
         assert!(locks.iter().all(|lock| lock.try_lock().is_none()));

@@ -131,7 +131,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
 
     #[inline(always)]
     fn packet(&mut self, shape: &Shape, flows: &mut impl Flows) {
-        let Some(flow) = flows.find_or_add(self.scratch.fingerprint, &self.scratch.record.head.key) else {
+        let Some(flow) = &flows.find_or_add(self.scratch.fingerprint, &self.scratch.record.head.key) else {
             return;
         };
         let record = &self.scratch.record;
@@ -146,24 +146,25 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
         if !self.count_frame(flow, 2 * record.psn.get() + u32::from(is_response), identity) {
             return;
         }
-        count_mark::<E>(&self.scratch.record, shape, &flow.counters);
+        count_mark::<E>(&self.scratch.record, shape, &flow.body.counters);
         match shape.role {
             Role::Reliable if is_tracked::<E>(flow) => {
-                if self.request(shape, flow) && self.locate_command(shape, E::load(&flow.hints.storage)) {
+                if self.request(shape, flow) && self.locate_command(shape, E::load(&flow.head.hints.storage))
+                {
                     E::enter(self, Stage::Storage, flows);
                 }
             }
             Role::Unreliable if self.scratch.record.head.key.id <= GENERAL_SERVICES_QP && shape.deth != 0 => {
                 E::enter(self, Stage::Management, flows);
             }
-            Role::Reliable | Role::Unreliable => self.count_operation(shape, &flow.counters),
+            Role::Reliable | Role::Unreliable => self.count_operation(shape, &flow.body.counters),
             Role::Response => {
                 self.response(shape, flow);
-                if self.locate_command(shape, E::load(&flow.hints.storage)) {
+                if self.locate_command(shape, E::load(&flow.head.hints.storage)) {
                     E::enter(self, Stage::Storage, flows);
                 }
             }
-            Role::CongestionNotice => add::<E>(&flow.counters, Counter::CNPS, 1),
+            Role::CongestionNotice => add::<E>(&flow.body.counters, Counter::CNPS, 1),
             Role::Unknown => self.scratch.totals.unknown_opcodes += 1,
         }
     }
@@ -209,8 +210,8 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
 
     /// Returns whether the request is new.
     #[inline(always)]
-    fn request(&mut self, shape: &Shape, flow: &Flow<impl Lock<FlowState>>) -> bool {
-        let Some(mut state) = flow.state.lock() else {
+    fn request(&mut self, shape: &Shape, flow: &Flow<'_, impl Lock<FlowState>>) -> bool {
+        let Some(mut state) = flow.body.state.lock() else {
             // Without the PSNs, a new request cannot be told from a retransmission.
             self.scratch.totals.contended += 1;
             return false;
@@ -218,21 +219,21 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
         end_run::<E, _>(flow, psns(&mut state));
         let (is_read, now) = (shape.operation == Operation::Read, self.scratch.sighting.now);
         if !psns(&mut state).admit_in_order(&self.scratch.record, is_read, now) {
-            if !E::enter_locked(self, LockedStage::FirstRequest, &flow.counters, &mut state) {
-                E::enter_locked(self, LockedStage::OutOfOrder, &flow.counters, &mut state);
+            if !E::enter_locked(self, LockedStage::FirstRequest, &flow.body.counters, &mut state) {
+                E::enter_locked(self, LockedStage::OutOfOrder, &flow.body.counters, &mut state);
             } else if self.scratch.record.has(TransportRecord::RESTART) {
-                E::store(&flow.hints.responses, 0);
-                E::store(&flow.hints.storage, 0);
+                E::store(&flow.head.hints.responses, 0);
+                E::store(&flow.head.hints.storage, 0);
             }
         }
         if shape.last && !self.scratch.record.has(TransportRecord::REPEAT) && psns(&mut state).count_message()
         {
-            E::enter_locked(self, LockedStage::SecondMessage, &flow.counters, &mut state);
+            E::enter_locked(self, LockedStage::SecondMessage, &flow.body.counters, &mut state);
         }
         let (record, tracker) = (&self.scratch.record, psns(&mut state));
         if !shape.last {
             tracker.learn_mtu(record.payload);
-            self.begin_run(flow, tracker);
+            self.begin_run(shape, flow.head, tracker);
         }
         let mut is_exempt = record.has(TransportRecord::REWIND | TransportRecord::RESTART);
         let mut makes_record = shape.first || shape.last || is_exempt;
@@ -249,10 +250,10 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
             if !self.is_certain_resend() {
                 return false;
             }
-            add::<E>(&flow.counters, Counter::RETRANSMITTED, 1);
+            add::<E>(&flow.body.counters, Counter::RETRANSMITTED, 1);
             self.may_cause_repeats();
         } else {
-            self.count_operation(shape, &flow.counters);
+            self.count_operation(shape, &flow.body.counters);
         }
         if makes_record {
             E::enter(self, Stage::Record, &mut NoFlows);
@@ -262,7 +263,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
 
     /// Under the lock. Returns whether the request makes a record. A new message that makes none is counted instead.
     #[inline(always)]
-    fn sample<L>(&mut self, shape: &Shape, flow: &Flow<L>, is_exempt: bool) -> bool {
+    fn sample<L>(&mut self, shape: &Shape, flow: &Flow<'_, L>, is_exempt: bool) -> bool {
         let record = &mut self.scratch.record;
         let sampler = Sampler::new(&self.env, &record.head.key);
         if !sampler.is_active() {
@@ -275,7 +276,8 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
         else {
             return is_kept;
         };
-        let (before, now) = (Unrecorded(E::load(&flow.unrecorded)), sampler.quantum(self.env.rough_now()));
+        let (before, now) =
+            (Unrecorded(E::load(&flow.body.unrecorded)), sampler.quantum(self.env.rough_now()));
         let is_due = is_kept || !before.has_quantum_of(now);
         // With its first frame, a message shows the port's rate.
         if !shape.last {
@@ -283,12 +285,12 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
         }
         let counted = before.with_one_more(purpose).filter(|_| !is_due);
         (record.unrecorded, record.quantum_ns) = (now.with_counts_of(before), sampler.quantum_ns());
-        E::store(&flow.unrecorded, counted.unwrap_or(now).0);
+        E::store(&flow.body.unrecorded, counted.unwrap_or(now).0);
         counted.is_none()
     }
 
     #[inline(always)]
-    fn response<L>(&mut self, shape: &Shape, flow: &Flow<L>) {
+    fn response<L>(&mut self, shape: &Shape, flow: &Flow<'_, L>) {
         self.may_cause_repeats();
         let record = &mut self.scratch.record;
         // If the capture cut off the AETH, an ACK cannot be told from a NAK.
@@ -297,7 +299,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
         {
             return;
         }
-        let nak = count_nak::<E>(record, &flow.counters);
+        let nak = count_nak::<E>(record, &flow.body.counters);
         if !is_tracked::<E>(flow) {
             return;
         }
@@ -306,7 +308,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
         let reach = record.psn.plus(if nak.is_some() || !shape.last { -1 } else { 0 });
         // No lock: two responses that race name the same predecessor, but then either one gives the
         // same latency.
-        let before = E::load(&flow.hints.responses);
+        let before = E::load(&flow.head.hints.responses);
         let (mut seen, progress) = ((before >> PSN_BITS) as u8, reach.since(Psn::new(before)));
         let early = seen & answered::EARLY;
         if early != 0 && progress as u32 > RESTART_DISTANCE {
@@ -317,7 +319,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
         seen += u8::from(is_counted) * answered::ONCE;
         let counted = if nak.is_some() { early.max(1) } else { (early + 1).min(EARLY_RECORDS) };
         E::store(
-            &flow.hints.responses,
+            &flow.head.hints.responses,
             u32::from(seen & !answered::EARLY | counted) << PSN_BITS | reach.get(),
         );
         if is_counted && seen & answered::TWICE != 0 {
@@ -334,12 +336,12 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
             let from =
                 if record.psn.since(record.previous) > 0 { record.previous.plus(1) } else { record.psn };
             let now = (self.env.rough_now() >> 24) as u16;
-            if now.wrapping_sub(E::load(&flow.hints.response_recorded_at)) < SIGN_OF_LIFE
+            if now.wrapping_sub(E::load(&flow.head.hints.response_recorded_at)) < SIGN_OF_LIFE
                 && !sampler.keeps_any(from.get() / PSNS_PER_BLOCK, record.psn.get() / PSNS_PER_BLOCK)
             {
                 return;
             }
-            E::store(&flow.hints.response_recorded_at, now);
+            E::store(&flow.head.hints.response_recorded_at, now);
         }
         self.scratch.record.flags |= u16::from(sampler.is_active()) * TransportRecord::SAMPLED;
         E::enter(self, Stage::Record, &mut NoFlows);
@@ -387,10 +389,10 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
         // The sender's QP starts afresh, whatever PSNs it has been sent before.
         let own = OwnQp::unpack(&frame.bytes(at + Mad::SIZE + own_qp_at)?);
         let towards_sender = self.scratch.record.head.key.opposite(own.qp);
-        let flow = flows.find(towards_sender.fingerprint(self.env.settings().seed))?;
-        E::store(&flow.hints.responses, 0);
-        E::store(&flow.hints.storage, 0);
-        let Some(mut state) = flow.state.lock() else {
+        let flow = &flows.find(towards_sender.fingerprint(self.env.settings().seed))?;
+        E::store(&flow.head.hints.responses, 0);
+        E::store(&flow.head.hints.storage, 0);
+        let Some(mut state) = flow.body.state.lock() else {
             self.scratch.totals.contended += 1;
             return None;
         };

@@ -5,14 +5,14 @@
 //! space frees them.
 
 use ibwatch_common::{
-    layout::{Flow, FlowKey, FlowState, tag},
+    layout::{Flow, FlowHead, FlowKey, FlowState, Shared, tag},
     parser::Flows,
 };
 
 use super::{
-    atomic::{compare_exchange, load, store},
+    atomic::{compare_exchange, load, store, swap},
     lock::SpinLock,
-    maps::{self, Slot},
+    maps,
 };
 
 /// With the table three quarters full, one new flow in 10,000 finds all of these taken.
@@ -26,35 +26,45 @@ impl Flows for FlowTable {
     type Lock = SpinLock<FlowState>;
 
     #[inline(always)]
-    fn find(&mut self, fingerprint: u64) -> Option<&Slot> {
-        first_choice(fingerprint).or_else(|| {
-            let slot = flow_search(fingerprint);
-            if slot == no_slot() { None } else { maps::entry(&maps::FLOWS, slot) }
-        })
+    fn find(&mut self, fingerprint: u64) -> Option<Flow<'_, Self::Lock>> {
+        let slot = first_choice(fingerprint).unwrap_or_else(|| flow_search(fingerprint));
+        if slot == no_slot() { None } else { flow_in(slot) }
     }
 
     #[inline(always)]
-    fn find_or_add(&mut self, fingerprint: u64, key: &FlowKey) -> Option<&Slot> {
-        if let Some(flow) = first_choice(fingerprint) {
-            return Some(flow);
-        }
-        let slot = flow_claim(fingerprint);
-        let flow = maps::entry(&maps::FLOWS, slot & !CLAIMED)?;
+    fn find_head(&mut self, fingerprint: u64) -> Option<&FlowHead> {
+        let has_flow = |head: &&FlowHead| load(&head.tag) == fingerprint;
+        let head_in = |slot| maps::entry(&maps::HEADS, slot).filter(has_flow);
+        head_in(nth_slot(fingerprint, 0)).or_else(|| head_in(flow_search(fingerprint)))
+    }
+
+    #[inline(always)]
+    fn find_or_add(&mut self, fingerprint: u64, key: &FlowKey) -> Option<Flow<'_, Self::Lock>> {
+        let slot = first_choice(fingerprint).unwrap_or_else(|| flow_claim(fingerprint));
+        let flow = flow_in(slot & !CLAIMED)?;
         if slot & CLAIMED != 0 {
-            flow.key.set(key, store);
-            // A barrier, so that whoever sees the fingerprint sees the key.
-            compare_exchange(&flow.fingerprint, 0, fingerprint);
+            flow.body.key.set(key, store, |word, value| _ = swap(word, value));
         } else if slot == no_slot() {
-            store(&flow.fingerprint, Flow::UNTRACKED);
+            store(&flow.head.tag, tag::UNTRACKED);
         }
         Some(flow)
     }
 }
 
-/// Most flows are in the first slot that they tried, and are found without a look at the tags.
 #[inline(always)]
-fn first_choice(fingerprint: u64) -> Option<&'static Slot> {
-    maps::entry(&maps::FLOWS, nth_slot(fingerprint, 0)).filter(|flow| load(&flow.fingerprint) == fingerprint)
+fn flow_in(slot: u32) -> Option<Flow<'static, SpinLock<FlowState>>> {
+    Some(Flow { head: maps::entry(&maps::HEADS, slot)?, body: maps::entry(&maps::BODIES, slot)? })
+}
+
+/// Most flows are in the first slot that they tried, and are found without a call.
+#[inline(always)]
+fn first_choice(fingerprint: u64) -> Option<u32> {
+    Some(nth_slot(fingerprint, 0)).filter(|&slot| tag_of(slot).map(load) == Some(fingerprint))
+}
+
+#[inline(always)]
+fn tag_of(slot: u32) -> Option<&'static Shared<u64>> {
+    maps::entry(&maps::HEADS, slot).map(|head| &head.tag)
 }
 
 #[inline(always)]
@@ -76,7 +86,7 @@ fn nth_slot(fingerprint: u64, n: u32) -> u32 {
 extern "C" fn flow_search(fingerprint: u64) -> u32 {
     for n in 0..PROBE_LIMIT {
         let slot = nth_slot(fingerprint, n);
-        match maps::entry(&maps::TAGS, slot).map(load) {
+        match tag_of(slot).map(load) {
             Some(found) if found == fingerprint => return slot,
             Some(tag::FREE) | None => break,
             Some(_) => {}
@@ -94,7 +104,7 @@ extern "C" fn flow_claim(fingerprint: u64) -> u32 {
     }
     for n in 0..PROBE_LIMIT {
         let slot = nth_slot(fingerprint, n);
-        let Some(entry) = maps::entry(&maps::TAGS, slot) else { break };
+        let Some(entry) = tag_of(slot) else { break };
         let mut found = load(entry);
         if found == tag::FREE || found == tag::VACATED {
             let expected = found;

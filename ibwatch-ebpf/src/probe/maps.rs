@@ -8,7 +8,7 @@ use aya_ebpf::{
     maps::{Array, HashMap, PerCpuArray, RingBuf},
 };
 use ibwatch_common::{
-    layout::{Flow, FlowState, INTERFACE_LIMIT, Settings, Shared},
+    layout::{FlowBody, FlowHead, FlowState, INTERFACE_LIMIT, Settings, Shared},
     parser::{
         BITMAPS, Bitmap, OPENING_BUCKETS, Openings, PARKING_SLOTS, Parked, Scratch, Tables, sampling::CLASSES,
     },
@@ -16,10 +16,10 @@ use ibwatch_common::{
 
 use super::{atomic, lock::SpinLock, verifier::opaque};
 
-pub type Slot = Flow<SpinLock<FlowState>>;
+type Body = FlowBody<SpinLock<FlowState>>;
 
-// User space finds a slot's fields by the layout of a plain `Flow`.
-const _: () = assert!(size_of::<Slot>() == size_of::<Flow>());
+// User space finds a body's fields by the layout of a plain `FlowBody`.
+const _: () = assert!(size_of::<Body>() == size_of::<FlowBody>());
 
 /// Lets a map or a global variable hold [`Shared`] words.
 #[repr(transparent)]
@@ -28,7 +28,9 @@ pub struct AllCpus<T>(pub T);
 // SAFETY: the tables hold only `Shared` words, which the probe accesses only through `atomic`.
 unsafe impl Sync for AllCpus<Tables> {}
 // SAFETY: the same, and a slot's state is behind its lock.
-unsafe impl Sync for AllCpus<Slot> {}
+unsafe impl Sync for AllCpus<Body> {}
+// SAFETY: as for the tables.
+unsafe impl Sync for AllCpus<FlowHead> {}
 // SAFETY: as for the tables.
 unsafe impl Sync for AllCpus<Shared<u64>> {}
 // SAFETY: as for the tables.
@@ -61,14 +63,13 @@ pub static OPENINGS: [SpinLock<Openings>; OPENING_BUCKETS] =
 #[unsafe(link_section = ".data.sampling")]
 static SAMPLING_LEVELS: AllCpus<[Shared<u8>; CLASSES]> = AllCpus([const { Shared::new(0) }; CLASSES]);
 
-/// Says which flow is in each slot of `FLOWS`. Apart from them, so that a search stays in the cache. User space
-/// sizes this map and the next three.
+/// The two parts of each slot. An extra one, at the end, counts the flows that found no room. User space sizes these
+/// maps and the next two.
 #[map]
-pub static TAGS: Array<AllCpus<Shared<u64>>> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+pub static HEADS: Array<AllCpus<FlowHead>> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 
-/// The extra slot, at the end, counts the flows that found no room.
 #[map]
-pub static FLOWS: Array<AllCpus<Slot>> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+pub static BODIES: Array<AllCpus<Body>> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 
 #[map]
 pub static RARE: RingBuf = RingBuf::with_byte_size(1, 0);
@@ -76,7 +77,7 @@ pub static RARE: RingBuf = RingBuf::with_byte_size(1, 0);
 #[map]
 pub static TIMING: RingBuf = RingBuf::with_byte_size(1, 0);
 
-/// Set once the user has been told that `FLOWS` is full.
+/// Set once the user has been told that the flow table is full.
 #[map]
 pub static HAS_WARNED: Array<AllCpus<Shared<u64>>> = Array::with_max_entries(1, 0);
 
@@ -84,7 +85,7 @@ pub static HAS_WARNED: Array<AllCpus<Shared<u64>>> = Array::with_max_entries(1, 
 #[map]
 pub static OWN_MACS: HashMap<u32, u64> = HashMap::with_max_entries(INTERFACE_LIMIT as u32, 0);
 
-/// An entry of `TAGS`, `FLOWS` or `HAS_WARNED`, which other CPUs use at the same time.
+/// An entry of `HEADS`, `BODIES` or `HAS_WARNED`, which other CPUs use at the same time.
 #[inline(always)]
 pub fn entry<T>(map: &'static Array<AllCpus<T>>, index: u32) -> Option<&'static T> {
     // SAFETY: entries live as long as the program, and start as zeros, which are valid in these maps.

@@ -108,7 +108,9 @@ impl Fleet {
         let now = self.now();
         self.instances.iter_mut().map(move |instance| {
             let (engine, share) = instance.as_mut()?;
-            share.add(&engine.tick(now, InputState::Flowing).0);
+            let (tick, _) = engine.measure.tick(now, InputState::Flowing);
+            share.add(&tick);
+            engine.diagnose(tick, now);
             let status = engine.status(now);
             Some((share.summary(engine.measure.standing(now), &status), status))
         })

@@ -22,7 +22,7 @@ fn every_path_among_256_ports_is_followed() {
     let mut bench = Bench::new();
     for _ in 0..2 {
         bench.all_to_all(256, |[_, to], path| {
-            path.loss = (to == 200).then_some(Loss { count: 9, ..Loss::default() });
+            path.loss = (to == 200).then_some(Loss { count: 9, ..Loss::default() }.into());
         });
     }
     assert_eq!(bench.verdicts(), [format!("warning link_errors {}", host(200))]);

@@ -49,11 +49,12 @@ impl Observer {
         let summary = self.engine.summary(now);
         text::summary::write(&mut self.printed, &summary, &[], &names, text::Detail::Brief)
             .expect("memory takes any text");
-        let printed = str::from_utf8(&self.printed).expect("the output is UTF-8");
-        assert!(
-            !printed.contains(|character: char| character.is_control() && character != '\n'),
-            "{printed:?}"
-        );
+        assert_printable(&self.printed);
         Some(summary)
     }
+}
+
+pub fn assert_printable(output: &[u8]) {
+    let printed = str::from_utf8(output).expect("the output is UTF-8");
+    assert!(!printed.contains(|character: char| character.is_control() && character != '\n'), "{printed:?}");
 }

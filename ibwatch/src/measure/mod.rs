@@ -164,9 +164,6 @@ impl Measure {
     }
 
     fn book_flows(&mut self, now: Moment) -> PeerTotals {
-        self.roce.emit_profiles(&mut self.emissions);
-        self.iwarp.emit_profiles(&mut self.emissions);
-        self.route_emissions();
         self.emissions.shrink_to_fit();
         self.totals.book(&self.flows, &self.options.qps, self.storage.take_figures(), now)
     }

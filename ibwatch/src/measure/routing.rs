@@ -47,16 +47,24 @@ impl Measure {
         }
     }
 
-    /// In two rounds, since what the second fetches is found through what the first has.
-    pub(super) fn prefetch(&self, keys: &[FlowKey]) {
-        let ids: Vec<_> = keys.iter().filter_map(|key| self.flows.prefetch(key)).collect();
-        for (&id, key) in ids.iter().zip(keys) {
-            self.roce.prefetch(id);
-            self.totals.prefetch(id, key);
-        }
-        for id in ids.into_iter().flat_map(|id| self.flows.with_partner(id)) {
-            self.roce.prefetch_requests(id);
-            self.totals.connections.prefetch_unbooked(id);
+    /// In rounds, since what each fetches is found through what the one before has.
+    pub(super) fn prefetch(&self, upcoming: &[(FlowKey, bool)]) {
+        let found = |(key, is_request): &(FlowKey, bool)| {
+            let pair = is_request.then(|| self.totals.paths.prefetch(key)).flatten();
+            Some((self.flows.prefetch(key)?, *is_request, pair))
+        };
+        let mut flows = Vec::with_capacity(upcoming.len());
+        flows.extend(upcoming.iter().filter_map(found));
+        for (id, is_request, pair) in flows {
+            let partner = self.flows.prefetch_partner(id);
+            if let Some(requester) = if is_request { Some(id) } else { partner } {
+                self.roce.prefetch(requester);
+            }
+            match (is_request, pair, partner) {
+                (true, Some(pair), _) => self.totals.paths.prefetch_waits(pair),
+                (false, _, Some(requester)) => self.totals.connections.prefetch(requester),
+                _ => {}
+            }
         }
     }
 
@@ -114,7 +122,7 @@ impl Measure {
             }
             None => {}
         }
-        self.totals.add_counts(flow, counters, seen);
+        self.totals.add_counts(&self.flows, &self.options.qps, flow, counters, seen);
     }
 
     pub(super) fn route_emissions(&mut self) {
@@ -159,14 +167,13 @@ impl Measure {
                     self.faults.note_retries(&self.flows, flow, retries.map(|retries| *retries));
                 }
                 Emission::Working { flow, opened, payload } => {
-                    self.totals.note_payload(flow, payload);
+                    self.totals.connections.note_payload(flow, payload);
                     self.faults.note_working(self.flows.key(flow), opened, payload);
                 }
                 Emission::PsnReused(flow, reuse) => {
                     self.faults.note_psn_reuse(self.flows.ends(flow), &reuse);
                 }
                 Emission::Progress(flow, progress) => self.storage.progress(&self.flows, flow, &progress),
-                Emission::Profile(flow, profile) => self.totals.connections.set_profile(flow, profile),
                 Emission::Ended(connection) => {
                     [connection.id].into_iter().chain(connection.partner).for_each(|id| self.storage.end(id));
                     self.faults.note_end(&connection);

@@ -1,37 +1,42 @@
 //! Which entries of a table have changed, so that work is done for those and not for all.
 
-/// A set of small indices, in the order in which they were first marked.
+use fixedbitset::FixedBitSet;
+
+/// A set of small indices. They come out in rising order, which is how their entries lie in memory.
 #[derive(Default)]
-pub struct ChangeSet {
-    indices: Vec<usize>,
-    is_marked: Vec<bool>,
-}
+pub struct ChangeSet(FixedBitSet);
 
 impl ChangeSet {
-    /// It is called several times for each frame, and mostly finds the index marked.
     #[inline]
     pub fn mark(&mut self, index: usize) {
-        if self.is_marked.get(index) != Some(&true) {
-            self.add(index);
-        }
+        self.0.grow_and_insert(index);
     }
 
-    #[inline(never)]
-    fn add(&mut self, index: usize) {
-        if index >= self.is_marked.len() {
-            self.is_marked.resize(index + 1, false);
+    /// Returns whether it was not marked yet.
+    #[inline]
+    pub fn mark_anew(&mut self, index: usize) -> bool {
+        let is_new = !self.0.contains(index);
+        self.mark(index);
+        is_new
+    }
+
+    /// Returns whether it was marked.
+    pub fn unmark(&mut self, index: usize) -> bool {
+        let was_marked = self.0.contains(index);
+        if was_marked {
+            self.0.remove(index);
         }
-        self.is_marked[index] = true;
-        self.indices.push(index);
+        was_marked
     }
 
     /// Entries that have been removed since are still among them.
-    pub fn marked(&self) -> &[usize] {
-        &self.indices
+    pub fn marked(&self) -> impl Iterator<Item = usize> {
+        self.0.ones()
     }
 
     pub fn take(&mut self) -> Vec<usize> {
-        self.indices.iter().for_each(|&index| self.is_marked[index] = false);
-        std::mem::take(&mut self.indices)
+        let indices = self.marked().collect();
+        self.0.clear();
+        indices
     }
 }

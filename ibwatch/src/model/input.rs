@@ -23,8 +23,8 @@ pub enum Input<'a> {
     Unrecorded(&'a FlowKey, Unrecorded),
     /// The headers of an FPDU, whether or not it makes a record. Only a replay has them.
     Fpdu(&'a [u8]),
-    /// The flows of the next few frames. Only a replay has them, and they change no result.
-    Upcoming(&'a [FlowKey]),
+    /// The flows of the next few records, and whether each is a request's. Only a replay has them, and they change no result.
+    Upcoming(&'a [(FlowKey, bool)]),
     Host(Box<Observation>, Moment),
     Points(Box<PointUpdate>),
     Switch(SwitchReport<'a>, Moment),

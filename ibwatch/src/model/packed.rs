@@ -1,6 +1,6 @@
 //! Counters as they are kept. Most of a flow's stay at zero, and here only the others take memory.
 
-use std::ops::{AddAssign, Index};
+use std::ops::{AddAssign, Index, Range};
 
 use ibwatch_common::layout::{Counter, Counters};
 use serde::{Deserialize, Serialize};
@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 /// Packets, bytes, and the count and the payload of one kind of operation.
 const USUAL: usize = 4;
 
-const _: () = assert!(Counter::COUNT <= u32::BITS as usize);
+const _: () = assert!(Counter::COUNT < u32::BITS as usize);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "Counters", into = "Counters")]
@@ -23,6 +23,14 @@ pub struct PackedCounters {
 impl PackedCounters {
     pub fn is_zero(&self) -> bool {
         self.slots == 0
+    }
+
+    /// Of a run of slots.
+    #[inline]
+    pub fn sum_of(&self, slots: Range<usize>) -> u64 {
+        let [first, end] =
+            [slots.start, slots.end].map(|slot| (self.slots & ((1 << slot) - 1)).count_ones() as usize);
+        self.counts[first..end].iter().sum()
     }
 
     pub fn unpack(&self) -> Counters {
@@ -86,6 +94,7 @@ impl AddAssign<&Self> for PackedCounters {
 
 #[cfg(test)]
 mod tests {
+    use ibwatch_common::layout::Trouble;
     use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 
     use super::*;
@@ -105,6 +114,8 @@ mod tests {
                 plain += &counters;
                 packed += &PackedCounters::from(counters);
                 prop_assert_eq!((packed.unpack(), packed.is_zero()), (plain, plain.is_zero()));
+                let troubles = Trouble::ALL.iter().map(|trouble| plain.of(trouble)).sum::<u64>();
+                prop_assert_eq!([Counter::TROUBLES, Counter::ALL_OPERATIONS].map(|slots| packed.sum_of(slots)), [troubles, plain.all_operations()]);
                 for counter in [Counter::BYTES, Counter::PACKETS, Counter::CNPS, Counter::FILLED] {
                     prop_assert_eq!(packed[counter], plain[counter]);
                 }

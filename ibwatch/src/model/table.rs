@@ -4,14 +4,16 @@ use std::{
     collections::VecDeque,
     hash::{BuildHasher, Hash},
     iter::successors,
+    num::NonZeroU32,
     ops::{Index, IndexMut},
 };
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
-use slab::Slab;
 
 use super::{TurnedAway, prefetch};
+
+const IN_USE: &str = "an index is kept only while its entry is in use";
 
 /// For a map that is walked. A hash map's order differs from run to run, and the output must not.
 pub type OrderedMap<K, V> = indexmap::IndexMap<K, V, RandomState>;
@@ -24,7 +26,8 @@ pub struct Table<K, V> {
     /// By the hash of the key, which only the entry holds.
     indices: HashTable<u32>,
     hasher: RandomState,
-    entries: Slab<Entry<K, V>>,
+    entries: Vec<Entry<K, V>>,
+    vacant: Vec<u32>,
     /// The ordinary entries, and the protected ones.
     lists: [List; 2],
     pub turned_away: TurnedAway,
@@ -33,23 +36,37 @@ pub struct Table<K, V> {
 /// The ends of a list through some entries, in the order in which they joined it.
 #[derive(Clone, Copy, Default)]
 struct List {
-    oldest: Option<u32>,
-    newest: Option<u32>,
+    oldest: Link,
+    newest: Link,
 }
 
+/// The index of an entry, plus one.
+type Link = Option<NonZeroU32>;
+
+fn link_to(index: usize) -> Link {
+    NonZeroU32::new(index as u32 + 1)
+}
+
+fn follow(link: Link) -> Option<usize> {
+    link.map(|link| link.get() as usize - 1)
+}
+
+/// A look-up touches only its start.
+#[repr(C)]
 struct Entry<K, V> {
     key: K,
-    value: V,
+    /// None while the entry is vacant.
+    value: Option<V>,
     used: u64,
+    older: Link,
+    newer: Link,
     is_protected: bool,
-    older: Option<u32>,
-    newer: Option<u32>,
 }
 
 impl<K: Clone + Hash + Eq, V> Table<K, V> {
     pub fn new(turned_away: TurnedAway, capacity: usize) -> Self {
-        let (indices, hasher, entries, lists) = Default::default();
-        Self { capacity, indices, hasher, entries, lists, turned_away }
+        let (indices, hasher, entries, vacant, lists) = Default::default();
+        Self { capacity, indices, hasher, entries, vacant, lists, turned_away }
     }
 
     pub fn capacity(&self) -> usize {
@@ -57,22 +74,31 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
     }
 
     pub fn len(&self) -> usize {
-        self.entries.len()
+        self.indices.len()
     }
 
     pub fn is_full(&self) -> bool {
         self.len() >= self.capacity
     }
 
+    #[inline]
     pub fn find(&self, key: &K) -> Option<usize> {
         let is_match = |&index: &u32| self.entries[index as usize].key == *key;
         self.indices.find(self.hasher.hash_one(key), is_match).map(|&index| index as usize)
     }
 
-    /// Starts to fetch the entry that is likely to be the key's, and returns its index.
-    pub fn prefetch(&self, key: &K) -> Option<usize> {
+    /// Starts to fetch the entry that is likely to be the key's, up to so many bytes of its value, and returns its index.
+    /// It reads nothing of the entry, since that would wait for it.
+    #[inline]
+    pub fn prefetch(&self, key: &K, bytes: usize) -> Option<usize> {
         let index = *self.indices.find(self.hasher.hash_one(key), |_| true)? as usize;
-        self.entries.get(index).inspect(|entry| prefetch(*entry)).map(|_| index)
+        self.prefetch_at(index, bytes);
+        Some(index)
+    }
+
+    #[inline]
+    pub fn prefetch_at(&self, index: usize, bytes: usize) {
+        prefetch(&self.entries[index], size_of::<K>() + bytes);
     }
 
     pub fn get(&self, key: &K) -> Option<&V> {
@@ -86,12 +112,12 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
 
     /// None if they are the same.
     pub fn both_mut(&mut self, indices: [usize; 2]) -> Option<[&mut V; 2]> {
-        let [one, other] = Some(indices).filter(|[one, other]| one != other)?;
-        self.entries.get2_mut(one, other).map(|(one, other)| [&mut one.value, &mut other.value])
+        let [one, other] = self.entries.get_disjoint_mut(indices).ok()?;
+        Some([one.value.as_mut()?, other.value.as_mut()?])
     }
 
     pub fn contains(&self, index: usize) -> bool {
-        self.entries.contains(index)
+        self.entries.get(index).is_some_and(|entry| entry.value.is_some())
     }
 
     pub fn key(&self, index: usize) -> &K {
@@ -103,6 +129,7 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
     }
 
     /// Finds an entry, or adds one if there is room. One that is found stays as idle as it was.
+    #[inline]
     pub fn find_or_add(&mut self, key: &K, now: u64, new: impl FnOnce() -> V) -> Option<usize> {
         self.find(key).or_else(|| {
             if self.is_full() {
@@ -131,7 +158,7 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
 
     pub fn touch(&mut self, index: usize, now: u64) {
         self.entries[index].used = now;
-        if self.lists[0].newest != Some(index as u32) {
+        if self.lists[0].newest != link_to(index) {
             self.unlink(index);
             self.link(index, false);
         }
@@ -160,7 +187,9 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
 
     pub fn remove_at(&mut self, index: usize) -> (K, V) {
         self.unlink(index);
-        let Entry { key, value, .. } = self.entries.remove(index);
+        let Entry { key, value, .. } = &mut self.entries[index];
+        let (key, value) = (key.clone(), value.take().expect(IN_USE));
+        self.vacant.push(index as u32);
         if let Ok(found) =
             self.indices.find_entry(self.hasher.hash_one(&key), |&other| other as usize == index)
         {
@@ -186,11 +215,11 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
 
     /// In no particular order.
     pub fn values(&self) -> impl Iterator<Item = &V> {
-        self.entries.iter().map(|(_, entry)| &entry.value)
+        self.entries.iter().filter_map(|entry| entry.value.as_ref())
     }
 
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut V> {
-        self.entries.iter_mut().map(|(_, entry)| &mut entry.value)
+        self.entries.iter_mut().filter_map(|entry| entry.value.as_mut())
     }
 
     /// Removes the entries that have been idle for `idle` or longer, the oldest first.
@@ -207,13 +236,19 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
         due.into_iter().map(|index| self.remove_at(index)).collect()
     }
 
-    fn walk(&self, first: Option<u32>, next: fn(&Entry<K, V>) -> Option<u32>) -> impl Iterator<Item = usize> {
-        successors(first, move |&index| next(&self.entries[index as usize])).map(|index| index as usize)
+    fn walk(&self, first: Link, next: fn(&Entry<K, V>) -> Link) -> impl Iterator<Item = usize> {
+        successors(follow(first), move |&index| follow(next(&self.entries[index])))
     }
 
+    #[inline(never)]
     fn add(&mut self, key: K, value: V, now: u64) -> usize {
-        let entry = Entry { key, value, used: now, is_protected: false, older: None, newer: None };
-        let index = self.entries.insert(entry);
+        let entry =
+            Entry { key, value: Some(value), used: now, is_protected: false, older: None, newer: None };
+        let index = self.vacant.pop().map_or(self.entries.len(), |index| index as usize);
+        match self.entries.get_mut(index) {
+            Some(vacant) => *vacant = entry,
+            None => self.entries.push(entry),
+        }
         let hash = |&index: &u32| self.hasher.hash_one(&self.entries[index as usize].key);
         self.indices.insert_unique(hash(&(index as u32)), index as u32, hash);
         self.link(index, false);
@@ -222,10 +257,10 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
 
     fn link(&mut self, index: usize, is_protected: bool) {
         let (list, entry) = (&mut self.lists[usize::from(is_protected)], &mut self.entries[index]);
-        let older = list.newest.replace(index as u32);
+        let older = std::mem::replace(&mut list.newest, link_to(index));
         (entry.is_protected, entry.older, entry.newer) = (is_protected, older, None);
-        match older {
-            Some(older) => self.entries[older as usize].newer = list.newest,
+        match follow(older) {
+            Some(older) => self.entries[older].newer = list.newest,
             None => list.oldest = list.newest,
         }
     }
@@ -233,12 +268,12 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
     fn unlink(&mut self, index: usize) {
         let Entry { older, newer, is_protected, .. } = self.entries[index];
         let list = &mut self.lists[usize::from(is_protected)];
-        match older {
-            Some(older) => self.entries[older as usize].newer = newer,
+        match follow(older) {
+            Some(older) => self.entries[older].newer = newer,
             None => list.oldest = newer,
         }
-        match newer {
-            Some(newer) => self.entries[newer as usize].older = older,
+        match follow(newer) {
+            Some(newer) => self.entries[newer].older = older,
             None => list.newest = older,
         }
     }
@@ -248,13 +283,13 @@ impl<K, V> Index<usize> for Table<K, V> {
     type Output = V;
 
     fn index(&self, index: usize) -> &V {
-        &self.entries[index].value
+        self.entries[index].value.as_ref().expect(IN_USE)
     }
 }
 
 impl<K, V> IndexMut<usize> for Table<K, V> {
     fn index_mut(&mut self, index: usize) -> &mut V {
-        &mut self.entries[index].value
+        self.entries[index].value.as_mut().expect(IN_USE)
     }
 }
 

@@ -114,13 +114,28 @@ impl Clock {
             wall: steady.wrapping_add(self.offset),
             epoch: self.epoch,
             switch_time: 0,
-            switch_clock: 0,
+            switch_clock: SwitchClock::None,
         }
     }
 
     pub fn of(self, head: &Head) -> Moment {
-        Moment { switch_time: head.switch_time, switch_clock: head.switch_clock, ..self.at(head.time) }
+        let switch_clock = match head.switch_clock {
+            Erspan3::GRANULARITY_100_NS => SwitchClock::HundredNanoseconds,
+            Erspan3::GRANULARITY_IEEE_1588 => SwitchClock::Ieee1588,
+            _ => SwitchClock::None,
+        };
+        Moment { switch_time: head.switch_time, switch_clock, ..self.at(head.time) }
     }
+}
+
+/// What the time stamp of a switch's mirror counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum SwitchClock {
+    #[default]
+    None,
+    HundredNanoseconds,
+    /// The nanoseconds of the second.
+    Ieee1588,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -130,7 +145,7 @@ pub struct Moment {
     wall: u64,
     switch_time: u32,
     pub epoch: u16,
-    switch_clock: u8,
+    switch_clock: SwitchClock,
 }
 
 impl Moment {
@@ -187,12 +202,9 @@ impl Moment {
         let ticks = self.switch_time.wrapping_sub(earlier.switch_time);
         let (switched, wrap) = match self.switch_clock {
             clock if clock != earlier.switch_clock => return observed,
-            Erspan3::GRANULARITY_100_NS => (100 * u64::from(ticks), 100 << 32),
-            // The field holds the nanoseconds of the second.
-            Erspan3::GRANULARITY_IEEE_1588 => {
-                (i64::from(ticks as i32).rem_euclid(SECOND as i64) as u64, SECOND)
-            }
-            _ => return observed,
+            SwitchClock::HundredNanoseconds => (100 * u64::from(ticks), 100 << 32),
+            SwitchClock::Ieee1588 => (i64::from(ticks as i32).rem_euclid(SECOND as i64) as u64, SECOND),
+            SwitchClock::None => return observed,
         };
         // Two switches' clocks differ by anything, and a slow operation outlasts the wrap.
         let agrees =

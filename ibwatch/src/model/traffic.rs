@@ -3,7 +3,7 @@
 use std::ops::AddAssign;
 
 use ibwatch_common::{
-    layout::{Counters, Trouble},
+    layout::{Counter, Counters},
     wire::Operation,
 };
 use serde::{Deserialize, Serialize};
@@ -118,13 +118,12 @@ impl TrafficStats {
     }
 
     pub fn operations(&self) -> u64 {
-        self.counters.unpack().all_operations()
+        self.counters.sum_of(Counter::ALL_OPERATIONS)
     }
 
     /// How many frames show that something is wrong.
     pub fn troubles(&self) -> u64 {
-        let counters = self.counters.unpack();
-        Trouble::ALL.iter().map(|trouble| counters.of(trouble)).sum()
+        self.counters.sum_of(Counter::TROUBLES)
     }
 }
 
@@ -185,25 +184,34 @@ impl AddAssign<&Self> for Traffic {
 /// else under the requester: a NAK is booked in the direction of the request that it refuses.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PeerTotals {
-    /// In the order of the flows, which the other tables share. Each value is the box that a flow has filled.
-    traffic: OrderedMap<Hosts, Box<Traffic>>,
+    /// In the order of the flows, which the other tables share.
+    traffic: OrderedMap<Hosts, Traffic>,
     pub commands: CommandTotals,
 }
 
 impl PeerTotals {
+    /// With room for as many directions as `self` has.
+    pub fn empty_like(&self) -> Self {
+        let traffic =
+            OrderedMap::with_capacity_and_hasher(self.traffic.len(), foldhash::fast::RandomState::default());
+        Self { traffic, ..Self::default() }
+    }
+
     /// Adds the traffic of a flow.
-    pub fn add(&mut self, hosts: Hosts, mut traffic: Box<Traffic>) {
-        let mut counters = traffic.stats.counters.unpack();
-        let feedback = counters.take_feedback();
-        if !feedback.is_zero() {
-            traffic.stats.counters = counters.into();
-            self.traffic.entry(hosts.reversed()).or_default().stats.counters += &feedback;
+    pub fn add(&mut self, hosts: Hosts, mut traffic: Traffic) {
+        if traffic.stats.troubles() != 0 {
+            let mut counters = traffic.stats.counters.unpack();
+            let feedback = counters.take_feedback();
+            if !feedback.is_zero() {
+                traffic.stats.counters = counters.into();
+                self.traffic.entry(hosts.reversed()).or_default().stats.counters += &feedback;
+            }
         }
-        self.traffic.entry(hosts).and_modify(|sum| **sum += &traffic).or_insert(traffic);
+        self.traffic.entry(hosts).and_modify(|sum| *sum += &traffic).or_insert(traffic);
     }
 
     pub fn get(&self, hosts: &Hosts) -> Option<&Traffic> {
-        self.traffic.get(hosts).map(Box::as_ref)
+        self.traffic.get(hosts)
     }
 
     /// When frames passed between two hosts, either way.
@@ -211,8 +219,8 @@ impl PeerTotals {
         [hosts, hosts.reversed()].iter().filter_map(|hosts| self.get(hosts)?.seen).reduce(Span::join)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&Hosts, &Traffic)> {
-        self.traffic.iter().map(|(hosts, traffic)| (hosts, &**traffic))
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&Hosts, &Traffic)> {
+        self.traffic.iter()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -227,7 +235,7 @@ impl PeerTotals {
             self.traffic = other.traffic;
         } else {
             for (hosts, traffic) in other.traffic {
-                self.traffic.entry(hosts).and_modify(|sum| **sum += &traffic).or_insert(traffic);
+                self.traffic.entry(hosts).and_modify(|sum| *sum += &traffic).or_insert(traffic);
             }
         }
     }
@@ -253,8 +261,7 @@ mod tests {
         for flow in flows {
             let mut counters = Counters::default();
             (counters[Counter::PACKETS], counters[Counter::CNPS]) = (3, 1);
-            let mut traffic =
-                Box::new(Traffic::new(counters, Some(Span::at(Clock::default().at(flow.into())))));
+            let mut traffic = Traffic::new(counters, Some(Span::at(Clock::default().at(flow.into()))));
             traffic.stats.latency_mut(Operation::Read).record(1000 * u64::from(flow));
             totals.add(hosts(flow % 5, 5 + flow % 3), traffic);
         }

@@ -4,10 +4,8 @@ use std::sync::Arc;
 
 use crate::{
     diagnose::Diagnosis,
-    measure::{InputState, Measure, Options},
-    model::{
-        Event, EventKind, Instant, Limits, Moment, PeerTotals, Scope, Snapshot, names::Names, tick::Tick,
-    },
+    measure::{Measure, Options},
+    model::{Event, EventKind, Instant, Limits, Moment, Scope, Snapshot, names::Names, tick::Tick},
 };
 
 pub struct Engine {
@@ -27,17 +25,21 @@ impl Engine {
         }
     }
 
+    /// Where nothing else wants the tick.
+    #[cfg(any(test, feature = "fuzzing"))]
+    pub fn tick(&mut self, now: Moment, input_state: crate::measure::InputState) {
+        let (tick, _) = self.measure.tick(now, input_state);
+        self.diagnose(tick, now);
+    }
+
     /// The findings that have changed join the events of `measure`.
-    pub fn tick(&mut self, now: Moment, input_state: InputState) -> (Tick, PeerTotals) {
-        let (tick, booked) = self.measure.tick(now, input_state);
+    pub fn diagnose(&mut self, tick: Tick, now: Moment) {
         let began = *self.began.get_or_insert(Instant::from_nanos(tick.time.0) - tick.place.steady_ns);
-        self.diagnosis.take(tick.clone());
-        for finding in
-            self.diagnosis.judge(Moment::new(began + tick.place.steady_ns, tick.time), tick.is_last)
-        {
+        let (time, is_last) = (Moment::new(began + tick.place.steady_ns, tick.time), tick.is_last);
+        self.diagnosis.take(tick);
+        for finding in self.diagnosis.judge(time, is_last) {
             self.measure.give_out(Event { at: now, kind: EventKind::Finding(finding.into()) });
         }
-        (tick, booked)
     }
 
     pub fn close_interval(&mut self, scope: Scope, now: Moment, elapsed: u64) -> Snapshot {

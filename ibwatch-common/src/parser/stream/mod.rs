@@ -17,7 +17,7 @@ use super::{
     lock::Lock,
 };
 use crate::{
-    layout::{Counter, Flow, FlowState, Hints, MpaRecord, Ring, SharedCounters},
+    layout::{Counter, FlowState, Hints, MpaRecord, Ring, SharedCounters},
     wire::{
         Frame, Header,
         iwarp::{Fpdu, Mpa},
@@ -56,9 +56,9 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
         let flags = self.scratch.walk.segment.flags as u8;
         let known = flows.find(self.scratch.fingerprint).is_some_and(|flow| {
             if flags & Tcp::SYN != 0 {
-                self.forget_connection(flow);
+                self.forget_connection(&flow.head.hints, &flow.body.state);
             }
-            E::load(flow.hints.is_iwarp()) != 0
+            E::load(flow.head.hints.is_iwarp()) != 0
         });
         let starts_with = self.segment_start(known);
         if !known && starts_with == SegmentStart::None {
@@ -68,15 +68,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
             self.adopt_other_direction(flows, starts_with);
         }
 
-        let Some(flow) = flows.find_or_add(self.scratch.fingerprint, &self.scratch.record.head.key) else {
-            return false;
-        };
-        if self.take_segment(flow, starts_with) {
-            let storage = &mut self.scratch.storage;
-            (storage.memory, storage.count) = (E::load(&flow.hints.storage), 0);
-            if storage.memory & Memory::FROM_SERVER != 0 {
-                self.note_tcp_ack(&flow.hints.responses);
-            }
+        if self.take_segment(flows, starts_with) {
             E::enter(self, Stage::Walk, flows);
             if self.scratch.storage.count != 0 {
                 self.take_deferred_payloads(flows);
@@ -87,11 +79,11 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
 
     /// The ports have gone to a new connection, which has to show again that it is iWARP.
     #[inline(never)]
-    fn forget_connection(&mut self, flow: &Flow<impl Lock<FlowState>>) {
-        E::store(flow.hints.is_iwarp(), 0);
-        E::store(flow.hints.stream(), 0);
-        E::store(&flow.hints.storage, 0);
-        match flow.state.lock() {
+    fn forget_connection(&mut self, hints: &Hints, state: &impl Lock<FlowState>) {
+        E::store(hints.is_iwarp(), 0);
+        E::store(hints.stream(), 0);
+        E::store(&hints.storage, 0);
+        match state.lock() {
             Some(mut state) => *state = FlowState::zeroed(),
             // The new connection's MPA frame clears the state too.
             None => self.scratch.totals.unframed += 1,
@@ -107,16 +99,19 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
         let key = &mut self.scratch.walk.other_direction;
         *key = self.scratch.record.head.key.reversed();
         if let Some(flow) = flows.find_or_add(key.fingerprint(self.env.settings().seed), key) {
-            E::store(flow.hints.is_iwarp(), 1);
+            E::store(flow.head.hints.is_iwarp(), 1);
             if starts_with == SegmentStart::Mpa {
-                E::store(flow.hints.stream(), u16::from(markers) * Hints::MARKERS);
+                E::store(flow.head.hints.stream(), u16::from(markers) * Hints::MARKERS);
             }
         }
     }
 
-    /// Counts the segment, and returns whether it is new and its stream is tracked.
-    #[inline(always)]
-    fn take_segment<L>(&mut self, flow: &Flow<L>, starts_with: SegmentStart) -> bool {
+    /// Counts the segment, and returns whether it is new and its stream is tracked. A call, so that the walk has its stack.
+    #[inline(never)]
+    fn take_segment(&mut self, flows: &mut impl Flows, starts_with: SegmentStart) -> bool {
+        let Some(flow) = &flows.find_or_add(self.scratch.fingerprint, &self.scratch.record.head.key) else {
+            return false;
+        };
         let segment = self.scratch.walk.segment;
         let identity = u64::from(segment.acknowledgement) << 32
             | u64::from(segment.length << 8 | u32::from(segment.flags));
@@ -126,9 +121,14 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
             return false;
         }
         if self.scratch.record.head.traffic_class & 3 == CONGESTION_EXPERIENCED {
-            add::<E>(&flow.counters, Counter::MARKED_REQUESTS, 1);
+            add::<E>(&flow.body.counters, Counter::MARKED_REQUESTS, 1);
         }
-        E::store(flow.hints.is_iwarp(), 1);
+        E::store(flow.head.hints.is_iwarp(), 1);
+        let storage = &mut self.scratch.storage;
+        (storage.memory, storage.count) = (E::load(&flow.head.hints.storage), 0);
+        if storage.memory & Memory::FROM_SERVER != 0 {
+            self.note_tcp_ack(&flow.head.hints.responses);
+        }
         true
     }
 
@@ -141,8 +141,8 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
         }
         let Some(flow) = flows.find(self.scratch.fingerprint) else { return false };
         // A veth, or a NIC whose queues are being rebalanced, hands one stream to two CPUs at once.
-        let Some(mut state) = flow.state.lock() else {
-            E::store(flow.hints.stream(), E::load(flow.hints.stream()) | Hints::DROPPED_SEGMENT);
+        let Some(mut state) = flow.body.state.lock() else {
+            E::store(flow.head.hints.stream(), E::load(flow.head.hints.stream()) | Hints::DROPPED_SEGMENT);
             self.scratch.totals.unframed += 1;
             return false;
         };
@@ -152,12 +152,17 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
         }
         let is_ending = ends && stream.end();
         if has_data {
-            stream.set_markers(E::load(flow.hints.stream()) & Hints::MARKERS != 0);
-            self.follow_bytes(&flow.counters, stream);
+            stream.set_markers(E::load(flow.head.hints.stream()) & Hints::MARKERS != 0);
+            self.follow_bytes(&flow.body.counters, stream);
             let aligned = self.scratch.walk.segment.starts_with == SegmentStart::Fpdu as u16;
-            self.start_walk(stream, aligned, E::load(flow.hints.stream()) & Hints::DROPPED_SEGMENT != 0);
+            self.start_walk(stream, aligned, E::load(flow.head.hints.stream()) & Hints::DROPPED_SEGMENT != 0);
             let next = || {
-                E::enter_locked(self, LockedStage::NextFpdu, &flow.counters, bytemuck::must_cast_mut(stream))
+                E::enter_locked(
+                    self,
+                    LockedStage::NextFpdu,
+                    &flow.body.counters,
+                    bytemuck::must_cast_mut(stream),
+                )
             };
             if !E::repeat(FPDU_LIMIT, next) {
                 self.lose_framing(stream);

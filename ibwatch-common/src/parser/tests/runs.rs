@@ -62,7 +62,7 @@ fn a_run_needs_no_lock_bare_or_mirrored() {
         let wrapped = |frame: Vec<u8>| tunnel.map(|tunnel| path().tunnel(tunnel, &frame)).unwrap_or(frame);
         let (mut rig, frames): (_, Vec<_>) = (Rig::new(), write().0.into_iter().map(wrapped).collect());
         for (index, frame) in frames.iter().enumerate() {
-            if (2..frames.len() - 1).contains(&index) { rig.run_locked_out(frame) } else { rig.run(frame) }
+            if (1..frames.len() - 1).contains(&index) { rig.run_locked_out(frame) } else { rig.run(frame) }
         }
         assert_eq!(rig.scratch.totals.contended, 0);
         assert_whole(&rig.counts());

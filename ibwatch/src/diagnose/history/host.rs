@@ -65,8 +65,7 @@ impl Host {
         self.peers.insert(peer);
         (self.first_seen, self.last_active) =
             (self.first_seen.or(path.last_active), self.last_active.max(path.last_active));
-        let ((traffic, round_trips), loss) =
-            (&mut self.traffic[usize::from(!is_source)], row.loss.unwrap_or_default());
+        let ((traffic, round_trips), loss) = (&mut self.traffic[usize::from(!is_source)], row.loss());
         traffic.losses = traffic.losses.saturating_add(loss.count);
         traffic.stall_ns = traffic.stall_ns.saturating_add(loss.stall_ns);
         traffic.last_active = traffic.last_active.max(path.last_active.map(|last| clock.timestamp_of(last)));

@@ -103,9 +103,12 @@ impl History {
         }
         let mut pauses = BTreeMap::<String, PauseRow>::new();
         for tick in &mut *ticks {
-            believed.paths.extend(
-                std::mem::take(&mut tick.paths).into_iter().filter(|row| self.follow(tick.run, row, clock)),
-            );
+            tick.paths.retain(|row| self.follow(tick.run, row, clock));
+            // One instance's rows may take many megabytes, and are then not copied.
+            if believed.paths.is_empty() {
+                std::mem::swap(&mut believed.paths, &mut tick.paths);
+            }
+            believed.paths.extend(std::mem::take(&mut tick.paths));
             believed
                 .drops
                 .extend(tick.drops.drain(..).filter(|row| self.hears(row.switch, tick.run, machines, now)));

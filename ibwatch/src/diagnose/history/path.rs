@@ -83,7 +83,7 @@ impl Path {
 
     /// Returns what it has added to `recent`.
     pub fn add(&mut self, row: &PathRow, clock: Moment) -> Tally {
-        let (now, loss) = (clock.instant(), row.loss.unwrap_or_default());
+        let (now, loss) = (clock.instant(), row.loss());
         let requests = row.requests.map_or(0, |requests| requests.count);
         let tally = Tally { packets: row.packets, bytes: row.bytes, requests, loss, marked: row.marked };
         self.recent.add(now, tally);

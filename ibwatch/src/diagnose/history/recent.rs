@@ -44,6 +44,7 @@ impl<T> Default for Latest<T> {
 impl<T: Copy> Latest<T> {
     /// Returns what has dropped out last. There are never more ticks than `enough`.
     pub fn add(&mut self, now: Instant, samples: u64, value: T, enough: u64) -> Option<T> {
+        self.0.reserve_exact(1);
         self.0.push_back((now, samples.clamp(1, enough), value));
         let mut dropped = None;
         while self.0.len() > 2 && self.0.iter().skip(1).map(|tick| tick.1).sum::<u64>() >= enough {

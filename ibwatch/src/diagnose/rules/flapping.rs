@@ -120,7 +120,7 @@ impl Flapping {
         let (now, mut changed) = (context.now, BTreeSet::new());
         self.hosts.expire(now.nanos(), FLAPPING_TIME.nanos());
         for path in &context.traffic.paths {
-            let Some(loss) = path.loss.filter(|loss| loss.count != 0) else { continue };
+            let Some(loss) = path.loss.as_deref().filter(|loss| loss.count != 0) else { continue };
             let at = |time| context.clock.instant_of(time);
             let silence = loss.silence.map(|told| Silence {
                 from: at(told.from),
@@ -225,11 +225,11 @@ mod tests {
             let silence =
                 Some(Silence { from: bench.now, until: bench.now.after(800 * MILLISECOND), resends: 6 });
             bench.all_to_all(4, |[from, to], path| {
-                path.loss = (to == 3 && peers.contains(&from)).then_some(Loss {
+                path.loss = (to == 3 && peers.contains(&from)).then_some(Box::new(Loss {
                     count: 1,
                     silence,
                     ..Loss::default()
-                });
+                }));
             });
             assert_eq!(bench.verdicts(), expected);
         }

@@ -78,7 +78,7 @@ impl Rule for Losses {
 }
 
 fn shared_losses(context: &Context<'_>, flapping: &Flapping) -> Vec<Detection> {
-    let lossy = context.traffic.paths.iter().filter(|path| path.loss.is_some_and(|loss| loss.count != 0));
+    let lossy = context.traffic.paths.iter().filter(|path| path.loss().count != 0);
     let hosts: BTreeSet<_> = lossy.flat_map(|path| [path.source, path.destination]).collect();
     let mut suspects: Vec<_> =
         hosts.into_iter().map(|host| (Paths::of(host, &[], context).sum().loss.count, host)).collect();
@@ -181,7 +181,7 @@ mod tests {
         ];
         for (is_lossy, loss, expected) in cases {
             let mut bench = Bench::new();
-            bench.all_to_all(8, |ends, path| path.loss = is_lossy(ends).then_some(loss));
+            bench.all_to_all(8, |ends, path| path.loss = is_lossy(ends).then_some(loss.into()));
             assert_eq!(bench.verdicts(), expected);
         }
     }

@@ -91,7 +91,9 @@ impl Waits {
             }
         }
         for row in &traffic.paths {
-            if let Some((loss, job)) = row.loss.and_then(|loss| Some((loss, self.job_mut(row.source)?.0))) {
+            if let Some((loss, job)) =
+                row.loss.as_deref().and_then(|loss| Some((loss, self.job_mut(row.source)?.0)))
+            {
                 job.add_stall(loss.stall_ns);
             }
         }

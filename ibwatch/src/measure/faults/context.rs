@@ -40,10 +40,10 @@ impl Measurements<'_> {
         self.source.totals.untracked + self.flows.refused()
     }
 
-    /// Each connection that had traffic since the last tick, from its requester, with the responder's flow.
-    pub fn active_connections(&self) -> Vec<(Connection, FlowId)> {
+    /// Each connection that had traffic since the last tick, from its requester.
+    pub fn active_connections(&self) -> impl Iterator<Item = Connection> {
         let order = |id: FlowId| {
-            (self.totals.connections.get(id).booked.operations(), std::cmp::Reverse(self.flows.key(id)))
+            (self.totals.connections.get(id).operations(), std::cmp::Reverse(self.flows.key(id)))
         };
         let requester = |&id: &FlowId| {
             self.flows.partner(id).map(|partner| std::cmp::max_by_key(id, partner, |&id| order(id)))
@@ -52,6 +52,6 @@ impl Measurements<'_> {
         requesters.sort_unstable();
         requesters.dedup();
         let selected = requesters.into_iter().filter(|&id| self.flows.is_selected(id, self.qps));
-        selected.filter_map(|id| self.flows.connection(id).zip(self.flows.partner(id))).collect()
+        selected.filter_map(|id| self.flows.connection(id))
     }
 }

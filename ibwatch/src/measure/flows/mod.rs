@@ -4,9 +4,10 @@
 mod emission;
 mod expiry;
 mod per_flow;
+mod profile;
 
 pub use emission::{
-    ALL_RESENDS, Agreed, Buffer, Emission, Heard, Hop, Message, Profile, Progress, PsnReuse, Retries, Stall,
+    ALL_RESENDS, Agreed, Buffer, Emission, Heard, Hop, Message, Progress, PsnReuse, Retries, Stall,
     StallCause, TIMEOUTS_TO_GIVE_UP,
 };
 pub use expiry::Waiting;
@@ -14,7 +15,8 @@ use ibwatch_common::{
     layout::{FlowKey, Transport},
     wire::storage::StorageProtocol,
 };
-pub use per_flow::PerFlow;
+pub use per_flow::{PerFlow, Sparse};
+pub use profile::Profile;
 
 use crate::model::{
     ChangeSet, End, Limit, Limits, Moment, Number, PairedBy, QpFilter, Table, TurnedAway,
@@ -27,7 +29,8 @@ pub type FlowId = usize;
 #[derive(Default)]
 struct Flow {
     /// The flow that goes the other way, and how that is known.
-    partner: Option<(FlowId, PairedBy)>,
+    partner: Option<(u32, PairedBy)>,
+    profile: Profile,
     is_closed: bool,
     /// It has been closed by a DREQ, whose receiver may still be sending.
     awaits_drep: bool,
@@ -48,6 +51,8 @@ pub struct Connection {
     pub is_closed: bool,
     pub is_rejected: bool,
     pub service: Option<Service>,
+    /// Its own, and its partner's.
+    pub profiles: [Profile; 2],
 }
 
 pub struct Flows {
@@ -79,7 +84,11 @@ impl Flows {
     }
 
     pub fn prefetch(&self, key: &FlowKey) -> Option<FlowId> {
-        self.table.prefetch(key)
+        self.table.prefetch(key, size_of::<Flow>())
+    }
+
+    pub fn prefetch_partner(&self, id: FlowId) -> Option<FlowId> {
+        self.partner(id).inspect(|&partner| self.table.prefetch_at(partner, size_of::<Flow>()))
     }
 
     pub fn key(&self, id: FlowId) -> &FlowKey {
@@ -87,7 +96,15 @@ impl Flows {
     }
 
     pub fn partner(&self, id: FlowId) -> Option<FlowId> {
-        self.table[id].partner.map(|(partner, _)| partner)
+        self.table[id].partner.map(|(partner, _)| partner as FlowId)
+    }
+
+    pub fn profile(&self, id: FlowId) -> &Profile {
+        &self.table[id].profile
+    }
+
+    pub fn profile_mut(&mut self, id: FlowId) -> &mut Profile {
+        &mut self.table[id].profile
     }
 
     pub fn paired_by(&self, id: FlowId) -> Option<PairedBy> {
@@ -99,6 +116,7 @@ impl Flows {
     }
 
     /// Finds or adds a flow, and notes that it is active.
+    #[inline]
     pub fn touch(&mut self, key: &FlowKey, now: Moment) -> Option<FlowId> {
         let id = self.find(key).or_else(|| self.add(key, now))?;
         self.active.mark(id);
@@ -137,9 +155,9 @@ impl Flows {
 
     /// None if the flow has expired.
     pub fn connection(&self, id: FlowId) -> Option<Connection> {
-        let &Flow { partner, is_closed, is_rejected, .. } =
+        let &Flow { profile, is_closed, is_rejected, .. } =
             self.table.contains(id).then(|| &self.table[id])?;
-        let (partner, paired_by) = partner.unzip();
+        let (partner, paired_by) = (self.partner(id), self.paired_by(id));
         Some(Connection {
             id,
             partner,
@@ -148,6 +166,7 @@ impl Flows {
             ends: self.ends(id),
             is_closed,
             is_rejected,
+            profiles: [profile, partner.map(|partner| *self.profile(partner)).unwrap_or_default()],
             service: self
                 .with_partner(id)
                 .filter_map(|id| self.table[id].service)
@@ -155,11 +174,11 @@ impl Flows {
         })
     }
 
-    /// All flows, the most recently active first.
     pub fn refused(&self) -> u64 {
         self.table.turned_away.count()
     }
 
+    /// All flows, the most recently active first.
     pub fn newest_first(&self) -> impl Iterator<Item = FlowId> {
         self.table.newest_first()
     }
@@ -176,12 +195,13 @@ impl Flows {
         // A connection that was brief is paired only after its last frame, and the rules have yet to see it.
         self.active.mark(one);
         self.active.mark(other);
-        (self.table[one].partner, self.table[other].partner) = (Some((other, by)), Some((one, by)));
+        (self.table[one].partner, self.table[other].partner) =
+            (Some((other as u32, by)), Some((one as u32, by)));
     }
 
     fn unpair(&mut self, id: FlowId) {
         if let Some((partner, _)) = self.table[id].partner.take() {
-            self.table[partner].partner = None;
+            self.table[partner as FlowId].partner = None;
         }
     }
 

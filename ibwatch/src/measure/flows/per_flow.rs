@@ -39,3 +39,32 @@ impl<T: Default> IndexMut<FlowId> for PerFlow<T> {
         &mut self.states[id]
     }
 }
+
+/// The same for a large state that many flows never need. It is made when it is first changed.
+#[derive(Default)]
+pub struct Sparse<T> {
+    states: PerFlow<Option<Box<T>>>,
+    default: T,
+}
+
+impl<T: Default> Sparse<T> {
+    pub fn take(&mut self, id: FlowId) -> Option<Box<T>> {
+        self.states.take(id)
+    }
+}
+
+impl<T> Index<FlowId> for Sparse<T> {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, id: FlowId) -> &T {
+        self.states[id].as_deref().unwrap_or(&self.default)
+    }
+}
+
+impl<T: Default> IndexMut<FlowId> for Sparse<T> {
+    #[inline]
+    fn index_mut(&mut self, id: FlowId) -> &mut T {
+        self.states[id].get_or_insert_default()
+    }
+}

@@ -15,7 +15,7 @@ use ibwatch_common::{
 use reads::Reads;
 use silence::Silence;
 
-use super::flows::{Emission, FlowId, Flows, PerFlow, Profile, Progress, Waiting};
+use super::flows::{Emission, FlowId, Flows, PerFlow, Progress, Waiting};
 use crate::model::{ChangeSet, Event, EventKind, Moment, PairedBy, Span, Terminate};
 
 /// How many reads, and how many atomics, a flow may have pending; the oldest gives way. A NIC serves
@@ -25,8 +25,6 @@ const PENDING_LIMIT: usize = 1024;
 #[derive(Default)]
 pub struct Iwarp {
     states: PerFlow<Option<Box<FlowState>>>,
-    /// Flows whose profile may have changed since it was last emitted.
-    changed: ChangeSet,
     /// Flows that have had frames since the last tick.
     counted: ChangeSet,
     pub pending_dropped: u64,
@@ -34,7 +32,6 @@ pub struct Iwarp {
 
 #[derive(Default)]
 struct FlowState {
-    profile: Profile,
     reads: Reads,
     atomics: Atomics,
     silence: Silence,
@@ -52,7 +49,7 @@ impl Iwarp {
         }
         if let [Some(one), Some(other)] = keys.map(|key| flows.touch(&key, at)) {
             flows.pair(one, other, PairedBy::Handshake);
-            self.state(one).profile.note(&record.head);
+            flows.profile_mut(one).note(&record.head);
             for id in [one, other] {
                 flows.set_rejected(id, frame.reject);
             }
@@ -64,7 +61,7 @@ impl Iwarp {
         let (Some(id), Some(fpdu)) = (flows.touch(&record.head.key, at), Fpdu::read(headers, 0)) else {
             return;
         };
-        self.state(id).profile.note(&record.head);
+        flows.profile_mut(id).note(&record.head);
         let [sender, receiver] = flows.ends(id);
         match (fpdu.opcode, flows.partner(id)) {
             (opcode::TERMINATE, _) => {
@@ -85,7 +82,7 @@ impl Iwarp {
                 let sink = Tagged::read(headers, Fpdu::SIZE).unwrap_or_default();
                 let end = sink.offset.wrapping_add(fpdu.data_length().into());
                 if let Some((first, source)) =
-                    self.requester(flow, record).reads.answer(record, (sink.stag, end))
+                    self.requester(flows, flow, record).reads.answer(record, (sink.stag, end))
                 {
                     let span = Span { first, last: at };
                     out.push(Emission::Completed { flow, operation: Operation::Read, span });
@@ -97,7 +94,7 @@ impl Iwarp {
             (opcode::ATOMIC_RESPONSE, Some(flow)) => {
                 let response = AtomicResponse::read(headers, body).unwrap_or_default();
                 if let Some((mut atomic, first)) =
-                    self.requester(flow, record).atomics.answer(&response, receiver, sender)
+                    self.requester(flows, flow, record).atomics.answer(&response, receiver, sender)
                 {
                     atomic.latency_ns = at.since(first);
                     out.push(Emission::Completed {
@@ -147,30 +144,23 @@ impl Iwarp {
             .map_or(Waiting::No, |_| Waiting::Yes)
     }
 
-    pub fn emit_profiles(&mut self, out: &mut Vec<Emission>) {
-        for id in self.changed.take() {
-            out.extend(self.states[id].as_ref().map(|state| Emission::Profile(id, state.profile)));
-        }
-    }
-
     /// Drops all that is pending on a flow and its partner.
     pub fn end_connection(&mut self, flows: &mut Flows, id: FlowId, out: &mut Vec<Emission>) {
         for id in flows.with_partner(id) {
-            out.extend(self.states.take(id).map(|state| Emission::Profile(id, state.profile)));
+            self.states.take(id);
         }
         flows.end_connection(id, out);
     }
 
     fn state(&mut self, id: FlowId) -> &mut FlowState {
-        self.changed.mark(id);
         self.states[id].get_or_insert_default()
     }
 
     /// The state of the flow that `response` answers.
-    fn requester(&mut self, id: FlowId, response: &FpduRecord) -> &mut FlowState {
+    fn requester(&mut self, flows: &mut Flows, id: FlowId, response: &FpduRecord) -> &mut FlowState {
         let state = self.state(id);
         if response.sampled == 0 {
-            state.profile.note_pipeline(state.reads.len() + state.atomics.len());
+            flows.profile_mut(id).note_pipeline(state.reads.len() + state.atomics.len());
         }
         state
     }

@@ -18,7 +18,13 @@ use crate::{
 
 impl Roce {
     /// `id` is the flow that the response came on.
-    pub(super) fn answer(&mut self, flows: &Flows, id: FlowId, response: &Response, out: &mut Vec<Emission>) {
+    pub(super) fn answer(
+        &mut self,
+        flows: &mut Flows,
+        id: FlowId,
+        response: &Response,
+        out: &mut Vec<Emission>,
+    ) {
         // Before the NAK takes the requests that it covers out of the count.
         let nak = response.nak.map(|kind| self.nak(flows, id, kind, response));
         if let Some(flow) = flows.partner(id) {
@@ -28,8 +34,8 @@ impl Roce {
         out.extend(event.map(Emission::Event));
     }
 
-    fn complete(&mut self, flows: &Flows, flow: FlowId, response: &Response, out: &mut Vec<Emission>) {
-        let FlowState { requests, health, profile, latest_read, .. } = &mut self.states[flow];
+    fn complete(&mut self, flows: &mut Flows, flow: FlowId, response: &Response, out: &mut Vec<Emission>) {
+        let FlowState { requests, health, habit, latest_read, .. } = &mut self.states[flow];
         health.catch_up(response.at.steady, &mut super::context(flows, flow, out));
         let (was_answered, largest) = (health.has_been_answered(), health.sizes.largest());
 
@@ -59,12 +65,13 @@ impl Roce {
             let is_timed = is_first_to_cover && is_counted && request.is_timed && !request.resent;
             if is_timed {
                 let is_named = response.nak.is_none() && response.psn == request.last_psn;
-                self.latencies.add(flow, request.operation, span, is_named, out);
+                self.latencies.add((flow, habit), request.operation, span, is_named, out);
             }
             if request.operation == Operation::Read {
                 let progress = Progress::Read((request.rkey, request.remote_address), span);
                 out.extend(carries_commands.then_some(Emission::Progress(flow, progress)));
-                let read = LatestRead::new(request, response, latest_read.as_deref(), profile);
+                let read =
+                    LatestRead::new(request, response, latest_read.as_deref(), flows.profile_mut(flow));
                 **latest_read.get_or_insert_with(|| Box::new(read)) = read;
             } else if request.operation.is_atomic() && !request.is_cut && !response.is_cut {
                 let latency = span.last.since(span.first).filter(|_| is_timed);
@@ -73,7 +80,7 @@ impl Roce {
             }
         });
         self.pending += requests.len();
-        profile.note_pipeline(depth);
+        flows.profile_mut(flow).note_pipeline(depth);
         if response.nak.is_some() {
             requests.expect_resend(response.psn);
         }
@@ -89,7 +96,9 @@ impl Roce {
         if health.is_recovering() {
             self.recovering.mark(flow);
         }
-        self.changed.mark(flow);
+        if self.latencies.are_too_many() {
+            self.latencies.judge(response.at, |id| self.states[id].habit, out);
+        }
     }
 
     fn nak(&self, flows: &Flows, id: FlowId, kind: Nak, response: &Response) -> NakEvent {
@@ -106,7 +115,7 @@ impl Roce {
         let takes_a_slot = kind == Nak::InvalidRequest && !request.operation.is_acknowledged();
         let context = NakContext {
             // A NAK in mid-message shows that full frames were accepted.
-            unproven_mtu: (state.health.sizes.unproven_mtu(request, self.states[id].profile.mtu))
+            unproven_mtu: (state.health.sizes.unproven_mtu(request, flows.profile(id).mtu))
                 .filter(|_| !request.has_first || response.psn == request.first_psn),
             needs_no_buffer: request.needs_no_buffer(),
             outstanding: takes_a_slot.then(|| state.requests.depth_at(response.psn) as u16),

@@ -10,7 +10,7 @@ use ibwatch_common::{
 };
 
 use crate::{
-    measure::flows::{Emission, FlowId, PerFlow},
+    measure::flows::{Emission, FlowId},
     model::{
         Moment, Span,
         time::{MILLISECOND, SECOND},
@@ -27,8 +27,8 @@ const BRIEF_DELAY: u64 = MILLISECOND / 10;
 const HABIT: u32 = 8;
 
 /// How a flow's sends and writes have been completed.
-#[derive(Default)]
-struct Habit {
+#[derive(Clone, Copy, Default)]
+pub struct Habit {
     named: u32,
     covered: u32,
     longest_named: u64,
@@ -36,7 +36,6 @@ struct Habit {
 
 #[derive(Default)]
 pub struct Latencies {
-    habits: PerFlow<Habit>,
     waiting: Vec<(FlowId, Operation, Span)>,
     /// The PSNs that requests have jumped over and that have not turned up: now, and at the last tick.
     missing: i64,
@@ -48,13 +47,12 @@ impl Latencies {
     /// `is_named` if the response has the request's own PSN.
     pub fn add(
         &mut self,
-        flow: FlowId,
+        (flow, habit): (FlowId, &mut Habit),
         operation: Operation,
         span: Span,
         is_named: bool,
         out: &mut Vec<Emission>,
     ) {
-        let habit = &mut self.habits[flow];
         if !operation.is_acknowledged() {
             out.push(Emission::Completed { flow, operation, span });
         } else if is_named {
@@ -64,10 +62,12 @@ impl Latencies {
         } else {
             habit.covered = habit.covered.saturating_add(1);
             self.waiting.push((flow, operation, span));
-            if self.waiting.len() >= WAITING_LIMIT {
-                self.judge(span.last, out);
-            }
         }
+    }
+
+    /// They have to be judged now.
+    pub fn are_too_many(&self) -> bool {
+        self.waiting.len() >= WAITING_LIMIT
     }
 
     pub fn count(&mut self, counters: &Counters) {
@@ -76,21 +76,16 @@ impl Latencies {
             .wrapping_add(counters[Counter::SKIPPED].wrapping_sub(counters[Counter::FILLED]) as i64);
     }
 
-    pub fn tick(&mut self, now: Moment, out: &mut Vec<Emission>) {
+    pub fn tick(&mut self, now: Moment) {
         if self.missing > std::mem::replace(&mut self.missing_before, self.missing) {
             self.latest_gap = Some(now);
         }
-        self.judge(now, out);
     }
 
-    pub fn forget(&mut self, flow: FlowId) {
-        self.habits.take(flow);
-    }
-
-    fn judge(&mut self, now: Moment, out: &mut Vec<Emission>) {
+    pub fn judge(&mut self, now: Moment, habit_of: impl Fn(FlowId) -> Habit, out: &mut Vec<Emission>) {
         let is_lossy = self.latest_gap.is_some_and(|gap| now.age_of(gap) < LOSSY_TIME);
         let is_true = |&(flow, _, span): &(FlowId, Operation, Span)| {
-            let habit = &self.habits[flow];
+            let habit = habit_of(flow);
             let excess = span.last.age_of(span.first).saturating_sub(habit.longest_named);
             let coalesces =
                 habit.covered >= habit.named / 2 && (habit.covered >= HABIT || excess <= BRIEF_DELAY);

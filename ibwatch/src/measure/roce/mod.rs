@@ -20,9 +20,9 @@ use latencies::Latencies;
 use pairing::{QpPairer, Released};
 use regions::Regions;
 use requests::{Request, Response};
-use state::FlowState;
+use state::{FlowState, States};
 
-use super::flows::{Agreed, Emission, FlowId, Flows, PerFlow, Profile, Progress, Waiting};
+use super::flows::{Agreed, Emission, FlowId, Flows, Progress, Waiting};
 use crate::model::{ChangeSet, Moment, PairedBy, prefetch};
 
 /// How many requests may be pending on all flows together. Past it, each new one displaces its flow's oldest.
@@ -30,12 +30,10 @@ const PENDING_LIMIT: usize = 1 << 18;
 
 #[derive(Default)]
 pub struct Roce {
-    states: PerFlow<FlowState>,
+    states: States,
     pairer: QpPairer,
     latencies: Latencies,
     regions: Regions,
-    /// Flows whose profile may have changed since it was last emitted.
-    changed: ChangeSet,
     /// Flows whose recovery the next tick has to look at.
     recovering: ChangeSet,
     pending: usize,
@@ -56,13 +54,12 @@ impl Roce {
         } else if record.has(TransportRecord::RESTART) {
             self.restart(flows, id, out);
         }
-        let (shape, profile) = (Opcode(record.opcode).shape(), &mut self.states[id].profile);
+        let (shape, profile) = (Opcode(record.opcode).shape(), flows.profile_mut(id));
         profile.note(&record.head);
         profile.source_port = record.source_port;
         if !shape.last {
             profile.mtu = Some(record.payload);
         }
-        self.changed.mark(id);
         if shape.role == Role::Response {
             if let Some(requester) = flows.partner(id) {
                 self.states[requester].health.note_response(record);
@@ -80,11 +77,7 @@ impl Roce {
     }
 
     pub fn prefetch(&self, id: FlowId) {
-        prefetch(&self.states[id]);
-    }
-
-    pub fn prefetch_requests(&self, id: FlowId) {
-        self.states[id].requests.iter().take(1).for_each(prefetch);
+        prefetch(&self.states[id], usize::MAX);
     }
 
     pub fn count(&mut self, counters: &Counters) {
@@ -101,6 +94,11 @@ impl Roce {
         if let Some(id) = flows.find(key) {
             self.states[id].messages.count_unrecorded(id, found, out);
         }
+    }
+
+    /// It has resent something that it is still waiting for.
+    pub fn is_recovering(&self, id: FlowId) -> bool {
+        self.states[id].health.is_recovering()
     }
 
     /// When a flow that is not resending was last answered.
@@ -123,9 +121,8 @@ impl Roce {
         }
         for (id, terms) in [one, other].into_iter().zip(terms) {
             let state = &mut self.states[id];
-            (state.profile.agreed_mtu, state.agreed_read_depth) = (terms.path_mtu, terms.read_depth);
+            (flows.profile_mut(id).agreed_mtu, state.agreed_read_depth) = (terms.path_mtu, terms.read_depth);
             state.has_no_rnr_retries = terms.rnr_retries == Some(0);
-            self.changed.mark(id);
         }
         self.pairer.pair(flows, &self.states, [one, other], PairedBy::Handshake);
     }
@@ -153,13 +150,6 @@ impl Roce {
         }
     }
 
-    pub fn emit_profiles(&mut self, out: &mut Vec<Emission>) {
-        // The ID of one that has expired may belong to another transport by now.
-        let is_known = |profile: &Profile| profile.records != 0 || profile.agreed_mtu.is_some();
-        let changed = self.changed.take().into_iter().filter(|&id| is_known(&self.states[id].profile));
-        out.extend(changed.map(|id| self.profile(id)));
-    }
-
     /// Pairs on the best evidence the flows whose responses have waited long enough by `now`, or all.
     pub fn release_held(&mut self, flows: &mut Flows, now: Option<Moment>, out: &mut Vec<Emission>) {
         let released = self.pairer.settle_overdue(flows, &self.states, now);
@@ -174,7 +164,8 @@ impl Roce {
 
     /// With `is_last`, nothing is left to wait for.
     pub fn tick(&mut self, flows: &Flows, now: Moment, is_last: bool, out: &mut Vec<Emission>) {
-        self.latencies.tick(now, out);
+        self.latencies.tick(now);
+        self.latencies.judge(now, |id| self.states[id].habit, out);
         for id in self.recovering.take() {
             if self.review(flows, id, (!is_last).then_some(now), out) {
                 self.recovering.mark(id);
@@ -187,17 +178,10 @@ impl Roce {
         self.release_around(flows, id, out);
         for id in flows.with_partner(id) {
             self.review(flows, id, None, out);
-            out.push(self.profile(id));
             self.pairer.forget(flows, id);
-            self.latencies.forget(id);
-            self.pending -= self.states.take(id).requests.len();
+            self.pending -= self.states.take(id).map_or(0, |state| state.requests.len());
         }
         flows.end_connection(id, out);
-    }
-
-    fn profile(&self, id: FlowId) -> Emission {
-        let state = &self.states[id];
-        Emission::Profile(id, Profile { is_recovering: state.health.is_recovering(), ..state.profile })
     }
 
     /// Emits how a flow's recovery stands. Returns whether it needs another look, even without a frame.
@@ -215,7 +199,6 @@ impl Roce {
         if std::mem::replace(is_retrying, retries.is_some()) || retries.is_some() {
             out.push(Emission::Retrying(id, retries.map(Box::new)));
         }
-        self.changed.mark(id);
         is_undecided
     }
 
@@ -233,7 +216,7 @@ impl Roce {
 
     fn request(
         &mut self,
-        flows: &Flows,
+        flows: &mut Flows,
         id: FlowId,
         record: &TransportRecord,
         at: Moment,
@@ -272,9 +255,9 @@ impl Roce {
             && !record.has(TransportRecord::SAMPLED)
             && !self.pairer.is_held(flows, id)
         {
-            state.profile.note_pipeline(state.requests.depth());
+            flows.profile_mut(id).note_pipeline(state.requests.depth());
         }
-        self.pairer.requested(flows, &self.states, id);
+        self.pairer.requested(flows, id);
     }
 
     fn resend(
@@ -285,7 +268,8 @@ impl Roce {
         at: Moment,
         out: &mut Vec<Emission>,
     ) {
-        let FlowState { requests, health, profile, restart_expected, .. } = &mut self.states[id];
+        let (FlowState { requests, health, restart_expected, .. }, profile) =
+            (&mut self.states[id], flows.profile(id));
         *restart_expected = false;
         let pending = requests.mark_resent(record.psn, at);
         if record.has(TransportRecord::REWIND) {
@@ -310,7 +294,7 @@ impl Roce {
         }
     }
 
-    fn deliver(&mut self, flows: &Flows, mut released: Released, out: &mut Vec<Emission>) {
+    fn deliver(&mut self, flows: &mut Flows, mut released: Released, out: &mut Vec<Emission>) {
         released.sort_by_key(|(_, response)| response.at.steady);
         for (id, response) in &released {
             self.answer(flows, *id, response, out);

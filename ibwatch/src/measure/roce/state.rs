@@ -1,14 +1,17 @@
-//! What the reliable transport keeps for a flow.
+//! What the reliable transport keeps for a flow that makes requests.
 
-use super::{health::Health, message::Messages, reads::LatestRead, requests::Requests};
-use crate::measure::flows::Profile;
+use super::{health::Health, latencies::Habit, message::Messages, reads::LatestRead, requests::Requests};
+use crate::measure::flows::Sparse;
+
+/// A flow that only answers has none.
+pub type States = Sparse<FlowState>;
 
 #[derive(Default)]
 pub struct FlowState {
-    pub profile: Profile,
     pub requests: Requests,
     pub messages: Messages,
     pub health: Health,
+    pub habit: Habit,
     pub latest_read: Option<Box<LatestRead>>,
     /// How many reads and atomics the handshake has granted it.
     pub agreed_read_depth: Option<u16>,

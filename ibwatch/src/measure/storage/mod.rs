@@ -271,12 +271,12 @@ impl Storage {
     /// The commands that a server has had for longer than `patience` allows their class, a queue at a time.
     /// Those that a reset has abandoned stay until IO moves again.
     pub fn overdue(&self, now: Moment, patience: impl Fn(Class) -> Option<u64> + Copy) -> Vec<Overdue> {
-        let queues = self.busy.marked().iter().filter_map(|&id| self.queues[id].as_ref());
+        let queues = self.busy.marked().filter_map(|id| self.queues[id].as_ref());
         let pending = queues.filter_map(|queue| {
             let controller = &self.controllers.get(&queue.parties)?.list[queue.controller?];
             Some(controller.describe(queue.overdue(now, patience)?))
         });
-        let resetting = self.resetting.marked().iter().flat_map(|&index| &self.controllers[index].list);
+        let resetting = self.resetting.marked().flat_map(|index| &self.controllers[index].list);
         let abandoned = resetting.filter_map(|controller| controller.overdue(patience));
         pending.chain(abandoned.filter(|overdue| overdue.issued.steady >= self.gaps.blind_until)).collect()
     }

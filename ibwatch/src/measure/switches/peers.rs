@@ -44,8 +44,9 @@ impl SampledPeers {
 
     pub fn rows(&self, scope: Scope) -> impl Iterator<Item = Row> {
         let bytes = |index: usize| self.pairs[index].iter().map(|side| side.bytes(scope)).max();
-        estimate::listed(scope, self.changed.marked(), self.pairs.newest_first(), bytes).into_iter().map(
-            move |index| {
+        estimate::listed(scope, &self.changed.marked().collect::<Vec<_>>(), self.pairs.newest_first(), bytes)
+            .into_iter()
+            .map(move |index| {
                 let (hosts, [out, back]) = (*self.pairs.key(index), &self.pairs[index]);
                 // Most samples of a large transfer are not of a message's first frame.
                 let requests =
@@ -55,7 +56,6 @@ impl SampledPeers {
                 } else {
                     estimate::row(hosts.ends(), hosts.protocol, [out, back], scope)
                 }
-            },
-        )
+            })
     }
 }

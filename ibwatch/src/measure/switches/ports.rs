@@ -161,7 +161,7 @@ impl Ports {
     }
 
     pub fn rows(&self, scope: Scope) -> Vec<SwitchPort> {
-        let mut changed = self.changed.marked().to_vec();
+        let mut changed = self.changed.marked().collect::<Vec<_>>();
         changed.retain(|&index| self.table.contains(index));
         let rank = |index: usize| {
             let port = &self.table[index];

@@ -46,7 +46,7 @@ impl Switches {
                 && table[index].estimates.total.samples != 0
                 && table.key(index).id > GENERAL_SERVICES_QP
         };
-        let changed: Vec<_> = self.flows.changed.marked().iter().copied().filter(is_listed).collect();
+        let changed: Vec<_> = self.flows.changed.marked().filter(is_listed).collect();
         let listed = estimate::listed(scope, &changed, table.newest_first().filter(is_listed), |index| {
             table[index].estimates.bytes(scope)
         });

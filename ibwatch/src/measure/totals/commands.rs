@@ -52,14 +52,10 @@ impl CommandTable {
 
     pub fn rows(&self, scope: Scope) -> Vec<CommandRow> {
         let mut indices: Vec<_> = match scope {
-            Scope::Changes => self.changed.marked().to_vec(),
-            Scope::Status => self
-                .changed
-                .marked()
-                .iter()
-                .copied()
-                .filter(|&index| self.rows[index].run.outstanding > 0)
-                .collect(),
+            Scope::Changes => self.changed.marked().collect::<Vec<_>>(),
+            Scope::Status => {
+                self.changed.marked().filter(|&index| self.rows[index].run.outstanding > 0).collect()
+            }
             Scope::Present => self.rows.newest_first().take(Scope::INTERVAL_ROWS).collect(),
             Scope::Run => self.rows.newest_first().collect(),
         };

@@ -1,26 +1,47 @@
 //! The figures of each flow, and the rows of the connections that they form.
 
-use ibwatch_common::{layout::Transport, wire::mad::GENERAL_SERVICES_QP};
+use ibwatch_common::{
+    layout::Transport,
+    wire::{Operation, mad::GENERAL_SERVICES_QP},
+};
 
 use super::direction::{self, Direction};
 use crate::{
-    measure::flows::{Connection, FlowId, Flows, PerFlow, Profile},
-    model::{ChangeSet, Hosts, Limit, Limits, PeerTotals, QpFilter, Queue, Row, Scope, Traffic, prefetch},
+    measure::flows::{Connection, FlowId, Flows, PerFlow},
+    model::{
+        ChangeSet, Histogram, Hosts, Limit, Limits, PeerTotals, QpFilter, Queue, Row, Scope, Traffic,
+        prefetch,
+    },
 };
 
 /// How many closed connections the summary keeps, and how many unpaired flows.
 const CLOSED_LIMIT: usize = 10_000;
 
+/// What a flow has gathered since it was last booked.
 #[derive(Default)]
-pub struct FlowTotals {
-    pub booked: Direction,
-    pub profile: Profile,
-    unbooked: Option<Box<Traffic>>,
+struct Unbooked {
+    /// Of the first kind of operation that was timed. Most flows have no other.
+    latencies: Option<(Operation, Histogram)>,
+    largest_payload: u32,
+    rest: Option<Box<Traffic>>,
+}
+
+impl Unbooked {
+    fn add_to(self, traffic: &mut Traffic) {
+        if let Some((operation, latencies)) = self.latencies {
+            *traffic.stats.latency_mut(operation) += &latencies;
+        }
+        traffic.largest_payload = traffic.largest_payload.max(self.largest_payload);
+        self.rest.into_iter().for_each(|rest| *traffic += &rest);
+    }
 }
 
 pub struct ConnectionTable {
-    flows: PerFlow<FlowTotals>,
-    unbooked: ChangeSet,
+    booked: PerFlow<Direction>,
+    unbooked: PerFlow<Unbooked>,
+    has_unbooked: ChangeSet,
+    /// What the flows have booked, by their hosts, since it was last taken.
+    booking: PeerTotals,
     changed: ChangeSet,
     closed: Queue<Row>,
     closed_unpaired: Queue<Row>,
@@ -29,10 +50,12 @@ pub struct ConnectionTable {
 
 impl ConnectionTable {
     pub fn new(limits: &Limits, keeps_intervals: bool) -> Self {
-        let (flows, unbooked, changed) = Default::default();
+        let (booked, unbooked, has_unbooked, booking, changed) = Default::default();
         Self {
-            flows,
+            booked,
             unbooked,
+            has_unbooked,
+            booking,
             changed,
             keeps_intervals,
             closed: Queue::new(limits.of(Limit::ClosedConnections), CLOSED_LIMIT),
@@ -40,43 +63,55 @@ impl ConnectionTable {
         }
     }
 
-    pub fn get(&self, id: FlowId) -> &FlowTotals {
-        &self.flows[id]
+    pub fn get(&self, id: FlowId) -> &Direction {
+        &self.booked[id]
     }
 
     pub fn prefetch(&self, id: FlowId) {
-        prefetch(&self.flows[id].unbooked);
+        prefetch(&self.unbooked[id], usize::MAX);
     }
 
-    pub fn prefetch_unbooked(&self, id: FlowId) {
-        self.flows[id].unbooked.as_deref().into_iter().for_each(prefetch);
-    }
-
-    pub fn set_profile(&mut self, id: FlowId, profile: Profile) {
-        self.flows[id].profile = profile;
-    }
-
-    /// Where a flow's update gathers until it is booked.
-    pub fn unbooked(&mut self, id: FlowId) -> &mut Traffic {
-        self.unbooked.mark(id);
-        self.flows[id].unbooked.get_or_insert_default()
-    }
-
-    /// Books the update of the flows that `qps` select. The others keep theirs, since pairing may yet
-    /// show that they are selected.
-    pub fn book(&mut self, flows: &Flows, qps: &[QpFilter]) -> PeerTotals {
-        let mut booked = PeerTotals::default();
-        for id in self.unbooked.take() {
-            let flow = &mut self.flows[id];
-            if let Some(traffic) = flow.unbooked.take_if(|_| flows.is_selected(id, qps)) {
-                flow.booked.add(&traffic, self.keeps_intervals);
-                self.changed.mark(id);
-                booked.add(Hosts::of(flows.key(id)), traffic);
-            } else if flow.unbooked.is_some() {
-                self.unbooked.mark(id);
-            }
+    #[inline]
+    pub fn add_latency(&mut self, id: FlowId, operation: Operation, latency: u64) {
+        self.has_unbooked.mark(id);
+        let Unbooked { latencies, rest, .. } = &mut self.unbooked[id];
+        match latencies.get_or_insert_with(|| (operation, Histogram::default())) {
+            (first, histogram) if *first == operation => histogram.record(latency),
+            _ => rest.get_or_insert_default().stats.latency_mut(operation).record(latency),
         }
-        booked
+    }
+
+    /// Where all else gathers until it is booked.
+    pub fn unbooked(&mut self, id: FlowId) -> &mut Traffic {
+        self.has_unbooked.mark(id);
+        self.unbooked[id].rest.get_or_insert_default()
+    }
+
+    pub fn note_payload(&mut self, id: FlowId, payload: u32) {
+        self.has_unbooked.mark(id);
+        self.unbooked[id].largest_payload = self.unbooked[id].largest_payload.max(payload);
+    }
+
+    /// Books some traffic with what its flow has gathered, unless `qps` do not select the flow. Pairing may yet show that they do.
+    pub fn book(&mut self, flows: &Flows, qps: &[QpFilter], id: FlowId, mut traffic: Traffic) {
+        if !flows.is_selected(id, qps) {
+            return *self.unbooked(id) += &traffic;
+        }
+        if self.has_unbooked.unmark(id) {
+            self.unbooked.take(id).add_to(&mut traffic);
+        }
+        self.booked[id].add(&traffic, self.keeps_intervals);
+        self.changed.mark(id);
+        self.booking.add(Hosts::of(flows.key(id)), traffic);
+    }
+
+    /// Books the rest, and returns all that was booked since the last call.
+    pub fn book_all(&mut self, flows: &Flows, qps: &[QpFilter]) -> PeerTotals {
+        for id in self.has_unbooked.marked().collect::<Vec<_>>() {
+            self.book(flows, qps, id, Traffic::default());
+        }
+        let next = self.booking.empty_like();
+        std::mem::replace(&mut self.booking, next)
     }
 
     /// Keeps a connection's row for the summary, and starts its flows afresh. What has not been
@@ -91,17 +126,19 @@ impl ConnectionTable {
             }
         }
         for id in [Some(connection.id), connection.partner].into_iter().flatten() {
-            (self.flows[id].booked, self.flows[id].profile) = Default::default();
+            self.booked.take(id);
         }
     }
 
     pub fn forget(&mut self, id: FlowId) {
-        self.flows.take(id);
+        self.booked.take(id);
+        self.unbooked.take(id);
+        self.has_unbooked.unmark(id);
     }
 
     pub fn close_interval(&mut self) {
         for id in self.changed.take() {
-            self.flows[id].booked.close_interval();
+            self.booked[id].close_interval();
         }
     }
 
@@ -113,16 +150,17 @@ impl ConnectionTable {
         ids.sort_unstable();
         ids.dedup();
         [(true, &self.closed), (false, &self.closed_unpaired)].map(|(is_paired, closed)| {
-            let connections = ids.iter().filter_map(|&id| flows.connection(id));
-            let ranked = connections
-                .filter(|connection| connection.partner.is_some() == is_paired && is_listed(connection, qps))
-                .map(|connection| {
-                    let both =
-                        flows.with_partner(connection.id).filter_map(|id| self.flows[id].booked.over(scope));
-                    (direction::rank(both), connection)
-                });
-            let mut rows =
-                direction::list(ranked.collect(), scope, |connection| self.row(&connection, scope));
+            let is_wanted = |connection: Connection| {
+                connection.partner.is_some() == is_paired && is_listed(&connection, qps)
+            };
+            let rank =
+                |id| direction::rank(flows.with_partner(id).filter_map(|id| self.booked[id].over(scope)));
+            let ranked = ids
+                .iter()
+                .filter(|&&id| flows.connection(id).is_some_and(is_wanted))
+                .map(|&id| (rank(id), id));
+            let listed = direction::listed(ranked.collect(), scope).filter_map(|id| flows.connection(id));
+            let mut rows: Vec<_> = listed.map(|connection| self.row(&connection, scope)).collect();
             if scope == Scope::Run {
                 rows.extend(closed.iter().cloned());
             }
@@ -131,14 +169,16 @@ impl ConnectionTable {
     }
 
     fn row(&self, connection: &Connection, scope: Scope) -> Row {
-        let absent = FlowTotals::default();
-        let mut ends = connection.ends;
-        let mut both = [&self.flows[connection.id], connection.partner.map_or(&absent, |id| &self.flows[id])];
-        if connection.partner.is_some() && direction::is_reversed(ends, both.map(|flow| &flow.booked)) {
+        let absent = Direction::default();
+        let (mut ends, mut profiles) = (connection.ends, connection.profiles);
+        let mut both =
+            [&self.booked[connection.id], connection.partner.map_or(&absent, |id| &self.booked[id])];
+        if connection.partner.is_some() && direction::is_reversed(ends, both) {
             ends.reverse();
+            profiles.reverse();
             both.reverse();
         }
-        let [out, back] = both.map(|flow| flow.profile);
+        let [out, back] = profiles;
         Row {
             paired_by: connection.paired_by,
             path_mtu: out.mtu.or(back.mtu).or(out.agreed_mtu),
@@ -146,7 +186,7 @@ impl ConnectionTable {
             deepest_pipeline: out.deepest_pipeline.max(back.deepest_pipeline),
             closed: connection.is_closed,
             service: connection.service,
-            ..direction::row(ends, connection.key.protocol(), both.map(|flow| &flow.booked), scope)
+            ..direction::row(ends, connection.key.protocol(), both, scope)
         }
     }
 }

@@ -68,13 +68,13 @@ pub fn rank<'a>(all: impl IntoIterator<Item = &'a TrafficStats>) -> Rank {
     Reverse(all.into_iter().fold((false, 0), add))
 }
 
-/// Builds only the rows that make the list, of which an interval has few.
-pub fn list<T>(mut ranked: Vec<(Rank, T)>, scope: Scope, row: impl Fn(T) -> Row) -> Vec<Row> {
+/// The entries that make the list, of which an interval has few.
+pub fn listed(mut ranked: Vec<(Rank, usize)>, scope: Scope) -> impl Iterator<Item = usize> {
     if scope.is_interval() && ranked.len() > Scope::INTERVAL_ROWS {
         ranked.select_nth_unstable_by_key(Scope::INTERVAL_ROWS, |(rank, _)| *rank);
         ranked.truncate(Scope::INTERVAL_ROWS);
     }
-    ranked.into_iter().map(|(_, item)| row(item)).collect()
+    ranked.into_iter().map(|(_, index)| index)
 }
 
 pub fn sorted(mut rows: Vec<Row>) -> Vec<Row> {
@@ -83,12 +83,14 @@ pub fn sorted(mut rows: Vec<Row>) -> Vec<Row> {
 }
 
 /// Which entries of a table a snapshot looks at, given those that changed in the interval and all by recency.
-pub fn in_scope(scope: Scope, changed: &[usize], newest_first: impl Iterator<Item = usize>) -> Vec<usize> {
+pub fn in_scope(
+    scope: Scope,
+    changed: impl Iterator<Item = usize>,
+    newest_first: impl Iterator<Item = usize>,
+) -> Vec<usize> {
     match scope {
-        Scope::Changes => changed.to_vec(),
-        Scope::Present => {
-            newest_first.take(2 * Scope::INTERVAL_ROWS).chain(changed.iter().copied()).collect()
-        }
+        Scope::Changes => changed.collect(),
+        Scope::Present => newest_first.take(2 * Scope::INTERVAL_ROWS).chain(changed).collect(),
         Scope::Status => Vec::new(),
         Scope::Run => newest_first.collect(),
     }

@@ -104,7 +104,7 @@ impl HotAddresses {
     }
 
     fn among<'a>(&'a self, used: &'a ChangeSet) -> impl Iterator<Item = &'a Target> {
-        used.marked().iter().filter(|&&index| self.targets.contains(index)).map(|&index| &self.targets[index])
+        used.marked().filter(|&index| self.targets.contains(index)).map(|index| &self.targets[index])
     }
 }
 

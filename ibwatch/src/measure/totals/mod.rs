@@ -1,6 +1,6 @@
 //! The figures: of each connection, of each pair of hosts, and overall. They never go backwards.
 //!
-//! Counts and latencies first gather on their flow. *Booking* then adds them to all three, as often
+//! Counts gather in the parser, and latencies on their flow. *Booking* then adds them to all three, as often
 //! as a view wants fresh figures. The rules see only the sum of a tick's bookings.
 
 mod commands;
@@ -16,10 +16,7 @@ use connections::ConnectionTable;
 use direction::Direction;
 pub use direction::sorted;
 use hot_addresses::HotAddresses;
-use ibwatch_common::{
-    layout::{Counters, FlowKey},
-    wire::Operation,
-};
+use ibwatch_common::{layout::Counters, wire::Operation};
 use paths::Paths;
 use peers::PeerTable;
 use points::Points;
@@ -42,7 +39,7 @@ pub struct Totals {
     pub untimed: u64,
     latencies: [Latencies; Operation::ALL.len()],
     /// Of the flows that found no room in the tables.
-    untracked: Option<Box<Traffic>>,
+    untracked: Option<Traffic>,
 }
 
 #[derive(Default)]
@@ -68,24 +65,26 @@ impl Totals {
         }
     }
 
-    pub fn prefetch(&self, flow: FlowId, key: &FlowKey) {
-        self.connections.prefetch(flow);
-        self.paths.prefetch(key);
+    pub fn add_counts(
+        &mut self,
+        flows: &Flows,
+        qps: &[QpFilter],
+        flow: Option<FlowId>,
+        counters: &Counters,
+        seen: Span,
+    ) {
+        let traffic = Traffic::new(*counters, Some(seen));
+        match flow {
+            Some(id) => self.connections.book(flows, qps, id, traffic),
+            None => *self.untracked.get_or_insert_default() += &traffic,
+        }
     }
 
-    pub fn add_counts(&mut self, flow: Option<FlowId>, counters: &Counters, seen: Span) {
-        let traffic = match flow {
-            Some(id) => self.connections.unbooked(id),
-            None => self.untracked.get_or_insert_default(),
-        };
-        traffic.stats.counters += counters;
-        Span::extend(&mut traffic.seen, Some(seen));
-    }
-
+    #[inline]
     pub fn add_completion(&mut self, flow: FlowId, operation: Operation, Span { first, last }: Span) {
         match last.since(first) {
             Some(latency) => {
-                self.connections.unbooked(flow).stats.latency_mut(operation).record(latency);
+                self.connections.add_latency(flow, operation, latency);
                 self.latencies[operation as usize].interval.record(latency);
             }
             // Within one epoch, an answer before its request is no fault of the clock's: the first try was missed.
@@ -115,11 +114,6 @@ impl Totals {
         traffic.note_stall(span);
     }
 
-    pub fn note_payload(&mut self, flow: FlowId, payload: u32) {
-        let traffic = self.connections.unbooked(flow);
-        traffic.largest_payload = traffic.largest_payload.max(payload);
-    }
-
     /// Returns what was booked.
     pub fn book(
         &mut self,
@@ -128,7 +122,7 @@ impl Totals {
         commands: CommandTotals,
         now: Moment,
     ) -> PeerTotals {
-        let mut booked = self.connections.book(flows, qps);
+        let mut booked = self.connections.book_all(flows, qps);
         self.commands.add(&commands, now);
         booked.commands = commands;
         for (&hosts, traffic) in booked.iter() {

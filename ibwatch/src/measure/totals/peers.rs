@@ -84,7 +84,7 @@ impl PeerTable {
             direction::rank(self.pairs[index].directions.iter().filter_map(|side| side.over(scope)))
         };
         let ranked = listed.into_iter().map(|index| (rank(index), index)).collect();
-        direction::sorted(direction::list(ranked, scope, |index| {
+        let row = |index| {
             let (hosts, [out, back]) = (*self.pairs.key(index), &self.pairs[index].directions);
             if out.total.is_empty()
                 || (!back.total.is_empty() && direction::is_reversed(hosts.ends(), [out, back]))
@@ -93,6 +93,7 @@ impl PeerTable {
             } else {
                 direction::row(hosts.ends(), hosts.protocol, [out, back], scope)
             }
-        }))
+        };
+        direction::sorted(direction::listed(ranked, scope).map(row).collect())
     }
 }

@@ -19,20 +19,29 @@ pub struct WaitMeter {
     last_message: Option<u64>,
     /// Of the latest message's time.
     resolution: u64,
-    period: Period,
+    /// From the second delivery on.
+    period: Option<Box<Period>>,
     /// The messages still to come until one that the capture missed is a step ago.
     unsettled: u32,
     /// A flow on which a frame has been acknowledged that was not seen.
     unseen: Option<usize>,
     /// Until the tick, its counts may lack some clearings.
     pub awaits_counts: bool,
-    /// Since the last row.
-    row: Waits,
+    row: Row,
+}
+
+/// Those figures of [`Waits`] that gather until it is taken.
+#[derive(Default)]
+struct Row {
+    messages: u64,
+    waited_ns: u64,
+    peak_bytes_per_second: Option<u64>,
+    is_new: bool,
 }
 
 impl WaitMeter {
     pub fn new(now: u64) -> Self {
-        Self { counted_until: now, row: Waits { is_new: true, ..Waits::default() }, ..Self::default() }
+        Self { counted_until: now, row: Row { is_new: true, ..Row::default() }, ..Self::default() }
     }
 
     /// Forgets all but the messages that are open.
@@ -86,7 +95,12 @@ impl WaitMeter {
         self.count_until(at);
         self.open -= i64::from(count);
         if let Some(previous) = self.last_message {
-            self.period.add(at.saturating_sub(previous), count, resolution, kept_gaps);
+            self.period.get_or_insert_default().add(
+                at.saturating_sub(previous),
+                count,
+                resolution,
+                kept_gaps,
+            );
         }
         self.count_messages(at, count, resolution);
     }
@@ -115,11 +129,11 @@ impl WaitMeter {
     /// The capture has missed frames, which may have ended so many messages.
     pub fn note_missed(&mut self, messages: u32) {
         self.open = self.open().saturating_sub(messages).into();
-        self.unsettled = self.period.messages().unwrap_or(SETTLING);
+        self.unsettled = self.period.as_ref().and_then(|period| period.messages()).unwrap_or(SETTLING);
     }
 
     pub fn latest_step(&mut self) -> Option<LatestStep> {
-        let step = self.period.latest_step()?;
+        let step = self.period.as_mut()?.latest_step()?;
         // Only a message that came together with the one before has no time of its own.
         Some(LatestStep { slack_ns: if step.next_ns == Some(0) { self.resolution } else { 0 }, ..step })
     }
@@ -130,6 +144,7 @@ impl WaitMeter {
         self.awaits_counts = false;
         let is_uncertain = self.unsettled != 0 || self.unseen.is_some();
         let open = self.open().saturating_sub(self.unseen.is_some().into());
-        Waits { open, is_uncertain, ..std::mem::take(&mut self.row) }
+        let Row { messages, waited_ns, peak_bytes_per_second, is_new } = std::mem::take(&mut self.row);
+        Waits { messages, open, waited_ns, peak_bytes_per_second, is_uncertain, is_new, ..Waits::default() }
     }
 }

@@ -31,7 +31,7 @@ pub struct PathRow {
     #[serde(default, skip_serializing_if = "is_default")]
     pub round_trip: Option<RoundTrip>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub loss: Option<Loss>,
+    pub loss: Option<Box<Loss>>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub rnr_naks: u64,
     /// An ECN mark or a CNP was seen.
@@ -43,6 +43,12 @@ pub struct PathRow {
     /// Only where the destination clears each message before the source sends it, or the two exchange messages in steps.
     #[serde(default, skip_serializing_if = "is_default")]
     pub waits: Option<Waits>,
+}
+
+impl PathRow {
+    pub fn loss(&self) -> Loss {
+        self.loss.as_deref().copied().unwrap_or_default()
+    }
 }
 
 /// How the destination has waited for the source's messages, since the path's previous row.

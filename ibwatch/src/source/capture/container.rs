@@ -76,16 +76,17 @@ impl Container {
     }
 
     /// Parses the block that `input` starts with. The error gives the cause and the remedy.
+    #[inline]
     pub fn parse<'a>(&mut self, input: &'a [u8]) -> Result<Parsed<'a>, String> {
         let parsed = match &self.format {
             Format::Pcap(header, link_type) => {
-                let parse = match (header.is_modified_format(), header.is_bigendian()) {
-                    (true, _) => parse_pcap_frame_modified,
-                    (false, true) => parse_pcap_frame_be,
-                    (false, false) => parse_pcap_frame,
+                let parsed = match (header.is_modified_format(), header.is_bigendian()) {
+                    (true, _) => parse_pcap_frame_modified(input),
+                    (false, true) => parse_pcap_frame_be(input),
+                    (false, false) => parse_pcap_frame(input),
                 };
                 let tick = if header.is_nanosecond_precision() { 1 } else { 1000 };
-                parse(input).map(|(rest, frame)| {
+                parsed.map(|(rest, frame)| {
                     let stamp = u64::from(frame.ts_sec) * SECOND + u64::from(frame.ts_usec) * tick;
                     let is_cut = frame.caplen < frame.origlen;
                     (rest, Some(Record { bytes: frame.data, link_type: Some(*link_type), interface: 0, is_outbound: false, stamp, is_timed: true, is_cut }))

@@ -20,8 +20,7 @@ use super::frames::Frames;
 /// Further files are opened anew for each read, so that thousands take no more descriptors.
 const DESCRIPTOR_LIMIT: usize = 32;
 const FILE_LIMIT: usize = 16_384;
-/// Each open file has two buffers.
-const READ_SIZE: usize = 256 << 10;
+const READ_SIZE: usize = 128 << 10;
 const READ_SIZE_AMONG_MANY: usize = 16 << 10;
 const CHECK_ACCESS: &str = "check the path, and that you may read the file";
 

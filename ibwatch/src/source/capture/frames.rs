@@ -11,9 +11,12 @@ use super::{
     container::{Container, Parsed, Record},
 };
 
+/// With a snap length that keeps the headers.
+const USUAL_RECORD: usize = 96;
+
 pub struct Frames {
     input: Box<dyn Read>,
-    buffer: Vec<u8>,
+    read_size: usize,
     container: Container,
     /// The start of a block whose end has not been read yet.
     rest: Vec<u8>,
@@ -30,7 +33,7 @@ impl Frames {
     pub fn new(input: impl Read + 'static, read_size: usize) -> Result<Self, String> {
         Ok(Self {
             input: decompressed(input)?,
-            buffer: vec![0; read_size],
+            read_size,
             container: Container::default(),
             rest: Vec::new(),
             skip: 0,
@@ -52,7 +55,12 @@ impl Frames {
                 Some(cause) => return Err(format!("after frame {}, {cause}", self.count)),
                 None => {}
             }
-            let length = match self.input.read(&mut self.buffer) {
+            // The batch is read in place, behind what was left of the last.
+            let kept = self.rest.len();
+            self.rest.resize(kept + self.read_size, 0);
+            let read = self.input.read(&mut self.rest[kept..]);
+            self.rest.truncate(kept + read.as_ref().map_or(0, |&length| length));
+            let length = match read {
                 Ok(0) => return self.end(!self.rest.is_empty() || self.skip != 0),
                 Ok(length) => length,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
@@ -61,7 +69,7 @@ impl Frames {
             };
             let skipped = self.skip.min(length);
             self.skip -= skipped;
-            self.rest.extend_from_slice(&self.buffer[skipped..length]);
+            self.rest.drain(kept..kept + skipped);
             let mut batch = Batch { bytes: std::mem::take(&mut self.rest), ..Batch::default() };
             match split(&mut self.container, &mut batch) {
                 Ok(used) => {
@@ -117,6 +125,7 @@ pub fn batch_of(capture: &[u8]) -> Batch {
 /// Lists the frames among the batch's bytes, and returns where the next block starts.
 fn split(container: &mut Container, batch: &mut Batch) -> Result<usize, String> {
     let mut used = 0;
+    batch.frames.reserve(batch.bytes.len() / USUAL_RECORD);
     while let Some(rest) = batch.bytes.get(used..)
         && let Parsed::Block(size, record) = container.parse(rest)?
     {

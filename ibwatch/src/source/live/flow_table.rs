@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::Result;
-use ibwatch_common::layout::{Counters, Flow, FlowKey, Run, SlotCounters, Unrecorded, tag};
+use ibwatch_common::layout::{Counters, FlowBody, FlowHead, FlowKey, Run, SlotCounters, Unrecorded, tag};
 
 use super::{probe::Probe, shared::SharedArray};
 use crate::model::{
@@ -15,8 +15,9 @@ use crate::model::{
 };
 
 const WORD: usize = size_of::<u64>();
-const FLOW_WORDS: usize = size_of::<Flow>() / WORD;
-const FINGERPRINT: usize = offset_of!(Flow, fingerprint) / WORD;
+const HEAD_WORDS: usize = size_of::<FlowHead>() / WORD;
+const BODY_WORDS: usize = size_of::<FlowBody>() / WORD;
+const TAG: usize = offset_of!(FlowHead, tag) / WORD;
 /// Far longer than a program that has found a slot goes on using it.
 const GRACE: u64 = 100 * MILLISECOND;
 
@@ -24,8 +25,8 @@ const GRACE: u64 = 100 * MILLISECOND;
 const RETOLD: u64 = 3 * SECOND;
 
 pub struct FlowTable {
-    tags: SharedArray,
-    flows: SharedArray,
+    heads: SharedArray,
+    bodies: SharedArray,
     /// For each slot, when it last had counts, or was retired; 0 while it is free.
     last_change: Vec<u64>,
     /// The slots that held a flow at the latest collection.
@@ -35,88 +36,100 @@ pub struct FlowTable {
 impl FlowTable {
     pub fn new(probe: &mut Probe, slots: usize) -> Result<Self> {
         Ok(Self {
-            tags: SharedArray::map(probe, "TAGS", slots * WORD)?,
-            flows: SharedArray::map(probe, "FLOWS", (slots + 1) * size_of::<Flow>())?,
+            heads: SharedArray::map(probe, "HEADS", (slots + 1) * size_of::<FlowHead>())?,
+            bodies: SharedArray::map(probe, "BODIES", (slots + 1) * size_of::<FlowBody>())?,
             last_change: vec![0; slots],
             occupied: Vec::new(),
         })
     }
 
     pub fn collect(&mut self, now: Moment, sink: Sink<'_>) {
-        let (slots, _) = self.flows.words().as_chunks::<FLOW_WORDS>();
+        let slot_at = |index| Slot::at(&self.heads, &self.bodies, index);
         self.occupied.clear();
-        for (index, (tag, slot)) in self.tags.words().iter().zip(slots).enumerate() {
-            let state = tag.load(Ordering::Acquire);
+        for (index, last_change) in self.last_change.iter_mut().enumerate() {
+            let slot = slot_at(index);
+            let state = slot.head[TAG].load(Ordering::Acquire);
             if state == tag::FREE || state == tag::VACATED {
                 continue;
             }
-            if state != tag::RETIRED && slot[FINGERPRINT].load(Ordering::Acquire) == 0 {
-                // The probe has only just claimed it.
-                continue;
-            }
-            let (was_active, last_change) =
-                (collect(slot, &key(slot), now, sink), &mut self.last_change[index]);
+            // The probe may have only just claimed it.
+            let Some(key) = slot.key() else { continue };
+            let was_active = slot.collect(&key, now, sink);
             if state != tag::RETIRED {
                 self.occupied.push(index);
                 if was_active || *last_change == 0 {
                     *last_change = now.steady;
                 }
-                let unrecorded = unrecorded(slot);
+                let unrecorded = slot.unrecorded();
                 if unrecorded != Unrecorded::default() && now.steady.saturating_sub(*last_change) < RETOLD {
-                    sink(Input::Unrecorded(&key(slot), unrecorded));
+                    sink(Input::Unrecorded(&key, unrecorded));
                 }
             } else if now.steady.saturating_sub(*last_change) >= GRACE {
-                for word in slot {
-                    word.store(0, Ordering::Relaxed);
-                }
-                tag.store(tag::VACATED, Ordering::Release);
+                slot.vacate();
                 *last_change = 0;
             }
         }
-        collect(&slots[slots.len() - 1], &FlowKey::default(), now, sink);
+        slot_at(self.last_change.len()).collect(&FlowKey::default(), now, sink);
     }
 
     /// A slot is freed in two steps, so that no count is lost: here it is hidden from the probe, and
     /// later it is collected once more and cleared.
     pub fn expire(&mut self, now: u64, expiry: Expiry<'_>) {
-        let (slots, _) = self.flows.words().as_chunks::<FLOW_WORDS>();
         for index in self.occupied.drain(..) {
+            let slot = Slot::at(&self.heads, &self.bodies, index);
             if now.saturating_sub(self.last_change[index]) > expiry.idle
-                && !(expiry.is_followed)(&key(&slots[index]))
+                && slot.key().is_some_and(|key| !(expiry.is_followed)(&key))
             {
-                self.tags.words()[index].store(tag::RETIRED, Ordering::Release);
-                slots[index][FINGERPRINT].store(0, Ordering::Release);
+                slot.head[TAG].store(tag::RETIRED, Ordering::Release);
                 self.last_change[index] = now;
             }
         }
     }
 }
 
-fn key(slot: &[AtomicU64; FLOW_WORDS]) -> FlowKey {
-    let words: [u64; size_of::<FlowKey>() / WORD] =
-        std::array::from_fn(|index| slot[offset_of!(Flow, key) / WORD + index].load(Ordering::Relaxed));
-    bytemuck::must_cast(words)
+struct Slot<'a> {
+    head: &'a [AtomicU64; HEAD_WORDS],
+    body: &'a [AtomicU64; BODY_WORDS],
 }
 
-fn unrecorded(slot: &[AtomicU64; FLOW_WORDS]) -> Unrecorded {
-    const AT: usize = offset_of!(Flow, unrecorded);
-    let halves: [Unrecorded; 2] = bytemuck::must_cast(slot[AT / WORD].load(Ordering::Relaxed));
-    halves[AT % WORD / size_of::<Unrecorded>()]
-}
-
-/// Hands on a slot's counts, and returns whether there were any.
-fn collect(slot: &[AtomicU64; FLOW_WORDS], key: &FlowKey, now: Moment, sink: Sink<'_>) -> bool {
-    let take = |index: usize, mask: u64| match slot[index].load(Ordering::Relaxed) & mask {
-        0 => 0,
-        _ => slot[index].fetch_and(!mask, Ordering::Relaxed),
-    };
-    let words: [u64; size_of::<SlotCounters>() / WORD] =
-        std::array::from_fn(|index| take(offset_of!(Flow, counters) / WORD + index, u64::MAX));
-    let mut counters = Counters::from(bytemuck::must_cast::<_, SlotCounters>(words));
-    Run(take(offset_of!(Flow, run) / WORD, Run::FRAMES)).add_to(&mut counters);
-    let is_active = !counters.is_zero();
-    if is_active {
-        sink(Input::Counts(key, &counters, Span::at(now)));
+impl<'a> Slot<'a> {
+    fn at(heads: &'a SharedArray, bodies: &'a SharedArray, index: usize) -> Self {
+        Self { head: &heads.words().as_chunks().0[index], body: &bodies.words().as_chunks().0[index] }
     }
-    is_active
+
+    /// None until the probe has written all of it.
+    fn key(&self) -> Option<FlowKey> {
+        const WORDS: usize = size_of::<FlowKey>() / WORD;
+        let word = |index: usize| self.body[offset_of!(FlowBody, key) / WORD + index].load(Ordering::Acquire);
+        (word(WORDS - 1) != 0).then(|| bytemuck::must_cast::<[u64; WORDS], _>(std::array::from_fn(word)))
+    }
+
+    fn unrecorded(&self) -> Unrecorded {
+        const AT: usize = offset_of!(FlowBody, unrecorded);
+        let halves: [Unrecorded; 2] = bytemuck::must_cast(self.body[AT / WORD].load(Ordering::Relaxed));
+        halves[AT % WORD / size_of::<Unrecorded>()]
+    }
+
+    /// Hands on its counts, and returns whether there were any.
+    fn collect(&self, key: &FlowKey, now: Moment, sink: Sink<'_>) -> bool {
+        let take = |word: &AtomicU64, mask: u64| match word.load(Ordering::Relaxed) & mask {
+            0 => 0,
+            _ => word.fetch_and(!mask, Ordering::Relaxed),
+        };
+        let words: [u64; size_of::<SlotCounters>() / WORD] = std::array::from_fn(|index| {
+            take(&self.body[offset_of!(FlowBody, counters) / WORD + index], u64::MAX)
+        });
+        let mut counters = Counters::from(bytemuck::must_cast::<_, SlotCounters>(words));
+        Run(take(&self.head[offset_of!(FlowHead, run) / WORD], Run::FRAMES)).add_to(&mut counters);
+        let is_active = !counters.is_zero();
+        if is_active {
+            sink(Input::Counts(key, &counters, Span::at(now)));
+        }
+        is_active
+    }
+
+    fn vacate(&self) {
+        self.body.iter().chain(&self.head[TAG + 1..]).for_each(|word| word.store(0, Ordering::Relaxed));
+        self.head[TAG].store(tag::VACATED, Ordering::Release);
+    }
 }

@@ -44,8 +44,8 @@ impl Probe {
         }
         let flows = settings.flow_slots;
         let mut ebpf = EbpfLoader::new()
-            .map_max_entries("TAGS", flows)
-            .map_max_entries("FLOWS", flows + 1)
+            .map_max_entries("HEADS", flows + 1)
+            .map_max_entries("BODIES", flows + 1)
             .map_max_entries("RARE", Ring::Rare.size(flows))
             .map_max_entries("TIMING", Ring::Timing.size(flows))
             .override_global("SETTINGS", &Plain(settings), true)

@@ -94,15 +94,14 @@ impl Detector for OneDirection {
         if context.untracked_frames() != 0 {
             return Vec::new();
         }
-        let lacks_answers = |&id: &FlowId| {
-            let profile = &totals.connections.get(id).profile;
-            match flows.key(id).transport() {
-                Some(Transport::Bth) => {
-                    flows.partner(id).is_none() && profile.records > 1 && !profile.is_recovering
-                }
-                Some(Transport::Tcp) => true,
-                None => false,
+        let lacks_answers = |&id: &FlowId| match flows.key(id).transport() {
+            Some(Transport::Bth) => {
+                flows.partner(id).is_none()
+                    && flows.profile(id).records > 1
+                    && !context.roce.is_recovering(id)
             }
+            Some(Transport::Tcp) => true,
+            None => false,
         };
         let looked_at =
             if context.is_last { flows.newest_first().collect() } else { context.active.to_vec() };

@@ -11,15 +11,15 @@ pub struct SerialReads;
 impl Detector for SerialReads {
     fn tick(&mut self, &Round { context, .. }: &Round<'_>) -> Vec<Detection> {
         let report = |&id: &FlowId| {
-            let flow = context.totals.connections.get(id);
-            let (reads, back_to_back) = (flow.profile.reads.into(), flow.profile.back_to_back_reads.into());
-            if flow.profile.deepest_pipeline != 1 || !BACK_TO_BACK_READS.is_reached(back_to_back, reads) {
+            let profile = context.flows.profile(id);
+            let (reads, back_to_back) = (profile.reads.into(), profile.back_to_back_reads.into());
+            if profile.deepest_pipeline != 1 || !BACK_TO_BACK_READS.is_reached(back_to_back, reads) {
                 return None;
             }
             let (ends, evidence) =
                 (context.flows.certain_ends(id), Evidence::SerialReads { reads, back_to_back });
             Some(
-                Detection::between(ends, evidence, Severity::Note, flow.booked.seen?)
+                Detection::between(ends, evidence, Severity::Note, context.totals.connections.get(id).seen?)
                     .counting(reads)
                     .blaming([ends[0].address]),
             )

@@ -24,12 +24,13 @@ struct Setup {
 impl Detector for Mismatches {
     fn tick(&mut self, round: &Round<'_>) -> Vec<Detection> {
         let context = round.context;
-        let setups: Vec<_> = (context.active_connections().into_iter())
-            .map(|(connection, partner)| Setup {
+        let setups: Vec<_> = context
+            .active_connections()
+            .map(|connection| Setup {
                 hosts: Hosts::of(&connection.key),
                 ends: connection.ends,
-                profiles: [connection.id, partner].map(|id| context.totals.connections.get(id).profile),
-                is_guessed: context.flows.is_guessed(partner),
+                profiles: connection.profiles,
+                is_guessed: context.flows.is_guessed(connection.id),
             })
             .collect();
         [path_mtus, classes, source_ports].into_iter().flat_map(|check| check(&setups, round)).collect()
@@ -59,23 +60,23 @@ fn classes(setups: &[Setup], round: &Round<'_>) -> Vec<Detection> {
 }
 
 fn source_ports(setups: &[Setup], round: &Round<'_>) -> Vec<Detection> {
-    let (mut on_port, mut between) = (OrderedMap::<_, u64>::default(), OrderedMap::<_, u64>::default());
-    for Setup { hosts, profiles: [requester, _], .. } in setups {
-        if hosts.protocol == Some(Protocol::RoceV2) && requester.records != 0 {
-            *on_port.entry((*hosts, requester.source_port)).or_default() += 1;
-            *between.entry(*hosts).or_default() += 1;
-        }
+    let has_port =
+        |setup: &&Setup| setup.hosts.protocol == Some(Protocol::RoceV2) && setup.profiles[0].records != 0;
+    let mut ports: Vec<_> =
+        setups.iter().filter(has_port).map(|setup| (setup.hosts, setup.profiles[0].source_port)).collect();
+    ports.sort_unstable();
+    // How many QP pairs are on one port, which that is, and how many its hosts have.
+    let mut shared = Vec::new();
+    for between in ports.chunk_by(|one, other| one.0 == other.0) {
+        let on_ports =
+            between.chunk_by(PartialEq::eq).map(|same| (same.len() as u64, same[0], between.len() as u64));
+        shared.extend(on_ports.filter(|&(qp_pairs, _, all)| SHARED_PORT.is_reached(qp_pairs, all)));
     }
-    let mut shared: Vec<_> = on_port
-        .into_iter()
-        .filter(|((hosts, _), count)| SHARED_PORT.is_reached(*count, between[hosts]))
-        .collect();
-    shared.sort_unstable_by_key(|&(key, count)| (count, key));
-    let report = |((hosts, source_port), qp_pairs): ((Hosts, _), _)| {
+    shared.sort_unstable();
+    let report = |(qp_pairs, (hosts, source_port), all): (u64, (Hosts, _), _)| {
         let evidence = Evidence::OneSourcePort { source_port, qp_pairs };
         // Pause frames name no host, so only many QPs that all take one path account for them.
-        let pauses =
-            round.open.get(&(Kind::Congestion, Subject::Source)).filter(|_| qp_pairs == between[&hosts]);
+        let pauses = round.open.get(&(Kind::Congestion, Subject::Source)).filter(|_| qp_pairs == all);
         let severity =
             pauses.map_or(Severity::Note, |pauses| pauses.report.severity).min(severity(hosts, round));
         Detection::between(hosts.ends(), evidence, severity, seen(hosts, round))

@@ -135,7 +135,7 @@ impl Detector for Credits {
                 parties.ends(),
                 Evidence::FewCredits(credits),
                 Severity::Warning,
-                context.totals.connections.get(flow).booked.seen?,
+                context.totals.connections.get(flow).seen?,
             );
             Some(report.counting(credits.replies).blaming([parties.server]))
         };

@@ -6,10 +6,10 @@ use foldhash::HashMap;
 use ibwatch_common::wire::Psn;
 
 use crate::measure::{
-    flows::{FlowId, PerFlow},
+    flows::{FlowId, Flows},
     roce::{
         requests::{Requests, Response},
-        state::FlowState,
+        state::States,
     },
 };
 
@@ -27,7 +27,8 @@ pub struct Pair {
 }
 
 pub struct Batch<'a> {
-    states: &'a PerFlow<FlowState>,
+    flows: &'a Flows,
+    states: &'a States,
     /// Those that have no partner in this batch yet.
     responders: BTreeMap<FlowId, &'a [Response]>,
     /// Likewise, each with its lowest and highest pending PSN; and by the lowest.
@@ -38,7 +39,8 @@ pub struct Batch<'a> {
 
 impl<'a> Batch<'a> {
     pub fn new(
-        states: &'a PerFlow<FlowState>,
+        flows: &'a Flows,
+        states: &'a States,
         responders: impl Iterator<Item = (FlowId, &'a [Response])>,
         requesters: impl Iterator<Item = FlowId>,
     ) -> Self {
@@ -48,6 +50,7 @@ impl<'a> Batch<'a> {
         };
         let requesters: HashMap<_, _> = requesters.filter_map(pending).collect();
         Self {
+            flows,
             states,
             responders: responders.collect(),
             by_psn: requesters.iter().map(|(&id, [low, _])| (low.get(), id)).collect(),
@@ -73,7 +76,7 @@ impl<'a> Batch<'a> {
     }
 
     pub fn port(&self, id: FlowId) -> u16 {
-        self.states[id].profile.source_port
+        self.flows.profile(id).source_port
     }
 
     /// Takes both flows out of the batch. False if one of them is gone already.

@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     measure::{
-        flows::{FlowId, Flows, PerFlow},
-        roce::{requests::Response, state::FlowState},
+        flows::{FlowId, Flows},
+        roce::{requests::Response, state::States},
     },
     model::PairedBy,
 };
@@ -35,7 +35,7 @@ pub struct Group {
 
 impl Group {
     /// The partners of the flows that hold responses, on the best evidence that there is.
-    pub fn settle(&self, flows: &Flows, states: &PerFlow<FlowState>) -> Vec<(Pair, PairedBy)> {
+    pub fn settle(&self, flows: &Flows, states: &States) -> Vec<(Pair, PairedBy)> {
         // A partner that was proved is given up only if it accounts for none of the responses.
         let is_open = |&(id, responses): &(FlowId, &[Response])| {
             flows.partner(id).filter(|_| !flows.is_guessed(id)).is_none_or(|partner| {
@@ -45,7 +45,7 @@ impl Group {
             })
         };
         let responders = self.held.iter().map(|(&id, responses)| (id, responses.as_slice())).filter(is_open);
-        let mut batch = Batch::new(states, responders, self.requesters.iter().map(|&(_, id)| id));
+        let mut batch = Batch::new(flows, states, responders, self.requesters.iter().map(|&(_, id)| id));
         let mut found = Vec::new();
         let mut take = |batch: &mut Batch<'_>, pairs: Vec<Pair>, by| {
             let before = found.len();

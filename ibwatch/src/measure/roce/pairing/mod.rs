@@ -23,14 +23,13 @@ use group::Group;
 
 use super::{
     requests::{Request, Response},
-    state::FlowState,
+    state::States,
 };
 use crate::{
     measure::flows::{FlowId, Flows, PerFlow},
     model::{Hosts, Moment, PairedBy, time::SECOND},
 };
 
-type States = PerFlow<FlowState>;
 /// Responses that wait no longer, each with the flow that it came on.
 pub type Released = Vec<(FlowId, Response)>;
 
@@ -78,9 +77,9 @@ impl QpPairer {
     }
 
     /// Flow `id` has made a request.
-    pub fn requested(&mut self, flows: &Flows, states: &States, id: FlowId) {
+    pub fn requested(&mut self, flows: &Flows, id: FlowId) {
         if self.pairings[id].listed.is_none() && !is_proved(flows, id) {
-            let port = states[id].profile.source_port;
+            let port = flows.profile(id).source_port;
             self.pairings[id].listed = Some(port);
             self.groups.entry(hosts_of(flows, id)).or_default().requesters.insert((port, id));
         }
@@ -104,7 +103,7 @@ impl QpPairer {
         let (Some(partner), Some(by)) = (flows.partner(id), flows.paired_by(id)) else { return false };
         let fits = || !states[partner].requests.is_contradicted_by(response);
         // The ports change when a QP is connected anew.
-        let sender = |own, other| Sender { qp: flows.key(other).id, port: states[own].profile.source_port };
+        let sender = |own, other| Sender { qp: flows.key(other).id, port: flows.profile(own).source_port };
         !self.pairings[id].is_holding
             && match by {
                 PairedBy::Handshake | PairedBy::Host => true,
@@ -121,7 +120,7 @@ impl QpPairer {
     pub fn hold(&mut self, flows: &mut Flows, states: &States, id: FlowId, response: Response) -> Released {
         let hosts = hosts_of(flows, id).reversed();
         let is_first = !self.pairings[id].is_holding;
-        if is_first && let Some(partner) = self.derived_partner(flows, states, hosts, id) {
+        if is_first && let Some(partner) = self.derived_partner(flows, hosts, id) {
             let mut released = self.pair(flows, states, [id, partner], PairedBy::SourcePort);
             released.push((id, response));
             return released;
@@ -186,7 +185,7 @@ impl QpPairer {
             flows.pair(one, other, PairedBy::Order);
         }
         for id in former.into_iter().flatten().filter(|&id| states[id].requests.latest_psn().is_some()) {
-            self.requested(flows, states, id);
+            self.requested(flows, id);
         }
         if by == PairedBy::Order {
             return Vec::new();
@@ -198,14 +197,8 @@ impl QpPairer {
         self.close(flows, id);
     }
 
-    fn derived_partner(
-        &mut self,
-        flows: &Flows,
-        states: &States,
-        hosts: Hosts,
-        id: FlowId,
-    ) -> Option<FlowId> {
-        let (group, port) = (self.groups.get_mut(&hosts)?, states[id].profile.source_port);
+    fn derived_partner(&mut self, flows: &Flows, hosts: Hosts, id: FlowId) -> Option<FlowId> {
+        let (group, port) = (self.groups.get_mut(&hosts)?, flows.profile(id).source_port);
         let partner = match by_port::search(&group.requesters, flows.key(id).id, port, |id| flows.key(id).id)
         {
             Search::NoCandidate => return None,
@@ -224,7 +217,7 @@ impl QpPairer {
         let mut released = Vec::new();
         // A requester may have shown up since its responder began to hold.
         for id in holders(self) {
-            if let Some(partner) = self.derived_partner(flows, states, hosts, id) {
+            if let Some(partner) = self.derived_partner(flows, hosts, id) {
                 released.extend(self.pair(flows, states, [id, partner], PairedBy::SourcePort));
             }
         }

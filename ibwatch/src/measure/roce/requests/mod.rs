@@ -1,5 +1,6 @@
 //! The requests of one flow that wait for a response, and which of them a response completes.
 
+mod queue;
 mod request;
 mod response;
 #[cfg(test)]
@@ -11,6 +12,7 @@ use ibwatch_common::{
     layout::TransportRecord,
     wire::{Opcode, Operation, Psn, transport::Nak},
 };
+use queue::Queue;
 pub use request::Request;
 pub use response::{Response, ResponseKey};
 
@@ -28,7 +30,7 @@ const OPEN_REACH: i32 = 1 << 12;
 #[derive(Default)]
 pub struct Requests {
     /// By PSN.
-    queue: VecDeque<Request>,
+    queue: Queue,
     /// Reads and atomics that later responses have passed by. Theirs was lost, and they will be resent.
     skipped: VecDeque<Request>,
     /// How many in `queue` wait for a response of their own.
@@ -64,7 +66,7 @@ impl Requests {
     /// The lowest and the highest PSN that a response may name.
     pub fn pending_psns(&self) -> Option<[Psn; 2]> {
         let latest = self.latest_psn?;
-        Some([self.queue.front().map_or(latest, |oldest| oldest.first_psn), self.extent.unwrap_or(latest)])
+        Some([self.queue.first().map_or(latest, |oldest| oldest.first_psn), self.extent.unwrap_or(latest)])
     }
 
     /// Whether any request is known to have passed unseen, or to have been resent.
@@ -84,12 +86,12 @@ impl Requests {
 
     /// The pending message of which an acknowledgement up to `reach` covers the first frames.
     pub fn begun_by(&self, reach: Psn) -> Option<&Request> {
-        self.queue.front().filter(|oldest| oldest.has_first && reach.since(oldest.first_psn) >= 0)
+        self.queue.first().filter(|oldest| oldest.has_first && reach.since(oldest.first_psn) >= 0)
     }
 
     /// How many reads and atomics are outstanding up to and with the one at `psn`.
     pub fn depth_at(&self, psn: Psn) -> usize {
-        self.queue.range(..self.after(psn)).filter(|request| !request.operation.is_acknowledged()).count()
+        self.queue[..self.after(psn)].iter().filter(|request| !request.operation.is_acknowledged()).count()
     }
 
     /// Takes the first or last frame of a request. Returns how many older requests had to give way.
@@ -97,7 +99,7 @@ impl Requests {
         let request = Request::new(record, at);
         while self
             .queue
-            .front()
+            .first()
             .is_some_and(|oldest| request.first_psn.since(oldest.first_psn).abs() > HORIZON)
         {
             self.pop();
@@ -129,15 +131,7 @@ impl Requests {
             self.queue[index] = joined;
         } else {
             self.depth += usize::from(!request.operation.is_acknowledged());
-            if self.queue.capacity() == 0 {
-                // Most flows never have more than one pending.
-                self.queue.reserve_exact(1);
-            }
-            if index == self.queue.len() {
-                self.queue.push_back(request);
-            } else {
-                self.queue.insert(index, request);
-            }
+            self.queue.insert(index, request);
         }
         gives_way.into()
     }
@@ -161,14 +155,14 @@ impl Requests {
 
     /// Frees the room that was needed only while the responses were held for pairing.
     pub fn shrink(&mut self) {
-        self.queue.shrink_to(1);
+        self.queue.shrink();
     }
 
     /// The message that a NAK asks for will be resent, though perhaps only a frame of it that makes no record.
     pub fn expect_resend(&mut self, psn: Psn) {
         let after = self.after(psn);
         let is_concerned = |request: &&mut Request| request.contains(psn) || !request.has_first;
-        let around = self.queue.range_mut(after.saturating_sub(1)..(after + 1).min(self.queue.len()));
+        let around = self.queue.iter_mut().take(after + 1).skip(after.saturating_sub(1));
         around.filter(is_concerned).for_each(|request| request.resent = true);
     }
 
@@ -215,7 +209,7 @@ impl Requests {
         !response.is_sampled
             && response.nak.is_none()
             && self.extent.is_none_or(|extent| response.psn.since(extent) > 0)
-            && self.queue.back().is_none_or(|latest| latest.extent().is_some())
+            && self.queue.last().is_none_or(|latest| latest.extent().is_some())
     }
 
     /// Hands `complete` each request that `response` completes, and whether it is the first response
@@ -223,7 +217,7 @@ impl Requests {
     pub fn answer(&mut self, response: &Response, mut complete: impl FnMut(&Request, bool)) -> usize {
         let reach = response.reach();
         let sent_before = |request: &&Request| request.sent.steady <= response.at.steady;
-        let depth = match self.queue.back().filter(sent_before) {
+        let depth = match self.queue.last().filter(sent_before) {
             _ if response.is_sampled => 0,
             Some(_) => self.depth,
             // A response that was held for pairing finds later requests in the queue.
@@ -237,13 +231,13 @@ impl Requests {
 
         let mut is_used =
             response.nak.is_some() || matches!(response.code, Opcode::ACKNOWLEDGE | Opcode::READ_FIRST);
-        while let Some(oldest) = self.queue.front()
+        while let Some(oldest) = self.queue.first()
             && reach.since(oldest.last_psn) >= 0
             && (oldest.has_last
                 || self.queue.get(1).is_some_and(|next| reach.plus(1).since(next.first_psn) >= 0))
             && let Some(request) = self.pop()
         {
-            let is_overtaken = self.queue.front().is_some_and(|next| reach.since(next.first_psn) >= 0);
+            let is_overtaken = self.queue.first().is_some_and(|next| reach.since(next.first_psn) >= 0);
             if request.operation.is_acknowledged() {
                 complete(&request, response.is_first_to_cover(request.last_psn));
             } else if !is_used && !is_overtaken && request.is_ended_by(response) {
@@ -269,7 +263,7 @@ impl Requests {
     }
 
     fn pop(&mut self) -> Option<Request> {
-        let request = self.queue.pop_front()?;
+        let request = self.queue.pop_first()?;
         self.depth -= usize::from(!request.operation.is_acknowledged());
         Some(request)
     }
@@ -277,7 +271,7 @@ impl Requests {
     /// The index after the last request that starts at or before `psn`.
     fn after(&self, psn: Psn) -> usize {
         let starts_by = |request: &Request| psn.since(request.first_psn) >= 0;
-        if self.queue.back().is_none_or(starts_by) {
+        if self.queue.last().is_none_or(starts_by) {
             self.queue.len()
         } else {
             self.queue.partition_point(starts_by)

@@ -13,8 +13,10 @@ use crate::measure::{
     waits::{PairWaits, Timing},
 };
 use crate::model::{
-    ChangeSet, Histogram, Limit, Limits, LossCause, Moment, PeerTotals, Span, Table, Traffic, TrafficStats,
+    ChangeSet, Histogram, Instant, Limit, Limits, LossCause, Moment, PeerTotals, Span, Table, Traffic,
+    TrafficStats,
     fabric::{HOST_LIMIT, PAIR_LIMIT, Silence},
+    prefetch, sorted_pair,
     tick::{Loss, PathRow, Requests, RoundTrip, Tick},
     time::{IDLE_LIMIT, SECOND},
 };
@@ -48,10 +50,10 @@ struct Direction {
     /// In this tick.
     requests: u64,
     row: Option<u32>,
-    silence: Option<Silence>,
-    last_request: Option<Moment>,
-    last_packet: Option<Moment>,
-    last_answer: Option<Moment>,
+    silence: Option<Box<Silence>>,
+    last_request: Option<Instant>,
+    last_packet: Option<Instant>,
+    last_answer: Option<Instant>,
     last_psn: Option<u32>,
     dscp: Option<u8>,
     /// While the pair has no `waits`.
@@ -72,8 +74,14 @@ impl Paths {
         }
     }
 
-    pub fn prefetch(&self, key: &FlowKey) {
-        self.pairs.prefetch(&[key.source.min(key.destination), key.source.max(key.destination)]);
+    /// Returns the pair's likely index.
+    pub fn prefetch(&self, key: &FlowKey) -> Option<usize> {
+        let hosts = sorted_pair([key.source, key.destination]);
+        self.pairs.prefetch(&hosts, size_of::<Pair>())
+    }
+
+    pub fn prefetch_waits(&self, pair: usize) {
+        self.pairs[pair].waits.as_deref().into_iter().for_each(|waits| prefetch(waits, usize::MAX));
     }
 
     /// The index of a pair, and which of its directions this is.
@@ -97,14 +105,16 @@ impl Paths {
         let &Message { at, psn, dscp, count, resolution_ns, .. } = message;
         let Some((index, side)) = self.locate(key.source, key.destination, at.steady) else { return };
         let pair = &mut self.pairs[index];
-        let is_idle =
-            |direction: &Direction| direction.last_request.is_none_or(|last| at.age_of(last) >= RESTART_GAP);
+        let is_idle = |direction: &Direction| {
+            direction.last_request.is_none_or(|last| (at.instant() - last).nanos() >= RESTART_GAP)
+        };
         if message.is_first && pair.directions.iter().all(is_idle) {
             pair.forget_waits();
         }
         let direction = &mut pair.directions[side];
-        if resolution_ns == 0 || direction.last_request.is_none_or(|last| last.steady <= at.steady) {
-            (direction.last_request, direction.last_psn, direction.dscp) = (Some(at), Some(psn), Some(dscp));
+        if resolution_ns == 0 || direction.last_request.is_none_or(|last| last <= at.instant()) {
+            (direction.last_request, direction.last_psn, direction.dscp) =
+                (Some(at.instant()), Some(psn), Some(dscp));
         }
         direction.requests += u64::from(count);
         if let Some(receiver) = pair.hosts[1 - side].filter(|_| resolution_ns == 0) {
@@ -147,7 +157,7 @@ impl Paths {
 
     /// A pair that is known, and the side that a flow starts from.
     fn known(&mut self, key: &FlowKey) -> Option<(&mut Pair, usize)> {
-        let index = self.pairs.find(&[key.source.min(key.destination), key.source.max(key.destination)])?;
+        let index = self.pairs.find(&sorted_pair([key.source, key.destination]))?;
         self.changed.mark(index);
         Some((&mut self.pairs[index], usize::from(key.source > key.destination)))
     }
@@ -175,8 +185,8 @@ impl Paths {
         if let Some((index, side)) = self.locate(key.source, key.destination, span.last.steady) {
             let ([from, until], silence) =
                 (span.timestamps(), &mut self.pairs[index].directions[side].silence);
-            if silence.is_none_or(|longest| longest.resends < resends) {
-                *silence = Some(Silence { from, until, resends });
+            if silence.as_ref().is_none_or(|longest| longest.resends < resends) {
+                *silence = Some(Box::new(Silence { from, until, resends }));
             }
         }
     }
@@ -186,12 +196,13 @@ impl Paths {
         let has_lost = std::mem::replace(&mut self.lost_records, lost_records) != lost_records;
         tick.pauses = self.pauses.take(now);
         self.follow_unsorted();
+        tick.paths.reserve(booked.iter().len());
         for (hosts, traffic) in booked.iter() {
             let Some(protocol) = hosts.protocol else { continue };
             if let Some((index, side)) = self.locate(hosts.source, hosts.destination, now.steady) {
                 let direction = &mut self.pairs[index].directions[side];
-                let seen = direction.last_packet.into_iter().chain(traffic.seen.map(|seen| seen.last));
-                direction.last_packet = seen.max_by_key(|at| at.steady);
+                direction.last_packet =
+                    direction.last_packet.max(traffic.seen.map(|seen| seen.last.instant()));
                 add_traffic(direction.row_in(&mut tick.paths), protocol, traffic);
                 // A request that the capture has missed would look like one that a host has not sent.
                 let counters = &traffic.stats.counters;
@@ -220,7 +231,7 @@ impl Paths {
                 }
             }
         }
-        tick.paths.sort_unstable_by_key(|path| (path.source, path.destination));
+        tick.paths.sort_by_cached_key(|path| (path.source, path.destination));
         tick.timings.sort_unstable_by_key(|host| host.address);
         self.pairs.expire(now.steady, IDLE_LIMIT);
         self.hosts.expire(now.steady, IDLE_LIMIT);
@@ -228,7 +239,7 @@ impl Paths {
 
     /// Whether frames between these two have been seen lately.
     pub fn has_frames(&self, one: Address, other: Address) -> bool {
-        self.pairs.find(&[one.min(other), one.max(other)]).is_some()
+        self.pairs.find(&sorted_pair([one, other])).is_some()
     }
 }
 
@@ -255,7 +266,7 @@ impl Pair {
         now: Moment,
         paths: &'a mut Vec<PathRow>,
     ) -> Option<&'a mut PathRow> {
-        let wall = |earlier: Moment| now.timestamp_of(earlier.instant());
+        let wall = |earlier| now.timestamp_of(earlier);
         let heard = self.directions[1 - side].last_packet;
         let direction = &mut self.directions[side];
         if direction.row.is_none() && direction.last_request.is_none() {
@@ -264,18 +275,19 @@ impl Pair {
         let path = direction.row_in(paths);
         (direction.row, direction.doubt) = (None, 0);
         if let Some(silence) = direction.silence.take() {
-            path.loss.get_or_insert_default().silence = Some(silence);
+            path.loss.get_or_insert_default().silence = Some(*silence);
         }
-        if path.round_trip.is_some() || path.loss.is_some_and(|loss| loss.count != 0) {
+        if path.round_trip.is_some() || path.loss().count != 0 {
             direction.last_answer = heard;
         }
         path.requests = direction.last_request.map(|last| Requests {
             count: std::mem::take(&mut direction.requests),
             last: wall(last),
             psn: direction.last_psn,
-            unacknowledged: heard.is_none_or(|heard| heard.steady < last.steady),
+            unacknowledged: heard.is_none_or(|heard| heard < last),
         });
-        (path.last_answer, path.dscp) = (direction.last_answer.map(wall), path.loss.and(direction.dscp));
+        (path.last_answer, path.dscp) =
+            (direction.last_answer.map(wall), path.loss.as_ref().and(direction.dscp));
         path.last_packet = direction.last_packet.filter(|_| path.packets != 0).map(wall);
         Some(path)
     }
@@ -297,7 +309,7 @@ fn add_traffic(path: &mut PathRow, protocol: Protocol, Traffic { stats, .. }: &T
         Transport::Tcp => 0,
     };
     if count + fault_counts.loss_ns != 0 {
-        *path.loss.get_or_insert_default() += Loss {
+        **path.loss.get_or_insert_default() += Loss {
             count,
             requests_lost: fault_counts.losses_by(LossCause::RequestLost),
             responses_lost: fault_counts.losses_by(LossCause::ResponseLost),

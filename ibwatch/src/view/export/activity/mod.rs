@@ -69,7 +69,7 @@ impl Activity {
     pub fn add_tick(&mut self, tick: &Tick) {
         self.timeline.advance(tick.time.0);
         for path in &tick.paths {
-            let (loss, mut latencies) = (path.loss.unwrap_or_default(), Histogram::default());
+            let (loss, mut latencies) = (path.loss(), Histogram::default());
             path.round_trip.iter().for_each(|trip| latencies.record(trip.median_ns.min(3600 * SECOND)));
             let troubles = loss.count.max((loss.stall_ns != 0).into()).saturating_add(path.rnr_naks);
             self.add(

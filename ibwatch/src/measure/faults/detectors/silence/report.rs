@@ -105,7 +105,7 @@ fn never_answered(
     };
     NeverAnswered {
         unanswered,
-        hop_limit: context.totals.connections.get(id).profile.hop_limit,
+        hop_limit: context.flows.profile(id).hop_limit,
         partition_keys,
         roce_versions: roce_versions(context.flows.key(id), context),
         joined_late: start(id, retries, context) != Start::Seen,

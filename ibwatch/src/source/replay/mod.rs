@@ -1,26 +1,27 @@
 //! The parser, run in user space over ordinary collections.
 
+mod flow_table;
+
 use std::{
     cell::{OnceCell, RefCell},
     iter::repeat_with,
 };
 
 use bytemuck::Zeroable;
+use flow_table::FlowTable;
 use ibwatch_common::{
-    layout::{self, FlowKey, FlowState, Ring, Sent, Settings, Totals},
+    layout::{FlowKey, Ring, Sent, Settings, Totals, Transport},
     parser::{
-        Arrival, BITMAPS, Bitmap, Env, Flows, Lock, LoneFrame, OPENING_BUCKETS, Openings, PARKING_SLOTS,
-        Parked, Parser, Scratch, Tables, Verdict,
+        Arrival, BITMAPS, Bitmap, Env, Lock, LoneFrame, OPENING_BUCKETS, Openings, PARKING_SLOTS, Parked,
+        Parser, Scratch, Tables, Verdict,
     },
-    wire::{Frame, iwarp::HEADERS_LIMIT},
+    wire::{Frame, Opcode, Role, iwarp::HEADERS_LIMIT},
 };
 
-use crate::model::{ChangeSet, Clock, Expiry, Input, Moment, Sink, Span, Table, TurnedAway};
+use crate::model::{Clock, Expiry, Input, Sink};
 
 /// Up to here, the flows' state stays in the processor's cache, and looking ahead costs more than it saves.
 const CACHED_FLOWS: usize = 2048;
-
-type Flow = layout::Flow<RefCell<FlowState>>;
 
 /// Slots with a lock each, which are allocated a page at a time when they are first used.
 struct Slots<T>(Box<[OnceCell<Page<T>>]>);
@@ -52,6 +53,9 @@ pub struct Replay {
     tables: Box<Tables>,
     locked: Locked,
     flows: FlowTable,
+    /// Both are empty between calls.
+    wanted: Vec<(u64, usize)>,
+    upcoming: Vec<(FlowKey, bool)>,
 }
 
 impl Replay {
@@ -65,13 +69,9 @@ impl Replay {
                 bitmaps: Slots::new(BITMAPS),
                 openings: Slots::new(OPENING_BUCKETS),
             },
-            flows: FlowTable {
-                slots: Table::new(TurnedAway::default(), settings.flow_slots as usize),
-                untracked: Slot::new(layout::Flow::UNTRACKED, FlowKey::default()),
-                uncollected: ChangeSet::default(),
-                active: ChangeSet::default(),
-                now: Moment::default(),
-            },
+            flows: FlowTable::new(settings.flow_slots as usize),
+            wanted: Vec::new(),
+            upcoming: Vec::new(),
         }
     }
 
@@ -90,14 +90,14 @@ impl Replay {
         sink: Sink<'_>,
     ) -> Verdict {
         self.flows.now = clock.at(time);
-        let Self { settings, scratch, tables, locked, flows } = self;
+        let Self { settings, scratch, tables, locked, flows, .. } = self;
         let env = Surroundings { settings, tables, locked, time, clock, sink };
         Parser { frame, env, scratch }.run(arrival, flows)
     }
 
     /// Looks for a BTH or a TCP header, for [`Self::latest`] to tell of. It counts nothing.
     pub fn find(&mut self, frame: &[u8], arrival: Arrival) -> bool {
-        let Self { settings, scratch, tables, locked, flows } = self;
+        let Self { settings, scratch, tables, locked, flows, .. } = self;
         let env =
             Surroundings { settings, tables, locked, time: 0, clock: Clock::default(), sink: &mut |_| {} };
         Parser { frame, env, scratch }.find(arrival, flows)
@@ -105,19 +105,26 @@ impl Replay {
 
     /// Starts to fetch the state of the flows of these frames, which come next.
     pub fn look_ahead<'a>(&mut self, frames: impl Iterator<Item = (&'a [u8], Arrival)>, sink: Sink<'_>) {
-        if self.flows.slots.len() <= CACHED_FLOWS {
+        if self.flows.len() <= CACHED_FLOWS {
             return;
         }
-        let mut keys = Vec::with_capacity(frames.size_hint().1.unwrap_or_default());
         for (frame, arrival) in frames {
-            if self.find(frame, arrival) && keys.last() != Some(&self.scratch.key()) {
-                keys.push(self.scratch.key());
+            if !self.find(frame, arrival) {
+                continue;
+            }
+            let (key, (at, _)) = (self.scratch.key(), self.scratch.transport());
+            let opcode = frame.get(at as usize).filter(|_| key.transport() == Some(Transport::Bth));
+            let shape = Opcode(opcode.copied().unwrap_or(Opcode::WRITE_ONLY)).shape();
+            let (is_request, is_middle) = (shape.role != Role::Response, !shape.first && !shape.last);
+            self.wanted.push((self.scratch.fingerprint(), FlowTable::bytes_needed(is_request, is_middle)));
+            if !is_middle {
+                self.upcoming.push((key, is_request));
             }
         }
-        for key in &keys {
-            self.flows.slots.prefetch(&key.fingerprint(self.settings.seed));
-        }
-        sink(Input::Upcoming(&keys));
+        // In a loop of their own, the look-ups wait for memory together.
+        self.wanted.drain(..).for_each(|(fingerprint, bytes)| self.flows.prefetch(fingerprint, bytes));
+        sink(Input::Upcoming(&self.upcoming));
+        self.upcoming.clear();
     }
 
     /// What a sampled frame counts for. It leaves the flows alone.
@@ -139,91 +146,12 @@ impl Replay {
 
     /// Hands on the counters of the flows that have had frames since the last call.
     pub fn collect(&mut self, sink: Sink<'_>) {
-        let FlowTable { slots, untracked, uncollected, active, .. } = &mut self.flows;
-        untracked.collect(sink);
-        for index in uncollected.take() {
-            slots[index].collect(sink);
-            active.mark(index);
-        }
+        self.flows.collect(sink);
     }
 
     /// The flows' counters must have been collected.
     pub fn expire(&mut self, now: u64, expiry: Expiry<'_>) {
-        let FlowTable { slots, active, .. } = &mut self.flows;
-        active.take().into_iter().for_each(|index| slots.touch(index, now));
-        let idle: Vec<_> =
-            slots.oldest_first().take_while(|&index| slots.idle(index, now) > expiry.idle).collect();
-        for index in idle {
-            if (expiry.is_followed)(&slots[index].flow.key.get()) {
-                // So that it is not looked at again at every tick.
-                slots.touch(index, now);
-            } else {
-                slots.remove_at(index);
-            }
-        }
-    }
-}
-
-struct Slot {
-    flow: Flow,
-    /// The frames that have not been collected.
-    seen: Option<Span>,
-}
-
-impl Slot {
-    fn new(fingerprint: u64, key: FlowKey) -> Self {
-        Self { flow: Flow::new(fingerprint, key), seen: None }
-    }
-
-    fn collect(&mut self, sink: Sink<'_>) {
-        let counters = self.flow.take_counters();
-        if let Some(seen) = self.seen.take().filter(|_| !counters.is_zero()) {
-            sink(Input::Counts(&self.flow.key.get(), &counters, seen));
-        }
-    }
-}
-
-struct FlowTable {
-    /// By fingerprint.
-    slots: Table<u64, Slot>,
-    untracked: Slot,
-    uncollected: ChangeSet,
-    /// Since the last expiry.
-    active: ChangeSet,
-    /// The time of the frame in hand.
-    now: Moment,
-}
-
-impl FlowTable {
-    /// The flow in a slot, which is about to count the frame in hand.
-    fn count_on(&mut self, index: Option<usize>) -> &Flow {
-        let slot = match index {
-            Some(index) => {
-                self.uncollected.mark(index);
-                &mut self.slots[index]
-            }
-            None => &mut self.untracked,
-        };
-        slot.seen.get_or_insert(Span::at(self.now)).last = self.now;
-        &slot.flow
-    }
-}
-
-impl Flows for FlowTable {
-    type Lock = RefCell<FlowState>;
-
-    fn find(&mut self, fingerprint: u64) -> Option<&Flow> {
-        Some(&self.slots.get(&fingerprint)?.flow)
-    }
-
-    fn find_to_count(&mut self, fingerprint: u64) -> Option<&Flow> {
-        let index = self.slots.find(&fingerprint)?;
-        Some(self.count_on(Some(index)))
-    }
-
-    fn find_or_add(&mut self, fingerprint: u64, key: &FlowKey) -> Option<&Flow> {
-        let index = self.slots.find_or_add(&fingerprint, self.now.steady, || Slot::new(fingerprint, *key));
-        Some(self.count_on(index))
+        self.flows.expire(now, expiry);
     }
 }
 

@@ -1,0 +1,193 @@
+//! The parser's flows in user space.
+
+use std::{
+    cell::{RefCell, RefMut},
+    mem::offset_of,
+    ops::{Deref, DerefMut},
+};
+
+use ibwatch_common::{
+    layout::{Flow, FlowHead, FlowKey, FlowState, STATE_WORDS, WholeFlow, tag},
+    parser::{Flows, Lock},
+};
+
+use crate::model::{ChangeSet, Expiry, Input, Moment, Sink, Span, Table, TurnedAway};
+
+pub struct FlowTable {
+    /// By fingerprint.
+    slots: Table<u64, Slot>,
+    /// For the flows that found no room.
+    untracked: Slot,
+    uncollected: ChangeSet,
+    /// Since the last expiry.
+    active: ChangeSet,
+    /// The time of the frame in hand.
+    pub now: Moment,
+}
+
+/// The fewer bytes a kind of frame needs, the nearer to the start they are.
+#[repr(C)]
+struct Slot {
+    /// The latest frame, and the first that has not been collected.
+    last: Moment,
+    flow: WholeFlow<PackedState>,
+    first: Option<Moment>,
+}
+
+impl Slot {
+    fn new(tag: u64, key: FlowKey) -> Self {
+        Self { last: Moment::default(), flow: WholeFlow::new(tag, key), first: None }
+    }
+
+    fn collect(&mut self, sink: Sink<'_>) {
+        let counters = self.flow.take_counters();
+        if let Some(first) = self.first.take().filter(|_| !counters.is_zero()) {
+            sink(Input::Counts(&self.flow.body.key.get(), &counters, Span { first, last: self.last }));
+        }
+    }
+}
+
+impl FlowTable {
+    pub fn new(capacity: usize) -> Self {
+        Self {
+            slots: Table::new(TurnedAway::default(), capacity),
+            untracked: Slot::new(tag::UNTRACKED, FlowKey::default()),
+            uncollected: ChangeSet::default(),
+            active: ChangeSet::default(),
+            now: Moment::default(),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.slots.len()
+    }
+
+    /// How much of its slot a frame touches.
+    pub fn bytes_needed(is_request: bool, is_middle: bool) -> usize {
+        const BODY: usize = offset_of!(Slot, flow.body);
+        /// Its counts of bytes, and of packets.
+        const RESPONSE: usize = BODY + 36;
+        match (is_request, is_middle) {
+            (true, true) => BODY,
+            (true, false) => offset_of!(Slot, flow.body.key),
+            (false, _) => RESPONSE,
+        }
+    }
+
+    #[inline]
+    pub fn prefetch(&self, fingerprint: u64, bytes: usize) {
+        self.slots.prefetch(&fingerprint, bytes);
+    }
+
+    pub fn collect(&mut self, sink: Sink<'_>) {
+        self.untracked.collect(sink);
+        for index in self.uncollected.take() {
+            self.slots[index].collect(sink);
+            self.active.mark(index);
+        }
+    }
+
+    pub fn expire(&mut self, now: u64, expiry: Expiry<'_>) {
+        let Self { slots, active, .. } = self;
+        active.take().into_iter().for_each(|index| slots.touch(index, now));
+        let idle: Vec<_> =
+            slots.oldest_first().take_while(|&index| slots.idle(index, now) > expiry.idle).collect();
+        for index in idle {
+            if (expiry.is_followed)(&slots[index].flow.body.key.get()) {
+                // So that it is not looked at again at every tick.
+                slots.touch(index, now);
+            } else {
+                slots.remove_at(index);
+            }
+        }
+    }
+
+    /// The flow in a slot, which is about to count the frame in hand.
+    #[inline]
+    fn count_on(&mut self, index: Option<usize>) -> Flow<'_, PackedState> {
+        let slot = match index {
+            Some(index) => &mut self.slots[index],
+            None => &mut self.untracked,
+        };
+        // The set is asked first, since `first` lies in a cache line that no frame needs.
+        if index.is_none_or(|index| self.uncollected.mark_anew(index)) {
+            slot.first.get_or_insert(self.now);
+        }
+        slot.last = self.now;
+        slot.flow.parts()
+    }
+}
+
+impl Flows for FlowTable {
+    type Lock = PackedState;
+
+    fn find(&mut self, fingerprint: u64) -> Option<Flow<'_, PackedState>> {
+        Some(self.slots.get(&fingerprint)?.flow.parts())
+    }
+
+    #[inline]
+    fn find_head(&mut self, fingerprint: u64) -> Option<&FlowHead> {
+        let index = self.slots.find(&fingerprint)?;
+        Some(self.count_on(Some(index)).head)
+    }
+
+    #[inline]
+    fn find_or_add(&mut self, fingerprint: u64, key: &FlowKey) -> Option<Flow<'_, PackedState>> {
+        let index = self.slots.find_or_add(&fingerprint, self.now.steady, || Slot::new(fingerprint, *key));
+        Some(self.count_on(index))
+    }
+}
+
+/// A reliable flow that has skipped no PSN has zeros after so many words of its state.
+const USUAL_WORDS: usize = 10;
+
+/// A [`FlowState`] whose rest takes no memory while it is zero.
+#[derive(Default)]
+pub struct PackedState(RefCell<Packed>);
+
+#[derive(Default)]
+struct Packed {
+    start: [u32; USUAL_WORDS],
+    rest: Option<Box<[u32; STATE_WORDS - USUAL_WORDS]>>,
+}
+
+struct Unpacked<'a> {
+    state: FlowState,
+    home: RefMut<'a, Packed>,
+}
+
+impl Lock<FlowState> for PackedState {
+    #[inline]
+    fn try_lock(&self) -> Option<impl DerefMut<Target = FlowState>> {
+        let (home, mut state) = (self.0.try_borrow_mut().ok()?, FlowState::default());
+        let (start, rest) = state.0.split_at_mut(USUAL_WORDS);
+        start.copy_from_slice(&home.start);
+        home.rest.iter().for_each(|words| rest.copy_from_slice(&**words));
+        Some(Unpacked { state, home })
+    }
+}
+
+impl Drop for Unpacked<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        let (start, rest) = self.state.0.split_at(USUAL_WORDS);
+        self.home.start.copy_from_slice(start);
+        if self.home.rest.is_some() || rest.iter().fold(0, |any, word| any | word) != 0 {
+            self.home.rest.get_or_insert_with(bytemuck::zeroed_box).copy_from_slice(rest);
+        }
+    }
+}
+
+impl Deref for Unpacked<'_> {
+    type Target = FlowState;
+
+    fn deref(&self) -> &FlowState {
+        &self.state
+    }
+}
+
+impl DerefMut for Unpacked<'_> {
+    fn deref_mut(&mut self) -> &mut FlowState {
+        &mut self.state
+    }
+}
