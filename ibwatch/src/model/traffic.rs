@@ -109,7 +109,7 @@ impl TrafficStats {
         self.fault_counts.as_deref().copied().unwrap_or_default()
     }
 
-    pub fn setbacks_mut(&mut self) -> &mut FaultCounts {
+    pub fn fault_counts_mut(&mut self) -> &mut FaultCounts {
         self.fault_counts.get_or_insert_default()
     }
 
@@ -140,7 +140,7 @@ impl AddAssign<&Self> for TrafficStats {
             *self.latency_mut(*operation) += histogram;
         }
         if let Some(fault_counts) = &other.fault_counts {
-            *self.setbacks_mut() += fault_counts;
+            *self.fault_counts_mut() += fault_counts;
         }
     }
 }

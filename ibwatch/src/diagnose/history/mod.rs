@@ -149,12 +149,16 @@ impl History {
     /// None if there is no room for the path.
     fn count(&mut self, run: RunId, row: &PathRow, machines: &Machines, now: Instant) -> Option<()> {
         let key = Some([row.source, row.destination]).filter(|_| row.source != row.destination)?;
-        key.iter().try_for_each(|address| self.hosts.entry(address, now.nanos(), Host::default).map(drop))?;
+        let mut host = |address| {
+            let index = self.hosts.find_or_add(&address, now.nanos(), Host::default);
+            index.inspect(|&index| self.hosts.touch(index, now.nanos()))
+        };
+        let (source, destination) = (host(row.source)?, host(row.destination)?);
         let fresh =
             self.paths.entry(&key, now.nanos(), Path::default)?.observers.add(run, row, machines, now);
-        key.iter().try_for_each(|address| {
-            self.hosts.get_mut(address).map(|host| host.count(*address == row.source, fresh))
-        })
+        self.hosts[source].count(true, fresh);
+        self.hosts[destination].count(false, fresh);
+        Some(())
     }
 
     /// Returns whether the row is believed.

@@ -30,6 +30,7 @@ struct Edge {
 }
 
 /// The latest message that made a record under sampling.
+#[derive(Clone, Copy)]
 struct Sampled {
     message: Message,
     quantum: Unrecorded,
@@ -75,7 +76,8 @@ impl Messages {
                 Purpose::ALL
                     .map(|purpose| sampled.emitted[purpose as usize] - record.unrecorded.count(purpose))
             });
-            self.sampled = Some(Box::new(Sampled { message, quantum: record.unrecorded, emitted }));
+            let sampled = Sampled { message, quantum: record.unrecorded, emitted };
+            **self.sampled.get_or_insert_with(|| Box::new(sampled)) = sampled;
         }
         out.push(Emission::Requested(flow, message));
     }

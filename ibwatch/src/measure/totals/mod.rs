@@ -94,7 +94,7 @@ impl Totals {
 
     pub fn add_atomic(&mut self, flow: FlowId, atomic: &Atomic, at: Moment) {
         if atomic.swapped == Some(false) {
-            self.connections.unbooked(flow).stats.setbacks_mut().cmp_swap_failed += 1;
+            self.connections.unbooked(flow).stats.fault_counts_mut().cmp_swap_failed += 1;
         }
         self.hot_addresses.add(atomic, at);
     }
@@ -102,15 +102,15 @@ impl Totals {
     pub fn add_stall(&mut self, flow: FlowId, stall: &Stall) {
         let traffic = self.connections.unbooked(flow);
         match stall.cause {
-            StallCause::Loss => traffic.stats.setbacks_mut().loss_ns += stall.cost,
-            StallCause::Rnr => traffic.stats.setbacks_mut().rnr_ns += stall.cost,
+            StallCause::Loss => traffic.stats.fault_counts_mut().loss_ns += stall.cost,
+            StallCause::Rnr => traffic.stats.fault_counts_mut().rnr_ns += stall.cost,
         }
         traffic.note_stall(stall.span);
     }
 
     pub fn add_loss(&mut self, flow: FlowId, cause: Option<LossCause>, span: Span) {
         let traffic = self.connections.unbooked(flow);
-        traffic.stats.setbacks_mut().add_loss(cause);
+        traffic.stats.fault_counts_mut().add_loss(cause);
         traffic.note_stall(span);
     }
 

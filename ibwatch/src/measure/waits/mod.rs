@@ -12,6 +12,6 @@ mod period;
 mod timing;
 
 pub use meter::WaitMeter;
-pub use pair::PairWaits;
+pub use pair::{PairWaits, SentMessage};
 pub use period::KEPT;
 pub use timing::Timing;

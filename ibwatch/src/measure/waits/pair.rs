@@ -1,5 +1,7 @@
 //! The waits between two ports, in both directions.
 
+use std::num::NonZeroU64;
+
 use ibwatch_common::layout::Purpose;
 
 use super::{exchange::Exchange, meter::WaitMeter, period::KEPT, timing::Timing};
@@ -13,6 +15,32 @@ use crate::{
 
 /// The gaps that all paths together keep: 16 bytes each.
 const GAP_LIMIT: usize = 1 << 23;
+
+/// What waits need of a [`Message`]. It is small, since under sampling a tick's worth of them wait to be sorted.
+#[derive(Clone, Copy)]
+pub struct SentMessage {
+    /// On the steady clock.
+    pub at: u64,
+    bytes_per_second: Option<NonZeroU64>,
+    flow: u32,
+    pub count: u32,
+    resolution_ns: u32,
+    pub purpose: Purpose,
+    side: u8,
+}
+
+impl SentMessage {
+    pub fn new(side: usize, flow: FlowId, message: &Message) -> Self {
+        let &Message { at, bytes_per_second, count, resolution_ns, purpose, .. } = message;
+        let (flow, side) = (flow as u32, side as u8);
+        Self { at: at.steady, bytes_per_second, flow, count, resolution_ns, purpose, side }
+    }
+
+    /// Of its sender.
+    pub fn side(&self) -> usize {
+        usize::from(self.side != 0)
+    }
+}
 
 /// Each array is by the side that sends.
 pub struct PairWaits {
@@ -29,16 +57,9 @@ impl PairWaits {
 
     /// `timings` are the sender's and the receiver's, and `pairs` how many are followed.
     #[inline]
-    pub fn add(
-        &mut self,
-        side: usize,
-        flow: FlowId,
-        message: &Message,
-        timings: Option<[&mut Timing; 2]>,
-        pairs: usize,
-    ) {
-        let &Message { count, purpose, .. } = message;
-        let (at, resolution) = (message.at.steady, message.resolution_ns.into());
+    pub fn add(&mut self, message: &SentMessage, timings: Option<[&mut Timing; 2]>, pairs: usize) {
+        let &SentMessage { at, count, purpose, .. } = message;
+        let (side, flow, resolution) = (message.side(), message.flow as FlowId, message.resolution_ns.into());
         if purpose == Purpose::ClearToSend
             && !self.meters[1 - side].clear_to_send(at, count)
             && self.exchange.is_none()
@@ -118,22 +139,20 @@ mod tests {
             let (side, purpose) = match symbol {
                 'c' => (1, Purpose::ClearToSend),
                 'd' => (0, Purpose::Delivery),
-                _ => (usize::from(symbol == '1'), Purpose::Other),
+                _ => (u8::from(symbol == '1'), Purpose::Other),
             };
             now += if symbol == ' ' { 100 * MILLISECOND } else { MILLISECOND };
-            let (at, bytes_per_second) = (Clock::default().at(now), None);
-            let message = Message {
-                at,
-                psn: 0,
-                dscp: 0,
+            let message = SentMessage {
+                at: now,
+                bytes_per_second: None,
+                flow: 0,
                 count: 1,
                 resolution_ns,
-                is_first: false,
                 purpose,
-                bytes_per_second,
+                side,
             };
             if symbol != ' ' {
-                pair.add(side, 0, &message, None, 1);
+                pair.add(&message, None, 1);
             }
         }
         (pair, now)

@@ -10,7 +10,7 @@ pub use pauses::Pauses;
 
 use crate::measure::{
     flows::{FlowId, Message},
-    waits::{PairWaits, Timing},
+    waits::{PairWaits, SentMessage, Timing},
 };
 use crate::model::{
     ChangeSet, Histogram, Instant, Limit, Limits, LossCause, Moment, PeerTotals, Span, Table, Traffic,
@@ -32,8 +32,8 @@ pub struct Paths {
     pairs: Table<[Address; 2], Pair>,
     hosts: Table<Address, Timing>,
     changed: ChangeSet,
-    /// Each with its pair, its side and its flow.
-    unsorted: Vec<(usize, usize, FlowId, Message)>,
+    /// Each with its pair, and its place in this list, which lets the sort do without a second list.
+    unsorted: Vec<(u32, u32, SentMessage)>,
     lost_records: u64,
 }
 
@@ -123,10 +123,11 @@ impl Paths {
         if is_storage {
             return;
         }
+        let message = SentMessage::new(side, flow, message);
         if resolution_ns == 0 && self.unsorted.is_empty() {
-            self.follow_waits(index, side, flow, message);
+            self.follow_waits(index, &message);
         } else {
-            self.unsorted.push((index, side, flow, *message));
+            self.unsorted.push((index as u32, self.unsorted.len() as u32, message));
             if self.unsorted.len() == UNSORTED_LIMIT {
                 self.follow_unsorted();
             }
@@ -135,15 +136,15 @@ impl Paths {
 
     fn follow_unsorted(&mut self) {
         let mut unsorted = std::mem::take(&mut self.unsorted);
-        unsorted.sort_by_key(|(.., message)| message.at.steady);
-        for (index, side, flow, message) in &unsorted {
-            self.follow_waits(*index, *side, *flow, message);
+        unsorted.sort_unstable_by_key(|&(_, place, message)| (message.at, place));
+        for (index, _, message) in &unsorted {
+            self.follow_waits(*index as usize, message);
         }
     }
 
     #[inline]
-    fn follow_waits(&mut self, index: usize, side: usize, flow: FlowId, message: &Message) {
-        let pairs = self.pairs.len();
+    fn follow_waits(&mut self, index: usize, message: &SentMessage) {
+        let (pairs, side) = (self.pairs.len(), message.side());
         let Pair { hosts, waits, directions } = &mut self.pairs[index];
         if waits.is_none() && directions[1 - side].messages == 0 && message.purpose != Purpose::ClearToSend {
             directions[side].messages += u64::from(message.count);
@@ -151,8 +152,8 @@ impl Paths {
         }
         let totals = directions.each_ref().map(|direction| direction.messages);
         let timings = hosts[side].zip(hosts[1 - side]).and_then(|ends| self.hosts.both_mut(ends.into()));
-        let waits = waits.get_or_insert_with(|| Box::new(PairWaits::new(message.at.steady, totals)));
-        waits.add(side, flow, message, timings, pairs);
+        let waits = waits.get_or_insert_with(|| Box::new(PairWaits::new(message.at, totals)));
+        waits.add(message, timings, pairs);
     }
 
     /// A pair that is known, and the side that a flow starts from.
