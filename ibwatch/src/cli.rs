@@ -59,7 +59,7 @@ pub struct Cli {
     #[arg(long, requires = "iface")]
     pub mirror: bool,
 
-    /// Look into the processes that own QPs, for their failed completions, rank, job and pod; it only reads
+    /// Look into the processes that own QPs, for their waits, failed completions, rank, job and pod; it only reads
     #[arg(long)]
     pub inspect: bool,
 

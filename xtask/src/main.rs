@@ -41,7 +41,7 @@ enum Task {
     },
     /// Measure the cost, as root; not part of the tests
     Bench {
-        /// Which parts: probe, atomics, memory, veth, files, sparse, fabric, explain, sflow (by default these); and in the VM host, polling and soak
+        /// Which parts: probe, atomics, memory, veth, files, sparse, fabric, explain, follower, sflow, queues (by default these); and in the VM host, polling and soak
         parts: Vec<String>,
     },
     /// Fuzz the parsers and the analysis; not part of the tests

@@ -161,3 +161,17 @@ fn what_a_muted_verdict_explains_is_no_verdict_and_is_not_healthy() {
         );
     }
 }
+
+#[test]
+fn a_job_that_was_quiet_from_the_start_is_not_called_healthy() {
+    let evidence = json!({
+        "quiet_since": "2027-01-15T08:00:00Z", "quiet_ns": 15 * SECOND, "longest_pause_ns": 0, "machines": 4, "ranks": 8,
+        "began_unseen": true,
+    });
+    let keys = json!({ "kind": "job_stalled", "severity": "note", "ends": [], "job": "100", "evidence": evidence });
+    let report = report(vec![finding(0, [port(1, 1); 2], &keys)]);
+    for shown in [text(&report), page(&report)] {
+        assert_has(&shown, &["whether it hangs or is idle", "job 100 has moved no data for 15.0 s"]);
+        assert!(!shown.contains("looks wrong"), "{shown}");
+    }
+}

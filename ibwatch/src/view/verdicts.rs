@@ -17,6 +17,9 @@ use crate::{
 /// How many steps of `explained_by` are followed. A damaged log may hold a circle.
 const DEPTH_LIMIT: usize = 8;
 
+/// Stands in for a verdict, where there is only [such a job](Group::is_quiet_job).
+pub const QUIET_JOB: &str = "No verdict: a job moves no data, and nothing shows whether it hangs or is idle";
+
 pub struct Folded<'a> {
     /// Both have what goes on first, then what is graver, then what explains more.
     pub verdicts: Vec<Group<'a>>,
@@ -57,6 +60,10 @@ impl<'a> Folded<'a> {
         self.verdicts.iter().chain(&self.notes)
     }
 
+    pub fn has_quiet_job(&self) -> bool {
+        self.notes.iter().any(Group::is_quiet_job)
+    }
+
     /// A sentence on [`Self::without_cause`].
     pub fn unlisted_cause(&self) -> Option<String> {
         let kinds = kinds(self.without_cause.iter().copied())?;
@@ -65,6 +72,11 @@ impl<'a> Folded<'a> {
 }
 
 impl Group<'_> {
+    /// A job that may hang, or be idle. That is no verdict, and no sign of health either.
+    pub fn is_quiet_job(&self) -> bool {
+        self.lead.active && self.lead.kind() == Kind::JobStalled && self.lead.severity == Severity::Note
+    }
+
     /// Whom it is about and who suffers, each with a label. A list names up to `limit` machines.
     pub fn parties(&self, naming: Naming<'_>, limit: usize) -> Vec<(&'static str, String)> {
         let (lead, affected) = (self.lead, self.affected(naming));

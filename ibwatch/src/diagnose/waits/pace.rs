@@ -146,7 +146,16 @@ impl Pace {
             has_slowed.or_else(|| self.against_its_like(basis, likeness)).filter(goes_on)
         };
         let is_slow = self.straggler.is_some() || has_past && self.slowed().is_some();
-        self.since = is_slow.then(|| self.since.unwrap_or(now - self.span()));
+        self.since = is_slow.then(|| self.since.unwrap_or(now - self.slow_span()));
+    }
+
+    /// Of the windows that are judged, from the first whose steps were not the usual ones.
+    fn slow_span(&self) -> Duration {
+        let is_slow = |window: &Window| {
+            window.step.zip(self.past.step).is_none_or(|(step, usual)| lasts(step, COSTLY_PERCENT, usual))
+        };
+        let first = self.recent.iter().position(is_slow).unwrap_or(0);
+        self.recent.range(first..).fold(Duration::ZERO, |sum, window| sum + window.length)
     }
 
     /// A job's first steps are taken for shorter ones, until enough have been seen. A step with other messages in it is

@@ -45,13 +45,15 @@ pub fn write(out: &mut Vec<u8>, report: &Report, detail: Detail) -> io::Result<(
     let folded = Folded::new(&explanation.findings);
     let all = &folded.verdicts[..];
     // Someone who looks for a fault wants these even if they account for none.
-    let is_of_setup =
-        |group: &&Group<'_>| matches!(group.lead.kind(), Kind::Misconfigured | Kind::TcpFallback);
-    let (settings, notes): (Vec<_>, Vec<_>) = folded.notes.iter().partition(is_of_setup);
+    let is_wanted = |group: &&Group<'_>| {
+        group.is_quiet_job() || matches!(group.lead.kind(), Kind::Misconfigured | Kind::TcpFallback)
+    };
+    let (wanted, notes): (Vec<_>, Vec<_>) = folded.notes.iter().partition(is_wanted);
     let (shown, rest) = all.split_at(all.len().min(detail.limit(VERDICT_LIMIT)));
     let unread = report.unread().map_or(String::new(), |unread| format!(", but {unread}"));
     match (all, &explanation.hosts[..]) {
         ([], _) if !folded.without_cause.is_empty() => {}
+        ([], _) if folded.has_quiet_job() => writeln!(out, "\n{}{unread}.", verdicts::QUIET_JOB)?,
         ([], []) if report.sources.iter().any(|source| source.has_samples) => {
             writeln!(
                 out,
@@ -66,7 +68,7 @@ pub fn write(out: &mut Vec<u8>, report: &Report, detail: Detail) -> io::Result<(
         writeln!(out, "\nFurther verdicts are {kinds}; --all lists them.")?;
     }
     findings::write_without_cause(out, &folded, naming, detail)?;
-    findings::write(out, settings.into_iter(), naming, detail)?;
+    findings::write(out, wanted.into_iter(), naming, detail)?;
     timeline::write(out, report, shown, naming, detail)?;
     tables::of_explanation(cluster).iter().try_for_each(|table| table::write(out, table, detail))?;
     sources(out, &report.sources, naming, detail)?;

@@ -19,7 +19,7 @@ use crate::{
     view::{
         explain::Report,
         tables::{Cluster, machines},
-        verdicts::{Folded, Group, kinds},
+        verdicts::{Folded, Group, QUIET_JOB, kinds},
         wording::{self, Naming},
     },
 };
@@ -58,7 +58,7 @@ pub fn fleet_page(report: Option<&Report>, choice: Option<&str>) -> String {
     let is_shown =
         |lead: &Finding| own.iter().flat_map(|(_, own)| &own.findings).any(|finding| finding.id == lead.id);
     let others: Vec<_> = active.iter().copied().filter(|group| !is_shown(group.lead)).collect();
-    let headline = headline(report, &active, naming);
+    let headline = headline(report, &active, folded.has_quiet_job(), naming);
     let body = html! {
         header {
             h1 { (headline) }
@@ -81,10 +81,11 @@ pub fn fleet_page(report: Option<&Report>, choice: Option<&str>) -> String {
     document(&headline, Some(REFRESH_SECONDS), &body)
 }
 
-fn headline(report: &Report, active: &[&Group<'_>], naming: Naming<'_>) -> String {
+fn headline(report: &Report, active: &[&Group<'_>], has_quiet_job: bool, naming: Naming<'_>) -> String {
     let running = report.explanation.jobs.iter().filter(|job| job.state != JobState::Ended).count() as u64;
     match (active, report.unread()) {
         ([], Some(unread)) => format!("No verdict, but {unread}"),
+        ([], None) if has_quiet_job => QUIET_JOB.to_owned(),
         ([], None) if running == 0 => "No job is running, and nothing that was seen looks wrong".to_owned(),
         ([], None) => format!("{}, and nothing that was seen looks wrong", count(running, "job")),
         ([only], _) => wording::headline(only.lead, naming),

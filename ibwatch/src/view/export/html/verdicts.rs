@@ -6,7 +6,7 @@ use super::{Page, VERDICT_LIMIT, charts};
 use crate::{
     units::count,
     view::{
-        verdicts::{Group, kinds},
+        verdicts::{Group, QUIET_JOB, kinds},
         wording::{self, Naming},
     },
 };
@@ -26,6 +26,7 @@ pub fn headline(page: &Page<'_>) -> String {
         [] if page.has_unread_sources => {
             "Some sources could not be read, and the rest give no verdict".to_owned()
         }
+        [] if page.findings.has_quiet_job() => QUIET_JOB.to_owned(),
         [] if page.activity.timeline.total().packets == 0 => "No RDMA frames were seen".to_owned(),
         [] => "Nothing that was seen looks wrong".to_owned(),
         [only] => wording::headline(only.lead, page.naming()),
