@@ -81,6 +81,11 @@ fn a_hang_is_put_down_to_its_own_job() {
 }
 
 #[test]
+fn the_queues_name_the_rank_that_sleeps() {
+    assert_eq!(verdicts(&summary("faults/logs/rank-hangs", &[])), ["warning host_stalled gpu02 5 4711"]);
+}
+
+#[test]
 fn a_stopped_rank_is_named_and_its_job_is_stalled() {
     let summary = summary("released/3769783/summaries", &[]);
     assert_eq!(verdicts(&summary), ["error host_stalled gpu03 5 100"]);
