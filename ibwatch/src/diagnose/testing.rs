@@ -233,11 +233,16 @@ impl Bench {
             }
         }
         self.jobs = jobs;
+        self.judge(false);
+    }
+
+    /// With `is_last`, no more ticks will come.
+    pub fn judge(&mut self, is_last: bool) {
         for tick in std::mem::take(&mut self.ticks).into_values() {
             self.diagnosis.take(Tick { time: self.now, ..tick });
         }
         self.changes
-            .extend(self.diagnosis.judge(Moment::new(Instant::from_nanos(self.now.0), self.now), false));
+            .extend(self.diagnosis.judge(Moment::new(Instant::from_nanos(self.now.0), self.now), is_last));
     }
 
     pub fn findings(&self) -> Vec<Finding> {

@@ -173,6 +173,7 @@ impl Measure {
                 Emission::PsnReused(flow, reuse) => {
                     self.faults.note_psn_reuse(self.flows.ends(flow), &reuse);
                 }
+                Emission::RetriedAfterRnr(flow) => self.faults.note_rnr_retry(self.flows.key(flow)),
                 Emission::Progress(flow, progress) => self.storage.progress(&self.flows, flow, &progress),
                 Emission::Ended(connection) => {
                     [connection.id].into_iter().chain(connection.partner).for_each(|id| self.storage.end(id));

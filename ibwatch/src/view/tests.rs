@@ -168,7 +168,8 @@ fn a_job_that_was_quiet_from_the_start_is_not_called_healthy() {
         "quiet_since": "2027-01-15T08:00:00Z", "quiet_ns": 15 * SECOND, "longest_pause_ns": 0, "machines": 4, "ranks": 8,
         "began_unseen": true,
     });
-    let keys = json!({ "kind": "job_stalled", "severity": "note", "ends": [], "job": "100", "evidence": evidence });
+    let keys =
+        json!({ "kind": "job_stalled", "severity": "note", "ends": [], "job": "100", "evidence": evidence });
     let report = report(vec![finding(0, [port(1, 1); 2], &keys)]);
     for shown in [text(&report), page(&report)] {
         assert_has(&shown, &["whether it hangs or is idle", "job 100 has moved no data for 15.0 s"]);

@@ -3,12 +3,15 @@
 use std::net::Ipv4Addr;
 
 use ibwatch_common::{
-    build::{Connection, Path},
+    build::{Connection, Exchange, IwarpConnection, Path},
     wire::Psn,
 };
 use serde_json::{Value, json};
 
-use crate::support::tape::{ACCESS_NAK, MILLISECOND, Tape, connection, path};
+use crate::support::{
+    fault,
+    tape::{ACCESS_NAK, MILLISECOND, Tape, connection, path, path_of_pair},
+};
 
 const PEERS_MAC: [u8; 6] = [2, 0, 0, 0, 0, 2];
 
@@ -86,6 +89,107 @@ fn frames_to_another_mac_are_a_fault_only_on_one_link() {
         let blames_arp = |verdict: &Value| verdict["hint"].as_str().unwrap().contains("answers ARP");
         assert_eq!(verdicts.iter().any(blames_arp), is_wrong, "{verdicts:?}");
         assert!(!is_wrong || verdicts.len() == 1 && verdicts[0]["culprits"] == json!(["192.0.2.1"]));
+    }
+}
+
+#[test]
+fn a_bond_whose_macs_have_worked_is_not_blamed_on_arp() {
+    let (mut tape, mut writer) = (Tape::new(), connection(17, 18));
+    let from_another_mac = |frame: &[u8]| [&frame[..6], &[2, 0, 0, 0, 0, 0xb0], &frame[12..]].concat();
+    for (tries, wait) in [(1, 1), (1, 1), (1, 1), (8, 500)] {
+        let psn = writer.psn;
+        for _ in 0..tries {
+            writer.psn = psn;
+            let Exchange { request, response } = writer.write(0, 200);
+            tape.send(request).add(from_another_mac(&response[0])).wait(wait * MILLISECOND);
+        }
+    }
+    let hint = only_hint(&tape);
+    assert!(hint.contains("are lost after it"), "{hint}");
+}
+
+#[test]
+fn large_frames_that_die_beside_small_ones_point_to_the_mtu() {
+    let (mut tape, mut healthy, mut doomed) = (Tape::new(), connection(30, 31), connection(17, 18));
+    (healthy.psn, doomed.mtu) = (Psn::new(90_000), 4096);
+    for _ in 0..8 {
+        doomed.psn = Psn::new(0);
+        tape.exchange(healthy.write(0, 200)).send(doomed.write(0, 4096).request).wait(500 * MILLISECOND);
+    }
+    assert!(only_hint(&tape).contains("ping -M do -s 4128"));
+}
+
+#[test]
+fn a_hop_limit_of_1_is_the_cause_wherever_the_macs_show_a_router() {
+    let mut tape = Tape::new();
+    let to_router =
+        |connection: &mut Connection| [&[2, 0, 0, 0, 0, 0xfe], &first_write(connection)[6..]].concat();
+    let both_ways = |peer| {
+        let path =
+            Path { hop_limit: 1, ..Path::new(Ipv4Addr::new(10, 1, 0, 65), Ipv4Addr::new(10, 1, 0, peer)) };
+        [path.reversed(), path].map(|path| Connection::new(path, 17 + u32::from(peer), 40 + u32::from(peer)))
+    };
+    let mut connections: Vec<_> = (1..6).flat_map(both_ways).collect();
+    for _ in 0..8 {
+        tape.send(connections.iter_mut().map(to_router)).wait(500 * MILLISECOND);
+    }
+    assert!(only_hint(&tape).contains("the hop limit is 1"));
+    assert_eq!(verdicts(&tape)[0]["culprits"], json!([]));
+}
+
+#[test]
+fn one_key_that_is_refused_to_several_clients_is_one_verdict() {
+    let mut tape = Tape::new();
+    for client in 1..6 {
+        let path = Path::new(Ipv4Addr::new(10, 1, 0, client), Ipv4Addr::new(10, 1, 0, 100));
+        let mut writer = Connection::new(path, 17, 18 + u32::from(client));
+        tape.exchange(writer.write(0x4000, 256));
+        let psn = writer.psn;
+        tape.send(writer.write(0x9000, 256).request).add(writer.acknowledge(psn, ACCESS_NAK));
+    }
+    assert!(only_hint(&tape).contains("beyond the region's end"));
+}
+
+#[test]
+fn a_qp_that_retries_after_an_rnr_nak_has_not_died_of_it() {
+    let whole = Tape::load(&fault("rnr-without-retries"));
+    let mut tape = Tape::new();
+    for (index, frame) in whole.frames.iter().enumerate() {
+        tape.add(frame.bytes.clone());
+        // An ACKNOWLEDGE with an RNR syndrome, which follows its send.
+        if frame.bytes[42] == 17 && frame.bytes[54] >> 5 == 1 {
+            tape.wait(60 * MILLISECOND).add(whole.frames[index - 1].bytes.clone());
+        }
+    }
+    assert_eq!(tape.frames.len(), whole.frames.len() + 2);
+    assert!(verdicts(&tape).iter().all(|verdict| verdict["kind"] != "rnr_retry_exceeded"));
+}
+
+#[test]
+fn a_mount_that_never_worked_does_not_resolve_because_others_do() {
+    let (mut tape, healthy) = (Tape::load(&fault("nfs-mount-hangs")), Tape::load(&fault("nfs3-healthy")));
+    let shift = (tape.frames.last().unwrap().time + MILLISECOND).wrapping_sub(healthy.frames[0].time);
+    for mut frame in healthy.frames.into_iter().filter(|frame| frame.bytes[12..14] == [8, 0]) {
+        // The same server, 192.0.2.206.
+        for at in [29, 33] {
+            frame.bytes[at] = if frame.bytes[at] == 2 { 206 } else { frame.bytes[at] };
+        }
+        frame.time = frame.time.wrapping_add(shift);
+        tape.frames.push(frame);
+    }
+    let stuck = verdicts(&tape).into_iter().find(|verdict| verdict["kind"] == "commands_stuck");
+    assert_eq!(stuck.unwrap()["active"], true);
+}
+
+#[test]
+fn tcp_to_a_services_port_is_no_job() {
+    for (port, expected) in [(45_123, 1), (1024, 1), (5432, 0), (9100, 0)] {
+        let mut tape = Tape::new();
+        for pair in 0..3 {
+            let mut client = IwarpConnection::new(path_of_pair(pair), 40_000, port).client;
+            tape.send((0..150).map(|_| client.segment(&[0x17; 8000])));
+        }
+        assert_eq!(verdicts(&tape).len(), expected, "{port}");
     }
 }
 

@@ -82,7 +82,8 @@ fn a_watch_that_begins_in_mid_step_names_the_same_rank() {
 fn a_straggler_is_dated_to_the_second_in_which_it_slowed() {
     // By tshark, its first slow step began at 19:46:48.045.
     let since = read(&fault("ring-rank-slow"), &[]).summary()["findings"][0]["first_seen"].take();
-    let (since, [earliest, latest]) = (since.as_str().unwrap(), ["2026-12-25T19:46:47.045", "2026-12-25T19:46:49.045"]);
+    let (since, [earliest, latest]) =
+        (since.as_str().unwrap(), ["2026-12-25T19:46:47.045", "2026-12-25T19:46:49.045"]);
     assert!((earliest..latest).contains(&since), "{since}");
 }
 

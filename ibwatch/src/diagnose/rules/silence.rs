@@ -15,7 +15,7 @@ use crate::{
         End, Instant,
         fabric::HostState,
         finding::{
-            Detection, Evidence, SILENCES, Severity,
+            Cause, Detection, Evidence, SILENCES, Severity,
             verdicts::{HostDown, Partitioned},
         },
         host::FailedCompletion,
@@ -121,7 +121,11 @@ fn judge(silences: &[Silence<'_>], context: &Context<'_>) -> Vec<Detection> {
         if (!is_set_apart || may_be_loss) && fact.is_none() {
             continue;
         }
-        reports.push(partition(Some(host), &own, context).unwrap_or_else(|| {
+        let split = partition(Some(host), &own, context);
+        if split.is_none() && own.iter().all(|(entry, _)| entry.finding.cause() == Some(Cause::HopLimit)) {
+            continue;
+        }
+        reports.push(split.unwrap_or_else(|| {
             let peers = |side: usize| {
                 own.iter()
                     .filter(|(_, pair)| pair[side] == host)

@@ -16,7 +16,7 @@ use recoveries::Recoveries;
 use super::flows::{Connection, FlowId, Flows, PsnReuse, Retries};
 use crate::model::{
     End, Event, Limits, Moment, Span,
-    finding::{OpenReports, Report},
+    finding::{Kind, OpenReports, Report, Subject},
 };
 
 const OPEN_LIMIT: usize = 1024;
@@ -55,6 +55,11 @@ impl Faults {
 
     pub fn note_psn_reuse(&mut self, ends: [End; 2], reuse: &PsnReuse) {
         self.open.add(reuse.at.instant(), detectors::psn_reused(ends, reuse));
+    }
+
+    /// An application may give its QP another count than the handshake had.
+    pub fn note_rnr_retry(&mut self, key: &FlowKey) {
+        self.open.withdraw(&(Kind::RnrRetryExceeded, Subject::Hosts([key.source, key.destination])));
     }
 
     pub fn note_working(&mut self, key: &FlowKey, opened: Moment, payload: u32) {

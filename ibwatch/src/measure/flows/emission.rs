@@ -50,6 +50,8 @@ pub enum Emission {
         payload: u32,
     },
     PsnReused(FlowId, Box<PsnReuse>),
+    /// It has resent after an RNR NAK, though its handshake allowed no retry.
+    RetriedAfterRnr(FlowId),
     /// Only on connections that carry storage commands.
     Progress(FlowId, Progress),
     Ended(Box<Connection>),

@@ -268,9 +268,12 @@ impl Roce {
         at: Moment,
         out: &mut Vec<Emission>,
     ) {
-        let (FlowState { requests, health, restart_expected, .. }, profile) =
+        let (FlowState { requests, health, restart_expected, has_no_rnr_retries, .. }, profile) =
             (&mut self.states[id], flows.profile(id));
         *restart_expected = false;
+        if health.has_had_rnr_nak() && std::mem::take(has_no_rnr_retries) {
+            out.push(Emission::RetriedAfterRnr(id));
+        }
         let pending = requests.mark_resent(record.psn, at);
         if record.has(TransportRecord::REWIND) {
             health.rewound(

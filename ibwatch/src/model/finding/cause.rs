@@ -2,7 +2,10 @@
 
 use ibwatch_common::{layout::Protocol, wire::Address};
 
-use super::{Evidence, evidence::NeverAnswered};
+use super::{
+    Evidence,
+    evidence::{NeverAnswered, Refusal},
+};
 use crate::model::{End, inventory::Attribution};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -14,6 +17,8 @@ pub enum Cause {
     PartitionKeys,
     HopLimit,
     SourcePort(u16),
+    /// A responder, and a key that it refuses.
+    Key(Address, u32),
     /// The environment in which a job's launcher has started it.
     Launch(super::Kind, String),
 }
@@ -26,6 +31,9 @@ impl Cause {
         match evidence {
             Evidence::NeverAnswered(evidence) => {
                 Self::of_silence(evidence, ends.first_chunk()?.map(|end| end.address))
+            }
+            Evidence::AccessError(Refusal::Nak { request, .. }) => {
+                Some(Self::Key(ends.get(1)?.address, request.as_ref()?.rkey?))
             }
             &Evidence::OneSourcePort { source_port, .. } => Some(Self::SourcePort(source_port)),
             Evidence::VerbsFailed(_) | Evidence::TcpFallback(_) => {
@@ -41,7 +49,8 @@ impl Cause {
             (Some([own, _]), ..) => Some(Self::RoceV1(hosts[usize::from(own != Protocol::RoceV1)])),
             (_, [Some(_), Some(_)], _) => Some(Self::PartitionKeys),
             (.., [own, peer]) if own != peer => Some(Self::LinkLocalGid(hosts[usize::from(peer)])),
-            _ => (evidence.hop_limit == 1 && !share_usual_prefix(hosts)).then_some(Self::HopLimit),
+            _ if evidence.hop_limit != 1 || evidence.unanswered.others_work => None,
+            _ => (evidence.via_router || !share_usual_prefix(hosts)).then_some(Self::HopLimit),
         }
     }
 }

@@ -48,6 +48,9 @@ pub struct NeverAnswered {
     #[serde(flatten)]
     pub unanswered: Unanswered,
     pub hop_limit: u8,
+    /// Neither host's frames go to the other's MAC.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub via_router: bool,
     /// The requester's and the peer's, where they may keep the two apart.
     #[serde(default)]
     pub partition_keys: [Option<u16>; 2],

@@ -362,7 +362,8 @@ impl Evidence {
             Self::SlowServer(_) => (minute, no, &[(Server, &[K::SlowServer])]),
             Self::CommandErrors(_) => (minute, no, &[(Server, &[K::CommandErrors])]),
             Self::Congestion(_) | Self::UnevenPaths(_) | Self::PortDiscards(_) => (minute, yes, &[]),
-            Self::RnrStall(_) | Self::AccessError(_) | Self::ConnectRejected(_) | Self::AtomicContention { .. }
+            Self::AccessError(_) => (minute, no, &[(SameCause, &[K::AccessError])]),
+            Self::RnrStall(_) | Self::ConnectRejected(_) | Self::AtomicContention { .. }
             | Self::OwnerKilled(_) | Self::OwnerStopped(_) => (minute, no, &[]),
             _ => (minute, unknown, &[]),
         };

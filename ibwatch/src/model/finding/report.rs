@@ -124,7 +124,7 @@ pub enum Subject {
     /// By its identifier, or else one of its addresses.
     Job(Result<String, Option<Address>>),
     /// A machine, one of its settings, and whether that accounts for a fault.
-    Setting(Option<String>, &'static str, bool),
+    Setting(Option<String>, Box<(&'static str, String)>, bool),
     /// With one of its ports, or the reason for its drops.
     Switch(Address, u32),
 }
@@ -154,7 +154,7 @@ impl Report {
             (Evidence::BlindSpot { .. }, _) => Subject::Source,
             (Evidence::Misconfigured(wrong), _) => Subject::Setting(
                 self.attribution.machine.clone(),
-                wrong.setting.name(),
+                wrong.setting.key().into(),
                 wrong.fault.is_some(),
             ),
             (Evidence::MtuMismatch(_), [first, _]) => Subject::Hosts(sorted_pair([first.address, last])),

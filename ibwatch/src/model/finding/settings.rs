@@ -110,6 +110,18 @@ impl Setting {
         if let Self::Differs { property, .. } = self { property.into() } else { self.into() }
     }
 
+    /// The ports of a machine share a finding only where this is the same, since one sentence has to be true of all.
+    pub fn key(&self) -> (&'static str, String) {
+        let values = match self {
+            Self::Differs { value, usual, .. } => format!("{value} {usual}"),
+            Self::Pcie(hop) if hop.is_degraded() => hop.device.clone(),
+            Self::Arp { subnet, .. } => subnet.clone(),
+            Self::Pfc { traffic_class, .. } => traffic_class.to_string(),
+            _ => String::new(),
+        };
+        (self.name(), values)
+    }
+
     /// Whether it breaks jobs or slows them down. The others are often meant.
     pub fn is_wrong(&self) -> bool {
         match self {

@@ -29,6 +29,6 @@ pub const SHARED_KEYS: &str = "\
     stall stall_ns state status status_name step_ns steps stood_still_ns stopped_together stuck_ns subnet \
     switch threads time timer_ms times together traffic_class type udp_source_port unacknowledged_packets \
     unaligned unreachable_ns until untimed_frames untimed_operations untracked_frames usual \
-    usual_bits_per_second usual_ns usual_step_ns value vendor_error verb waited_ns waiter waiting_ns \
+    usual_bits_per_second usual_ns usual_step_ns value vendor_error verb via_router waited_ns waiter waiting_ns \
     waiting_peers waiting_share waits wanted_bytes was_active window_ns working_pairs working_peers \
     wrong_mac";

@@ -115,6 +115,8 @@ pub struct PortUse {
 impl PortSettings {
     /// Of `gids`, `subnets` and `uses`, so that a line of a log stays short.
     pub const LIST_LIMIT: usize = 8;
+    /// What a comparison shows for a port, or a GID, that only the others have.
+    pub const MISSING: &str = "missing";
 
     pub fn name(&self) -> String {
         format!("{}/{}", self.device, self.port)

@@ -17,12 +17,15 @@ use crate::{
 pub struct Other<'a> {
     pub kind: OtherTraffic,
     pub sflow: Option<Received<'a>>,
-    /// The hosts and the payload of a TCP segment between two ports that are no known service's.
+    /// The hosts and the payload of a TCP segment between two ports that are no service's.
     pub tcp: Option<([Address; 2], u32)>,
 }
 
-/// NFS, iSCSI and NVMe over TCP. Ports below 1024 are services' too.
-const STORAGE_PORTS: [u16; 3] = [2049, 3260, 4420];
+/// NCCL, Gloo and UCX listen on a port that the kernel chooses, and Open MPI on the first that is free from 1024 on.
+/// Services have fixed ports below the kernel's.
+fn may_be_a_ranks(port: u16) -> bool {
+    matches!(port, 1024..1056 | 32_768..)
+}
 
 impl<'a> Other<'a> {
     /// Of the innermost frame that the parser has reached.
@@ -43,10 +46,10 @@ impl<'a> Other<'a> {
             other => return Some(Self { kind: OtherTraffic::EtherType(other), sflow: None, tcp: None }),
         };
         let Some(udp) = Udp::read(bytes, at + size).filter(|_| protocol == ip_protocol::UDP) else {
-            let is_free = |port| port >= 1024 && !STORAGE_PORTS.contains(&port);
             let tcp = Tcp::read(bytes, at + size)
                 .filter(|tcp| {
-                    protocol == ip_protocol::TCP && is_free(tcp.source_port) && is_free(tcp.destination_port)
+                    protocol == ip_protocol::TCP
+                        && [tcp.source_port, tcp.destination_port].into_iter().all(may_be_a_ranks)
                 })
                 .map(|tcp| (hosts, payload.saturating_sub(4 * u32::from(tcp.header_words))));
             return Some(Self { kind: OtherTraffic::IpProtocol(protocol), sflow: None, tcp });

@@ -7,14 +7,14 @@ use std::{
 
 use super::Detail;
 use crate::{
-    model::finding::Finding,
+    model::finding::{Evidence, Finding},
     view::{
         verdicts::{self, Folded, Group},
         wording::{self, Naming},
     },
 };
 
-/// How many findings of one kind are written out.
+/// How many findings of one kind are written out. Each setting counts as a kind, or one that all machines have would hide the rest.
 const KIND_LIMIT: u64 = 4;
 
 pub fn write<'a>(
@@ -25,7 +25,11 @@ pub fn write<'a>(
 ) -> io::Result<()> {
     let (mut written, mut left_out) = (BTreeMap::new(), BTreeMap::new());
     for group in groups {
-        let number: &mut u64 = written.entry(group.lead.kind()).or_default();
+        let setting = match &group.lead.evidence {
+            Evidence::Misconfigured(wrong) => wrong.setting.name(),
+            _ => "",
+        };
+        let number: &mut u64 = written.entry((group.lead.kind(), setting)).or_default();
         *number += 1;
         if *number > KIND_LIMIT && detail == Detail::Brief {
             *left_out.entry(group.lead.kind()).or_default() += 1;

@@ -26,7 +26,7 @@ use crate::{
 #[derive(Default)]
 pub struct Settings {
     /// One for each machine and setting.
-    problems: OrderedMap<(Origin, &'static str), Problem>,
+    problems: OrderedMap<(Origin, (&'static str, String)), Problem>,
     /// Their places in `problems`.
     at_address: HashMap<Address, Vec<usize>>,
     /// The version of the settings that those are of, and when they were found.
@@ -72,7 +72,7 @@ impl Settings {
         self.judged = (context.inventory.settings.version, Some(context.now));
         // What sets one machine apart comes first, since what all have may fill a page.
         for problem in differs::all(context).into_iter().chain(checks::all(context)) {
-            let key = (problem.origin.clone(), problem.setting.name());
+            let key = (problem.origin.clone(), problem.setting.key());
             let addresses: Vec<_> = problem.ports.iter().flat_map(|port| port.addresses()).collect();
             let entry = self.problems.entry(key);
             for address in addresses {

@@ -161,6 +161,47 @@ fn each_wrong_setting_is_one_note_on_its_machine() {
 }
 
 #[test]
+fn ports_share_a_finding_only_where_their_values_are_the_same() {
+    let bench = cluster(4, |place, port| match place {
+        [2, 0 | 1] => port.mtu = Some(1500),
+        [2, 2] => port.mtu = Some(2200),
+        [3, 0] => {
+            port.pcie = Some(PcieHop { device: "0000:01:00.0".into(), link: link(8), possible: link(8) });
+        }
+        [3, 1] => port.pcie.as_mut().unwrap().link = link(4),
+        _ => {}
+    });
+    let wrong = |finding: &Finding| match &finding.evidence {
+        Evidence::Misconfigured(wrong) => (wrong.ports.join(" "), wrong.setting.is_wrong()),
+        other => panic!("{other:?}"),
+    };
+    let mut found: Vec<_> = bench.findings().iter().map(wrong).collect();
+    found.sort();
+    let expected = [("mlx5_0/1", false), ("mlx5_0/1 mlx5_1/1", true), ("mlx5_1/1", true), ("mlx5_2/1", true)];
+    assert_eq!(found, expected.map(|(ports, is_wrong)| (ports.to_owned(), is_wrong)));
+}
+
+#[test]
+fn before_a_job_a_machine_is_held_against_those_of_its_kind() {
+    let mut bench = Bench::new();
+    for (machine, rail) in (0..8).flat_map(|machine| (0..RAILS).map(move |rail| (machine, rail))) {
+        let mut port = PortSettings { uses: None, ..sound(machine, rail) };
+        match (machine, rail) {
+            // The last two are storage servers.
+            (1, 7) | (6.., 2..) => continue,
+            (6.., _) => (port.gpus, port.mtu) = (0, Some(1500)),
+            (2, 3) => port.gids.clear(),
+            _ => {}
+        }
+        let tick = bench.machine(machine);
+        tick.instance.get_or_insert_default().host_name = format!("gpu{:02}", machine + 1);
+        tick.settings.push(port);
+    }
+    bench.judge(true);
+    assert_eq!(settings(&bench), ["note gpu03 gid_index", "note gpu02 state"]);
+}
+
+#[test]
 fn ports_are_compared_only_within_a_job() {
     let mut bench = cluster(4, |_, _| ());
     bench.launch(200, 4..6, 1);

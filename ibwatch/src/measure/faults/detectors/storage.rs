@@ -107,8 +107,13 @@ impl Detector for StuckCommands {
             let mut completed =
                 round.context.booked.commands.iter().filter(|(_, stats)| stats.latency.samples != 0);
             let stands = |last: &Detection| {
-                !completed.any(|((parties, _), _)| is_its(parties))
-                    && now.age_of(last.seen.last) < TROUBLE_LIMIT
+                // Where one client alone was stuck, the others may have been served all along.
+                let was_alone =
+                    matches!(&last.report.evidence, Evidence::CommandsStuck(stuck) if stuck.clients == 1);
+                let client = last.report.ends.first().map(|end| end.address).filter(|_| was_alone);
+                !completed.any(|((parties, _), _)| {
+                    is_its(parties) && client.is_none_or(|client| client == parties.client)
+                }) && now.age_of(last.seen.last) < TROUBLE_LIMIT
             };
             let Some(mut last) = self.reported.remove(server).filter(stands) else { return false };
             if let Evidence::CommandsStuck(stuck) = &mut last.report.evidence {

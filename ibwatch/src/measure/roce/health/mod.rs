@@ -246,6 +246,10 @@ impl Health {
         })
     }
 
+    pub fn has_had_rnr_nak(&self) -> bool {
+        self.rnr_wait.is_some()
+    }
+
     pub fn has_been_answered(&self) -> bool {
         self.last_answer.is_some()
     }

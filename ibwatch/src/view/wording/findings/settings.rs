@@ -4,7 +4,7 @@ use super::{Naming, Words, words};
 use crate::{
     model::{
         finding::settings::{Among, Misconfigured, Property, Setting},
-        host::{Arp, LockedMemoryLimit, PcieHop},
+        host::{Arp, LockedMemoryLimit, PcieHop, PortSettings},
     },
     units::{bit_rate, bytes, count},
     view::wording::{list, pcie},
@@ -70,7 +70,7 @@ pub fn misconfigured(wrong: &Misconfigured, naming: Naming<'_>) -> Words {
                 Among::Machines => format!("{others} of that name on other machines"),
                 Among::Rails => format!("{others} of the same model"),
             };
-            difference(*property, [value, usual], [&ports, &others], interface)
+            difference(*property, [value, usual], [&ports, &others], &wrong.interfaces)
         }
     };
     let fault = wrong.fault.as_ref().map_or(String::new(), |fault| format!("; that accounts for {fault}"));
@@ -120,24 +120,35 @@ fn difference(
     property: Property,
     values @ [value, usual]: [&String; 2],
     [ports, others]: [&str; 2],
-    interface: &str,
+    interfaces: &[String],
 ) -> Words {
-    let setting = word(Some(usual), "VALUE");
+    let (setting, is_missing) = (word(Some(usual), "VALUE"), value == PortSettings::MISSING);
+    let names: Vec<_> = interfaces.iter().map(|name| word(Some(name), "DEV")).collect();
+    let (interface, [start, end]) = match names[..] {
+        [] => ("DEV", Default::default()),
+        [only] => (only, Default::default()),
+        _ => ("$dev", [format!("for dev in {}; do ", names.join(" ")), "; done".to_owned()]),
+    };
     let (what, hint) = match property {
+        Property::State if is_missing => ("the state", "the machine has no such device: look for its card in `lspci`, and for its driver in `dmesg`".to_owned()),
+        Property::GidIndex if is_missing => ("the routable RoCEv2 GID", format!("give {} an address", list(&names, 4))),
         Property::State => ("the state", "see that it has a cable, and that neither end was shut down".to_owned()),
         Property::Mtu => (
             "the MTU",
-            format!("run `ip link set dev {interface} mtu {setting}`; until then NCCL silently takes the smaller path MTU, and other libraries fail"),
+            format!("run `{start}ip link set dev {interface} mtu {setting}{end}`; until then NCCL silently takes the smaller path MTU, and other libraries fail"),
         ),
         Property::Gid => ("the GID in use", "one index means different things on these machines: compare `ibwatch doctor --all` on them, and set NCCL_IB_GID_INDEX for each or leave it unset".to_owned()),
         Property::GidIndex => ("the index of the routable RoCEv2 GID", "one NCCL_IB_GID_INDEX does not fit all: leave it unset, or remove the addresses that come before".to_owned()),
-        Property::Pfc => ("the list of priorities with PFC", format!("make them the same, with `dcb pfc set dev {interface}` or `mlnx_qos -i {interface} --pfc`")),
-        Property::Trust => ("the trusted field", format!("run `mlnx_qos -i {interface} --trust {}`", setting.to_lowercase())),
+        Property::Pfc => ("the list of priorities with PFC", format!("make them the same, with `dcb pfc set` or `mlnx_qos --pfc` on {}", list(&names, 4))),
+        Property::Trust => ("the trusted field", format!("run `{start}mlnx_qos -i {interface} --trust {}{end}`", setting.to_lowercase())),
         Property::Speed => ("the speed", "unless its switch port or cable is meant to differ, reseat the cable".to_owned()),
         Property::Firmware => ("the firmware", "bring cards of one model to one version".to_owned()),
     };
     let rate = |bits: &String| bits.parse::<f64>().map_or(bits.clone(), |bits| bit_rate(bits / 8.0));
     let [value, usual] =
         if property == Property::Speed { values.map(rate) } else { [value.clone(), usual.clone()] };
+    if is_missing && property == Property::GidIndex {
+        return words(format!("{what} of {ports} is missing, and {others} have one"), hint);
+    }
     words(format!("{what} of {ports} is {value}, and that of {others} is {usual}"), hint)
 }

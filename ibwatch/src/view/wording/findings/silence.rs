@@ -33,8 +33,13 @@ pub fn exact_hint(finding: &Finding, naming: Naming<'_>) -> Option<String> {
     let unanswered = finding.evidence.unanswered()?;
     if let Some(wrong) = &unanswered.wrong_mac {
         let host = naming.of(wrong.address);
+        let cause = if wrong.address.ip().is_ipv4() {
+            format!("as when another NIC in the same subnet answers ARP for it: on {host}, {MEND_ARP}")
+        } else {
+            "as when another NIC has or had that address: compare `ip -6 neighbour` on its peers".to_owned()
+        };
         return Some(format!(
-            "frames for {} go to the MAC {}, and not to {}, which it sends from, as when another NIC in the same subnet answers ARP for it: on {host}, {MEND_ARP}",
+            "frames for {} go to the MAC {}, and not to {}, which it sends from, {cause}",
             wrong.address, wrong.mac, wrong.own_mac
         ));
     }

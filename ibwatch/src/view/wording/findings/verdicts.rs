@@ -55,7 +55,8 @@ pub fn host_down(host: Host<'_>, evidence: &HostDown) -> Words {
             "the others only time out on it: check whether {host} and its link are up, and read its logs first"
         ),
     };
-    words(format!("{host} has been down since {}: {signs}", evidence.since.in_milliseconds()), hint)
+    let state = if evidence.working_peers == 0 { "has been down" } else { "has lost connections" };
+    words(format!("{host} {state} since {}: {signs}", evidence.since.in_milliseconds()), hint)
 }
 
 pub fn partitioned(culprit: Option<Host<'_>>, evidence: Named<'_, &Partitioned>) -> Words {

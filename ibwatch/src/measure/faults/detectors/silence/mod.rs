@@ -74,7 +74,7 @@ impl Silences {
     pub fn tick(&mut self, context: &Measurements<'_>, open: &mut OpenReports) {
         self.note_answers(context);
         for id in std::mem::take(&mut self.undecided) {
-            match outcome::judge(id, &self.flows[&id].retries, context) {
+            match outcome::judge(id, &self.flows[&id].retries, self.others_work(id), context) {
                 Outcome::Harmless => self.set_failure(id, None),
                 Outcome::Undecided => _ = self.undecided.insert(id),
                 Outcome::Failed(kind) => self.set_failure(id, Some(kind)),
@@ -89,8 +89,7 @@ impl Silences {
                 continue;
             };
             let opposite = self.opposite(hosts, context.flows);
-            let answered = self.answered.get(&sorted_pair(hosts)).copied().unwrap_or(0);
-            let report = report::report(kind, id, retries, opposite, answered, context);
+            let report = report::report(kind, id, retries, opposite, self.others_work(id), context);
             open.add(context.now.instant(), report.counting(self.failed[&failure].len() as u64));
 
             // Before the first resend, an answer that never comes looks like one that the capture lacks.
@@ -116,6 +115,14 @@ impl Silences {
                 *latest = context.roce.last_success(id).map_or(0, |at| at.steady).max(*latest);
             }
         }
+    }
+
+    /// Whether another connection between a flow's hosts has been answered. Answers that were under way when the path broke prove nothing.
+    fn others_work(&self, id: FlowId) -> bool {
+        let Retrying { retries, hosts, .. } = &self.flows[&id];
+        self.answered
+            .get(&sorted_pair(*hosts))
+            .is_some_and(|&at| at > retries.span.first.steady + retries.timeout)
     }
 
     /// A request that fails the other way between the same hosts.

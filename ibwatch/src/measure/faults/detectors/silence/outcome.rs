@@ -33,9 +33,9 @@ pub enum Start {
     Lost,
 }
 
-pub fn judge(id: FlowId, retries: &Retries, context: &Measurements<'_>) -> Outcome {
+pub fn judge(id: FlowId, retries: &Retries, others_work: bool, context: &Measurements<'_>) -> Outcome {
     let largest_carried = context.totals.peers.largest_payload(Hosts::of(context.flows.key(id)));
-    let Some(kind) = kind(retries, largest_carried, context.flows.is_guessed(id)) else {
+    let Some(kind) = kind(retries, largest_carried, others_work, context.flows.is_guessed(id)) else {
         return Outcome::Harmless;
     };
     let (span, tries) = (retries.span, retries.resends.max(retries.answered_in_vain));
@@ -76,13 +76,16 @@ pub fn start(id: FlowId, retries: &Retries, context: &Measurements<'_>) -> Start
 }
 
 /// `largest_carried` is the largest payload that any connection between the two hosts has carried.
-fn kind(retries: &Retries, largest_carried: u32, is_guessed: bool) -> Option<Kind> {
+fn kind(retries: &Retries, largest_carried: u32, others_work: bool, is_guessed: bool) -> Option<Kind> {
     // That a request was answered is known only through the pairing, but so many resends speak for themselves.
     let in_vain =
         Some(retries.answered_in_vain).filter(|&count| !is_guessed || count >= ANSWERS_IN_VAIN).unwrap_or(0);
     // A peer that is heard from is not dead, so what its other connections carry may take another path.
     let is_alive = in_vain != 0 || retries.naks != 0;
-    let is_too_large = retries.largest_answered.is_some_and(|own| {
+    // A connection that has carried nothing is held against those that work beside it.
+    let own =
+        retries.largest_answered.or((others_work && !is_alive && retries.heard == Heard::Never).then_some(0));
+    let is_too_large = own.is_some_and(|own| {
         let largest = if is_alive { own } else { own.max(largest_carried) };
         retries.payload.is_none_or(|payload| may_fit_only(largest, payload))
     });

@@ -9,7 +9,7 @@ use super::outcome::{Start, start};
 use crate::{
     measure::{
         faults::context::Measurements,
-        flows::{FlowId, Heard, Retries},
+        flows::{FlowId, Heard, Hop, Retries},
     },
     model::{
         Hosts,
@@ -24,25 +24,28 @@ use crate::{
 /// The bit of a `P_Key` that makes its holder a full member. Two limited members cannot talk to each other.
 const FULL_MEMBER: u16 = 0x8000;
 
-/// `opposite` is a request that fails in the other direction between the same hosts. Another connection of theirs was
-/// last `answered` at that steady time.
+/// `opposite` is a request that fails in the other direction between the same hosts.
 pub fn report(
     kind: Kind,
     id: FlowId,
     retries: &Retries,
     opposite: Option<&Retries>,
-    answered: u64,
+    others_work: bool,
     context: &Measurements<'_>,
 ) -> Detection {
     let ends = context.flows.certain_ends(id);
+    // A QP's MACs are fixed when it is set up. Where they differ and yet work, a bond sends from another than it receives on.
+    let has_worked =
+        others_work || [retries].into_iter().chain(opposite).any(|own| own.psn != own.opening_psn);
     let unanswered = Unanswered {
         psn: retries.psn.map(Psn::get),
         resends: retries.resends.max(retries.answered_in_vain),
         silent_ns: retries.span.last.age_of(retries.span.first),
         request: retries.request,
-        // Answers that were under way when the path broke prove nothing.
-        others_work: answered > retries.span.first.steady + retries.timeout,
-        wrong_mac: wrong_mac(ends.map(|end| end.address), retries, opposite).map(Box::new),
+        others_work,
+        wrong_mac: wrong_mac(ends.map(|end| end.address), retries, opposite)
+            .filter(|_| !has_worked)
+            .map(Box::new),
     };
     let misaddressed = unanswered.wrong_mac.as_ref().map(|wrong| wrong.address);
     let report = |evidence| Detection::between(ends, evidence, Severity::Error, retries.span);
@@ -76,10 +79,15 @@ pub fn report(
     if misaddressed.is_some() { detection.blaming(misaddressed) } else { detection }
 }
 
+/// How the frames of each direction were addressed.
+fn hops(retries: &Retries, opposite: Option<&Retries>) -> Option<[Hop; 2]> {
+    Some([retries.hops[0]?, retries.hops[1].or(opposite.and_then(|opposite| opposite.hops[0]))?])
+}
+
 /// On one link, the frames for a host go to the MAC that it sends from. Where that holds for neither host, a router may
 /// be between them.
 fn wrong_mac(hosts: [Address; 2], retries: &Retries, opposite: Option<&Retries>) -> Option<WrongMac> {
-    let (out, back) = (retries.hops[0]?, retries.hops[1].or(opposite.and_then(|opposite| opposite.hops[0]))?);
+    let [out, back] = hops(retries, opposite)?;
     let (address, sent, received) = match (back.destination == out.source, out.destination == back.source) {
         (false, true) => (hosts[0], out, back),
         (true, false) => (hosts[1], back, out),
@@ -106,6 +114,8 @@ fn never_answered(
     NeverAnswered {
         unanswered,
         hop_limit: context.flows.profile(id).hop_limit,
+        via_router: hops(retries, opposite)
+            .is_some_and(|[out, back]| back.destination != out.source && out.destination != back.source),
         partition_keys,
         roce_versions: roce_versions(context.flows.key(id), context),
         joined_late: start(id, retries, context) != Start::Seen,
