@@ -22,7 +22,9 @@ pub struct Settings {
     pub peer_count: u32,
     /// The size of the flow table.
     pub flow_slots: u32,
-    pub padding: [u8; 3],
+    pub padding: [u8; 2],
+    /// Nonzero if a live probe watches no other.
+    pub has_one_interface: u8,
     /// 1 while frames may be copies that the parser cannot know, as those of captures that are not aligned are.
     pub has_unknown_copies: u8,
     /// Nonzero where a mirror may show each frame twice, which takes a fine clock to tell from a resend.

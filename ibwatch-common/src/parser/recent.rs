@@ -50,10 +50,12 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
     pub(super) fn is_entry_awaited(&self) -> bool {
         let entry = self.recent(self.scratch.sighting.entry);
         // Without a mirror few frames come twice, so only the delays that have been seen are paid for. Place 0 is
-        // that of a capture with one interface.
-        let expected = match (self.env.settings().fine_clock, E::load(&entry.place)) {
+        // that of a capture with one interface. A tunnel may bring frames from several places to one interface.
+        let settings = self.env.settings();
+        let expected = match (settings.fine_clock, E::load(&entry.place)) {
             (0, _) => 0,
             (_, 0) => window::IN_A_QUEUE,
+            _ if settings.has_one_interface != 0 && self.scratch.offsets.mirrored == 0 => window::IN_A_QUEUE,
             _ => window::AT_ANOTHER_PLACE,
         };
         self.age(entry) < expected.max(E::load(&self.env.tables().copy_delay))

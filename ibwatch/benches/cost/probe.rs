@@ -60,6 +60,8 @@ pub fn per_frame() {
         ("middle of a message, 1 flow", middles(1)),
         ("middle of a message, 1,000 flows", middles(1000)),
         ("middle of a message, 100,000 flows", middles(100_000)),
+        ("middle of a message, 1,000 flows, --mirror", middles(1000)),
+        ("middle of a message, 100,000 flows, --mirror", middles(100_000)),
         ("middle of a message, VLAN and IPv6", Stream::repeating(tagged, 66, 1)),
         ("middle of a message, in ERSPAN", mirrored()),
         ("middle of a message, in ERSPAN, --mirror", mirrored()),

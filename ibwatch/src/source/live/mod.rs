@@ -63,8 +63,14 @@ impl LiveSource {
         let mirror = options.mirror.into();
         // The coarse clock moves with the jiffies.
         let tick_ns = clock_getres(ClockId::MonotonicCoarse).tv_nsec as u64;
-        let mut probe =
-            Probe::load(Settings { tick_ns, fine_clock: mirror, drop_mirrored: mirror, ..options.settings })?;
+        let has_one_interface = (links.len() == 1).into();
+        let mut probe = Probe::load(Settings {
+            tick_ns,
+            has_one_interface,
+            fine_clock: mirror,
+            drop_mirrored: mirror,
+            ..options.settings
+        })?;
         let rings = Rings::new(probe.take_map("RARE")?.try_into()?, probe.take_map("TIMING")?.try_into()?);
         let flows = FlowTable::new(&mut probe, options.settings.flow_slots as usize)?;
         let sampling = Sampling::new(&mut probe, options.sample_above, clock::steady())?;
