@@ -141,10 +141,13 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
     }
 
     /// The same, for an entry that is used `now`.
+    pub fn touch_or_add(&mut self, key: &K, now: u64, new: impl FnOnce() -> V) -> Option<usize> {
+        self.find_or_add(key, now, new).inspect(|&index| self.touch(index, now))
+    }
+
+    /// The value of such an entry.
     pub fn entry(&mut self, key: &K, now: u64, new: impl FnOnce() -> V) -> Option<&mut V> {
-        let index = self.find_or_add(key, now, new)?;
-        self.touch(index, now);
-        Some(&mut self[index])
+        self.touch_or_add(key, now, new).map(|index| &mut self[index])
     }
 
     /// Adds or replaces an entry. In a full table the longest idle one gives way, and is returned.

@@ -149,10 +149,7 @@ impl History {
     /// None if there is no room for the path.
     fn count(&mut self, run: RunId, row: &PathRow, machines: &Machines, now: Instant) -> Option<()> {
         let key = Some([row.source, row.destination]).filter(|_| row.source != row.destination)?;
-        let mut host = |address| {
-            let index = self.hosts.find_or_add(&address, now.nanos(), Host::default);
-            index.inspect(|&index| self.hosts.touch(index, now.nanos()))
-        };
+        let mut host = |address| self.hosts.touch_or_add(&address, now.nanos(), Host::default);
         let (source, destination) = (host(row.source)?, host(row.destination)?);
         let fresh =
             self.paths.entry(&key, now.nanos(), Path::default)?.observers.add(run, row, machines, now);

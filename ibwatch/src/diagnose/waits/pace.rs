@@ -154,7 +154,10 @@ impl Pace {
         let is_slow = |window: &Window| {
             window.step.zip(self.past.step).is_none_or(|(step, usual)| lasts(step, COSTLY_PERCENT, usual))
         };
-        let first = self.recent.iter().position(is_slow).unwrap_or(0);
+        self.span_from(self.recent.iter().position(is_slow).unwrap_or(0))
+    }
+
+    fn span_from(&self, first: usize) -> Duration {
         self.recent.range(first..).fold(Duration::ZERO, |sum, window| sum + window.length)
     }
 
@@ -170,7 +173,7 @@ impl Pace {
 
     /// Of the windows that are judged.
     pub fn span(&self) -> Duration {
-        self.recent.iter().fold(Duration::ZERO, |sum, window| sum + window.length)
+        self.span_from(0)
     }
 
     pub fn windows(&self) -> usize {

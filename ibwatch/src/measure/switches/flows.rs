@@ -56,8 +56,7 @@ impl SampledFlows {
     /// Returns false if there is no room.
     pub fn add(&mut self, frame: &LoneFrame, passage: Passage, estimate: &Estimate, now: u64) -> bool {
         let LoneFrame { ref key, hop_limit, destination_mac, .. } = *frame;
-        let Some(index) = self.table.find_or_add(key, now, Flow::default) else { return false };
-        self.table.touch(index, now);
+        let Some(index) = self.table.touch_or_add(key, now, Flow::default) else { return false };
         let hops = &mut self.table[index].hops;
         let place = hops.iter().position(|hop| (hop.passage, hop.ttl) == (passage, hop_limit));
         if place.is_none() {

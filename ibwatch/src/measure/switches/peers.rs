@@ -25,8 +25,7 @@ impl SampledPeers {
                 .filter(|&index| self.pairs.idle(index, now) > IDLE_LIMIT)
                 .map(|index| self.pairs.evict(index));
         }
-        let Some(index) = self.pairs.find_or_add(&key, now, Default::default) else { return };
-        self.pairs.touch(index, now);
+        let Some(index) = self.pairs.touch_or_add(&key, now, Default::default) else { return };
         self.changed.mark(index);
         // As for frames, NAKs and CNPs stand under the requester.
         let (mut own, mut feedback) = (estimate.clone(), Estimate::default());

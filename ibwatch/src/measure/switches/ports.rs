@@ -91,8 +91,7 @@ impl Ports {
 
     /// For update of a port, if it is known which.
     pub fn update(&mut self, switch: Address, port: Option<u32>, now: u64) -> Option<&mut Port> {
-        let index = self.table.find_or_add(&(switch, port?), now, Port::default)?;
-        self.table.touch(index, now);
+        let index = self.table.touch_or_add(&(switch, port?), now, Port::default)?;
         self.fresh.mark(index);
         Some(&mut self.table[index])
     }

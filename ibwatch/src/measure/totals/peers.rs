@@ -51,8 +51,7 @@ impl PeerTable {
         if self.pairs.is_full() && self.pairs.find(&key).is_none() {
             self.make_room(now);
         }
-        if let Some(index) = self.pairs.find_or_add(&key, now.steady, Default::default) {
-            self.pairs.touch(index, now.steady);
+        if let Some(index) = self.pairs.touch_or_add(&key, now.steady, Default::default) {
             let pair = &mut self.pairs[index];
             pair.directions[side].add(traffic, self.keeps_intervals);
             pair.largest_payload = pair.largest_payload.max(traffic.largest_payload);
