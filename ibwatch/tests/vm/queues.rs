@@ -190,7 +190,7 @@ fn a_rank_that_sleeps_spins_or_withholds_its_message_is_named_also_by_a_later_wa
             "{evidence}"
         );
         assert!(began.elapsed() < NAMED_WITHIN, "{:?} by the guest's count of instructions", began.elapsed());
-        assert!(fault == "spin" || evidence["has_launched"] == has_launched, "{evidence}");
+        assert_eq!(evidence["has_launched"], has_launched, "{evidence}");
         if has_launched {
             let verdict =
                 Watch::start().pass(HANG_SECONDS).until(has_its_cause).assert_blames("host_stalled", rank);

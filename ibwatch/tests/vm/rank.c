@@ -54,7 +54,7 @@ static struct card peers[LINKS];
 
 /* In steps. One is begun by its clear-to-send, and done once its messages are acknowledged and received. */
 static uint64_t target, begun, posted, acknowledged, received;
-static bool is_holding = true, has_failed, withholds_message;
+static bool is_holding = true, has_failed, withholds_message, spins_next;
 static int64_t computed_at_ms;
 
 /* The latest writes. A completion's `wr_id` is an index here, or RECEIVE. */
@@ -253,12 +253,24 @@ static int64_t now_ms(void)
 	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
+/* Until its next command. It stands for computing, so the step before is complete, whenever the command came. */
+static void spin(void)
+{
+	struct pollfd input = { .fd = STDIN_FILENO, .events = POLLIN };
+
+	for (int64_t end = now_ms() + 120000; now_ms() < end && !poll(&input, 1, 0);)
+		;
+	spins_next = false;
+}
+
 static bool has_computed(void)
 {
 	if (own_steps)
 		*own_steps = begun;
 	if (sibling_steps && *sibling_steps < begun)
 		return false;
+	if (spins_next)
+		spin();
 	if (!computed_at_ms)
 		computed_at_ms = now_ms() + compute_ms;
 	return now_ms() >= computed_at_ms;
@@ -308,8 +320,7 @@ static void obey(const char *line)
 	} else if (sscanf(line, "compute %d", &compute_ms) == 1) {
 		computed_at_ms = 0;
 	} else if (!strcmp(line, "spin\n")) {
-		for (int64_t end = now_ms() + 120000; now_ms() < end && !poll(&(struct pollfd){ STDIN_FILENO, POLLIN }, 1, 0);)
-			;
+		spins_next = true;
 	} else if (sscanf(line, "write %63s", path) == 1) {
 		MUST(write(open(path, O_WRONLY), "x", 1) == 1);
 	} else if (!strcmp(line, "withhold\n") || !strcmp(line, "release\n")) {
