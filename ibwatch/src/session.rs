@@ -58,7 +58,7 @@ const STANDING_PERIOD: u64 = 30 * TICK;
 
 fn sink<'a>(measure: &'a mut Measure, recorder: &'a mut Option<Recorder>) -> impl FnMut(Input<'_>) + 'a {
     move |input| {
-        if let (Some(recorder), Input::Record(record, at)) = (recorder.as_mut(), &input) {
+        if let (Some(recorder), Input::Record(record, at, _)) = (recorder.as_mut(), &input) {
             recorder.record(*record, *at);
         }
         measure.take(input);
@@ -154,6 +154,8 @@ impl Session {
         // A live watch has no other end.
         summary.source.extent.is_interrupted = is_stopped && !is_live;
         summary.source.extent.unread_files += u64::from(failure.is_some() && !is_live);
+        // The process is about to end, and freeing a large fabric piece by piece takes a tenth of the time of reading it.
+        std::mem::forget(self.engine);
         let exported = self.exports.write(&summary, &vantages);
         let printed = self.view.summary(&summary);
         exported?;

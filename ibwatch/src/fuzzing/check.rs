@@ -105,8 +105,8 @@ struct Output {
 impl Output {
     fn note(&mut self, input: &Input<'_>) {
         match *input {
-            Input::Record(record, _) => self.records.extend_from_slice(bytes_of(record)),
-            Input::Counts(key, counters, _) if Tally::from_key(key).is_none() => self.counters += counters,
+            Input::Record(record, ..) => self.records.extend_from_slice(bytes_of(record)),
+            Input::Counts(key, counters, ..) if Tally::from_key(key).is_none() => self.counters += counters,
             _ => {}
         }
     }

@@ -24,7 +24,7 @@ use std::ops::Range;
 use faults::{Faults, Measurements};
 use flows::{Emission, FlowId, Flows};
 use host::Host;
-use ibwatch_common::layout::{FLOW_SLOTS, FlowKey, Transport};
+use ibwatch_common::layout::{FLOW_SLOTS, FlowKey, Record, Transport};
 use iwarp::Iwarp;
 use management::{Management, Outcome};
 use outbox::Outbox;
@@ -130,10 +130,12 @@ impl Measure {
     }
 
     /// Records must come in the order of their frames.
+    #[inline]
     pub fn take(&mut self, input: Input<'_>) {
         match input {
-            Input::Record(record, at) => self.record(record, at),
-            Input::Counts(key, counters, seen) => self.count(key, counters, seen),
+            Input::Record(Record::Transport(record), at, slot) => self.transport(record, at, slot),
+            Input::Record(record, at, _) => self.record(record, at),
+            Input::Counts(key, counters, seen, slot) => self.count(key, counters, seen, slot),
             Input::Unrecorded(key, unrecorded) => {
                 self.roce.count_unrecorded(&self.flows, key, unrecorded, &mut self.emissions);
                 self.route_emissions();
@@ -141,7 +143,7 @@ impl Measure {
             Input::Host(observation, at) => self.host.observe(*observation, at),
             Input::Points(update) => self.totals.points.add(*update),
             Input::Switch(report, at) => self.switches.take(report, at),
-            Input::Upcoming(keys) => self.prefetch(keys),
+            Input::Upcoming(slots) => self.prefetch(slots),
             Input::Fpdu(_) => {}
         }
     }

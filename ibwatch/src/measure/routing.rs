@@ -1,25 +1,32 @@
 //! Hands each input to the part that follows it, and what that emits to the parts after it.
 
 use ibwatch_common::{
-    layout::{CommandRecord, Counters, FlowKey, Record, Tally, Transport},
-    wire::{Address, storage::kind},
+    layout::{CommandRecord, Counters, FlowKey, Record, Tally, Transport, TransportRecord},
+    wire::{Address, Operation, storage::kind},
 };
 
 use super::{
     Measure,
-    flows::{self, Emission, FlowId},
+    flows::{self, Emission, FlowId, Message},
     iwarp::Iwarp,
     management::Outcome,
 };
-use crate::model::{Event, EventKind, Moment, QpFilter, Span, TimedOperation};
+use crate::model::{Event, EventKind, Moment, QpFilter, Slot, Span, TimedOperation};
 
 impl Measure {
+    /// Nearly all records are of this kind.
+    pub(super) fn transport(&mut self, record: &TransportRecord, at: Moment, slot: Option<Slot>) {
+        self.totals.paths.pauses.note_frame(record, at);
+        if let Some(id) = self.flows.touch_in(slot, &record.head.key, at) {
+            self.roce.record(&mut self.flows, id, record, at, &mut self.emissions);
+            self.route_emissions();
+        }
+    }
+
+    #[inline(never)]
     pub(super) fn record(&mut self, record: Record<'_>, at: Moment) {
         match record {
-            Record::Transport(record) => {
-                self.totals.paths.pauses.note_frame(record, at);
-                self.roce.record(&mut self.flows, record, at, &mut self.emissions);
-            }
+            Record::Transport(record) => self.transport(record, at, None),
             Record::Pause(record) => self.totals.paths.pauses.add(record, at),
             Record::Fpdu(record) => self.iwarp.fpdu(&mut self.flows, record, at, &mut self.emissions),
             Record::Mad(record) => self.management.datagram(record, at, &mut self.outcomes),
@@ -42,28 +49,26 @@ impl Measure {
         if !self.outcomes.is_empty() {
             self.route_outcomes(at);
         }
-        if !self.emissions.is_empty() {
-            self.route_emissions();
-        }
+        self.route_emissions();
     }
 
     /// In rounds, since what each fetches is found through what the one before has.
-    pub(super) fn prefetch(&self, upcoming: &[(FlowKey, bool)]) {
-        let found = |(key, is_request): &(FlowKey, bool)| {
-            let pair = is_request.then(|| self.totals.paths.prefetch(key)).flatten();
-            Some((self.flows.prefetch(key)?, *is_request, pair))
-        };
-        let mut flows = Vec::with_capacity(upcoming.len());
-        flows.extend(upcoming.iter().filter_map(found));
-        for (id, is_request, pair) in flows {
-            let partner = self.flows.prefetch_partner(id);
-            if let Some(requester) = if is_request { Some(id) } else { partner } {
-                self.roce.prefetch(requester);
+    #[inline(never)]
+    pub(super) fn prefetch(&self, upcoming: &[(Slot, bool)]) {
+        let flows = || upcoming.iter().map(|&(slot, is_request)| (self.flows.guess(slot), is_request));
+        for (id, is_request) in flows() {
+            self.flows.prefetch(id);
+            if is_request {
+                self.roce.prefetch(id);
+                self.totals.paths.prefetch(id);
             }
-            match (is_request, pair, partner) {
-                (true, Some(pair), _) => self.totals.paths.prefetch_waits(pair),
-                (false, _, Some(requester)) => self.totals.connections.prefetch(requester),
-                _ => {}
+        }
+        for (id, is_request) in flows() {
+            if is_request {
+                self.totals.paths.prefetch_waits(id);
+            } else if let Some(requester) = self.flows.partner_if_any(id) {
+                self.roce.prefetch(requester);
+                self.totals.connections.prefetch(requester);
             }
         }
     }
@@ -99,14 +104,15 @@ impl Measure {
         self.storage.take_events().into_iter().for_each(|event| self.emit(event));
     }
 
-    pub(super) fn count(&mut self, key: &FlowKey, counters: &Counters, seen: Span) {
+    #[inline(never)]
+    pub(super) fn count(&mut self, key: &FlowKey, counters: &Counters, seen: Span, slot: Option<Slot>) {
         if let Some(tally) = Tally::from_key(key) {
             if let Some(flow) = self.selected_flow(&tally.flow, seen.last) {
                 self.storage.tally(&mut self.flows, flow, &tally, counters, seen);
             }
             return;
         }
-        let flow = key.protocol().and_then(|_| self.flows.touch(key, seen.last));
+        let flow = key.protocol().and_then(|_| self.flows.touch_in(slot, key, seen.last));
         if let Some(id) = flow {
             self.storage.gaps.count(id, counters, seen.last.steady);
         }
@@ -125,65 +131,84 @@ impl Measure {
         self.totals.add_counts(&self.flows, &self.options.qps, flow, counters, seen);
     }
 
+    #[inline]
     pub(super) fn route_emissions(&mut self) {
-        let mut emissions = std::mem::take(&mut self.emissions);
-        for emission in emissions.drain(..) {
+        if self.emissions.len() > 1 {
+            self.emissions.reverse();
+        }
+        while let Some(emission) = self.emissions.pop() {
             match emission {
-                Emission::Completed { flow, .. }
-                | Emission::Requested(flow, _)
-                | Emission::Atomic { flow, .. }
-                | Emission::Retrying(flow, Some(_))
-                | Emission::PsnReused(flow, _)
-                    if !self.flows.is_selected(flow, &self.options.qps) => {}
-                Emission::Completed { flow, operation, span } => {
-                    self.totals.add_completion(flow, operation, span);
-                    self.trace(flow, "rdma", operation.name(), span);
-                }
-                Emission::Atomic { flow, atomic, at } => {
-                    self.totals.add_atomic(flow, &atomic, at);
-                    self.give_out(Event { at, kind: EventKind::Atomic(*atomic) });
-                }
-                Emission::Stalled(flow, stall) => self.totals.add_stall(flow, &stall),
-                Emission::Requested(flow, message) => {
-                    let is_storage = self.flows.carries_commands(flow);
-                    self.totals.paths.add_request(flow, self.flows.key(flow), &message, is_storage);
-                }
-                Emission::MayHaveMissed(flow, messages) => {
-                    self.totals.paths.note_doubt(self.flows.key(flow), messages);
-                }
-                Emission::CountsPending(flow) => self.totals.paths.note_pending_counts(self.flows.key(flow)),
-                Emission::AcknowledgedUnseen(flow) => {
-                    self.totals.paths.note_unseen(flow, self.flows.key(flow));
-                }
-                Emission::Recovered { flow, cause, span, unanswered_resends } => {
-                    self.totals.add_loss(flow, cause, span);
-                    if let Some(resends) =
-                        unanswered_resends.filter(|_| self.flows.is_selected(flow, &self.options.qps))
-                    {
-                        self.totals.paths.add_silence(self.flows.key(flow), span, resends);
-                    }
-                }
-                Emission::Retrying(flow, retries) => {
-                    self.faults.note_retries(&self.flows, flow, retries.map(|retries| *retries));
-                }
-                Emission::Working { flow, opened, payload } => {
-                    self.totals.connections.note_payload(flow, payload);
-                    self.faults.note_working(self.flows.key(flow), opened, payload);
-                }
-                Emission::PsnReused(flow, reuse) => {
-                    self.faults.note_psn_reuse(self.flows.ends(flow), &reuse);
-                }
-                Emission::RetriedAfterRnr(flow) => self.faults.note_rnr_retry(self.flows.key(flow)),
-                Emission::Progress(flow, progress) => self.storage.progress(&self.flows, flow, &progress),
-                Emission::Ended(connection) => {
-                    [connection.id].into_iter().chain(connection.partner).for_each(|id| self.storage.end(id));
-                    self.faults.note_end(&connection);
-                    self.totals.connections.end(&connection, &self.options.qps);
-                }
-                Emission::Event(event) => self.emit(*event),
+                Emission::Completed { flow, operation, span } => self.completed(flow, operation, span),
+                Emission::Requested(flow, message) => self.requested(flow, &message),
+                rare => self.route_rare(rare),
             }
         }
-        self.emissions = emissions;
+    }
+
+    #[inline]
+    fn completed(&mut self, flow: FlowId, operation: Operation, span: Span) {
+        if self.flows.is_selected(flow, &self.options.qps) {
+            self.totals.add_completion(flow, operation, span);
+            self.trace(flow, "rdma", operation.name(), span);
+        }
+    }
+
+    #[inline]
+    fn requested(&mut self, flow: FlowId, message: &Message) {
+        if self.flows.is_selected(flow, &self.options.qps) {
+            let is_storage = self.flows.carries_commands(flow);
+            self.totals.paths.add_request(flow, self.flows.key(flow), message, is_storage);
+        }
+    }
+
+    #[inline(never)]
+    fn route_rare(&mut self, emission: Emission) {
+        match emission {
+            Emission::Completed { flow, operation, span } => self.completed(flow, operation, span),
+            Emission::Requested(flow, message) => self.requested(flow, &message),
+            Emission::Atomic { flow, .. }
+            | Emission::Retrying(flow, Some(_))
+            | Emission::PsnReused(flow, _)
+                if !self.flows.is_selected(flow, &self.options.qps) => {}
+            Emission::Atomic { flow, atomic, at } => {
+                self.totals.add_atomic(flow, &atomic, at);
+                self.give_out(Event { at, kind: EventKind::Atomic(*atomic) });
+            }
+            Emission::Stalled(flow, stall) => self.totals.add_stall(flow, &stall),
+            Emission::MayHaveMissed(flow, messages) => {
+                self.totals.paths.note_doubt(self.flows.key(flow), messages);
+            }
+            Emission::CountsPending(flow) => self.totals.paths.note_pending_counts(self.flows.key(flow)),
+            Emission::AcknowledgedUnseen(flow) => {
+                self.totals.paths.note_unseen(flow, self.flows.key(flow));
+            }
+            Emission::Recovered { flow, cause, span, unanswered_resends } => {
+                self.totals.add_loss(flow, cause, span);
+                if let Some(resends) =
+                    unanswered_resends.filter(|_| self.flows.is_selected(flow, &self.options.qps))
+                {
+                    self.totals.paths.add_silence(self.flows.key(flow), span, resends);
+                }
+            }
+            Emission::Retrying(flow, retries) => {
+                self.faults.note_retries(&self.flows, flow, retries.map(|retries| *retries));
+            }
+            Emission::Working { flow, opened, payload } => {
+                self.totals.connections.note_payload(flow, payload);
+                self.faults.note_working(self.flows.key(flow), opened, payload);
+            }
+            Emission::PsnReused(flow, reuse) => {
+                self.faults.note_psn_reuse(self.flows.ends(flow), &reuse);
+            }
+            Emission::RetriedAfterRnr(flow) => self.faults.note_rnr_retry(self.flows.key(flow)),
+            Emission::Progress(flow, progress) => self.storage.progress(&self.flows, flow, &progress),
+            Emission::Ended(connection) => {
+                [connection.id].into_iter().chain(connection.partner).for_each(|id| self.storage.end(id));
+                self.faults.note_end(&connection);
+                self.totals.connections.end(&connection, &self.options.qps);
+            }
+            Emission::Event(event) => self.emit(*event),
+        }
     }
 
     #[inline]

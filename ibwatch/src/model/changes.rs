@@ -9,15 +9,16 @@ pub struct ChangeSet(FixedBitSet);
 impl ChangeSet {
     #[inline]
     pub fn mark(&mut self, index: usize) {
-        self.0.grow_and_insert(index);
+        self.mark_anew(index);
     }
 
     /// Returns whether it was not marked yet.
     #[inline]
     pub fn mark_anew(&mut self, index: usize) -> bool {
-        let is_new = !self.0.contains(index);
-        self.mark(index);
-        is_new
+        if index >= self.0.len() {
+            self.0.grow(2 * index + 1);
+        }
+        !self.0.put(index)
     }
 
     /// Returns whether it was marked.

@@ -31,15 +31,25 @@ pub struct Histogram {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Bucket(u64);
 
+const POWERS_OF_TEN: [u64; 20] = {
+    let (mut powers, mut exponent) = ([1; 20], 1);
+    while exponent < powers.len() {
+        powers[exponent] = 10 * powers[exponent - 1];
+        exponent += 1;
+    }
+    powers
+};
+
 impl Bucket {
     const EXPONENT: u32 = 59;
     const DIGITS: u32 = 52;
     const COUNT: u64 = (1 << Self::DIGITS) - 1;
 
     /// With this one value in it.
+    #[inline]
     fn of(value: u64) -> Self {
         let exponent = value.saturating_sub(1).max(10).ilog10() - 1;
-        let digits = value.div_ceil(10_u64.pow(exponent));
+        let digits = value.div_ceil(POWERS_OF_TEN[exponent as usize]);
         Self(u64::from(exponent) << Self::EXPONENT | digits << Self::DIGITS | 1)
     }
 
@@ -48,7 +58,7 @@ impl Bucket {
     }
 
     fn width(self) -> u64 {
-        10_u64.saturating_pow((self.0 >> Self::EXPONENT) as u32)
+        POWERS_OF_TEN.get((self.0 >> Self::EXPONENT) as usize).copied().unwrap_or(u64::MAX)
     }
 
     fn bound(self) -> u64 {
@@ -61,6 +71,7 @@ impl Bucket {
 }
 
 impl Histogram {
+    #[inline]
     pub fn record(&mut self, nanoseconds: u64) {
         self.add_bucket(Bucket::of(nanoseconds));
         self.widen(1, nanoseconds, nanoseconds, nanoseconds);
@@ -72,28 +83,36 @@ impl Histogram {
     }
 
     /// Within 5 % of the true values.
+    #[inline]
     pub fn percentiles(&self) -> Option<Percentiles> {
-        let at = |percent: u64| {
-            let mut rank = (self.samples * percent).div_ceil(100);
-            let bucket = self.buckets.iter().find(|bucket| {
-                rank = rank.saturating_sub(bucket.count());
-                rank == 0
-            })?;
-            Some((bucket.bound() - bucket.width() / 2).clamp(self.min, self.max))
-        };
-        Some(Percentiles { samples: self.samples, min: self.min, p50: at(50)?, p99: at(99)?, max: self.max })
+        let [p50, p99] = [self.percentile(50)?, self.percentile(99)?];
+        Some(Percentiles { samples: self.samples, min: self.min, p50, p99, max: self.max })
     }
 
+    #[inline]
+    fn percentile(&self, percent: u64) -> Option<u64> {
+        let mut rank = (self.samples * percent).div_ceil(100);
+        let bucket = self.buckets.iter().find(|bucket| {
+            rank = rank.saturating_sub(bucket.count());
+            rank == 0
+        })?;
+        Some((bucket.bound() - bucket.width() / 2).clamp(self.min, self.max))
+    }
+
+    #[inline]
     fn add_bucket(&mut self, new: Bucket) {
-        match self.buckets.binary_search_by_key(&new.rank(), |bucket| bucket.rank()) {
-            Ok(index) => {
-                let bucket = &mut self.buckets[index];
+        let buckets = self.buckets.as_mut_slice();
+        let index = buckets.partition_point(|bucket| bucket.rank() < new.rank());
+        match buckets.get_mut(index) {
+            Some(bucket) if bucket.rank() == new.rank() => {
                 bucket.0 += new.count().min(Bucket::COUNT - bucket.count());
             }
-            Err(index) => self.buckets.insert(index, new),
+            Some(_) => self.buckets.insert(index, new),
+            None => self.buckets.push(new),
         }
     }
 
+    #[inline]
     fn widen(&mut self, samples: u64, sum: u64, min: u64, max: u64) {
         self.min = if self.samples == 0 { min } else { self.min.min(min) };
         self.max = self.max.max(max);

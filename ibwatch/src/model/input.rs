@@ -13,18 +13,21 @@ use super::{
     time::IDLE_LIMIT,
 };
 
+/// The place of a flow in a replay's table. It spares a look-up by the flow's key, and changes no result.
+pub type Slot = u32;
+
 pub enum Input<'a> {
     /// The parser's record of one frame.
-    Record(Record<'a>, Moment),
+    Record(Record<'a>, Moment, Option<Slot>),
     /// What the parser has counted on a flow since its last counts. A replay knows when those frames
     /// passed; a live source gives the time at which it collected them.
-    Counts(&'a FlowKey, &'a Counters, Span),
+    Counts(&'a FlowKey, &'a Counters, Span, Option<Slot>),
     /// The messages that sampling has left out since a flow's latest record. The same may be told several times.
     Unrecorded(&'a FlowKey, Unrecorded),
     /// The headers of an FPDU, whether or not it makes a record. Only a replay has them.
     Fpdu(&'a [u8]),
-    /// The flows of the next few records, and whether each is a request's. Only a replay has them, and they change no result.
-    Upcoming(&'a [(FlowKey, bool)]),
+    /// The flows of the next few records, and whether each is a request's. Only a replay has them.
+    Upcoming(&'a [(Slot, bool)]),
     Host(Box<Observation>, Moment),
     Points(Box<PointUpdate>),
     Switch(SwitchReport<'a>, Moment),

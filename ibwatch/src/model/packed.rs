@@ -28,29 +28,35 @@ impl PackedCounters {
     /// Of a run of slots.
     #[inline]
     pub fn sum_of(&self, slots: Range<usize>) -> u64 {
+        if self.slots & ((1 << slots.end) - (1 << slots.start)) == 0 {
+            return 0;
+        }
         let [first, end] =
             [slots.start, slots.end].map(|slot| (self.slots & ((1 << slot) - 1)).count_ones() as usize);
         self.counts[first..end].iter().sum()
     }
 
     pub fn unpack(&self) -> Counters {
-        let (mut counters, mut slots) = (Counters::default(), self.slots);
-        for &count in &self.counts {
-            counters.0[slots.trailing_zeros() as usize] = count;
-            slots &= slots - 1;
-        }
+        let (mut counters, mut counts) = (Counters::default(), self.counts.iter().copied());
+        each_slot(self.slots, |slot| counters.0[slot] = counts.next().unwrap_or(0));
         counters
     }
 }
 
 impl From<Counters> for PackedCounters {
     fn from(counters: Counters) -> Self {
-        let mut packed = Self::default();
-        for (slot, count) in counters.0.into_iter().enumerate().filter(|&(_, count)| count != 0) {
-            packed.slots |= 1 << slot;
-            packed.counts.push(count);
-        }
-        packed
+        let slots = counters.0.iter().rfold(0, |slots, &count| slots << 1 | u32::from(count != 0));
+        let mut counts = SmallVec::new();
+        each_slot(slots, |slot| counts.push(counters.0[slot]));
+        Self { slots, counts }
+    }
+}
+
+#[inline]
+fn each_slot(mut slots: u32, mut each: impl FnMut(usize)) {
+    while slots != 0 {
+        each(slots.trailing_zeros() as usize);
+        slots &= slots - 1;
     }
 }
 
@@ -71,24 +77,29 @@ impl Index<Counter> for PackedCounters {
 
 impl AddAssign<&Counters> for PackedCounters {
     fn add_assign(&mut self, other: &Counters) {
-        let mut sum = self.unpack();
-        sum += other;
-        *self = sum.into();
+        *self += &Self::from(*other);
     }
 }
 
 impl AddAssign<&Self> for PackedCounters {
     fn add_assign(&mut self, other: &Self) {
-        if self.is_zero() {
-            self.clone_from(other);
-        } else if self.slots == other.slots {
-            self.counts
-                .iter_mut()
-                .zip(&other.counts)
-                .for_each(|(sum, &count)| *sum = sum.wrapping_add(count));
-        } else {
-            *self += &other.unpack();
+        if self.slots == other.slots {
+            let pairs = self.counts.iter_mut().zip(&other.counts);
+            return pairs.for_each(|(sum, &count)| *sum = sum.wrapping_add(count));
+        } else if self.is_zero() {
+            return *self = Self { slots: other.slots, counts: SmallVec::from_slice(&other.counts) };
         }
+        let (mut index, mut added) = (0, other.counts.iter().copied());
+        each_slot(self.slots | other.slots, |slot| {
+            let count = if other.slots >> slot & 1 == 0 { 0 } else { added.next().unwrap_or(0) };
+            if self.slots >> slot & 1 == 0 {
+                self.counts.insert(index, count);
+            } else {
+                self.counts[index] = self.counts[index].wrapping_add(count);
+            }
+            index += 1;
+        });
+        self.slots |= other.slots;
     }
 }
 

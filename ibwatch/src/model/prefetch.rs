@@ -3,11 +3,11 @@
 
 const CACHE_LINE: usize = 64;
 
-/// Asks the processor to bring the first bytes of a value into its cache, without waiting for them.
+/// Asks the processor to bring the first bytes of a value, one at least, into its cache. It does not wait for them.
 #[inline]
 pub fn prefetch<T>(value: &T, bytes: usize) {
     let (start, bytes) = (std::ptr::from_ref(value).cast::<u8>(), bytes.min(size_of::<T>()));
-    for offset in (0..bytes).step_by(CACHE_LINE).chain(bytes.checked_sub(1)) {
-        branches::prefetch_read_data::<u8, 0>(start.wrapping_add(offset));
+    for line in 0..=bytes.div_ceil(CACHE_LINE) {
+        branches::prefetch_read_data::<u8, 0>(start.wrapping_add((line * CACHE_LINE).min(bytes - 1)));
     }
 }

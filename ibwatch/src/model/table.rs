@@ -33,6 +33,16 @@ pub struct Table<K, V> {
     pub turned_away: TurnedAway,
 }
 
+/// Where a key was found before. It spares the search if the key is still there, and does no harm if not.
+#[derive(Clone, Copy, Default)]
+pub struct Hint(u32);
+
+impl Hint {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
 /// The ends of a list through some entries, in the order in which they joined it.
 #[derive(Clone, Copy, Default)]
 struct List {
@@ -87,18 +97,31 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
         self.indices.find(self.hasher.hash_one(key), is_match).map(|&index| index as usize)
     }
 
-    /// Starts to fetch the entry that is likely to be the key's, up to so many bytes of its value, and returns its index.
-    /// It reads nothing of the entry, since that would wait for it.
+    /// The same, and brings the hint up to date.
     #[inline]
-    pub fn prefetch(&self, key: &K, bytes: usize) -> Option<usize> {
-        let index = *self.indices.find(self.hasher.hash_one(key), |_| true)? as usize;
-        self.prefetch_at(index, bytes);
-        Some(index)
+    pub fn find_at(&self, hint: &mut Hint, key: &K) -> Option<usize> {
+        if self.entries.get(hint.index()).is_some_and(|entry| entry.key == *key && entry.value.is_some()) {
+            return Some(hint.index());
+        }
+        self.search(hint, key)
     }
 
+    /// The index that is likely to be the key's. It reads nothing of the entry, since that would wait for it.
     #[inline]
-    pub fn prefetch_at(&self, index: usize, bytes: usize) {
-        prefetch(&self.entries[index], size_of::<K>() + bytes);
+    pub fn guess(&self, key: &K) -> Option<usize> {
+        self.indices.find(self.hasher.hash_one(key), |_| true).map(|&index| index as usize)
+    }
+
+    /// Starts to fetch an entry, if there is one, up to so many bytes of its value.
+    #[inline]
+    pub fn prefetch(&self, index: usize, bytes: usize) {
+        self.entries.get(index).into_iter().for_each(|entry| prefetch(entry, size_of::<K>() + bytes));
+    }
+
+    /// None if the index is not in use.
+    #[inline]
+    pub fn at(&self, index: usize) -> Option<&V> {
+        self.entries.get(index)?.value.as_ref()
     }
 
     pub fn get(&self, key: &K) -> Option<&V> {
@@ -117,7 +140,7 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
     }
 
     pub fn contains(&self, index: usize) -> bool {
-        self.entries.get(index).is_some_and(|entry| entry.value.is_some())
+        self.at(index).is_some()
     }
 
     pub fn key(&self, index: usize) -> &K {
@@ -131,13 +154,7 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
     /// Finds an entry, or adds one if there is room. One that is found stays as idle as it was.
     #[inline]
     pub fn find_or_add(&mut self, key: &K, now: u64, new: impl FnOnce() -> V) -> Option<usize> {
-        self.find(key).or_else(|| {
-            if self.is_full() {
-                self.refuse();
-                return None;
-            }
-            Some(self.add(key.clone(), new(), now))
-        })
+        self.find(key).or_else(|| self.add_if_room(key, now, new))
     }
 
     /// The same, for an entry that is used `now`.
@@ -159,9 +176,11 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
         evicted
     }
 
+    /// Entries that are used at the same time keep the order in which they first were.
+    #[inline]
     pub fn touch(&mut self, index: usize, now: u64) {
-        self.entries[index].used = now;
-        if self.lists[0].newest != link_to(index) {
+        let entry = &mut self.entries[index];
+        if std::mem::replace(&mut entry.used, now) != now || entry.is_protected {
             self.unlink(index);
             self.link(index, false);
         }
@@ -239,11 +258,24 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
         due.into_iter().map(|index| self.remove_at(index)).collect()
     }
 
+    #[inline(never)]
+    fn search(&self, hint: &mut Hint, key: &K) -> Option<usize> {
+        self.find(key).inspect(|&index| *hint = Hint(index as u32))
+    }
+
     fn walk(&self, first: Link, next: fn(&Entry<K, V>) -> Link) -> impl Iterator<Item = usize> {
         successors(follow(first), move |&index| follow(next(&self.entries[index])))
     }
 
-    #[inline(never)]
+    #[cold]
+    fn add_if_room(&mut self, key: &K, now: u64, new: impl FnOnce() -> V) -> Option<usize> {
+        if self.is_full() {
+            self.refuse();
+            return None;
+        }
+        Some(self.add(key.clone(), new(), now))
+    }
+
     fn add(&mut self, key: K, value: V, now: u64) -> usize {
         let entry =
             Entry { key, value: Some(value), used: now, is_protected: false, older: None, newer: None };
@@ -377,6 +409,21 @@ mod tests {
         assert_eq!(table.expire(100, 9), [('c', 'c')]);
         table.touch(table.find(&'a').unwrap(), 100);
         assert_eq!(table.expire(200, 9), [('a', 'a')]);
+    }
+
+    #[test]
+    fn a_hint_outlives_its_entry_without_harm() {
+        let (mut table, mut hint) = (Table::new(TurnedAway::default(), 3), Hint::default());
+        for key in ['a', 'b'] {
+            table.insert(key, key, 0);
+        }
+        assert_eq!((table.find_at(&mut hint, &'b'), hint.index()), (Some(1), 1));
+        table.remove(&'b');
+        assert_eq!(table.find_at(&mut hint, &'b'), None);
+        for key in ['c', 'b'] {
+            table.insert(key, key, 0);
+        }
+        assert_eq!(table.find_at(&mut hint, &'b').map(|index| table[index]), Some('b'));
     }
 
     #[test]

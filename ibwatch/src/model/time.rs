@@ -197,6 +197,7 @@ impl Moment {
 
     /// For latencies: the time since `earlier`, if it can be known. A switch's own time stamps are
     /// better than ours, which include the way from its mirror port.
+    #[inline]
     pub fn since(self, earlier: Self) -> Option<u64> {
         let observed = self.steady.checked_sub(earlier.steady).filter(|_| self.epoch == earlier.epoch);
         let ticks = self.switch_time.wrapping_sub(earlier.switch_time);
@@ -233,8 +234,13 @@ impl Span {
     }
 
     /// Widens a span that may not have begun.
+    #[inline]
     pub fn extend(span: &mut Option<Self>, other: Option<Self>) {
-        *span = span.iter().copied().chain(other).reduce(Self::join);
+        match (span.as_mut(), other) {
+            (Some(span), Some(other)) => *span = span.join(other),
+            (None, other) => *span = other,
+            (Some(_), None) => {}
+        }
     }
 
     /// In order, even if the clock was set back in between.

@@ -6,7 +6,9 @@ use ibwatch_common::{
     layout::{Counter, Counters},
     wire::Operation,
 };
+use indexmap::map::Entry;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 use strum::EnumCount;
 
 use super::{Histogram, Hosts, OrderedMap, PackedCounters, Span, storage::CommandTotals};
@@ -67,7 +69,7 @@ impl AddAssign<&Self> for FaultCounts {
 pub struct TrafficStats {
     /// From the parser, and exact. All else here covers the operations that were joined.
     pub counters: PackedCounters,
-    latencies: Vec<(Operation, Histogram)>,
+    latencies: SmallVec<[(Operation, Histogram); 1]>,
     fault_counts: Option<Box<FaultCounts>>,
 }
 
@@ -89,6 +91,19 @@ impl TrafficStats {
         &mut self.latencies[index].1
     }
 
+    pub fn latencies(&self) -> impl Iterator<Item = &(Operation, Histogram)> {
+        self.latencies.iter()
+    }
+
+    /// Like adding them, but without a copy.
+    pub fn take_latencies(&mut self, operation: Operation, latencies: Histogram) {
+        if self.latencies.is_empty() {
+            self.latencies.push((operation, latencies));
+        } else {
+            *self.latency_mut(operation) += &latencies;
+        }
+    }
+
     /// Of all kinds of operation together.
     pub fn overall_latency(&self) -> Histogram {
         self.latencies.iter().fold(Histogram::default(), |mut sum, (_, histogram)| {
@@ -100,7 +115,7 @@ impl TrafficStats {
     pub fn without_latencies(&self) -> Self {
         Self {
             counters: self.counters.clone(),
-            latencies: Vec::new(),
+            latencies: SmallVec::new(),
             fault_counts: self.fault_counts.clone(),
         }
     }
@@ -207,7 +222,10 @@ impl PeerTotals {
                 self.traffic.entry(hosts.reversed()).or_default().stats.counters += &feedback;
             }
         }
-        self.traffic.entry(hosts).and_modify(|sum| *sum += &traffic).or_insert(traffic);
+        match self.traffic.entry(hosts) {
+            Entry::Occupied(mut sum) => *sum.get_mut() += &traffic,
+            Entry::Vacant(place) => _ = place.insert(traffic),
+        }
     }
 
     pub fn get(&self, hosts: &Hosts) -> Option<&Traffic> {

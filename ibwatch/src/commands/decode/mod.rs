@@ -39,7 +39,7 @@ struct Decoder<'a> {
 
 impl Decoder<'_> {
     fn take(&mut self, input: Input<'_>) {
-        if let (Input::Record(Record::Mad(mad), at), Some(transfers)) = (&input, &mut self.transfers) {
+        if let (Input::Record(Record::Mad(mad), at, _), Some(transfers)) = (&input, &mut self.transfers) {
             transfers.datagram(mad, *at);
         }
         if !self.arguments.filter.qp.is_empty() {

@@ -102,8 +102,8 @@ impl Tracer {
             Input::Fpdu(headers) => fpdus.push(headers.to_vec()),
             other => {
                 match other {
-                    Input::Record(Record::Command(record), _) => commands.push(*record),
-                    Input::Record(Record::Name(record), _) => nqn = record.name().map(<[u8]>::to_vec),
+                    Input::Record(Record::Command(record), ..) => commands.push(*record),
+                    Input::Record(Record::Name(record), ..) => nqn = record.name().map(<[u8]>::to_vec),
                     _ => {}
                 }
                 sink(other);

@@ -60,14 +60,15 @@ impl std::ops::AddAssign for Count {
 }
 
 impl Host {
-    pub fn add_path(&mut self, peer: Address, is_source: bool, row: &PathRow, path: &Path, clock: Moment) {
+    pub fn add_path(&mut self, is_source: bool, row: &PathRow, path: &Path, clock: Moment) {
         let now = clock.instant();
-        self.peers.insert(peer);
         (self.first_seen, self.last_active) =
             (self.first_seen.or(path.last_active), self.last_active.max(path.last_active));
-        let ((traffic, round_trips), loss) = (&mut self.traffic[usize::from(!is_source)], row.loss());
-        traffic.losses = traffic.losses.saturating_add(loss.count);
-        traffic.stall_ns = traffic.stall_ns.saturating_add(loss.stall_ns);
+        let (traffic, round_trips) = &mut self.traffic[usize::from(!is_source)];
+        if let Some(loss) = &row.loss {
+            traffic.losses = traffic.losses.saturating_add(loss.count);
+            traffic.stall_ns = traffic.stall_ns.saturating_add(loss.stall_ns);
+        }
         traffic.last_active = traffic.last_active.max(path.last_active.map(|last| clock.timestamp_of(last)));
         // Samples of queues tell only whether a round trip is very long.
         if let Some(trip) = row.round_trip.filter(|_| !row.from_queues) {

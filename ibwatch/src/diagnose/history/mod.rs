@@ -18,7 +18,7 @@ use super::{
     thresholds::{GOES_ON, IDLE_LIMIT, LAPSE, QUIET_AT_THE_END, QUIET_STEPS, reaches},
 };
 use crate::model::{
-    Instant, Limit, Limits, Moment, Table,
+    ChangeSet, Instant, Limit, Limits, Moment, Table,
     fabric::{HOST_LIMIT, HostFigures, HostState, PAIR_LIMIT},
     host::{Manner, OwnerChangeKind},
     tick::{OwnerRow, PathRow, PauseRow, RunId, Tick},
@@ -36,7 +36,12 @@ pub struct History {
     /// Of all paths.
     pub recent: Recent<Tally>,
     pub last_pause: Option<Instant>,
+    /// The first run that told of a path, and whether all paths are known from its frames alone.
+    first_run: Option<(RunId, bool)>,
 }
+
+/// The indices of a path, and of its source and destination.
+type Located = (usize, [usize; 2]);
 
 impl History {
     pub fn new(limits: &Limits) -> Self {
@@ -46,6 +51,7 @@ impl History {
             switches: Table::new(limits.of(Limit::FabricHosts), HOST_LIMIT),
             recent: Recent::default(),
             last_pause: None,
+            first_run: None,
         }
     }
 
@@ -93,17 +99,20 @@ impl History {
         machines: &Machines,
         clock: Moment,
     ) -> (Tick, BTreeSet<Address>) {
-        let (now, mut changed) = (clock.instant(), BTreeSet::new());
+        let now = clock.instant();
         let mut believed = Tick { time: clock.timestamp(), ..Tick::default() };
         self.make_room(now);
         self.switches.expire(now.nanos(), LAPSE.nanos());
         // Whom to believe is settled once all have been heard.
-        for tick in &mut *ticks {
-            tick.paths.retain(|row| self.count(tick.run, row, machines, now).is_some());
-        }
+        let rows = ticks.iter().flat_map(|tick| tick.paths.iter().map(|row| (tick.run, row)));
+        let located: Vec<_> = rows.map(|(run, row)| self.count(run, row, machines, now)).collect();
+        let (mut located, mut ports, mut sum) = (located.into_iter(), ChangeSet::default(), Tally::default());
         let mut pauses = BTreeMap::<String, PauseRow>::new();
         for tick in &mut *ticks {
-            tick.paths.retain(|row| self.follow(tick.run, row, clock));
+            tick.paths.retain(|row| {
+                let followed = located.next().flatten().filter(|&at| self.follow(at, tick.run, row, clock));
+                followed.inspect(|(_, ends)| ends.iter().for_each(|&end| ports.mark(end))).is_some()
+            });
             // One instance's rows may take many megabytes, and are then not copied.
             if believed.paths.is_empty() {
                 std::mem::swap(&mut believed.paths, &mut tick.paths);
@@ -121,7 +130,9 @@ impl History {
                 *best = std::cmp::max_by_key(row, best.clone(), |row| (row.host.is_some(), row.paused_ns));
             }
         }
-        changed.extend(believed.paths.iter().flat_map(|row| [row.source, row.destination]));
+        believed.paths.iter().for_each(|row| sum.add_row(row));
+        self.recent.add(now, sum);
+        let mut changed: BTreeSet<_> = ports.marked().map(|index| *self.hosts.key(index)).collect();
         for tick in &*ticks {
             believed.timings.extend(
                 tick.timings.iter().filter(|row| self.is_timed_by(row.address, tick.run, machines, now)),
@@ -147,30 +158,37 @@ impl History {
     }
 
     /// None if there is no room for the path.
-    fn count(&mut self, run: RunId, row: &PathRow, machines: &Machines, now: Instant) -> Option<()> {
+    fn count(&mut self, run: RunId, row: &PathRow, machines: &Machines, now: Instant) -> Option<Located> {
         let key = Some([row.source, row.destination]).filter(|_| row.source != row.destination)?;
         let mut host = |address| self.hosts.touch_or_add(&address, now.nanos(), Host::default);
-        let (source, destination) = (host(row.source)?, host(row.destination)?);
-        let fresh =
-            self.paths.entry(&key, now.nanos(), Path::default)?.observers.add(run, row, machines, now);
+        let ends @ [source, destination] = [host(row.source)?, host(row.destination)?];
+        let path = self.paths.touch_or_add(&key, now.nanos(), Path::default)?;
+        let fresh = self.paths[path].observers.add(run, row, machines, now);
         self.hosts[source].count(true, fresh);
         self.hosts[destination].count(false, fresh);
-        Some(())
+        let (first, is_alone) = self.first_run.get_or_insert((run, true));
+        *is_alone &= *first == run && !row.from_queues;
+        Some((path, ends))
     }
 
     /// Returns whether the row is believed.
-    fn follow(&mut self, run: RunId, row: &PathRow, clock: Moment) -> bool {
-        let [source, destination] = [row.source, row.destination];
-        let Some(path) =
-            self.paths.get_mut(&[source, destination]).filter(|path| path.observers.believes(run, row))
-        else {
+    fn follow(
+        &mut self,
+        (path, [source, destination]): Located,
+        run: RunId,
+        row: &PathRow,
+        clock: Moment,
+    ) -> bool {
+        let path = &mut self.paths[path];
+        if !path.observers.believes(run, row) {
             return false;
-        };
-        self.recent.add(clock.instant(), path.add(row, clock));
-        for (address, peer) in [(source, destination), (destination, source)] {
-            if let Some(host) = self.hosts.get_mut(&address) {
-                host.add_path(peer, address == source, row, path, clock);
-            }
+        }
+        path.add(row, clock);
+        self.hosts[source].add_path(true, row, path, clock);
+        self.hosts[destination].add_path(false, row, path, clock);
+        if !std::mem::replace(&mut path.is_listed, true) {
+            self.hosts[source].peers.insert(row.destination);
+            self.hosts[destination].peers.insert(row.source);
         }
         true
     }
@@ -189,15 +207,20 @@ impl History {
         if self.host(address).is_none_or(|host| host.timed_by.is_some_and(is_taken)) {
             return false;
         }
+        let is_whole = self.first_run == Some((run, true)) || self.sees_whole(run, address, now);
+        self.hosts.get_mut(&address).into_iter().for_each(|host| host.timed_by = is_whole.then_some(run));
+        is_whole
+    }
+
+    /// Whether a run sees nearly all packets of a port.
+    fn sees_whole(&self, run: RunId, address: Address, now: Instant) -> bool {
         let paths = self.peers(address).flat_map(|peer| self.between(address, peer));
         let shares = paths
             .filter(|path| path.last_active >= Some(now - LAPSE))
             .map(|path| path.observers.share_of(run));
         let [seen, all] =
             shares.fold([0_u64; 2], |sum, share| [0, 1].map(|kind| sum[kind].saturating_add(share[kind])));
-        let is_whole = reaches(seen, WHOLE_PERCENT, all);
-        self.hosts.get_mut(&address).into_iter().for_each(|host| host.timed_by = is_whole.then_some(run));
-        is_whole
+        reaches(seen, WHOLE_PERCENT, all)
     }
 
     /// Returns the ports that have a new one.

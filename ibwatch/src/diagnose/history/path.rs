@@ -23,6 +23,16 @@ pub struct Tally {
     pub marked: bool,
 }
 
+impl Tally {
+    pub fn add_row(&mut self, row: &PathRow) {
+        self.packets = self.packets.saturating_add(row.packets);
+        self.bytes = self.bytes.saturating_add(row.bytes);
+        self.requests = self.requests.saturating_add(row.requests.map_or(0, |requests| requests.count));
+        row.loss.iter().for_each(|loss| self.loss += **loss);
+        self.marked |= row.marked;
+    }
+}
+
 impl AddAssign for Tally {
     fn add_assign(&mut self, other: Self) {
         self.packets = self.packets.saturating_add(other.packets);
@@ -41,22 +51,48 @@ pub struct Refusal {
     pub naks: u64,
 }
 
+/// A tally without its losses.
+#[derive(Clone, Copy, Default)]
+struct Volume([u64; 3]);
+
+impl AddAssign for Volume {
+    fn add_assign(&mut self, other: Self) {
+        self.0 = [0, 1, 2].map(|kind| self.0[kind].saturating_add(other.0[kind]));
+    }
+}
+
+/// What a healthy path has no need of.
 #[derive(Default)]
-pub struct Path {
-    pub recent: Recent<Tally>,
-    pub observers: Observers,
-    /// Its latest request. None where single requests are not seen.
-    pub is_unacknowledged: Option<bool>,
-    pub is_from_queues: bool,
-    /// The last request; or packet, where single requests are not seen.
-    pub last_active: Option<Instant>,
-    pub last_answer: Option<Instant>,
+pub struct Trouble {
+    recent: Recent<Tally>,
     /// The ticks in which the latest run of losses began and went on.
     pub lossy: Option<[Instant; 2]>,
     pub last_stall: Option<Instant>,
     pub dscp: Option<u8>,
     pub refusal: Option<Refusal>,
-    pub round_trips: Latest<RoundTrip>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Trip {
+    samples: u64,
+    min_ns: u64,
+    pub median_ns: u64,
+}
+
+#[derive(Default)]
+pub struct Path {
+    recent: Recent<Volume>,
+    pub observers: Observers,
+    /// Its latest request. None where single requests are not seen.
+    pub is_unacknowledged: Option<bool>,
+    pub is_from_queues: bool,
+    /// Its ports know each other as peers.
+    pub is_listed: bool,
+    /// The last request; or packet, where single requests are not seen.
+    pub last_active: Option<Instant>,
+    pub last_answer: Option<Instant>,
+    pub trouble: Option<Box<Trouble>>,
+    pub round_trips: Latest<Trip>,
     /// The median round trip before those.
     pub usual_round_trip: Option<u64>,
     /// Requests so far; or ticks with packets.
@@ -75,18 +111,21 @@ impl Path {
         self.round_trips.has(ROUND_TRIPS).then_some([quickest, median])
     }
 
+    pub fn recent(&self, now: Instant) -> Tally {
+        let Volume([packets, bytes, requests]) = self.recent.sum(now);
+        let troubles = self.trouble.as_ref().map(|trouble| trouble.recent.sum(now)).unwrap_or_default();
+        Tally { packets, bytes, requests, ..troubles }
+    }
+
     /// The mean bytes for each request.
     pub fn message_size(&self, now: Instant) -> u64 {
-        let recent = self.recent.sum(now);
+        let recent = self.recent(now);
         recent.bytes / recent.requests.max(1)
     }
 
-    /// Returns what it has added to `recent`.
-    pub fn add(&mut self, row: &PathRow, clock: Moment) -> Tally {
-        let (now, loss) = (clock.instant(), row.loss());
-        let requests = row.requests.map_or(0, |requests| requests.count);
-        let tally = Tally { packets: row.packets, bytes: row.bytes, requests, loss, marked: row.marked };
-        self.recent.add(now, tally);
+    pub fn add(&mut self, row: &PathRow, clock: Moment) {
+        let (now, requests) = (clock.instant(), row.requests.map_or(0, |requests| requests.count));
+        self.recent.add(now, Volume([row.packets, row.bytes, requests]));
         if let Some(latest) = row.requests {
             self.is_unacknowledged = Some(latest.unacknowledged);
             (self.last_active, self.activity) =
@@ -97,20 +136,18 @@ impl Path {
         }
         self.is_from_queues = row.from_queues;
         self.last_answer = row.last_answer.map(|last| clock.instant_of(last)).or(self.last_answer);
-        self.dscp = row.dscp.or(self.dscp);
-        if loss.count != 0 {
-            let run = self.lossy.filter(|&[_, last]| (now - last) < LAPSE);
-            self.lossy = Some([run.map_or(now, |[first, _]| first), now]);
+        if self.trouble.is_some()
+            || row.loss.is_some()
+            || row.rnr_naks != 0
+            || row.marked
+            || row.dscp.is_some()
+        {
+            self.trouble.get_or_insert_default().add(row, self.last_active, now);
         }
-        if loss.stall_ns != 0 || row.rnr_naks != 0 {
-            self.last_stall = Some(now);
-        }
-        self.add_refusals(row, requests != 0 || row.round_trip.is_some(), now);
         // A read's latency is as much the size of the read as the path.
-        if let Some(trip) = row.round_trip.filter(|trip| !trip.of_reads) {
-            self.add_round_trip(trip, now);
+        if let Some(RoundTrip { samples, min_ns, median_ns, of_reads: false }) = row.round_trip {
+            self.add_round_trip(Trip { samples, min_ns, median_ns }, now);
         }
-        tally
     }
 
     /// Nobody watches it any more, so a quiet says nothing of how its last step stands.
@@ -118,21 +155,7 @@ impl Path {
         self.is_unacknowledged = self.is_unacknowledged.map(|_| true);
     }
 
-    fn add_refusals(&mut self, row: &PathRow, has_got_on: bool, now: Instant) {
-        let earlier = self.refusal.filter(|refusal| !has_got_on && (now - refusal.latest) <= RNR_GAP);
-        self.refusal = match (earlier, row.rnr_naks) {
-            (earlier, 0) => earlier,
-            (Some(earlier), naks) => {
-                Some(Refusal { latest: now, naks: earlier.naks.saturating_add(naks), ..earlier })
-            }
-            (None, naks) => {
-                let began = row.requests.and(self.last_active).unwrap_or(now);
-                Some(Refusal { since: began.max(now - TICK), latest: now, naks })
-            }
-        };
-    }
-
-    fn add_round_trip(&mut self, trip: RoundTrip, now: Instant) {
+    fn add_round_trip(&mut self, trip: Trip, now: Instant) {
         let Some(old) = self.round_trips.add(now, trip.samples, trip, ROUND_TRIPS) else { return };
         // It falls quickly and rises slowly, and not at all to a figure that is far above it.
         self.usual_round_trip = Some(match self.usual_round_trip {
@@ -141,5 +164,37 @@ impl Path {
             Some(usual) if old.min_ns / 4 > usual => usual,
             Some(usual) => usual + (old.median_ns - usual) / 16,
         });
+    }
+}
+
+impl Trouble {
+    /// `last_active` is the path's, with this row.
+    fn add(&mut self, row: &PathRow, last_active: Option<Instant>, now: Instant) {
+        let loss = row.loss();
+        self.recent.add(now, Tally { loss, marked: row.marked, ..Tally::default() });
+        self.dscp = row.dscp.or(self.dscp);
+        if loss.count != 0 {
+            let run = self.lossy.filter(|&[_, last]| (now - last) < LAPSE);
+            self.lossy = Some([run.map_or(now, |[first, _]| first), now]);
+        }
+        if loss.stall_ns != 0 || row.rnr_naks != 0 {
+            self.last_stall = Some(now);
+        }
+        self.add_refusals(row, last_active, now);
+    }
+
+    fn add_refusals(&mut self, row: &PathRow, last_active: Option<Instant>, now: Instant) {
+        let has_got_on = row.requests.is_some_and(|requests| requests.count != 0) || row.round_trip.is_some();
+        let earlier = self.refusal.filter(|refusal| !has_got_on && (now - refusal.latest) <= RNR_GAP);
+        self.refusal = match (earlier, row.rnr_naks) {
+            (earlier, 0) => earlier,
+            (Some(earlier), naks) => {
+                Some(Refusal { latest: now, naks: earlier.naks.saturating_add(naks), ..earlier })
+            }
+            (None, naks) => {
+                let began = row.requests.and(last_active).unwrap_or(now);
+                Some(Refusal { since: began.max(now - TICK), latest: now, naks })
+            }
+        };
     }
 }

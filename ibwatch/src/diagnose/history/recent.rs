@@ -21,7 +21,10 @@ impl<T: Copy + Default + AddAssign> Recent<T> {
     }
 
     pub fn add(&mut self, now: Instant, value: T) {
-        (self.sums, self.minute) = (self.sums_at(now), now.nanos() / LAPSE.nanos());
+        let minute = now.nanos() / LAPSE.nanos();
+        if minute != self.minute {
+            (self.sums, self.minute) = (self.sums_at(now), minute);
+        }
         self.sums[0] += value;
     }
 
@@ -44,7 +47,12 @@ impl<T> Default for Latest<T> {
 impl<T: Copy> Latest<T> {
     /// Returns what has dropped out last. There are never more ticks than `enough`.
     pub fn add(&mut self, now: Instant, samples: u64, value: T, enough: u64) -> Option<T> {
-        self.0.reserve_exact(1);
+        // Three are enough where each tick has many samples.
+        if self.0.len() == self.0.capacity() {
+            self.0.reserve_exact(
+                if self.0.len() < 3 { 3 } else { enough as usize + 1 }.saturating_sub(self.0.len()),
+            );
+        }
         self.0.push_back((now, samples.clamp(1, enough), value));
         let mut dropped = None;
         while self.0.len() > 2 && self.0.iter().skip(1).map(|tick| tick.1).sum::<u64>() >= enough {

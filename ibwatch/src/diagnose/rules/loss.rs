@@ -45,12 +45,12 @@ impl Paths {
                 (history.path(host, peer), &mut paths.outbound),
             ] {
                 let Some(path) = path else { continue };
-                let recent = path.recent.sum(now);
+                let recent = path.recent(now);
                 *sum += recent;
-                if recent.loss.count != 0 {
+                if let Some(trouble) = path.trouble.as_ref().filter(|_| recent.loss.count != 0) {
                     losses = recent.loss.count.saturating_add(losses);
-                    paths.since = paths.since.into_iter().chain(path.lossy.map(|[first, _]| first)).min();
-                    paths.dscp.extend(path.dscp);
+                    paths.since = paths.since.into_iter().chain(trouble.lossy.map(|[first, _]| first)).min();
+                    paths.dscp.extend(trouble.dscp);
                 }
             }
             (paths.lossy_peers, paths.worst) =

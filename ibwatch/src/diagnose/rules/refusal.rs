@@ -26,7 +26,7 @@ impl Rule for Refusals {
         let mut reports = Vec::new();
         self.refusing.retain(|&host| {
             let inbound = || history.peers(host).filter_map(|peer| history.path(peer, host));
-            let refusals = inbound().filter_map(|path| path.refusal);
+            let refusals = inbound().filter_map(|path| path.trouble.as_ref()?.refusal);
             let refusals: Vec<_> = refusals.filter(|refusal| (now - refusal.latest) <= RNR_GAP).collect();
             let lasting: Vec<_> =
                 refusals.iter().filter(|refusal| (refusal.latest - refusal.since) >= REFUSING_TIME).collect();

@@ -178,7 +178,7 @@ fn working(
         let paths = || history.between(pair[0], pair[1]);
         !failing.contains(pair)
             && paths().any(|path| path.last_answer > Some(since))
-            && paths().all(|path| path.last_stall < Some(since))
+            && paths().all(|path| path.trouble.as_ref().and_then(|trouble| trouble.last_stall) < Some(since))
     };
     let half_working =
         silences.iter().filter(|(entry, _)| has_working_sibling(entry)).map(|&(_, pair)| sorted_pair(pair));

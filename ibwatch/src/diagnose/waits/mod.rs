@@ -76,18 +76,19 @@ impl Waits {
 
     /// In `traffic`, all counts once.
     pub fn add(&mut self, traffic: &Tick, machines: &Machines, clock: Moment) {
-        let (now, mut changed) = (clock.instant(), BTreeSet::new());
+        let (now, mut changed) = (clock.instant(), Vec::new());
         for row in &traffic.paths {
             self.drop_outdated(row, machines, now);
         }
         for row in &traffic.paths {
-            let Some(waits) = &row.waits else { continue };
-            let path = [row.source, row.destination];
-            if let Some(id) = self.join(waits.basis, path, machines, now)
-                && let Some(link) = self.jobs.get_mut(&id).and_then(|job| job.links.get_mut(&(path, 0)))
-            {
+            let (Some(waits), path) = (&row.waits, [row.source, row.destination]) else { continue };
+            let link = match self.link_mut(waits.basis, path) {
+                Some(known) => Some(known),
+                None => self.join(waits.basis, path, machines, now),
+            };
+            if let Some(link) = link {
                 link.add(waits, clock);
-                changed.insert((waits.basis, row.source));
+                changed.extend(Some((waits.basis, row.source)).filter(|port| changed.last() != Some(port)));
             }
         }
         for row in &traffic.paths {
@@ -117,6 +118,11 @@ impl Waits {
 
     fn id_of(&self, basis: Basis, port: Address) -> Option<JobId> {
         self.of_machine.get(&(basis, *self.of_port.get(&(basis, port))?)).copied()
+    }
+
+    fn link_mut(&mut self, basis: Basis, path: [Address; 2]) -> Option<&mut Link> {
+        let id = self.id_of(basis, path[0])?;
+        self.jobs.get_mut(&id)?.links.get_mut(&(path, 0))
     }
 
     /// The job of a port whose waits are known best.
@@ -160,12 +166,15 @@ impl Waits {
         }
     }
 
-    /// Makes one job of those at a path's two ends. None if there is no room for the path, or it stays within a machine.
-    fn join(&mut self, basis: Basis, path: [Address; 2], machines: &Machines, now: Instant) -> Option<JobId> {
-        let known = self.id_of(basis, path[0]);
-        if known.and_then(|id| self.jobs.get(&id)).is_some_and(|job| job.links.contains_key(&(path, 0))) {
-            return known;
-        } else if self.links >= PAIR_LIMIT {
+    /// Makes one job of those at a new path's two ends. None if there is no room for the path, or it stays within a machine.
+    fn join(
+        &mut self,
+        basis: Basis,
+        path: [Address; 2],
+        machines: &Machines,
+        now: Instant,
+    ) -> Option<&mut Link> {
+        if self.links >= PAIR_LIMIT {
             self.refused.add(1);
             return None;
         }
@@ -182,11 +191,10 @@ impl Waits {
             self.of_machine.extend(other.machines.keys().map(|&machine| ((basis, machine), id)));
             job.absorb(other);
         }
-        job.connect((path, 0), ends, now);
         self.of_port.extend(path.map(|port| (basis, port)).into_iter().zip(ends));
         self.of_machine.extend(ends.map(|machine| ((basis, machine), id)));
         self.links += 1;
-        Some(id)
+        Some(job.connect((path, 0), ends, now))
     }
 
     fn remove(&mut self, id: JobId) {

@@ -2,14 +2,14 @@
 
 use crate::{
     measure::{
-        flows::{Connection, FlowId, Flows},
+        flows::{FlowId, Flows},
         host::Host,
         roce::Roce,
         storage::Storage,
         switches::Switches,
         totals::Totals,
     },
-    model::{Moment, PeerTotals, QpFilter, SourceStats},
+    model::{ChangeSet, Moment, PeerTotals, QpFilter, SourceStats},
 };
 
 pub struct Measurements<'a> {
@@ -40,18 +40,17 @@ impl Measurements<'_> {
         self.source.totals.untracked + self.flows.refused()
     }
 
-    /// Each connection that had traffic since the last tick, from its requester.
-    pub fn active_connections(&self) -> impl Iterator<Item = Connection> {
+    /// The requester and the responder of each connection that had traffic since the last tick.
+    pub fn active_connections(&self) -> impl Iterator<Item = [FlowId; 2]> {
         let order = |id: FlowId| {
             (self.totals.connections.get(id).operations(), std::cmp::Reverse(self.flows.key(id)))
         };
-        let requester = |&id: &FlowId| {
-            self.flows.partner(id).map(|partner| std::cmp::max_by_key(id, partner, |&id| order(id)))
-        };
-        let mut requesters: Vec<_> = self.active.iter().filter_map(requester).collect();
-        requesters.sort_unstable();
-        requesters.dedup();
-        let selected = requesters.into_iter().filter(|&id| self.flows.is_selected(id, self.qps));
-        selected.filter_map(|id| self.flows.connection(id))
+        let mut met = ChangeSet::default();
+        let pairs = self.active.iter().filter_map(|&id| Some([id, self.flows.partner(id)?]));
+        let selected = pairs.filter(move |&[id, partner]| {
+            met.mark_anew(id.min(partner)) && self.flows.is_selected(id, self.qps)
+        });
+        selected
+            .map(move |[id, partner]| if order(id) > order(partner) { [id, partner] } else { [partner, id] })
     }
 }

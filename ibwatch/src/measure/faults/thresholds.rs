@@ -32,7 +32,7 @@ pub const MAIN_CAUSE: Rate = Rate { least: 1, one_in: 3 };
 /// How many events are significant: at least `least`, and at least one in `one_in` of all.
 #[derive(Clone, Copy)]
 pub struct Rate {
-    least: u64,
+    pub least: u64,
     one_in: u64,
 }
 

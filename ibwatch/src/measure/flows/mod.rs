@@ -19,7 +19,7 @@ pub use per_flow::{PerFlow, Sparse};
 pub use profile::Profile;
 
 use crate::model::{
-    ChangeSet, End, Limit, Limits, Moment, Number, PairedBy, QpFilter, Table, TurnedAway,
+    ChangeSet, End, Hint, Limit, Limits, Moment, Number, PairedBy, QpFilter, Slot, Table, TurnedAway,
     storage::{Service, Unreadable},
 };
 
@@ -58,6 +58,9 @@ pub struct Connection {
 pub struct Flows {
     evicted: TurnedAway,
     table: Table<FlowKey, Flow>,
+    by_slot: PerFlow<Hint>,
+    /// Some flow has carried storage commands.
+    has_services: bool,
     /// Since the last tick. Idleness is measured in ticks, so that it does not depend on when the counters are collected.
     active: ChangeSet,
     closing: ChangeSet,
@@ -69,6 +72,8 @@ impl Flows {
         Self {
             evicted: limits.of(Limit::EvictedFlows),
             table: Table::new(limits.of(Limit::Flows), limit),
+            by_slot: PerFlow::default(),
+            has_services: false,
             active: ChangeSet::default(),
             closing: ChangeSet::default(),
             pressure: expiry::Pressure::default(),
@@ -83,20 +88,36 @@ impl Flows {
         self.table.find(key)
     }
 
-    pub fn prefetch(&self, key: &FlowKey) -> Option<FlowId> {
-        self.table.prefetch(key, size_of::<Flow>())
+    /// The flow that a slot had last. It may have expired.
+    #[inline]
+    pub fn guess(&self, slot: Slot) -> FlowId {
+        self.by_slot[slot as usize].index()
     }
 
-    pub fn prefetch_partner(&self, id: FlowId) -> Option<FlowId> {
-        self.partner(id).inspect(|&partner| self.table.prefetch_at(partner, size_of::<Flow>()))
+    #[inline]
+    pub fn prefetch(&self, id: FlowId) {
+        self.table.prefetch(id, size_of::<Flow>());
     }
 
+    #[inline]
     pub fn key(&self, id: FlowId) -> &FlowKey {
         self.table.key(id)
     }
 
+    #[inline]
     pub fn partner(&self, id: FlowId) -> Option<FlowId> {
-        self.table[id].partner.map(|(partner, _)| partner as FlowId)
+        self.pairing(id).map(|(partner, _)| partner)
+    }
+
+    /// The same for a flow that may have expired.
+    #[inline]
+    pub fn partner_if_any(&self, id: FlowId) -> Option<FlowId> {
+        self.table.at(id).and_then(|_| self.partner(id))
+    }
+
+    #[inline]
+    pub fn pairing(&self, id: FlowId) -> Option<(FlowId, PairedBy)> {
+        self.table[id].partner.map(|(partner, by)| (partner as FlowId, by))
     }
 
     pub fn profile(&self, id: FlowId) -> &Profile {
@@ -108,7 +129,7 @@ impl Flows {
     }
 
     pub fn paired_by(&self, id: FlowId) -> Option<PairedBy> {
-        self.table[id].partner.map(|(_, paired_by)| paired_by)
+        self.pairing(id).map(|(_, by)| by)
     }
 
     pub fn is_guessed(&self, id: FlowId) -> bool {
@@ -116,13 +137,23 @@ impl Flows {
     }
 
     /// Finds or adds a flow, and notes that it is active.
-    #[inline]
     pub fn touch(&mut self, key: &FlowKey, now: Moment) -> Option<FlowId> {
-        let id = self.find(key).or_else(|| self.add(key, now))?;
+        self.touch_in(None, key, now)
+    }
+
+    /// The same where the source may have told the flow's slot.
+    #[inline]
+    pub fn touch_in(&mut self, slot: Option<Slot>, key: &FlowKey, now: Moment) -> Option<FlowId> {
+        let found = match slot {
+            Some(slot) => self.table.find_at(&mut self.by_slot[slot as usize], key),
+            None => self.find(key),
+        };
+        let id = found.or_else(|| self.add(key, now))?;
         self.active.mark(id);
         Some(id)
     }
 
+    #[cold]
     fn add(&mut self, key: &FlowKey, now: Moment) -> Option<FlowId> {
         let id = self.table.find_or_add(key, now.steady, Flow::default)?;
         self.pressure.arrivals += 1;
@@ -149,6 +180,7 @@ impl Flows {
         [if self.is_guessed(id) { End::host(sender.address) } else { sender }, receiver]
     }
 
+    #[inline]
     pub fn is_selected(&self, id: FlowId, qps: &[QpFilter]) -> bool {
         qps.is_empty() || QpFilter::selects(qps, &self.ends(id))
     }
@@ -212,12 +244,12 @@ impl Flows {
     pub fn set_service(&mut self, id: FlowId, protocol: StorageProtocol, unreadable: Option<Unreadable>) {
         let service = &mut self.table[id].service;
         let unreadable = unreadable.max(service.and_then(|service| service.unreadable));
-        *service = Some(Service { protocol, unreadable });
+        (*service, self.has_services) = (Some(Service { protocol, unreadable }), true);
     }
 
     #[inline]
     pub fn carries_commands(&self, id: FlowId) -> bool {
-        self.with_partner(id).any(|id| self.table[id].service.is_some())
+        self.has_services && self.with_partner(id).any(|id| self.table[id].service.is_some())
     }
 
     /// Closes a flow and its partner.

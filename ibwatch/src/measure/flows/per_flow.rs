@@ -25,6 +25,7 @@ impl<T: Default> PerFlow<T> {
 impl<T> Index<FlowId> for PerFlow<T> {
     type Output = T;
 
+    #[inline]
     fn index(&self, id: FlowId) -> &T {
         self.states.get(id).unwrap_or(&self.default)
     }
@@ -65,6 +66,14 @@ impl<T> Index<FlowId> for Sparse<T> {
 impl<T: Default> IndexMut<FlowId> for Sparse<T> {
     #[inline]
     fn index_mut(&mut self, id: FlowId) -> &mut T {
-        self.states[id].get_or_insert_default()
+        match &mut self.states[id] {
+            Some(state) => state,
+            absent => start(absent),
+        }
     }
+}
+
+#[cold]
+fn start<T: Default>(state: &mut Option<Box<T>>) -> &mut T {
+    state.get_or_insert_default()
 }

@@ -1,19 +1,20 @@
 //! Applies a response to the requests of its flow's partner, and emits what comes of it.
 
 use ibwatch_common::wire::{
-    Opcode, Operation, Psn,
+    Address, Opcode, Operation, Psn,
     transport::{Nak, rnr_wait_us},
 };
 
 use super::{
     Roce,
+    health::Context,
     reads::LatestRead,
     requests::{Request, Response},
     state::FlowState,
 };
 use crate::{
     measure::flows::{Emission, FlowId, Flows, Progress},
-    model::{Atomic, End, Event, EventKind, Hex, NakContext, NakEvent, RefusedRequest, Span},
+    model::{Atomic, Event, EventKind, Hex, NakContext, NakEvent, PairedBy, RefusedRequest, Span},
 };
 
 impl Roce {
@@ -26,21 +27,30 @@ impl Roce {
         out: &mut Vec<Emission>,
     ) {
         // Before the NAK takes the requests that it covers out of the count.
-        let nak = response.nak.map(|kind| self.nak(flows, id, kind, response));
-        if let Some(flow) = flows.partner(id) {
-            self.complete(flows, flow, response, out);
+        let nak = response.nak.map(|kind| self.nak_event(flows, id, kind, response));
+        if let Some(pairing) = flows.pairing(id) {
+            self.complete(flows, flows.key(id).source, pairing, response, out);
         }
-        let event = nak.map(|nak| Box::new(Event { at: response.at, kind: EventKind::Nak(nak) }));
-        out.extend(event.map(Emission::Event));
+        if let Some(event) = nak {
+            out.push(Emission::Event(event));
+        }
     }
 
-    fn complete(&mut self, flows: &mut Flows, flow: FlowId, response: &Response, out: &mut Vec<Emission>) {
+    #[inline]
+    fn complete(
+        &mut self,
+        flows: &mut Flows,
+        responder: Address,
+        (flow, by): (FlowId, PairedBy),
+        response: &Response,
+        out: &mut Vec<Emission>,
+    ) {
         let FlowState { requests, health, habit, latest_read, .. } = &mut self.states[flow];
-        health.catch_up(response.at.steady, &mut super::context(flows, flow, out));
+        let is_guessed = by == PairedBy::Order;
+        health.catch_up(response.at.steady, &mut Context { flow, is_paired: true, is_guessed, out });
         let (was_answered, largest) = (health.has_been_answered(), health.sizes.largest());
 
-        let carries_commands = flows.carries_commands(flow);
-        if carries_commands {
+        if flows.carries_commands(flow) {
             let (previous, reach) = (response.previous.map(Psn::get), response.reach().get());
             let is_news = !response.is_sampled && response.nak.is_none() && previous != Some(reach);
             let covers_unseen =
@@ -58,7 +68,7 @@ impl Roce {
         self.pending -= requests.len();
         let depth = requests.answer(response, |request, is_first_to_cover| {
             health.sizes.accepted(request);
-            self.regions.note_accepted(flows.key(flow).destination, request);
+            self.regions.note_accepted(responder, request);
             let span = Span { first: request.sent, last: response.at };
             // A message is counted at its first frame, and none is timed that was not counted.
             let is_counted = request.has_first || request.is_sampled;
@@ -68,26 +78,24 @@ impl Roce {
                 self.latencies.add((flow, habit), request.operation, span, is_named, out);
             }
             if request.operation == Operation::Read {
-                let progress = Progress::Read((request.rkey, request.remote_address), span);
-                out.extend(carries_commands.then_some(Emission::Progress(flow, progress)));
-                let read =
-                    LatestRead::new(request, response, latest_read.as_deref(), flows.profile_mut(flow));
-                **latest_read.get_or_insert_with(|| Box::new(read)) = read;
+                complete_read(flows, flow, latest_read, request, response, out);
             } else if request.operation.is_atomic() && !request.is_cut && !response.is_cut {
                 let latency = span.last.since(span.first).filter(|_| is_timed);
-                let atomic = Box::new(atomic(request, response, flows.ends(flow), latency));
+                let atomic = atomic(request, response, flows, flow, latency);
                 out.push(Emission::Atomic { flow, atomic, at: response.at });
             }
         });
         self.pending += requests.len();
-        flows.profile_mut(flow).note_pipeline(depth);
+        if depth != 0 {
+            flows.profile_mut(flow).note_pipeline(depth);
+        }
         if response.nak.is_some() {
             requests.expect_resend(response.psn);
         }
         if let Some(begun) = requests.begun_by(response.reach()) {
             health.sizes.accepted(begun);
         }
-        health.answered(response, requests, &mut super::context(flows, flow, out));
+        health.answered(response, requests, &mut Context { flow, is_paired: true, is_guessed, out });
 
         let payload = health.sizes.largest();
         if response.nak.is_none() && (!was_answered || payload > largest) {
@@ -99,6 +107,11 @@ impl Roce {
         if self.latencies.are_too_many() {
             self.latencies.judge(response.at, |id| self.states[id].habit, out);
         }
+    }
+
+    #[cold]
+    fn nak_event(&self, flows: &Flows, id: FlowId, kind: Nak, response: &Response) -> Box<Event> {
+        Box::new(Event { at: response.at, kind: EventKind::Nak(self.nak(flows, id, kind, response)) })
     }
 
     fn nak(&self, flows: &Flows, id: FlowId, kind: Nak, response: &Response) -> NakEvent {
@@ -135,10 +148,34 @@ impl Roce {
     }
 }
 
-fn atomic(request: &Request, response: &Response, ends: [End; 2], latency_ns: Option<u64>) -> Atomic {
-    let original = response.original;
+#[inline(never)]
+fn complete_read(
+    flows: &mut Flows,
+    flow: FlowId,
+    latest: &mut Option<Box<LatestRead>>,
+    request: &Request,
+    response: &Response,
+    out: &mut Vec<Emission>,
+) {
+    if flows.carries_commands(flow) {
+        let span = Span { first: request.sent, last: response.at };
+        out.push(Emission::Progress(flow, Progress::Read((request.rkey, request.remote_address), span)));
+    }
+    let read = LatestRead::new(request, response, latest.as_deref(), flows.profile_mut(flow));
+    **latest.get_or_insert_with(|| Box::new(read)) = read;
+}
+
+#[inline(never)]
+fn atomic(
+    request: &Request,
+    response: &Response,
+    flows: &Flows,
+    flow: FlowId,
+    latency_ns: Option<u64>,
+) -> Box<Atomic> {
+    let (original, ends) = (response.original, flows.ends(flow));
     let swapped = (request.operation == Operation::CmpSwap).then_some(original == request.compare);
-    Atomic {
+    Box::new(Atomic {
         requester: ends[0],
         responder: ends[1],
         op: request.operation,
@@ -156,5 +193,5 @@ fn atomic(request: &Request, response: &Response, ends: [End; 2], latency_ns: Op
         }),
         swapped,
         latency_ns,
-    }
+    })
 }

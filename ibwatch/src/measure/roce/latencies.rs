@@ -45,6 +45,7 @@ pub struct Latencies {
 
 impl Latencies {
     /// `is_named` if the response has the request's own PSN.
+    #[inline]
     pub fn add(
         &mut self,
         (flow, habit): (FlowId, &mut Habit),

@@ -45,7 +45,7 @@ impl Messages {
         let (shape, is_sampled) = (Opcode(record.opcode).shape(), record.has(TransportRecord::SAMPLED));
         let bytes = record.dma_length.saturating_sub(record.payload.into());
         let bytes = if shape.operation == Operation::Write { bytes } else { 0 };
-        let frames = bytes.div_ceil(record.payload.max(1).into());
+        let frames = if bytes == 0 { 0 } else { bytes.div_ceil(record.payload.max(1).into()) };
         let edge = Edge { psn: record.psn, is_last: shape.last, frames, bytes, at: at.steady };
         let before = self.latest.replace(edge);
         let distance = before.map_or(1, |before| record.psn.since(before.psn).max(1) as u32);
@@ -70,16 +70,20 @@ impl Messages {
             bytes_per_second: opening.and_then(rate).and_then(NonZeroU64::new),
         };
         if is_sampled {
-            let emitted = self.sampled.as_mut().map_or_else(Default::default, |sampled| {
-                sampled.emit(flow, record.unrecorded, out);
-                // A collection may have been ahead of this record.
-                Purpose::ALL
-                    .map(|purpose| sampled.emitted[purpose as usize] - record.unrecorded.count(purpose))
-            });
-            let sampled = Sampled { message, quantum: record.unrecorded, emitted };
-            **self.sampled.get_or_insert_with(|| Box::new(sampled)) = sampled;
+            self.note_sampled(flow, message, record.unrecorded, out);
         }
         out.push(Emission::Requested(flow, message));
+    }
+
+    #[inline(never)]
+    fn note_sampled(&mut self, flow: FlowId, message: Message, quantum: Unrecorded, out: &mut Vec<Emission>) {
+        let emitted = self.sampled.as_mut().map_or_else(Default::default, |sampled| {
+            sampled.emit(flow, quantum, out);
+            // A collection may have been ahead of this record.
+            Purpose::ALL.map(|purpose| sampled.emitted[purpose as usize] - quantum.count(purpose))
+        });
+        let sampled = Sampled { message, quantum, emitted };
+        **self.sampled.get_or_insert_with(|| Box::new(sampled)) = sampled;
     }
 
     /// Takes what a collection has found in the flow's slot.

@@ -41,14 +41,15 @@ pub struct Roce {
 }
 
 impl Roce {
+    #[inline]
     pub fn record(
         &mut self,
         flows: &mut Flows,
+        id: FlowId,
         record: &TransportRecord,
         at: Moment,
         out: &mut Vec<Emission>,
     ) {
-        let Some(id) = flows.touch(&record.head.key, at) else { return };
         if record.has(TransportRecord::ONLY_FOR_WAITS) {
             return self.states[id].messages.add(id, record, at, out);
         } else if record.has(TransportRecord::RESTART) {
@@ -61,21 +62,17 @@ impl Roce {
             profile.mtu = Some(record.payload);
         }
         if shape.role == Role::Response {
-            if let Some(requester) = flows.partner(id) {
-                self.states[requester].health.note_response(record);
-            }
-            self.response(flows, id, Response::new(record, at), out);
+            return self.response(flows, id, record, at, out);
         } else if record.has(TransportRecord::REWIND) && self.states[id].health.had_given_up(at) {
             // The job runs again. With no answer to its first run, the parser cannot tell.
             self.end_connection(flows, id, out);
-            self.request(flows, id, record, at, out);
         } else if record.has(TransportRecord::REPEAT) {
-            self.resend(flows, id, record, at, out);
-        } else {
-            self.request(flows, id, record, at, out);
+            return self.resend(flows, id, record, at, out);
         }
+        self.request(flows, id, record, at, out);
     }
 
+    #[inline]
     pub fn prefetch(&self, id: FlowId) {
         prefetch(&self.states[id], usize::MAX);
     }
@@ -203,6 +200,7 @@ impl Roce {
     }
 
     /// The parser has noticed that the flow's QP number belongs to a new connection.
+    #[cold]
     fn restart(&mut self, flows: &mut Flows, id: FlowId, out: &mut Vec<Emission>) {
         if self.states[id].restart_expected {
             return;
@@ -214,6 +212,7 @@ impl Roce {
         }
     }
 
+    #[inline]
     fn request(
         &mut self,
         flows: &mut Flows,
@@ -222,12 +221,12 @@ impl Roce {
         at: Moment,
         out: &mut Vec<Emission>,
     ) {
-        let is_late =
-            self.states[id].requests.latest_psn().is_some_and(|latest| record.psn.since(latest) < 0);
+        let (state, paired_by) = (&mut self.states[id], flows.paired_by(id));
+        let is_late = state.requests.latest_psn().is_some_and(|latest| record.psn.since(latest) < 0);
         if is_late {
-            self.pairer.went_back(flows, &self.states, id, &Request::new(record, at));
+            self.pairer.went_back(flows, id, &state.health, &Request::new(record, at));
         }
-        self.states[id].messages.add(id, record, at, out);
+        state.messages.add(id, record, at, out);
         let shape = Opcode(record.opcode).shape();
         // Under sampling, the two ends might be those of different writes.
         let is_write_end = shape.operation == Operation::Write && shape.first != shape.last;
@@ -235,31 +234,32 @@ impl Roce {
             let began = Progress::WriteBegan((record.rkey, record.remote_address), at);
             out.push(Emission::Progress(id, if shape.first { began } else { Progress::WriteEnded(at) }));
         }
-        let state = &mut self.states[id];
         state.restart_expected = false;
         state.health.requested(record.psn, at, is_late);
         if state.health.is_recovering() {
             self.recovering.mark(id);
         }
-        if let Some(read) = state.latest_read.as_ref().filter(|_| !flows.is_guessed(id)) {
+        if let Some(read) = state.latest_read.as_ref().filter(|_| paired_by != Some(PairedBy::Order)) {
             out.extend(
                 read.reused_by(&Request::new(record, at))
                     .map(|reuse| Emission::PsnReused(id, Box::new(reuse))),
             );
         }
 
-        self.pending -= state.requests.len();
-        self.pending_dropped += state.requests.add(record, at, self.pending >= PENDING_LIMIT);
-        self.pending += state.requests.len();
-        if flows.partner(id).is_some()
+        let others = self.pending - state.requests.len();
+        self.pending_dropped += state.requests.add(record, at, others >= PENDING_LIMIT);
+        self.pending = others + state.requests.len();
+        if let depth @ 1.. = state.requests.depth()
+            && paired_by.is_some()
             && !record.has(TransportRecord::SAMPLED)
             && !self.pairer.is_held(flows, id)
         {
-            flows.profile_mut(id).note_pipeline(state.requests.depth());
+            flows.profile_mut(id).note_pipeline(depth);
         }
         self.pairer.requested(flows, id);
     }
 
+    #[cold]
     fn resend(
         &mut self,
         flows: &Flows,
@@ -284,17 +284,29 @@ impl Roce {
                 &mut context(flows, id, out),
             );
             self.recovering.mark(id);
-            self.pairer.went_back(flows, &self.states, id, &Request::new(record, at));
+            self.pairer.went_back(flows, id, health, &Request::new(record, at));
         }
     }
 
-    fn response(&mut self, flows: &mut Flows, id: FlowId, response: Response, out: &mut Vec<Emission>) {
-        if self.pairer.is_settled(flows, &self.states, id, &response) {
-            self.answer(flows, id, &response, out);
-        } else {
-            let released = self.pairer.hold(flows, &self.states, id, response);
-            self.deliver(flows, released, out);
+    #[inline]
+    fn response(
+        &mut self,
+        flows: &mut Flows,
+        id: FlowId,
+        record: &TransportRecord,
+        at: Moment,
+        out: &mut Vec<Emission>,
+    ) {
+        let response = Response::new(record, at);
+        if let Some(pairing @ (requester, _)) = flows.pairing(id) {
+            let FlowState { health, requests, .. } = &mut self.states[requester];
+            health.note_response(record);
+            if self.pairer.is_settled(flows, id, pairing, requests, &response) {
+                return self.answer(flows, id, &response, out);
+            }
         }
+        let released = self.pairer.hold(flows, &self.states, id, response);
+        self.deliver(flows, released, out);
     }
 
     fn deliver(&mut self, flows: &mut Flows, mut released: Released, out: &mut Vec<Emission>) {

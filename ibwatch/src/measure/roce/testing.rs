@@ -49,7 +49,7 @@ impl Wire {
             self.now += MICROSECOND;
             let arrival = Arrival { link: Link::ETHERNET, place: 0, cut: false };
             self.replay.frame(frame.as_slice(), arrival, self.now, Clock::default(), &mut |input| {
-                if let Input::Record(Record::Transport(record), at) = input {
+                if let Input::Record(Record::Transport(record), at, _) = input {
                     records.push((*record, at));
                 }
             });
@@ -78,7 +78,8 @@ impl Transport {
 
     pub fn see(&mut self, frames: impl IntoIterator<Item = Vec<u8>>) -> &mut Self {
         for (record, at) in self.wire.records(frames) {
-            self.roce.record(&mut self.flows, &record, at, &mut self.emitted);
+            let id = self.flows.touch(&record.head.key, at).unwrap();
+            self.roce.record(&mut self.flows, id, &record, at, &mut self.emitted);
         }
         self
     }

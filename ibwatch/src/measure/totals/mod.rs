@@ -131,7 +131,9 @@ impl Totals {
         if let Some(untracked) = self.untracked.take().filter(|_| qps.is_empty()) {
             booked.add(Hosts::default(), untracked);
         }
-        booked.iter().for_each(|(_, traffic)| self.overall.add(traffic, true));
+        let mut sum = Traffic::default();
+        booked.iter().for_each(|(_, traffic)| sum += traffic);
+        self.overall.add(&sum, true);
         booked
     }
 

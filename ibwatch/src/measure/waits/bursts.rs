@@ -36,6 +36,7 @@ impl Bursts {
     }
 
     /// Takes the longest kind of gap that recurs, so that neither a checkpoint nor a gap within a step counts.
+    #[inline(never)]
     fn learn(&mut self, start: u64, gap: u64) {
         let length = |octave: usize| 1_u64 << (SHORTEST_OCTAVE + octave as u32);
         for octave in (0..OCTAVES).take_while(|&octave| length(octave) <= gap) {

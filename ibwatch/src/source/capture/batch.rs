@@ -48,6 +48,7 @@ impl Batch {
         self.frames.len()
     }
 
+    #[inline]
     pub fn frame(&self, index: usize) -> Option<(Captured, &[u8])> {
         let (captured, range) = self.frames.get(index)?;
         Some((*captured, self.bytes.get(range.clone()).unwrap_or_default()))

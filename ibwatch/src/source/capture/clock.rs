@@ -63,18 +63,21 @@ impl Epoch {
     }
 
     /// The steady time of a stamp, if this clock can have made it.
+    #[inline]
     fn fit(&self, stamp: u64, now: u64) -> Option<u64> {
         let steady = stamp.wrapping_sub(self.clock.offset);
         let in_reach = self.latest - LONGEST_DELAY..=(now + LONGEST_PAUSE).min(HORIZON);
-        let is_set_back = || self.stragglers.count_ones() + 1 >= STRAGGLER_LIMIT && self.is_straggler(steady);
+        let is_set_back = || self.is_straggler(steady) && self.stragglers.count_ones() + 1 >= STRAGGLER_LIMIT;
         (in_reach.contains(&steady) && !is_set_back()).then_some(steady)
     }
 
+    #[inline]
     fn is_straggler(&self, steady: u64) -> bool {
         let is_behind = |other: &u64| steady + JITTER < *other;
         is_behind(&self.latest) && (is_behind(&self.previous) || self.recent.iter().all(is_behind))
     }
 
+    #[inline]
     fn add(&mut self, steady: u64, frame: u64) {
         let is_straggler = self.is_straggler(steady);
         self.stragglers = self.stragglers << 1 | u64::from(is_straggler);
@@ -139,12 +142,24 @@ impl CaptureClock {
     }
 
     /// The steady time of the next frame, whose epoch becomes the current one.
+    #[inline]
     pub fn place(&mut self, stamp: u64) -> u64 {
+        self.frames += 1;
+        let is_only_clock = self.frames != 1 && self.other.is_none();
+        let steady = self.current.fit(stamp, self.now).filter(|_| is_only_clock);
+        let steady = steady.unwrap_or_else(|| self.choose_epoch(stamp));
+        self.current.add(steady, self.frames);
+        self.now = self.now.max(steady);
+        steady
+    }
+
+    /// Returns the stamp's steady time.
+    #[cold]
+    fn choose_epoch(&mut self, stamp: u64) -> u64 {
         let now = self.now;
-        if self.frames == 0 {
+        if self.frames == 1 {
             self.current = Epoch::new(0, stamp, now);
         }
-        self.frames += 1;
         let by_current = self.current.fit(stamp, now);
         let by_other = self.other.as_mut().and_then(|other| Some((other.fit(stamp, now)?, other)));
         // A pause after the clock was set back can bring it to where the old one stopped.
@@ -156,7 +171,7 @@ impl CaptureClock {
                     && steady.abs_diff(now) < rival.abs_diff(now) / margin
             })
         });
-        let steady = match (by_other, by_current) {
+        match (by_other, by_current) {
             (Some((steady, other)), _) => {
                 std::mem::swap(other, &mut self.current);
                 self.take_turns = true;
@@ -170,9 +185,6 @@ impl CaptureClock {
                 self.take_turns = false;
                 now
             }
-        };
-        self.current.add(steady, self.frames);
-        self.now = now.max(steady);
-        steady
+        }
     }
 }

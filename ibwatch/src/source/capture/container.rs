@@ -2,8 +2,8 @@
 
 use pcap_parser::{
     Block, EPB_MAGIC, EnhancedPacketBlock, IDB_MAGIC, OptionCode, PcapError, PcapHeader, SHB_MAGIC,
-    SPB_MAGIC, UnknownBlock, nom, parse_block_be, parse_block_le, parse_pcap_frame, parse_pcap_frame_be,
-    parse_pcap_frame_modified, parse_pcap_header, traits::PcapNGPacketBlock,
+    SPB_MAGIC, UnknownBlock, nom, parse_block_be, parse_block_le, parse_pcap_header,
+    traits::PcapNGPacketBlock,
 };
 
 use super::link::LinkType;
@@ -33,7 +33,7 @@ pub struct Record<'a> {
     pub is_cut: bool,
 }
 
-pub enum Parsed<'a> {
+enum Parsed<'a> {
     /// A block of this size, which may be a frame. One that is not may reach beyond the input.
     Block(usize, Option<Record<'a>>),
     Incomplete,
@@ -75,23 +75,25 @@ impl Container {
         self.has_usable_interface
     }
 
-    /// Parses the block that `input` starts with. The error gives the cause and the remedy.
+    /// Hands `each` the frames that `input` starts with, and returns where the first block starts that is not whole. That may
+    /// be beyond the input. The error gives the cause and the remedy.
     #[inline]
-    pub fn parse<'a>(&mut self, input: &'a [u8]) -> Result<Parsed<'a>, String> {
-        let parsed = match &self.format {
-            Format::Pcap(header, link_type) => {
-                let parsed = match (header.is_modified_format(), header.is_bigendian()) {
-                    (true, _) => parse_pcap_frame_modified(input),
-                    (false, true) => parse_pcap_frame_be(input),
-                    (false, false) => parse_pcap_frame(input),
-                };
-                let tick = if header.is_nanosecond_precision() { 1 } else { 1000 };
-                parsed.map(|(rest, frame)| {
-                    let stamp = u64::from(frame.ts_sec) * SECOND + u64::from(frame.ts_usec) * tick;
-                    let is_cut = frame.caplen < frame.origlen;
-                    (rest, Some(Record { bytes: frame.data, link_type: Some(*link_type), interface: 0, is_outbound: false, stamp, is_timed: true, is_cut }))
-                })
+    pub fn parse<'a>(&mut self, input: &'a [u8], mut each: impl FnMut(Record<'a>)) -> Result<usize, String> {
+        let mut used = 0;
+        while let Some(rest) = input.get(used..) {
+            if let Format::Pcap(header, link_type) = &self.format {
+                return Ok(used + pcap_records(header, *link_type, rest, each)?);
             }
+            let Parsed::Block(size, record) = self.block(rest)? else { break };
+            used += size;
+            record.filter(|_| self.has_usable_interface).into_iter().for_each(&mut each);
+        }
+        Ok(used)
+    }
+
+    /// The header of a pcap file, or any block of a pcapng file.
+    fn block<'a>(&mut self, input: &'a [u8]) -> Result<Parsed<'a>, String> {
+        let parsed = match &self.format {
             Format::Unknown if !input.starts_with(&PCAPNG_MAGIC) => match parse_pcap_header(input) {
                 Ok((rest, header)) => {
                     self.format = Format::Pcap(header.clone(), LinkType::of(header.network)?);
@@ -119,10 +121,7 @@ impl Container {
             Err(nom::Err::Incomplete(nom::Needed::Size(needed)))
                 if input.len() + needed.get() > RECORD_LIMIT =>
             {
-                Err(format!(
-                    "a record claims a length of about {} bytes, so the file is damaged; `pcapfix` may repair it",
-                    input.len() + needed.get()
-                ))
+                Err(overlong(input.len() + needed.get()))
             }
             Err(nom::Err::Incomplete(_)) if input.len() <= RECORD_LIMIT => Ok(Parsed::Incomplete),
             Err::<_, nom::Err<PcapError<&[u8]>>>(_) => {
@@ -205,12 +204,7 @@ impl Container {
 
     /// The first words of `bytes`, in the section's byte order.
     fn words<const N: usize>(&self, bytes: &[u8]) -> Option<[u32; N]> {
-        let is_big_endian = matches!(self.format, Format::PcapNg { big_endian: true });
-        Some(bytes.as_chunks().0.first_chunk::<N>()?.map(if is_big_endian {
-            u32::from_be_bytes
-        } else {
-            u32::from_le_bytes
-        }))
+        words(bytes, matches!(self.format, Format::PcapNg { big_endian: true }))
     }
 
     /// By the two lowest bits of the `epb_flags` option.
@@ -221,6 +215,48 @@ impl Container {
         let flags = packet.options.iter().find(|option| option.code == EPB_FLAGS);
         flags.and_then(|flags| flags.value().get(lowest)).is_some_and(|byte| byte & 3 == OUTBOUND)
     }
+}
+
+/// As [`Container::parse`]. The library's call for one record takes longer than reading it from the disk's cache.
+#[inline]
+fn pcap_records<'a>(
+    file: &PcapHeader,
+    link_type: LinkType,
+    input: &'a [u8],
+    mut each: impl FnMut(Record<'a>),
+) -> Result<usize, String> {
+    let header_size = if file.is_modified_format() { 24 } else { 16 };
+    let (tick, is_big_endian) = (if file.is_nanosecond_precision() { 1 } else { 1000 }, file.is_bigendian());
+    let mut rest = input;
+    while let Some([seconds, ticks, captured, length]) = words(rest, is_big_endian) {
+        let size = header_size + captured as usize;
+        let Some(record) = rest.split_off(..size) else {
+            if size > RECORD_LIMIT {
+                return Err(overlong(size));
+            }
+            break;
+        };
+        each(Record {
+            bytes: &record[header_size..],
+            link_type: Some(link_type),
+            interface: 0,
+            is_outbound: false,
+            stamp: u64::from(seconds) * SECOND + u64::from(ticks) * tick,
+            is_timed: true,
+            is_cut: captured < length,
+        });
+    }
+    Ok(input.len() - rest.len())
+}
+
+#[inline]
+fn words<const N: usize>(bytes: &[u8], is_big_endian: bool) -> Option<[u32; N]> {
+    let words = bytes.as_chunks().0.first_chunk::<N>()?;
+    Some(if is_big_endian { words.map(u32::from_be_bytes) } else { words.map(u32::from_le_bytes) })
+}
+
+fn overlong(size: usize) -> String {
+    format!("a record claims a length of about {size} bytes, so the file is damaged; `pcapfix` may repair it")
 }
 
 /// A power of ten, or of two if the top bit is set.

@@ -8,11 +8,13 @@ use super::{
     archive,
     batch::{Batch, Captured},
     compression::decompressed,
-    container::{Container, Parsed, Record},
+    container::{Container, Record},
 };
 
 /// With a snap length that keeps the headers.
 const USUAL_RECORD: usize = 96;
+/// On Zen 3, the kernel copies five times as slowly to the first few bytes of a page, which is where large allocations begin.
+const READ_ALIGNMENT: usize = 64;
 
 pub struct Frames {
     input: Box<dyn Read>,
@@ -56,11 +58,13 @@ impl Frames {
                 None => {}
             }
             // The batch is read in place, behind what was left of the last.
-            let kept = self.rest.len();
-            self.rest.resize(kept + self.read_size, 0);
-            let read = self.input.read(&mut self.rest[kept..]);
-            self.rest.truncate(kept + read.as_ref().map_or(0, |&length| length));
-            let length = match read {
+            let mut bytes = Vec::<u8>::with_capacity(READ_ALIGNMENT + self.rest.len() + self.read_size);
+            let start = (bytes.as_ptr().addr() + self.rest.len()).wrapping_neg() % READ_ALIGNMENT;
+            bytes.resize(start, 0);
+            bytes.extend_from_slice(&self.rest);
+            let kept = bytes.len();
+            bytes.resize(kept + self.read_size, 0);
+            let length = match self.input.read(&mut bytes[kept..]) {
                 Ok(0) => return self.end(!self.rest.is_empty() || self.skip != 0),
                 Ok(length) => length,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
@@ -69,19 +73,21 @@ impl Frames {
             };
             let skipped = self.skip.min(length);
             self.skip -= skipped;
-            self.rest.drain(kept..kept + skipped);
-            let mut batch = Batch { bytes: std::mem::take(&mut self.rest), ..Batch::default() };
-            match split(&mut self.container, &mut batch) {
+            bytes.truncate(kept + length);
+            bytes.drain(kept..kept + skipped);
+            let mut batch = Batch { bytes, ..Batch::default() };
+            match split(&mut self.container, &mut batch, start) {
                 Ok(used) => {
                     self.rest = batch.bytes.get(used..).unwrap_or_default().to_vec();
                     self.skip += used.saturating_sub(batch.bytes.len());
                 }
                 Err(cause) if self.container.has_begun() => self.damage = Some(cause),
                 Err(cause) => {
-                    let missing = archive::HEAD_SIZE.saturating_sub(batch.bytes.len());
+                    let mut head = batch.bytes.split_off(start);
+                    let missing = archive::HEAD_SIZE.saturating_sub(head.len());
                     // What cannot be read is no archive either.
-                    let _ = self.input.by_ref().take(missing as u64).read_to_end(&mut batch.bytes);
-                    return Err(archive::refusal(&batch.bytes).unwrap_or(cause));
+                    let _ = self.input.by_ref().take(missing as u64).read_to_end(&mut head);
+                    return Err(archive::refusal(&head).unwrap_or(cause));
                 }
             }
             self.count += batch.len();
@@ -118,33 +124,22 @@ impl Frames {
 #[cfg(any(test, feature = "fuzzing"))]
 pub fn batch_of(capture: &[u8]) -> Batch {
     let mut batch = Batch { bytes: capture.to_vec(), ..Batch::default() };
-    let _ = split(&mut Container::default(), &mut batch);
+    let _ = split(&mut Container::default(), &mut batch, 0);
     batch
 }
 
-/// Lists the frames among the batch's bytes, and returns where the next block starts.
-fn split(container: &mut Container, batch: &mut Batch) -> Result<usize, String> {
-    let mut used = 0;
-    batch.frames.reserve(batch.bytes.len() / USUAL_RECORD);
-    while let Some(rest) = batch.bytes.get(used..)
-        && let Parsed::Block(size, record) = container.parse(rest)?
-    {
-        used += size;
-        let Some(Record { bytes, link_type, interface, is_outbound, stamp, is_timed, is_cut }) = record
-        else {
-            continue;
-        };
+/// Lists the frames among the batch's bytes from `start` on, and returns where the next block starts.
+fn split(container: &mut Container, batch: &mut Batch, start: usize) -> Result<usize, String> {
+    let Batch { bytes: all, frames, .. } = batch;
+    frames.reserve(all.len() / USUAL_RECORD);
+    let used = container.parse(&all[start..], |record| {
+        let Record { bytes, link_type, interface, is_outbound, stamp, is_timed, is_cut } = record;
         let Some(link_type) = link_type else {
-            if container.has_usable_interface() {
-                let arrival = Arrival { link: Link(0), place: 0, cut: false };
-                batch
-                    .frames
-                    .push((Captured { stamp, is_timed, interface, arrival, may_be_copy: false }, 0..0));
-            }
-            continue;
+            let arrival = Arrival { link: Link(0), place: 0, cut: false };
+            return frames.push((Captured { stamp, is_timed, interface, arrival, may_be_copy: false }, 0..0));
         };
         let frame = link_type.unwrap(bytes);
-        let start = bytes.as_ptr().addr() - batch.bytes.as_ptr().addr();
+        let start = bytes.as_ptr().addr() - all.as_ptr().addr();
         // An odd factor keeps all interfaces apart, and a large one clear of the link header's own places.
         let tap = (interface << 1 | u32::from(is_outbound)).wrapping_mul(0x9e37_79b9);
         let captured = Captured {
@@ -154,7 +149,7 @@ fn split(container: &mut Container, batch: &mut Batch) -> Result<usize, String> 
             arrival: Arrival { link: frame.link, place: frame.place.wrapping_add(tap), cut: is_cut },
             may_be_copy: false,
         };
-        batch.frames.push((captured, start + frame.skip..start + bytes.len()));
-    }
-    Ok(used)
+        frames.push((captured, start + frame.skip..start + bytes.len()));
+    })?;
+    Ok(start + used)
 }

@@ -43,6 +43,7 @@ impl LinkType {
         }
     }
 
+    #[inline]
     pub fn unwrap(self, record: &[u8]) -> Unwrapped {
         const OUTGOING: u8 = 4;
         let plain = |skip, link, place| Unwrapped { skip, link, place, stamp: None };

@@ -123,7 +123,7 @@ impl<'a> Slot<'a> {
         Run(take(&self.head[offset_of!(FlowHead, run) / WORD], Run::FRAMES)).add_to(&mut counters);
         let is_active = !counters.is_zero();
         if is_active {
-            sink(Input::Counts(key, &counters, Span::at(now)));
+            sink(Input::Counts(key, &counters, Span::at(now), None));
         }
         is_active
     }

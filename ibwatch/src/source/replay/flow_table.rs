@@ -1,7 +1,7 @@
 //! The parser's flows in user space.
 
 use std::{
-    cell::{RefCell, RefMut},
+    cell::{Cell, RefCell, RefMut},
     mem::offset_of,
     ops::{Deref, DerefMut},
 };
@@ -11,38 +11,44 @@ use ibwatch_common::{
     parser::{Flows, Lock},
 };
 
-use crate::model::{ChangeSet, Expiry, Input, Moment, Sink, Span, Table, TurnedAway};
+use crate::model::{ChangeSet, Expiry, Input, Moment, Sink, Slot, Span, Table, TurnedAway};
 
 pub struct FlowTable {
     /// By fingerprint.
-    slots: Table<u64, Slot>,
+    slots: Table<u64, Entry>,
     /// For the flows that found no room.
-    untracked: Slot,
+    untracked: Entry,
     uncollected: ChangeSet,
     /// Since the last expiry.
     active: ChangeSet,
-    /// The time of the frame in hand.
+}
+
+/// The table, as the parser has it for one frame.
+pub struct Counting<'a> {
+    pub table: &'a mut FlowTable,
     pub now: Moment,
+    /// Of the flow that was counted on last.
+    pub slot: &'a Cell<Option<Slot>>,
 }
 
 /// The fewer bytes a kind of frame needs, the nearer to the start they are.
 #[repr(C)]
-struct Slot {
+struct Entry {
     /// The latest frame, and the first that has not been collected.
     last: Moment,
     flow: WholeFlow<PackedState>,
     first: Option<Moment>,
 }
 
-impl Slot {
+impl Entry {
     fn new(tag: u64, key: FlowKey) -> Self {
         Self { last: Moment::default(), flow: WholeFlow::new(tag, key), first: None }
     }
 
-    fn collect(&mut self, sink: Sink<'_>) {
+    fn collect(&mut self, slot: Option<Slot>, sink: Sink<'_>) {
         let counters = self.flow.take_counters();
         if let Some(first) = self.first.take().filter(|_| !counters.is_zero()) {
-            sink(Input::Counts(&self.flow.body.key.get(), &counters, Span { first, last: self.last }));
+            sink(Input::Counts(&self.flow.body.key.get(), &counters, Span { first, last: self.last }, slot));
         }
     }
 }
@@ -51,10 +57,9 @@ impl FlowTable {
     pub fn new(capacity: usize) -> Self {
         Self {
             slots: Table::new(TurnedAway::default(), capacity),
-            untracked: Slot::new(tag::UNTRACKED, FlowKey::default()),
+            untracked: Entry::new(tag::UNTRACKED, FlowKey::default()),
             uncollected: ChangeSet::default(),
             active: ChangeSet::default(),
-            now: Moment::default(),
         }
     }
 
@@ -62,27 +67,29 @@ impl FlowTable {
         self.slots.len()
     }
 
-    /// How much of its slot a frame touches.
-    pub fn bytes_needed(is_request: bool, is_middle: bool) -> usize {
-        const BODY: usize = offset_of!(Slot, flow.body);
+    /// The slot that is likely to be the flow's.
+    #[inline]
+    pub fn guess(&self, fingerprint: u64) -> Option<Slot> {
+        self.slots.guess(&fingerprint).map(|index| index as Slot)
+    }
+
+    /// Starts to fetch as much of a slot as a frame touches.
+    #[inline]
+    pub fn prefetch(&self, slot: Slot, is_request: bool, is_middle: bool) {
+        const BODY: usize = offset_of!(Entry, flow.body);
         /// Its counts of bytes, and of packets.
         const RESPONSE: usize = BODY + 36;
         match (is_request, is_middle) {
-            (true, true) => BODY,
-            (true, false) => offset_of!(Slot, flow.body.key),
-            (false, _) => RESPONSE,
+            (true, true) => self.slots.prefetch(slot as usize, BODY),
+            (true, false) => self.slots.prefetch(slot as usize, offset_of!(Entry, flow.body.key)),
+            (false, _) => self.slots.prefetch(slot as usize, RESPONSE),
         }
     }
 
-    #[inline]
-    pub fn prefetch(&self, fingerprint: u64, bytes: usize) {
-        self.slots.prefetch(&fingerprint, bytes);
-    }
-
     pub fn collect(&mut self, sink: Sink<'_>) {
-        self.untracked.collect(sink);
+        self.untracked.collect(None, sink);
         for index in self.uncollected.take() {
-            self.slots[index].collect(sink);
+            self.slots[index].collect(Some(index as Slot), sink);
             self.active.mark(index);
         }
     }
@@ -101,39 +108,41 @@ impl FlowTable {
             }
         }
     }
+}
 
-    /// The flow in a slot, which is about to count the frame in hand.
+impl Counting<'_> {
+    /// The flow in a slot, which is about to count the frame.
     #[inline]
     fn count_on(&mut self, index: Option<usize>) -> Flow<'_, PackedState> {
-        let slot = match index {
-            Some(index) => &mut self.slots[index],
-            None => &mut self.untracked,
-        };
+        let FlowTable { slots, untracked, uncollected, .. } = self.table;
+        let entry = index.map_or(untracked, |index| &mut slots[index]);
         // The set is asked first, since `first` lies in a cache line that no frame needs.
-        if index.is_none_or(|index| self.uncollected.mark_anew(index)) {
-            slot.first.get_or_insert(self.now);
+        if index.is_none_or(|index| uncollected.mark_anew(index)) {
+            entry.first.get_or_insert(self.now);
         }
-        slot.last = self.now;
-        slot.flow.parts()
+        entry.last = self.now;
+        self.slot.set(index.map(|index| index as Slot));
+        entry.flow.parts()
     }
 }
 
-impl Flows for FlowTable {
+impl Flows for Counting<'_> {
     type Lock = PackedState;
 
     fn find(&mut self, fingerprint: u64) -> Option<Flow<'_, PackedState>> {
-        Some(self.slots.get(&fingerprint)?.flow.parts())
+        Some(self.table.slots.get(&fingerprint)?.flow.parts())
     }
 
     #[inline]
     fn find_head(&mut self, fingerprint: u64) -> Option<&FlowHead> {
-        let index = self.slots.find(&fingerprint)?;
+        let index = self.table.slots.find(&fingerprint)?;
         Some(self.count_on(Some(index)).head)
     }
 
     #[inline]
     fn find_or_add(&mut self, fingerprint: u64, key: &FlowKey) -> Option<Flow<'_, PackedState>> {
-        let index = self.slots.find_or_add(&fingerprint, self.now.steady, || Slot::new(fingerprint, *key));
+        let new = || Entry::new(fingerprint, *key);
+        let index = self.table.slots.find_or_add(&fingerprint, self.now.steady, new);
         Some(self.count_on(index))
     }
 }

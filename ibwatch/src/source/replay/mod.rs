@@ -3,14 +3,14 @@
 mod flow_table;
 
 use std::{
-    cell::{OnceCell, RefCell},
+    cell::{Cell, OnceCell, RefCell},
     iter::repeat_with,
 };
 
 use bytemuck::Zeroable;
-use flow_table::FlowTable;
+use flow_table::{Counting, FlowTable};
 use ibwatch_common::{
-    layout::{FlowKey, Ring, Sent, Settings, Totals, Transport},
+    layout::{Ring, Sent, Settings, Totals, Transport},
     parser::{
         Arrival, BITMAPS, Bitmap, Env, Lock, LoneFrame, OPENING_BUCKETS, Openings, PARKING_SLOTS, Parked,
         Parser, Scratch, Tables, Verdict,
@@ -18,7 +18,7 @@ use ibwatch_common::{
     wire::{Frame, Opcode, Role, iwarp::HEADERS_LIMIT},
 };
 
-use crate::model::{Clock, Expiry, Input, Sink};
+use crate::model::{Clock, Expiry, Input, Moment, Sink, Slot};
 
 /// Up to here, the flows' state stays in the processor's cache, and looking ahead costs more than it saves.
 const CACHED_FLOWS: usize = 2048;
@@ -54,8 +54,8 @@ pub struct Replay {
     locked: Locked,
     flows: FlowTable,
     /// Both are empty between calls.
-    wanted: Vec<(u64, usize)>,
-    upcoming: Vec<(FlowKey, bool)>,
+    wanted: Vec<(u64, bool, bool)>,
+    upcoming: Vec<(Slot, bool)>,
 }
 
 impl Replay {
@@ -89,18 +89,26 @@ impl Replay {
         clock: Clock,
         sink: Sink<'_>,
     ) -> Verdict {
-        self.flows.now = clock.at(time);
-        let Self { settings, scratch, tables, locked, flows, .. } = self;
-        let env = Surroundings { settings, tables, locked, time, clock, sink };
-        Parser { frame, env, scratch }.run(arrival, flows)
+        let (Self { settings, scratch, tables, locked, flows, .. }, slot) = (self, &Cell::default());
+        let env = Surroundings { settings, tables, locked, time, clock, slot, sink };
+        Parser { frame, env, scratch }.run(arrival, &mut Counting { table: flows, now: clock.at(time), slot })
     }
 
     /// Looks for a BTH or a TCP header, for [`Self::latest`] to tell of. It counts nothing.
     pub fn find(&mut self, frame: &[u8], arrival: Arrival) -> bool {
-        let Self { settings, scratch, tables, locked, flows, .. } = self;
-        let env =
-            Surroundings { settings, tables, locked, time: 0, clock: Clock::default(), sink: &mut |_| {} };
-        Parser { frame, env, scratch }.find(arrival, flows)
+        self.without_counting(frame, |mut parser, mut flows| parser.find(arrival, &mut flows))
+    }
+
+    #[inline]
+    fn without_counting<T>(
+        &mut self,
+        frame: &[u8],
+        run: impl FnOnce(Parser<'_, &[u8], Surroundings<'_>>, Counting<'_>) -> T,
+    ) -> T {
+        let (Self { settings, scratch, tables, locked, flows, .. }, slot) = (self, &Cell::default());
+        let (clock, sink) = (Clock::default(), &mut |_: Input<'_>| {});
+        let env = Surroundings { settings, tables, locked, time: 0, clock, slot, sink };
+        run(Parser { frame, env, scratch }, Counting { table: flows, now: Moment::default(), slot })
     }
 
     /// Starts to fetch the state of the flows of these frames, which come next.
@@ -115,24 +123,26 @@ impl Replay {
             let (key, (at, _)) = (self.scratch.key(), self.scratch.transport());
             let opcode = frame.get(at as usize).filter(|_| key.transport() == Some(Transport::Bth));
             let shape = Opcode(opcode.copied().unwrap_or(Opcode::WRITE_ONLY)).shape();
-            let (is_request, is_middle) = (shape.role != Role::Response, !shape.first && !shape.last);
-            self.wanted.push((self.scratch.fingerprint(), FlowTable::bytes_needed(is_request, is_middle)));
-            if !is_middle {
-                self.upcoming.push((key, is_request));
-            }
+            self.wanted.push((
+                self.scratch.fingerprint(),
+                shape.role != Role::Response,
+                !shape.first && !shape.last,
+            ));
         }
         // In a loop of their own, the look-ups wait for memory together.
-        self.wanted.drain(..).for_each(|(fingerprint, bytes)| self.flows.prefetch(fingerprint, bytes));
+        for (fingerprint, is_request, is_middle) in self.wanted.drain(..) {
+            if let Some(slot) = self.flows.guess(fingerprint) {
+                self.flows.prefetch(slot, is_request, is_middle);
+                self.upcoming.extend((!is_middle).then_some((slot, is_request)));
+            }
+        }
         sink(Input::Upcoming(&self.upcoming));
         self.upcoming.clear();
     }
 
     /// What a sampled frame counts for. It leaves the flows alone.
     pub fn count_alone(&mut self, frame: &[u8], arrival: Arrival) -> Option<LoneFrame> {
-        let Self { settings, scratch, tables, locked, .. } = self;
-        let env =
-            Surroundings { settings, tables, locked, time: 0, clock: Clock::default(), sink: &mut |_| {} };
-        Parser { frame, env, scratch }.count_alone(arrival)
+        self.without_counting(frame, |mut parser, _| parser.count_alone(arrival))
     }
 
     pub fn totals(&self) -> Totals {
@@ -161,6 +171,7 @@ struct Surroundings<'a> {
     locked: &'a Locked,
     time: u64,
     clock: Clock,
+    slot: &'a Cell<Option<Slot>>,
     sink: Sink<'a>,
 }
 
@@ -197,11 +208,12 @@ impl Env for Surroundings<'_> {
         (1..limit).any(|_| !body())
     }
 
+    #[inline]
     fn send<R: Sent>(&mut self, _: Ring, fill: impl FnOnce(&mut R)) -> bool {
         let mut record = R::zeroed();
         fill(&mut record);
         let record = record.as_record();
-        (self.sink)(Input::Record(record, self.clock.of(record.head())));
+        (self.sink)(Input::Record(record, self.clock.of(record.head()), self.slot.get()));
         true
     }
 

@@ -150,13 +150,18 @@ impl Job {
         later.take_while(move |((path, _), _)| path[0] == port).map(|(_, link)| link)
     }
 
-    pub(super) fn connect(&mut self, id @ (path, _): LinkId, machines: [MachineId; 2], now: Instant) {
-        self.links.insert(id, Link::new(machines, now));
+    pub(super) fn connect(
+        &mut self,
+        id @ (path, _): LinkId,
+        machines: [MachineId; 2],
+        now: Instant,
+    ) -> &mut Link {
         for side in 0..2 {
             let machine = self.machines.entry(machines[side]).or_default();
             machine.ports.insert(path[side]);
             machine.peers.insert(machines[1 - side]);
         }
+        self.links.entry(id).insert_entry(Link::new(machines, now)).into_mut()
     }
 
     pub(super) fn absorb(&mut self, other: Self) {

@@ -51,8 +51,7 @@ impl Job {
         if let Some(receives) = &row.receives {
             let before = self.links.get(&inbound).map(|link| link.open);
             if before.is_none() {
-                self.connect(inbound, [peer, own], now);
-                self.links.entry(inbound).and_modify(|link| link.last_message = self.last_message);
+                self.connect(inbound, [peer, own], now).last_message = self.last_message;
             }
             self.links
                 .entry(inbound)

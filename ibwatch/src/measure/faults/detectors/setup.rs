@@ -1,10 +1,16 @@
 //! Connections that were set up badly: their directions disagree, or they all take one path.
 
+use std::hash::{BuildHasher, Hash};
+
+use foldhash::HashMap;
 use ibwatch_common::layout::Protocol;
 
 use super::{Detector, Round, refusals::different_mtus, warning_if};
 use crate::{
-    measure::{faults::thresholds::SHARED_PORT, flows::Profile},
+    measure::{
+        faults::thresholds::SHARED_PORT,
+        flows::{FlowId, Flows},
+    },
     model::{
         End, Hosts, OrderedMap, Span,
         finding::{Detection, Evidence, Kind, Severity, Subject},
@@ -13,64 +19,61 @@ use crate::{
 
 pub struct Mismatches;
 
-/// A connection, from its requester.
-struct Setup {
+/// The flows of the requester, and of the responder.
+type Connection = [FlowId; 2];
+
+/// The connections between two hosts whose directions differ in a setting.
+struct Disagreement<T> {
+    connections: u64,
+    /// Of the first of them, from its requester.
     hosts: Hosts,
     ends: [End; 2],
-    profiles: [Profile; 2],
-    is_guessed: bool,
+    values: [T; 2],
 }
 
 impl Detector for Mismatches {
     fn tick(&mut self, round: &Round<'_>) -> Vec<Detection> {
-        let context = round.context;
-        let setups: Vec<_> = context
-            .active_connections()
-            .map(|connection| Setup {
-                hosts: Hosts::of(&connection.key),
-                ends: connection.ends,
-                profiles: connection.profiles,
-                is_guessed: context.flows.is_guessed(connection.id),
-            })
-            .collect();
-        [path_mtus, classes, source_ports].into_iter().flat_map(|check| check(&setups, round)).collect()
+        let connections: Vec<_> = round.context.active_connections().collect();
+        [path_mtus, classes, source_ports].into_iter().flat_map(|check| check(&connections, round)).collect()
     }
 }
 
-fn path_mtus(setups: &[Setup], round: &Round<'_>) -> Vec<Detection> {
-    let mut reports = Vec::new();
-    for (_, setup, path_mtu) in
-        disagreements(setups.iter().filter(|setup| !setup.is_guessed), |profile| profile.mtu)
-    {
-        if !round.is_open(Kind::MtuMismatch, [setup.hosts.source, setup.hosts.destination]) {
-            reports.push(different_mtus(setup.ends, path_mtu, seen(setup.hosts, round)));
-        }
-    }
-    reports
+fn path_mtus(connections: &[Connection], round: &Round<'_>) -> Vec<Detection> {
+    let flows = round.context.flows;
+    let mtu = |id| flows.profile(id).mtu.filter(|_| !flows.is_guessed(id));
+    disagreements(connections, flows, mtu)
+        .filter(|found| !round.is_open(Kind::MtuMismatch, [found.hosts.source, found.hosts.destination]))
+        .map(|found| different_mtus(found.ends, found.values, seen(found.hosts, round)))
+        .collect()
 }
 
-fn classes(setups: &[Setup], round: &Round<'_>) -> Vec<Detection> {
-    let report = |(connections, Setup { hosts, ends, .. }, dscp): (u64, &Setup, [u8; 2])| {
+fn classes(connections: &[Connection], round: &Round<'_>) -> Vec<Detection> {
+    let report = |Disagreement { connections, hosts, ends, values: dscp }: Disagreement<u8>| {
         // Two classes that were both chosen are likely meant, as NCCL's for its clear-to-send messages is.
-        let severity = if dscp.contains(&0) { severity(*hosts, round) } else { Severity::Note };
-        Detection::between(*ends, Evidence::DscpMismatch { dscp }, severity, seen(*hosts, round))
+        let severity = if dscp.contains(&0) { severity(hosts, round) } else { Severity::Note };
+        Detection::between(ends, Evidence::DscpMismatch { dscp }, severity, seen(hosts, round))
             .counting(connections)
     };
-    disagreements(setups.iter(), |profile| profile.dscp).map(report).collect()
+    let flows = round.context.flows;
+    disagreements(connections, flows, |id| flows.profile(id).dscp).map(report).collect()
 }
 
-fn source_ports(setups: &[Setup], round: &Round<'_>) -> Vec<Detection> {
-    let has_port =
-        |setup: &&Setup| setup.hosts.protocol == Some(Protocol::RoceV2) && setup.profiles[0].records != 0;
-    let mut ports: Vec<_> =
-        setups.iter().filter(has_port).map(|setup| (setup.hosts, setup.profiles[0].source_port)).collect();
-    ports.sort_unstable();
+fn source_ports(connections: &[Connection], round: &Round<'_>) -> Vec<Detection> {
+    let flows = round.context.flows;
+    let ports = || {
+        let all = connections.iter().map(|&[id, _]| (Hosts::of(flows.key(id)), flows.profile(id)));
+        all.filter(|(hosts, profile)| hosts.protocol == Some(Protocol::RoceV2) && profile.records != 0)
+            .map(|(hosts, profile)| (hosts, profile.source_port))
+    };
     // How many QP pairs are on one port, which that is, and how many its hosts have.
     let mut shared = Vec::new();
-    for between in ports.chunk_by(|one, other| one.0 == other.0) {
-        let on_ports =
-            between.chunk_by(PartialEq::eq).map(|same| (same.len() as u64, same[0], between.len() as u64));
-        shared.extend(on_ports.filter(|&(qp_pairs, _, all)| SHARED_PORT.is_reached(qp_pairs, all)));
+    let (crowded, mut between) = (frequent(ports, SHARED_PORT.least), HashMap::<_, u64>::default());
+    for (hosts, _) in ports().take_while(|_| !crowded.is_empty()) {
+        *between.entry(hosts).or_default() += 1;
+    }
+    for (port @ (hosts, _), qp_pairs) in crowded {
+        let all = between[&hosts];
+        shared.extend(SHARED_PORT.is_reached(qp_pairs, all).then_some((qp_pairs, port, all)));
     }
     shared.sort_unstable();
     let report = |(qp_pairs, (hosts, source_port), all): (u64, (Hosts, _), _)| {
@@ -86,23 +89,39 @@ fn source_ports(setups: &[Setup], round: &Round<'_>) -> Vec<Detection> {
     shared.into_iter().map(report).collect()
 }
 
-/// For each pair of hosts with connections whose directions differ in a setting: how many those
-/// are, the first of them, and its two values.
-fn disagreements<'a, T: Copy + PartialEq>(
-    setups: impl Iterator<Item = &'a Setup>,
-    setting: impl Fn(Profile) -> Option<T>,
-) -> impl Iterator<Item = (u64, &'a Setup, [T; 2])> {
-    let mut by_hosts: OrderedMap<Hosts, (u64, &Setup, [T; 2])> = OrderedMap::default();
-    for setup in setups {
-        if let [Some(out), Some(back)] = setup.profiles.map(&setting)
-            && out != back
+/// The items that come at least so often, with their counts. Nearly all come once, which a count by hash shows cheaply.
+fn frequent<T: Hash + Eq, I: Iterator<Item = T>>(items: impl Fn() -> I, least: u64) -> HashMap<T, u64> {
+    let mut exact = HashMap::<T, u64>::default();
+    let hashes: Vec<_> = items().map(|item| exact.hasher().hash_one(item) as usize).collect();
+    let mut rough = vec![0_u8; 4 * hashes.len().next_power_of_two()];
+    let mask = rough.len() - 1;
+    for hash in &hashes {
+        rough[hash & mask] = rough[hash & mask].saturating_add(1);
+    }
+    for (item, _) in items().zip(hashes).filter(|(_, hash)| u64::from(rough[hash & mask]) >= least) {
+        *exact.entry(item).or_default() += 1;
+    }
+    exact.retain(|_, count| *count >= least);
+    exact
+}
+
+fn disagreements<T: Copy + PartialEq>(
+    connections: &[Connection],
+    flows: &Flows,
+    setting: impl Fn(FlowId) -> Option<T>,
+) -> impl Iterator<Item = Disagreement<T>> {
+    let mut by_hosts: OrderedMap<Hosts, Disagreement<T>> = OrderedMap::default();
+    for &[requester, responder] in connections {
+        if let Some((out, back)) =
+            setting(requester).zip(setting(responder)).filter(|(out, back)| out != back)
         {
-            let first =
-                by_hosts.entry(setup.hosts.min(setup.hosts.reversed())).or_insert((0, setup, [out, back]));
-            if setup.ends < first.1.ends {
-                (first.1, first.2) = (setup, [out, back]);
+            let (hosts, ends, values) = (Hosts::of(flows.key(requester)), flows.ends(requester), [out, back]);
+            let new = |connections| Disagreement { connections, hosts, ends, values };
+            let first = by_hosts.entry(hosts.min(hosts.reversed())).or_insert(new(0));
+            if ends < first.ends {
+                *first = new(first.connections);
             }
-            first.0 += 1;
+            first.connections += 1;
         }
     }
     by_hosts.into_values()

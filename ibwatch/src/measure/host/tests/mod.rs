@@ -261,6 +261,7 @@ fn the_qp_table_pairs_flows_that_nothing_else_could() {
             &FlowKey { source, destination, id, protocol: Protocol::RoceV2 as u32 },
             &counters,
             Span::at(bench.now),
+            None,
         ));
     }
     bench.list(&[qp(5, 9, QpState::Rts), qp(6, 8, QpState::Rts)]).read(&[]);

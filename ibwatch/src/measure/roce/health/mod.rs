@@ -128,6 +128,7 @@ impl Health {
     }
 
     /// Applies the rewinds up to a time before which no response is still to come.
+    #[inline]
     pub fn catch_up(&mut self, until: u64, context: &mut Context<'_>) {
         while let Some(trouble) = &mut self.trouble
             && let Some(rewind) = trouble.rewinds.pop_front_if(|rewind| rewind.at.steady <= until)
@@ -137,11 +138,20 @@ impl Health {
     }
 
     /// Takes a response, after it has completed its requests.
+    #[inline]
     pub fn answered(&mut self, response: &Response, requests: &Requests, context: &mut Context<'_>) {
-        let (at, reach) = (response.at, response.reach());
-        self.last_answer = Some(at);
+        let reach = response.reach();
+        self.last_answer = Some(response.at);
         self.reach = Some(self.reach.filter(|highest| highest.since(reach) > 0).unwrap_or(reach));
         self.sizes.responded(response);
+        if self.is_recovering() || response.nak.is_some() {
+            self.answered_in_trouble(response, requests, context);
+        }
+    }
+
+    #[cold]
+    fn answered_in_trouble(&mut self, response: &Response, requests: &Requests, context: &mut Context<'_>) {
+        let (at, reach) = (response.at, response.reach());
         if let Some(recovery) = self.recovery() {
             let is_its_data = response.psn == recovery.psn && response.code != Opcode::ACKNOWLEDGE;
             recovery.responses += u32::from(is_its_data && response.key().is_some());
@@ -270,6 +280,7 @@ impl Health {
         self.trouble.as_mut()?.recovery.as_mut()
     }
 
+    #[cold]
     fn apply(&mut self, rewind: &Rewind, context: &mut Context<'_>) {
         let (last_answer, is_guessed) = (self.last_answer, context.is_guessed);
         // With neither an answer nor this request new since the last resend, a later PSN only means that

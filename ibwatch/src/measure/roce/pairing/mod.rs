@@ -22,7 +22,8 @@ use foldhash::HashMap;
 use group::Group;
 
 use super::{
-    requests::{Request, Response},
+    health::Health,
+    requests::{Request, Requests, Response},
     state::States,
 };
 use crate::{
@@ -77,15 +78,22 @@ impl QpPairer {
     }
 
     /// Flow `id` has made a request.
+    #[inline]
     pub fn requested(&mut self, flows: &Flows, id: FlowId) {
-        if self.pairings[id].listed.is_none() && !is_proved(flows, id) {
-            let port = flows.profile(id).source_port;
-            self.pairings[id].listed = Some(port);
-            self.groups.entry(hosts_of(flows, id)).or_default().requesters.insert((port, id));
+        if !is_proved(flows, id) && self.pairings[id].listed.is_none() {
+            self.list(flows, id);
         }
     }
 
-    pub fn went_back(&mut self, flows: &Flows, states: &States, requester: FlowId, request: &Request) {
+    #[cold]
+    fn list(&mut self, flows: &Flows, id: FlowId) {
+        let port = flows.profile(id).source_port;
+        self.pairings[id].listed = Some(port);
+        self.groups.entry(hosts_of(flows, id)).or_default().requesters.insert((port, id));
+    }
+
+    #[cold]
+    pub fn went_back(&mut self, flows: &Flows, requester: FlowId, health: &Health, request: &Request) {
         if self.pairings[requester].listed.is_some()
             && let Some(Group { go_backs: Some(go_backs), .. }) =
                 self.groups.get_mut(&hosts_of(flows, requester))
@@ -93,18 +101,25 @@ impl QpPairer {
         {
             let (psn, at, needs_a_nak) =
                 (request.first_psn, request.sent, request.operation.is_acknowledged());
-            let pause = at.age_of(states[requester].health.last_request());
+            let pause = at.age_of(health.last_request());
             go_backs.push(GoBack { requester, psn, at: at.steady, pause, needs_a_nak });
         }
     }
 
-    /// Whether a response on flow `id` can go straight to its partner.
-    pub fn is_settled(&self, flows: &Flows, states: &States, id: FlowId, response: &Response) -> bool {
-        let (Some(partner), Some(by)) = (flows.partner(id), flows.paired_by(id)) else { return false };
-        let fits = || !states[partner].requests.is_contradicted_by(response);
+    /// Whether a response on flow `id` can go straight to its partner, which has these requests.
+    #[inline]
+    pub fn is_settled(
+        &self,
+        flows: &Flows,
+        id: FlowId,
+        (partner, by): (FlowId, PairedBy),
+        requests: &Requests,
+        response: &Response,
+    ) -> bool {
+        let fits = || !requests.is_contradicted_by(response);
         // The ports change when a QP is connected anew.
         let sender = |own, other| Sender { qp: flows.key(other).id, port: flows.profile(own).source_port };
-        !self.pairings[id].is_holding
+        (self.held_count == 0 || !self.pairings[id].is_holding)
             && match by {
                 PairedBy::Handshake | PairedBy::Host => true,
                 PairedBy::SourcePort => {
@@ -117,6 +132,7 @@ impl QpPairer {
     }
 
     /// Takes a response that is not settled.
+    #[inline(never)]
     pub fn hold(&mut self, flows: &mut Flows, states: &States, id: FlowId, response: Response) -> Released {
         let hosts = hosts_of(flows, id).reversed();
         let is_first = !self.pairings[id].is_holding;

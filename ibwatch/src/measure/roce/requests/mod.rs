@@ -95,17 +95,39 @@ impl Requests {
     }
 
     /// Takes the first or last frame of a request. Returns how many older requests had to give way.
+    #[inline]
     pub fn add(&mut self, record: &TransportRecord, at: Moment, crowded: bool) -> u64 {
-        let request = Request::new(record, at);
+        let (request, is_after_gap) = (Request::new(record, at), record.has(TransportRecord::AFTER_GAP));
+        if !self.queue.is_empty() {
+            return self.add_among_others(request, is_after_gap, crowded);
+        }
+        self.extend(&request, is_after_gap);
+        self.depth += usize::from(!request.operation.is_acknowledged());
+        self.queue.push(request);
+        0
+    }
+
+    /// With a request that is beyond all that are pending.
+    #[inline]
+    fn extend(&mut self, request: &Request, is_after_gap: bool) {
+        let follows = |extent| request.has_first && request.first_psn.since(extent) <= 1;
+        self.is_irregular |= self.extent.is_some_and(|extent| !follows(extent))
+            || (request.has_first && self.extent.is_none() && self.latest_psn.is_some())
+            || is_after_gap;
+        (self.extent, self.latest_psn) = (request.extent(), Some(request.last_psn));
+    }
+
+    #[inline(never)]
+    fn add_among_others(&mut self, request: Request, is_after_gap: bool, crowded: bool) -> u64 {
         while self
             .queue
             .first()
             .is_some_and(|oldest| request.first_psn.since(oldest.first_psn).abs() > HORIZON)
         {
-            self.pop();
+            self.drop_oldest();
         }
         let gives_way =
-            (crowded || self.queue.len() >= QUEUE_LIMIT) && request.has_first && self.pop().is_some();
+            (crowded || self.queue.len() >= QUEUE_LIMIT) && request.has_first && self.drop_oldest();
 
         let index = self.after(request.first_psn);
         // Where requests overtake each other, the ends of two messages may have been joined.
@@ -117,11 +139,7 @@ impl Requests {
             self.queue.insert(index, last);
         }
         if index == self.queue.len() {
-            let follows = |extent| request.has_first && request.first_psn.since(extent) <= 1;
-            self.is_irregular |= self.extent.is_some_and(|extent| !follows(extent))
-                || (request.has_first && self.extent.is_none() && self.latest_psn.is_some())
-                || record.has(TransportRecord::AFTER_GAP);
-            (self.extent, self.latest_psn) = (request.extent(), Some(request.last_psn));
+            self.extend(&request, is_after_gap);
         }
         let before = index
             .checked_sub(1)
@@ -214,58 +232,72 @@ impl Requests {
 
     /// Hands `complete` each request that `response` completes, and whether it is the first response
     /// to do so. Returns how many reads and atomics had been outstanding.
+    #[inline]
     pub fn answer(&mut self, response: &Response, mut complete: impl FnMut(&Request, bool)) -> usize {
-        let reach = response.reach();
-        let sent_before = |request: &&Request| request.sent.steady <= response.at.steady;
-        let depth = match self.queue.last().filter(sent_before) {
-            _ if response.is_sampled => 0,
-            Some(_) => self.depth,
-            // A response that was held for pairing finds later requests in the queue.
-            None => self
-                .queue
-                .iter()
-                .take_while(sent_before)
-                .filter(|request| !request.operation.is_acknowledged())
-                .count(),
-        };
-
+        let depth = if self.depth == 0 || response.is_sampled { 0 } else { self.depth_before(response.at) };
         let mut is_used =
             response.nak.is_some() || matches!(response.code, Opcode::ACKNOWLEDGE | Opcode::READ_FIRST);
-        while let Some(oldest) = self.queue.first()
-            && reach.since(oldest.last_psn) >= 0
-            && (oldest.has_last
-                || self.queue.get(1).is_some_and(|next| reach.plus(1).since(next.first_psn) >= 0))
-            && let Some(request) = self.pop()
+        let (reach, mut rest, mut covered) = (response.reach(), &*self.queue, 0);
+        while let [request, later @ ..] = rest
+            && reach.since(request.last_psn) >= 0
+            && (request.has_last
+                || later.first().is_some_and(|next| reach.plus(1).since(next.first_psn) >= 0))
         {
-            let is_overtaken = self.queue.first().is_some_and(|next| reach.since(next.first_psn) >= 0);
-            if request.operation.is_acknowledged() {
-                complete(&request, response.is_first_to_cover(request.last_psn));
-            } else if !is_used && !is_overtaken && request.is_ended_by(response) {
-                is_used = true;
-                complete(&request, true);
-            } else {
-                if self.skipped.len() == SKIPPED_LIMIT {
-                    self.skipped.pop_front();
+            (rest, covered) = (later, covered + 1);
+            let is_acknowledged = request.operation.is_acknowledged();
+            if !is_acknowledged {
+                self.depth -= 1;
+                let is_overtaken = later.first().is_some_and(|next| reach.since(next.first_psn) >= 0);
+                if is_used || is_overtaken || !request.is_ended_by(response) {
+                    self.skipped.drain(..usize::from(self.skipped.len() == SKIPPED_LIMIT));
+                    self.skipped.push_back(*request);
+                    continue;
                 }
-                self.skipped.push_back(request);
+                is_used = true;
             }
+            complete(request, !is_acknowledged || response.is_first_to_cover(request.last_psn));
         }
-        if !is_used
-            && let Some(index) = self.skipped.iter().rposition(|request| request.is_ended_by(response))
-            && let Some(request) = self.skipped.remove(index)
-        {
-            complete(&request, true);
-        }
-        while self.skipped.front().is_some_and(|oldest| reach.since(oldest.first_psn).abs() > HORIZON) {
-            self.skipped.pop_front();
+        self.queue.discard(covered);
+        if !self.skipped.is_empty() {
+            self.answer_skipped(response, is_used).iter().for_each(|request| complete(request, true));
         }
         depth
     }
 
-    fn pop(&mut self) -> Option<Request> {
-        let request = self.queue.pop_first()?;
-        self.depth -= usize::from(!request.operation.is_acknowledged());
-        Some(request)
+    /// A response that was held for pairing finds later requests in the queue.
+    fn depth_before(&self, at: Moment) -> usize {
+        let sent_before = |request: &&Request| request.sent.steady <= at.steady;
+        if self.queue.last().as_ref().is_some_and(sent_before) {
+            return self.depth;
+        }
+        self.queue
+            .iter()
+            .take_while(sent_before)
+            .filter(|request| !request.operation.is_acknowledged())
+            .count()
+    }
+
+    /// Returns the one that `response` ends, unless that `is_used` for another.
+    #[cold]
+    fn answer_skipped(&mut self, response: &Response, is_used: bool) -> Option<Request> {
+        let index = self.skipped.iter().rposition(|request| !is_used && request.is_ended_by(response));
+        let ended = index.and_then(|index| self.skipped.remove(index));
+        while self
+            .skipped
+            .front()
+            .is_some_and(|oldest| response.reach().since(oldest.first_psn).abs() > HORIZON)
+        {
+            self.skipped.pop_front();
+        }
+        ended
+    }
+
+    /// Returns whether there was one.
+    fn drop_oldest(&mut self) -> bool {
+        let Some(oldest) = self.queue.first() else { return false };
+        self.depth -= usize::from(!oldest.operation.is_acknowledged());
+        self.queue.discard(1);
+        true
     }
 
     /// The index after the last request that starts at or before `psn`.

@@ -15,25 +15,24 @@ pub struct Queue {
 
 impl Queue {
     #[inline]
-    pub fn insert(&mut self, index: usize, request: Request) {
-        if index == self.len() {
-            self.requests.push(request);
-        } else {
-            self.requests.insert(self.start + index, request);
-        }
+    pub fn push(&mut self, request: Request) {
+        self.requests.push(request);
     }
 
+    pub fn insert(&mut self, index: usize, request: Request) {
+        self.requests.insert(self.start + index, request);
+    }
+
+    /// Takes out so many of the oldest.
     #[inline]
-    pub fn pop_first(&mut self) -> Option<Request> {
-        let first = *self.first()?;
-        self.start += 1;
+    pub fn discard(&mut self, count: usize) {
+        self.start += count;
         if self.start == self.requests.len() {
             self.requests.clear();
             self.start = 0;
         } else if self.start > self.len() {
             self.close_up();
         }
-        Some(first)
     }
 
     pub fn shrink(&mut self) {
@@ -41,6 +40,7 @@ impl Queue {
         self.requests.shrink_to_fit();
     }
 
+    #[inline(never)]
     fn close_up(&mut self) {
         self.requests.drain(..std::mem::take(&mut self.start));
     }

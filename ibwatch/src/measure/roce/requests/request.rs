@@ -40,6 +40,7 @@ pub struct Request {
 }
 
 impl Request {
+    #[inline]
     pub fn new(record: &TransportRecord, sent: Moment) -> Self {
         let shape = Opcode(record.opcode).shape();
         Self {

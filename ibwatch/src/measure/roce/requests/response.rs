@@ -26,6 +26,7 @@ pub struct Response {
 }
 
 impl Response {
+    #[inline]
     pub fn new(record: &TransportRecord, at: Moment) -> Self {
         Self {
             at,

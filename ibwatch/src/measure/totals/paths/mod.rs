@@ -2,18 +2,20 @@
 
 mod pauses;
 
+use std::{borrow::Cow, cmp::max_by_key};
+
 use ibwatch_common::{
     layout::{Counter, FlowKey, Protocol, Purpose, Transport},
-    wire::{Address, Operation, transport::Nak},
+    wire::{Address, transport::Nak},
 };
 pub use pauses::Pauses;
 
 use crate::measure::{
-    flows::{FlowId, Message},
+    flows::{FlowId, Message, PerFlow},
     waits::{PairWaits, SentMessage, Timing},
 };
 use crate::model::{
-    ChangeSet, Histogram, Instant, Limit, Limits, LossCause, Moment, PeerTotals, Span, Table, Traffic,
+    ChangeSet, Hint, Instant, Limit, Limits, LossCause, Moment, PeerTotals, Span, Table, Traffic,
     TrafficStats,
     fabric::{HOST_LIMIT, PAIR_LIMIT, Silence},
     prefetch, sorted_pair,
@@ -30,6 +32,7 @@ pub struct Paths {
     pub pauses: Pauses,
     /// By their addresses, the lower first.
     pairs: Table<[Address; 2], Pair>,
+    of_flow: PerFlow<Hint>,
     hosts: Table<Address, Timing>,
     changed: ChangeSet,
     /// Each with its pair, and its place in this list, which lets the sort do without a second list.
@@ -67,6 +70,7 @@ impl Paths {
         Self {
             pauses: Pauses::new(limits),
             pairs: Table::new(limits.of(Limit::FabricPaths), PAIR_LIMIT),
+            of_flow: PerFlow::default(),
             hosts: Table::new(limits.of(Limit::FabricHosts), HOST_LIMIT),
             changed: ChangeSet::default(),
             unsorted: Vec::new(),
@@ -74,21 +78,35 @@ impl Paths {
         }
     }
 
-    /// Returns the pair's likely index.
-    pub fn prefetch(&self, key: &FlowKey) -> Option<usize> {
-        let hosts = sorted_pair([key.source, key.destination]);
-        self.pairs.prefetch(&hosts, size_of::<Pair>())
-    }
-
-    pub fn prefetch_waits(&self, pair: usize) {
-        self.pairs[pair].waits.as_deref().into_iter().for_each(|waits| prefetch(waits, usize::MAX));
-    }
-
-    /// The index of a pair, and which of its directions this is.
     #[inline]
+    pub fn prefetch(&self, flow: FlowId) {
+        self.pairs.prefetch(self.of_flow[flow].index(), size_of::<Pair>());
+    }
+
+    #[inline]
+    pub fn prefetch_waits(&self, flow: FlowId) {
+        if let Some(Pair { waits: Some(waits), .. }) = self.pairs.at(self.of_flow[flow].index()) {
+            prefetch(&**waits, usize::MAX);
+        }
+    }
+
+    /// The index of a flow's pair, and which of its directions the flow is.
+    #[inline]
+    fn locate_flow(&mut self, flow: FlowId, key: &FlowKey, now: u64) -> Option<(usize, usize)> {
+        let &FlowKey { source, destination, .. } = key;
+        match self.pairs.find_at(&mut self.of_flow[flow], &sorted_pair([source, destination])) {
+            Some(index) => {
+                self.changed.mark(index);
+                Some((index, usize::from(source > destination)))
+            }
+            None => self.locate(source, destination, now),
+        }
+    }
+
+    /// The same for a path. It adds the pair if that is new.
+    #[inline(never)]
     fn locate(&mut self, source: Address, destination: Address, now: u64) -> Option<(usize, usize)> {
-        let side = usize::from(source > destination);
-        let key = if side == 0 { [source, destination] } else { [destination, source] };
+        let (key, side) = (sorted_pair([source, destination]), usize::from(source > destination));
         let new = || Pair {
             hosts: key.map(|address| self.hosts.find_or_add(&address, now, Timing::default)),
             waits: None,
@@ -103,7 +121,7 @@ impl Paths {
     #[inline]
     pub fn add_request(&mut self, flow: FlowId, key: &FlowKey, message: &Message, is_storage: bool) {
         let &Message { at, psn, dscp, count, resolution_ns, .. } = message;
-        let Some((index, side)) = self.locate(key.source, key.destination, at.steady) else { return };
+        let Some((index, side)) = self.locate_flow(flow, key, at.steady) else { return };
         let pair = &mut self.pairs[index];
         let is_idle = |direction: &Direction| {
             direction.last_request.is_none_or(|last| (at.instant() - last).nanos() >= RESTART_GAP)
@@ -134,6 +152,7 @@ impl Paths {
         }
     }
 
+    #[inline(never)]
     fn follow_unsorted(&mut self) {
         let mut unsorted = std::mem::take(&mut self.unsorted);
         unsorted.sort_unstable_by_key(|&(_, place, message)| (message.at, place));
@@ -295,15 +314,15 @@ impl Pair {
 }
 
 fn add_traffic(path: &mut PathRow, protocol: Protocol, Traffic { stats, .. }: &Traffic) {
-    let (counters, fault_counts) = (stats.counters.unpack(), stats.fault_counts());
+    let (counters, fault_counts) = (&stats.counters, stats.fault_counts());
     path.packets += counters[Counter::PACKETS];
     path.bytes += counters[Counter::BYTES];
-    path.round_trip = [path.round_trip, round_trip(stats)]
-        .into_iter()
-        .flatten()
-        .max_by_key(|trip| (trip.samples, trip.min_ns));
+    path.round_trip =
+        max_by_key(path.round_trip, round_trip(stats), |trip| trip.map(|trip| (trip.samples, trip.min_ns)));
     path.rnr_naks += counters[Counter::naks(Nak::Rnr)];
-    path.marked |= counters.ecn_marked() + counters[Counter::CNPS] != 0;
+    path.marked |= [Counter::MARKED_REQUESTS, Counter::MARKED_RESPONSES, Counter::CNPS]
+        .iter()
+        .any(|&mark| counters[mark] != 0);
     let count = match protocol.transport() {
         Transport::Bth => fault_counts.losses,
         // TCP also resends to a dead host, and whether it recovers is not followed.
@@ -325,11 +344,12 @@ fn add_traffic(path: &mut PathRow, protocol: Protocol, Traffic { stats, .. }: &T
 /// A read's latency grows with its size, so reads count only where nothing else does.
 fn round_trip(stats: &TrafficStats) -> Option<RoundTrip> {
     let of = |is_acknowledged: bool| {
-        let mut sum = Histogram::default();
-        let operations =
-            Operation::ALL.into_iter().filter(|operation| operation.is_acknowledged() == is_acknowledged);
-        operations.filter_map(|operation| stats.latency(operation)).for_each(|latency| sum += latency);
-        let all = sum.percentiles()?;
+        let kinds = stats.latencies().filter(|(operation, _)| operation.is_acknowledged() == is_acknowledged);
+        let sum = kinds.map(|(_, latencies)| Cow::Borrowed(latencies)).reduce(|mut sum, other| {
+            *sum.to_mut() += &other;
+            sum
+        });
+        let all = sum?.percentiles()?;
         Some(RoundTrip {
             samples: all.samples,
             min_ns: all.min,

@@ -37,6 +37,17 @@ impl Recognizer {
 
     /// None unless the frame has a BTH or a TCP header.
     pub fn sighting(&mut self, bytes: &[u8], arrival: Arrival) -> Option<Sighting> {
+        self.sighting_if(bytes, arrival, |_| true)
+    }
+
+    /// The same, if the frame's exchange `is_wanted`.
+    #[inline]
+    pub fn sighting_if(
+        &mut self,
+        bytes: &[u8],
+        arrival: Arrival,
+        is_wanted: impl FnOnce(u64) -> bool,
+    ) -> Option<Sighting> {
         if !self.0.find(bytes, arrival) {
             return None;
         }
@@ -58,7 +69,7 @@ impl Recognizer {
             }
         };
         let hosts = if is_response { [key.destination, key.source] } else { [key.source, key.destination] };
-        let exchange = hash((hosts, serial));
+        let exchange = Some(hash((hosts, serial))).filter(|&exchange| is_wanted(exchange))?;
         let fingerprint = hash((exchange, key.id, identity, length, ip_id));
         let is_tcp = key.transport() == Some(Transport::Tcp);
         Some(Sighting { fingerprint, exchange, hosts, is_response, has_ip_id: ip_id != 0, is_tcp })

@@ -6,7 +6,10 @@ use foldhash::HashSet;
 use indicatif::ProgressBar;
 
 use super::sighting::{Recognizer, Sighting, hash};
-use crate::{model::time::SECOND, source::capture::file::CaptureFile};
+use crate::{
+    model::time::SECOND,
+    source::capture::{batch::Captured, file::CaptureFile},
+};
 
 /// A lone file is surveyed only this far, unless it has several interfaces or comes from mergecap.
 const HEAD_FRAMES: usize = 1 << 19;
@@ -120,22 +123,15 @@ impl Surveyor<'_> {
     fn read(&mut self, file: &CaptureFile, survey: &mut Survey) -> Result<(), String> {
         let (mut frames, mut count) = (file.frames(self.progress)?, 0);
         while let Some(batch) = frames.next_batch()? {
-            for (captured, bytes) in batch.frames() {
-                let interface = Some(captured.interface).filter(|_| !survey.interfaces.contains_key(&None));
+            let mut rest = batch.frames().peekable();
+            while let Some(&(first, _)) = rest.peek() {
+                let interface = Some(first.interface).filter(|_| !survey.interfaces.contains_key(&None));
                 let coverage =
-                    survey.interfaces.entry(interface).or_insert_with(|| Coverage::new(captured.stamp));
-                coverage.extend(captured.stamp);
-                if let Some(sighting) =
-                    self.recognizer.sighting(bytes, captured.arrival).filter(|_| captured.is_timed)
+                    survey.interfaces.entry(interface).or_insert_with(|| Coverage::new(first.stamp));
+                while let Some((captured, bytes)) =
+                    rest.next_if(|(next, _)| next.interface == first.interface)
                 {
-                    let sample = || Sample::new(captured.stamp, sighting);
-                    if self.room != 0 && self.sought.contains(&sighting.fingerprint) {
-                        self.room -= 1;
-                        coverage.sought.push(sample());
-                    }
-                    if sighting.exchange <= coverage.bound {
-                        coverage.add(sample(), self.sample_limit);
-                    }
+                    self.sample(captured, bytes, coverage);
                 }
                 if survey.interfaces.len() > INTERFACE_LIMIT {
                     survey.join_interfaces();
@@ -153,6 +149,25 @@ impl Surveyor<'_> {
         }
         survey.is_complete = true;
         Ok(())
+    }
+
+    #[inline]
+    fn sample(
+        &mut self,
+        Captured { stamp, arrival, is_timed, .. }: Captured,
+        bytes: &[u8],
+        coverage: &mut Coverage,
+    ) {
+        coverage.extend(stamp);
+        let is_wanted = |exchange| is_timed && (exchange <= coverage.bound || !self.sought.is_empty());
+        let Some(sighting) = self.recognizer.sighting_if(bytes, arrival, is_wanted) else { return };
+        if self.room != 0 && self.sought.contains(&sighting.fingerprint) {
+            self.room -= 1;
+            coverage.sought.push(Sample::new(stamp, sighting));
+        }
+        if sighting.exchange <= coverage.bound {
+            coverage.add(Sample::new(stamp, sighting), self.sample_limit);
+        }
     }
 }
 
