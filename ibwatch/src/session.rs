@@ -16,7 +16,7 @@ pub use replay::replay;
 use timer::Timer;
 
 use crate::{
-    measure::{InputState, Measure, TICK},
+    measure::{InputState, Intake, Measure, TICK},
     model::{
         EventKind, EventType, Expiry, Fingerprint, Input, Moment, Scope, Snapshot, SourceStats,
         finding::Kind,
@@ -57,11 +57,12 @@ const QUIET_TICKS: [u64; 2] = [TICK, 5 * TICK];
 const STANDING_PERIOD: u64 = 30 * TICK;
 
 fn sink<'a>(measure: &'a mut Measure, recorder: &'a mut Option<Recorder>) -> impl FnMut(Input<'_>) + 'a {
+    let mut intake = Intake::new(measure);
     move |input| {
         if let (Some(recorder), Input::Record(record, at, _)) = (recorder.as_mut(), &input) {
             recorder.record(*record, *at);
         }
-        measure.take(input);
+        intake.take(input);
     }
 }
 
@@ -154,7 +155,7 @@ impl Session {
         // A live watch has no other end.
         summary.source.extent.is_interrupted = is_stopped && !is_live;
         summary.source.extent.unread_files += u64::from(failure.is_some() && !is_live);
-        // The process is about to end, and freeing a large fabric piece by piece takes a tenth of the time of reading it.
+        // The process is about to end, and a large fabric takes long to free piece by piece.
         std::mem::forget(self.engine);
         let exported = self.exports.write(&summary, &vantages);
         let printed = self.view.summary(&summary);

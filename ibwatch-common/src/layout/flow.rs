@@ -63,6 +63,7 @@ pub struct FlowKey {
 }
 
 impl FlowKey {
+    #[inline(always)]
     pub fn protocol(&self) -> Option<Protocol> {
         Protocol::from_number(self.protocol)
     }

@@ -17,6 +17,9 @@ use crate::{
 };
 
 pub trait Env: Sized {
+    /// Without one, the stages that most frames take need no call.
+    const HAS_VERIFIER: bool = false;
+
     fn settings(&self) -> &Settings;
 
     fn tables(&self) -> &Tables;

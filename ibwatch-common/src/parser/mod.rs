@@ -6,6 +6,7 @@
 //! results pass through [`Scratch`], whose contents the verifier does not track. See also [`Stage`].
 
 mod admission;
+mod ahead;
 mod alone;
 mod context;
 mod copies;
@@ -29,6 +30,7 @@ mod tables;
 mod tests;
 mod transport;
 
+pub use ahead::Named;
 pub use alone::LoneFrame;
 pub use context::{Arrival, LockedStage, Parser, Stage, Verdict};
 pub use env::{Env, Flows};
@@ -49,10 +51,19 @@ use crate::{
 impl<F: Frame, E: Env> Parser<'_, F, E> {
     #[inline(always)]
     pub fn run(&mut self, arrival: Arrival, flows: &mut impl Flows) -> Verdict {
+        self.run_from(None, arrival, flows)
+    }
+
+    /// The same for a frame that may have been [named ahead](Self::name_ahead).
+    #[inline(always)]
+    pub fn run_from(&mut self, named: Option<&Named>, arrival: Arrival, flows: &mut impl Flows) -> Verdict {
         self.scratch.totals.frames += 1;
-        let found = match self.shortcut(arrival, flows) {
-            Some(found) => found,
-            None => self.locate(arrival, flows),
+        let found = if let Some(named) = named {
+            self.resume(named, flows)
+        } else if let Some(found) = self.shortcut(arrival, flows) {
+            found
+        } else {
+            self.locate(arrival, flows)
         };
         let is_rdma = match found {
             Found::Bth => self.transport(flows),

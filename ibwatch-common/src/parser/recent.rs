@@ -2,13 +2,13 @@
 //!
 //! Each frame has one entry in a table in which a flow's frames are neighbours, so that it rarely misses the cache.
 //! Flows meet there. A frame whose copy may still come is then *displaced* into a set of a second table, which
-//! gives up its oldest.
+//! gives up the one that came first, and notes how young that was.
 
 use super::{
     context::{Parser, Stage},
     env::{Env, NoFlows},
     span::beyond,
-    tables::{DISPLACED_SETS, DISPLACED_WAYS, RECENT_FRAMES, RecentFrame},
+    tables::{DISPLACED_SETS, DISPLACED_WAYS, RECENT_FRAMES, RecentFrame, TAGS_PER_WORD},
 };
 use crate::{layout::mix, wire::Frame};
 
@@ -22,13 +22,21 @@ pub(super) mod window {
     pub const OTHERWISE: u32 = 8;
 }
 
+const TAG_BITS: usize = u64::BITS as usize / TAGS_PER_WORD;
+const TAG_MASK: u64 = (1 << TAG_BITS) - 1;
+
+#[inline(always)]
+pub(super) fn entry_of(fingerprint: u64, serial: u32) -> u32 {
+    serial.wrapping_add(fingerprint as u32) % RECENT_FRAMES as u32
+}
+
 impl<F: Frame, E: Env> Parser<'_, F, E> {
     /// Notes the frame's time, mark and entry in the scratch. Returns whether the entry has the same frame.
     #[inline(always)]
     pub(super) fn locate_recent(&mut self, fingerprint: u64, serial: u32, identity: u64) -> bool {
         let (sighting, ip_id) = (&mut self.scratch.sighting, self.scratch.offsets.ip_id);
         sighting.mark = (mix(fingerprint ^ identity) ^ u64::from(serial) << 16 ^ u64::from(ip_id)) << 2;
-        sighting.entry = serial.wrapping_add(fingerprint as u32) % RECENT_FRAMES as u32;
+        sighting.entry = entry_of(fingerprint, serial);
         // The clock is read last, so that the arguments take no stack across its call.
         let fine_clock = self.env.settings().fine_clock != 0;
         sighting.now = (if fine_clock { self.env.now() } else { self.env.rough_now() } >> 10) as u32;
@@ -42,7 +50,12 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
 
     #[inline(always)]
     pub(super) fn age(&self, entry: &RecentFrame) -> u32 {
-        beyond(self.scratch.sighting.now, E::load(&entry.time)).unsigned_abs()
+        self.since(E::load(&entry.time))
+    }
+
+    #[inline(always)]
+    fn since(&self, time: u32) -> u32 {
+        beyond(self.scratch.sighting.now, time).unsigned_abs()
     }
 
     /// Whether a copy of the frame in the entry may still come. If not, the same holds for all that it displaced.
@@ -78,44 +91,55 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
         if mark == 0 || entry.has::<E>(own) {
             return;
         }
-        // Frames are not displaced in the order of their ages, and a set must keep its youngest.
-        let oldest = self.recent(self.displaced(mark & !RecentFrame::COPIES));
-        if self.age(oldest) >= self.age(entry) {
-            oldest.set::<E>(mark, E::load(&entry.place), E::load(&entry.time));
+        let (place, time) = (E::load(&entry.place), E::load(&entry.time));
+        // A frame that has come again takes over the entry of its earlier self.
+        if let Some(earlier) = self.displaced(mark & !RecentFrame::COPIES) {
+            return self.recent(earlier).set::<E>(mark, place, time);
         }
+        let ((index, tag), tables) = (set_and_tag::<E>(mark), self.env.tables());
+        let set = &tables.displaced_sets[index];
+        let way = E::opaque(E::load(&set.next_way) as usize) % DISPLACED_WAYS;
+        E::store(&set.next_way, way as u32 + 1);
+        let (tags, shift) =
+            (&tables.displaced_tags[index][way / TAGS_PER_WORD], TAG_BITS * (way % TAGS_PER_WORD));
+        E::store(tags, E::load(tags) & !(TAG_MASK << shift) | tag << shift);
+
+        let former = self.recent(displaced_entry(index, way));
+        if self.age(former) < self.since(E::load(&set.forgotten)) {
+            E::store(&set.forgotten, E::load(&former.time));
+        }
+        former.set::<E>(mark, place, time);
     }
 
-    /// Looks for the frame in hand among the displaced, and notes its entry. If it is not there although the oldest of
-    /// its set may still get a copy, it may have been forgotten.
+    /// Looks for the frame in hand among the displaced, and notes its entry. If it is not there although its set has given up
+    /// a frame that may still get a copy, it may have been that one.
     #[inline(always)]
     pub(super) fn find_displaced(&mut self) -> bool {
-        let index = self.displaced(self.scratch.sighting.mark);
-        let (entry, seen_delay) = (self.recent(index), E::load(&self.env.tables().copy_delay));
-        let is_found = entry.has::<E>(self.scratch.sighting.mark);
-        let usual_delay = u32::from(self.scratch.sighting.has_ip_id) * window::IN_A_QUEUE;
-        let is_full = E::load(&entry.mark) != 0 && self.age(entry) < usual_delay.max(seen_delay);
-        let sighting = &mut self.scratch.sighting;
-        sighting.earlier = index;
-        sighting.may_be_copy |= u8::from(is_full && !is_found);
-        is_found
+        if let Some(earlier) = self.displaced(self.scratch.sighting.mark) {
+            self.scratch.sighting.earlier = earlier;
+            return true;
+        }
+        let (tables, sighting) = (self.env.tables(), &self.scratch.sighting);
+        let delay = (u32::from(sighting.has_ip_id) * window::IN_A_QUEUE).max(E::load(&tables.copy_delay));
+        let forgotten = E::load(&tables.displaced_sets[set_and_tag::<E>(sighting.mark).0].forgotten);
+        self.scratch.sighting.may_be_copy |= u8::from(self.since(forgotten) < delay);
+        false
     }
 
-    /// The entry of the frame with this mark among the displaced, or else the oldest of its set.
+    /// The entry of the frame with this mark among the displaced.
     #[inline(always)]
-    fn displaced(&self, mark: u64) -> u32 {
-        let set = (RECENT_FRAMES + (mix(mark >> 2) as usize % DISPLACED_SETS) * DISPLACED_WAYS) as u32;
-        let mut oldest = 0;
-        for way in 0..DISPLACED_WAYS as u32 {
-            let entry = self.recent(set + way);
-            if entry.has::<E>(mark) {
-                return set + way;
+    fn displaced(&self, mark: u64) -> Option<u32> {
+        let (set, tag) = set_and_tag::<E>(mark);
+        for word in 0..DISPLACED_WAYS / TAGS_PER_WORD {
+            if has_tag(E::load(&self.env.tables().displaced_tags[set][word]), tag) {
+                for way in word * TAGS_PER_WORD..(word + 1) * TAGS_PER_WORD {
+                    if self.recent(displaced_entry(set, way)).has::<E>(mark) {
+                        return Some(displaced_entry(set, way));
+                    }
+                }
             }
-            // The greater of the two without a branch, since each would double the verifier's paths.
-            let older_by =
-                (u64::from(self.age(entry)) * DISPLACED_WAYS as u64 + u64::from(way)) as i64 - oldest;
-            oldest += older_by & E::opaque(!(older_by >> 63) as usize) as i64;
         }
-        set + oldest as u32 % DISPLACED_WAYS as u32
+        None
     }
 
     /// A copy has come after this long, and later ones may take twice that, within their window.
@@ -127,6 +151,25 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
             E::store(longest, delay);
         }
     }
+}
+
+#[inline(always)]
+fn set_and_tag<E: Env>(mark: u64) -> (usize, u64) {
+    let hash = mix(mark >> 2);
+    (E::opaque(hash as usize) % DISPLACED_SETS, hash >> (u64::BITS as usize - TAG_BITS))
+}
+
+#[inline(always)]
+fn displaced_entry(set: usize, way: usize) -> u32 {
+    (RECENT_FRAMES + set * DISPLACED_WAYS + way) as u32
+}
+
+/// Compares all tags of a word at once: only one that has become zero borrows from its top bit.
+#[inline(always)]
+fn has_tag(tags: u64, tag: u64) -> bool {
+    const LOWEST_BITS: u64 = u64::MAX / TAG_MASK;
+    let differences = tags ^ (tag * LOWEST_BITS);
+    differences.wrapping_sub(LOWEST_BITS) & !differences & LOWEST_BITS << (TAG_BITS - 1) != 0
 }
 
 impl RecentFrame {

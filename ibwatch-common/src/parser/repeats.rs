@@ -86,8 +86,10 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
     /// For a response or a resent request. With a coarse clock, only an identification shows a copy.
     #[inline(always)]
     pub(super) fn may_cause_repeats(&mut self) {
-        if self.env.settings().fine_clock != 0 {
-            E::enter(self, Stage::Cause, &mut NoFlows);
+        match (self.env.settings().fine_clock, E::HAS_VERIFIER) {
+            (0, _) => {}
+            (_, true) => _ = E::enter(self, Stage::Cause, &mut NoFlows),
+            (_, false) => self.note_cause(),
         }
     }
 

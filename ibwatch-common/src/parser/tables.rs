@@ -9,8 +9,9 @@ use crate::layout::Shared;
 pub(super) const PORT_CLASSES: usize = 1 << 14;
 /// With those that are displaced, enough for 40,000 frames between one and its copy: 8 million a second for 5 ms.
 pub(super) const RECENT_FRAMES: usize = 1 << 16;
-pub(super) const DISPLACED_SETS: usize = 1 << 13;
-pub(super) const DISPLACED_WAYS: usize = 16;
+pub(super) const DISPLACED_SETS: usize = 1 << 12;
+pub(super) const DISPLACED_WAYS: usize = 32;
+pub(super) const TAGS_PER_WORD: usize = 4;
 const REMEMBERED_FRAMES: usize = RECENT_FRAMES + DISPLACED_SETS * DISPLACED_WAYS;
 /// Pairs of hosts fall into this many classes, and so do their responses. A collision matters only
 /// to frames that are seen twice within microseconds.
@@ -28,6 +29,9 @@ pub struct Tables {
     pub(super) iwarp_ports: [Shared<u8>; PORT_CLASSES],
     /// The sets of displaced frames follow the others.
     recent_frames: [RecentFrame; REMEMBERED_FRAMES],
+    /// 16 bits of each displaced frame's mark, so that a search reads one cache line and seldom more.
+    pub(super) displaced_tags: [[Shared<u64>; DISPLACED_WAYS / TAGS_PER_WORD]; DISPLACED_SETS],
+    pub(super) displaced_sets: [DisplacedSet; DISPLACED_SETS],
     /// How long a copy may take, by those that have been seen. In units of 1.024 µs.
     pub(super) copy_delay: Shared<u32>,
     pub(super) host_pairs: [HostPair; HOST_PAIRS],
@@ -45,6 +49,10 @@ impl Tables {
             recent_frames: [const {
                 RecentFrame { mark: Shared::new(0), place: Shared::new(0), time: Shared::new(0) }
             }; REMEMBERED_FRAMES],
+            displaced_tags: [const { [const { Shared::new(0) }; DISPLACED_WAYS / TAGS_PER_WORD] };
+                DISPLACED_SETS],
+            displaced_sets: [const { DisplacedSet { next_way: Shared::new(0), forgotten: Shared::new(0) } };
+                DISPLACED_SETS],
             copy_delay: Shared::new(0),
             host_pairs: [const {
                 HostPair {
@@ -79,6 +87,15 @@ pub(super) struct RecentFrame {
 impl RecentFrame {
     /// The bits of the mark that count the frame's copies.
     pub const COPIES: u64 = 3;
+}
+
+/// Its ways are taken in turn.
+#[repr(C)]
+#[derive(Zeroable)]
+pub(super) struct DisplacedSet {
+    pub next_way: Shared<u32>,
+    /// The time of the youngest frame that it has given up.
+    pub forgotten: Shared<u32>,
 }
 
 /// What may explain a repeat between two hosts, in either direction. Times are in units of 1.024 µs.

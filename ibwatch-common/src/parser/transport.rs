@@ -135,7 +135,6 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
             return;
         };
         let record = &self.scratch.record;
-        let is_response = shape.role == Role::Response;
         let identity = identity(
             self.scratch.distinguisher,
             record.source_port,
@@ -143,7 +142,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
             record.syndrome,
             record.opcode,
         );
-        if !self.count_frame(flow, 2 * record.psn.get() + u32::from(is_response), identity) {
+        if !self.count_frame(flow, serial(record.psn, shape), identity) {
             return;
         }
         count_mark::<E>(&self.scratch.record, shape, &flow.body.counters);
@@ -211,41 +210,11 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
     /// Returns whether the request is new.
     #[inline(always)]
     fn request(&mut self, shape: &Shape, flow: &Flow<'_, impl Lock<FlowState>>) -> bool {
-        let Some(mut state) = flow.body.state.lock() else {
+        let Some(makes_record) = self.admit(shape, flow) else {
             // Without the PSNs, a new request cannot be told from a retransmission.
             self.scratch.totals.contended += 1;
             return false;
         };
-        end_run::<E, _>(flow, psns(&mut state));
-        let (is_read, now) = (shape.operation == Operation::Read, self.scratch.sighting.now);
-        if !psns(&mut state).admit_in_order(&self.scratch.record, is_read, now) {
-            if !E::enter_locked(self, LockedStage::FirstRequest, &flow.body.counters, &mut state) {
-                E::enter_locked(self, LockedStage::OutOfOrder, &flow.body.counters, &mut state);
-            } else if self.scratch.record.has(TransportRecord::RESTART) {
-                E::store(&flow.head.hints.responses, 0);
-                E::store(&flow.head.hints.storage, 0);
-            }
-        }
-        if shape.last && !self.scratch.record.has(TransportRecord::REPEAT) && psns(&mut state).count_message()
-        {
-            E::enter_locked(self, LockedStage::SecondMessage, &flow.body.counters, &mut state);
-        }
-        let (record, tracker) = (&self.scratch.record, psns(&mut state));
-        if !shape.last {
-            tracker.learn_mtu(record.payload);
-            self.begin_run(shape, flow.head, tracker);
-        }
-        let mut is_exempt = record.has(TransportRecord::REWIND | TransportRecord::RESTART);
-        let mut makes_record = shape.first || shape.last || is_exempt;
-        if makes_record && tracker.early_records < EARLY_RECORDS {
-            tracker.early_records += 1;
-            is_exempt = true;
-        }
-        if makes_record {
-            makes_record = self.sample(shape, flow, is_exempt);
-        }
-        drop(state);
-
         if self.scratch.record.has(TransportRecord::REPEAT) {
             if !self.is_certain_resend() {
                 return false;
@@ -256,9 +225,41 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
             self.count_operation(shape, &flow.body.counters);
         }
         if makes_record {
-            E::enter(self, Stage::Record, &mut NoFlows);
+            self.make_record();
         }
         !self.scratch.record.has(TransportRecord::REPEAT)
+    }
+
+    /// Returns whether the request makes a record. None if the flow's lock cannot be had.
+    #[inline(always)]
+    fn admit(&mut self, shape: &Shape, flow: &Flow<'_, impl Lock<FlowState>>) -> Option<bool> {
+        let mut guard = flow.body.state.lock();
+        let state = &mut **guard.as_mut()?;
+        end_run::<E, _>(flow, psns(state));
+        let (is_read, now) = (shape.operation == Operation::Read, self.scratch.sighting.now);
+        if !psns(state).admit_in_order(&self.scratch.record, is_read, now) {
+            if !E::enter_locked(self, LockedStage::FirstRequest, &flow.body.counters, state) {
+                E::enter_locked(self, LockedStage::OutOfOrder, &flow.body.counters, state);
+            } else if self.scratch.record.has(TransportRecord::RESTART) {
+                E::store(&flow.head.hints.responses, 0);
+                E::store(&flow.head.hints.storage, 0);
+            }
+        }
+        if shape.last && !self.scratch.record.has(TransportRecord::REPEAT) && psns(state).count_message() {
+            E::enter_locked(self, LockedStage::SecondMessage, &flow.body.counters, state);
+        }
+        let (record, tracker) = (&self.scratch.record, psns(state));
+        if !shape.last {
+            tracker.learn_mtu(record.payload);
+            self.begin_run(shape, flow.head, tracker);
+        }
+        let mut is_exempt = record.has(TransportRecord::REWIND | TransportRecord::RESTART);
+        let makes_record = shape.first || shape.last || is_exempt;
+        if makes_record && tracker.early_records < EARLY_RECORDS {
+            tracker.early_records += 1;
+            is_exempt = true;
+        }
+        Some(makes_record && self.sample(shape, flow, is_exempt))
     }
 
     /// Under the lock. Returns whether the request makes a record. A new message that makes none is counted instead.
@@ -344,7 +345,12 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
             E::store(&flow.head.hints.response_recorded_at, now);
         }
         self.scratch.record.flags |= u16::from(sampler.is_active()) * TransportRecord::SAMPLED;
-        E::enter(self, Stage::Record, &mut NoFlows);
+        self.make_record();
+    }
+
+    #[inline(always)]
+    fn make_record(&mut self) {
+        _ = if E::HAS_VERIFIER { E::enter(self, Stage::Record, &mut NoFlows) } else { self.send_transport() };
     }
 
     #[inline(always)]
@@ -415,6 +421,12 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
             .is_some_and(|mad| Mad::unpack(&mad).class == mad::class::CONNECTION_MANAGER);
         end + if is_cm { MAD_SIZE as u32 } else { Mad::SIZE + Rmpp::SIZE }
     }
+}
+
+/// Puts a flow's frames side by side in the memory of recent ones.
+#[inline(always)]
+pub(super) fn serial(psn: Psn, shape: &Shape) -> u32 {
+    2 * psn.get() + u32::from(shape.role == Role::Response)
 }
 
 #[inline(always)]

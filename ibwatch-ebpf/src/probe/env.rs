@@ -41,6 +41,8 @@ pub fn parser_for<C>(frame: Packet<C>, scratch: &mut Scratch) -> Parser<'_, Pack
 }
 
 impl<C: Stages> Env for Kernel<C> {
+    const HAS_VERIFIER: bool = true;
+
     #[inline(always)]
     fn settings(&self) -> &Settings {
         settings()

@@ -7,6 +7,7 @@
 mod faults;
 mod flows;
 mod host;
+mod intake;
 mod iwarp;
 pub mod management;
 mod outbox;
@@ -22,9 +23,10 @@ mod waits;
 use std::ops::Range;
 
 use faults::{Faults, Measurements};
-use flows::{Emission, FlowId, Flows};
+use flows::{Emissions, FlowId, Flows};
 use host::Host;
-use ibwatch_common::layout::{FLOW_SLOTS, FlowKey, Record, Transport};
+use ibwatch_common::layout::{FLOW_SLOTS, FlowKey, Transport};
+pub use intake::Intake;
 use iwarp::Iwarp;
 use management::{Management, Outcome};
 use outbox::Outbox;
@@ -97,7 +99,7 @@ pub struct Measure {
     /// Since they were last taken, which is after each batch of inputs.
     operations: Vec<TimedOperation>,
     /// Both are empty between calls.
-    emissions: Vec<Emission>,
+    emissions: Emissions,
     outcomes: Vec<Outcome>,
     /// What has been booked since the last tick.
     booked_in_tick: PeerTotals,
@@ -122,7 +124,7 @@ impl Measure {
             pause: None,
             rejects: 0,
             operations: Vec::new(),
-            emissions: Vec::new(),
+            emissions: Emissions::default(),
             outcomes: Vec::new(),
             booked_in_tick: PeerTotals::default(),
             options,
@@ -130,11 +132,9 @@ impl Measure {
     }
 
     /// Records must come in the order of their frames.
-    #[inline]
     pub fn take(&mut self, input: Input<'_>) {
         match input {
-            Input::Record(Record::Transport(record), at, slot) => self.transport(record, at, slot),
-            Input::Record(record, at, _) => self.record(record, at),
+            Input::Record(record, at, slot) => self.record(record, at, slot),
             Input::Counts(key, counters, seen, slot) => self.count(key, counters, seen, slot),
             Input::Unrecorded(key, unrecorded) => {
                 self.roce.count_unrecorded(&self.flows, key, unrecorded, &mut self.emissions);
@@ -143,7 +143,6 @@ impl Measure {
             Input::Host(observation, at) => self.host.observe(*observation, at),
             Input::Points(update) => self.totals.points.add(*update),
             Input::Switch(report, at) => self.switches.take(report, at),
-            Input::Upcoming(slots) => self.prefetch(slots),
             Input::Fpdu(_) => {}
         }
     }
@@ -166,7 +165,8 @@ impl Measure {
     }
 
     fn book_flows(&mut self, now: Moment) -> PeerTotals {
-        self.emissions.shrink_to_fit();
+        // A tick may have had an emission for every flow.
+        self.emissions = Emissions::default();
         self.totals.book(&self.flows, &self.options.qps, self.storage.take_figures(), now)
     }
 

@@ -2,12 +2,12 @@
 
 use ibwatch_common::{
     layout::{CommandRecord, Counters, FlowKey, Record, Tally, Transport, TransportRecord},
-    wire::{Address, Operation, storage::kind},
+    wire::{Address, storage::kind},
 };
 
 use super::{
     Measure,
-    flows::{self, Emission, FlowId, Message},
+    flows::{self, Completion, Emission, FlowId, Flows},
     iwarp::Iwarp,
     management::Outcome,
 };
@@ -23,10 +23,9 @@ impl Measure {
         }
     }
 
-    #[inline(never)]
-    pub(super) fn record(&mut self, record: Record<'_>, at: Moment) {
+    pub(super) fn record(&mut self, record: Record<'_>, at: Moment, slot: Option<Slot>) {
         match record {
-            Record::Transport(record) => self.transport(record, at, None),
+            Record::Transport(record) => self.transport(record, at, slot),
             Record::Pause(record) => self.totals.paths.pauses.add(record, at),
             Record::Fpdu(record) => self.iwarp.fpdu(&mut self.flows, record, at, &mut self.emissions),
             Record::Mad(record) => self.management.datagram(record, at, &mut self.outcomes),
@@ -50,27 +49,6 @@ impl Measure {
             self.route_outcomes(at);
         }
         self.route_emissions();
-    }
-
-    /// In rounds, since what each fetches is found through what the one before has.
-    #[inline(never)]
-    pub(super) fn prefetch(&self, upcoming: &[(Slot, bool)]) {
-        let flows = || upcoming.iter().map(|&(slot, is_request)| (self.flows.guess(slot), is_request));
-        for (id, is_request) in flows() {
-            self.flows.prefetch(id);
-            if is_request {
-                self.roce.prefetch(id);
-                self.totals.paths.prefetch(id);
-            }
-        }
-        for (id, is_request) in flows() {
-            if is_request {
-                self.totals.paths.prefetch_waits(id);
-            } else if let Some(requester) = self.flows.partner_if_any(id) {
-                self.roce.prefetch(requester);
-                self.totals.connections.prefetch(requester);
-            }
-        }
     }
 
     fn command(&mut self, record: &CommandRecord, at: Moment) {
@@ -99,12 +77,11 @@ impl Measure {
         for (flow, protocol, name, span) in
             self.storage.timed.as_mut().map(std::mem::take).unwrap_or_default()
         {
-            self.trace(flow, protocol, name, span);
+            self.operations.extend(traced(&self.flows, flow, protocol, name, &span));
         }
         self.storage.take_events().into_iter().for_each(|event| self.emit(event));
     }
 
-    #[inline(never)]
     pub(super) fn count(&mut self, key: &FlowKey, counters: &Counters, seen: Span, slot: Option<Slot>) {
         if let Some(tally) = Tally::from_key(key) {
             if let Some(flow) = self.selected_flow(&tally.flow, seen.last) {
@@ -133,39 +110,36 @@ impl Measure {
 
     #[inline]
     pub(super) fn route_emissions(&mut self) {
-        if self.emissions.len() > 1 {
-            self.emissions.reverse();
+        if !self.emissions.rare.is_empty() {
+            self.route_rare_emissions();
         }
-        while let Some(emission) = self.emissions.pop() {
-            match emission {
-                Emission::Completed { flow, operation, span } => self.completed(flow, operation, span),
-                Emission::Requested(flow, message) => self.requested(flow, &message),
-                rare => self.route_rare(rare),
+        let Self { emissions, flows, totals, options, .. } = self;
+        for &(flow, ref message) in &emissions.messages {
+            if flows.is_selected(flow, &options.qps) {
+                totals.paths.add_request(flow, flows.key(flow), message, flows.carries_commands(flow));
             }
         }
-    }
-
-    #[inline]
-    fn completed(&mut self, flow: FlowId, operation: Operation, span: Span) {
-        if self.flows.is_selected(flow, &self.options.qps) {
-            self.totals.add_completion(flow, operation, span);
-            self.trace(flow, "rdma", operation.name(), span);
+        for &Completion { flow, operation, ref span } in &emissions.completions {
+            if flows.is_selected(flow, &options.qps) {
+                totals.add_completion(flow, operation, span);
+                if options.traces {
+                    self.operations.extend(traced(flows, flow, "rdma", operation.name(), span));
+                }
+            }
         }
-    }
-
-    #[inline]
-    fn requested(&mut self, flow: FlowId, message: &Message) {
-        if self.flows.is_selected(flow, &self.options.qps) {
-            let is_storage = self.flows.carries_commands(flow);
-            self.totals.paths.add_request(flow, self.flows.key(flow), message, is_storage);
-        }
+        emissions.messages.clear();
+        emissions.completions.clear();
     }
 
     #[inline(never)]
+    fn route_rare_emissions(&mut self) {
+        let mut emissions = std::mem::take(&mut self.emissions.rare);
+        emissions.drain(..).for_each(|emission| self.route_rare(emission));
+        self.emissions.rare = emissions;
+    }
+
     fn route_rare(&mut self, emission: Emission) {
         match emission {
-            Emission::Completed { flow, operation, span } => self.completed(flow, operation, span),
-            Emission::Requested(flow, message) => self.requested(flow, &message),
             Emission::Atomic { flow, .. }
             | Emission::Retrying(flow, Some(_))
             | Emission::PsnReused(flow, _)
@@ -211,16 +185,6 @@ impl Measure {
         }
     }
 
-    #[inline]
-    fn trace(&mut self, flow: FlowId, layer: &'static str, name: &'static str, span: Span) {
-        if self.options.traces
-            && let Some(duration_ns) = span.last.since(span.first)
-        {
-            let (start, ends) = (span.first.timestamp(), self.flows.ends(flow));
-            self.operations.push(TimedOperation { duration_ns, start, ends, layer, name });
-        }
-    }
-
     pub(super) fn route_outcomes(&mut self, now: Moment) {
         let mut outcomes = std::mem::take(&mut self.outcomes);
         // Storage has to know of a close before it can tell whether the event is part of a reset.
@@ -251,4 +215,15 @@ impl Measure {
             }
         }
     }
+}
+
+fn traced(
+    flows: &Flows,
+    flow: FlowId,
+    layer: &'static str,
+    name: &'static str,
+    span: &Span,
+) -> Option<TimedOperation> {
+    let (duration_ns, start) = (span.last.since(span.first)?, span.first.timestamp());
+    Some(TimedOperation { duration_ns, start, ends: flows.ends(flow), layer, name })
 }

@@ -21,9 +21,13 @@ impl ChangeSet {
         !self.0.put(index)
     }
 
+    pub fn is_marked(&self, index: usize) -> bool {
+        self.0.contains(index)
+    }
+
     /// Returns whether it was marked.
     pub fn unmark(&mut self, index: usize) -> bool {
-        let was_marked = self.0.contains(index);
+        let was_marked = self.is_marked(index);
         if was_marked {
             self.0.remove(index);
         }

@@ -26,8 +26,6 @@ pub enum Input<'a> {
     Unrecorded(&'a FlowKey, Unrecorded),
     /// The headers of an FPDU, whether or not it makes a record. Only a replay has them.
     Fpdu(&'a [u8]),
-    /// The flows of the next few records, and whether each is a request's. Only a replay has them.
-    Upcoming(&'a [(Slot, bool)]),
     Host(Box<Observation>, Moment),
     Points(Box<PointUpdate>),
     Switch(SwitchReport<'a>, Moment),

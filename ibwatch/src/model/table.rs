@@ -106,10 +106,10 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
         self.search(hint, key)
     }
 
-    /// The index that is likely to be the key's. It reads nothing of the entry, since that would wait for it.
+    /// Where the key is likely to be. It reads nothing of the entry, since that would wait for it.
     #[inline]
-    pub fn guess(&self, key: &K) -> Option<usize> {
-        self.indices.find(self.hasher.hash_one(key), |_| true).map(|&index| index as usize)
+    pub fn guess(&self, key: &K) -> Hint {
+        Hint(self.indices.find(self.hasher.hash_one(key), |_| true).copied().unwrap_or(0))
     }
 
     /// Starts to fetch an entry, if there is one, up to so many bytes of its value.
@@ -167,6 +167,16 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
         self.touch_or_add(key, now, new).map(|index| &mut self[index])
     }
 
+    /// For a key that is not there.
+    #[cold]
+    pub fn add_if_room(&mut self, key: &K, now: u64, new: impl FnOnce() -> V) -> Option<usize> {
+        if self.is_full() {
+            self.refuse();
+            return None;
+        }
+        Some(self.add(key.clone(), new(), now))
+    }
+
     /// Adds or replaces an entry. In a full table the longest idle one gives way, and is returned.
     pub fn insert(&mut self, key: K, value: V, now: u64) -> Option<V> {
         self.remove(&key);
@@ -176,11 +186,10 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
         evicted
     }
 
-    /// Entries that are used at the same time keep the order in which they first were.
     #[inline]
     pub fn touch(&mut self, index: usize, now: u64) {
-        let entry = &mut self.entries[index];
-        if std::mem::replace(&mut entry.used, now) != now || entry.is_protected {
+        self.entries[index].used = now;
+        if self.lists[0].newest != link_to(index) {
             self.unlink(index);
             self.link(index, false);
         }
@@ -265,15 +274,6 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
 
     fn walk(&self, first: Link, next: fn(&Entry<K, V>) -> Link) -> impl Iterator<Item = usize> {
         successors(follow(first), move |&index| follow(next(&self.entries[index])))
-    }
-
-    #[cold]
-    fn add_if_room(&mut self, key: &K, now: u64, new: impl FnOnce() -> V) -> Option<usize> {
-        if self.is_full() {
-            self.refuse();
-            return None;
-        }
-        Some(self.add(key.clone(), new(), now))
     }
 
     fn add(&mut self, key: K, value: V, now: u64) -> usize {

@@ -7,9 +7,9 @@ use super::Rig;
 use crate::{
     build::{Connection, Path},
     layout::Counter,
-    parser::tables::RECENT_FRAMES,
-    sim::{Frame, Loss, MICROSECOND, Place, Recovery, Scenario, Workload},
-    wire::Operation,
+    parser::tables::{DISPLACED_WAYS, RECENT_FRAMES},
+    sim::{Frame, Loss, MICROSECOND, MILLISECOND, Place, Recovery, Scenario, Workload},
+    wire::{Operation, Psn},
 };
 
 /// Lossy, with a round trip of 4 µs.
@@ -79,4 +79,49 @@ fn a_repeating_cnp_that_was_displaced_still_counts_once_on_a_mirror() {
         let (counted, sent) = (rig.play(frames.clone()), 3 * RECENT_FRAMES as u64);
         assert_eq!([counted[Counter::PACKETS], counted[Counter::COPIES]], [sent, sent], "seed {seed}");
     }
+}
+
+/// Each try of one write is displaced by another flow's before its copy comes, and meets the try before it in its set.
+#[test]
+fn a_copy_is_of_the_latest_among_the_displaced_tries() {
+    const TRIES: u64 = 2 * DISPLACED_WAYS as u64;
+    let host = |last| Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, last);
+    let write = |qp, psn| {
+        let mut writer = Connection::new(Path::new(host(1), host(2)), 17, qp);
+        writer.psn = Psn::new(psn);
+        writer.write(0, 64).request.remove(0)
+    };
+    let entry_of = |frame: &[u8]| {
+        let mut rig = Rig::new();
+        rig.run(frame);
+        rig.scratch.sighting.entry
+    };
+    let own = write(18, 0);
+    let distances = (19..).map(|qp| (qp, entry_of(&own).wrapping_sub(entry_of(&write(qp, 0)))));
+    let rival = distances
+        .filter(|(_, distance)| distance % 2 == 0)
+        .map(|(qp, distance)| write(qp, distance / 2))
+        .next()
+        .unwrap();
+    assert_eq!(entry_of(&own), entry_of(&rival));
+
+    let sightings = [(0, &own), (200, &rival), (600, &own), (800, &rival)];
+    let frames = (0..TRIES).flat_map(|round| {
+        sightings.map(|(at, bytes)| {
+            let time = round * 70 * MILLISECOND + at;
+            Frame {
+                time,
+                bytes: bytes.clone(),
+                length: bytes.len(),
+                source: 0,
+                destination: 1,
+                is_dropped: false,
+            }
+        })
+    });
+    let counted = Rig::new().play(frames);
+    assert_eq!(
+        [Counter::PACKETS, Counter::COPIES, Counter::RETRANSMITTED].map(|counter| counted[counter]),
+        [2 * TRIES, 2 * TRIES, 2 * (TRIES - 1)]
+    );
 }

@@ -10,23 +10,44 @@ use ibwatch_common::{
 use super::{Connection, FlowId};
 use crate::model::{Atomic, Event, LossCause, Moment, RefusedRequest, Span};
 
-/// Each `FlowId` is the requester's flow. A tick may have one for every flow, so what is large is boxed.
+/// Each `FlowId` is the requester's flow. What nearly every record emits has lists of its own, which are routed last.
+#[derive(Debug, Default)]
+pub struct Emissions {
+    pub rare: Vec<Emission>,
+    pub completions: Vec<Completion>,
+    /// The last frames of new messages, other than empty writes.
+    pub messages: Vec<(FlowId, Message)>,
+}
+
+impl Emissions {
+    #[inline(never)]
+    pub fn push(&mut self, emission: Emission) {
+        self.rare.push(emission);
+    }
+
+    #[inline]
+    pub fn extend(&mut self, emissions: impl IntoIterator<Item = Emission>) {
+        emissions.into_iter().for_each(|emission| self.push(emission));
+    }
+}
+
+/// A request has been answered at its first try.
+#[derive(Clone, Copy, Debug)]
+pub struct Completion {
+    pub flow: FlowId,
+    pub operation: Operation,
+    pub span: Span,
+}
+
+/// A tick may have one for every flow, so what is large is boxed.
 #[derive(Debug)]
 pub enum Emission {
-    /// The last frame of a new message, other than an empty write.
-    Requested(FlowId, Message),
     /// If the capture has missed frames before a request, they have ended no more than so many messages.
     MayHaveMissed(FlowId, u32),
     /// A record that is still in the ring may tell of messages of this tick.
     CountsPending(FlowId),
     /// An ACK has covered more than was seen of the flow's requests.
     AcknowledgedUnseen(FlowId),
-    /// A request has been answered at its first try.
-    Completed {
-        flow: FlowId,
-        operation: Operation,
-        span: Span,
-    },
     Atomic {
         flow: FlowId,
         atomic: Box<Atomic>,

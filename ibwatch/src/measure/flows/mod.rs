@@ -7,8 +7,8 @@ mod per_flow;
 mod profile;
 
 pub use emission::{
-    ALL_RESENDS, Agreed, Buffer, Emission, Heard, Hop, Message, Progress, PsnReuse, Retries, Stall,
-    StallCause, TIMEOUTS_TO_GIVE_UP,
+    ALL_RESENDS, Agreed, Buffer, Completion, Emission, Emissions, Heard, Hop, Message, Progress, PsnReuse,
+    Retries, Stall, StallCause, TIMEOUTS_TO_GIVE_UP,
 };
 pub use expiry::Waiting;
 use ibwatch_common::{
@@ -78,6 +78,10 @@ impl Flows {
             closing: ChangeSet::default(),
             pressure: expiry::Pressure::default(),
         }
+    }
+
+    pub fn len(&self) -> usize {
+        self.table.len()
     }
 
     pub fn limit(&self) -> usize {
@@ -281,7 +285,7 @@ impl Flows {
     }
 
     /// Ends the flow's connection, and leaves both of its flows as new.
-    pub fn end_connection(&mut self, id: FlowId, out: &mut Vec<Emission>) {
+    pub fn end_connection(&mut self, id: FlowId, out: &mut Emissions) {
         out.extend(self.connection(id).map(Box::new).map(Emission::Ended));
         for id in self.with_partner(id) {
             self.table[id] = Flow::default();
@@ -294,10 +298,13 @@ impl Flows {
 
     /// Starts the next tick, and returns the flows that were active in the last.
     pub fn tick(&mut self, now: Moment) -> Vec<FlowId> {
-        let mut active = self.active.take();
-        active.retain(|&id| self.table.contains(id));
+        let marks = std::mem::take(&mut self.active);
+        let active: Vec<_> = marks.marked().filter(|&id| self.table.contains(id)).collect();
         for &id in &active {
-            self.with_partner(id).for_each(|id| self.table.touch(id, now.steady));
+            // A connection is touched once, at the later of its flows.
+            if self.partner(id).is_none_or(|partner| partner <= id || !marks.is_marked(partner)) {
+                self.with_partner(id).for_each(|id| self.table.touch(id, now.steady));
+            }
         }
         active
     }

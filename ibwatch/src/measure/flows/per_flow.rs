@@ -3,6 +3,7 @@
 use std::ops::{Index, IndexMut};
 
 use super::FlowId;
+use crate::model::prefetch;
 
 /// A flow that has no state yet has the default. It is bounded by the flow table.
 #[derive(Default)]
@@ -51,6 +52,12 @@ pub struct Sparse<T> {
 impl<T: Default> Sparse<T> {
     pub fn take(&mut self, id: FlowId) -> Option<Box<T>> {
         self.states.take(id)
+    }
+
+    /// Starts to fetch the pointer to a flow's state.
+    #[inline]
+    pub fn prefetch_place(&self, id: FlowId) {
+        prefetch(&self.states[id], 1);
     }
 }
 

@@ -15,7 +15,7 @@ use ibwatch_common::{
 use reads::Reads;
 use silence::Silence;
 
-use super::flows::{Emission, FlowId, Flows, PerFlow, Progress, Waiting};
+use super::flows::{Completion, Emission, Emissions, FlowId, Flows, PerFlow, Progress, Waiting};
 use crate::model::{ChangeSet, Event, EventKind, Moment, PairedBy, Span, Terminate};
 
 /// How many reads, and how many atomics, a flow may have pending; the oldest gives way. A NIC serves
@@ -38,7 +38,7 @@ struct FlowState {
 }
 
 impl Iwarp {
-    pub fn mpa(&mut self, flows: &mut Flows, record: &MpaRecord, at: Moment, out: &mut Vec<Emission>) {
+    pub fn mpa(&mut self, flows: &mut Flows, record: &MpaRecord, at: Moment, out: &mut Emissions) {
         let keys = [record.head.key, record.head.key.reversed()];
         let Some(frame) = record.frame() else { return keys.iter().for_each(|key| flows.close(key)) };
         if !frame.is_reply()
@@ -56,7 +56,7 @@ impl Iwarp {
         }
     }
 
-    pub fn fpdu(&mut self, flows: &mut Flows, record: &FpduRecord, at: Moment, out: &mut Vec<Emission>) {
+    pub fn fpdu(&mut self, flows: &mut Flows, record: &FpduRecord, at: Moment, out: &mut Emissions) {
         let (headers, body) = (record.headers(), Fpdu::UNTAGGED_DATA);
         let (Some(id), Some(fpdu)) = (flows.touch(&record.head.key, at), Fpdu::read(headers, 0)) else {
             return;
@@ -85,7 +85,7 @@ impl Iwarp {
                     self.requester(flows, flow, record).reads.answer(record, (sink.stag, end))
                 {
                     let span = Span { first, last: at };
-                    out.push(Emission::Completed { flow, operation: Operation::Read, span });
+                    out.completions.push(Completion { flow, operation: Operation::Read, span });
                     if flows.carries_commands(flow) {
                         out.push(Emission::Progress(flow, Progress::Read(source, span)));
                     }
@@ -97,7 +97,7 @@ impl Iwarp {
                     self.requester(flows, flow, record).atomics.answer(&response, receiver, sender)
                 {
                     atomic.latency_ns = at.since(first);
-                    out.push(Emission::Completed {
+                    out.completions.push(Completion {
                         flow,
                         operation: atomic.op,
                         span: Span { first, last: at },
@@ -109,7 +109,7 @@ impl Iwarp {
         }
     }
 
-    pub fn tcp_ack(flows: &Flows, record: &TcpAckRecord, at: Moment, out: &mut Vec<Emission>) {
+    pub fn tcp_ack(flows: &Flows, record: &TcpAckRecord, at: Moment, out: &mut Emissions) {
         let (previous, reach) = (Some(record.previous), record.acknowledged);
         let progress = Progress::Acknowledged { previous, reach, at, covers_unseen: false };
         out.extend(flows.find(&record.head.key.reversed()).map(|flow| Emission::Progress(flow, progress)));
@@ -120,7 +120,7 @@ impl Iwarp {
         self.counted.mark(id);
     }
 
-    pub fn tick(&mut self, flows: &Flows, out: &mut Vec<Emission>) {
+    pub fn tick(&mut self, flows: &Flows, out: &mut Emissions) {
         let counted = self.counted.take().into_iter().filter(|&id| self.states[id].is_some());
         let mut ids: Vec<_> = counted.flat_map(|id| flows.with_partner(id)).collect();
         ids.sort_unstable();
@@ -145,7 +145,7 @@ impl Iwarp {
     }
 
     /// Drops all that is pending on a flow and its partner.
-    pub fn end_connection(&mut self, flows: &mut Flows, id: FlowId, out: &mut Vec<Emission>) {
+    pub fn end_connection(&mut self, flows: &mut Flows, id: FlowId, out: &mut Emissions) {
         for id in flows.with_partner(id) {
             self.states.take(id);
         }

@@ -13,19 +13,13 @@ use super::{
     state::FlowState,
 };
 use crate::{
-    measure::flows::{Emission, FlowId, Flows, Progress},
+    measure::flows::{Emission, Emissions, FlowId, Flows, Progress},
     model::{Atomic, Event, EventKind, Hex, NakContext, NakEvent, PairedBy, RefusedRequest, Span},
 };
 
 impl Roce {
     /// `id` is the flow that the response came on.
-    pub(super) fn answer(
-        &mut self,
-        flows: &mut Flows,
-        id: FlowId,
-        response: &Response,
-        out: &mut Vec<Emission>,
-    ) {
+    pub(super) fn answer(&mut self, flows: &mut Flows, id: FlowId, response: &Response, out: &mut Emissions) {
         // Before the NAK takes the requests that it covers out of the count.
         let nak = response.nak.map(|kind| self.nak_event(flows, id, kind, response));
         if let Some(pairing) = flows.pairing(id) {
@@ -43,7 +37,7 @@ impl Roce {
         responder: Address,
         (flow, by): (FlowId, PairedBy),
         response: &Response,
-        out: &mut Vec<Emission>,
+        out: &mut Emissions,
     ) {
         let FlowState { requests, health, habit, latest_read, .. } = &mut self.states[flow];
         let is_guessed = by == PairedBy::Order;
@@ -65,7 +59,7 @@ impl Roce {
             out.push(Emission::AcknowledgedUnseen(flow));
         }
 
-        self.pending -= requests.len();
+        let others = self.pending - requests.len();
         let depth = requests.answer(response, |request, is_first_to_cover| {
             health.sizes.accepted(request);
             self.regions.note_accepted(responder, request);
@@ -85,7 +79,7 @@ impl Roce {
                 out.push(Emission::Atomic { flow, atomic, at: response.at });
             }
         });
-        self.pending += requests.len();
+        self.pending = others + requests.len();
         if depth != 0 {
             flows.profile_mut(flow).note_pipeline(depth);
         }
@@ -155,7 +149,7 @@ fn complete_read(
     latest: &mut Option<Box<LatestRead>>,
     request: &Request,
     response: &Response,
-    out: &mut Vec<Emission>,
+    out: &mut Emissions,
 ) {
     if flows.carries_commands(flow) {
         let span = Span { first: request.sent, last: response.at };

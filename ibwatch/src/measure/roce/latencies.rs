@@ -10,7 +10,7 @@ use ibwatch_common::{
 };
 
 use crate::{
-    measure::flows::{Emission, FlowId},
+    measure::flows::{Completion, Emissions, FlowId},
     model::{
         Moment, Span,
         time::{MILLISECOND, SECOND},
@@ -36,7 +36,7 @@ pub struct Habit {
 
 #[derive(Default)]
 pub struct Latencies {
-    waiting: Vec<(FlowId, Operation, Span)>,
+    waiting: Vec<Completion>,
     /// The PSNs that requests have jumped over and that have not turned up: now, and at the last tick.
     missing: i64,
     missing_before: i64,
@@ -52,18 +52,21 @@ impl Latencies {
         operation: Operation,
         span: Span,
         is_named: bool,
-        out: &mut Vec<Emission>,
+        out: &mut Emissions,
     ) {
-        if !operation.is_acknowledged() {
-            out.push(Emission::Completed { flow, operation, span });
-        } else if is_named {
-            habit.named = habit.named.saturating_add(1);
-            habit.longest_named = habit.longest_named.max(span.last.age_of(span.first));
-            out.push(Emission::Completed { flow, operation, span });
-        } else {
-            habit.covered = habit.covered.saturating_add(1);
-            self.waiting.push((flow, operation, span));
-        }
+        let list = match (operation.is_acknowledged(), is_named) {
+            (false, _) => &mut out.completions,
+            (true, true) => {
+                habit.named = habit.named.saturating_add(1);
+                habit.longest_named = habit.longest_named.max(span.last.age_of(span.first));
+                &mut out.completions
+            }
+            (true, false) => {
+                habit.covered = habit.covered.saturating_add(1);
+                &mut self.waiting
+            }
+        };
+        list.push(Completion { flow, operation, span });
     }
 
     /// They have to be judged now.
@@ -83,16 +86,15 @@ impl Latencies {
         }
     }
 
-    pub fn judge(&mut self, now: Moment, habit_of: impl Fn(FlowId) -> Habit, out: &mut Vec<Emission>) {
+    pub fn judge(&mut self, now: Moment, habit_of: impl Fn(FlowId) -> Habit, out: &mut Emissions) {
         let is_lossy = self.latest_gap.is_some_and(|gap| now.age_of(gap) < LOSSY_TIME);
-        let is_true = |&(flow, _, span): &(FlowId, Operation, Span)| {
+        let is_true = |&Completion { flow, span, .. }: &Completion| {
             let habit = habit_of(flow);
             let excess = span.last.age_of(span.first).saturating_sub(habit.longest_named);
             let coalesces =
                 habit.covered >= habit.named / 2 && (habit.covered >= HABIT || excess <= BRIEF_DELAY);
             excess == 0 || (coalesces && !is_lossy)
         };
-        let timed = self.waiting.drain(..).filter(is_true);
-        out.extend(timed.map(|(flow, operation, span)| Emission::Completed { flow, operation, span }));
+        out.completions.extend(self.waiting.drain(..).filter(is_true));
     }
 }

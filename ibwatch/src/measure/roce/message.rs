@@ -8,7 +8,7 @@ use ibwatch_common::{
 };
 
 use crate::{
-    measure::flows::{Emission, FlowId, Message},
+    measure::flows::{Emission, Emissions, FlowId, Message},
     model::{Moment, time::SECOND},
 };
 
@@ -41,7 +41,7 @@ struct Sampled {
 impl Messages {
     /// Takes a new request.
     #[inline]
-    pub fn add(&mut self, flow: FlowId, record: &TransportRecord, at: Moment, out: &mut Vec<Emission>) {
+    pub fn add(&mut self, flow: FlowId, record: &TransportRecord, at: Moment, out: &mut Emissions) {
         let (shape, is_sampled) = (Opcode(record.opcode).shape(), record.has(TransportRecord::SAMPLED));
         let bytes = record.dma_length.saturating_sub(record.payload.into());
         let bytes = if shape.operation == Operation::Write { bytes } else { 0 };
@@ -72,11 +72,11 @@ impl Messages {
         if is_sampled {
             self.note_sampled(flow, message, record.unrecorded, out);
         }
-        out.push(Emission::Requested(flow, message));
+        out.messages.push((flow, message));
     }
 
     #[inline(never)]
-    fn note_sampled(&mut self, flow: FlowId, message: Message, quantum: Unrecorded, out: &mut Vec<Emission>) {
+    fn note_sampled(&mut self, flow: FlowId, message: Message, quantum: Unrecorded, out: &mut Emissions) {
         let emitted = self.sampled.as_mut().map_or_else(Default::default, |sampled| {
             sampled.emit(flow, quantum, out);
             // A collection may have been ahead of this record.
@@ -87,7 +87,7 @@ impl Messages {
     }
 
     /// Takes what a collection has found in the flow's slot.
-    pub fn count_unrecorded(&mut self, flow: FlowId, found: Unrecorded, out: &mut Vec<Emission>) {
+    pub fn count_unrecorded(&mut self, flow: FlowId, found: Unrecorded, out: &mut Emissions) {
         match &mut self.sampled {
             Some(sampled) if sampled.quantum.has_quantum_of(found) => sampled.emit(flow, found, out),
             _ => out.push(Emission::CountsPending(flow)),
@@ -97,13 +97,13 @@ impl Messages {
 
 impl Sampled {
     /// The unrecorded messages followed the recorded one within its quantum, and take its time.
-    fn emit(&mut self, flow: FlowId, unrecorded: Unrecorded, out: &mut Vec<Emission>) {
+    fn emit(&mut self, flow: FlowId, unrecorded: Unrecorded, out: &mut Emissions) {
         for (purpose, emitted) in Purpose::ALL.into_iter().zip(&mut self.emitted) {
             if let count @ 1.. = unrecorded.count(purpose).saturating_sub(*emitted) {
                 *emitted += count;
                 let message =
                     Message { count, purpose, is_first: false, bytes_per_second: None, ..self.message };
-                out.push(Emission::Requested(flow, message));
+                out.messages.push((flow, message));
             }
         }
     }
@@ -132,12 +132,12 @@ mod tests {
 
     #[test]
     fn only_a_gap_outside_a_write_can_hide_a_message() {
-        let (mut messages, mut out) = (Messages::default(), Vec::new());
+        let (mut messages, mut out) = (Messages::default(), Emissions::default());
         let frames = [(WRITE_FIRST, 0), (WRITE_LAST_WITH_IMMEDIATE, 9), (WRITE_FIRST, 10), (WRITE_FIRST, 20)];
         for (time, (opcode, psn)) in (0..).zip(frames) {
             messages.add(0, &record(opcode, psn, 10_000), Clock::default().at(time * SECOND), &mut out);
         }
-        let [Emission::Requested(_, whole), Emission::MayHaveMissed(_, 1)] = &out[..] else {
+        let ([(_, whole)], [Emission::MayHaveMissed(_, 1)]) = (&out.messages[..], &out.rare[..]) else {
             panic!("{out:?}")
         };
         assert_eq!(whole.bytes_per_second, NonZeroU64::new(9000));
@@ -145,7 +145,7 @@ mod tests {
 
     #[test]
     fn each_unrecorded_message_counts_once_however_collections_and_records_cross() {
-        let (mut messages, mut out) = (Messages::default(), Vec::new());
+        let (mut messages, mut out) = (Messages::default(), Emissions::default());
         let recorded = |messages: &mut Messages, out: &mut _, time, unrecorded| {
             let mut record = record(WRITE_ONLY_WITH_IMMEDIATE, 0, 1000);
             (record.flags, record.unrecorded) = (TransportRecord::SAMPLED, unrecorded);
@@ -157,12 +157,8 @@ mod tests {
         }
         recorded(&mut messages, &mut out, 20, word(2, 5));
         messages.count_unrecorded(0, word(2, 2), &mut out);
-        let counted = |emission: &Emission| match emission {
-            Emission::Requested(_, message) => Some((message.at.steady, message.count)),
-            _ => None,
-        };
         assert_eq!(
-            out.iter().filter_map(counted).collect::<Vec<_>>(),
+            out.messages.iter().map(|(_, message)| (message.at.steady, message.count)).collect::<Vec<_>>(),
             [(10, 1), (10, 3), (10, 2), (20, 1), (20, 2)]
         );
     }

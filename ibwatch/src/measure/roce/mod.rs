@@ -22,7 +22,7 @@ use regions::Regions;
 use requests::{Request, Response};
 use state::{FlowState, States};
 
-use super::flows::{Agreed, Emission, FlowId, Flows, Progress, Waiting};
+use super::flows::{Agreed, Emission, Emissions, FlowId, Flows, Progress, Waiting};
 use crate::model::{ChangeSet, Moment, PairedBy, prefetch};
 
 /// How many requests may be pending on all flows together. Past it, each new one displaces its flow's oldest.
@@ -48,7 +48,7 @@ impl Roce {
         id: FlowId,
         record: &TransportRecord,
         at: Moment,
-        out: &mut Vec<Emission>,
+        out: &mut Emissions,
     ) {
         if record.has(TransportRecord::ONLY_FOR_WAITS) {
             return self.states[id].messages.add(id, record, at, out);
@@ -73,6 +73,11 @@ impl Roce {
     }
 
     #[inline]
+    pub fn prefetch_place(&self, id: FlowId) {
+        self.states.prefetch_place(id);
+    }
+
+    #[inline]
     pub fn prefetch(&self, id: FlowId) {
         prefetch(&self.states[id], usize::MAX);
     }
@@ -81,13 +86,7 @@ impl Roce {
         self.latencies.count(counters);
     }
 
-    pub fn count_unrecorded(
-        &mut self,
-        flows: &Flows,
-        key: &FlowKey,
-        found: Unrecorded,
-        out: &mut Vec<Emission>,
-    ) {
+    pub fn count_unrecorded(&mut self, flows: &Flows, key: &FlowKey, found: Unrecorded, out: &mut Emissions) {
         if let Some(id) = flows.find(key) {
             self.states[id].messages.count_unrecorded(id, found, out);
         }
@@ -110,7 +109,7 @@ impl Roce {
         keys: [FlowKey; 2],
         terms: [Agreed; 2],
         now: Moment,
-        out: &mut Vec<Emission>,
+        out: &mut Emissions,
     ) {
         let [Some(one), Some(other)] = keys.map(|key| flows.touch(&key, now)) else { return };
         for id in [one, other] {
@@ -125,7 +124,7 @@ impl Roce {
     }
 
     /// The host's QP table has named both QPs.
-    pub fn confirm(&mut self, flows: &mut Flows, pair: [FlowId; 2], out: &mut Vec<Emission>) {
+    pub fn confirm(&mut self, flows: &mut Flows, pair: [FlowId; 2], out: &mut Emissions) {
         if !matches!(flows.paired_by(pair[0]), Some(PairedBy::Handshake | PairedBy::Host)) {
             let released = self.pairer.pair(flows, &self.states, pair, PairedBy::Host);
             self.deliver(flows, released, out);
@@ -148,19 +147,19 @@ impl Roce {
     }
 
     /// Pairs on the best evidence the flows whose responses have waited long enough by `now`, or all.
-    pub fn release_held(&mut self, flows: &mut Flows, now: Option<Moment>, out: &mut Vec<Emission>) {
+    pub fn release_held(&mut self, flows: &mut Flows, now: Option<Moment>, out: &mut Emissions) {
         let released = self.pairer.settle_overdue(flows, &self.states, now);
         self.deliver(flows, released, out);
     }
 
     /// Pairs a flow now, on the best evidence, if responses around it are being held.
-    pub fn release_around(&mut self, flows: &mut Flows, id: FlowId, out: &mut Vec<Emission>) {
+    pub fn release_around(&mut self, flows: &mut Flows, id: FlowId, out: &mut Emissions) {
         let released = self.pairer.settle_around(flows, &self.states, id);
         self.deliver(flows, released, out);
     }
 
     /// With `is_last`, nothing is left to wait for.
-    pub fn tick(&mut self, flows: &Flows, now: Moment, is_last: bool, out: &mut Vec<Emission>) {
+    pub fn tick(&mut self, flows: &Flows, now: Moment, is_last: bool, out: &mut Emissions) {
         self.latencies.tick(now);
         self.latencies.judge(now, |id| self.states[id].habit, out);
         for id in self.recovering.take() {
@@ -171,7 +170,7 @@ impl Roce {
     }
 
     /// Drops all that is pending on a flow and its partner.
-    pub fn end_connection(&mut self, flows: &mut Flows, id: FlowId, out: &mut Vec<Emission>) {
+    pub fn end_connection(&mut self, flows: &mut Flows, id: FlowId, out: &mut Emissions) {
         self.release_around(flows, id, out);
         for id in flows.with_partner(id) {
             self.review(flows, id, None, out);
@@ -182,7 +181,7 @@ impl Roce {
     }
 
     /// Emits how a flow's recovery stands. Returns whether it needs another look, even without a frame.
-    fn review(&mut self, flows: &Flows, id: FlowId, now: Option<Moment>, out: &mut Vec<Emission>) -> bool {
+    fn review(&mut self, flows: &Flows, id: FlowId, now: Option<Moment>, out: &mut Emissions) -> bool {
         if !self.states[id].health.is_recovering() {
             return false;
         }
@@ -201,7 +200,7 @@ impl Roce {
 
     /// The parser has noticed that the flow's QP number belongs to a new connection.
     #[cold]
-    fn restart(&mut self, flows: &mut Flows, id: FlowId, out: &mut Vec<Emission>) {
+    fn restart(&mut self, flows: &mut Flows, id: FlowId, out: &mut Emissions) {
         if self.states[id].restart_expected {
             return;
         }
@@ -219,7 +218,7 @@ impl Roce {
         id: FlowId,
         record: &TransportRecord,
         at: Moment,
-        out: &mut Vec<Emission>,
+        out: &mut Emissions,
     ) {
         let (state, paired_by) = (&mut self.states[id], flows.paired_by(id));
         let is_late = state.requests.latest_psn().is_some_and(|latest| record.psn.since(latest) < 0);
@@ -266,7 +265,7 @@ impl Roce {
         id: FlowId,
         record: &TransportRecord,
         at: Moment,
-        out: &mut Vec<Emission>,
+        out: &mut Emissions,
     ) {
         let (FlowState { requests, health, restart_expected, has_no_rnr_retries, .. }, profile) =
             (&mut self.states[id], flows.profile(id));
@@ -295,7 +294,7 @@ impl Roce {
         id: FlowId,
         record: &TransportRecord,
         at: Moment,
-        out: &mut Vec<Emission>,
+        out: &mut Emissions,
     ) {
         let response = Response::new(record, at);
         if let Some(pairing @ (requester, _)) = flows.pairing(id) {
@@ -309,7 +308,7 @@ impl Roce {
         self.deliver(flows, released, out);
     }
 
-    fn deliver(&mut self, flows: &mut Flows, mut released: Released, out: &mut Vec<Emission>) {
+    fn deliver(&mut self, flows: &mut Flows, mut released: Released, out: &mut Emissions) {
         released.sort_by_key(|(_, response)| response.at.steady);
         for (id, response) in &released {
             self.answer(flows, *id, response, out);
@@ -320,7 +319,7 @@ impl Roce {
     }
 }
 
-fn context<'a>(flows: &Flows, flow: FlowId, out: &'a mut Vec<Emission>) -> health::Context<'a> {
+fn context<'a>(flows: &Flows, flow: FlowId, out: &'a mut Emissions) -> health::Context<'a> {
     health::Context {
         flow,
         is_paired: flows.partner(flow).is_some(),

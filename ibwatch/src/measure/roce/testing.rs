@@ -10,7 +10,7 @@ use ibwatch_common::{
 
 use super::Roce;
 use crate::{
-    measure::flows::{Emission, Flows},
+    measure::flows::{Emissions, Flows},
     model::{Clock, Input, Moment, time::SECOND},
     source::replay::Replay,
 };
@@ -63,7 +63,7 @@ pub struct Transport {
     pub wire: Wire,
     pub flows: Flows,
     pub roce: Roce,
-    pub emitted: Vec<Emission>,
+    pub emitted: Emissions,
 }
 
 impl Transport {
@@ -72,7 +72,7 @@ impl Transport {
             wire: Wire::new(),
             flows: Flows::new(&crate::model::Limits::default(), ibwatch_common::layout::FLOW_SLOTS),
             roce: Roce::default(),
-            emitted: Vec::new(),
+            emitted: Emissions::default(),
         }
     }
 

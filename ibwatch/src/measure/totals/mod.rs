@@ -81,8 +81,8 @@ impl Totals {
     }
 
     #[inline]
-    pub fn add_completion(&mut self, flow: FlowId, operation: Operation, Span { first, last }: Span) {
-        match last.since(first) {
+    pub fn add_completion(&mut self, flow: FlowId, operation: Operation, Span { first, last }: &Span) {
+        match last.since(*first) {
             Some(latency) => {
                 self.connections.add_latency(flow, operation, latency);
                 self.latencies[operation as usize].interval.record(latency);

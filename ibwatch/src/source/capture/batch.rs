@@ -22,7 +22,7 @@ pub struct Captured {
 #[derive(Default)]
 pub struct Batch {
     pub(super) bytes: Vec<u8>,
-    pub(super) frames: Vec<(Captured, Range<usize>)>,
+    pub(super) frames: Vec<(Captured, Range<u32>)>,
     pub(super) news: Vec<PointUpdate>,
     /// How many bytes of the files had been read before it.
     pub(super) offset: u64,
@@ -51,7 +51,7 @@ impl Batch {
     #[inline]
     pub fn frame(&self, index: usize) -> Option<(Captured, &[u8])> {
         let (captured, range) = self.frames.get(index)?;
-        Some((*captured, self.bytes.get(range.clone()).unwrap_or_default()))
+        Some((*captured, self.bytes.get(range.start as usize..range.end as usize).unwrap_or_default()))
     }
 
     pub fn frames(&self) -> impl Iterator<Item = (Captured, &[u8])> {
@@ -59,7 +59,8 @@ impl Batch {
     }
 
     pub(super) fn push(&mut self, captured: Captured, bytes: &[u8]) {
-        self.frames.push((captured, self.bytes.len()..self.bytes.len() + bytes.len()));
+        let start = self.bytes.len() as u32;
         self.bytes.extend_from_slice(bytes);
+        self.frames.push((captured, start..self.bytes.len() as u32));
     }
 }

@@ -20,6 +20,7 @@ const OBSOLETE_PACKET: u32 = 2;
 /// Those types of block that are read.
 const BLOCK_TYPES: [u32; 5] = [SHB_MAGIC, IDB_MAGIC, OBSOLETE_PACKET, SPB_MAGIC, EPB_MAGIC];
 
+#[derive(Clone, Copy)]
 pub struct Record<'a> {
     pub bytes: &'a [u8],
     /// None on an interface whose link type is not supported.
@@ -33,7 +34,7 @@ pub struct Record<'a> {
     pub is_cut: bool,
 }
 
-enum Parsed<'a> {
+pub enum Parsed<'a> {
     /// A block of this size, which may be a frame. One that is not may reach beyond the input.
     Block(usize, Option<Record<'a>>),
     Incomplete,
@@ -60,7 +61,7 @@ pub struct Container {
 enum Format {
     #[default]
     Unknown,
-    Pcap(PcapHeader, LinkType),
+    Pcap(Pcap),
     PcapNg {
         big_endian: bool,
     },
@@ -75,28 +76,22 @@ impl Container {
         self.has_usable_interface
     }
 
-    /// Hands `each` the frames that `input` starts with, and returns where the first block starts that is not whole. That may
-    /// be beyond the input. The error gives the cause and the remedy.
+    /// Parses the block that `input` starts with. The error gives the cause and the remedy.
     #[inline]
-    pub fn parse<'a>(&mut self, input: &'a [u8], mut each: impl FnMut(Record<'a>)) -> Result<usize, String> {
-        let mut used = 0;
-        while let Some(rest) = input.get(used..) {
-            if let Format::Pcap(header, link_type) = &self.format {
-                return Ok(used + pcap_records(header, *link_type, rest, each)?);
-            }
-            let Parsed::Block(size, record) = self.block(rest)? else { break };
-            used += size;
-            record.filter(|_| self.has_usable_interface).into_iter().for_each(&mut each);
+    pub fn parse<'a>(&mut self, input: &'a [u8]) -> Result<Parsed<'a>, String> {
+        match &self.format {
+            Format::Pcap(pcap) => pcap.record(input),
+            _ => self.block(input),
         }
-        Ok(used)
     }
 
     /// The header of a pcap file, or any block of a pcapng file.
+    #[inline(never)]
     fn block<'a>(&mut self, input: &'a [u8]) -> Result<Parsed<'a>, String> {
         let parsed = match &self.format {
             Format::Unknown if !input.starts_with(&PCAPNG_MAGIC) => match parse_pcap_header(input) {
                 Ok((rest, header)) => {
-                    self.format = Format::Pcap(header.clone(), LinkType::of(header.network)?);
+                    self.format = Format::Pcap(Pcap::of(&header)?);
                     Ok((rest, None))
                 }
                 Err(nom::Err::Incomplete(needed)) => Err(nom::Err::Incomplete(needed)),
@@ -191,7 +186,7 @@ impl Container {
             self.latest_stamp = stamp.clamp(0, i64::MAX.into()) as u64;
         }
         let link_type = described.and_then(|described| described.link_type);
-        Some(Record {
+        self.has_usable_interface.then(|| Record {
             bytes,
             link_type,
             interface,
@@ -217,36 +212,44 @@ impl Container {
     }
 }
 
-/// As [`Container::parse`]. The library's call for one record takes longer than reading it from the disk's cache.
-#[inline]
-fn pcap_records<'a>(
-    file: &PcapHeader,
+/// How the records of a pcap file are laid out. The library's call for one takes longer than reading it from the disk's cache.
+struct Pcap {
+    header_size: usize,
+    tick_ns: u64,
+    is_big_endian: bool,
     link_type: LinkType,
-    input: &'a [u8],
-    mut each: impl FnMut(Record<'a>),
-) -> Result<usize, String> {
-    let header_size = if file.is_modified_format() { 24 } else { 16 };
-    let (tick, is_big_endian) = (if file.is_nanosecond_precision() { 1 } else { 1000 }, file.is_bigendian());
-    let mut rest = input;
-    while let Some([seconds, ticks, captured, length]) = words(rest, is_big_endian) {
-        let size = header_size + captured as usize;
-        let Some(record) = rest.split_off(..size) else {
-            if size > RECORD_LIMIT {
-                return Err(overlong(size));
-            }
-            break;
+}
+
+impl Pcap {
+    fn of(file: &PcapHeader) -> Result<Self, String> {
+        Ok(Self {
+            header_size: if file.is_modified_format() { 24 } else { 16 },
+            tick_ns: if file.is_nanosecond_precision() { 1 } else { 1000 },
+            is_big_endian: file.is_bigendian(),
+            link_type: LinkType::of(file.network)?,
+        })
+    }
+
+    #[inline]
+    fn record<'a>(&self, input: &'a [u8]) -> Result<Parsed<'a>, String> {
+        let Some([seconds, ticks, captured, length]) = words(input, self.is_big_endian) else {
+            return Ok(Parsed::Incomplete);
         };
-        each(Record {
-            bytes: &record[header_size..],
-            link_type: Some(link_type),
+        let size = self.header_size + captured as usize;
+        let Some(bytes) = input.get(self.header_size..size) else {
+            return if size > RECORD_LIMIT { Err(overlong(size)) } else { Ok(Parsed::Incomplete) };
+        };
+        let record = Record {
+            bytes,
+            link_type: Some(self.link_type),
             interface: 0,
             is_outbound: false,
-            stamp: u64::from(seconds) * SECOND + u64::from(ticks) * tick,
+            stamp: u64::from(seconds) * SECOND + u64::from(ticks) * self.tick_ns,
             is_timed: true,
             is_cut: captured < length,
-        });
+        };
+        Ok(Parsed::Block(size, Some(record)))
     }
-    Ok(input.len() - rest.len())
 }
 
 #[inline]

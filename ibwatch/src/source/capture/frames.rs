@@ -1,6 +1,9 @@
 //! The frames of one capture, in the order in which they were written.
 
-use std::io::{self, Read};
+use std::{
+    io::{self, Read},
+    ops::Range,
+};
 
 use ibwatch_common::parser::{Arrival, Link};
 
@@ -8,7 +11,7 @@ use super::{
     archive,
     batch::{Batch, Captured},
     compression::decompressed,
-    container::{Container, Record},
+    container::{Container, Parsed, Record},
 };
 
 /// With a snap length that keeps the headers.
@@ -132,24 +135,36 @@ pub fn batch_of(capture: &[u8]) -> Batch {
 fn split(container: &mut Container, batch: &mut Batch, start: usize) -> Result<usize, String> {
     let Batch { bytes: all, frames, .. } = batch;
     frames.reserve(all.len() / USUAL_RECORD);
-    let used = container.parse(&all[start..], |record| {
-        let Record { bytes, link_type, interface, is_outbound, stamp, is_timed, is_cut } = record;
-        let Some(link_type) = link_type else {
-            let arrival = Arrival { link: Link(0), place: 0, cut: false };
-            return frames.push((Captured { stamp, is_timed, interface, arrival, may_be_copy: false }, 0..0));
-        };
-        let frame = link_type.unwrap(bytes);
-        let start = bytes.as_ptr().addr() - all.as_ptr().addr();
-        // An odd factor keeps all interfaces apart, and a large one clear of the link header's own places.
-        let tap = (interface << 1 | u32::from(is_outbound)).wrapping_mul(0x9e37_79b9);
-        let captured = Captured {
-            stamp: frame.stamp.unwrap_or(stamp),
-            is_timed: is_timed || frame.stamp.is_some(),
-            interface,
-            arrival: Arrival { link: frame.link, place: frame.place.wrapping_add(tap), cut: is_cut },
-            may_be_copy: false,
-        };
-        frames.push((captured, start + frame.skip..start + bytes.len()));
-    })?;
-    Ok(start + used)
+    let mut used = start;
+    while let Some(rest) = all.get(used..)
+        && let Parsed::Block(size, record) = container.parse(rest)?
+    {
+        used += size;
+        if let Some(record) = record {
+            frames.push(listed(record, all));
+        }
+    }
+    Ok(used)
+}
+
+/// The record's frame lies among `all`.
+#[inline]
+fn listed(record: Record<'_>, all: &[u8]) -> (Captured, Range<u32>) {
+    let Record { bytes, link_type, interface, is_outbound, stamp, is_timed, is_cut } = record;
+    let Some(link_type) = link_type else {
+        let arrival = Arrival { link: Link(0), place: 0, cut: false };
+        return (Captured { stamp, is_timed, interface, arrival, may_be_copy: false }, 0..0);
+    };
+    let frame = link_type.unwrap(bytes);
+    let start = bytes.as_ptr().addr() - all.as_ptr().addr();
+    // An odd factor keeps all interfaces apart, and a large one clear of the link header's own places.
+    let tap = (interface << 1 | u32::from(is_outbound)).wrapping_mul(0x9e37_79b9);
+    let captured = Captured {
+        stamp: frame.stamp.unwrap_or(stamp),
+        is_timed: is_timed || frame.stamp.is_some(),
+        interface,
+        arrival: Arrival { link: frame.link, place: frame.place.wrapping_add(tap), cut: is_cut },
+        may_be_copy: false,
+    };
+    (captured, (start + frame.skip) as u32..(start + bytes.len()) as u32)
 }

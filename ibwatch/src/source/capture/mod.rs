@@ -39,9 +39,6 @@ use crate::model::{
 /// How long a poll waits for a stream.
 const STREAM_WAIT: Duration = Duration::from_millis(50);
 
-/// How many frames a replay looks ahead at a time.
-const LOOK_AHEAD: usize = 32;
-
 /// Where the frames come from.
 trait Batches {
     fn next_batch(&mut self) -> Result<Next>;
@@ -181,10 +178,9 @@ impl<B: Batches> Source for CaptureSource<B> {
                 (self.due, self.now) = (Some(time), self.now.max(until));
                 break;
             }
-            if self.done.is_multiple_of(LOOK_AHEAD) {
-                let next = (self.done..self.done + LOOK_AHEAD).map_while(|index| self.batch.frame(index));
-                self.replay.look_ahead(next.map(|(frame, bytes)| (bytes, frame.arrival)), sink);
-            }
+            self.replay.look_ahead(|later| {
+                self.batch.frame(self.done + later).map(|(frame, bytes)| (bytes, frame.arrival))
+            });
             let clock = if frame.is_timed { self.clock.current() } else { self.clock.without_time() };
             self.replay.suspect_copies(frame.may_be_copy);
             if self.replay.frame(bytes, frame.arrival, time, clock, sink) == Verdict::Other {

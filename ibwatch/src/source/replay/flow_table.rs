@@ -1,17 +1,15 @@
 //! The parser's flows in user space.
 
-use std::{
-    cell::{Cell, RefCell, RefMut},
-    mem::offset_of,
-    ops::{Deref, DerefMut},
-};
+use std::{cell::Cell, mem::offset_of};
 
 use ibwatch_common::{
-    layout::{Flow, FlowHead, FlowKey, FlowState, STATE_WORDS, WholeFlow, tag},
-    parser::{Flows, Lock},
+    layout::{Flow, FlowHead, FlowKey, WholeFlow, tag},
+    parser::Flows,
+    wire::{Role, Shape},
 };
 
-use crate::model::{ChangeSet, Expiry, Input, Moment, Sink, Slot, Span, Table, TurnedAway};
+use super::packed_state::PackedState;
+use crate::model::{ChangeSet, Expiry, Hint, Input, Moment, Sink, Slot, Span, Table, TurnedAway};
 
 pub struct FlowTable {
     /// By fingerprint.
@@ -27,6 +25,8 @@ pub struct FlowTable {
 pub struct Counting<'a> {
     pub table: &'a mut FlowTable,
     pub now: Moment,
+    /// If the frame was named ahead.
+    pub hint: Option<Hint>,
     /// Of the flow that was counted on last.
     pub slot: &'a Cell<Option<Slot>>,
 }
@@ -34,21 +34,20 @@ pub struct Counting<'a> {
 /// The fewer bytes a kind of frame needs, the nearer to the start they are.
 #[repr(C)]
 struct Entry {
-    /// The latest frame, and the first that has not been collected.
-    last: Moment,
+    /// Of the frames that have not been collected.
+    seen: Option<Span>,
     flow: WholeFlow<PackedState>,
-    first: Option<Moment>,
 }
 
 impl Entry {
     fn new(tag: u64, key: FlowKey) -> Self {
-        Self { last: Moment::default(), flow: WholeFlow::new(tag, key), first: None }
+        Self { seen: None, flow: WholeFlow::new(tag, key) }
     }
 
     fn collect(&mut self, slot: Option<Slot>, sink: Sink<'_>) {
         let counters = self.flow.take_counters();
-        if let Some(first) = self.first.take().filter(|_| !counters.is_zero()) {
-            sink(Input::Counts(&self.flow.body.key.get(), &counters, Span { first, last: self.last }, slot));
+        if let Some(seen) = self.seen.take().filter(|_| !counters.is_zero()) {
+            sink(Input::Counts(&self.flow.body.key.get(), &counters, seen, slot));
         }
     }
 }
@@ -67,22 +66,21 @@ impl FlowTable {
         self.slots.len()
     }
 
-    /// The slot that is likely to be the flow's.
     #[inline]
-    pub fn guess(&self, fingerprint: u64) -> Option<Slot> {
-        self.slots.guess(&fingerprint).map(|index| index as Slot)
+    pub fn guess(&self, fingerprint: u64) -> Hint {
+        self.slots.guess(&fingerprint)
     }
 
-    /// Starts to fetch as much of a slot as a frame touches.
+    /// Starts to fetch as much of a slot as such a frame touches.
     #[inline]
-    pub fn prefetch(&self, slot: Slot, is_request: bool, is_middle: bool) {
+    pub fn prefetch(&self, slot: Hint, shape: &Shape) {
         const BODY: usize = offset_of!(Entry, flow.body);
         /// Its counts of bytes, and of packets.
         const RESPONSE: usize = BODY + 36;
-        match (is_request, is_middle) {
-            (true, true) => self.slots.prefetch(slot as usize, BODY),
-            (true, false) => self.slots.prefetch(slot as usize, offset_of!(Entry, flow.body.key)),
-            (false, _) => self.slots.prefetch(slot as usize, RESPONSE),
+        match (shape.role, shape.first || shape.last) {
+            (Role::Response, _) => self.slots.prefetch(slot.index(), RESPONSE),
+            (_, false) => self.slots.prefetch(slot.index(), BODY),
+            (_, true) => self.slots.prefetch(slot.index(), offset_of!(Entry, flow.body.key)),
         }
     }
 
@@ -111,16 +109,27 @@ impl FlowTable {
 }
 
 impl Counting<'_> {
+    #[inline]
+    fn locate(&mut self, fingerprint: u64) -> Option<usize> {
+        match &mut self.hint {
+            Some(hint) => self.table.slots.find_at(hint, &fingerprint),
+            None => self.table.slots.find(&fingerprint),
+        }
+    }
+
     /// The flow in a slot, which is about to count the frame.
     #[inline]
     fn count_on(&mut self, index: Option<usize>) -> Flow<'_, PackedState> {
         let FlowTable { slots, untracked, uncollected, .. } = self.table;
         let entry = index.map_or(untracked, |index| &mut slots[index]);
-        // The set is asked first, since `first` lies in a cache line that no frame needs.
-        if index.is_none_or(|index| uncollected.mark_anew(index)) {
-            entry.first.get_or_insert(self.now);
+        if let Some(seen) = &mut entry.seen {
+            seen.last = self.now;
+        } else {
+            entry.seen = Some(Span::at(self.now));
+            if let Some(index) = index {
+                uncollected.mark(index);
+            }
         }
-        entry.last = self.now;
         self.slot.set(index.map(|index| index as Slot));
         entry.flow.parts()
     }
@@ -135,68 +144,16 @@ impl Flows for Counting<'_> {
 
     #[inline]
     fn find_head(&mut self, fingerprint: u64) -> Option<&FlowHead> {
-        let index = self.table.slots.find(&fingerprint)?;
+        let index = self.locate(fingerprint)?;
         Some(self.count_on(Some(index)).head)
     }
 
     #[inline]
     fn find_or_add(&mut self, fingerprint: u64, key: &FlowKey) -> Option<Flow<'_, PackedState>> {
         let new = || Entry::new(fingerprint, *key);
-        let index = self.table.slots.find_or_add(&fingerprint, self.now.steady, new);
+        let index = self
+            .locate(fingerprint)
+            .or_else(|| self.table.slots.add_if_room(&fingerprint, self.now.steady, new));
         Some(self.count_on(index))
-    }
-}
-
-/// A reliable flow that has skipped no PSN has zeros after so many words of its state.
-const USUAL_WORDS: usize = 10;
-
-/// A [`FlowState`] whose rest takes no memory while it is zero.
-#[derive(Default)]
-pub struct PackedState(RefCell<Packed>);
-
-#[derive(Default)]
-struct Packed {
-    start: [u32; USUAL_WORDS],
-    rest: Option<Box<[u32; STATE_WORDS - USUAL_WORDS]>>,
-}
-
-struct Unpacked<'a> {
-    state: FlowState,
-    home: RefMut<'a, Packed>,
-}
-
-impl Lock<FlowState> for PackedState {
-    #[inline]
-    fn try_lock(&self) -> Option<impl DerefMut<Target = FlowState>> {
-        let (home, mut state) = (self.0.try_borrow_mut().ok()?, FlowState::default());
-        let (start, rest) = state.0.split_at_mut(USUAL_WORDS);
-        start.copy_from_slice(&home.start);
-        home.rest.iter().for_each(|words| rest.copy_from_slice(&**words));
-        Some(Unpacked { state, home })
-    }
-}
-
-impl Drop for Unpacked<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        let (start, rest) = self.state.0.split_at(USUAL_WORDS);
-        self.home.start.copy_from_slice(start);
-        if self.home.rest.is_some() || rest.iter().fold(0, |any, word| any | word) != 0 {
-            self.home.rest.get_or_insert_with(bytemuck::zeroed_box).copy_from_slice(rest);
-        }
-    }
-}
-
-impl Deref for Unpacked<'_> {
-    type Target = FlowState;
-
-    fn deref(&self) -> &FlowState {
-        &self.state
-    }
-}
-
-impl DerefMut for Unpacked<'_> {
-    fn deref_mut(&mut self) -> &mut FlowState {
-        &mut self.state
     }
 }

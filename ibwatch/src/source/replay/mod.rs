@@ -1,27 +1,29 @@
 //! The parser, run in user space over ordinary collections.
 
 mod flow_table;
+mod packed_state;
 
 use std::{
     cell::{Cell, OnceCell, RefCell},
+    collections::VecDeque,
     iter::repeat_with,
 };
 
 use bytemuck::Zeroable;
 use flow_table::{Counting, FlowTable};
 use ibwatch_common::{
-    layout::{Ring, Sent, Settings, Totals, Transport},
+    layout::{Ring, Sent, Settings, Totals},
     parser::{
-        Arrival, BITMAPS, Bitmap, Env, Lock, LoneFrame, OPENING_BUCKETS, Openings, PARKING_SLOTS, Parked,
-        Parser, Scratch, Tables, Verdict,
+        Arrival, BITMAPS, Bitmap, Env, Lock, LoneFrame, Named, OPENING_BUCKETS, Openings, PARKING_SLOTS,
+        Parked, Parser, Scratch, Tables, Verdict,
     },
-    wire::{Frame, Opcode, Role, iwarp::HEADERS_LIMIT},
+    wire::{Frame, iwarp::HEADERS_LIMIT},
 };
 
-use crate::model::{Clock, Expiry, Input, Moment, Sink, Slot};
+use crate::model::{CACHED_FLOWS, Clock, Expiry, Hint, Input, Moment, Sink, Slot, prefetch};
 
-/// Up to here, the flows' state stays in the processor's cache, and looking ahead costs more than it saves.
-const CACHED_FLOWS: usize = 2048;
+/// So many frames are named at a time, whenever no more than that are left.
+const GROUP: usize = 8;
 
 /// Slots with a lock each, which are allocated a page at a time when they are first used.
 struct Slots<T>(Box<[OnceCell<Page<T>>]>);
@@ -53,9 +55,8 @@ pub struct Replay {
     tables: Box<Tables>,
     locked: Locked,
     flows: FlowTable,
-    /// Both are empty between calls.
-    wanted: Vec<(u64, bool, bool)>,
-    upcoming: Vec<(Slot, bool)>,
+    /// The frames that come next, and where their flows seem to be.
+    ahead: VecDeque<(Option<Named>, Hint)>,
 }
 
 impl Replay {
@@ -70,8 +71,7 @@ impl Replay {
                 openings: Slots::new(OPENING_BUCKETS),
             },
             flows: FlowTable::new(settings.flow_slots as usize),
-            wanted: Vec::new(),
-            upcoming: Vec::new(),
+            ahead: VecDeque::new(),
         }
     }
 
@@ -89,9 +89,13 @@ impl Replay {
         clock: Clock,
         sink: Sink<'_>,
     ) -> Verdict {
-        let (Self { settings, scratch, tables, locked, flows, .. }, slot) = (self, &Cell::default());
+        let (Self { settings, scratch, tables, locked, flows, ahead, .. }, slot) = (self, &Cell::default());
         let env = Surroundings { settings, tables, locked, time, clock, slot, sink };
-        Parser { frame, env, scratch }.run(arrival, &mut Counting { table: flows, now: clock.at(time), slot })
+        let (named, hint) = ahead.front().and_then(|(named, hint)| Some((named.as_ref()?, *hint))).unzip();
+        let mut flows = Counting { table: flows, now: clock.at(time), hint, slot };
+        let verdict = Parser { frame, env, scratch }.run_from(named, arrival, &mut flows);
+        ahead.pop_front();
+        verdict
     }
 
     /// Looks for a BTH or a TCP header, for [`Self::latest`] to tell of. It counts nothing.
@@ -108,36 +112,35 @@ impl Replay {
         let (Self { settings, scratch, tables, locked, flows, .. }, slot) = (self, &Cell::default());
         let (clock, sink) = (Clock::default(), &mut |_: Input<'_>| {});
         let env = Surroundings { settings, tables, locked, time: 0, clock, slot, sink };
-        run(Parser { frame, env, scratch }, Counting { table: flows, now: Moment::default(), slot })
+        run(
+            Parser { frame, env, scratch },
+            Counting { table: flows, now: Moment::default(), hint: None, slot },
+        )
     }
 
-    /// Starts to fetch the state of the flows of these frames, which come next.
-    pub fn look_ahead<'a>(&mut self, frames: impl Iterator<Item = (&'a [u8], Arrival)>, sink: Sink<'_>) {
-        if self.flows.len() <= CACHED_FLOWS {
-            return;
+    /// Where there are many flows, names the next frames and starts to fetch their state. `upcoming` gives the frame that
+    /// [`Self::frame`] will get after so many others.
+    #[inline]
+    pub fn look_ahead<'a>(&mut self, upcoming: impl Fn(usize) -> Option<(&'a [u8], Arrival)>) {
+        if self.flows.len() > CACHED_FLOWS && self.ahead.len() <= GROUP {
+            self.name_ahead((self.ahead.len()..).take(GROUP).map_while(upcoming));
         }
+    }
+
+    #[inline(never)]
+    pub fn name_ahead<'a>(&mut self, frames: impl Iterator<Item = (&'a [u8], Arrival)>) {
+        let known = self.ahead.len();
         for (frame, arrival) in frames {
-            if !self.find(frame, arrival) {
-                continue;
-            }
-            let (key, (at, _)) = (self.scratch.key(), self.scratch.transport());
-            let opcode = frame.get(at as usize).filter(|_| key.transport() == Some(Transport::Bth));
-            let shape = Opcode(opcode.copied().unwrap_or(Opcode::WRITE_ONLY)).shape();
-            self.wanted.push((
-                self.scratch.fingerprint(),
-                shape.role != Role::Response,
-                !shape.first && !shape.last,
-            ));
+            let named = self.without_counting(frame, |mut parser, _| parser.name_ahead(arrival));
+            self.ahead.push_back((named, Hint::default()));
         }
         // In a loop of their own, the look-ups wait for memory together.
-        for (fingerprint, is_request, is_middle) in self.wanted.drain(..) {
-            if let Some(slot) = self.flows.guess(fingerprint) {
-                self.flows.prefetch(slot, is_request, is_middle);
-                self.upcoming.extend((!is_middle).then_some((slot, is_request)));
-            }
+        for (named, hint) in self.ahead.range_mut(known..) {
+            let Some(named) = named else { continue };
+            *hint = self.flows.guess(named.fingerprint);
+            self.flows.prefetch(*hint, named.shape());
+            prefetch(named.recent_entry(&self.tables), 1);
         }
-        sink(Input::Upcoming(&self.upcoming));
-        self.upcoming.clear();
     }
 
     /// What a sampled frame counts for. It leaves the flows alone.

@@ -23,7 +23,7 @@ pub use sizes::Sizes;
 use super::requests::{Request, Requests, Response};
 use crate::{
     measure::flows::{
-        ALL_RESENDS, Emission, FlowId, Heard, Hop, Retries, Stall, StallCause, TIMEOUTS_TO_GIVE_UP,
+        ALL_RESENDS, Emission, Emissions, FlowId, Heard, Hop, Retries, Stall, StallCause, TIMEOUTS_TO_GIVE_UP,
     },
     model::{
         Moment, Span,
@@ -49,7 +49,7 @@ pub struct Context<'a> {
     pub flow: FlowId,
     pub is_paired: bool,
     pub is_guessed: bool,
-    pub out: &'a mut Vec<Emission>,
+    pub out: &'a mut Emissions,
 }
 
 #[derive(Default)]

@@ -29,7 +29,7 @@ fn try_in_vain(transport: &mut Transport, qp: &mut Connection, length: u32, trie
 }
 
 fn retries(transport: &mut Transport) -> Option<Retries> {
-    transport.tick().emitted.iter().rev().find_map(|emission| match emission {
+    transport.tick().emitted.rare.iter().rev().find_map(|emission| match emission {
         Emission::Retrying(_, retries) => Some(retries.as_deref().copied()),
         _ => None,
     })?
@@ -40,7 +40,7 @@ fn stalled(transport: &Transport, cause: StallCause) -> u64 {
         Emission::Stalled(_, stall) if stall.cause == cause => stall.cost,
         _ => 0,
     };
-    transport.emitted.iter().map(cost).sum()
+    transport.emitted.rare.iter().map(cost).sum()
 }
 
 fn losses(transport: &Transport) -> Vec<Option<LossCause>> {
@@ -48,7 +48,7 @@ fn losses(transport: &Transport) -> Vec<Option<LossCause>> {
         Emission::Recovered { cause, .. } => Some(*cause),
         _ => None,
     };
-    transport.emitted.iter().filter_map(cause).collect()
+    transport.emitted.rare.iter().filter_map(cause).collect()
 }
 
 #[test]

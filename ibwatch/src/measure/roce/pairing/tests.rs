@@ -1,10 +1,7 @@
 use ibwatch_common::{build::Connection, wire::Psn};
 
 use crate::{
-    measure::{
-        flows::Emission,
-        roce::testing::{SEQUENCE_NAK, Transport, connection},
-    },
+    measure::roce::testing::{SEQUENCE_NAK, Transport, connection},
     model::{Number, PairedBy, time::SECOND},
 };
 
@@ -25,7 +22,7 @@ fn bases(transport: &Transport) -> Vec<PairedBy> {
 }
 
 fn completions(transport: &Transport) -> usize {
-    transport.emitted.iter().filter(|emission| matches!(emission, Emission::Completed { .. })).count()
+    transport.emitted.completions.len()
 }
 
 /// All make a request, and are answered in reverse.

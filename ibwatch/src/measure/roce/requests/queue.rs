@@ -15,6 +15,16 @@ pub struct Queue {
 
 impl Queue {
     #[inline]
+    pub fn len(&self) -> usize {
+        self.requests.len() - self.start
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    #[inline]
     pub fn push(&mut self, request: Request) {
         self.requests.push(request);
     }

@@ -1,26 +1,27 @@
 //! The rows of a tick that frames give: for each path, each port's timing, and the ports that pause.
 
+mod figures;
 mod pauses;
 
-use std::{borrow::Cow, cmp::max_by_key};
-
+use figures::add_traffic;
 use ibwatch_common::{
-    layout::{Counter, FlowKey, Protocol, Purpose, Transport},
-    wire::{Address, transport::Nak},
+    layout::{Counter, FlowKey, Purpose},
+    wire::Address,
 };
 pub use pauses::Pauses;
 
-use crate::measure::{
-    flows::{FlowId, Message, PerFlow},
-    waits::{PairWaits, SentMessage, Timing},
-};
-use crate::model::{
-    ChangeSet, Hint, Instant, Limit, Limits, LossCause, Moment, PeerTotals, Span, Table, Traffic,
-    TrafficStats,
-    fabric::{HOST_LIMIT, PAIR_LIMIT, Silence},
-    prefetch, sorted_pair,
-    tick::{Loss, PathRow, Requests, RoundTrip, Tick},
-    time::{IDLE_LIMIT, SECOND},
+use crate::{
+    measure::{
+        flows::{FlowId, Message, PerFlow},
+        waits::{PairWaits, SentMessage, Timing},
+    },
+    model::{
+        ChangeSet, Hint, Instant, Limit, Limits, Moment, PeerTotals, Span, Table,
+        fabric::{HOST_LIMIT, PAIR_LIMIT, Silence},
+        prefetch, sorted_pair,
+        tick::{PathRow, Requests, Tick},
+        time::{IDLE_LIMIT, SECOND},
+    },
 };
 
 /// Sampled messages wait for the tick to be put in order, but no more than so many.
@@ -79,14 +80,20 @@ impl Paths {
     }
 
     #[inline]
+    pub fn prefetch_place(&self, flow: FlowId) {
+        prefetch(&self.of_flow[flow], 1);
+    }
+
+    #[inline]
     pub fn prefetch(&self, flow: FlowId) {
         self.pairs.prefetch(self.of_flow[flow].index(), size_of::<Pair>());
     }
 
     #[inline]
     pub fn prefetch_waits(&self, flow: FlowId) {
-        if let Some(Pair { waits: Some(waits), .. }) = self.pairs.at(self.of_flow[flow].index()) {
-            prefetch(&**waits, usize::MAX);
+        if let Some(Pair { hosts, waits, .. }) = self.pairs.at(self.of_flow[flow].index()) {
+            hosts.iter().flatten().for_each(|&host| self.hosts.prefetch(host, size_of::<Timing>()));
+            waits.as_deref().into_iter().for_each(|waits| prefetch(waits, usize::MAX));
         }
     }
 
@@ -223,7 +230,7 @@ impl Paths {
                 let direction = &mut self.pairs[index].directions[side];
                 direction.last_packet =
                     direction.last_packet.max(traffic.seen.map(|seen| seen.last.instant()));
-                add_traffic(direction.row_in(&mut tick.paths), protocol, traffic);
+                add_traffic(direction.row_in(&mut tick.paths), protocol, &traffic.stats);
                 // A request that the capture has missed would look like one that a host has not sent.
                 let counters = &traffic.stats.counters;
                 let skipped = counters[Counter::SKIPPED].saturating_sub(counters[Counter::FILLED]);
@@ -311,51 +318,4 @@ impl Pair {
         path.last_packet = direction.last_packet.filter(|_| path.packets != 0).map(wall);
         Some(path)
     }
-}
-
-fn add_traffic(path: &mut PathRow, protocol: Protocol, Traffic { stats, .. }: &Traffic) {
-    let (counters, fault_counts) = (&stats.counters, stats.fault_counts());
-    path.packets += counters[Counter::PACKETS];
-    path.bytes += counters[Counter::BYTES];
-    path.round_trip =
-        max_by_key(path.round_trip, round_trip(stats), |trip| trip.map(|trip| (trip.samples, trip.min_ns)));
-    path.rnr_naks += counters[Counter::naks(Nak::Rnr)];
-    path.marked |= [Counter::MARKED_REQUESTS, Counter::MARKED_RESPONSES, Counter::CNPS]
-        .iter()
-        .any(|&mark| counters[mark] != 0);
-    let count = match protocol.transport() {
-        Transport::Bth => fault_counts.losses,
-        // TCP also resends to a dead host, and whether it recovers is not followed.
-        Transport::Tcp => 0,
-    };
-    if count + fault_counts.loss_ns != 0 {
-        **path.loss.get_or_insert_default() += Loss {
-            count,
-            requests_lost: fault_counts.losses_by(LossCause::RequestLost),
-            responses_lost: fault_counts.losses_by(LossCause::ResponseLost),
-            requests_late: fault_counts.losses_by(LossCause::RequestLate),
-            responses_late: fault_counts.losses_by(LossCause::ResponseLate),
-            stall_ns: fault_counts.loss_ns,
-            silence: None,
-        };
-    }
-}
-
-/// A read's latency grows with its size, so reads count only where nothing else does.
-fn round_trip(stats: &TrafficStats) -> Option<RoundTrip> {
-    let of = |is_acknowledged: bool| {
-        let kinds = stats.latencies().filter(|(operation, _)| operation.is_acknowledged() == is_acknowledged);
-        let sum = kinds.map(|(_, latencies)| Cow::Borrowed(latencies)).reduce(|mut sum, other| {
-            *sum.to_mut() += &other;
-            sum
-        });
-        let all = sum?.percentiles()?;
-        Some(RoundTrip {
-            samples: all.samples,
-            min_ns: all.min,
-            median_ns: all.p50,
-            of_reads: !is_acknowledged,
-        })
-    };
-    of(true).or_else(|| of(false))
 }

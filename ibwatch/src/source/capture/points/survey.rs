@@ -123,15 +123,16 @@ impl Surveyor<'_> {
     fn read(&mut self, file: &CaptureFile, survey: &mut Survey) -> Result<(), String> {
         let (mut frames, mut count) = (file.frames(self.progress)?, 0);
         while let Some(batch) = frames.next_batch()? {
-            let mut rest = batch.frames().peekable();
-            while let Some(&(first, _)) = rest.peek() {
+            let mut next = 0;
+            while let Some((first, _)) = batch.frame(next) {
                 let interface = Some(first.interface).filter(|_| !survey.interfaces.contains_key(&None));
                 let coverage =
                     survey.interfaces.entry(interface).or_insert_with(|| Coverage::new(first.stamp));
-                while let Some((captured, bytes)) =
-                    rest.next_if(|(next, _)| next.interface == first.interface)
+                while let Some((captured, bytes)) = batch.frame(next)
+                    && captured.interface == first.interface
                 {
                     self.sample(captured, bytes, coverage);
+                    next += 1;
                 }
                 if survey.interfaces.len() > INTERFACE_LIMIT {
                     survey.join_interfaces();
