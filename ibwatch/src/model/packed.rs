@@ -41,6 +41,21 @@ impl PackedCounters {
         each_slot(self.slots, |slot| counters.0[slot] = counts.next().unwrap_or(0));
         counters
     }
+
+    /// Adds counters that have other slots.
+    fn merge(&mut self, other: &Self) {
+        let (mut index, mut added) = (0, other.counts.iter().copied());
+        each_slot(self.slots | other.slots, |slot| {
+            let count = if other.slots >> slot & 1 == 0 { 0 } else { added.next().unwrap_or(0) };
+            if self.slots >> slot & 1 == 0 {
+                self.counts.insert(index, count);
+            } else {
+                self.counts[index] = self.counts[index].wrapping_add(count);
+            }
+            index += 1;
+        });
+        self.slots |= other.slots;
+    }
 }
 
 impl From<Counters> for PackedCounters {
@@ -85,21 +100,12 @@ impl AddAssign<&Self> for PackedCounters {
     fn add_assign(&mut self, other: &Self) {
         if self.slots == other.slots {
             let pairs = self.counts.iter_mut().zip(&other.counts);
-            return pairs.for_each(|(sum, &count)| *sum = sum.wrapping_add(count));
+            pairs.for_each(|(sum, &count)| *sum = sum.wrapping_add(count));
         } else if self.is_zero() {
-            return *self = Self { slots: other.slots, counts: SmallVec::from_slice(&other.counts) };
+            *self = Self { slots: other.slots, counts: SmallVec::from_slice(&other.counts) };
+        } else {
+            self.merge(other);
         }
-        let (mut index, mut added) = (0, other.counts.iter().copied());
-        each_slot(self.slots | other.slots, |slot| {
-            let count = if other.slots >> slot & 1 == 0 { 0 } else { added.next().unwrap_or(0) };
-            if self.slots >> slot & 1 == 0 {
-                self.counts.insert(index, count);
-            } else {
-                self.counts[index] = self.counts[index].wrapping_add(count);
-            }
-            index += 1;
-        });
-        self.slots |= other.slots;
     }
 }
 

@@ -1,5 +1,5 @@
 //! With many flows, each frame's state is in main memory, and waiting for it is most of what a frame costs.
-//! A replay knows the frames to come, so their state can be fetched several at a time.
+//! A replay knows the frames to come, so their state can be fetched ahead.
 
 /// Up to here, the flows' state stays in the processor's cache, and fetching ahead costs more than it saves.
 pub const CACHED_FLOWS: usize = 2048;

@@ -95,8 +95,7 @@ impl TrafficStats {
         self.latencies.iter()
     }
 
-    /// Like adding them, but without a copy.
-    pub fn take_latencies(&mut self, operation: Operation, latencies: Histogram) {
+    pub fn add_latencies(&mut self, operation: Operation, latencies: Histogram) {
         if self.latencies.is_empty() {
             self.latencies.push((operation, latencies));
         } else {

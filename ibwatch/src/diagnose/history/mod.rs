@@ -106,12 +106,16 @@ impl History {
         // Whom to believe is settled once all have been heard.
         let rows = ticks.iter().flat_map(|tick| tick.paths.iter().map(|row| (tick.run, row)));
         let located: Vec<_> = rows.map(|(run, row)| self.count(run, row, machines, now)).collect();
-        let (mut located, mut ports, mut sum) = (located.into_iter(), ChangeSet::default(), Tally::default());
+        let (mut located, mut ports) = (located.into_iter(), ChangeSet::default());
         let mut pauses = BTreeMap::<String, PauseRow>::new();
         for tick in &mut *ticks {
-            tick.paths.retain(|row| {
-                let followed = located.next().flatten().filter(|&at| self.follow(at, tick.run, row, clock));
-                followed.inspect(|(_, ends)| ends.iter().for_each(|&end| ports.mark(end))).is_some()
+            tick.paths.retain(|row| match located.next().flatten() {
+                Some(at @ (_, [source, destination])) if self.follow(at, tick.run, row, clock) => {
+                    ports.mark(source);
+                    ports.mark(destination);
+                    true
+                }
+                _ => false,
             });
             // One instance's rows may take many megabytes, and are then not copied.
             if believed.paths.is_empty() {
@@ -130,8 +134,7 @@ impl History {
                 *best = std::cmp::max_by_key(row, best.clone(), |row| (row.host.is_some(), row.paused_ns));
             }
         }
-        believed.paths.iter().for_each(|row| sum.add_row(row));
-        self.recent.add(now, sum);
+        self.recent.add(now, Tally::of(&believed.paths));
         let mut changed: BTreeSet<_> = ports.marked().map(|index| *self.hosts.key(index)).collect();
         for tick in &*ticks {
             believed.timings.extend(

@@ -24,12 +24,13 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn add_row(&mut self, row: &PathRow) {
-        self.packets = self.packets.saturating_add(row.packets);
-        self.bytes = self.bytes.saturating_add(row.bytes);
-        self.requests = self.requests.saturating_add(row.requests.map_or(0, |requests| requests.count));
-        row.loss.iter().for_each(|loss| self.loss += **loss);
-        self.marked |= row.marked;
+    pub fn of(rows: &[PathRow]) -> Self {
+        rows.iter().fold(Self::default(), |mut sum, row| {
+            let &PathRow { packets, bytes, marked, .. } = row;
+            let requests = row.requests.map_or(0, |requests| requests.count);
+            sum += Self { packets, bytes, requests, loss: row.loss(), marked };
+            sum
+        })
     }
 }
 
@@ -51,7 +52,7 @@ pub struct Refusal {
     pub naks: u64,
 }
 
-/// A tally without its losses.
+/// Packets, bytes and requests.
 #[derive(Clone, Copy, Default)]
 struct Volume([u64; 3]);
 
@@ -64,6 +65,7 @@ impl AddAssign for Volume {
 /// What a healthy path has no need of.
 #[derive(Default)]
 pub struct Trouble {
+    /// Only the losses and the marks.
     recent: Recent<Tally>,
     /// The ticks in which the latest run of losses began and went on.
     pub lossy: Option<[Instant; 2]>,

@@ -29,7 +29,7 @@ struct Unbooked {
 impl Unbooked {
     fn add_to(self, traffic: &mut Traffic) {
         if let Some((operation, latencies)) = self.latencies {
-            traffic.stats.take_latencies(operation, latencies);
+            traffic.stats.add_latencies(operation, latencies);
         }
         traffic.largest_payload = traffic.largest_payload.max(self.largest_payload);
         self.rest.into_iter().for_each(|rest| *traffic += &rest);

@@ -212,7 +212,7 @@ impl Container {
     }
 }
 
-/// How the records of a pcap file are laid out. The library's call for one takes longer than reading it from the disk's cache.
+/// How the records of a pcap file are laid out. The library takes a hundred instructions for the four words of each.
 struct Pcap {
     header_size: usize,
     tick_ns: u64,
