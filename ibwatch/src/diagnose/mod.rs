@@ -149,4 +149,9 @@ impl Diagnosis {
     pub fn traffic(&self) -> &Tick {
         &self.traffic
     }
+
+    /// Frees that before the next tick is made, since each may take many megabytes.
+    pub fn forget_traffic(&mut self) {
+        self.traffic = Tick::default();
+    }
 }

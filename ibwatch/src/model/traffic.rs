@@ -204,11 +204,9 @@ pub struct PeerTotals {
 }
 
 impl PeerTotals {
-    /// With room for as many directions as `self` has.
-    pub fn empty_like(&self) -> Self {
-        let traffic =
-            OrderedMap::with_capacity_and_hasher(self.traffic.len(), foldhash::fast::RandomState::default());
-        Self { traffic, ..Self::default() }
+    /// Makes room for so many directions in all.
+    pub fn reserve(&mut self, directions: usize) {
+        self.traffic.reserve(directions.saturating_sub(self.traffic.len()));
     }
 
     /// Adds the traffic of a flow.

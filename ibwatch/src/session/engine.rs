@@ -40,6 +40,7 @@ impl Engine {
         for finding in self.diagnosis.judge(time, is_last) {
             self.measure.give_out(Event { at: now, kind: EventKind::Finding(finding.into()) });
         }
+        self.diagnosis.forget_traffic();
     }
 
     pub fn close_interval(&mut self, scope: Scope, now: Moment, elapsed: u64) -> Snapshot {

@@ -49,7 +49,7 @@ impl<T: Copy> Latest<T> {
     pub fn add(&mut self, now: Instant, samples: u64, value: T, enough: u64) -> Option<T> {
         // Three are enough where each tick has many samples, and doubling would waste room on every path.
         if self.0.len() == self.0.capacity() {
-            self.0.reserve_exact(3);
+            self.0.reserve_exact((enough as usize + 1).saturating_sub(self.0.len()).min(3));
         }
         self.0.push_back((now, samples.clamp(1, enough), value));
         let mut dropped = None;

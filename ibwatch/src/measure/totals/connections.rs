@@ -42,6 +42,8 @@ pub struct ConnectionTable {
     has_unbooked: ChangeSet,
     /// What the flows have booked, by their hosts, since it was last taken.
     booking: PeerTotals,
+    /// How many directions it had then.
+    expected: usize,
     changed: ChangeSet,
     closed: Queue<Row>,
     closed_unpaired: Queue<Row>,
@@ -56,6 +58,7 @@ impl ConnectionTable {
             unbooked,
             has_unbooked,
             booking,
+            expected: 0,
             changed,
             keeps_intervals,
             closed: Queue::new(limits.of(Limit::ClosedConnections), CLOSED_LIMIT),
@@ -103,6 +106,8 @@ impl ConnectionTable {
         }
         self.booked[id].add(&traffic, self.keeps_intervals);
         self.changed.mark(id);
+        // Not sooner, since the booking before is in use until the end of its tick.
+        self.booking.reserve(self.expected);
         self.booking.add(Hosts::of(flows.key(id)), traffic);
     }
 
@@ -111,8 +116,8 @@ impl ConnectionTable {
         for id in self.has_unbooked.marked().collect::<Vec<_>>() {
             self.book(flows, qps, id, Traffic::default());
         }
-        let next = self.booking.empty_like();
-        std::mem::replace(&mut self.booking, next)
+        self.expected = self.booking.iter().len();
+        std::mem::take(&mut self.booking)
     }
 
     /// Keeps a connection's row for the summary, and starts its flows afresh. What has not been
