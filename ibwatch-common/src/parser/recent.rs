@@ -54,7 +54,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
     }
 
     #[inline(always)]
-    fn since(&self, time: u32) -> u32 {
+    pub(super) fn since(&self, time: u32) -> u32 {
         beyond(self.scratch.sighting.now, time).unsigned_abs()
     }
 

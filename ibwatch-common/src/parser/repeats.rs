@@ -9,7 +9,6 @@ use super::{
     context::{Parser, Stage},
     env::{Env, NoFlows},
     sampling::host_pair,
-    span::beyond,
     tables::{HOST_PAIRS, HostPair, RECENT_RESPONSES, RecentFrame},
 };
 use crate::{
@@ -41,7 +40,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
         }
         let entry = self.recent(sighting.earlier);
         let (pair, mark) = (self.host_pair(), E::load(&entry.mark));
-        let is_within = |time, limit| beyond(sighting.now, E::load(time)).unsigned_abs() < limit;
+        let is_within = |time, limit| self.since(E::load(time)) < limit;
         let has_cause = match role {
             Role::CongestionNotice => true,
             _ if sighting.has_ip_id != 0 => false,
@@ -78,8 +77,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
     #[inline(always)]
     fn usual_copies(&self) -> u32 {
         let pair = self.host_pair();
-        let is_doubled =
-            beyond(self.scratch.sighting.now, E::load(&pair.doubled_at)).unsigned_abs() < lasts::DOUBLING;
+        let is_doubled = self.since(E::load(&pair.doubled_at)) < lasts::DOUBLING;
         if is_doubled { E::load(&pair.copies) } else { 0 }
     }
 

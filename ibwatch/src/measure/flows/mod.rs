@@ -159,7 +159,7 @@ impl Flows {
 
     #[cold]
     fn add(&mut self, key: &FlowKey, now: Moment) -> Option<FlowId> {
-        let id = self.table.find_or_add(key, now.steady, Flow::default)?;
+        let id = self.table.add_if_room(key, now.steady, Flow::default)?;
         self.pressure.arrivals += 1;
         // A TCP header names both ends, so its flows need no inference.
         if key.transport() == Some(Transport::Tcp)
