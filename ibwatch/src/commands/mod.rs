@@ -218,6 +218,7 @@ fn session(
                 traces: watch.trace.is_some(),
                 flow_limit: Some(sources.flow_limit.unwrap_or(flow_slots) as usize),
                 has_no_intervals: view.interval_scope().is_none(),
+                gives_bookings: watch.listen.is_some() || watch.html.is_some(),
                 watches_host: vantages
                     .iter()
                     .any(|vantage| vantage.device.is_some() || vantage.kind == VantageKind::Host),

@@ -75,8 +75,10 @@ pub struct Options {
     pub traces: bool,
     /// By default, [`FLOW_SLOTS`].
     pub flow_limit: Option<usize>,
-    /// No interval will be asked for, which saves a set of figures for each flow and peer.
+    /// No interval will be asked for, which saves a set of figures for each flow.
     pub has_no_intervals: bool,
+    /// Each booking is given out by its hosts, for the metrics and the page.
+    pub gives_bookings: bool,
 }
 
 pub struct Measure {
@@ -101,8 +103,6 @@ pub struct Measure {
     /// Both are empty between calls.
     emissions: Emissions,
     outcomes: Vec<Outcome>,
-    /// What has been booked since the last tick.
-    booked_in_tick: PeerTotals,
 }
 
 impl Measure {
@@ -115,7 +115,7 @@ impl Measure {
             host: Host::new(limits, options.watches_host),
             storage: Storage::new(limits, options.traces),
             switches: Switches::new(limits, &options.qps),
-            totals: Totals::new(limits, !options.has_no_intervals),
+            totals: Totals::new(limits, !options.has_no_intervals, options.gives_bookings),
             faults: Faults::new(limits),
             limits: limits.clone(),
             run: Run::default(),
@@ -126,7 +126,6 @@ impl Measure {
             operations: Vec::new(),
             emissions: Emissions::default(),
             outcomes: Vec::new(),
-            booked_in_tick: PeerTotals::default(),
             options,
         }
     }
@@ -159,12 +158,6 @@ impl Measure {
     /// Brings the totals up to date, and returns what it has added to them. How often this is called
     /// between ticks changes no finding.
     pub fn book(&mut self, now: Moment) -> PeerTotals {
-        let booked = self.book_flows(now);
-        self.booked_in_tick.merge(booked.clone());
-        booked
-    }
-
-    fn book_flows(&mut self, now: Moment) -> PeerTotals {
         // A tick may have had an emission for every flow.
         self.emissions = Emissions::default();
         self.totals.book(&self.flows, &self.options.qps, self.storage.take_figures(), now)
@@ -190,7 +183,7 @@ impl Measure {
         self.route_emissions();
         self.storage.tick(&self.flows, now, self.pause.take(), is_last, &self.source.totals);
         self.route_storage_events();
-        let booked = self.book_flows(now);
+        let booked = self.book(now);
 
         let is_counted = |hosts: Hosts| {
             self.totals
@@ -201,19 +194,11 @@ impl Measure {
         };
         let (drops, switch_ports) = self.switches.tick(now, is_last, is_counted);
 
-        let mut earlier = std::mem::take(&mut self.booked_in_tick);
-        let booked_in_tick = if earlier.is_empty() {
-            &booked
-        } else {
-            earlier.merge(booked.clone());
-            &earlier
-        };
         let reports = self.faults.tick(&Measurements {
             now,
             sees_frames: !self.options.has_no_frames,
             is_last,
             quiet: if let InputState::Quiet(time) = input_state { time } else { 0 },
-            booked: booked_in_tick,
             active: &active,
             flows: &self.flows,
             roce: &self.roce,
@@ -225,11 +210,11 @@ impl Measure {
             qps: &self.options.qps,
         });
         let mut tick = Tick { is_last, drops, switch_ports, ..self.next_tick(now, reports) };
-        self.totals.paths.end_tick(booked_in_tick, self.source.totals.lost.iter().sum(), now, &mut tick);
+        self.totals.paths.end_tick(&self.totals.peers, self.source.totals.lost.iter().sum(), now, &mut tick);
         self.host.fill(&mut tick, now, |one, other| self.totals.paths.has_frames(one, other));
         self.number(&mut tick);
         self.host.end_tick(now);
-        self.totals.hot_addresses.end_tick();
+        self.totals.end_tick();
         self.expire_flows(now);
         (tick, booked)
     }

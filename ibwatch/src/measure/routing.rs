@@ -179,7 +179,7 @@ impl Measure {
             Emission::Ended(connection) => {
                 [connection.id].into_iter().chain(connection.partner).for_each(|id| self.storage.end(id));
                 self.faults.note_end(&connection);
-                self.totals.connections.end(&connection, &self.options.qps);
+                self.totals.end_connection(&self.flows, &self.options.qps, &connection);
             }
             Emission::Event(event) => self.emit(*event),
         }

@@ -38,6 +38,10 @@ pub struct Table<K, V> {
 pub struct Hint(u32);
 
 impl Hint {
+    pub fn at(index: usize) -> Self {
+        Self(index as u32)
+    }
+
     pub fn index(self) -> usize {
         self.0 as usize
     }
@@ -70,7 +74,6 @@ struct Entry<K, V> {
     used: u64,
     older: Link,
     newer: Link,
-    is_protected: bool,
 }
 
 impl<K: Clone + Hash + Eq, V> Table<K, V> {
@@ -269,7 +272,7 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
 
     #[inline(never)]
     fn search(&self, hint: &mut Hint, key: &K) -> Option<usize> {
-        self.find(key).inspect(|&index| *hint = Hint(index as u32))
+        self.find(key).inspect(|&index| *hint = Hint::at(index))
     }
 
     fn walk(&self, first: Link, next: fn(&Entry<K, V>) -> Link) -> impl Iterator<Item = usize> {
@@ -277,8 +280,7 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
     }
 
     fn add(&mut self, key: K, value: V, now: u64) -> usize {
-        let entry =
-            Entry { key, value: Some(value), used: now, is_protected: false, older: None, newer: None };
+        let entry = Entry { key, value: Some(value), used: now, older: None, newer: None };
         let index = self.vacant.pop().map_or(self.entries.len(), |index| index as usize);
         match self.entries.get_mut(index) {
             Some(vacant) => *vacant = entry,
@@ -293,7 +295,7 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
     fn link(&mut self, index: usize, is_protected: bool) {
         let (list, entry) = (&mut self.lists[usize::from(is_protected)], &mut self.entries[index]);
         let older = std::mem::replace(&mut list.newest, link_to(index));
-        (entry.is_protected, entry.older, entry.newer) = (is_protected, older, None);
+        (entry.older, entry.newer) = (older, None);
         match follow(older) {
             Some(older) => self.entries[older].newer = list.newest,
             None => list.oldest = list.newest,
@@ -301,15 +303,16 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
     }
 
     fn unlink(&mut self, index: usize) {
-        let Entry { older, newer, is_protected, .. } = self.entries[index];
-        let list = &mut self.lists[usize::from(is_protected)];
+        let (Entry { older, newer, .. }, lists) = (&self.entries[index], &mut self.lists);
+        let (older, newer, own) = (*older, *newer, link_to(index));
+        // Only at an end does it matter which list the entry is in, and there the list itself tells.
         match follow(older) {
             Some(older) => self.entries[older].newer = newer,
-            None => list.oldest = newer,
+            None => lists[usize::from(lists[0].oldest != own)].oldest = newer,
         }
         match follow(newer) {
             Some(newer) => self.entries[newer].older = older,
-            None => list.newest = older,
+            None => lists[usize::from(lists[0].newest != own)].newest = older,
         }
     }
 }

@@ -6,7 +6,6 @@ use ibwatch_common::{
     layout::{Counter, Counters},
     wire::Operation,
 };
-use indexmap::map::Entry;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use strum::EnumCount;
@@ -139,6 +138,15 @@ impl TrafficStats {
     pub fn troubles(&self) -> u64 {
         self.counters.sum_of(Counter::TROUBLES)
     }
+
+    /// Takes out what a responder's frames say about the requests that came the other way, if anything.
+    #[inline]
+    pub fn take_feedback(&mut self) -> Option<Counters> {
+        let mut counters = (self.troubles() != 0).then(|| self.counters.unpack())?;
+        let feedback = counters.take_feedback();
+        self.counters = counters.into();
+        (!feedback.is_zero()).then_some(feedback)
+    }
 }
 
 impl From<Counters> for TrafficStats {
@@ -198,61 +206,21 @@ impl AddAssign<&Self> for Traffic {
 /// else under the requester: a NAK is booked in the direction of the request that it refuses.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PeerTotals {
-    /// In the order of the flows, which the other tables share.
     traffic: OrderedMap<Hosts, Traffic>,
     pub commands: CommandTotals,
 }
 
 impl PeerTotals {
-    /// Makes room for so many directions in all.
-    pub fn reserve(&mut self, directions: usize) {
-        self.traffic.reserve(directions.saturating_sub(self.traffic.len()));
-    }
-
     /// Adds the traffic of a flow.
     pub fn add(&mut self, hosts: Hosts, mut traffic: Traffic) {
-        if traffic.stats.troubles() != 0 {
-            let mut counters = traffic.stats.counters.unpack();
-            let feedback = counters.take_feedback();
-            if !feedback.is_zero() {
-                traffic.stats.counters = counters.into();
-                self.traffic.entry(hosts.reversed()).or_default().stats.counters += &feedback;
-            }
+        if let Some(feedback) = traffic.stats.take_feedback() {
+            self.traffic.entry(hosts.reversed()).or_default().stats.counters += &feedback;
         }
-        match self.traffic.entry(hosts) {
-            Entry::Occupied(mut sum) => *sum.get_mut() += &traffic,
-            Entry::Vacant(place) => _ = place.insert(traffic),
-        }
-    }
-
-    pub fn get(&self, hosts: &Hosts) -> Option<&Traffic> {
-        self.traffic.get(hosts)
-    }
-
-    /// When frames passed between two hosts, either way.
-    pub fn seen(&self, hosts: Hosts) -> Option<Span> {
-        [hosts, hosts.reversed()].iter().filter_map(|hosts| self.get(hosts)?.seen).reduce(Span::join)
+        *self.traffic.entry(hosts).or_default() += &traffic;
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&Hosts, &Traffic)> {
         self.traffic.iter()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.traffic.is_empty() && self.commands.is_empty()
-    }
-
-    pub fn merge(&mut self, other: Self) {
-        for (key, stats) in other.commands {
-            self.commands.entry(key).and_modify(|sum| *sum += &stats).or_insert(stats);
-        }
-        if self.traffic.is_empty() {
-            self.traffic = other.traffic;
-        } else {
-            for (hosts, traffic) in other.traffic {
-                self.traffic.entry(hosts).and_modify(|sum| *sum += &traffic).or_insert(traffic);
-            }
-        }
     }
 }
 
@@ -264,37 +232,16 @@ mod tests {
     };
 
     use super::*;
-    use crate::model::Clock;
-
-    fn hosts(source: u16, destination: u16) -> Hosts {
-        let [source, destination] = [source, destination].map(Address::from_lid);
-        Hosts { source, destination, protocol: Some(Protocol::InfiniBand) }
-    }
-
-    fn totals(flows: impl Iterator<Item = u16>) -> PeerTotals {
-        let mut totals = PeerTotals::default();
-        for flow in flows {
-            let mut counters = Counters::default();
-            (counters[Counter::PACKETS], counters[Counter::CNPS]) = (3, 1);
-            let mut traffic = Traffic::new(counters, Some(Span::at(Clock::default().at(flow.into()))));
-            traffic.stats.latency_mut(Operation::Read).record(1000 * u64::from(flow));
-            totals.add(hosts(flow % 5, 5 + flow % 3), traffic);
-        }
-        totals
-    }
-
-    #[test]
-    fn the_totals_of_two_halves_merge_into_those_of_the_whole() {
-        let mut merged = totals((0..100).filter(|flow| flow % 7 < 3));
-        merged.merge(totals((0..100).filter(|flow| flow % 7 >= 3)));
-        assert_eq!(merged, totals(0..100));
-    }
 
     #[test]
     fn feedback_stands_under_the_requester() {
-        let totals = totals(0..1);
-        let counts = [hosts(0, 5), hosts(5, 0)].map(|hosts| {
-            let counters = &totals.get(&hosts).unwrap().stats.counters;
+        let [source, destination] = [0, 5].map(Address::from_lid);
+        let hosts = Hosts { source, destination, protocol: Some(Protocol::InfiniBand) };
+        let (mut totals, mut counters) = (PeerTotals::default(), Counters::default());
+        (counters[Counter::PACKETS], counters[Counter::CNPS]) = (3, 1);
+        totals.add(hosts, Traffic::new(counters, None));
+        let counts = [hosts, hosts.reversed()].map(|hosts| {
+            let counters = &totals.traffic[&hosts].stats.counters;
             (counters[Counter::PACKETS], counters[Counter::CNPS])
         });
         assert_eq!(counts, [(3, 0), (0, 1)]);

@@ -9,7 +9,7 @@ use crate::{
         switches::Switches,
         totals::Totals,
     },
-    model::{ChangeSet, Moment, PeerTotals, QpFilter, SourceStats},
+    model::{ChangeSet, Moment, QpFilter, SourceStats},
 };
 
 pub struct Measurements<'a> {
@@ -20,9 +20,7 @@ pub struct Measurements<'a> {
     pub sees_frames: bool,
     /// How long a stream has been quiet, which its time does not show.
     pub quiet: u64,
-    /// What was booked since the last tick.
-    pub booked: &'a PeerTotals,
-    /// The flows that had traffic since then.
+    /// The flows that had traffic since the last tick.
     pub active: &'a [FlowId],
     pub flows: &'a Flows,
     pub roce: &'a Roce,

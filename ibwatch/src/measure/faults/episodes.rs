@@ -3,8 +3,9 @@
 use ibwatch_common::layout::Counter;
 
 use super::thresholds::LAPSE;
+use crate::measure::totals::PeerTable;
 use crate::model::{
-    End, Event, EventKind, Hosts, Limit, Limits, NakEvent, PeerTotals, Span, Table, Traffic, TrafficStats,
+    End, Event, EventKind, Hosts, Limit, Limits, NakEvent, Span, Table, Traffic, TrafficStats,
     TurnedAway,
 };
 
@@ -111,15 +112,15 @@ impl Episodes {
         }
     }
 
-    pub fn update(&mut self, booked: &PeerTotals, previous_tick: u64, now: u64) {
+    pub fn update(&mut self, peers: &PeerTable, previous_tick: u64, now: u64) {
         self.by_hosts.expire(now, LAPSE);
         self.changed.retain(|hosts| {
             self.by_hosts.get_mut(hosts).is_some_and(|episode| !std::mem::take(&mut episode.fresh).is_empty())
         });
 
         let is_troubled =
-            |(hosts, traffic): &(&Hosts, &Traffic)| hosts.protocol.is_some() && shows_trouble(&traffic.stats);
-        let mut troubled: Vec<_> = booked.iter().filter(is_troubled).map(|(&hosts, _)| hosts).collect();
+            |(hosts, traffic): &(Hosts, &Traffic)| hosts.protocol.is_some() && shows_trouble(&traffic.stats);
+        let mut troubled: Vec<_> = peers.booked().filter(is_troubled).map(|(hosts, _)| hosts).collect();
         troubled.sort_unstable();
         for hosts in troubled {
             let new = || Episode { hosts, started: previous_tick, ..Episode::default() };
@@ -131,10 +132,12 @@ impl Episodes {
         }
         self.naks.expire(now, 0);
 
-        for (hosts, traffic) in booked.iter() {
-            if let Some(episode) = self.by_hosts.get_mut(hosts) {
-                episode.add(traffic, booked.seen(*hosts), now);
-                self.changed.push(*hosts);
+        let has_any = !self.is_empty();
+        for (hosts, traffic) in peers.booked().take_while(|_| has_any) {
+            if let Some(episode) = self.by_hosts.get_mut(&hosts) {
+                let seen = traffic.seen.into_iter().chain(peers.seen_in_tick(hosts.reversed()));
+                episode.add(traffic, seen.reduce(Span::join), now);
+                self.changed.push(hosts);
             }
         }
         self.changed.sort_unstable();

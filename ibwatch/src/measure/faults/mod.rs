@@ -85,7 +85,7 @@ impl Faults {
     pub fn tick(&mut self, context: &Measurements<'_>) -> Vec<Report> {
         let now = context.now;
         let previous = self.previous_tick.replace(now.steady);
-        self.episodes.update(context.booked, previous.unwrap_or(now.steady), now.steady);
+        self.episodes.update(&context.totals.peers, previous.unwrap_or(now.steady), now.steady);
         self.silences.tick(context, &mut self.open);
         for detector in &mut self.detectors {
             let mut seen =

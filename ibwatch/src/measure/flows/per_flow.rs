@@ -17,6 +17,11 @@ impl<T: Default> PerFlow<T> {
         self.states.get_mut(id).map(std::mem::take).unwrap_or_default()
     }
 
+    /// Flows that have expired are among them.
+    pub fn iter(&self) -> impl Iterator<Item = (FlowId, &T)> {
+        self.states.iter().enumerate()
+    }
+
     #[cold]
     fn grow(&mut self, id: FlowId) {
         self.states.resize_with(id + 1, T::default);

@@ -9,7 +9,7 @@ use super::direction::{self, Direction};
 use crate::{
     measure::flows::{Connection, FlowId, Flows, PerFlow},
     model::{
-        ChangeSet, Histogram, Hosts, Limit, Limits, PeerTotals, QpFilter, Queue, Row, Scope, Traffic,
+        ChangeSet, Histogram, Limit, Limits, QpFilter, Queue, Row, Scope, Traffic,
         prefetch,
     },
 };
@@ -40,10 +40,6 @@ pub struct ConnectionTable {
     booked: PerFlow<Direction>,
     unbooked: PerFlow<Unbooked>,
     has_unbooked: ChangeSet,
-    /// What the flows have booked, by their hosts, since it was last taken.
-    booking: PeerTotals,
-    /// How many directions it had then.
-    expected: usize,
     changed: ChangeSet,
     closed: Queue<Row>,
     closed_unpaired: Queue<Row>,
@@ -52,13 +48,11 @@ pub struct ConnectionTable {
 
 impl ConnectionTable {
     pub fn new(limits: &Limits, keeps_intervals: bool) -> Self {
-        let (booked, unbooked, has_unbooked, booking, changed) = Default::default();
+        let (booked, unbooked, has_unbooked, changed) = Default::default();
         Self {
             booked,
             unbooked,
             has_unbooked,
-            booking,
-            expected: 0,
             changed,
             keeps_intervals,
             closed: Queue::new(limits.of(Limit::ClosedConnections), CLOSED_LIMIT),
@@ -96,33 +90,22 @@ impl ConnectionTable {
         self.unbooked[id].largest_payload = self.unbooked[id].largest_payload.max(payload);
     }
 
-    /// Books some traffic with what its flow has gathered, unless `qps` do not select the flow. Pairing may yet show that they do.
-    pub fn book(&mut self, flows: &Flows, qps: &[QpFilter], id: FlowId, mut traffic: Traffic) {
-        if !flows.is_selected(id, qps) {
-            return *self.unbooked(id) += &traffic;
-        }
+    /// The flows that have gathered something.
+    pub fn due(&self) -> Vec<FlowId> {
+        self.has_unbooked.marked().collect()
+    }
+
+    /// Adds to `traffic` what its flow has gathered, and books that.
+    pub fn book(&mut self, id: FlowId, traffic: &mut Traffic) {
         if self.has_unbooked.unmark(id) {
-            self.unbooked.take(id).add_to(&mut traffic);
+            self.unbooked.take(id).add_to(traffic);
         }
-        self.booked[id].add(&traffic, self.keeps_intervals);
+        self.booked[id].add(traffic, self.keeps_intervals);
         self.changed.mark(id);
-        // Not sooner, since the booking before is in use until the end of its tick.
-        self.booking.reserve(self.expected);
-        self.booking.add(Hosts::of(flows.key(id)), traffic);
     }
 
-    /// Books the rest, and returns all that was booked since the last call.
-    pub fn book_all(&mut self, flows: &Flows, qps: &[QpFilter]) -> PeerTotals {
-        for id in self.has_unbooked.marked().collect::<Vec<_>>() {
-            self.book(flows, qps, id, Traffic::default());
-        }
-        self.expected = self.booking.iter().len();
-        std::mem::take(&mut self.booking)
-    }
-
-    /// Keeps a connection's row for the summary, and starts its flows afresh. What has not been
-    /// booked yet stays, and will go to their next connection.
-    pub fn end(&mut self, connection: &Connection, qps: &[QpFilter]) {
+    /// Keeps a connection's row for the summary.
+    pub fn close(&mut self, connection: &Connection, qps: &[QpFilter]) {
         if is_listed(connection, qps) {
             let row = Row { closed: true, ..self.row(connection, Scope::Run) };
             match connection.partner {
@@ -131,9 +114,11 @@ impl ConnectionTable {
                 None => self.closed_unpaired.push(row),
             }
         }
-        for id in [Some(connection.id), connection.partner].into_iter().flatten() {
-            self.booked.take(id);
-        }
+    }
+
+    /// Starts a flow afresh. What has not been booked yet stays, and will go to its next connection.
+    pub fn take(&mut self, id: FlowId) -> Direction {
+        self.booked.take(id)
     }
 
     pub fn forget(&mut self, id: FlowId) {

@@ -1,12 +1,12 @@
 //! The figures of one direction of traffic, and the rows that are made of two.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, ops::AddAssign};
 
 use ibwatch_common::layout::{Counter, Protocol};
 
 use crate::model::{End, Row, Scope, Span, Traffic, TrafficStats};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Direction {
     pub total: TrafficStats,
     pub seen: Option<Span>,
@@ -37,6 +37,28 @@ impl Direction {
 
     pub fn over(&self, scope: Scope) -> Option<&TrafficStats> {
         if scope.is_interval() { self.interval.as_deref() } else { Some(&self.total) }
+    }
+
+    /// Puts what each has counted of the other's requests under the requester.
+    pub fn exchange_feedback(&mut self, other: &mut Self) {
+        let take = |one: &mut Self| {
+            (one.total.take_feedback(), one.interval.as_mut().and_then(|stats| stats.take_feedback()))
+        };
+        let feedback = [take(other), take(self)];
+        for (requester, (total, interval)) in [self, other].into_iter().zip(feedback) {
+            total.iter().for_each(|total| requester.total.counters += total);
+            interval.iter().for_each(|new| requester.interval.get_or_insert_default().counters += new);
+        }
+    }
+}
+
+impl AddAssign<&Self> for Direction {
+    fn add_assign(&mut self, other: &Self) {
+        self.total += &other.total;
+        if let Some(interval) = &other.interval {
+            **self.interval.get_or_insert_default() += interval;
+        }
+        Span::extend(&mut self.seen, other.seen);
     }
 }
 

@@ -1,7 +1,7 @@
 //! The figures: of each connection, of each pair of hosts, and overall. They never go backwards.
 //!
-//! Counts gather in the parser, and latencies on their flow. *Booking* then adds them to all three, as often
-//! as a view wants fresh figures. The rules see only the sum of a tick's bookings.
+//! Counts gather in the parser, and latencies on their flow. *Booking* then adds them to the flow's totals, as often
+//! as a view wants fresh figures. The rules see only the sum of a tick's bookings, for each pair of hosts.
 
 mod commands;
 mod connections;
@@ -18,10 +18,12 @@ pub use direction::sorted;
 use hot_addresses::HotAddresses;
 use ibwatch_common::{layout::Counters, wire::Operation};
 use paths::Paths;
-use peers::PeerTable;
+pub use peers::PeerTable;
 use points::Points;
 
-use super::flows::{FlowId, Flows, Stall, StallCause};
+use super::{
+    flows::{Connection, FlowId, Flows, Stall, StallCause},
+};
 use crate::model::{
     Atomic, Hosts, Limits, LossCause, Moment, PeerTotals, Percentiles, PreciseHistogram, QpFilter, Scope,
     Span, Traffic, storage::CommandTotals,
@@ -40,6 +42,12 @@ pub struct Totals {
     latencies: [Latencies; Operation::ALL.len()],
     /// Of the flows that found no room in the tables.
     untracked: Option<Traffic>,
+    /// The sum of the booking that is under way.
+    booking: Traffic,
+    /// The same by its hosts, if a view wants that.
+    for_views: Option<PeerTotals>,
+    /// In this tick.
+    pub booked_commands: CommandTotals,
 }
 
 #[derive(Default)]
@@ -50,10 +58,10 @@ struct Latencies {
 }
 
 impl Totals {
-    pub fn new(limits: &Limits, keeps_intervals: bool) -> Self {
+    pub fn new(limits: &Limits, keeps_intervals: bool, gives_bookings: bool) -> Self {
         Self {
             connections: ConnectionTable::new(limits, keeps_intervals),
-            peers: PeerTable::new(limits, keeps_intervals),
+            peers: PeerTable::new(limits),
             commands: CommandTable::new(limits),
             hot_addresses: HotAddresses::new(limits),
             paths: Paths::new(limits),
@@ -62,6 +70,9 @@ impl Totals {
             untimed: 0,
             latencies: Default::default(),
             untracked: None,
+            booking: Traffic::default(),
+            for_views: gives_bookings.then(PeerTotals::default),
+            booked_commands: CommandTotals::default(),
         }
     }
 
@@ -75,7 +86,7 @@ impl Totals {
     ) {
         let traffic = Traffic::new(*counters, Some(seen));
         match flow {
-            Some(id) => self.connections.book(flows, qps, id, traffic),
+            Some(id) => self.book_flow(flows, qps, id, traffic, seen.last),
             None => *self.untracked.get_or_insert_default() += &traffic,
         }
     }
@@ -114,7 +125,25 @@ impl Totals {
         traffic.note_stall(span);
     }
 
-    /// Returns what was booked.
+    /// Unless `qps` do not select the flow. Pairing may yet show that they do.
+    #[inline]
+    fn book_flow(&mut self, flows: &Flows, qps: &[QpFilter], id: FlowId, mut traffic: Traffic, now: Moment) {
+        if !flows.is_selected(id, qps) {
+            return *self.connections.unbooked(id) += &traffic;
+        }
+        self.connections.book(id, &mut traffic);
+        self.book_hosts(Some(id), Hosts::of(flows.key(id)), &mut traffic, now);
+    }
+
+    fn book_hosts(&mut self, flow: Option<FlowId>, hosts: Hosts, traffic: &mut Traffic, now: Moment) {
+        self.booking += traffic;
+        if let Some(for_views) = &mut self.for_views {
+            for_views.add(hosts, traffic.clone());
+        }
+        self.peers.add(flow, hosts, traffic, now.steady);
+    }
+
+    /// Books the rest. Returns all that was booked since the last call, if a view wants that.
     pub fn book(
         &mut self,
         flows: &Flows,
@@ -122,19 +151,33 @@ impl Totals {
         commands: CommandTotals,
         now: Moment,
     ) -> PeerTotals {
-        let mut booked = self.connections.book_all(flows, qps);
+        for id in self.connections.due() {
+            self.book_flow(flows, qps, id, Traffic::default(), now);
+        }
+        if let Some(mut untracked) = self.untracked.take().filter(|_| qps.is_empty()) {
+            self.book_hosts(None, Hosts::default(), &mut untracked, now);
+        }
+        self.overall.add(&std::mem::take(&mut self.booking), true);
         self.commands.add(&commands, now);
+        for (key, stats) in &commands {
+            *self.booked_commands.entry(key.clone()).or_default() += stats;
+        }
+        let mut booked = self.for_views.as_mut().map(std::mem::take).unwrap_or_default();
         booked.commands = commands;
-        for (&hosts, traffic) in booked.iter() {
-            self.peers.add(hosts, traffic, now);
-        }
-        if let Some(untracked) = self.untracked.take().filter(|_| qps.is_empty()) {
-            booked.add(Hosts::default(), untracked);
-        }
-        let mut sum = Traffic::default();
-        booked.iter().for_each(|(_, traffic)| sum += traffic);
-        self.overall.add(&sum, true);
         booked
+    }
+
+    pub fn end_connection(&mut self, flows: &Flows, qps: &[QpFilter], connection: &Connection) {
+        self.connections.close(connection, qps);
+        for id in [connection.id].into_iter().chain(connection.partner) {
+            self.peers.end(Hosts::of(flows.key(id)), &self.connections.take(id));
+        }
+    }
+
+    pub fn end_tick(&mut self) {
+        self.peers.end_tick();
+        self.hot_addresses.end_tick();
+        self.booked_commands = CommandTotals::default();
     }
 
     pub fn close_interval(&mut self) {

@@ -1,98 +1,220 @@
-//! The figures of each pair of hosts. They outlive the flows.
+//! The pairs of hosts: what each has booked in this tick, and their rows. They outlive the flows.
+//!
+//! A pair keeps no sum of its flows' figures. That is made when a view asks for it.
 
-use super::direction::{self, Direction};
-use crate::model::{
-    ChangeSet, Hosts, Limit, Limits, Moment, Row, Scope, Table, Traffic, TurnedAway, time::IDLE_LIMIT,
+use ibwatch_common::layout::Counter;
+
+use super::{
+    connections::ConnectionTable,
+    direction::{self, Direction},
+};
+use crate::{
+    measure::flows::{FlowId, PerFlow},
+    model::{
+        ChangeSet, Hint, Hosts, Limit, Limits, Row, Scope, Span, Table, Traffic, TurnedAway,
+        fabric::PAIR_LIMIT, time::IDLE_LIMIT,
+    },
 };
 
-const PAIR_LIMIT: usize = 32_768;
+/// From so many pairs on, an idle one gives way to each new one.
+const IDLE_PAIR_LIMIT: usize = 32_768;
 
 pub struct PeerTable {
     /// By the direction from the lower address. Both are admitted or refused together.
     pairs: Table<Hosts, Pair>,
+    of_flow: PerFlow<Hint>,
+    /// The directions that have booked in this tick: twice the index of the pair, plus the side.
+    booked: ChangeSet,
+    /// In this interval.
     changed: ChangeSet,
     expired: TurnedAway,
-    keeps_intervals: bool,
 }
 
 #[derive(Default)]
 struct Pair {
-    directions: [Direction; 2],
+    sent: [Sent; 2],
     /// The largest that any of their connections is known to have carried.
     largest_payload: u32,
+    /// The sum of the flows that have ended, by their sender.
+    ended: Option<Box<[Direction; 2]>>,
+}
+
+/// What one host has sent to another.
+#[derive(Default)]
+pub struct Sent {
+    pub packets: u64,
+    pub seen: Option<Span>,
+    /// In this tick. As in [`PeerTotals`](crate::model::PeerTotals), feedback stands under the requester.
+    booked: Traffic,
 }
 
 /// The key of a pair, and which of its directions `hosts` is.
+#[inline]
 fn locate(hosts: Hosts) -> (Hosts, usize) {
     if hosts.source <= hosts.destination { (hosts, 0) } else { (hosts.reversed(), 1) }
 }
 
 impl PeerTable {
-    pub fn new(limits: &Limits, keeps_intervals: bool) -> Self {
-        Self {
-            pairs: Table::new(limits.of(Limit::Peers), PAIR_LIMIT),
-            changed: ChangeSet::default(),
-            expired: limits.of(Limit::ExpiredPeers),
-            keeps_intervals,
-        }
+    pub fn new(limits: &Limits) -> Self {
+        let (of_flow, booked, changed) = Default::default();
+        let (pairs, expired) =
+            (Table::new(limits.of(Limit::Peers), PAIR_LIMIT), limits.of(Limit::ExpiredPeers));
+        Self { pairs, of_flow, booked, changed, expired }
     }
 
-    pub fn get(&self, hosts: Hosts) -> Option<&Direction> {
+    pub fn get(&self, hosts: Hosts) -> Option<&Sent> {
         let (key, side) = locate(hosts);
-        Some(&self.pairs.get(&key)?.directions[side])
+        Some(&self.pairs.get(&key)?.sent[side])
     }
 
     pub fn largest_payload(&self, hosts: Hosts) -> u32 {
         self.pairs.get(&locate(hosts).0).map_or(0, |pair| pair.largest_payload)
     }
 
-    pub fn add(&mut self, hosts: Hosts, traffic: &Traffic, now: Moment) {
+    /// All that has been booked in this tick.
+    pub fn booked(&self) -> impl Iterator<Item = (Hosts, &Traffic)> {
+        self.booked.marked().map(|direction| {
+            let (key, side) = (*self.pairs.key(direction / 2), direction % 2);
+            (if side == 0 { key } else { key.reversed() }, &self.pairs[direction / 2].sent[side].booked)
+        })
+    }
+
+    pub fn booked_count(&self) -> usize {
+        self.booked.count()
+    }
+
+    /// When frames have passed in this tick from one host to the other.
+    pub fn seen_in_tick(&self, hosts: Hosts) -> Option<Span> {
+        self.get(hosts)?.booked.seen
+    }
+
+    /// `now` is steady. There is no `flow` for the traffic that found no room in the tables.
+    pub fn add(&mut self, flow: Option<FlowId>, hosts: Hosts, traffic: &mut Traffic, now: u64) {
         let (key, side) = locate(hosts);
-        if self.pairs.is_full() && self.pairs.find(&key).is_none() {
-            self.make_room(now);
-        }
-        if let Some(index) = self.pairs.touch_or_add(&key, now.steady, Default::default) {
-            let pair = &mut self.pairs[index];
-            pair.directions[side].add(traffic, self.keeps_intervals);
-            pair.largest_payload = pair.largest_payload.max(traffic.largest_payload);
+        let found = match flow {
+            Some(flow) => self.pairs.find_at(&mut self.of_flow[flow], &key),
+            None => self.pairs.find(&key),
+        };
+        let Some(index) = found.or_else(|| self.admit(flow, &key, now)) else { return };
+        if self.booked.mark_anew(2 * index + side) {
+            self.pairs.touch(index, now);
             self.changed.mark(index);
         }
+        let pair = &mut self.pairs[index];
+        if let Some(feedback) = traffic.stats.take_feedback() {
+            let (_, requester) = locate(hosts.reversed());
+            pair.sent[requester].booked.stats.counters += &feedback;
+            self.booked.mark(2 * index + requester);
+        }
+        pair.largest_payload = pair.largest_payload.max(traffic.largest_payload);
+        let sent = &mut pair.sent[side];
+        sent.packets += traffic.stats.counters[Counter::PACKETS];
+        Span::extend(&mut sent.seen, traffic.seen);
+        sent.booked += traffic;
     }
 
     /// An idle pair stays for the summary until its room is needed. A busy one never gives way.
-    fn make_room(&mut self, now: Moment) {
-        let oldest = self.pairs.oldest_first().next();
-        if let Some(index) = oldest.filter(|&index| self.pairs.idle(index, now.steady) > IDLE_LIMIT) {
-            self.pairs.remove_at(index);
+    #[cold]
+    fn admit(&mut self, flow: Option<FlowId>, key: &Hosts, now: u64) -> Option<usize> {
+        let oldest = self.pairs.oldest_first().next().filter(|_| self.pairs.len() >= IDLE_PAIR_LIMIT);
+        let is_booked = |index: usize| (0..2).any(|side| self.booked.is_marked(2 * index + side));
+        if let Some(idle) =
+            oldest.filter(|&index| self.pairs.idle(index, now) > IDLE_LIMIT && !is_booked(index))
+        {
+            self.pairs.remove_at(idle);
             self.expired.add(1);
+        }
+        let index = self.pairs.add_if_room(key, now, Pair::default)?;
+        flow.into_iter().for_each(|flow| self.of_flow[flow] = Hint::at(index));
+        Some(index)
+    }
+
+    /// Keeps the figures of a flow whose connection has ended.
+    pub fn end(&mut self, hosts: Hosts, figures: &Direction) {
+        let (key, side) = locate(hosts);
+        if let Some(pair) = self.pairs.get_mut(&key).filter(|_| !figures.total.is_empty()) {
+            pair.ended.get_or_insert_default()[side] += figures;
+        }
+    }
+
+    pub fn end_tick(&mut self) {
+        for direction in self.booked.take() {
+            self.pairs[direction / 2].sent[direction % 2].booked = Traffic::default();
         }
     }
 
     pub fn close_interval(&mut self) {
         // A pair is removed only to give its index to another.
         for index in self.changed.take() {
-            self.pairs[index].directions.iter_mut().for_each(Direction::close_interval);
+            let ended = self.pairs[index].ended.iter_mut().flat_map(|ended| &mut **ended);
+            ended.for_each(Direction::close_interval);
         }
     }
 
-    pub fn rows(&self, scope: Scope) -> Vec<Row> {
+    /// `hosts_of` gives a flow's, unless it has expired.
+    pub fn rows(
+        &self,
+        scope: Scope,
+        connections: &ConnectionTable,
+        hosts_of: impl Fn(FlowId) -> Option<Hosts>,
+    ) -> Vec<Row> {
         let mut listed = direction::in_scope(scope, self.changed.marked(), self.pairs.newest_first());
+        listed.retain(|&index| self.pairs.key(index).protocol.is_some());
         listed.sort_unstable();
         listed.dedup();
-        let rank = |index: usize| {
-            direction::rank(self.pairs[index].directions.iter().filter_map(|side| side.over(scope)))
-        };
-        let ranked = listed.into_iter().map(|index| (rank(index), index)).collect();
-        let row = |index| {
-            let (hosts, [out, back]) = (*self.pairs.key(index), &self.pairs[index].directions);
-            if out.total.is_empty()
-                || (!back.total.is_empty() && direction::is_reversed(hosts.ends(), [out, back]))
+        let Some(&last) = listed.last() else { return Vec::new() };
+
+        let ended = |&index: &usize| self.pairs[index].ended.as_deref().cloned().unwrap_or_default();
+        let (mut sums, mut places) = (Vec::from_iter(listed.iter().map(ended)), vec![None; last + 1]);
+        (0_u32..).zip(&listed).for_each(|(place, &index)| places[index] = Some(place));
+        for (flow, hint) in self.of_flow.iter() {
+            if let Some(&Some(place)) = places.get(hint.index())
+                && let Some((key, side)) = hosts_of(flow).map(locate)
+                && key == *self.pairs.key(hint.index())
             {
-                direction::row(hosts.reversed().ends(), hosts.protocol, [back, out], scope)
-            } else {
-                direction::row(hosts.ends(), hosts.protocol, [out, back], scope)
+                sums[place as usize][side] += connections.get(flow);
             }
+        }
+
+        let rank = |sum: &[Direction; 2]| direction::rank(sum.iter().filter_map(|side| side.over(scope)));
+        let ranked = sums.iter().map(rank).zip(0..).collect();
+        let to_row = |place| row(*self.pairs.key(listed[place]), std::mem::take(&mut sums[place]), scope);
+        direction::sorted(direction::listed(ranked, scope).map(to_row).collect())
+    }
+}
+
+fn row(hosts: Hosts, [mut out, mut back]: [Direction; 2], scope: Scope) -> Row {
+    if hosts.source != hosts.destination {
+        out.exchange_feedback(&mut back);
+    }
+    if out.total.is_empty() || (!back.total.is_empty() && direction::is_reversed(hosts.ends(), [&out, &back]))
+    {
+        direction::row(hosts.reversed().ends(), hosts.protocol, [&back, &out], scope)
+    } else {
+        direction::row(hosts.ends(), hosts.protocol, [&out, &back], scope)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ibwatch_common::{layout::Protocol, wire::Address};
+
+    use super::*;
+
+    #[test]
+    fn a_pair_is_refused_only_when_all_others_are_busy() {
+        let limits = Limits::default();
+        let mut peers = PeerTable::new(&limits);
+        let mut is_admitted = |pair: usize, now| {
+            let [source, destination] = [0, 1 + pair as u32].map(Address::from_ipv4);
+            let hosts = Hosts { source, destination, protocol: Some(Protocol::RoceV2) };
+            peers.add(None, hosts, &mut Traffic::default(), now);
+            peers.end_tick();
+            peers.get(hosts).is_some()
         };
-        direction::sorted(direction::listed(ranked, scope).map(row).collect())
+        assert!((0..PAIR_LIMIT).all(|pair| is_admitted(pair, 0)));
+        assert!(!is_admitted(PAIR_LIMIT, IDLE_LIMIT));
+        assert!(is_admitted(PAIR_LIMIT, IDLE_LIMIT + 1));
+        assert_eq!([Limit::Peers, Limit::ExpiredPeers].map(|limit| limits.of(limit).count()), [1, 1]);
     }
 }

@@ -28,7 +28,7 @@ impl Detector for BlindSpots {
             return Vec::new();
         }
         let frames = context.source.totals.frames;
-        if context.booked.iter().any(|(_, traffic)| traffic.stats.counters[Counter::PACKETS] != 0) {
+        if context.totals.peers.booked().any(|(_, traffic)| traffic.stats.counters[Counter::PACKETS] != 0) {
             *self = Self { last_seen: Some(context.now.steady), frames, unseen: HashMap::default() };
         }
         let mut reports = Vec::new();

@@ -134,5 +134,5 @@ fn severity(hosts: Hosts, round: &Round<'_>) -> Severity {
 }
 
 fn seen(hosts: Hosts, round: &Round<'_>) -> Span {
-    round.context.booked.get(&hosts).and_then(|traffic| traffic.seen).unwrap_or(Span::at(round.context.now))
+    round.context.totals.peers.seen_in_tick(hosts).unwrap_or(Span::at(round.context.now))
 }

@@ -97,7 +97,7 @@ impl SlowServers {
 
 impl Detector for SlowServers {
     fn tick(&mut self, round: &Round<'_>) -> Vec<Detection> {
-        let (now, commands) = (round.context.now, &round.context.booked.commands);
+        let (now, commands) = (round.context.now, &round.context.totals.booked_commands);
         self.operations.expire(now.steady, TROUBLE_LIMIT);
         // On a link that is full, a completion waits in the server's NIC behind the data of other commands.
         let mut writing = BTreeMap::<_, u64>::new();

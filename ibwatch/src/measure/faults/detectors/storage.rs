@@ -105,7 +105,7 @@ impl Detector for StuckCommands {
         self.given_up.retain(|server, &mut abandoned| {
             let is_its = |parties: &Parties| (parties.server, parties.protocol) == *server;
             let mut completed =
-                round.context.booked.commands.iter().filter(|(_, stats)| stats.latency.samples != 0);
+                round.context.totals.booked_commands.iter().filter(|(_, stats)| stats.latency.samples != 0);
             let stands = |last: &Detection| {
                 // Where one client alone was stuck, the others may have been served all along.
                 let was_alone =

@@ -10,13 +10,14 @@ use ibwatch_common::{
 };
 pub use pauses::Pauses;
 
+use super::PeerTable;
 use crate::{
     measure::{
         flows::{FlowId, Message, PerFlow},
         waits::{PairWaits, SentMessage, Timing},
     },
     model::{
-        ChangeSet, Hint, Instant, Limit, Limits, Moment, PeerTotals, Span, Table,
+        ChangeSet, Hint, Instant, Limit, Limits, Moment, Span, Table,
         fabric::{HOST_LIMIT, PAIR_LIMIT, Silence},
         prefetch, sorted_pair,
         tick::{PathRow, Requests, Tick},
@@ -97,38 +98,32 @@ impl Paths {
         }
     }
 
-    /// The index of a flow's pair, and which of its directions the flow is.
+    /// The index of a path's pair, and which of its directions the path is. It adds the pair if that is new.
     #[inline]
-    fn locate_flow(&mut self, flow: FlowId, key: &FlowKey, now: u64) -> Option<(usize, usize)> {
-        let &FlowKey { source, destination, .. } = key;
-        match self.pairs.find_at(&mut self.of_flow[flow], &sorted_pair([source, destination])) {
-            Some(index) => {
-                self.changed.mark(index);
-                Some((index, usize::from(source > destination)))
-            }
-            None => self.locate(source, destination, now),
-        }
+    fn locate_at(&mut self, hint: &mut Hint, path @ [source, destination]: [Address; 2], now: u64) -> Option<(usize, usize)> {
+        let key = sorted_pair(path);
+        let index = self.pairs.find_at(hint, &key).or_else(|| self.add_pair(&key, now))?;
+        *hint = Hint::at(index);
+        self.changed.mark(index);
+        Some((index, usize::from(source > destination)))
     }
 
-    /// The same for a path. It adds the pair if that is new.
-    #[inline(never)]
-    fn locate(&mut self, source: Address, destination: Address, now: u64) -> Option<(usize, usize)> {
-        let (key, side) = (sorted_pair([source, destination]), usize::from(source > destination));
-        let new = || Pair {
+    #[cold]
+    fn add_pair(&mut self, key: &[Address; 2], now: u64) -> Option<usize> {
+        self.pairs.add_if_room(key, now, || Pair {
             hosts: key.map(|address| self.hosts.find_or_add(&address, now, Timing::default)),
             waits: None,
             directions: Default::default(),
-        };
-        let index = self.pairs.find_or_add(&key, now, new)?;
-        self.changed.mark(index);
-        Some((index, side))
+        })
     }
 
     /// Storage is no part of a job, so its messages make no waits.
     #[inline]
     pub fn add_request(&mut self, flow: FlowId, key: &FlowKey, message: &Message, is_storage: bool) {
         let &Message { at, psn, dscp, count, resolution_ns, .. } = message;
-        let Some((index, side)) = self.locate_flow(flow, key, at.steady) else { return };
+        let mut hint = self.of_flow[flow];
+        let Some((index, side)) = self.locate_at(&mut hint, [key.source, key.destination], at.steady) else { return };
+        self.of_flow[flow] = hint;
         let pair = &mut self.pairs[index];
         let is_idle = |direction: &Direction| {
             direction.last_request.is_none_or(|last| (at.instant() - last).nanos() >= RESTART_GAP)
@@ -209,7 +204,7 @@ impl Paths {
 
     /// A requester has got through after `resends` in which nothing came back.
     pub fn add_silence(&mut self, key: &FlowKey, span: Span, resends: u32) {
-        if let Some((index, side)) = self.locate(key.source, key.destination, span.last.steady) {
+        if let Some((index, side)) = self.locate_at(&mut Hint::default(), [key.source, key.destination], span.last.steady) {
             let ([from, until], silence) =
                 (span.timestamps(), &mut self.pairs[index].directions[side].silence);
             if silence.as_ref().is_none_or(|longest| longest.resends < resends) {
@@ -218,15 +213,16 @@ impl Paths {
         }
     }
 
-    /// `booked` is the whole tick's. `lost_records` is the source's count so far.
-    pub fn end_tick(&mut self, booked: &PeerTotals, lost_records: u64, now: Moment, tick: &mut Tick) {
+    /// `lost_records` is the source's count so far.
+    pub fn end_tick(&mut self, peers: &PeerTable, lost_records: u64, now: Moment, tick: &mut Tick) {
         let has_lost = std::mem::replace(&mut self.lost_records, lost_records) != lost_records;
         tick.pauses = self.pauses.take(now);
         self.follow_unsorted();
-        tick.paths.reserve(booked.iter().len());
-        for (hosts, traffic) in booked.iter() {
+        tick.paths.reserve(peers.booked_count());
+        let mut latest = Hint::default();
+        for (hosts, traffic) in peers.booked() {
             let Some(protocol) = hosts.protocol else { continue };
-            if let Some((index, side)) = self.locate(hosts.source, hosts.destination, now.steady) {
+            if let Some((index, side)) = self.locate_at(&mut latest, [hosts.source, hosts.destination], now.steady) {
                 let direction = &mut self.pairs[index].directions[side];
                 direction.last_packet =
                     direction.last_packet.max(traffic.seen.map(|seen| seen.last.instant()));
