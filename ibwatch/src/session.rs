@@ -148,15 +148,12 @@ impl Session {
         if let Some(recorder) = &mut self.recorder {
             recorder.finish();
         }
-        // The summary's rows can use the memory of the sources' flows.
         let vantages = std::mem::take(&mut self.sources.vantages);
         drop(self.sources);
-        let mut summary = without(&self.muted, self.engine.summary(now));
+        let mut summary = without(&self.muted, self.engine.finish(now));
         // A live watch has no other end.
         summary.source.extent.is_interrupted = is_stopped && !is_live;
         summary.source.extent.unread_files += u64::from(failure.is_some() && !is_live);
-        // The process is about to end, and a large fabric takes long to free piece by piece.
-        std::mem::forget(self.engine);
         let exported = self.exports.write(&summary, &vantages);
         let printed = self.view.summary(&summary);
         exported?;

@@ -116,7 +116,8 @@ impl Counter {
     pub const COUNT: usize = slots_before(SLOTS.len());
     pub const ALL_OPERATIONS: Range<usize> = Self::OPERATIONS.0..Self::RETRANSMITTED.0;
     pub const TROUBLES: Range<usize> = Self::RETRANSMITTED.0..Self::COPIES.0;
-    pub(crate) const WIDE: usize = Self::PACKETS.0;
+    /// How many of the first take 64 bits in the probe.
+    pub const WIDE: usize = Self::PACKETS.0;
 
     pub const fn slot(self) -> usize {
         self.0

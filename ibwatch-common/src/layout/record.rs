@@ -81,9 +81,8 @@ pub struct TransportRecord {
     pub syndrome: u8,
     pub flags: u16,
     pub partition_key: u16,
-    /// Zeros where the frame has no Ethernet header.
-    pub source_mac: [u8; 6],
-    pub destination_mac: [u8; 6],
+    /// The destination's and the source's, as on the wire. Zeros where the frame has no Ethernet header.
+    pub macs: [[u8; 6]; 2],
     pub(crate) padding: [u8; 2],
     /// Of a sampled request's last frame: its own quantum, and the messages since the flow's previous such record.
     pub unrecorded: Unrecorded,
@@ -274,8 +273,9 @@ pub struct HeadersRecord {
 /// A record that the parser can put into a ring.
 pub trait Sent: Pod {
     fn as_record(&self) -> Record<'_>;
-    /// Writes the head, marked with the record's kind.
-    fn set_head(&mut self, head: &Head);
+    fn head_mut(&mut self) -> &mut Head;
+    /// Marks the head with the record's kind.
+    fn set_kind(&mut self);
 }
 
 macro_rules! records {
@@ -308,8 +308,12 @@ macro_rules! records {
             }
 
             #[inline(always)]
-            fn set_head(&mut self, head: &Head) {
-                self.head = *head;
+            fn head_mut(&mut self) -> &mut Head {
+                &mut self.head
+            }
+
+            #[inline(always)]
+            fn set_kind(&mut self) {
                 self.head.kind = $kind;
             }
         })*

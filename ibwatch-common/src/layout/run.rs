@@ -1,7 +1,7 @@
 //! A run: the middle frames of one message, coming in order. They are all alike, so one word says which
 //! comes next and how many have passed, and one compare-and-swap does all that a frame needs.
 
-use super::counters::{Counter, Counters};
+use super::counters::Counter;
 use crate::wire::{
     Opcode, Operation, Psn,
     transport::{LARGEST_MTU, SMALLEST_MTU},
@@ -58,21 +58,16 @@ impl Run {
         Psn::new((self.0 >> PSN) as u32)
     }
 
-    /// Its frames, their bytes, and the payload of their operation.
+    /// Hands `add` its frames, their bytes, and the payload of their operation, unless it has no frames.
     #[inline(always)]
-    pub(crate) fn counts(self) -> (u64, u64, (Operation, u64)) {
+    pub fn counts(self, mut add: impl FnMut(Counter, u64)) {
         let field = |at: u32, end: u32| self.0 >> at & ((1 << (end - at)) - 1);
         let (frames, payload) = (self.0 & Self::FRAMES, field(PAYLOAD, PSN) * u64::from(SMALLEST_MTU));
         let operation = if field(IS_WRITE, PAYLOAD) == 0 { Operation::Send } else { Operation::Write };
-        (frames, frames * (payload + field(OVERHEAD, IS_WRITE)), (operation, frames * payload))
-    }
-
-    pub fn add_to(self, counters: &mut Counters) {
-        let (frames, bytes, (operation, payload)) = self.counts();
-        counters[Counter::PACKETS] += frames;
-        counters[Counter::BYTES] += bytes;
-        if let Some(counter) = Counter::operation_bytes(operation) {
-            counters[counter] += payload;
+        if let Some(counter) = Counter::operation_bytes(operation).filter(|_| frames != 0) {
+            add(Counter::PACKETS, frames);
+            add(Counter::BYTES, frames * (payload + field(OVERHEAD, IS_WRITE)));
+            add(counter, frames * payload);
         }
     }
 }

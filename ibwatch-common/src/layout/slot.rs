@@ -25,13 +25,13 @@ pub struct FlowHead {
 
 const _: () = assert!(size_of::<FlowHead>() == 32);
 
-/// `L` is a lock around a [`FlowState`]. The default has only the size of the probe's, for user
-/// space to find the other fields by.
+/// `L` is a lock around a [`FlowState`], and `C` are the counters. The defaults have the layout of the probe's, for user
+/// space to find the fields by.
 #[repr(C)]
 #[derive(Default)]
-pub struct FlowBody<L = [u32; 1 + STATE_WORDS]> {
+pub struct FlowBody<L = [u32; 1 + STATE_WORDS], C = SharedCounters> {
     /// Since user space last collected them, but for the frames that are still in the run.
-    pub counters: SharedCounters,
+    pub counters: C,
     /// An [`Unrecorded`](super::Unrecorded). Only the holder of the lock changes it.
     pub unrecorded: Shared<u32>,
     pub(crate) state: L,
@@ -39,20 +39,20 @@ pub struct FlowBody<L = [u32; 1 + STATE_WORDS]> {
     pub key: SharedKey,
 }
 
-pub struct Flow<'a, L> {
+pub struct Flow<'a, L, C> {
     pub head: &'a FlowHead,
-    pub body: &'a FlowBody<L>,
+    pub body: &'a FlowBody<L, C>,
 }
 
 /// Both parts side by side, for a table in user space.
 #[repr(C)]
 #[derive(Default)]
-pub struct WholeFlow<L> {
+pub struct WholeFlow<L, C> {
     pub head: FlowHead,
-    pub body: FlowBody<L>,
+    pub body: FlowBody<L, C>,
 }
 
-impl<L: Default> WholeFlow<L> {
+impl<L: Default, C: Default> WholeFlow<L, C> {
     pub fn new(tag: u64, key: FlowKey) -> Self {
         let mut flow = Self::default();
         flow.head.tag = Shared::new(tag);
@@ -61,14 +61,15 @@ impl<L: Default> WholeFlow<L> {
     }
 
     #[inline]
-    pub fn parts(&self) -> Flow<'_, L> {
+    pub fn parts(&self) -> Flow<'_, L, C> {
         Flow { head: &self.head, body: &self.body }
     }
 
-    /// Returns all counts and leaves zeros.
-    pub fn take_counters(&mut self) -> Counters {
-        let (mut counters, run) = (self.body.counters.take(), Run(*self.head.run.get_mut()));
-        run.add_to(&mut counters);
+    /// Returns all counts and leaves zeros. `add` adds those of the run to the others.
+    #[inline]
+    pub fn take_counters(&mut self, add: impl Fn(&C, Counter, u64)) -> C {
+        let (counters, run) = (core::mem::take(&mut self.body.counters), Run(*self.head.run.get_mut()));
+        run.counts(|counter, amount| add(&counters, counter, amount));
         *self.head.run.get_mut() = run.emptied().0;
         counters
     }
@@ -133,8 +134,8 @@ const NARROW: usize = Counter::COUNT - Counter::WIDE;
 #[repr(C)]
 #[derive(Default)]
 pub struct SharedCounters {
-    pub(crate) wide: [Shared<u64>; Counter::WIDE],
-    pub(crate) narrow: [Shared<u32>; NARROW],
+    pub wide: [Shared<u64>; Counter::WIDE],
+    pub narrow: [Shared<u32>; NARROW],
 }
 
 /// The same, once they have been taken out of the slot.
@@ -153,11 +154,9 @@ impl From<SlotCounters> for Counters {
     }
 }
 
-impl SharedCounters {
-    /// Returns the counts and leaves zeros.
-    pub fn take(&mut self) -> Counters {
-        let wide = self.wide.each_mut().map(|count| core::mem::take(count.get_mut()));
-        SlotCounters { wide, narrow: self.narrow.each_mut().map(|count| core::mem::take(count.get_mut())) }
+impl From<SharedCounters> for Counters {
+    fn from(SharedCounters { wide, narrow }: SharedCounters) -> Self {
+        SlotCounters { wide: wide.map(|count| count.0.get()), narrow: narrow.map(|count| count.0.get()) }
             .into()
     }
 }

@@ -2,14 +2,14 @@
 
 use super::{
     context::{LockedStage, Parser},
-    env::{Env, add},
+    env::Env,
     lock::Lock,
     openings::{self, Openings},
     reliable::{Admission, Circumstances, MOST_BLOCKS, PoolAccess, PsnTracker},
     span::Span,
 };
 use crate::{
-    layout::{Counter, FlowState, SharedCounters, TransportRecord},
+    layout::{Counter, FlowState, TransportRecord},
     wire::{Address, Frame, Opcode},
 };
 
@@ -31,7 +31,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
     }
 
     #[inline(always)]
-    pub(super) fn admit_out_of_order(&mut self, counters: &SharedCounters, state: &mut FlowState) {
+    pub(super) fn admit_out_of_order(&mut self, counters: &E::Counters, state: &mut FlowState) {
         let (is_read, scratch) = (self.is_read(), &mut *self.scratch);
         let borrower =
             PoolAccess { pool: &self.env, fingerprint: scratch.fingerprint, now: scratch.sighting.now };
@@ -42,8 +42,8 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
         scratch.record.flags |= flags | (u16::from(skipped != 0) * TransportRecord::AFTER_GAP);
         scratch.totals.uncertain += u64::from(is_uncertain);
         if skipped | filled != 0 {
-            add::<E>(counters, Counter::SKIPPED, skipped.into());
-            add::<E>(counters, Counter::FILLED, filled.into());
+            E::count(counters, Counter::SKIPPED, skipped.into());
+            E::count(counters, Counter::FILLED, filled.into());
         }
         // A late read may also be the rest of one whose first try came late.
         if is_read && filled != 0 {

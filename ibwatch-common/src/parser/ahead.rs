@@ -18,6 +18,7 @@ use crate::{
 };
 
 /// What the first step has left in the scratch.
+#[derive(Clone, Copy)]
 pub struct Named {
     pub fingerprint: u64,
     offsets: Offsets,
@@ -35,7 +36,18 @@ impl Named {
     /// What it will touch of the memory of recent frames.
     #[inline(always)]
     pub fn recent_entry<'a>(&self, tables: &'a Tables) -> &'a impl Sized {
-        tables.recent_frame(entry_of(self.fingerprint, serial(self.psn, self.shape())) as usize)
+        tables.recent_frame(self.entry())
+    }
+
+    /// What it will touch if it displaces the frame that is in that entry now. None if that one is too old for a copy.
+    #[inline(always)]
+    pub fn displacement<'a>(&self, tables: &'a Tables, now: u64) -> Option<[&'a impl Sized; 2]> {
+        tables.displacement(self.entry(), (now >> 10) as u32)
+    }
+
+    #[inline(always)]
+    fn entry(&self) -> usize {
+        entry_of(self.fingerprint, serial(self.psn, self.shape())) as usize
     }
 }
 
@@ -57,7 +69,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
 
     /// Ends as the shortcut would have.
     #[inline(always)]
-    pub(super) fn resume(&mut self, named: &Named, flows: &mut impl Flows) -> Found {
+    pub(super) fn resume(&mut self, named: &Named, flows: &mut impl Flows<E::Counters>) -> Found {
         let Named { fingerprint, offsets, head, opcode, .. } = named;
         (self.scratch.fingerprint, self.scratch.offsets, self.scratch.record.head) =
             (*fingerprint, *offsets, *head);

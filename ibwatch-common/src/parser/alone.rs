@@ -3,11 +3,11 @@
 
 use super::{
     context::{Arrival, Parser},
-    env::{Env, NoFlows, add},
+    env::{Env, NoFlows},
     transport::{count_mark, count_nak},
 };
 use crate::{
-    layout::{Counter, Counters, FlowKey, SharedCounters, Transport},
+    layout::{Counter, Counters, FlowKey, Transport},
     wire::{Frame, Role, mad::GENERAL_SERVICES_QP},
 };
 
@@ -27,19 +27,19 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
         if !self.find(arrival, &mut NoFlows) || self.scratch.offsets.transport() != Some(Transport::Bth) {
             return None;
         }
-        let (shape, mut counters) = (self.read_transport().ok()?, SharedCounters::default());
+        let (shape, counters) = (self.read_transport().ok()?, E::Counters::default());
         let record = &self.scratch.record;
-        add::<E>(&counters, Counter::PACKETS, 1);
-        add::<E>(&counters, Counter::BYTES, self.scratch.offsets.wire_length.into());
+        E::count(&counters, Counter::PACKETS, 1);
+        E::count(&counters, Counter::BYTES, self.scratch.offsets.wire_length.into());
         count_mark::<E>(record, shape, &counters);
         match shape.role {
             Role::Unreliable if record.head.key.id <= GENERAL_SERVICES_QP && shape.deth != 0 => {}
             Role::Reliable | Role::Unreliable => self.count_operation(shape, &counters),
             Role::Response => _ = count_nak::<E>(record, &counters),
-            Role::CongestionNotice => add::<E>(&counters, Counter::CNPS, 1),
+            Role::CongestionNotice => E::count(&counters, Counter::CNPS, 1),
             Role::Unknown => {}
         }
         let (key, hop_limit) = (record.head.key, record.head.hop_limit);
-        Some(LoneFrame { key, counters: counters.take(), hop_limit, destination_mac: self.mac(0) })
+        Some(LoneFrame { key, counters: counters.into(), hop_limit, destination_mac: self.macs()[0] })
     }
 }

@@ -10,13 +10,14 @@ use super::{
     tables::{Parked, Tables},
 };
 use crate::{
-    layout::{
-        Counter, Flow, FlowHead, FlowKey, FlowState, Ring, Sent, Settings, Shared, SharedCounters, tag,
-    },
+    layout::{Counter, Counters, Flow, FlowHead, FlowKey, FlowState, Ring, Sent, Settings, Shared, tag},
     wire::{Frame, iwarp::HEADERS_LIMIT},
 };
 
 pub trait Env: Sized {
+    /// Those of one flow.
+    type Counters: Default + Into<Counters>;
+
     /// Without one, the stages that most frames take need no call.
     const HAS_VERIFIER: bool = false;
 
@@ -51,18 +52,16 @@ pub trait Env: Sized {
         index
     }
 
-    /// The defaults of this and the next four are for one thread.
+    fn count(counters: &Self::Counters, counter: Counter, amount: u64);
+
+    /// The same for a counter that is chosen at run time.
     #[inline(always)]
-    fn add(counter: &Shared<u64>, amount: u64) {
-        counter.0.set(counter.0.get().wrapping_add(amount));
+    fn count_chosen(counters: &Self::Counters, counter: Counter, amount: u64) {
+        Self::count(counters, counter, amount);
     }
 
-    #[inline(always)]
-    fn add_narrow(counter: &Shared<u32>, amount: u32) {
-        counter.0.set(counter.0.get().wrapping_add(amount));
-    }
-
-    /// Returns what the word held. It is replaced only if that was `expected`, or nothing was.
+    /// Returns what the word held. It is replaced only if that was `expected`, or nothing was. The defaults of this
+    /// and the next two are for one thread.
     #[inline(always)]
     fn exchange(word: &Shared<u64>, expected: Option<u64>, new: u64) -> u64 {
         let held = word.0.get();
@@ -81,7 +80,11 @@ pub trait Env: Sized {
     }
 
     #[inline(always)]
-    fn enter(parser: &mut Parser<'_, impl Frame, Self>, stage: Stage, flows: &mut impl Flows) -> bool {
+    fn enter(
+        parser: &mut Parser<'_, impl Frame, Self>,
+        stage: Stage,
+        flows: &mut impl Flows<Self::Counters>,
+    ) -> bool {
         parser.run_stage(stage, flows)
     }
 
@@ -89,7 +92,7 @@ pub trait Env: Sized {
     fn enter_locked(
         parser: &mut Parser<'_, impl Frame, Self>,
         which: LockedStage,
-        counters: &SharedCounters,
+        counters: &Self::Counters,
         state: &mut FlowState,
     ) -> bool {
         parser.run_locked_stage(which, counters, state)
@@ -100,6 +103,12 @@ pub trait Env: Sized {
 
     /// Has `fill` write every field of a record in `ring`. Returns false if the ring is full.
     fn send<R: Sent>(&mut self, ring: Ring, fill: impl FnOnce(&mut R)) -> bool;
+
+    /// The same for a record that is whole already, which a replay need not copy.
+    #[inline(always)]
+    fn send_whole<R: Sent>(&mut self, ring: Ring, record: &R) -> bool {
+        self.send(ring, |sent: &mut R| *sent = *record)
+    }
 
     /// Told of the headers of every FPDU, so that a dissector can follow the stream.
     #[inline(always)]
@@ -113,62 +122,43 @@ impl<E: Env> Pool for E {
     }
 }
 
-#[inline(always)]
-pub(super) fn add<E: Env>(counters: &SharedCounters, counter: Counter, amount: u64) {
-    add_at::<E>(counters, counter, amount, |index| index);
-}
-
-/// The same for a counter that is chosen at run time.
-#[inline(always)]
-pub(super) fn add_to<E: Env>(counters: &SharedCounters, counter: Counter, amount: u64) {
-    add_at::<E>(counters, counter, amount, E::opaque);
-}
-
-#[inline(always)]
-fn add_at<E: Env>(counters: &SharedCounters, counter: Counter, amount: u64, index: impl Fn(usize) -> usize) {
-    if counter.0 < Counter::WIDE {
-        if let Some(count) = counters.wide.get(index(counter.0)) {
-            E::add(count, amount);
-        }
-    } else if let Some(count) = counters.narrow.get(index(counter.0 - Counter::WIDE)) {
-        E::add_narrow(count, amount as u32);
-    }
-}
-
 /// False for the slot that all flows share once the table is full.
 #[inline(always)]
-pub(super) fn is_tracked<E: Env>(flow: &Flow<'_, impl Sized>) -> bool {
+pub(super) fn is_tracked<E: Env>(flow: &Flow<'_, impl Sized, E::Counters>) -> bool {
     E::load(&flow.head.tag) != tag::UNTRACKED
 }
 
-pub trait Flows {
+/// `C` are the counters of one.
+pub trait Flows<C> {
     type Lock: Lock<FlowState>;
 
-    fn find(&mut self, fingerprint: u64) -> Option<Flow<'_, Self::Lock>>;
+    fn find(&mut self, fingerprint: u64) -> Option<Flow<'_, Self::Lock, C>>;
 
     /// For a frame that may be counted in its flow's run.
-    #[inline(always)]
-    fn find_head(&mut self, fingerprint: u64) -> Option<&FlowHead> {
-        self.find(fingerprint).map(|flow| flow.head)
-    }
+    fn find_head(&mut self, fingerprint: u64) -> Option<&FlowHead>;
 
     /// Where there is no room for a new flow, this is the one slot whose key is zero.
-    fn find_or_add(&mut self, fingerprint: u64, key: &FlowKey) -> Option<Flow<'_, Self::Lock>>;
+    fn find_or_add(&mut self, fingerprint: u64, key: &FlowKey) -> Option<Flow<'_, Self::Lock, C>>;
 }
 
 /// For a stage that needs no flow.
 pub(super) struct NoFlows;
 
-impl Flows for NoFlows {
+impl<C> Flows<C> for NoFlows {
     type Lock = RefCell<FlowState>;
 
     #[inline(always)]
-    fn find(&mut self, _: u64) -> Option<Flow<'_, Self::Lock>> {
+    fn find(&mut self, _: u64) -> Option<Flow<'_, Self::Lock, C>> {
         None
     }
 
     #[inline(always)]
-    fn find_or_add(&mut self, _: u64, _: &FlowKey) -> Option<Flow<'_, Self::Lock>> {
+    fn find_head(&mut self, _: u64) -> Option<&FlowHead> {
+        None
+    }
+
+    #[inline(always)]
+    fn find_or_add(&mut self, _: u64, _: &FlowKey) -> Option<Flow<'_, Self::Lock, C>> {
         None
     }
 }

@@ -47,7 +47,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
 
     /// Where it finds a BTH, it has also named the frame's flow.
     #[inline(always)]
-    pub(super) fn locate(&mut self, arrival: Arrival, flows: &mut impl Flows) -> Found {
+    pub(super) fn locate(&mut self, arrival: Arrival, flows: &mut impl Flows<E::Counters>) -> Found {
         self.arrive(arrival);
         (0..=TUNNEL_LIMIT).all(|_| E::enter(self, Stage::Layer, flows));
         match self.scratch.offsets.transport() {
@@ -146,17 +146,12 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
 
     /// Zeros where the innermost frame has no Ethernet header.
     #[inline(always)]
-    pub(super) fn source_mac(&self) -> [u8; 6] {
-        self.mac(6)
-    }
-
-    #[inline(always)]
-    pub(super) fn mac(&self, at: u32) -> [u8; 6] {
+    pub(super) fn macs(&self) -> [[u8; 6]; 2] {
         let offsets = &self.scratch.offsets;
-        if offsets.link != Link::ETHERNET {
-            return [0; 6];
+        match self.frame.bytes::<12>(offsets.link_at) {
+            Some(bytes) if offsets.link == Link::ETHERNET => bytemuck::must_cast(bytes),
+            _ => [[0; 6]; 2],
         }
-        self.frame.bytes(offsets.link_at + at).unwrap_or_default()
     }
 
     #[inline(always)]
@@ -169,7 +164,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
             _ => return None,
         }
         totals.pause_frames += 1;
-        let (frame, source_mac) = (self.frame, self.source_mac());
+        let (frame, source_mac) = (self.frame, self.macs()[1]);
         self.scratch.record.head = Head::default();
         self.send(Ring::Timing, |record: &mut PauseRecord, _| {
             (record.source_mac, record.times) = (source_mac, [0; 16]);

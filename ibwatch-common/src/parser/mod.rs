@@ -34,7 +34,7 @@ pub use ahead::Named;
 pub use alone::LoneFrame;
 pub use context::{Arrival, LockedStage, Parser, Stage, Verdict};
 pub use env::{Env, Flows};
-use env::{NoFlows, add, is_tracked};
+use env::{NoFlows, is_tracked};
 use locate::Found;
 pub use lock::Lock;
 pub use openings::{OPENING_BUCKETS, Openings};
@@ -44,19 +44,24 @@ pub use tables::{PARKING_SLOTS, Parked, Tables};
 
 pub use crate::wire::Link;
 use crate::{
-    layout::{Counter, Flow, FlowState, HeadersRecord, Ring, Sent, SharedCounters, Transport},
+    layout::{Counter, Flow, FlowState, HeadersRecord, Ring, Sent, Transport},
     wire::Frame,
 };
 
 impl<F: Frame, E: Env> Parser<'_, F, E> {
     #[inline(always)]
-    pub fn run(&mut self, arrival: Arrival, flows: &mut impl Flows) -> Verdict {
+    pub fn run(&mut self, arrival: Arrival, flows: &mut impl Flows<E::Counters>) -> Verdict {
         self.run_from(None, arrival, flows)
     }
 
     /// The same for a frame that may have been [named ahead](Self::name_ahead).
     #[inline(always)]
-    pub fn run_from(&mut self, named: Option<&Named>, arrival: Arrival, flows: &mut impl Flows) -> Verdict {
+    pub fn run_from(
+        &mut self,
+        named: Option<&Named>,
+        arrival: Arrival,
+        flows: &mut impl Flows<E::Counters>,
+    ) -> Verdict {
         self.scratch.totals.frames += 1;
         let found = if let Some(named) = named {
             self.resume(named, flows)
@@ -79,7 +84,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
     }
 
     /// Only locates and names the frame. Returns whether it has a BTH or a TCP header.
-    pub fn find(&mut self, arrival: Arrival, flows: &mut impl Flows) -> bool {
+    pub fn find(&mut self, arrival: Arrival, flows: &mut impl Flows<E::Counters>) -> bool {
         if self.shortcut(arrival, &mut NoFlows) == Some(Found::Bth) {
             return true;
         }
@@ -91,7 +96,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
     }
 
     #[inline(always)]
-    pub fn run_stage(&mut self, stage: Stage, flows: &mut impl Flows) -> bool {
+    pub fn run_stage(&mut self, stage: Stage, flows: &mut impl Flows<E::Counters>) -> bool {
         match stage {
             Stage::Layer => self.next_layer(),
             Stage::Identify => self.identify(),
@@ -124,7 +129,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
     pub fn run_locked_stage(
         &mut self,
         which: LockedStage,
-        counters: &SharedCounters,
+        counters: &E::Counters,
         state: &mut FlowState,
     ) -> bool {
         match which {
@@ -141,14 +146,14 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
     /// Counts the frame on its flow, unless it is a copy. `identity` tells it from the flow's other
     /// frames; `serial` should differ between neighbours.
     #[inline(always)]
-    fn count_frame<L>(&mut self, flow: &Flow<'_, L>, serial: u32, identity: u64) -> bool {
+    fn count_frame<L>(&mut self, flow: &Flow<'_, L, E::Counters>, serial: u32, identity: u64) -> bool {
         self.keep_headers(false);
         if self.is_copy(&flow.head.hints, serial, identity) {
-            add::<E>(&flow.body.counters, Counter::COPIES, 1);
+            E::count(&flow.body.counters, Counter::COPIES, 1);
             return false;
         }
-        add::<E>(&flow.body.counters, Counter::PACKETS, 1);
-        add::<E>(&flow.body.counters, Counter::BYTES, u64::from(self.scratch.offsets.wire_length));
+        E::count(&flow.body.counters, Counter::PACKETS, 1);
+        E::count(&flow.body.counters, Counter::BYTES, u64::from(self.scratch.offsets.wire_length));
         if !is_tracked::<E>(flow) {
             self.scratch.totals.untracked += 1;
         }
@@ -158,16 +163,23 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
     /// Sends a record of this frame, or counts that its ring was full.
     #[inline(always)]
     fn send<R: Sent>(&mut self, ring: Ring, fill: impl FnOnce(&mut R, &Scratch)) -> bool {
+        self.stamp();
         let scratch = &mut *self.scratch;
-        if scratch.record.head.time == 0 {
-            scratch.record.head.time = self.env.now();
-        }
         let sent = self.env.send(ring, |record: &mut R| {
             fill(record, scratch);
-            record.set_head(&scratch.record.head);
+            *record.head_mut() = scratch.record.head;
+            record.set_kind();
         });
         scratch.totals.lost[ring as usize] += u64::from(!sent);
         sent
+    }
+
+    /// The clock is read only for a frame that makes a record, and only once.
+    #[inline(always)]
+    fn stamp(&mut self) {
+        if self.scratch.record.head.time == 0 {
+            self.scratch.record.head.time = self.env.now();
+        }
     }
 
     /// Passes the frame's headers, without its tunnel, to the fault recorder, if that wants them at

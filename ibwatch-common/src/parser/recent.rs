@@ -8,9 +8,12 @@ use super::{
     context::{Parser, Stage},
     env::{Env, NoFlows},
     span::beyond,
-    tables::{DISPLACED_SETS, DISPLACED_WAYS, RECENT_FRAMES, RecentFrame, TAGS_PER_WORD},
+    tables::{DISPLACED_SETS, DISPLACED_WAYS, RECENT_FRAMES, RecentFrame, TAGS_PER_WORD, Tables},
 };
-use crate::{layout::mix, wire::Frame};
+use crate::{
+    layout::{Shared, mix},
+    wire::Frame,
+};
 
 /// How long after a frame an identical one may be a copy, in units of 1.024 µs.
 pub(super) mod window {
@@ -153,9 +156,27 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
     }
 }
 
+impl Tables {
+    /// The tags and the way that the frame in an entry would be displaced to, if its copy may still come. For one thread.
+    #[inline(always)]
+    pub(super) fn displacement(&self, entry: usize, now: u32) -> Option<[&Shared<u64>; 2]> {
+        let RecentFrame { mark, time, .. } = self.recent_frame(entry);
+        (beyond(now, time.0.get()).unsigned_abs() < window::IN_A_QUEUE).then(|| {
+            let set = hash_of(mark.0.get()) as usize % DISPLACED_SETS;
+            let way = self.displaced_sets[set].next_way.0.get() as usize % DISPLACED_WAYS;
+            [&self.displaced_tags[set][0], &self.recent_frame(displaced_entry(set, way) as usize).mark]
+        })
+    }
+}
+
+#[inline(always)]
+fn hash_of(mark: u64) -> u64 {
+    mix(mark >> 2)
+}
+
 #[inline(always)]
 fn set_and_tag<E: Env>(mark: u64) -> (usize, u64) {
-    let hash = mix(mark >> 2);
+    let hash = hash_of(mark);
     (E::opaque(hash as usize) % DISPLACED_SETS, hash >> (u64::BITS as usize - TAG_BITS))
 }
 

@@ -4,7 +4,7 @@
 use super::{
     context::Parser,
     copies::{identity, note_ip_id},
-    env::{Env, Flows, add, add_to},
+    env::{Env, Flows},
     identify::Origin,
     reliable::PsnTracker,
 };
@@ -31,7 +31,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
     pub(super) fn continue_run(
         &mut self,
         Headers { origin, udp, bth, wire_length }: &Headers<'_>,
-        flows: &mut impl Flows,
+        flows: &mut impl Flows<E::Counters>,
     ) -> Option<()> {
         let settings = self.env.settings();
         if !Run::takes(bth.opcode)
@@ -66,7 +66,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
         if origin.traffic_class & 3 == CONGESTION_EXPERIENCED
             && let Some(flow) = flows.find(self.scratch.fingerprint)
         {
-            add::<E>(&flow.body.counters, Counter::MARKED_REQUESTS, 1);
+            E::count(&flow.body.counters, Counter::MARKED_REQUESTS, 1);
         }
         self.remember();
         Some(())
@@ -92,16 +92,14 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
 
 /// Under the lock, before the PSNs are looked at: brings them, and the counters, up to date.
 #[inline(always)]
-pub(super) fn end_run<E: Env, L>(flow: &Flow<'_, L>, psns: &mut PsnTracker) {
+pub(super) fn end_run<E: Env, L>(flow: &Flow<'_, L, E::Counters>, psns: &mut PsnTracker) {
     if E::load(&flow.head.run) == 0 {
         return;
     }
     let run = Run(E::exchange(&flow.head.run, None, 0));
     psns.advance_to(run.next(), E::load(&flow.head.hints.run_port), E::load(&flow.head.hints.run_time));
-    let (frames, bytes, (operation, payload)) = run.counts();
-    if let Some(counter) = Counter::operation_bytes(operation).filter(|_| frames != 0) {
-        add::<E>(&flow.body.counters, Counter::PACKETS, frames);
-        add::<E>(&flow.body.counters, Counter::BYTES, bytes);
-        add_to::<E>(&flow.body.counters, counter, payload);
-    }
+    run.counts(
+        #[inline(always)]
+        |counter, amount| E::count_chosen(&flow.body.counters, counter, amount),
+    );
 }

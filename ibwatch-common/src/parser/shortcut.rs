@@ -39,7 +39,11 @@ struct Plain<W> {
 impl<F: Frame, E: Env> Parser<'_, F, E> {
     /// None if the frame has to take the long way.
     #[inline(always)]
-    pub(super) fn shortcut(&mut self, mut arrival: Arrival, flows: &mut impl Flows) -> Option<Found> {
+    pub(super) fn shortcut(
+        &mut self,
+        mut arrival: Arrival,
+        flows: &mut impl Flows<E::Counters>,
+    ) -> Option<Found> {
         let (mut network, mut at) = self.ethernet(0).filter(|_| arrival.link == Link::ETHERNET)?;
         let mut link_at = 0;
         if network == ether_type::IPV4
@@ -109,7 +113,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
         arrival: Arrival,
         ip: &Plain<impl Frame>,
         origin: impl Fn() -> Option<Origin>,
-        flows: &mut impl Flows,
+        flows: &mut impl Flows<E::Counters>,
     ) -> Option<Found> {
         if ip.protocol == ip_protocol::TCP {
             let tcp = Tcp::read(ip.window, ip.size)?;

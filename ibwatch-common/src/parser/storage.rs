@@ -7,7 +7,7 @@
 
 use super::{
     context::{Parser, Stage},
-    env::{Env, Flows, NoFlows, add, is_tracked},
+    env::{Env, Flows, NoFlows, is_tracked},
     sampling::{Sampler, host_pair, keeps_command},
     scratch::{Located, SEGMENT_PAYLOADS},
     tables::RECENT_COMMANDS,
@@ -45,7 +45,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
     }
 
     #[inline(always)]
-    pub(super) fn take_deferred_payloads(&mut self, flows: &mut impl Flows) {
+    pub(super) fn take_deferred_payloads(&mut self, flows: &mut impl Flows<E::Counters>) {
         self.scratch.storage.next = 0;
         E::repeat(SEGMENT_PAYLOADS as u32 + 1, || {
             let storage = &mut self.scratch.storage;
@@ -58,7 +58,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
 
     /// Takes the payload that has been located.
     #[inline(always)]
-    pub(super) fn storage(&mut self, flows: &mut impl Flows) -> Option<()> {
+    pub(super) fn storage(&mut self, flows: &mut impl Flows<E::Counters>) -> Option<()> {
         let hint =
             &flows.find(self.scratch.fingerprint).filter(|flow| is_tracked::<E>(flow))?.head.hints.storage;
         let (before, message) = (E::load(hint), &mut self.scratch.storage.message);
@@ -78,8 +78,8 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
         let storage = &self.scratch.storage;
         let tally = flows.find_or_add(storage.tally.fingerprint(self.env.settings().seed), &storage.tally)?;
         if is_tracked::<E>(&tally) {
-            add::<E>(&tally.body.counters, Counter::PACKETS, 1);
-            add::<E>(&tally.body.counters, Counter::BYTES, storage.message.length.into());
+            E::count(&tally.body.counters, Counter::PACKETS, 1);
+            E::count(&tally.body.counters, Counter::BYTES, storage.message.length.into());
         } else {
             self.scratch.totals.untracked += 1;
         }

@@ -17,7 +17,8 @@ use super::{
 use crate::{
     build::{Connection, Handshake, IwarpConnection, Path, TcpSender},
     layout::{
-        Counter, Counters, Flow, FlowKey, FlowState, Record, Ring, Sent, Settings, TransportRecord, WholeFlow,
+        Counter, Counters, Flow, FlowHead, FlowKey, FlowState, Record, Ring, Sent, Settings, TransportRecord,
+        WholeFlow,
     },
     sim::{Frame, SECOND, Scenario, Truth},
     wire::{Operation, Psn, iwarp::opcode, network::Tcp},
@@ -33,16 +34,29 @@ impl Lock<FlowState> for TestLock {
     }
 }
 
-type Table = BTreeMap<u64, WholeFlow<TestLock>>;
+#[derive(Default)]
+struct TestCounters(RefCell<Counters>);
 
-impl Flows for Table {
+impl From<TestCounters> for Counters {
+    fn from(counters: TestCounters) -> Self {
+        counters.0.into_inner()
+    }
+}
+
+type Table = BTreeMap<u64, WholeFlow<TestLock, TestCounters>>;
+
+impl Flows<TestCounters> for Table {
     type Lock = TestLock;
 
-    fn find(&mut self, fingerprint: u64) -> Option<Flow<'_, TestLock>> {
+    fn find(&mut self, fingerprint: u64) -> Option<Flow<'_, TestLock, TestCounters>> {
         self.get(&fingerprint).map(WholeFlow::parts)
     }
 
-    fn find_or_add(&mut self, fingerprint: u64, key: &FlowKey) -> Option<Flow<'_, TestLock>> {
+    fn find_head(&mut self, fingerprint: u64) -> Option<&FlowHead> {
+        Some(&self.get(&fingerprint)?.head)
+    }
+
+    fn find_or_add(&mut self, fingerprint: u64, key: &FlowKey) -> Option<Flow<'_, TestLock, TestCounters>> {
         Some(self.entry(fingerprint).or_insert_with(|| WholeFlow::new(fingerprint, *key)).parts())
     }
 }
@@ -58,6 +72,12 @@ struct Memory {
 }
 
 impl Env for &mut Memory {
+    type Counters = TestCounters;
+
+    fn count(counters: &TestCounters, counter: Counter, amount: u64) {
+        counters.0.borrow_mut()[counter] += amount;
+    }
+
     fn settings(&self) -> &Settings {
         &self.settings
     }
@@ -182,7 +202,7 @@ impl Rig {
     fn counts(&mut self) -> Counters {
         let mut sum = Counters::default();
         for flow in self.flows.values_mut() {
-            sum += &flow.take_counters();
+            sum += &flow.take_counters(<&mut Memory>::count).into();
         }
         sum
     }

@@ -3,7 +3,7 @@
 use super::{
     context::{LockedStage, Parser, Stage},
     copies::identity,
-    env::{Env, Flows, NoFlows, add, add_to, is_tracked},
+    env::{Env, Flows, NoFlows, is_tracked},
     lock::Lock,
     reliable::{PsnTracker, RESTART_DISTANCE},
     run::end_run,
@@ -11,9 +11,7 @@ use super::{
     scratch::Located,
 };
 use crate::{
-    layout::{
-        Counter, Flow, FlowState, MadRecord, Purpose, Ring, SharedCounters, TransportRecord, Unrecorded,
-    },
+    layout::{Counter, Flow, FlowState, MadRecord, Purpose, Ring, Sent, TransportRecord, Unrecorded},
     wire::{
         Frame, Header, Opcode, Operation, Psn, Role, Shape,
         cm::{self, OwnQp},
@@ -45,7 +43,7 @@ mod answered {
 impl<F: Frame, E: Env> Parser<'_, F, E> {
     /// Returns whether the frame is RDMA.
     #[inline(always)]
-    pub(super) fn transport(&mut self, flows: &mut impl Flows) -> bool {
+    pub(super) fn transport(&mut self, flows: &mut impl Flows<E::Counters>) -> bool {
         match self.read_transport() {
             Ok(shape) => {
                 self.packet(shape, flows);
@@ -130,7 +128,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
     }
 
     #[inline(always)]
-    fn packet(&mut self, shape: &Shape, flows: &mut impl Flows) {
+    fn packet(&mut self, shape: &Shape, flows: &mut impl Flows<E::Counters>) {
         let Some(flow) = &flows.find_or_add(self.scratch.fingerprint, &self.scratch.record.head.key) else {
             return;
         };
@@ -163,7 +161,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
                     E::enter(self, Stage::Storage, flows);
                 }
             }
-            Role::CongestionNotice => add::<E>(&flow.body.counters, Counter::CNPS, 1),
+            Role::CongestionNotice => E::count(&flow.body.counters, Counter::CNPS, 1),
             Role::Unknown => self.scratch.totals.unknown_opcodes += 1,
         }
     }
@@ -195,21 +193,21 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
 
     /// A message counts at its first frame, so one that never gets to its last counts too.
     #[inline(always)]
-    pub(super) fn count_operation(&self, shape: &Shape, counters: &SharedCounters) {
+    pub(super) fn count_operation(&self, shape: &Shape, counters: &E::Counters) {
         if shape.first {
-            add_to::<E>(counters, Counter::operations(shape.operation), 1);
+            E::count_chosen(counters, Counter::operations(shape.operation), 1);
         }
         if let Some(bytes) = Counter::operation_bytes(shape.operation) {
             let record = &self.scratch.record;
             let length =
                 if shape.operation == Operation::Read { record.dma_length } else { record.payload.into() };
-            add_to::<E>(counters, bytes, length.into());
+            E::count_chosen(counters, bytes, length.into());
         }
     }
 
     /// Returns whether the request is new.
     #[inline(always)]
-    fn request(&mut self, shape: &Shape, flow: &Flow<'_, impl Lock<FlowState>>) -> bool {
+    fn request(&mut self, shape: &Shape, flow: &Flow<'_, impl Lock<FlowState>, E::Counters>) -> bool {
         let Some(makes_record) = self.admit(shape, flow) else {
             // Without the PSNs, a new request cannot be told from a retransmission.
             self.scratch.totals.contended += 1;
@@ -219,7 +217,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
             if !self.is_certain_resend() {
                 return false;
             }
-            add::<E>(&flow.body.counters, Counter::RETRANSMITTED, 1);
+            E::count(&flow.body.counters, Counter::RETRANSMITTED, 1);
             self.may_cause_repeats();
         } else {
             self.count_operation(shape, &flow.body.counters);
@@ -232,7 +230,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
 
     /// Returns whether the request makes a record. None if the flow's lock cannot be had.
     #[inline(always)]
-    fn admit(&mut self, shape: &Shape, flow: &Flow<'_, impl Lock<FlowState>>) -> Option<bool> {
+    fn admit(&mut self, shape: &Shape, flow: &Flow<'_, impl Lock<FlowState>, E::Counters>) -> Option<bool> {
         let mut guard = flow.body.state.lock();
         let state = &mut **guard.as_mut()?;
         end_run::<E, _>(flow, psns(state));
@@ -264,7 +262,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
 
     /// Under the lock. Returns whether the request makes a record. A new message that makes none is counted instead.
     #[inline(always)]
-    fn sample<L>(&mut self, shape: &Shape, flow: &Flow<'_, L>, is_exempt: bool) -> bool {
+    fn sample<L>(&mut self, shape: &Shape, flow: &Flow<'_, L, E::Counters>, is_exempt: bool) -> bool {
         let record = &mut self.scratch.record;
         let sampler = Sampler::new(&self.env, &record.head.key);
         if !sampler.is_active() {
@@ -291,7 +289,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
     }
 
     #[inline(always)]
-    fn response<L>(&mut self, shape: &Shape, flow: &Flow<'_, L>) {
+    fn response<L>(&mut self, shape: &Shape, flow: &Flow<'_, L, E::Counters>) {
         self.may_cause_repeats();
         let record = &mut self.scratch.record;
         // If the capture cut off the AETH, an ACK cannot be told from a NAK.
@@ -361,13 +359,16 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
             Ring::Timing
         };
         self.keep_headers(true);
-        self.scratch.record.source_mac = self.source_mac();
-        self.scratch.record.destination_mac = self.mac(0);
-        self.send(ring, |record: &mut TransportRecord, scratch| *record = scratch.record)
+        self.scratch.record.macs = self.macs();
+        self.stamp();
+        self.scratch.record.set_kind();
+        let sent = self.env.send_whole(ring, &self.scratch.record);
+        self.scratch.totals.lost[ring as usize] += u64::from(!sent);
+        sent
     }
 
     #[inline(always)]
-    pub(super) fn management(&mut self, flows: &mut impl Flows) -> Option<()> {
+    pub(super) fn management(&mut self, flows: &mut impl Flows<E::Counters>) -> Option<()> {
         let shape = Opcode(self.scratch.record.opcode).shape();
         let (frame, at) = (self.frame, self.scratch.offsets.transport_at + u32::from(shape.payload));
         let length = u32::from(self.scratch.record.payload);
@@ -430,10 +431,10 @@ pub(super) fn serial(psn: Psn, shape: &Shape) -> u32 {
 }
 
 #[inline(always)]
-pub(super) fn count_mark<E: Env>(record: &TransportRecord, shape: &Shape, counters: &SharedCounters) {
+pub(super) fn count_mark<E: Env>(record: &TransportRecord, shape: &Shape, counters: &E::Counters) {
     if record.head.traffic_class & 3 == CONGESTION_EXPERIENCED {
         let is_response = shape.role == Role::Response;
-        add_to::<E>(
+        E::count_chosen(
             counters,
             if is_response { Counter::MARKED_RESPONSES } else { Counter::MARKED_REQUESTS },
             1,
@@ -442,9 +443,9 @@ pub(super) fn count_mark<E: Env>(record: &TransportRecord, shape: &Shape, counte
 }
 
 #[inline(always)]
-pub(super) fn count_nak<E: Env>(record: &TransportRecord, counters: &SharedCounters) -> Option<Nak> {
+pub(super) fn count_nak<E: Env>(record: &TransportRecord, counters: &E::Counters) -> Option<Nak> {
     let nak = Nak::from_syndrome(record.syndrome)?;
-    add_to::<E>(counters, Counter::naks(nak), 1);
+    E::count_chosen(counters, Counter::naks(nak), 1);
     Some(nak)
 }
 

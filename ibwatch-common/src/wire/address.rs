@@ -33,12 +33,16 @@ impl Address {
         Self { high: (bits >> 64) as u64, low: bits as u64 }
     }
 
+    pub const fn to_bits(self) -> u128 {
+        (self.high as u128) << 64 | self.low as u128
+    }
+
     pub fn lid(self) -> Option<u16> {
         (self.high == 0 && self.low & !0xffff == LID_PREFIX).then_some(self.low as u16)
     }
 
     pub fn ip(self) -> IpAddr {
-        Ipv6Addr::from_bits(u128::from(self.high) << 64 | u128::from(self.low)).to_canonical()
+        Ipv6Addr::from_bits(self.to_bits()).to_canonical()
     }
 
     /// Whether routers refuse to forward it.

@@ -5,7 +5,7 @@ use aya_ebpf::{
     helpers::{bpf_jiffies64, bpf_ktime_get_ns},
 };
 use ibwatch_common::{
-    layout::{FlowState, Ring, Sent, Settings, Shared, SharedCounters},
+    layout::{Counter, FlowState, Ring, Sent, Settings, Shared, SharedCounters},
     parser::{
         BITMAPS, Bitmap, Env, Flows, Lock, LockedStage, OPENING_BUCKETS, Openings, PARKING_SLOTS, Parked,
         Parser, Scratch, Stage, Tables,
@@ -41,6 +41,8 @@ pub fn parser_for<C>(frame: Packet<C>, scratch: &mut Scratch) -> Parser<'_, Pack
 }
 
 impl<C: Stages> Env for Kernel<C> {
+    type Counters = SharedCounters;
+
     const HAS_VERIFIER: bool = true;
 
     #[inline(always)]
@@ -74,7 +76,11 @@ impl<C: Stages> Env for Kernel<C> {
     }
 
     #[inline(always)]
-    fn enter(parser: &mut Parser<'_, impl Frame, Self>, stage: Stage, _: &mut impl Flows) -> bool {
+    fn enter(
+        parser: &mut Parser<'_, impl Frame, Self>,
+        stage: Stage,
+        _: &mut impl Flows<SharedCounters>,
+    ) -> bool {
         C::enter(parser.env.0, stage, parser.scratch)
     }
 
@@ -106,13 +112,13 @@ impl<C: Stages> Env for Kernel<C> {
     }
 
     #[inline(always)]
-    fn add(counter: &Shared<u64>, amount: u64) {
-        atomic::add(counter, amount);
+    fn count(counters: &SharedCounters, counter: Counter, amount: u64) {
+        count_at(counters, counter.slot(), amount, |index| index);
     }
 
     #[inline(always)]
-    fn add_narrow(counter: &Shared<u32>, amount: u32) {
-        atomic::add(counter, amount);
+    fn count_chosen(counters: &SharedCounters, counter: Counter, amount: u64) {
+        count_at(counters, counter.slot(), amount, opaque);
     }
 
     #[inline(always)]
@@ -148,5 +154,16 @@ impl<C: Stages> Env for Kernel<C> {
         fill(unsafe { entry.assume_init_mut() });
         entry.submit(BPF_RB_NO_WAKEUP.into());
         true
+    }
+}
+
+#[inline(always)]
+fn count_at(counters: &SharedCounters, slot: usize, amount: u64, index: impl Fn(usize) -> usize) {
+    if slot < Counter::WIDE {
+        if let Some(count) = counters.wide.get(index(slot)) {
+            atomic::add(count, amount);
+        }
+    } else if let Some(count) = counters.narrow.get(index(slot - Counter::WIDE)) {
+        atomic::add(count, amount as u32);
     }
 }

@@ -5,7 +5,7 @@
 //! space frees them.
 
 use ibwatch_common::{
-    layout::{Flow, FlowHead, FlowKey, FlowState, Shared, tag},
+    layout::{Flow, FlowHead, FlowKey, FlowState, Shared, SharedCounters, tag},
     parser::Flows,
 };
 
@@ -22,11 +22,11 @@ const CLAIMED: u32 = 1 << 31;
 
 pub struct FlowTable;
 
-impl Flows for FlowTable {
+impl Flows<SharedCounters> for FlowTable {
     type Lock = SpinLock<FlowState>;
 
     #[inline(always)]
-    fn find(&mut self, fingerprint: u64) -> Option<Flow<'_, Self::Lock>> {
+    fn find(&mut self, fingerprint: u64) -> Option<Flow<'_, Self::Lock, SharedCounters>> {
         let slot = first_choice(fingerprint).unwrap_or_else(|| flow_search(fingerprint));
         if slot == no_slot() { None } else { flow_in(slot) }
     }
@@ -39,7 +39,11 @@ impl Flows for FlowTable {
     }
 
     #[inline(always)]
-    fn find_or_add(&mut self, fingerprint: u64, key: &FlowKey) -> Option<Flow<'_, Self::Lock>> {
+    fn find_or_add(
+        &mut self,
+        fingerprint: u64,
+        key: &FlowKey,
+    ) -> Option<Flow<'_, Self::Lock, SharedCounters>> {
         let slot = first_choice(fingerprint).unwrap_or_else(|| flow_claim(fingerprint));
         let flow = flow_in(slot & !CLAIMED)?;
         if slot & CLAIMED != 0 {
@@ -52,7 +56,7 @@ impl Flows for FlowTable {
 }
 
 #[inline(always)]
-fn flow_in(slot: u32) -> Option<Flow<'static, SpinLock<FlowState>>> {
+fn flow_in(slot: u32) -> Option<Flow<'static, SpinLock<FlowState>, SharedCounters>> {
     Some(Flow { head: maps::entry(&maps::HEADS, slot)?, body: maps::entry(&maps::BODIES, slot)? })
 }
 

@@ -134,6 +134,12 @@ fn view(
     })
 }
 
+/// The metrics and the recorder need their events whether or not those are printed.
+fn needed_events(printed: &[EventType]) -> Vec<EventType> {
+    use EventType::{CompletionError, Finding, Owner, Reject, Reset};
+    [printed, &[Reject, CompletionError, Owner, Reset, Finding]].concat()
+}
+
 fn session(
     watch: &Watch,
     captures: &[PathBuf],
@@ -183,18 +189,6 @@ fn session(
         let all = EventType::value_variants().iter().copied();
         all.filter(|&event| output == Output::Json || event != EventType::Atomic).collect()
     });
-    // The metrics and the recorder need their events whether or not those are printed.
-    let needed = events
-        .iter()
-        .copied()
-        .chain([
-            EventType::Reject,
-            EventType::CompletionError,
-            EventType::Owner,
-            EventType::Reset,
-            EventType::Finding,
-        ])
-        .collect();
     let metric_idle = watch.metric_idle.map(|idle| idle.as_nanos() as u64);
     let machine = instance.as_ref().and_then(|instance| names.of_instance(instance));
     let session = Session {
@@ -214,7 +208,7 @@ fn session(
                     .iter()
                     .any(|vantage| vantage.kind != VantageKind::Host || vantage.hook.is_some()),
                 qps: watch.filter.qp.clone(),
-                events: needed,
+                events: needed_events(&events),
                 traces: watch.trace.is_some(),
                 flow_limit: Some(sources.flow_limit.unwrap_or(flow_slots) as usize),
                 has_no_intervals: view.interval_scope().is_none(),
@@ -243,5 +237,7 @@ fn session(
     if let Some(gap) = gap(&summary, &vantages, is_filtered) {
         log::warn!("{gap}");
     }
+    // The process is about to end, and a large fabric's rows take long to free.
+    std::mem::forget(summary);
     Ok(())
 }

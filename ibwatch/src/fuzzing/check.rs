@@ -27,7 +27,7 @@ pub fn check(frames: &[Captured<'_>], mut observer: Observer) {
     for (index, &(stamp, arrival, bytes)) in frames.iter().enumerate() {
         let (time, clock_now) = (clock.place(stamp), clock.current());
         if frames.len() % 4 >= 2 {
-            short.replay.name_ahead([(bytes, arrival)].into_iter());
+            short.replay.name_ahead(0, [(bytes, arrival)].into_iter());
         }
         short.replay.frame(bytes, arrival, time, clock_now, &mut |input| {
             short.output.note(&input);
@@ -109,7 +109,9 @@ impl Output {
     fn note(&mut self, input: &Input<'_>) {
         match *input {
             Input::Record(record, ..) => self.records.extend_from_slice(bytes_of(record)),
-            Input::Counts(key, counters, ..) if Tally::from_key(key).is_none() => self.counters += counters,
+            Input::Counts(key, counters, ..) if Tally::from_key(key).is_none() => {
+                self.counters += &counters.unpack();
+            }
             _ => {}
         }
     }

@@ -1,4 +1,5 @@
-//! Holds each record of a replay back for a few more, and meanwhile fetches the state that it will need. It changes no result.
+//! Gathers a replay's records in small batches, and fetches the state that a batch will need before it is handed on. It
+//! changes no result.
 
 use ibwatch_common::{
     layout::{Record, TransportRecord},
@@ -8,20 +9,15 @@ use ibwatch_common::{
 use super::{Measure, flows::FlowId};
 use crate::model::{CACHED_FLOWS, Input, Moment, Slot};
 
-/// Each round of fetching finds its state through what the round before has fetched. So many records pass between two.
-const DISTANCE: usize = 5;
-const DEPTH: usize = 3 * DISTANCE + 1;
+/// The state of so many records fits the nearest cache.
+const BATCH: usize = 32;
 
 /// Dropping it hands on the records that wait, and nothing else can look at `measure` until then.
 pub struct Intake<'a> {
     measure: &'a mut Measure,
-    /// A ring.
-    waiting: [Waiting; DEPTH],
-    taken: usize,
-    passed_on: usize,
+    waiting: Vec<Waiting>,
 }
 
-#[derive(Clone, Copy, Default)]
 struct Waiting {
     record: TransportRecord,
     at: Moment,
@@ -33,59 +29,62 @@ struct Waiting {
 
 impl<'a> Intake<'a> {
     pub fn new(measure: &'a mut Measure) -> Self {
-        Self { measure, waiting: Default::default(), taken: 0, passed_on: 0 }
+        Self { measure, waiting: Vec::new() }
     }
 
     #[inline]
     pub fn take(&mut self, input: Input<'_>) {
-        let Input::Record(Record::Transport(record), at, Some(slot)) = input else {
-            self.pass_on(0);
-            return self.measure.take(input);
-        };
-        let newest = &mut self.waiting[self.taken % DEPTH];
-        (newest.record, newest.at, newest.slot) = (*record, at, slot);
-        if self.measure.flows.len() > CACHED_FLOWS {
-            self.fetch(Opcode(record.opcode).shape().role != Role::Response);
-        }
-        self.taken += 1;
-        self.pass_on(DEPTH - 1);
-    }
-
-    #[inline]
-    fn pass_on(&mut self, left: usize) {
-        while self.taken - self.passed_on > left {
-            let Waiting { record, at, slot, .. } = &self.waiting[self.passed_on % DEPTH];
-            self.measure.transport(record, *at, Some(*slot));
-            self.passed_on += 1;
+        match input {
+            Input::Record(Record::Transport(record), at, Some(slot)) => self.transport(record, at, slot),
+            other => {
+                if !self.waiting.is_empty() {
+                    self.pass_on();
+                }
+                self.measure.take(other);
+            }
         }
     }
 
-    /// One round for each of three records. `is_request` is of the newest.
     #[inline]
-    fn fetch(&mut self, is_request: bool) {
+    fn transport(&mut self, record: &TransportRecord, at: Moment, slot: Slot) {
+        // Flows expire only at a tick, so no record waits while they are few.
+        if self.measure.flows.len() <= CACHED_FLOWS {
+            return self.measure.transport(record, at, Some(slot));
+        }
+        let is_request = Opcode(record.opcode).shape().role != Role::Response;
+        self.waiting.push(Waiting { record: *record, at, slot, is_request, flow: 0 });
+        if self.waiting.len() == BATCH {
+            self.pass_on();
+        }
+    }
+
+    /// Each round finds its state through what the round before has fetched. Within one, the records wait for memory together.
+    fn fetch(&mut self) {
         let Measure { flows, roce, totals, .. } = &*self.measure;
-        let [first, second, third] = [0, 1, 2].map(|round| (self.taken + DEPTH - round * DISTANCE) % DEPTH);
-
-        let newest = &mut self.waiting[first];
-        (newest.flow, newest.is_request) = (flows.guess(newest.slot), is_request);
-        flows.prefetch(newest.flow);
-        if is_request {
-            roce.prefetch_place(newest.flow);
-            totals.paths.prefetch_place(newest.flow);
+        for Waiting { slot, flow, .. } in &mut self.waiting {
+            *flow = flows.guess(*slot);
+            flows.prefetch(*flow);
         }
-
-        let Waiting { flow, is_request, .. } = &mut self.waiting[second];
-        if *is_request {
-            roce.prefetch(*flow);
-            totals.paths.prefetch(*flow);
-        } else if let Some(requester) = flows.partner_if_any(*flow) {
-            *flow = requester;
-            roce.prefetch_place(requester);
-            totals.connections.prefetch(requester);
+        for Waiting { flow, is_request, .. } in &mut self.waiting {
+            if !*is_request {
+                *flow = flows.partner_if_any(*flow).unwrap_or(*flow);
+            }
         }
+        for &Waiting { flow, is_request, .. } in &self.waiting {
+            roce.prefetch(flow);
+            if is_request { totals.paths.prefetch(flow) } else { totals.connections.prefetch(flow) }
+        }
+        for &Waiting { flow, is_request, .. } in &self.waiting {
+            if is_request { totals.paths.prefetch_waits(flow) } else { roce.prefetch_oldest_request(flow) }
+        }
+    }
 
-        let Waiting { flow, is_request, .. } = self.waiting[third];
-        if is_request { totals.paths.prefetch_waits(flow) } else { roce.prefetch(flow) }
+    fn pass_on(&mut self) {
+        self.fetch();
+        for Waiting { record, at, slot, .. } in &self.waiting {
+            self.measure.transport(record, *at, Some(*slot));
+        }
+        self.waiting.clear();
     }
 }
 
@@ -93,7 +92,7 @@ impl Drop for Intake<'_> {
     fn drop(&mut self) {
         // After a panic, `measure` is in no state to go on.
         if !std::thread::panicking() {
-            self.pass_on(0);
+            self.pass_on();
         }
     }
 }

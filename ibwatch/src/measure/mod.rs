@@ -34,7 +34,7 @@ use roce::Roce;
 use storage::Storage;
 use switches::Switches;
 use ticks::Run;
-use totals::Totals;
+use totals::{Paths, Totals};
 
 use crate::model::{
     End, Event, EventType, Hosts, Input, Limits, Moment, PeerTotals, QpFilter, SourceStats, TimedOperation,
@@ -216,6 +216,11 @@ impl Measure {
         self.host.end_tick(now);
         self.totals.end_tick();
         self.expire_flows(now);
+        if is_last {
+            // The last judgement and the summary can use this memory.
+            self.roce.forget_flows();
+            self.totals.paths = Paths::new(&self.limits);
+        }
         (tick, booked)
     }
 

@@ -1,7 +1,7 @@
 //! Hands each input to the part that follows it, and what that emits to the parts after it.
 
 use ibwatch_common::{
-    layout::{CommandRecord, Counters, FlowKey, Record, Tally, Transport, TransportRecord},
+    layout::{CommandRecord, Counter, FlowKey, Record, Tally, Transport, TransportRecord},
     wire::{Address, storage::kind},
 };
 
@@ -11,7 +11,7 @@ use super::{
     iwarp::Iwarp,
     management::Outcome,
 };
-use crate::model::{Event, EventKind, Moment, QpFilter, Slot, Span, TimedOperation};
+use crate::model::{Event, EventKind, Moment, PackedCounters, QpFilter, Slot, Span, TimedOperation};
 
 impl Measure {
     /// Nearly all records are of this kind.
@@ -82,10 +82,10 @@ impl Measure {
         self.storage.take_events().into_iter().for_each(|event| self.emit(event));
     }
 
-    pub(super) fn count(&mut self, key: &FlowKey, counters: &Counters, seen: Span, slot: Option<Slot>) {
+    pub(super) fn count(&mut self, key: &FlowKey, counters: &PackedCounters, seen: Span, slot: Option<Slot>) {
         if let Some(tally) = Tally::from_key(key) {
             if let Some(flow) = self.selected_flow(&tally.flow, seen.last) {
-                self.storage.tally(&mut self.flows, flow, &tally, counters, seen);
+                self.storage.tally(&mut self.flows, flow, &tally, &counters.unpack(), seen);
             }
             return;
         }
@@ -96,11 +96,11 @@ impl Measure {
         match key.transport() {
             Some(Transport::Bth) => self.roce.count(counters),
             Some(Transport::Tcp) => {
-                if counters.all_operations() != 0 {
+                if counters.sum_of(Counter::ALL_OPERATIONS) != 0 {
                     self.management.iwarp_operations(key);
                 }
                 if let Some(id) = flow {
-                    self.iwarp.count(id, counters, seen);
+                    self.iwarp.count(id, &counters.unpack(), seen);
                 }
             }
             None => {}

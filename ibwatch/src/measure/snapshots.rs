@@ -33,7 +33,7 @@ impl Measure {
             elapsed,
             overall: totals.overall.over(scope).cloned().unwrap_or_default(),
             latencies: totals.latencies(scope),
-            peers: totals.peers.rows(scope, &totals.connections, |id| self.flows.hosts(id)),
+            peers: totals.peers.rows(scope, &self.flows, &totals.connections),
             connections,
             unpaired,
             hot_addresses: totals.hot_addresses.rows(scope),

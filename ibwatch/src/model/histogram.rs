@@ -123,7 +123,9 @@ impl Histogram {
 
 impl AddAssign<&Self> for Histogram {
     fn add_assign(&mut self, other: &Self) {
-        if other.samples != 0 {
+        if self.samples == 0 {
+            *self = Self { buckets: SmallVec::from_slice(&other.buckets), ..*other };
+        } else if other.samples != 0 {
             for &bucket in &other.buckets {
                 self.add_bucket(bucket);
             }

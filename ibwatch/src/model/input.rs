@@ -1,11 +1,11 @@
 //! What sources hand to the analysis, and what they say of themselves.
 
-use ibwatch_common::layout::{Counters, FlowKey, Record, Ring, Totals, Unrecorded};
+use ibwatch_common::layout::{FlowKey, Record, Ring, Totals, Unrecorded};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Moment, Name, Span,
+    Moment, Name, PackedCounters, Span,
     host::Observation,
     other_traffic::{BulkTcp, Commonest},
     points::PointUpdate,
@@ -21,7 +21,7 @@ pub enum Input<'a> {
     Record(Record<'a>, Moment, Option<Slot>),
     /// What the parser has counted on a flow since its last counts. A replay knows when those frames
     /// passed; a live source gives the time at which it collected them.
-    Counts(&'a FlowKey, &'a Counters, Span, Option<Slot>),
+    Counts(&'a FlowKey, &'a PackedCounters, Span, Option<Slot>),
     /// The messages that sampling has left out since a flow's latest record. The same may be told several times.
     Unrecorded(&'a FlowKey, Unrecorded),
     /// The headers of an FPDU, whether or not it makes a record. Only a replay has them.

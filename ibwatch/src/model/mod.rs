@@ -40,7 +40,7 @@ pub use input::{Expiry, Extent, Input, Sink, Slot, SourceStats, Vantage, Vantage
 pub use limit::{Limit, Limits, Overflow, TurnedAway};
 pub use operation::TimedOperation;
 pub use packed::PackedCounters;
-pub use prefetch::{CACHED_FLOWS, prefetch};
+pub use prefetch::{AHEAD, CACHED_FLOWS, prefetch};
 pub use snapshot::{HotAddress, Row, Scope, Snapshot};
 pub use table::{Hint, OrderedMap, Queue, Table};
 pub use terminate::Terminate;

@@ -21,6 +21,17 @@ pub struct PackedCounters {
 }
 
 impl PackedCounters {
+    /// From counts by their slots. Those that are not zero must have rising slots.
+    #[inline]
+    pub fn of_rising_slots(counts: impl Iterator<Item = (usize, u64)>) -> Self {
+        let mut packed = Self::default();
+        for (slot, count) in counts.filter(|&(_, count)| count != 0) {
+            packed.slots |= 1 << slot;
+            packed.counts.push(count);
+        }
+        packed
+    }
+
     pub fn is_zero(&self) -> bool {
         self.slots == 0
     }
@@ -60,10 +71,7 @@ impl PackedCounters {
 
 impl From<Counters> for PackedCounters {
     fn from(counters: Counters) -> Self {
-        let slots = counters.0.iter().rfold(0, |slots, &count| slots << 1 | u32::from(count != 0));
-        let mut counts = SmallVec::new();
-        each_slot(slots, |slot| counts.push(counters.0[slot]));
-        Self { slots, counts }
+        Self::of_rising_slots(counters.0.into_iter().enumerate())
     }
 }
 
@@ -84,6 +92,7 @@ impl From<PackedCounters> for Counters {
 impl Index<Counter> for PackedCounters {
     type Output = u64;
 
+    #[inline]
     fn index(&self, counter: Counter) -> &u64 {
         let bit = 1 << counter.slot();
         if self.slots & bit == 0 { &0 } else { &self.counts[(self.slots & (bit - 1)).count_ones() as usize] }
@@ -97,6 +106,7 @@ impl AddAssign<&Counters> for PackedCounters {
 }
 
 impl AddAssign<&Self> for PackedCounters {
+    #[inline]
     fn add_assign(&mut self, other: &Self) {
         if self.slots == other.slots {
             let pairs = self.counts.iter_mut().zip(&other.counts);

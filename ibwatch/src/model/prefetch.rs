@@ -4,13 +4,17 @@
 /// Up to here, the flows' state stays in the processor's cache, and fetching ahead costs more than it saves.
 pub const CACHED_FLOWS: usize = 2048;
 
+/// A walk through all flows or pairs fetches for the entry that comes so much later.
+pub const AHEAD: usize = 8;
+
 const CACHE_LINE: usize = 64;
 
 /// Asks the processor to bring the first bytes of a value, one at least, into its cache. It does not wait for them.
 #[inline]
 pub fn prefetch<T>(value: &T, bytes: usize) {
     let (start, bytes) = (std::ptr::from_ref(value).cast::<u8>(), bytes.min(size_of::<T>()));
-    for line in 0..=(bytes - 1).div_ceil(CACHE_LINE) {
+    // Its last line may begin less than a line's length before its end.
+    for line in 0..(bytes + CACHE_LINE - align_of::<T>().min(CACHE_LINE)).div_ceil(CACHE_LINE) {
         branches::prefetch_read_data::<u8, 0>(start.wrapping_add((line * CACHE_LINE).min(bytes - 1)));
     }
 }

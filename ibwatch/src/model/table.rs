@@ -109,6 +109,15 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
         self.search(hint, key)
     }
 
+    /// The same for keys that mostly come in the order in which they were added. `hint` is that of the key before.
+    #[inline]
+    pub fn find_after(&self, hint: &mut Hint, key: &K) -> Option<usize> {
+        if self.entries.get(hint.index()).is_some_and(|entry| entry.key != *key) {
+            hint.0 += 1;
+        }
+        self.find_at(hint, key)
+    }
+
     /// Where the key is likely to be. It reads nothing of the entry, since that would wait for it.
     #[inline]
     pub fn guess(&self, key: &K) -> Hint {
@@ -163,6 +172,17 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
     /// The same, for an entry that is used `now`.
     pub fn touch_or_add(&mut self, key: &K, now: u64, new: impl FnOnce() -> V) -> Option<usize> {
         self.find_or_add(key, now, new).inspect(|&index| self.touch(index, now))
+    }
+
+    /// The same by [`Self::find_after`].
+    #[inline]
+    pub fn touch_or_add_after(&mut self, hint: &mut Hint, key: &K, now: u64) -> Option<usize>
+    where
+        V: Default,
+    {
+        let index = self.find_after(hint, key).or_else(|| self.add_if_room(key, now, V::default))?;
+        self.touch(index, now);
+        Some(index)
     }
 
     /// The value of such an entry.
@@ -427,6 +447,16 @@ mod tests {
             table.insert(key, key, 0);
         }
         assert_eq!(table.find_at(&mut hint, &'b').map(|index| table[index]), Some('b'));
+    }
+
+    #[test]
+    fn keys_are_found_after_one_another_in_any_order() {
+        let mut table = Table::<char, ()>::new(TurnedAway::default(), 3);
+        let mut hint = Hint::default();
+        let indices: Vec<_> =
+            "abcaabcbacd".chars().map(|key| table.touch_or_add_after(&mut hint, &key, 0)).collect();
+        assert_eq!(indices[..10], [0, 1, 2, 0, 0, 1, 2, 1, 0, 2].map(Some));
+        assert_eq!(indices[10], None);
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use std::{
     borrow::Cow,
     fmt,
+    num::NonZeroU64,
     ops::{Add, Div, Mul, Sub},
     time::SystemTime,
 };
@@ -48,17 +49,29 @@ impl Duration {
     }
 }
 
-/// A point on a clock that never jumps.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Instant(u64);
+/// A point on a clock that never jumps. It is kept plus one, so that an `Option` of it is no larger.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Instant(NonZeroU64);
 
 impl Instant {
     pub const fn from_nanos(nanoseconds: u64) -> Self {
-        Self(nanoseconds)
+        Self(NonZeroU64::MIN.saturating_add(nanoseconds))
     }
 
     pub const fn nanos(self) -> u64 {
-        self.0
+        self.0.get() - 1
+    }
+}
+
+impl Default for Instant {
+    fn default() -> Self {
+        Self::from_nanos(0)
+    }
+}
+
+impl fmt::Debug for Instant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Instant").field(&self.nanos()).finish()
     }
 }
 
@@ -68,7 +81,7 @@ macro_rules! saturating {
             type Output = $result;
 
             fn $method(self, other: $right) -> $result {
-                $result(self.0.$operation(other.0))
+                $result::from_nanos(self.nanos().$operation(other.nanos()))
             }
         }
     )*};
@@ -99,7 +112,7 @@ impl Div<u64> for Duration {
 }
 
 /// How a source's steady time relates to the time of day.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Clock {
     /// Added, wrapping, to steady time it gives nanoseconds since 1970.
     pub offset: u64,
@@ -150,11 +163,11 @@ pub struct Moment {
 
 impl Moment {
     pub fn new(instant: Instant, wall: Timestamp) -> Self {
-        Self { steady: instant.0, wall: wall.0, ..Self::default() }
+        Self { steady: instant.nanos(), wall: wall.0, ..Self::default() }
     }
 
     pub fn instant(self) -> Instant {
-        Instant(self.steady)
+        Instant::from_nanos(self.steady)
     }
 
     /// When this moment's clock showed `wall`. No later than now.

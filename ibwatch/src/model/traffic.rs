@@ -179,8 +179,11 @@ pub struct Traffic {
 }
 
 impl Traffic {
-    pub fn new(counters: Counters, seen: Option<Span>) -> Self {
-        Self { stats: counters.into(), seen, ..Self::default() }
+    #[inline]
+    pub fn new(counters: &PackedCounters, seen: Option<Span>) -> Self {
+        let mut traffic = Self { seen, ..Self::default() };
+        traffic.stats.counters += counters;
+        traffic
     }
 
     pub fn stalled(&self) -> Option<Span> {
@@ -239,7 +242,7 @@ mod tests {
         let hosts = Hosts { source, destination, protocol: Some(Protocol::InfiniBand) };
         let (mut totals, mut counters) = (PeerTotals::default(), Counters::default());
         (counters[Counter::PACKETS], counters[Counter::CNPS]) = (3, 1);
-        totals.add(hosts, Traffic::new(counters, None));
+        totals.add(hosts, Traffic::new(&counters.into(), None));
         let counts = [hosts, hosts.reversed()].map(|hosts| {
             let counters = &totals.traffic[&hosts].stats.counters;
             (counters[Counter::PACKETS], counters[Counter::CNPS])

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use crate::{
     diagnose::Diagnosis,
     measure::{Measure, Options},
-    model::{Event, EventKind, Instant, Limits, Moment, Scope, Snapshot, names::Names, tick::Tick},
+    model::{
+        Event, EventKind, Instant, Limits, Moment, Scope, Snapshot, fabric::Explanation, names::Names,
+        tick::Tick,
+    },
 };
 
 pub struct Engine {
@@ -52,6 +55,19 @@ impl Engine {
         self.diagnosed(self.measure.status(now), Scope::Status)
     }
 
+    /// The summary, made in the memory that the rest gives up.
+    pub fn finish(self, now: Moment) -> Snapshot {
+        let Self { mut measure, diagnosis, .. } = self;
+        let Explanation { findings, hosts, machines, jobs, waiting, .. } = diagnosis.explanation(Scope::Run);
+        drop(diagnosis);
+        let figures = measure.summary(now);
+        // The process is about to end, and a large fabric takes long to free piece by piece.
+        std::mem::forget(measure);
+        Snapshot { findings, hosts, machines, jobs, waiting, ..figures }
+    }
+
+    /// The same where the run is to go on.
+    #[cfg(any(test, feature = "fuzzing"))]
     pub fn summary(&mut self, now: Moment) -> Snapshot {
         let figures = self.measure.summary(now);
         self.diagnosed(figures, Scope::Run)

@@ -84,7 +84,7 @@ fn an_unpaired_flow_and_its_peer_outlive_their_expiry() {
 }
 
 #[test]
-fn idle_peers_give_way_only_to_newcomers_at_a_full_table() {
+fn idle_peers_give_way_only_to_newcomers_among_many() {
     let mut tape = Tape::new();
     // The five find every peer still fresh, and the seven find them all idle.
     lone_writes(&mut tape, 0..PEERS).idle(2 * SECOND);
@@ -94,11 +94,9 @@ fn idle_peers_give_way_only_to_newcomers_at_a_full_table() {
     // Each pair has two ports of its own. `measure` has no room for some ports, and `diagnose` for their pairs.
     let (pairs, ports) = (u64::from(PEERS + 5), 32_768);
     let unfollowed = ("fabric_hosts", 2 * pairs - ports + pairs - ports / 2);
-    let summary = assert_turned_away(
-        &mut tape,
-        &[("peers", 5), ("expired_peers", 7), ("closed_unpaired_flows", closed), unfollowed],
-    );
-    assert_eq!(rows(&summary, "peers").len(), PEERS as usize);
+    let summary =
+        assert_turned_away(&mut tape, &[("expired_peers", 7), ("closed_unpaired_flows", closed), unfollowed]);
+    assert_eq!(rows(&summary, "peers").len(), PEERS as usize + 5);
     assert_eq!(rows(&summary, "unpaired_flows").len(), CLOSED_ROWS as usize + 7);
     assert_eq!(summary["packets"], PEERS + 12);
 }

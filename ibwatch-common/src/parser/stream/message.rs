@@ -2,14 +2,8 @@
 
 use super::state::Stream;
 use crate::{
-    layout::{Counter, FpduRecord, Ring, SharedCounters},
-    parser::{
-        context::Parser,
-        env::{Env, add_to},
-        sampling::Sampler,
-        scratch::Located,
-        span::beyond,
-    },
+    layout::{Counter, FpduRecord, Ring},
+    parser::{context::Parser, env::Env, sampling::Sampler, scratch::Located, span::beyond},
     wire::{
         Frame, Header, Operation,
         iwarp::{AtomicRequest, AtomicResponse, Fpdu, ReadRequest, Untagged, opcode},
@@ -23,7 +17,7 @@ const READS_PER_BLOCK: u32 = 256;
 impl<F: Frame, E: Env> Parser<'_, F, E> {
     /// A message counts at its last FPDU, since a tagged one does not show which is its first.
     #[inline(always)]
-    pub(in crate::parser) fn message(&mut self, counters: &SharedCounters, stream: &mut Stream) {
+    pub(in crate::parser) fn message(&mut self, counters: &E::Counters, stream: &mut Stream) {
         let walk = &self.scratch.walk;
         self.env.note_fpdu(bytemuck::must_cast_ref(walk.headers()));
         let Some(fpdu) = walk.header::<Fpdu>(0) else { return };
@@ -54,10 +48,10 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
             _ => (Operation::Send, fpdu.data_length()),
         };
         if fpdu.last {
-            add_to::<E>(counters, Counter::operations(operation), 1);
+            E::count_chosen(counters, Counter::operations(operation), 1);
         }
         if let Some(bytes) = Counter::operation_bytes(operation) {
-            add_to::<E>(counters, bytes, length.into());
+            E::count_chosen(counters, bytes, length.into());
         }
     }
 

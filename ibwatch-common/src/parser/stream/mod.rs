@@ -13,11 +13,11 @@ use state::Stream;
 
 use super::{
     context::{LockedStage, Parser, Stage},
-    env::{Env, Flows, add, add_to, is_tracked},
+    env::{Env, Flows, is_tracked},
     lock::Lock,
 };
 use crate::{
-    layout::{Counter, FlowState, Hints, MpaRecord, Ring, SharedCounters},
+    layout::{Counter, FlowState, Hints, MpaRecord, Ring},
     wire::{
         Frame, Header,
         iwarp::{Fpdu, Mpa},
@@ -49,7 +49,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
 
     /// Returns whether the segment belongs to an iWARP connection.
     #[inline(always)]
-    pub(super) fn segment(&mut self, flows: &mut impl Flows) -> bool {
+    pub(super) fn segment(&mut self, flows: &mut impl Flows<E::Counters>) -> bool {
         if !self.read_segment() || !E::enter(self, Stage::Identify, flows) {
             return false;
         }
@@ -92,7 +92,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
 
     /// Gives the other direction its flow, and tells it whether it must carry markers.
     #[inline(never)]
-    fn adopt_other_direction(&mut self, flows: &mut impl Flows, starts_with: SegmentStart) {
+    fn adopt_other_direction(&mut self, flows: &mut impl Flows<E::Counters>, starts_with: SegmentStart) {
         E::store(self.port_class(self.scratch.record.head.key.id), 1);
         let markers = starts_with == SegmentStart::Mpa
             && self.frame.bytes(self.scratch.walk.segment.at).is_some_and(|mpa| Mpa::unpack(&mpa).markers);
@@ -108,7 +108,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
 
     /// Counts the segment, and returns whether it is new and its stream is tracked. A call, so that the walk has its stack.
     #[inline(never)]
-    fn take_segment(&mut self, flows: &mut impl Flows, starts_with: SegmentStart) -> bool {
+    fn take_segment(&mut self, flows: &mut impl Flows<E::Counters>, starts_with: SegmentStart) -> bool {
         let Some(flow) = &flows.find_or_add(self.scratch.fingerprint, &self.scratch.record.head.key) else {
             return false;
         };
@@ -121,7 +121,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
             return false;
         }
         if self.scratch.record.head.traffic_class & 3 == CONGESTION_EXPERIENCED {
-            add::<E>(&flow.body.counters, Counter::MARKED_REQUESTS, 1);
+            E::count(&flow.body.counters, Counter::MARKED_REQUESTS, 1);
         }
         E::store(flow.head.hints.is_iwarp(), 1);
         let storage = &mut self.scratch.storage;
@@ -133,7 +133,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
     }
 
     #[inline(always)]
-    pub(super) fn walk(&mut self, flows: &mut impl Flows) -> bool {
+    pub(super) fn walk(&mut self, flows: &mut impl Flows<E::Counters>) -> bool {
         let segment = &self.scratch.walk.segment;
         let (has_data, ends) = (segment.length != 0, segment.flags as u8 & (Tcp::FIN | Tcp::RST) != 0);
         if !has_data && !ends {
@@ -210,12 +210,12 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
     }
 
     #[inline(never)]
-    fn follow_bytes(&mut self, counters: &SharedCounters, stream: &mut Stream) {
+    fn follow_bytes(&mut self, counters: &E::Counters, stream: &mut Stream) {
         let segment = &self.scratch.walk.segment;
         if let Some(counter) = stream.bytes.admit(segment.sequence, segment.length)
             && (counter != Counter::RETRANSMITTED || self.is_certain_resend())
         {
-            add_to::<E>(counters, counter, 1);
+            E::count_chosen(counters, counter, 1);
         }
     }
 }

@@ -6,7 +6,6 @@
 
 use super::state::{CHAINS, RAW_HEADERS_LIMIT, Stream};
 use crate::{
-    layout::SharedCounters,
     parser::{
         context::{LockedStage, Parser},
         env::Env,
@@ -98,7 +97,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
 
     /// Reads one FPDU, or turns to another source. Returns false when nothing is left to read.
     #[inline(always)]
-    pub(in crate::parser) fn next_fpdu(&mut self, counters: &SharedCounters, stream: &mut Stream) -> bool {
+    pub(in crate::parser) fn next_fpdu(&mut self, counters: &E::Counters, stream: &mut Stream) -> bool {
         let walk = &mut self.scratch.walk;
         let chain = chain_within(stream, walk.source);
         if chain == CHAINS {

@@ -76,7 +76,7 @@ impl Decoder<'_> {
 }
 
 pub fn run(arguments: &Decode) -> Result<()> {
-    let (reader, settings) = (Reader::as_written(&arguments.file)?, super::settings(&arguments.filter));
+    let (mut reader, settings) = (Reader::as_written(&arguments.file)?, super::settings(&arguments.filter));
     reader.hide_progress();
     let (mut tracer, mut clock) = (Tracer::new(settings, arguments.all), CaptureClock::new());
     let naming = Naming::new(&arguments.filter.known_names);

@@ -18,7 +18,7 @@ use super::{
     thresholds::{GOES_ON, IDLE_LIMIT, LAPSE, QUIET_AT_THE_END, QUIET_STEPS, reaches},
 };
 use crate::model::{
-    ChangeSet, Instant, Limit, Limits, Moment, Table,
+    ChangeSet, Hint, Instant, Limit, Limits, Moment, Table,
     fabric::{HOST_LIMIT, HostFigures, HostState, PAIR_LIMIT},
     host::{Manner, OwnerChangeKind},
     tick::{OwnerRow, PathRow, PauseRow, RunId, Tick},
@@ -63,6 +63,11 @@ impl History {
         self.paths.get(&[source, destination])
     }
 
+    /// The same for paths that mostly come in the order of a tick's rows. `hint` is that of the path before.
+    pub fn path_after(&self, hint: &mut Hint, path: [Address; 2]) -> Option<&Path> {
+        self.paths.find_after(hint, &path).map(|index| &self.paths[index])
+    }
+
     /// In order.
     pub fn peers(&self, address: Address) -> impl Iterator<Item = Address> {
         self.host(address).into_iter().flat_map(|host| host.peers.iter().copied())
@@ -105,7 +110,9 @@ impl History {
         self.switches.expire(now.nanos(), LAPSE.nanos());
         // Whom to believe is settled once all have been heard.
         let rows = ticks.iter().flat_map(|tick| tick.paths.iter().map(|row| (tick.run, row)));
-        let located: Vec<_> = rows.map(|(run, row)| self.count(run, row, machines, now)).collect();
+        let mut hints = Default::default();
+        let located: Vec<_> =
+            rows.map(|(run, row)| self.count(run, row, &mut hints, machines, now)).collect();
         let (mut located, mut ports) = (located.into_iter(), ChangeSet::default());
         let mut pauses = BTreeMap::<String, PauseRow>::new();
         for tick in &mut *ticks {
@@ -160,12 +167,19 @@ impl History {
         self.hosts.values_mut().for_each(Host::restart_figures);
     }
 
-    /// None if there is no room for the path.
-    fn count(&mut self, run: RunId, row: &PathRow, machines: &Machines, now: Instant) -> Option<Located> {
+    /// None if there is no room for the path. `hints` are those of the row before: for its two ports, and its path.
+    fn count(
+        &mut self,
+        run: RunId,
+        row: &PathRow,
+        hints: &mut [Hint; 3],
+        machines: &Machines,
+        now: Instant,
+    ) -> Option<Located> {
         let key = Some([row.source, row.destination]).filter(|_| row.source != row.destination)?;
-        let mut host = |address| self.hosts.touch_or_add(&address, now.nanos(), Host::default);
-        let ends @ [source, destination] = [host(row.source)?, host(row.destination)?];
-        let path = self.paths.touch_or_add(&key, now.nanos(), Path::default)?;
+        let mut host = |side: usize| self.hosts.touch_or_add_after(&mut hints[side], &key[side], now.nanos());
+        let ends @ [source, destination] = [host(0)?, host(1)?];
+        let path = self.paths.touch_or_add_after(&mut hints[2], &key, now.nanos())?;
         let fresh = self.paths[path].observers.add(run, row, machines, now);
         self.hosts[source].count(true, fresh);
         self.hosts[destination].count(false, fresh);

@@ -14,7 +14,7 @@ use crate::{
         },
     },
     model::{
-        Duration, End,
+        Duration, End, Hint,
         finding::{
             Detection, Evidence, Kind, Severity, State,
             verdicts::{Reference, SlowPath},
@@ -53,8 +53,9 @@ impl Rule for SlowPaths {
     fn judge(&mut self, context: &Context<'_>) -> Vec<Detection> {
         let fresh = context.traffic.paths.iter().filter(|row| row.round_trip.is_some());
         let fresh = fresh.map(|row| [row.source, row.destination]).filter(|hosts| !self.0.contains(hosts));
+        let mut hint = Hint::default();
         let timed = fresh.chain(self.0.iter().copied()).filter_map(|hosts| {
-            let path = context.history.path(hosts[0], hosts[1])?;
+            let path = context.history.path_after(&mut hint, hosts)?;
             let ([quickest, median], [_, latest]) = path.round_trip().zip(path.round_trips.span())?;
             (context.now - latest < QUIET_TIME).then_some(Timed { hosts, path, quickest, median })
         });

@@ -47,7 +47,7 @@ pub fn silent_machines(job: &Job) -> BTreeMap<MachineId, (BTreeSet<Address>, Ins
     };
     let stuck: Vec<_> = job.links.iter().filter(|(_, link)| waited(link).is_some()).collect();
     let mut waiting: BTreeSet<_> = stuck.iter().map(|(_, link)| link.machines[1]).collect();
-    let last = last_of_a_ring(&stuck.iter().map(|&(_, link)| link).collect::<Vec<_>>(), &BTreeSet::new());
+    let last = last_of_a_ring(&stuck.iter().map(|&(_, link)| &**link).collect::<Vec<_>>(), &BTreeSet::new());
     waiting.retain(|&id| Some(id) != last);
     let mut silent = BTreeMap::<_, (BTreeSet<_>, Instant)>::new();
     for &(&([port, _], _), link) in stuck.iter().filter(|(_, link)| !waiting.contains(&link.machines[0])) {
@@ -133,7 +133,10 @@ fn holder(link: &Link) -> MachineId {
 
 fn links_in_use(job: &Job) -> impl Iterator<Item = &Link> {
     let span = job.step.map_or(QUIET_TIME, |step| step * QUIET_STEPS);
-    job.links.values().filter(move |link| link.open != 0 || job.last_message - link.last_message <= span)
+    job.links
+        .values()
+        .map(Box::as_ref)
+        .filter(move |link| link.open != 0 || job.last_message - link.last_message <= span)
 }
 
 /// The machines that are waited for, and wait for nobody.

@@ -122,7 +122,7 @@ impl Waits {
 
     fn link_mut(&mut self, basis: Basis, path: [Address; 2]) -> Option<&mut Link> {
         let id = self.id_of(basis, path[0])?;
-        self.jobs.get_mut(&id)?.links.get_mut(&(path, 0))
+        self.jobs.get_mut(&id)?.links.get_mut(&(path, 0)).map(Box::as_mut)
     }
 
     /// The job of a port whose waits are known best.

@@ -38,17 +38,20 @@ impl Measurements<'_> {
         self.source.totals.untracked + self.flows.refused()
     }
 
-    /// The requester and the responder of each connection that had traffic since the last tick.
+    /// The two flows of each connection that had traffic since the last tick.
     pub fn active_connections(&self) -> impl Iterator<Item = [FlowId; 2]> {
+        let mut met = ChangeSet::default();
+        let pairs = self.active.iter().filter_map(|&id| Some([id, self.flows.partner(id)?]));
+        pairs.filter(move |&[id, partner]| {
+            met.mark_anew(id.min(partner)) && self.flows.is_selected(id, self.qps)
+        })
+    }
+
+    /// Puts the flow of a connection first that makes more requests.
+    pub fn requester_first(&self, [one, other]: [FlowId; 2]) -> [FlowId; 2] {
         let order = |id: FlowId| {
             (self.totals.connections.get(id).operations(), std::cmp::Reverse(self.flows.key(id)))
         };
-        let mut met = ChangeSet::default();
-        let pairs = self.active.iter().filter_map(|&id| Some([id, self.flows.partner(id)?]));
-        let selected = pairs.filter(move |&[id, partner]| {
-            met.mark_anew(id.min(partner)) && self.flows.is_selected(id, self.qps)
-        });
-        selected
-            .map(move |[id, partner]| if order(id) > order(partner) { [id, partner] } else { [partner, id] })
+        if order(one) > order(other) { [one, other] } else { [other, one] }
     }
 }

@@ -5,8 +5,7 @@ use ibwatch_common::layout::Counter;
 use super::thresholds::LAPSE;
 use crate::measure::totals::PeerTable;
 use crate::model::{
-    End, Event, EventKind, Hosts, Limit, Limits, NakEvent, Span, Table, Traffic, TrafficStats,
-    TurnedAway,
+    End, Event, EventKind, Hosts, Limit, Limits, NakEvent, Span, Table, Traffic, TrafficStats, TurnedAway,
 };
 
 const EPISODE_LIMIT: usize = 4096;

@@ -186,8 +186,9 @@ pub struct Hop {
 impl Hop {
     /// None unless the frame is Ethernet's and, by its hop limit, has crossed no router.
     pub fn of(record: &TransportRecord) -> Option<Self> {
-        (matches!(record.head.hop_limit, 1 | 64 | 128 | 255) && record.source_mac != [0; 6])
-            .then_some(Self { source: record.source_mac, destination: record.destination_mac })
+        let [destination, source] = record.macs;
+        (matches!(record.head.hop_limit, 1 | 64 | 128 | 255) && source != [0; 6])
+            .then_some(Self { source, destination })
     }
 }
 

@@ -19,7 +19,7 @@ pub use per_flow::{PerFlow, Sparse};
 pub use profile::Profile;
 
 use crate::model::{
-    ChangeSet, End, Hint, Hosts, Limit, Limits, Moment, Number, PairedBy, QpFilter, Slot, Table, TurnedAway,
+    ChangeSet, End, Hint, Limit, Limits, Moment, Number, PairedBy, QpFilter, Slot, Table, TurnedAway,
     storage::{Service, Unreadable},
 };
 
@@ -108,9 +108,10 @@ impl Flows {
         self.table.key(id)
     }
 
-    /// None if the flow has expired.
-    pub fn hosts(&self, id: FlowId) -> Option<Hosts> {
-        self.table.contains(id).then(|| Hosts::of(self.key(id)))
+    /// False once the flow has expired.
+    #[inline]
+    pub fn contains(&self, id: FlowId) -> bool {
+        self.table.contains(id)
     }
 
     #[inline]

@@ -3,7 +3,6 @@
 use std::ops::{Index, IndexMut};
 
 use super::FlowId;
-use crate::model::prefetch;
 
 /// A flow that has no state yet has the default. It is bounded by the flow table.
 #[derive(Default)]
@@ -48,21 +47,34 @@ impl<T: Default> IndexMut<FlowId> for PerFlow<T> {
 }
 
 /// The same for a large state that many flows never need. It is made when it is first changed.
-#[derive(Default)]
 pub struct Sparse<T> {
-    states: PerFlow<Option<Box<T>>>,
-    default: T,
+    places: PerFlow<u32>,
+    /// The first stays the default, for the flows that have none.
+    states: Vec<T>,
+    vacant: Vec<u32>,
+}
+
+impl<T: Default> Default for Sparse<T> {
+    fn default() -> Self {
+        Self { places: PerFlow::default(), states: vec![T::default()], vacant: Vec::new() }
+    }
 }
 
 impl<T: Default> Sparse<T> {
-    pub fn take(&mut self, id: FlowId) -> Option<Box<T>> {
-        self.states.take(id)
+    pub fn take(&mut self, id: FlowId) -> Option<T> {
+        let place = Some(self.places.take(id)).filter(|&place| place != 0)?;
+        self.vacant.push(place);
+        Some(std::mem::take(&mut self.states[place as usize]))
     }
 
-    /// Starts to fetch the pointer to a flow's state.
-    #[inline]
-    pub fn prefetch_place(&self, id: FlowId) {
-        prefetch(&self.states[id], 1);
+    #[cold]
+    fn start(&mut self, id: FlowId) -> u32 {
+        let place = self.vacant.pop().unwrap_or_else(|| {
+            self.states.push(T::default());
+            self.states.len() as u32 - 1
+        });
+        self.places[id] = place;
+        place
     }
 }
 
@@ -71,21 +83,32 @@ impl<T> Index<FlowId> for Sparse<T> {
 
     #[inline]
     fn index(&self, id: FlowId) -> &T {
-        self.states[id].as_deref().unwrap_or(&self.default)
+        &self.states[self.places[id] as usize]
     }
 }
 
 impl<T: Default> IndexMut<FlowId> for Sparse<T> {
     #[inline]
     fn index_mut(&mut self, id: FlowId) -> &mut T {
-        match &mut self.states[id] {
-            Some(state) => state,
-            absent => start(absent),
-        }
+        let place = match self.places[id] {
+            0 => self.start(id),
+            place => place,
+        };
+        &mut self.states[place as usize]
     }
 }
 
-#[cold]
-fn start<T: Default>(state: &mut Option<Box<T>>) -> &mut T {
-    state.get_or_insert_default()
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_place_that_is_used_again_starts_afresh() {
+        let mut states = Sparse::<u8>::default();
+        (states[7], states[3]) = (70, 30);
+        assert_eq!([states.take(7), states.take(7), states.take(100)], [Some(70), None, None]);
+        states[5] += 1;
+        assert_eq!([3, 5, 7, 100].map(|id| states[id]), [30, 1, 0, 0]);
+        assert_eq!(states.states.len(), 3);
+    }
 }

@@ -80,6 +80,7 @@ impl Roce {
             }
         });
         self.pending = others + requests.len();
+        requests.spare_if_empty(&mut self.spares);
         if depth != 0 {
             flows.profile_mut(flow).note_pipeline(depth);
         }

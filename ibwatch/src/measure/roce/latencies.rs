@@ -4,15 +4,12 @@
 //! ACKs, and their latencies are true, or the capture has missed their own ACKs, and they are too long.
 //! Such latencies wait for the next tick, which knows more.
 
-use ibwatch_common::{
-    layout::{Counter, Counters},
-    wire::Operation,
-};
+use ibwatch_common::{layout::Counter, wire::Operation};
 
 use crate::{
     measure::flows::{Completion, Emissions, FlowId},
     model::{
-        Moment, Span,
+        Moment, PackedCounters, Span,
         time::{MILLISECOND, SECOND},
     },
 };
@@ -74,7 +71,7 @@ impl Latencies {
         self.waiting.len() >= WAITING_LIMIT
     }
 
-    pub fn count(&mut self, counters: &Counters) {
+    pub fn count(&mut self, counters: &PackedCounters) {
         self.missing = self
             .missing
             .wrapping_add(counters[Counter::SKIPPED].wrapping_sub(counters[Counter::FILLED]) as i64);

@@ -13,17 +13,17 @@ mod state;
 mod testing;
 
 use ibwatch_common::{
-    layout::{Counters, FlowKey, TransportRecord, Unrecorded},
+    layout::{FlowKey, TransportRecord, Unrecorded},
     wire::{Opcode, Operation, Role},
 };
 use latencies::Latencies;
 use pairing::{QpPairer, Released};
 use regions::Regions;
-use requests::{Request, Response};
+use requests::{Request, Response, Spares};
 use state::{FlowState, States};
 
 use super::flows::{Agreed, Emission, Emissions, FlowId, Flows, Progress, Waiting};
-use crate::model::{ChangeSet, Moment, PairedBy, prefetch};
+use crate::model::{ChangeSet, Moment, PackedCounters, PairedBy, prefetch};
 
 /// How many requests may be pending on all flows together. Past it, each new one displaces its flow's oldest.
 const PENDING_LIMIT: usize = 1 << 18;
@@ -31,6 +31,7 @@ const PENDING_LIMIT: usize = 1 << 18;
 #[derive(Default)]
 pub struct Roce {
     states: States,
+    spares: Spares,
     pairer: QpPairer,
     latencies: Latencies,
     regions: Regions,
@@ -73,16 +74,16 @@ impl Roce {
     }
 
     #[inline]
-    pub fn prefetch_place(&self, id: FlowId) {
-        self.states.prefetch_place(id);
-    }
-
-    #[inline]
     pub fn prefetch(&self, id: FlowId) {
         prefetch(&self.states[id], usize::MAX);
     }
 
-    pub fn count(&mut self, counters: &Counters) {
+    #[inline]
+    pub fn prefetch_oldest_request(&self, id: FlowId) {
+        self.states[id].requests.iter().take(1).for_each(|request| prefetch(request, usize::MAX));
+    }
+
+    pub fn count(&mut self, counters: &PackedCounters) {
         self.latencies.count(counters);
     }
 
@@ -90,6 +91,11 @@ impl Roce {
         if let Some(id) = flows.find(key) {
             self.states[id].messages.count_unrecorded(id, found, out);
         }
+    }
+
+    /// Frees the flows' state, when no more records will come.
+    pub fn forget_flows(&mut self) {
+        *self = Self { pending_dropped: self.pending_dropped, ..Self::default() };
     }
 
     /// It has resent something that it is still waiting for.
@@ -246,7 +252,7 @@ impl Roce {
         }
 
         let others = self.pending - state.requests.len();
-        self.pending_dropped += state.requests.add(record, at, others >= PENDING_LIMIT);
+        self.pending_dropped += state.requests.add(record, at, others >= PENDING_LIMIT, &mut self.spares);
         self.pending = others + state.requests.len();
         if let depth @ 1.. = state.requests.depth()
             && paired_by.is_some()

@@ -6,10 +6,11 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 use ibwatch_common::{
-    layout::{Counter, Counters},
+    layout::Counter,
     wire::{Address, Operation},
 };
 
+use crate::model::PackedCounters;
 use crate::{
     measure::flows::{FlowId, PerFlow},
     model::time::SECOND,
@@ -52,7 +53,7 @@ struct FlowGaps {
 
 impl Gaps {
     /// Takes a flow's counts, whose latest frame came at `until`.
-    pub fn count(&mut self, flow: FlowId, counters: &Counters, until: u64) {
+    pub fn count(&mut self, flow: FlowId, counters: &PackedCounters, until: u64) {
         let missed = counters[Counter::SKIPPED].saturating_sub(counters[Counter::FILLED]);
         if missed != 0 {
             self.flows[flow].gap_until = until;

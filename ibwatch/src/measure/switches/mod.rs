@@ -223,7 +223,7 @@ impl Switches {
     fn book(&mut self, hosts: Hosts, estimate: &Estimate, now: u64) {
         self.overall.add(estimate);
         self.peers.add(hosts, estimate, now);
-        let traffic = Traffic::new(estimate.counters, estimate.seen);
+        let traffic = Traffic::new(&estimate.counters.into(), estimate.seen);
         self.totals.estimates.add(hosts, traffic);
     }
 }

@@ -7,38 +7,27 @@ use ibwatch_common::{
 
 use super::direction::{self, Direction};
 use crate::{
-    measure::flows::{Connection, FlowId, Flows, PerFlow},
-    model::{
-        ChangeSet, Histogram, Limit, Limits, QpFilter, Queue, Row, Scope, Traffic,
-        prefetch,
-    },
+    measure::flows::{Connection, FlowId, Flows, PerFlow, Sparse},
+    model::{ChangeSet, Histogram, Limit, Limits, QpFilter, Queue, Row, Scope, Traffic, prefetch},
 };
 
 /// How many closed connections the summary keeps, and how many unpaired flows.
 const CLOSED_LIMIT: usize = 10_000;
 
-/// What a flow has gathered since it was last booked.
+/// The latencies that a requester has gathered since it was last booked.
 #[derive(Default)]
-struct Unbooked {
-    /// Of the first kind of operation that was timed. Most flows have no other.
-    latencies: Option<(Operation, Histogram)>,
+struct Timed {
+    /// The first kind that was timed. Most flows have no other.
+    operation: Option<Operation>,
+    latencies: Histogram,
     largest_payload: u32,
-    rest: Option<Box<Traffic>>,
-}
-
-impl Unbooked {
-    fn add_to(self, traffic: &mut Traffic) {
-        if let Some((operation, latencies)) = self.latencies {
-            traffic.stats.add_latencies(operation, latencies);
-        }
-        traffic.largest_payload = traffic.largest_payload.max(self.largest_payload);
-        self.rest.into_iter().for_each(|rest| *traffic += &rest);
-    }
 }
 
 pub struct ConnectionTable {
     booked: PerFlow<Direction>,
-    unbooked: PerFlow<Unbooked>,
+    timed: Sparse<Timed>,
+    /// All else that a flow has gathered. Most have nothing.
+    unbooked: PerFlow<Option<Box<Traffic>>>,
     has_unbooked: ChangeSet,
     changed: ChangeSet,
     closed: Queue<Row>,
@@ -48,9 +37,10 @@ pub struct ConnectionTable {
 
 impl ConnectionTable {
     pub fn new(limits: &Limits, keeps_intervals: bool) -> Self {
-        let (booked, unbooked, has_unbooked, changed) = Default::default();
+        let (booked, timed, unbooked, has_unbooked, changed) = Default::default();
         Self {
             booked,
+            timed,
             unbooked,
             has_unbooked,
             changed,
@@ -66,28 +56,34 @@ impl ConnectionTable {
 
     #[inline]
     pub fn prefetch(&self, id: FlowId) {
-        prefetch(&self.unbooked[id], usize::MAX);
+        prefetch(&self.timed[id], usize::MAX);
     }
 
     #[inline]
     pub fn add_latency(&mut self, id: FlowId, operation: Operation, latency: u64) {
         self.has_unbooked.mark(id);
-        let Unbooked { latencies, rest, .. } = &mut self.unbooked[id];
-        match latencies.get_or_insert_with(|| (operation, Histogram::default())) {
-            (first, histogram) if *first == operation => histogram.record(latency),
-            _ => rest.get_or_insert_default().stats.latency_mut(operation).record(latency),
+        let timed = &mut self.timed[id];
+        if *timed.operation.get_or_insert(operation) == operation {
+            timed.latencies.record(latency);
+        } else {
+            self.add_other_latency(id, operation, latency);
         }
+    }
+
+    #[inline(never)]
+    fn add_other_latency(&mut self, id: FlowId, operation: Operation, latency: u64) {
+        self.unbooked(id).stats.latency_mut(operation).record(latency);
     }
 
     /// Where all else gathers until it is booked.
     pub fn unbooked(&mut self, id: FlowId) -> &mut Traffic {
         self.has_unbooked.mark(id);
-        self.unbooked[id].rest.get_or_insert_default()
+        self.unbooked[id].get_or_insert_default()
     }
 
     pub fn note_payload(&mut self, id: FlowId, payload: u32) {
         self.has_unbooked.mark(id);
-        self.unbooked[id].largest_payload = self.unbooked[id].largest_payload.max(payload);
+        self.timed[id].largest_payload = self.timed[id].largest_payload.max(payload);
     }
 
     /// The flows that have gathered something.
@@ -98,7 +94,12 @@ impl ConnectionTable {
     /// Adds to `traffic` what its flow has gathered, and books that.
     pub fn book(&mut self, id: FlowId, traffic: &mut Traffic) {
         if self.has_unbooked.unmark(id) {
-            self.unbooked.take(id).add_to(traffic);
+            let Timed { operation, latencies, largest_payload } = std::mem::take(&mut self.timed[id]);
+            if let Some(operation) = operation {
+                traffic.stats.add_latencies(operation, latencies);
+            }
+            traffic.largest_payload = traffic.largest_payload.max(largest_payload);
+            self.unbooked.take(id).into_iter().for_each(|rest| *traffic += &rest);
         }
         self.booked[id].add(traffic, self.keeps_intervals);
         self.changed.mark(id);
@@ -123,6 +124,7 @@ impl ConnectionTable {
 
     pub fn forget(&mut self, id: FlowId) {
         self.booked.take(id);
+        self.timed.take(id);
         self.unbooked.take(id);
         self.has_unbooked.unmark(id);
     }
@@ -136,22 +138,21 @@ impl ConnectionTable {
     /// The connections, and the flows that are not part of one.
     pub fn rows(&self, flows: &Flows, qps: &[QpFilter], scope: Scope) -> [Vec<Row>; 2] {
         let looked_at = direction::in_scope(scope, self.changed.marked(), flows.newest_first());
-        let first_flow = |id| Some(flows.connection(id)?.partner.map_or(id, |partner| partner.min(id)));
-        let mut ids: Vec<_> = looked_at.into_iter().filter_map(first_flow).collect();
-        ids.sort_unstable();
-        ids.dedup();
+        let first_flow =
+            |id| flows.contains(id).then(|| flows.partner(id).map_or(id, |partner| partner.min(id)));
+        let mut ids = ChangeSet::default();
+        looked_at.into_iter().filter_map(first_flow).for_each(|id| ids.mark(id));
         [(true, &self.closed), (false, &self.closed_unpaired)].map(|(is_paired, closed)| {
-            let is_wanted = |connection: Connection| {
-                connection.partner.is_some() == is_paired && is_listed(&connection, qps)
+            let is_wanted = |&id: &FlowId| {
+                flows.partner(id).is_some() == is_paired
+                    && flows.connection(id).is_some_and(|connection| is_listed(&connection, qps))
             };
             let rank =
                 |id| direction::rank(flows.with_partner(id).filter_map(|id| self.booked[id].over(scope)));
-            let ranked = ids
-                .iter()
-                .filter(|&&id| flows.connection(id).is_some_and(is_wanted))
-                .map(|&id| (rank(id), id));
-            let listed = direction::listed(ranked.collect(), scope).filter_map(|id| flows.connection(id));
-            let mut rows: Vec<_> = listed.map(|connection| self.row(&connection, scope)).collect();
+            let ranked = ids.marked().filter(is_wanted).map(|id| (rank(id), id));
+            let listed = direction::listed(ranked.collect(), scope);
+            let mut rows = Vec::with_capacity(listed.len());
+            rows.extend(listed.filter_map(|id| Some(self.row(&flows.connection(id)?, scope))));
             if scope == Scope::Run {
                 rows.extend(closed.iter().cloned());
             }

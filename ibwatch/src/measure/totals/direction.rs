@@ -46,8 +46,12 @@ impl Direction {
         };
         let feedback = [take(other), take(self)];
         for (requester, (total, interval)) in [self, other].into_iter().zip(feedback) {
-            total.iter().for_each(|total| requester.total.counters += total);
-            interval.iter().for_each(|new| requester.interval.get_or_insert_default().counters += new);
+            if let Some(total) = &total {
+                requester.total.counters += total;
+            }
+            if let Some(interval) = &interval {
+                requester.interval.get_or_insert_default().counters += interval;
+            }
         }
     }
 }
@@ -91,7 +95,7 @@ pub fn rank<'a>(all: impl IntoIterator<Item = &'a TrafficStats>) -> Rank {
 }
 
 /// The entries that make the list, of which an interval has few.
-pub fn listed(mut ranked: Vec<(Rank, usize)>, scope: Scope) -> impl Iterator<Item = usize> {
+pub fn listed(mut ranked: Vec<(Rank, usize)>, scope: Scope) -> impl ExactSizeIterator<Item = usize> {
     if scope.is_interval() && ranked.len() > Scope::INTERVAL_ROWS {
         ranked.select_nth_unstable_by_key(Scope::INTERVAL_ROWS, |(rank, _)| *rank);
         ranked.truncate(Scope::INTERVAL_ROWS);

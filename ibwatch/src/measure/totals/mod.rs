@@ -16,17 +16,15 @@ use connections::ConnectionTable;
 use direction::Direction;
 pub use direction::sorted;
 use hot_addresses::HotAddresses;
-use ibwatch_common::{layout::Counters, wire::Operation};
-use paths::Paths;
+use ibwatch_common::wire::Operation;
+pub use paths::Paths;
 pub use peers::PeerTable;
 use points::Points;
 
-use super::{
-    flows::{Connection, FlowId, Flows, Stall, StallCause},
-};
+use super::flows::{Connection, FlowId, Flows, Stall, StallCause};
 use crate::model::{
-    Atomic, Hosts, Limits, LossCause, Moment, PeerTotals, Percentiles, PreciseHistogram, QpFilter, Scope,
-    Span, Traffic, storage::CommandTotals,
+    AHEAD, Atomic, Hosts, Limits, LossCause, Moment, PackedCounters, PeerTotals, Percentiles,
+    PreciseHistogram, QpFilter, Scope, Span, Traffic, storage::CommandTotals,
 };
 
 pub struct Totals {
@@ -81,12 +79,12 @@ impl Totals {
         flows: &Flows,
         qps: &[QpFilter],
         flow: Option<FlowId>,
-        counters: &Counters,
+        counters: &PackedCounters,
         seen: Span,
     ) {
-        let traffic = Traffic::new(*counters, Some(seen));
+        let mut traffic = Traffic::new(counters, Some(seen));
         match flow {
-            Some(id) => self.book_flow(flows, qps, id, traffic, seen.last),
+            Some(id) => self.book_flow(flows, qps, id, &mut traffic, seen.last),
             None => *self.untracked.get_or_insert_default() += &traffic,
         }
     }
@@ -127,12 +125,14 @@ impl Totals {
 
     /// Unless `qps` do not select the flow. Pairing may yet show that they do.
     #[inline]
-    fn book_flow(&mut self, flows: &Flows, qps: &[QpFilter], id: FlowId, mut traffic: Traffic, now: Moment) {
+    fn book_flow(&mut self, flows: &Flows, qps: &[QpFilter], id: FlowId, traffic: &mut Traffic, now: Moment) {
         if !flows.is_selected(id, qps) {
-            return *self.connections.unbooked(id) += &traffic;
+            return *self.connections.unbooked(id) += traffic;
         }
-        self.connections.book(id, &mut traffic);
-        self.book_hosts(Some(id), Hosts::of(flows.key(id)), &mut traffic, now);
+        // A replay's flows come in the order of their identifiers, and their pairs in none.
+        self.peers.prefetch(id + AHEAD);
+        self.connections.book(id, traffic);
+        self.book_hosts(Some(id), Hosts::of(flows.key(id)), traffic, now);
     }
 
     fn book_hosts(&mut self, flow: Option<FlowId>, hosts: Hosts, traffic: &mut Traffic, now: Moment) {
@@ -152,7 +152,7 @@ impl Totals {
         now: Moment,
     ) -> PeerTotals {
         for id in self.connections.due() {
-            self.book_flow(flows, qps, id, Traffic::default(), now);
+            self.book_flow(flows, qps, id, &mut Traffic::default(), now);
         }
         if let Some(mut untracked) = self.untracked.take().filter(|_| qps.is_empty()) {
             self.book_hosts(None, Hosts::default(), &mut untracked, now);
@@ -160,7 +160,7 @@ impl Totals {
         self.overall.add(&std::mem::take(&mut self.booking), true);
         self.commands.add(&commands, now);
         for (key, stats) in &commands {
-            *self.booked_commands.entry(key.clone()).or_default() += stats;
+            *self.booked_commands.entry(*key).or_default() += stats;
         }
         let mut booked = self.for_views.as_mut().map(std::mem::take).unwrap_or_default();
         booked.commands = commands;

@@ -9,7 +9,7 @@ use super::{
     direction::{self, Direction},
 };
 use crate::{
-    measure::flows::{FlowId, PerFlow},
+    measure::flows::{FlowId, Flows, PerFlow},
     model::{
         ChangeSet, Hint, Hosts, Limit, Limits, Row, Scope, Span, Table, Traffic, TurnedAway,
         fabric::PAIR_LIMIT, time::IDLE_LIMIT,
@@ -88,14 +88,24 @@ impl PeerTable {
         self.get(hosts)?.booked.seen
     }
 
+    /// The same for all flows between two hosts, once they have been booked.
+    pub fn place_of(&self, flow: FlowId) -> usize {
+        self.of_flow[flow].index()
+    }
+
+    #[inline]
+    pub fn prefetch(&self, flow: FlowId) {
+        self.pairs.prefetch(self.place_of(flow), size_of::<Pair>());
+    }
+
     /// `now` is steady. There is no `flow` for the traffic that found no room in the tables.
     pub fn add(&mut self, flow: Option<FlowId>, hosts: Hosts, traffic: &mut Traffic, now: u64) {
         let (key, side) = locate(hosts);
-        let found = match flow {
-            Some(flow) => self.pairs.find_at(&mut self.of_flow[flow], &key),
-            None => self.pairs.find(&key),
-        };
-        let Some(index) = found.or_else(|| self.admit(flow, &key, now)) else { return };
+        let found = self.pairs.find_at(&mut flow.map(|flow| self.of_flow[flow]).unwrap_or_default(), &key);
+        let Some(index) = found.or_else(|| self.admit(&key, now)) else { return };
+        if let Some(flow) = flow {
+            self.of_flow[flow] = Hint::at(index);
+        }
         if self.booked.mark_anew(2 * index + side) {
             self.pairs.touch(index, now);
             self.changed.mark(index);
@@ -115,7 +125,7 @@ impl PeerTable {
 
     /// An idle pair stays for the summary until its room is needed. A busy one never gives way.
     #[cold]
-    fn admit(&mut self, flow: Option<FlowId>, key: &Hosts, now: u64) -> Option<usize> {
+    fn admit(&mut self, key: &Hosts, now: u64) -> Option<usize> {
         let oldest = self.pairs.oldest_first().next().filter(|_| self.pairs.len() >= IDLE_PAIR_LIMIT);
         let is_booked = |index: usize| (0..2).any(|side| self.booked.is_marked(2 * index + side));
         if let Some(idle) =
@@ -124,9 +134,7 @@ impl PeerTable {
             self.pairs.remove_at(idle);
             self.expired.add(1);
         }
-        let index = self.pairs.add_if_room(key, now, Pair::default)?;
-        flow.into_iter().for_each(|flow| self.of_flow[flow] = Hint::at(index));
-        Some(index)
+        self.pairs.add_if_room(key, now, Pair::default)
     }
 
     /// Keeps the figures of a flow whose connection has ended.
@@ -151,13 +159,7 @@ impl PeerTable {
         }
     }
 
-    /// `hosts_of` gives a flow's, unless it has expired.
-    pub fn rows(
-        &self,
-        scope: Scope,
-        connections: &ConnectionTable,
-        hosts_of: impl Fn(FlowId) -> Option<Hosts>,
-    ) -> Vec<Row> {
+    pub fn rows(&self, scope: Scope, flows: &Flows, connections: &ConnectionTable) -> Vec<Row> {
         let mut listed = direction::in_scope(scope, self.changed.marked(), self.pairs.newest_first());
         listed.retain(|&index| self.pairs.key(index).protocol.is_some());
         listed.sort_unstable();
@@ -165,11 +167,12 @@ impl PeerTable {
         let Some(&last) = listed.last() else { return Vec::new() };
 
         let ended = |&index: &usize| self.pairs[index].ended.as_deref().cloned().unwrap_or_default();
-        let (mut sums, mut places) = (Vec::from_iter(listed.iter().map(ended)), vec![None; last + 1]);
+        let (mut sums, mut places): (Vec<_>, _) = (listed.iter().map(ended).collect(), vec![None; last + 1]);
         (0_u32..).zip(&listed).for_each(|(place, &index)| places[index] = Some(place));
         for (flow, hint) in self.of_flow.iter() {
             if let Some(&Some(place)) = places.get(hint.index())
-                && let Some((key, side)) = hosts_of(flow).map(locate)
+                && flows.contains(flow)
+                && let (key, side) = locate(Hosts::of(flows.key(flow)))
                 && key == *self.pairs.key(hint.index())
             {
                 sums[place as usize][side] += connections.get(flow);

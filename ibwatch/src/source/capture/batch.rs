@@ -50,12 +50,18 @@ impl Batch {
 
     #[inline]
     pub fn frame(&self, index: usize) -> Option<(Captured, &[u8])> {
-        let (captured, range) = self.frames.get(index)?;
-        Some((*captured, self.bytes.get(range.start as usize..range.end as usize).unwrap_or_default()))
+        self.frames_from(index).next()
     }
 
     pub fn frames(&self) -> impl Iterator<Item = (Captured, &[u8])> {
-        (0..).map_while(|index| self.frame(index))
+        self.frames_from(0)
+    }
+
+    #[inline]
+    pub fn frames_from(&self, index: usize) -> impl Iterator<Item = (Captured, &[u8])> {
+        self.frames.get(index..).unwrap_or_default().iter().map(|(captured, range)| {
+            (*captured, self.bytes.get(range.start as usize..range.end as usize).unwrap_or_default())
+        })
     }
 
     pub(super) fn push(&mut self, captured: Captured, bytes: &[u8]) {

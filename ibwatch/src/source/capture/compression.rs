@@ -7,11 +7,12 @@ use liblzma::stream::{CONCATENATED, Stream};
 /// What an xz stream may ask for. It is zstd's own limit, and twice the need of `xz -9`.
 const WINDOW_LIMIT: u64 = 128 << 20;
 
-pub fn decompressed(mut input: impl Read + 'static) -> Result<Box<dyn Read>, String> {
+/// Also returns whether the input is compressed.
+pub fn decompressed(mut input: impl Read + Send + 'static) -> Result<(Box<dyn Read + Send>, bool), String> {
     let mut magic = Vec::new();
     input.by_ref().take(4).read_to_end(&mut magic).map_err(|error| error.to_string())?;
     let whole = Cursor::new(magic.clone()).chain(input);
-    Ok(match magic[..] {
+    let decoder: Box<dyn Read + Send> = match magic[..] {
         [] => {
             return Err(
                 "it is empty; check that the capture was written, and that tcpdump did not fail".to_owned()
@@ -31,8 +32,9 @@ pub fn decompressed(mut input: impl Read + 'static) -> Result<Box<dyn Read>, Str
         [0x04, 0x22, 0x4d, 0x18] | [0x02, 0x21, 0x4c, 0x18] => {
             Box::new(Lz4(lz4_flex::frame::FrameDecoder::new(BufReader::new(whole))))
         }
-        _ => Box::new(whole),
-    })
+        _ => return Ok((Box::new(whole), false)),
+    };
+    Ok((decoder, true))
 }
 
 /// The library stops at the end of each frame, and a file may have several.

@@ -34,7 +34,7 @@ pub struct Record<'a> {
     pub is_cut: bool,
 }
 
-pub enum Parsed<'a> {
+enum Parsed<'a> {
     /// A block of this size, which may be a frame. One that is not may reach beyond the input.
     Block(usize, Option<Record<'a>>),
     Incomplete,
@@ -76,13 +76,20 @@ impl Container {
         self.has_usable_interface
     }
 
-    /// Parses the block that `input` starts with. The error gives the cause and the remedy.
+    /// Hands `take` the records among the blocks that `input` starts with, and returns where the next block starts. The
+    /// error gives the cause and the remedy.
     #[inline]
-    pub fn parse<'a>(&mut self, input: &'a [u8]) -> Result<Parsed<'a>, String> {
-        match &self.format {
-            Format::Pcap(pcap) => pcap.record(input),
-            _ => self.block(input),
+    pub fn split<'a>(&mut self, input: &'a [u8], mut take: impl FnMut(Record<'a>)) -> Result<usize, String> {
+        let mut used = 0;
+        while let Some(rest) = input.get(used..) {
+            if let Format::Pcap(pcap) = &self.format {
+                return Ok(used + pcap.split(rest, take)?);
+            }
+            let Parsed::Block(size, record) = self.block(rest)? else { break };
+            record.into_iter().for_each(&mut take);
+            used += size;
         }
+        Ok(used)
     }
 
     /// The header of a pcap file, or any block of a pcapng file.
@@ -231,24 +238,25 @@ impl Pcap {
     }
 
     #[inline]
-    fn record<'a>(&self, input: &'a [u8]) -> Result<Parsed<'a>, String> {
-        let Some([seconds, ticks, captured, length]) = words(input, self.is_big_endian) else {
-            return Ok(Parsed::Incomplete);
-        };
-        let size = self.header_size + captured as usize;
-        let Some(bytes) = input.get(self.header_size..size) else {
-            return if size > RECORD_LIMIT { Err(overlong(size)) } else { Ok(Parsed::Incomplete) };
-        };
-        let record = Record {
-            bytes,
-            link_type: Some(self.link_type),
-            interface: 0,
-            is_outbound: false,
-            stamp: u64::from(seconds) * SECOND + u64::from(ticks) * self.tick_ns,
-            is_timed: true,
-            is_cut: captured < length,
-        };
-        Ok(Parsed::Block(size, Some(record)))
+    fn split<'a>(&self, input: &'a [u8], mut take: impl FnMut(Record<'a>)) -> Result<usize, String> {
+        let (&Self { header_size, tick_ns, is_big_endian, link_type }, mut rest) = (self, input);
+        while let Some([seconds, ticks, captured, length]) = words(rest, is_big_endian) {
+            let size = header_size + captured as usize;
+            let Some((record, later)) = rest.split_at_checked(size) else {
+                return if size > RECORD_LIMIT { Err(overlong(size)) } else { Ok(input.len() - rest.len()) };
+            };
+            take(Record {
+                bytes: &record[header_size..],
+                link_type: Some(link_type),
+                interface: 0,
+                is_outbound: false,
+                stamp: u64::from(seconds) * SECOND + u64::from(ticks) * tick_ns,
+                is_timed: true,
+                is_cut: captured < length,
+            });
+            rest = later;
+        }
+        Ok(input.len() - rest.len())
     }
 }
 

@@ -11,7 +11,7 @@ use super::{
     archive,
     batch::{Batch, Captured},
     compression::decompressed,
-    container::{Container, Parsed, Record},
+    container::{Container, Record},
 };
 
 /// With a snap length that keeps the headers.
@@ -20,7 +20,8 @@ const USUAL_RECORD: usize = 96;
 const READ_ALIGNMENT: usize = 64;
 
 pub struct Frames {
-    input: Box<dyn Read>,
+    input: Box<dyn Read + Send>,
+    pub is_compressed: bool,
     read_size: usize,
     container: Container,
     /// The start of a block whose end has not been read yet.
@@ -35,9 +36,11 @@ pub struct Frames {
 
 impl Frames {
     /// Each error gives the cause and the remedy.
-    pub fn new(input: impl Read + 'static, read_size: usize) -> Result<Self, String> {
+    pub fn new(input: impl Read + Send + 'static, read_size: usize) -> Result<Self, String> {
+        let (input, is_compressed) = decompressed(input)?;
         Ok(Self {
-            input: decompressed(input)?,
+            input,
+            is_compressed,
             read_size,
             container: Container::default(),
             rest: Vec::new(),
@@ -135,16 +138,12 @@ pub fn batch_of(capture: &[u8]) -> Batch {
 fn split(container: &mut Container, batch: &mut Batch, start: usize) -> Result<usize, String> {
     let Batch { bytes: all, frames, .. } = batch;
     frames.reserve(all.len() / USUAL_RECORD);
-    let mut used = start;
-    while let Some(rest) = all.get(used..)
-        && let Parsed::Block(size, record) = container.parse(rest)?
-    {
-        used += size;
-        if let Some(record) = record {
-            frames.push(listed(record, all));
-        }
-    }
-    Ok(used)
+    Ok(start
+        + container.split(
+            &all[start..],
+            #[inline(always)]
+            |record| frames.push(listed(record, all)),
+        )?)
 }
 
 /// The record's frame lies among `all`.

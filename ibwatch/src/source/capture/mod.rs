@@ -59,6 +59,7 @@ impl Batches for Reader {
 struct CaptureSource<B> {
     batches: B,
     is_stream: bool,
+    is_stopped: bool,
     batch: Batch,
     /// How many of the batch's frames have been replayed.
     done: usize,
@@ -105,6 +106,7 @@ impl<B> CaptureSource<B> {
         Self {
             batches,
             is_stream,
+            is_stopped: false,
             batch: Batch::default(),
             done: 0,
             due: None,
@@ -178,8 +180,8 @@ impl<B: Batches> Source for CaptureSource<B> {
                 (self.due, self.now) = (Some(time), self.now.max(until));
                 break;
             }
-            self.replay.look_ahead(|later| {
-                self.batch.frame(self.done + later).map(|(frame, bytes)| (bytes, frame.arrival))
+            self.replay.look_ahead(time, || {
+                self.batch.frames_from(self.done).map(|(frame, bytes)| (bytes, frame.arrival))
             });
             let clock = if frame.is_timed { self.clock.current() } else { self.clock.without_time() };
             self.replay.suspect_copies(frame.may_be_copy);
@@ -199,6 +201,10 @@ impl<B: Batches> Source for CaptureSource<B> {
 
     fn collect(&mut self, sink: Sink<'_>) -> SourceStats {
         self.replay.collect(sink);
+        if self.is_stopped {
+            // The last tick and the summary can use that memory.
+            self.replay.forget_flows();
+        }
         SourceStats {
             totals: self.replay.totals(),
             clock_jumps: self.clock.jumps,
@@ -222,6 +228,7 @@ impl<B: Batches> Source for CaptureSource<B> {
     }
 
     fn stop(&mut self) {
+        self.is_stopped = true;
         self.batches.stop();
     }
 }

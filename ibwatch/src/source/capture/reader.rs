@@ -1,5 +1,6 @@
 //! Reads, decompresses and parses captures on a thread of its own, so that a silent pipe holds up
-//! neither the reports nor a signal.
+//! neither the reports nor a signal. A plain file is left to the caller's thread, since handing its frames from one
+//! core's cache to another's costs more than reading them.
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
@@ -14,6 +15,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::{
     batch::Batch,
     file::{self, CaptureFile},
+    frames::Frames,
     points::Plan,
 };
 use crate::model::Extent;
@@ -30,8 +32,14 @@ pub enum Next {
     End,
 }
 
+enum Delivery {
+    Batch(Batch),
+    /// The whole capture, still to be read.
+    Unread(Box<LoneCapture>),
+}
+
 /// Returns false once nobody listens.
-pub type Emit<'a> = &'a mut dyn FnMut(Batch) -> bool;
+type Emit<'a> = &'a mut dyn FnMut(Delivery) -> bool;
 
 pub struct Reader {
     /// Fit to be printed.
@@ -40,7 +48,10 @@ pub struct Reader {
     pub is_stream: bool,
     /// Before anything is read.
     pub extent: Extent,
-    batches: Receiver<Result<Batch, String>>,
+    deliveries: Receiver<Result<Delivery, String>>,
+    unread: Option<Box<LoneCapture>>,
+    /// How much of that had been read at the latest batch.
+    position: u64,
     progress: ProgressBar,
 }
 
@@ -71,7 +82,7 @@ impl Reader {
         let mut reader =
             Self::start(files, |files, progress, emit| match (Plan::of(files, progress)?, files) {
                 (Some(plan), _) => {
-                    plan.play(files, progress, emit);
+                    plan.play(files, progress, &mut |batch| emit(Delivery::Batch(batch)));
                     Ok(())
                 }
                 (None, [file]) => read_through(file, progress, emit),
@@ -98,14 +109,16 @@ impl Reader {
         progress.set_style(ProgressStyle::with_template(
             "{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {eta} left",
         )?);
-        let ((sender, batches), own_progress, own_name) =
+        let ((sender, deliveries), own_progress, own_name) =
             (sync_channel(QUEUE_LIMIT), progress.clone(), name.clone());
         std::thread::Builder::new().name("reader".into()).spawn(move || {
             crate::privileges::drop_all();
             let mut position = 0;
-            let mut emit = |batch| {
-                let offset = std::mem::replace(&mut position, own_progress.position());
-                sender.send(Ok(Batch { offset, ..batch })).is_ok()
+            let mut emit = |mut delivery| {
+                if let Delivery::Batch(batch) = &mut delivery {
+                    batch.offset = std::mem::replace(&mut position, own_progress.position());
+                }
+                sender.send(Ok(delivery)).is_ok()
             };
             let read = || read(&files, &own_progress, &mut emit);
             // A panic must not pass for the end of the capture.
@@ -117,13 +130,24 @@ impl Reader {
             }
         })?;
         let extent = Extent { total_bytes: (!is_stream).then_some(size), ..Extent::default() };
-        Ok(Self { name, is_stream, extent, batches, progress })
+        Ok(Self { name, is_stream, extent, deliveries, unread: None, position: 0, progress })
     }
 
-    pub fn next(&self, patience: Duration) -> Result<Next> {
+    pub fn next(&mut self, patience: Duration) -> Result<Next> {
+        if let Some(capture) = &mut self.unread {
+            let Some(batch) = capture.next_batch().map_err(Error::msg)? else { return Ok(Next::End) };
+            let offset = std::mem::replace(&mut self.position, self.progress.position());
+            return Ok(Next::Batch(Batch { offset, ..batch }));
+        }
         let started = Instant::now();
-        match self.batches.recv_timeout(patience) {
-            Ok(batch) => batch.map(Next::Batch).map_err(Error::msg),
+        match self.deliveries.recv_timeout(patience) {
+            Ok(delivery) => match delivery.map_err(Error::msg)? {
+                Delivery::Batch(batch) => Ok(Next::Batch(batch)),
+                Delivery::Unread(capture) => {
+                    self.unread = Some(capture);
+                    self.next(patience)
+                }
+            },
             Err(RecvTimeoutError::Timeout) => Ok(Next::NothingYet(started.elapsed())),
             Err(RecvTimeoutError::Disconnected) => Ok(Next::End),
         }
@@ -134,16 +158,38 @@ impl Reader {
     }
 }
 
-fn read_through(file: &CaptureFile, progress: &ProgressBar, emit: Emit<'_>) -> Result<(), String> {
-    let failed = |cause| format!("cannot read {}: {cause}", file.name);
-    let mut frames = file.frames(progress).map_err(failed)?;
-    while let Some(batch) = frames.next_batch().map_err(failed)? {
-        if !emit(batch) {
-            return Ok(());
-        }
+/// A capture that is not merged with another.
+struct LoneCapture {
+    name: String,
+    /// None once it has ended.
+    frames: Option<Frames>,
+}
+
+impl LoneCapture {
+    fn next_batch(&mut self) -> Result<Option<Batch>, String> {
+        let Some(mut frames) = self.frames.take() else { return Ok(None) };
+        let Some(batch) = frames.next_batch().map_err(|cause| unreadable(&self.name, &cause))? else {
+            return Ok(frames
+                .warn_of_omissions(&self.name)
+                .then(|| Batch { cut_files: 1, ..Batch::default() }));
+        };
+        self.frames = Some(frames);
+        Ok(Some(batch))
     }
-    if frames.warn_of_omissions(&file.name) {
-        emit(Batch { cut_files: 1, ..Batch::default() });
+}
+
+fn unreadable(name: &str, cause: &str) -> String {
+    format!("cannot read {name}: {cause}")
+}
+
+fn read_through(file: &CaptureFile, progress: &ProgressBar, emit: Emit<'_>) -> Result<(), String> {
+    let frames = file.frames(progress).map_err(|cause| unreadable(&file.name, &cause))?;
+    let is_plain = !file.is_stream && !frames.is_compressed;
+    let mut capture = Box::new(LoneCapture { name: file.name.clone(), frames: Some(frames) });
+    if is_plain {
+        emit(Delivery::Unread(capture));
+    } else {
+        while capture.next_batch()?.is_some_and(|batch| emit(Delivery::Batch(batch))) {}
     }
     Ok(())
 }

@@ -25,13 +25,13 @@ const SHARED_LINE: usize = 7 << 20;
 static LONGER_LINE: Mutex<()> = Mutex::new(());
 const REMEDY: &str = "give a log of `ibwatch --output json`";
 
-pub fn read_file(input: Box<dyn Read>, reading: &mut Reading<'_>) {
+pub fn read_file(input: Box<dyn Read + Send>, reading: &mut Reading<'_>) {
     let mut input = BufReader::new(input);
     if input.fill_buf().is_ok_and(<[u8]>::is_empty) {
         return reading.fail(SourceState::Unusable, &format!("it is empty; {REMEDY}"));
     }
     let mut input = match decompressed(input) {
-        Ok(input) => input,
+        Ok((input, _)) => input,
         Err(cause) => return reading.fail(SourceState::Unusable, &format!("{cause}; {REMEDY}")),
     };
     let damage: fn(io::Error) -> String =

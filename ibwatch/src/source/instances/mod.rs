@@ -85,7 +85,7 @@ impl Source {
                         path.display()
                     )
                 };
-                let input: Box<dyn Read> = match path.to_str() {
+                let input: Box<dyn Read + Send> = match path.to_str() {
                     Some("-") => Box::new(io::stdin()),
                     _ => Box::new(File::open(path).map_err(cannot)?),
                 };

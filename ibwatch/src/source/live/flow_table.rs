@@ -120,10 +120,11 @@ impl<'a> Slot<'a> {
             take(&self.body[offset_of!(FlowBody, counters) / WORD + index], u64::MAX)
         });
         let mut counters = Counters::from(bytemuck::must_cast::<_, SlotCounters>(words));
-        Run(take(&self.head[offset_of!(FlowHead, run) / WORD], Run::FRAMES)).add_to(&mut counters);
+        Run(take(&self.head[offset_of!(FlowHead, run) / WORD], Run::FRAMES))
+            .counts(|counter, amount| counters[counter] += amount);
         let is_active = !counters.is_zero();
         if is_active {
-            sink(Input::Counts(key, &counters, Span::at(now), None));
+            sink(Input::Counts(key, &counters.into(), Span::at(now), None));
         }
         is_active
     }

@@ -110,7 +110,7 @@ impl<R: RingReader> Rings<R> {
 
 #[cfg(test)]
 mod tests {
-    use ibwatch_common::layout::{Head, Sent, TransportRecord};
+    use ibwatch_common::layout::{Sent, TransportRecord};
 
     use super::*;
 
@@ -127,9 +127,9 @@ mod tests {
     /// A ring of records with these times.
     impl RingReader for VecDeque<u64> {
         fn next(&mut self) -> Option<impl Deref<Target = [u8]>> {
-            let (mut record, mut head) = (TransportRecord::default(), Head::default());
-            head.time = self.pop_front()?;
-            record.set_head(&head);
+            let mut record = TransportRecord::default();
+            record.head.time = self.pop_front()?;
+            record.set_kind();
             Some(Entry(record))
         }
     }

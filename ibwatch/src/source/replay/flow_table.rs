@@ -8,8 +8,8 @@ use ibwatch_common::{
     wire::{Role, Shape},
 };
 
-use super::packed_state::PackedState;
-use crate::model::{ChangeSet, Expiry, Hint, Input, Moment, Sink, Slot, Span, Table, TurnedAway};
+use super::{counts::Counts, packed_state::PackedState};
+use crate::model::{ChangeSet, Clock, Expiry, Hint, Input, Instant, Sink, Slot, Span, Table, TurnedAway};
 
 pub struct FlowTable {
     /// By fingerprint.
@@ -19,12 +19,14 @@ pub struct FlowTable {
     uncollected: ChangeSet,
     /// Since the last expiry.
     active: ChangeSet,
+    /// Of all frames that have not been collected.
+    clock: Clock,
 }
 
 /// The table, as the parser has it for one frame.
 pub struct Counting<'a> {
     pub table: &'a mut FlowTable,
-    pub now: Moment,
+    pub now: Instant,
     /// If the frame was named ahead.
     pub hint: Option<Hint>,
     /// Of the flow that was counted on last.
@@ -34,20 +36,23 @@ pub struct Counting<'a> {
 /// The fewer bytes a kind of frame needs, the nearer to the start they are.
 #[repr(C)]
 struct Entry {
-    /// Of the frames that have not been collected.
-    seen: Option<Span>,
-    flow: WholeFlow<PackedState>,
+    /// The first and the last of the frames that have not been collected.
+    first: Option<Instant>,
+    last: Instant,
+    flow: WholeFlow<PackedState, Counts>,
 }
 
 impl Entry {
     fn new(tag: u64, key: FlowKey) -> Self {
-        Self { seen: None, flow: WholeFlow::new(tag, key) }
+        Self { first: None, last: Instant::default(), flow: WholeFlow::new(tag, key) }
     }
 
-    fn collect(&mut self, slot: Option<Slot>, sink: Sink<'_>) {
-        let counters = self.flow.take_counters();
-        if let Some(seen) = self.seen.take().filter(|_| !counters.is_zero()) {
-            sink(Input::Counts(&self.flow.body.key.get(), &counters, seen, slot));
+    #[inline]
+    fn collect(&mut self, slot: Option<Slot>, clock: Clock, sink: Sink<'_>) {
+        let counters = self.flow.take_counters(Counts::add).packed();
+        if let Some(first) = self.first.take().filter(|_| !counters.is_zero()) {
+            let [first, last] = [first, self.last].map(|time| clock.at(time.nanos()));
+            sink(Input::Counts(&self.flow.body.key.get(), &counters, Span { first, last }, slot));
         }
     }
 }
@@ -59,6 +64,7 @@ impl FlowTable {
             untracked: Entry::new(tag::UNTRACKED, FlowKey::default()),
             uncollected: ChangeSet::default(),
             active: ChangeSet::default(),
+            clock: Clock::default(),
         }
     }
 
@@ -75,8 +81,7 @@ impl FlowTable {
     #[inline]
     pub fn prefetch(&self, slot: Hint, shape: &Shape) {
         const BODY: usize = offset_of!(Entry, flow.body);
-        /// Its counts of bytes, and of packets.
-        const RESPONSE: usize = BODY + 36;
+        const RESPONSE: usize = offset_of!(Entry, flow.body.unrecorded);
         match (shape.role, shape.first || shape.last) {
             (Role::Response, _) => self.slots.prefetch(slot.index(), RESPONSE),
             (_, false) => self.slots.prefetch(slot.index(), BODY),
@@ -84,10 +89,19 @@ impl FlowTable {
         }
     }
 
+    /// Before a frame is counted. The slots keep only steady times, so they are collected whenever the clock changes.
+    #[inline]
+    pub fn set_clock(&mut self, clock: Clock, sink: Sink<'_>) {
+        if clock != self.clock {
+            self.collect(sink);
+            self.clock = clock;
+        }
+    }
+
     pub fn collect(&mut self, sink: Sink<'_>) {
-        self.untracked.collect(None, sink);
+        self.untracked.collect(None, self.clock, sink);
         for index in self.uncollected.take() {
-            self.slots[index].collect(Some(index as Slot), sink);
+            self.slots[index].collect(Some(index as Slot), self.clock, sink);
             self.active.mark(index);
         }
     }
@@ -119,13 +133,12 @@ impl Counting<'_> {
 
     /// The flow in a slot, which is about to count the frame.
     #[inline]
-    fn count_on(&mut self, index: Option<usize>) -> Flow<'_, PackedState> {
+    fn count_on(&mut self, index: Option<usize>) -> Flow<'_, PackedState, Counts> {
         let FlowTable { slots, untracked, uncollected, .. } = self.table;
         let entry = index.map_or(untracked, |index| &mut slots[index]);
-        if let Some(seen) = &mut entry.seen {
-            seen.last = self.now;
-        } else {
-            entry.seen = Some(Span::at(self.now));
+        entry.last = self.now;
+        if entry.first.is_none() {
+            entry.first = Some(self.now);
             if let Some(index) = index {
                 uncollected.mark(index);
             }
@@ -135,10 +148,10 @@ impl Counting<'_> {
     }
 }
 
-impl Flows for Counting<'_> {
+impl Flows<Counts> for Counting<'_> {
     type Lock = PackedState;
 
-    fn find(&mut self, fingerprint: u64) -> Option<Flow<'_, PackedState>> {
+    fn find(&mut self, fingerprint: u64) -> Option<Flow<'_, PackedState, Counts>> {
         Some(self.table.slots.get(&fingerprint)?.flow.parts())
     }
 
@@ -149,11 +162,11 @@ impl Flows for Counting<'_> {
     }
 
     #[inline]
-    fn find_or_add(&mut self, fingerprint: u64, key: &FlowKey) -> Option<Flow<'_, PackedState>> {
+    fn find_or_add(&mut self, fingerprint: u64, key: &FlowKey) -> Option<Flow<'_, PackedState, Counts>> {
         let new = || Entry::new(fingerprint, *key);
         let index = self
             .locate(fingerprint)
-            .or_else(|| self.table.slots.add_if_room(&fingerprint, self.now.steady, new));
+            .or_else(|| self.table.slots.add_if_room(&fingerprint, self.now.nanos(), new));
         Some(self.count_on(index))
     }
 }

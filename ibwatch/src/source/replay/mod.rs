@@ -1,18 +1,19 @@
 //! The parser, run in user space over ordinary collections.
 
+mod counts;
 mod flow_table;
 mod packed_state;
 
 use std::{
     cell::{Cell, OnceCell, RefCell},
-    collections::VecDeque,
     iter::repeat_with,
 };
 
 use bytemuck::Zeroable;
+use counts::Counts;
 use flow_table::{Counting, FlowTable};
 use ibwatch_common::{
-    layout::{Ring, Sent, Settings, Totals},
+    layout::{Counter, Ring, Sent, Settings, Totals},
     parser::{
         Arrival, BITMAPS, Bitmap, Env, Lock, LoneFrame, Named, OPENING_BUCKETS, Openings, PARKING_SLOTS,
         Parked, Parser, Scratch, Tables, Verdict,
@@ -20,10 +21,10 @@ use ibwatch_common::{
     wire::{Frame, iwarp::HEADERS_LIMIT},
 };
 
-use crate::model::{CACHED_FLOWS, Clock, Expiry, Hint, Input, Moment, Sink, Slot, prefetch};
+use crate::model::{CACHED_FLOWS, Clock, Expiry, Hint, Input, Instant, Sink, Slot, prefetch};
 
-/// So many frames are named at a time, whenever no more than that are left.
-const GROUP: usize = 8;
+/// So many frames are named at a time.
+const GROUP: usize = 32;
 
 /// Slots with a lock each, which are allocated a page at a time when they are first used.
 struct Slots<T>(Box<[OnceCell<Page<T>>]>);
@@ -55,8 +56,9 @@ pub struct Replay {
     tables: Box<Tables>,
     locked: Locked,
     flows: FlowTable,
-    /// The frames that come next, and where their flows seem to be.
-    ahead: VecDeque<(Option<Named>, Hint)>,
+    /// The frames that come next, from `next` on, and where their flows seem to be.
+    ahead: Vec<(Option<Named>, Hint)>,
+    next: usize,
 }
 
 impl Replay {
@@ -71,7 +73,8 @@ impl Replay {
                 openings: Slots::new(OPENING_BUCKETS),
             },
             flows: FlowTable::new(settings.flow_slots as usize),
-            ahead: VecDeque::new(),
+            ahead: Vec::new(),
+            next: 0,
         }
     }
 
@@ -89,13 +92,13 @@ impl Replay {
         clock: Clock,
         sink: Sink<'_>,
     ) -> Verdict {
-        let (Self { settings, scratch, tables, locked, flows, ahead, .. }, slot) = (self, &Cell::default());
+        let (Self { settings, scratch, tables, locked, flows, ahead, next }, slot) = (self, &Cell::default());
+        flows.set_clock(clock, sink);
         let env = Surroundings { settings, tables, locked, time, clock, slot, sink };
-        let (named, hint) = ahead.front().and_then(|(named, hint)| Some((named.as_ref()?, *hint))).unzip();
-        let mut flows = Counting { table: flows, now: clock.at(time), hint, slot };
-        let verdict = Parser { frame, env, scratch }.run_from(named, arrival, &mut flows);
-        ahead.pop_front();
-        verdict
+        let (named, hint) = ahead.get(*next).and_then(|(named, hint)| Some((named.as_ref()?, *hint))).unzip();
+        *next += 1;
+        let mut flows = Counting { table: flows, now: Instant::from_nanos(time), hint, slot };
+        Parser { frame, env, scratch }.run_from(named, arrival, &mut flows)
     }
 
     /// Looks for a BTH or a TCP header, for [`Self::latest`] to tell of. It counts nothing.
@@ -114,32 +117,40 @@ impl Replay {
         let env = Surroundings { settings, tables, locked, time: 0, clock, slot, sink };
         run(
             Parser { frame, env, scratch },
-            Counting { table: flows, now: Moment::default(), hint: None, slot },
+            Counting { table: flows, now: Instant::default(), hint: None, slot },
         )
     }
 
-    /// Where there are many flows, names the next frames and starts to fetch their state. `upcoming` gives the frame that
-    /// [`Self::frame`] will get after so many others.
+    /// Where there are many flows, names the next frames and starts to fetch their state. `upcoming` gives the frames that
+    /// [`Self::frame`] will get.
     #[inline]
-    pub fn look_ahead<'a>(&mut self, upcoming: impl Fn(usize) -> Option<(&'a [u8], Arrival)>) {
-        if self.flows.len() > CACHED_FLOWS && self.ahead.len() <= GROUP {
-            self.name_ahead((self.ahead.len()..).take(GROUP).map_while(upcoming));
+    pub fn look_ahead<'a, I: Iterator<Item = (&'a [u8], Arrival)>>(
+        &mut self,
+        now: u64,
+        upcoming: impl FnOnce() -> I,
+    ) {
+        if self.flows.len() > CACHED_FLOWS && self.next >= self.ahead.len() {
+            self.name_ahead(now, upcoming().take(GROUP));
         }
     }
 
     #[inline(never)]
-    pub fn name_ahead<'a>(&mut self, frames: impl Iterator<Item = (&'a [u8], Arrival)>) {
-        let known = self.ahead.len();
-        for (frame, arrival) in frames {
-            let named = self.without_counting(frame, |mut parser, _| parser.name_ahead(arrival));
-            self.ahead.push_back((named, Hint::default()));
-        }
+    pub fn name_ahead<'a>(&mut self, now: u64, frames: impl Iterator<Item = (&'a [u8], Arrival)>) {
+        let mut ahead = std::mem::take(&mut self.ahead);
+        ahead.clear();
+        ahead.extend(frames.map(|(frame, arrival)| {
+            (self.without_counting(frame, |mut parser, _| parser.name_ahead(arrival)), Hint::default())
+        }));
+        (self.ahead, self.next) = (ahead, 0);
         // In a loop of their own, the look-ups wait for memory together.
-        for (named, hint) in self.ahead.range_mut(known..) {
+        for (named, hint) in &mut self.ahead {
             let Some(named) = named else { continue };
             *hint = self.flows.guess(named.fingerprint);
             self.flows.prefetch(*hint, named.shape());
             prefetch(named.recent_entry(&self.tables), 1);
+        }
+        for named in self.ahead.iter().filter_map(|(named, _)| named.as_ref()) {
+            named.displacement(&self.tables, now).into_iter().flatten().for_each(|place| prefetch(place, 1));
         }
     }
 
@@ -162,6 +173,11 @@ impl Replay {
         self.flows.collect(sink);
     }
 
+    /// Frees the flows' memory. Their counters must have been collected.
+    pub fn forget_flows(&mut self) {
+        self.flows = FlowTable::new(self.settings.flow_slots as usize);
+    }
+
     /// The flows' counters must have been collected.
     pub fn expire(&mut self, now: u64, expiry: Expiry<'_>) {
         self.flows.expire(now, expiry);
@@ -179,6 +195,13 @@ struct Surroundings<'a> {
 }
 
 impl Env for Surroundings<'_> {
+    type Counters = Counts;
+
+    #[inline]
+    fn count(counts: &Counts, counter: Counter, amount: u64) {
+        counts.add(counter, amount);
+    }
+
     fn settings(&self) -> &Settings {
         self.settings
     }
@@ -212,9 +235,14 @@ impl Env for Surroundings<'_> {
     }
 
     #[inline]
-    fn send<R: Sent>(&mut self, _: Ring, fill: impl FnOnce(&mut R)) -> bool {
+    fn send<R: Sent>(&mut self, ring: Ring, fill: impl FnOnce(&mut R)) -> bool {
         let mut record = R::zeroed();
         fill(&mut record);
+        self.send_whole(ring, &record)
+    }
+
+    #[inline]
+    fn send_whole<R: Sent>(&mut self, _: Ring, record: &R) -> bool {
         let record = record.as_record();
         (self.sink)(Input::Record(record, self.clock.of(record.head()), self.slot.get()));
         true

@@ -78,7 +78,7 @@ fn observed(peers: u16, observations: Vec<(u64, Observation)>) -> Feed {
         };
         let mut counters = Counters::default();
         (counters[Counter::PACKETS], counters[Counter::BYTES]) = (1, 125_000 * u64::from(peer));
-        engine.measure.take(Input::Counts(&key, &counters, Span::at(now), None));
+        engine.measure.take(Input::Counts(&key, &counters.into(), Span::at(now), None));
     }
     engine.tick(now, InputState::Flowing);
     let mut feed = Feed::new(&[Vantage::new(VantageKind::Mirror, "eth1".to_owned())], &Arc::default());
@@ -188,7 +188,7 @@ fn a_resolved_finding_is_told_apart_from_an_active_one() {
             FlowKey { source: host(peer), destination: host(9), id: 17, protocol: Protocol::RoceV2 as u32 };
         let mut counters = Counters::default();
         (counters[Counter::PACKETS], counters[Counter::CNPS]) = (200, 200);
-        engine.measure.take(Input::Counts(&key, &counters, Span::at(at(seconds.start)), None));
+        engine.measure.take(Input::Counts(&key, &counters.into(), Span::at(at(seconds.start)), None));
         for second in seconds.clone() {
             engine.tick(at(second), InputState::Flowing);
         }

@@ -98,7 +98,7 @@ impl<'a> Suspects<'a> {
     fn inbound(&self, rank: &Rank) -> impl Iterator<Item = &'a Link> {
         let is_its =
             |[_, port]: [Address; 2], pid| rank.owner.pid == Some(pid) && rank.addresses.contains(&port);
-        self.job.links.iter().filter(move |&(&(path, pid), _)| is_its(path, pid)).map(|(_, link)| link)
+        self.job.links.iter().filter(move |&(&(path, pid), _)| is_its(path, pid)).map(|(_, link)| &**link)
     }
 
     fn outbound(&self, rank: &Rank) -> impl Iterator<Item = &'a Link> {

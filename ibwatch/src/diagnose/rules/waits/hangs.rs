@@ -13,7 +13,7 @@ use crate::{
         rules::{Context, Rule, as_a_pause, explains_loss, severity_of_hang, silence},
         thresholds::{FLAPPING_TIME, GOES_ON, IDLE_LIMIT, LAPSE, QUIET_AT_THE_END, QUIET_TIME, TOGETHER},
         waits::{
-            Job, JobId, Link, Machine, MachineId,
+            Job, JobId, Machine, MachineId,
             hang::{self, Hang},
         },
     },
@@ -179,13 +179,13 @@ fn fact(machine: &Machine, context: &Context<'_>) -> Option<(Address, Fact)> {
 
 /// The requests after which nothing has come back: when each was sent, by which machine and to which.
 fn unanswered(job: &Job, context: &Context<'_>) -> Vec<(Instant, [MachineId; 2])> {
-    let directions =
-        job.links.iter().flat_map(|(&([source, destination], _), &Link { machines: [from, to], .. })| {
-            [
-                (context.history.path(source, destination), [from, to]),
-                (context.history.path(destination, source), [to, from]),
-            ]
-        });
+    let directions = job.links.iter().flat_map(|(&([source, destination], _), link)| {
+        let [from, to] = link.machines;
+        [
+            (context.history.path(source, destination), [from, to]),
+            (context.history.path(destination, source), [to, from]),
+        ]
+    });
     let unanswered = directions.filter_map(|(path, machines)| {
         Some((path.filter(|path| path.is_unacknowledged == Some(true))?.last_active?, machines))
     });

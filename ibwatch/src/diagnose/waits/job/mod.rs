@@ -51,7 +51,8 @@ pub type LinkId = ([Address; 2], u32);
 pub struct Job {
     pub basis: Basis,
     pub queues: QueueFacts,
-    pub links: BTreeMap<LinkId, Link>,
+    /// Boxed, since half of a tree's places stay empty.
+    pub links: BTreeMap<LinkId, Box<Link>>,
     pub machines: BTreeMap<MachineId, Machine>,
     pub last_message: Instant,
     /// The longest quiet after which it has gone on.
@@ -147,7 +148,7 @@ impl Job {
 
     pub fn links_from(&self, port: Address) -> impl Iterator<Item = &Link> {
         let later = self.links.range(([port, Address::default()], 0)..);
-        later.take_while(move |((path, _), _)| path[0] == port).map(|(_, link)| link)
+        later.take_while(move |((path, _), _)| path[0] == port).map(|(_, link)| &**link)
     }
 
     pub(super) fn connect(
@@ -161,7 +162,7 @@ impl Job {
             machine.ports.insert(path[side]);
             machine.peers.insert(machines[1 - side]);
         }
-        self.links.entry(id).insert_entry(Link::new(machines, now)).into_mut()
+        self.links.entry(id).insert_entry(Box::new(Link::new(machines, now))).into_mut()
     }
 
     pub(super) fn absorb(&mut self, other: Self) {
@@ -250,16 +251,16 @@ impl Job {
         }
         self.has_open_waits = false;
         for &Link { machines: [sender, receiver], last_message, waiting_since, is_uncertain, .. } in
-            self.links.values()
+            self.links.values().map(Box::as_ref)
         {
             self.machines.entry(sender).and_modify(|machine| {
                 machine.last_sent = machine.last_sent.max(Some(last_message));
                 machine.waiters.extend(waiting_since.map(|_| receiver));
                 machine.awaited_since = machine.awaited_since.into_iter().chain(waiting_since).min();
             });
-            self.machines
-                .entry(receiver)
-                .and_modify(|machine| machine.is_waiting |= waiting_since.is_some() || is_uncertain);
+            if waiting_since.is_some() || is_uncertain {
+                self.machines.entry(receiver).and_modify(|machine| machine.is_waiting = true);
+            }
             self.has_open_waits |= waiting_since.is_some();
         }
     }

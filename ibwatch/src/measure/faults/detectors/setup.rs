@@ -1,15 +1,13 @@
 //! Connections that were set up badly: their directions disagree, or they all take one path.
 
-use std::hash::{BuildHasher, Hash};
-
 use foldhash::HashMap;
 use ibwatch_common::layout::Protocol;
 
 use super::{Detector, Round, refusals::different_mtus, warning_if};
 use crate::{
     measure::{
-        faults::thresholds::SHARED_PORT,
-        flows::{FlowId, Flows},
+        faults::{Measurements, thresholds::SHARED_PORT},
+        flows::{FlowId, PerFlow},
     },
     model::{
         End, Hosts, OrderedMap, Span,
@@ -19,7 +17,7 @@ use crate::{
 
 pub struct Mismatches;
 
-/// The flows of the requester, and of the responder.
+/// Its two flows.
 type Connection = [FlowId; 2];
 
 /// The connections between two hosts whose directions differ in a setting.
@@ -41,7 +39,7 @@ impl Detector for Mismatches {
 fn path_mtus(connections: &[Connection], round: &Round<'_>) -> Vec<Detection> {
     let flows = round.context.flows;
     let mtu = |id| flows.profile(id).mtu.filter(|_| !flows.is_guessed(id));
-    disagreements(connections, flows, mtu)
+    disagreements(connections, round.context, mtu)
         .filter(|found| !round.is_open(Kind::MtuMismatch, [found.hosts.source, found.hosts.destination]))
         .map(|found| different_mtus(found.ends, found.values, seen(found.hosts, round)))
         .collect()
@@ -55,23 +53,31 @@ fn classes(connections: &[Connection], round: &Round<'_>) -> Vec<Detection> {
             .counting(connections)
     };
     let flows = round.context.flows;
-    disagreements(connections, flows, |id| flows.profile(id).dscp).map(report).collect()
+    disagreements(connections, round.context, |id| flows.profile(id).dscp).map(report).collect()
 }
 
 fn source_ports(connections: &[Connection], round: &Round<'_>) -> Vec<Detection> {
-    let flows = round.context.flows;
-    let ports = || {
-        let all = connections.iter().map(|&[id, _]| (Hosts::of(flows.key(id)), flows.profile(id)));
-        all.filter(|(hosts, profile)| hosts.protocol == Some(Protocol::RoceV2) && profile.records != 0)
-            .map(|(hosts, profile)| (hosts, profile.source_port))
-    };
+    let (context, flows, peers) = (round.context, round.context.flows, &round.context.totals.peers);
+    // Nearly all pairs of hosts have too few connections, which shows without hashing.
+    let mut per_pair = PerFlow::<u64>::default();
+    for [one, other] in connections.iter().map(|both| both.map(|id| peers.place_of(id))) {
+        per_pair[one] += 1;
+        per_pair[other] += u64::from(other != one);
+    }
+    let is_among_many =
+        |both: &&Connection| both.iter().any(|&id| per_pair[peers.place_of(id)] >= SHARED_PORT.least);
+    let (mut on_port, mut between) = (HashMap::<_, u64>::default(), HashMap::<_, u64>::default());
+    for [id, _] in connections.iter().filter(is_among_many).map(|&both| context.requester_first(both)) {
+        let (hosts, profile) = (Hosts::of(flows.key(id)), flows.profile(id));
+        if hosts.protocol == Some(Protocol::RoceV2) && profile.records != 0 {
+            *on_port.entry((hosts, profile.source_port)).or_default() += 1;
+            *between.entry(hosts).or_default() += 1;
+        }
+    }
     // How many QP pairs are on one port, which that is, and how many its hosts have.
     let mut shared = Vec::new();
-    let (crowded, mut between) = (frequent(ports, SHARED_PORT.least), HashMap::<_, u64>::default());
-    for (hosts, _) in ports().take_while(|_| !crowded.is_empty()) {
-        *between.entry(hosts).or_default() += 1;
-    }
-    for (port @ (hosts, _), qp_pairs) in crowded {
+    for (port @ (hosts, _), qp_pairs) in on_port.into_iter().filter(|&(_, count)| count >= SHARED_PORT.least)
+    {
         let all = between[&hosts];
         shared.extend(SHARED_PORT.is_reached(qp_pairs, all).then_some((qp_pairs, port, all)));
     }
@@ -89,32 +95,16 @@ fn source_ports(connections: &[Connection], round: &Round<'_>) -> Vec<Detection>
     shared.into_iter().map(report).collect()
 }
 
-/// The items that come at least so often, with their counts. Nearly all come once, which a count by hash shows cheaply.
-fn frequent<T: Hash + Eq, I: Iterator<Item = T>>(items: impl Fn() -> I, least: u64) -> HashMap<T, u64> {
-    let mut exact = HashMap::<T, u64>::default();
-    let hashes: Vec<_> = items().map(|item| exact.hasher().hash_one(item) as usize).collect();
-    let mut rough = vec![0_u8; 4 * hashes.len().next_power_of_two()];
-    let mask = rough.len() - 1;
-    for hash in &hashes {
-        rough[hash & mask] = rough[hash & mask].saturating_add(1);
-    }
-    for (item, _) in items().zip(hashes).filter(|(_, hash)| u64::from(rough[hash & mask]) >= least) {
-        *exact.entry(item).or_default() += 1;
-    }
-    exact.retain(|_, count| *count >= least);
-    exact
-}
-
 fn disagreements<T: Copy + PartialEq>(
     connections: &[Connection],
-    flows: &Flows,
+    context: &Measurements<'_>,
     setting: impl Fn(FlowId) -> Option<T>,
 ) -> impl Iterator<Item = Disagreement<T>> {
     let mut by_hosts: OrderedMap<Hosts, Disagreement<T>> = OrderedMap::default();
-    for &[requester, responder] in connections {
-        if let Some((out, back)) =
-            setting(requester).zip(setting(responder)).filter(|(out, back)| out != back)
-        {
+    let (flows, differ) = (context.flows, |&&[one, other]: &&Connection| setting(one) != setting(other));
+    for [requester, responder] in connections.iter().filter(differ).map(|&both| context.requester_first(both))
+    {
+        if let Some((out, back)) = setting(requester).zip(setting(responder)) {
             let (hosts, ends, values) = (Hosts::of(flows.key(requester)), flows.ends(requester), [out, back]);
             let new = |connections| Disagreement { connections, hosts, ends, values };
             let first = by_hosts.entry(hosts.min(hosts.reversed())).or_insert(new(0));

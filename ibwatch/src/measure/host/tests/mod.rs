@@ -259,7 +259,7 @@ fn the_qp_table_pairs_flows_that_nothing_else_could() {
     {
         bench.engine.measure.take(Input::Counts(
             &FlowKey { source, destination, id, protocol: Protocol::RoceV2 as u32 },
-            &counters,
+            &counters.into(),
             Span::at(bench.now),
             None,
         ));

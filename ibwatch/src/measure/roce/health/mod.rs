@@ -61,11 +61,17 @@ pub struct Health {
     last_answer: Option<Moment>,
     /// The highest PSN that a response has covered.
     reach: Option<Psn>,
+    trouble: Option<Box<Trouble>>,
+    past: Option<Box<Past>>,
+}
+
+/// What a flow remembers of its troubles, if it has had any.
+#[derive(Default)]
+struct Past {
     /// The latest request that came after a later one.
     late: Option<Psn>,
     /// What the latest RNR NAK told it to wait, in microseconds.
     rnr_wait: Option<u32>,
-    trouble: Option<Box<Trouble>>,
     /// The end of the latest stall, so that overlapping ones count once.
     stalled_until: u64,
 }
@@ -84,7 +90,9 @@ impl Health {
     pub fn requested(&mut self, psn: Psn, at: Moment, is_late: bool) {
         self.opening.get_or_insert((psn, at));
         self.last_request = at;
-        self.late = if is_late { Some(psn) } else { self.late };
+        if is_late {
+            self.past().late = Some(psn);
+        }
     }
 
     /// Takes the first frame of a run of resends, and the pending request that it is part of.
@@ -109,7 +117,7 @@ impl Health {
             assumes_mtu: resent.operation == Operation::Read && mtu.is_none(),
             is_tail: !resent.has_first,
             partition_key: record.partition_key,
-            was_late: self.late.take() == Some(record.psn),
+            was_late: self.past().late.take() == Some(record.psn),
         };
         let Trouble { rewinds, hops, .. } = &mut **self.trouble.get_or_insert_default();
         hops[0] = Hop::of(record);
@@ -257,7 +265,7 @@ impl Health {
     }
 
     pub fn has_had_rnr_nak(&self) -> bool {
-        self.rnr_wait.is_some()
+        self.past.as_ref().is_some_and(|past| past.rnr_wait.is_some())
     }
 
     pub fn has_been_answered(&self) -> bool {
@@ -274,6 +282,11 @@ impl Health {
 
     pub fn opened(&self) -> Option<Moment> {
         self.opening.map(|(_, at)| at)
+    }
+
+    #[cold]
+    fn past(&mut self) -> &mut Past {
+        self.past.get_or_insert_default()
     }
 
     fn recovery(&mut self) -> Option<&mut Recovery> {
@@ -296,7 +309,7 @@ impl Health {
         }
         // A resend at the pace of the RNR timer follows an RNR NAK that the capture has missed.
         let rnr_pace =
-            self.rnr_wait.map(|wait| 1000 * u64::from(wait)).map(|wait| wait..2 * wait + MILLISECOND);
+            self.past().rnr_wait.map(|wait| 1000 * u64::from(wait)).map(|wait| wait..2 * wait + MILLISECOND);
         let is_rnr = rnr_pace.is_some_and(|pace| pace.contains(&rewind.at.age_of(rewind.first_try)));
         let was_answered = self.reach.is_some_and(|reach| reach.since(rewind.psn) >= 0);
         let recovery = self.trouble.get_or_insert_default().recovery.get_or_insert_with(|| {
@@ -312,7 +325,7 @@ impl Health {
         if self.recovery().is_some_and(|recovery| recovery.answered.is_some()) {
             self.finish(context);
         }
-        self.rnr_wait = (nak == Nak::Rnr).then(|| rnr_wait_us(response.syndrome));
+        self.past().rnr_wait = (nak == Nak::Rnr).then(|| rnr_wait_us(response.syndrome));
         let (psn, at, request) = (response.psn, response.at, requests.containing(response.psn));
         let span = Span { first: request.map_or(at, |request| request.sent), last: at };
         let new = || Recovery::new(psn, span, request.map(Request::refused));
@@ -350,8 +363,9 @@ impl Health {
     /// The recovery in hand has lasted until `last`.
     fn stall(&mut self, last: Moment, context: &mut Context<'_>) {
         let Some(&mut Recovery { span: Span { first, .. }, is_rnr, .. }) = self.recovery() else { return };
-        let cost = last.since(first).unwrap_or(0).min(last.steady.saturating_sub(self.stalled_until));
-        self.stalled_until = self.stalled_until.max(last.steady);
+        let Past { stalled_until, .. } = self.past();
+        let cost = last.since(first).unwrap_or(0).min(last.steady.saturating_sub(*stalled_until));
+        *stalled_until = last.steady.max(*stalled_until);
         let cause = if is_rnr { StallCause::Rnr } else { StallCause::Loss };
         context.out.push(Emission::Stalled(context.flow, Stall { cause, span: Span { first, last }, cost }));
     }

@@ -13,6 +13,7 @@ use ibwatch_common::{
     wire::{Opcode, Operation, Psn, transport::Nak},
 };
 use queue::Queue;
+pub use queue::Spares;
 pub use request::Request;
 pub use response::{Response, ResponseKey};
 
@@ -32,7 +33,8 @@ pub struct Requests {
     /// By PSN.
     queue: Queue,
     /// Reads and atomics that later responses have passed by. Theirs was lost, and they will be resent.
-    skipped: VecDeque<Request>,
+    #[expect(clippy::box_collection, reason = "few flows ever have any, and all pay for its size")]
+    skipped: Option<Box<VecDeque<Request>>>,
     /// How many in `queue` wait for a response of their own.
     depth: usize,
     /// The highest PSN that may have been consumed; none while that is open.
@@ -43,7 +45,7 @@ pub struct Requests {
 
 impl Requests {
     pub fn len(&self) -> usize {
-        self.queue.len() + self.skipped.len()
+        self.queue.len() + self.skipped.as_ref().map_or(0, |skipped| skipped.len())
     }
 
     pub fn depth(&self) -> usize {
@@ -81,7 +83,7 @@ impl Requests {
 
     /// Whether a later response has passed by the read or atomic at `psn`.
     pub fn was_passed_by(&self, psn: Psn) -> bool {
-        self.skipped.iter().any(|request| request.contains(psn))
+        self.skipped().any(|request| request.contains(psn))
     }
 
     /// The pending message of which an acknowledgement up to `reach` covers the first frames.
@@ -96,14 +98,14 @@ impl Requests {
 
     /// Takes the first or last frame of a request. Returns how many older requests had to give way.
     #[inline]
-    pub fn add(&mut self, record: &TransportRecord, at: Moment, crowded: bool) -> u64 {
-        let (request, is_after_gap) = (Request::new(record, at), record.has(TransportRecord::AFTER_GAP));
+    pub fn add(&mut self, record: &TransportRecord, at: Moment, crowded: bool, spares: &mut Spares) -> u64 {
         if !self.queue.is_empty() {
-            return self.add_among_others(request, is_after_gap, crowded);
+            return self.add_among_others(record, at, crowded);
         }
-        self.extend(&request, is_after_gap);
+        let request = Request::new(record, at);
+        self.extend(&request, record.has(TransportRecord::AFTER_GAP));
         self.depth += usize::from(!request.operation.is_acknowledged());
-        self.queue.push(request);
+        self.queue.push(request, spares);
         0
     }
 
@@ -118,7 +120,8 @@ impl Requests {
     }
 
     #[inline(never)]
-    fn add_among_others(&mut self, request: Request, is_after_gap: bool, crowded: bool) -> u64 {
+    fn add_among_others(&mut self, record: &TransportRecord, at: Moment, crowded: bool) -> u64 {
+        let request = Request::new(record, at);
         while self
             .queue
             .first()
@@ -139,7 +142,7 @@ impl Requests {
             self.queue.insert(index, last);
         }
         if index == self.queue.len() {
-            self.extend(&request, is_after_gap);
+            self.extend(&request, record.has(TransportRecord::AFTER_GAP));
         }
         let before = index
             .checked_sub(1)
@@ -156,19 +159,26 @@ impl Requests {
 
     pub fn containing(&self, psn: Psn) -> Option<&Request> {
         let queued = self.after(psn).checked_sub(1).map(|index| &self.queue[index]);
-        queued.into_iter().chain(self.skipped.iter().rev()).find(|request| request.contains(psn))
+        queued.into_iter().chain(self.skipped().rev()).find(|request| request.contains(psn))
     }
 
     pub fn mark_resent(&mut self, psn: Psn, at: Moment) -> Option<&Request> {
         self.is_irregular = true;
         let queued = self.after(psn).checked_sub(1).map(|index| &mut self.queue[index]);
-        let request =
-            queued.into_iter().chain(self.skipped.iter_mut().rev()).find(|request| request.contains(psn))?;
+        let request = queued
+            .into_iter()
+            .chain(self.skipped.iter_mut().flat_map(|all| all.iter_mut().rev()))
+            .find(|request| request.contains(psn))?;
         request.resent = true;
         if psn == request.last_psn {
             request.last_try = at.steady;
         }
         Some(request)
+    }
+
+    #[inline]
+    pub fn spare_if_empty(&mut self, spares: &mut Spares) {
+        self.queue.spare_if_empty(spares);
     }
 
     /// Frees the room that was needed only while the responses were held for pairing.
@@ -249,8 +259,9 @@ impl Requests {
                 self.depth -= 1;
                 let is_overtaken = later.first().is_some_and(|next| reach.since(next.first_psn) >= 0);
                 if is_used || is_overtaken || !request.is_ended_by(response) {
-                    self.skipped.drain(..usize::from(self.skipped.len() == SKIPPED_LIMIT));
-                    self.skipped.push_back(*request);
+                    let skipped = self.skipped.get_or_insert_default();
+                    skipped.drain(..usize::from(skipped.len() == SKIPPED_LIMIT));
+                    skipped.push_back(*request);
                     continue;
                 }
                 is_used = true;
@@ -258,7 +269,7 @@ impl Requests {
             complete(request, !is_acknowledged || response.is_first_to_cover(request.last_psn));
         }
         self.queue.discard(covered);
-        if !self.skipped.is_empty() {
+        if self.skipped.is_some() {
             self.answer_skipped(response, is_used).iter().for_each(|request| complete(request, true));
         }
         depth
@@ -280,16 +291,19 @@ impl Requests {
     /// Returns the one that `response` ends, unless that `is_used` for another.
     #[cold]
     fn answer_skipped(&mut self, response: &Response, is_used: bool) -> Option<Request> {
-        let index = self.skipped.iter().rposition(|request| !is_used && request.is_ended_by(response));
-        let ended = index.and_then(|index| self.skipped.remove(index));
-        while self
-            .skipped
-            .front()
-            .is_some_and(|oldest| response.reach().since(oldest.first_psn).abs() > HORIZON)
-        {
-            self.skipped.pop_front();
-        }
+        let skipped = self.skipped.as_mut()?;
+        let index = skipped.iter().rposition(|request| !is_used && request.is_ended_by(response));
+        let ended = index.and_then(|index| skipped.remove(index));
+        while skipped
+            .pop_front_if(|oldest| response.reach().since(oldest.first_psn).abs() > HORIZON)
+            .is_some()
+        {}
+        self.skipped.take_if(|skipped| skipped.is_empty());
         ended
+    }
+
+    fn skipped(&self) -> impl DoubleEndedIterator<Item = &Request> {
+        self.skipped.iter().flat_map(|skipped| skipped.iter())
     }
 
     /// Returns whether there was one.

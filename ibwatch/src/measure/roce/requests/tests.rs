@@ -1,6 +1,6 @@
 use ibwatch_common::wire::{Operation, Psn};
 
-use super::{QUEUE_LIMIT, Requests, Response};
+use super::{QUEUE_LIMIT, Requests, Response, Spares};
 use crate::measure::roce::testing::{ACK, SEQUENCE_NAK, Wire, connection};
 
 struct Requester {
@@ -16,7 +16,7 @@ impl Requester {
 
     fn request(&mut self, frames: impl IntoIterator<Item = Vec<u8>>) {
         for (record, at) in self.wire.records(frames) {
-            self.dropped += self.requests.add(&record, at, false);
+            self.dropped += self.requests.add(&record, at, false, &mut Spares::default());
         }
     }
 

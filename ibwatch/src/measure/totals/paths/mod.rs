@@ -17,7 +17,7 @@ use crate::{
         waits::{PairWaits, SentMessage, Timing},
     },
     model::{
-        ChangeSet, Hint, Instant, Limit, Limits, Moment, Span, Table,
+        AHEAD, ChangeSet, Hint, Instant, Limit, Limits, Moment, Span, Table,
         fabric::{HOST_LIMIT, PAIR_LIMIT, Silence},
         prefetch, sorted_pair,
         tick::{PathRow, Requests, Tick},
@@ -81,11 +81,6 @@ impl Paths {
     }
 
     #[inline]
-    pub fn prefetch_place(&self, flow: FlowId) {
-        prefetch(&self.of_flow[flow], 1);
-    }
-
-    #[inline]
     pub fn prefetch(&self, flow: FlowId) {
         self.pairs.prefetch(self.of_flow[flow].index(), size_of::<Pair>());
     }
@@ -100,9 +95,14 @@ impl Paths {
 
     /// The index of a path's pair, and which of its directions the path is. It adds the pair if that is new.
     #[inline]
-    fn locate_at(&mut self, hint: &mut Hint, path @ [source, destination]: [Address; 2], now: u64) -> Option<(usize, usize)> {
+    fn locate_at(
+        &mut self,
+        hint: &mut Hint,
+        path @ [source, destination]: [Address; 2],
+        now: u64,
+    ) -> Option<(usize, usize)> {
         let key = sorted_pair(path);
-        let index = self.pairs.find_at(hint, &key).or_else(|| self.add_pair(&key, now))?;
+        let index = self.pairs.find_after(hint, &key).or_else(|| self.add_pair(&key, now))?;
         *hint = Hint::at(index);
         self.changed.mark(index);
         Some((index, usize::from(source > destination)))
@@ -122,7 +122,9 @@ impl Paths {
     pub fn add_request(&mut self, flow: FlowId, key: &FlowKey, message: &Message, is_storage: bool) {
         let &Message { at, psn, dscp, count, resolution_ns, .. } = message;
         let mut hint = self.of_flow[flow];
-        let Some((index, side)) = self.locate_at(&mut hint, [key.source, key.destination], at.steady) else { return };
+        let Some((index, side)) = self.locate_at(&mut hint, [key.source, key.destination], at.steady) else {
+            return;
+        };
         self.of_flow[flow] = hint;
         let pair = &mut self.pairs[index];
         let is_idle = |direction: &Direction| {
@@ -204,7 +206,9 @@ impl Paths {
 
     /// A requester has got through after `resends` in which nothing came back.
     pub fn add_silence(&mut self, key: &FlowKey, span: Span, resends: u32) {
-        if let Some((index, side)) = self.locate_at(&mut Hint::default(), [key.source, key.destination], span.last.steady) {
+        if let Some((index, side)) =
+            self.locate_at(&mut Hint::default(), [key.source, key.destination], span.last.steady)
+        {
             let ([from, until], silence) =
                 (span.timestamps(), &mut self.pairs[index].directions[side].silence);
             if silence.as_ref().is_none_or(|longest| longest.resends < resends) {
@@ -221,8 +225,12 @@ impl Paths {
         tick.paths.reserve(peers.booked_count());
         let mut latest = Hint::default();
         for (hosts, traffic) in peers.booked() {
+            // Both tables have their pairs in much the same order.
+            self.pairs.prefetch(latest.index() + AHEAD, size_of::<Pair>());
             let Some(protocol) = hosts.protocol else { continue };
-            if let Some((index, side)) = self.locate_at(&mut latest, [hosts.source, hosts.destination], now.steady) {
+            if let Some((index, side)) =
+                self.locate_at(&mut latest, [hosts.source, hosts.destination], now.steady)
+            {
                 let direction = &mut self.pairs[index].directions[side];
                 direction.last_packet =
                     direction.last_packet.max(traffic.seen.map(|seen| seen.last.instant()));
@@ -235,7 +243,11 @@ impl Paths {
                 }
             }
         }
-        for index in self.changed.take() {
+        let changed = self.changed.take();
+        for (place, &index) in changed.iter().enumerate() {
+            if let Some(&later) = changed.get(place + AHEAD) {
+                self.pairs[later].prefetch(&tick.paths);
+            }
             self.pairs.touch(index, now.steady);
             let addresses = *self.pairs.key(index);
             // A message whose record found the ring full would be waited for for ever.
@@ -254,7 +266,7 @@ impl Paths {
                 }
             }
         }
-        tick.paths.sort_by_cached_key(|path| (path.source, path.destination));
+        tick.paths.sort_by_cached_key(|path| [path.source, path.destination].map(Address::to_bits));
         tick.timings.sort_unstable_by_key(|host| host.address);
         self.pairs.expire(now.steady, IDLE_LIMIT);
         self.hosts.expire(now.steady, IDLE_LIMIT);
@@ -277,6 +289,13 @@ impl Direction {
 }
 
 impl Pair {
+    #[inline]
+    fn prefetch(&self, paths: &[PathRow]) {
+        self.waits.as_deref().into_iter().for_each(|waits| prefetch(waits, usize::MAX));
+        let rows = self.directions.iter().filter_map(|direction| paths.get(direction.row? as usize));
+        rows.for_each(|row| prefetch(row, usize::MAX));
+    }
+
     fn forget_waits(&mut self) {
         self.waits = None;
         self.directions.iter_mut().for_each(|direction| direction.messages = 0);

@@ -72,7 +72,8 @@ impl Pauses {
 
     fn learn(&mut self, record: &TransportRecord, now: u64) {
         let (key, shape) = (&record.head.key, Opcode(record.opcode).shape());
-        if let Some(owner) = self.owners.entry(&record.source_mac, now, || Some(key.source)) {
+        let [_, source_mac] = record.macs;
+        if let Some(owner) = self.owners.entry(&source_mac, now, || Some(key.source)) {
             *owner = owner.filter(|&owner| owner == key.source);
         }
         if shape.first && !shape.last {
