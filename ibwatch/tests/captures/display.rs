@@ -198,3 +198,16 @@ fn scrapes_change_no_finding() {
     assert!(unscraped.len() >= 10, "{unscraped:?}");
     assert_eq!(outcome(&Output { stdout, stderr: Vec::new() }), unscraped);
 }
+
+#[test]
+fn a_peers_intervals_add_up_to_its_traffic_whatever_their_length() {
+    let (mut tape, mut writer) = (Tape::new(), connection_of_pair(0));
+    for _ in 0..50 {
+        tape.exchange(writer.write(0, 8)).add(writer.cnp()).wait(70 * MILLISECOND);
+    }
+    for interval in ["100ms", "1s", "3s"] {
+        let lines = tape.read(&["--interval", interval]).events("interval");
+        let sum = |key| lines.iter().filter_map(|line| line["peers"][0][key].as_u64()).sum::<u64>();
+        assert_eq!(["packets", "cnps"].map(sum), [150, 50], "{interval}");
+    }
+}

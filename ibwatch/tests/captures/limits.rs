@@ -84,6 +84,18 @@ fn an_unpaired_flow_and_its_peer_outlive_their_expiry() {
 }
 
 #[test]
+fn a_peer_has_the_sum_of_its_expired_and_its_open_connections() {
+    let (mut tape, mut expired, mut open) = (Tape::new(), connection(17, 18), connection(19, 20));
+    tape.timed(expired.write(0, 8), 5000).add(expired.cnp()).idle(EXPIRY);
+    tape.timed(open.write(0, 16), 7000).add(open.cnp());
+    let write = json!({ "count": 2, "bytes": 24, "latency_ns": { "samples": 2, "min": 5000, "max": 7000 } });
+    let expected = json!({ "sent_packets": [2, 4], "cnps": 2, "operations": { "write": write } });
+    let summary = tape.summary();
+    assert_eq!(["peers", "connections"].map(|table| rows(&summary, table).len()), [1, 2]);
+    assert_has(&summary["peers"][0], &expected, "the peer");
+}
+
+#[test]
 fn idle_peers_give_way_only_to_newcomers_among_many() {
     let mut tape = Tape::new();
     // The five find every peer still fresh, and the seven find them all idle.

@@ -108,8 +108,8 @@ impl PeerTable {
         }
         if self.booked.mark_anew(2 * index + side) {
             self.pairs.touch(index, now);
-            self.changed.mark(index);
         }
+        self.changed.mark(index);
         let pair = &mut self.pairs[index];
         if let Some(feedback) = traffic.stats.take_feedback() {
             let (_, requester) = locate(hosts.reversed());
