@@ -21,6 +21,17 @@ pub fn release_free_memory() {
     }
 }
 
+/// From now on it gets each large block back when that is freed. Once glibc has freed one, it takes the like from the
+/// heap, where each table that doubles leaves a hole.
+pub fn release_large_blocks_when_freed() {
+    #[cfg(target_env = "gnu")]
+    #[expect(unsafe_code, reason = "it chooses between two system calls")]
+    // SAFETY: it has no preconditions, and changes only where later blocks come from.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
+    }
+}
+
 /// Which of these functions it has. Distributions backport so much that its version says little.
 pub fn has_functions<const N: usize>(names: [&str; N]) -> io::Result<[bool; N]> {
     let symbols = fs::read_to_string("/proc/kallsyms")?;

@@ -180,6 +180,10 @@ fn session(
     })?;
     let controls = services.start()?;
     crate::kernel::release_free_memory();
+    // A file's ticks follow each other at once, and would pay for fresh pages each time.
+    if sources.is_live() {
+        crate::kernel::release_large_blocks_when_freed();
+    }
 
     let usual = if sources.is_live() && Tui::is_possible() { Output::Tui } else { Output::Text };
     let output = watch.output.unwrap_or(usual);

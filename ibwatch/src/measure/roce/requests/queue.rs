@@ -38,6 +38,10 @@ impl Queue {
     }
 
     pub fn insert(&mut self, index: usize, request: Request) {
+        // Left to itself, a vector would go from one to four.
+        if self.requests.capacity() == 1 {
+            self.requests.reserve_exact(1);
+        }
         self.requests.insert(self.start as usize + index, request);
     }
 
