@@ -108,7 +108,7 @@ impl Measure {
         self.totals.add_counts(&self.flows, &self.options.qps, flow, counters, seen);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn route_emissions(&mut self) {
         if !self.emissions.rare.is_empty() {
             self.route_rare_emissions();

@@ -103,18 +103,16 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
     /// The same, and brings the hint up to date.
     #[inline]
     pub fn find_at(&self, hint: &mut Hint, key: &K) -> Option<usize> {
-        if self.entries.get(hint.index()).is_some_and(|entry| entry.key == *key && entry.value.is_some()) {
-            return Some(hint.index());
-        }
-        self.search(hint, key)
+        if self.is_at(*hint, key) { Some(hint.index()) } else { self.search(hint, key) }
     }
 
     /// The same for keys that mostly come in the order in which they were added. `hint` is that of the key before.
     #[inline]
     pub fn find_after(&self, hint: &mut Hint, key: &K) -> Option<usize> {
-        if self.entries.get(hint.index()).is_some_and(|entry| entry.key != *key) {
-            hint.0 += 1;
+        if self.is_at(*hint, key) {
+            return Some(hint.index());
         }
+        hint.0 += 1;
         self.find_at(hint, key)
     }
 
@@ -288,6 +286,11 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
         let due: Vec<_> =
             self.oldest_first().filter(|&index| is_due(&self[index], self.idle(index, now))).collect();
         due.into_iter().map(|index| self.remove_at(index)).collect()
+    }
+
+    #[inline]
+    fn is_at(&self, hint: Hint, key: &K) -> bool {
+        self.entries.get(hint.index()).is_some_and(|entry| entry.key == *key && entry.value.is_some())
     }
 
     #[inline(never)]

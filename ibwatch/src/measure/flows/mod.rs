@@ -152,7 +152,7 @@ impl Flows {
     }
 
     /// The same where the source may have told the flow's slot.
-    #[inline]
+    #[inline(always)]
     pub fn touch_in(&mut self, slot: Option<Slot>, key: &FlowKey, now: Moment) -> Option<FlowId> {
         let found = match slot {
             Some(slot) => self.table.find_at(&mut self.by_slot[slot as usize], key),

@@ -19,6 +19,7 @@ use crate::{
 
 impl Roce {
     /// `id` is the flow that the response came on.
+    #[inline(always)]
     pub(super) fn answer(&mut self, flows: &mut Flows, id: FlowId, response: &Response, out: &mut Emissions) {
         // Before the NAK takes the requests that it covers out of the count.
         let nak = response.nak.map(|kind| self.nak_event(flows, id, kind, response));
@@ -60,25 +61,29 @@ impl Roce {
         }
 
         let others = self.pending - requests.len();
-        let depth = requests.answer(response, |request, is_first_to_cover| {
-            health.sizes.accepted(request);
-            self.regions.note_accepted(responder, request);
-            let span = Span { first: request.sent, last: response.at };
-            // A message is counted at its first frame, and none is timed that was not counted.
-            let is_counted = request.has_first || request.is_sampled;
-            let is_timed = is_first_to_cover && is_counted && request.is_timed && !request.resent;
-            if is_timed {
-                let is_named = response.nak.is_none() && response.psn == request.last_psn;
-                self.latencies.add((flow, habit), request.operation, span, is_named, out);
-            }
-            if request.operation == Operation::Read {
-                complete_read(flows, flow, latest_read, request, response, out);
-            } else if request.operation.is_atomic() && !request.is_cut && !response.is_cut {
-                let latency = span.last.since(span.first).filter(|_| is_timed);
-                let atomic = atomic(request, response, flows, flow, latency);
-                out.push(Emission::Atomic { flow, atomic, at: response.at });
-            }
-        });
+        let depth = requests.answer(
+            response,
+            #[inline(always)]
+            |request, is_first_to_cover| {
+                health.sizes.accepted(request);
+                self.regions.note_accepted(responder, request);
+                let span = Span { first: request.sent, last: response.at };
+                // A message is counted at its first frame, and none is timed that was not counted.
+                let is_counted = request.has_first || request.is_sampled;
+                let is_timed = is_first_to_cover && is_counted && request.is_timed && !request.resent;
+                if is_timed {
+                    let is_named = response.nak.is_none() && response.psn == request.last_psn;
+                    self.latencies.add((flow, habit), request.operation, span, is_named, out);
+                }
+                if request.operation == Operation::Read {
+                    complete_read(flows, flow, latest_read, request, response, out);
+                } else if request.operation.is_atomic() && !request.is_cut && !response.is_cut {
+                    let latency = span.last.since(span.first).filter(|_| is_timed);
+                    let atomic = atomic(request, response, flows, flow, latency);
+                    out.push(Emission::Atomic { flow, atomic, at: response.at });
+                }
+            },
+        );
         self.pending = others + requests.len();
         requests.spare_if_empty(&mut self.spares);
         if depth != 0 {

@@ -40,7 +40,7 @@ struct Sampled {
 
 impl Messages {
     /// Takes a new request.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, flow: FlowId, record: &TransportRecord, at: Moment, out: &mut Emissions) {
         let (shape, is_sampled) = (Opcode(record.opcode).shape(), record.has(TransportRecord::SAMPLED));
         let bytes = record.dma_length.saturating_sub(record.payload.into());

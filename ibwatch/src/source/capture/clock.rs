@@ -142,7 +142,7 @@ impl CaptureClock {
     }
 
     /// The steady time of the next frame, whose epoch becomes the current one.
-    #[inline]
+    #[inline(always)]
     pub fn place(&mut self, stamp: u64) -> u64 {
         self.frames += 1;
         let is_only_clock = self.frames != 1 && self.other.is_none();

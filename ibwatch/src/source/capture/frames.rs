@@ -147,7 +147,7 @@ fn split(container: &mut Container, batch: &mut Batch, start: usize) -> Result<u
 }
 
 /// The record's frame lies among `all`.
-#[inline]
+#[inline(always)]
 fn listed(record: Record<'_>, all: &[u8]) -> (Captured, Range<u32>) {
     let Record { bytes, link_type, interface, is_outbound, stamp, is_timed, is_cut } = record;
     let Some(link_type) = link_type else {

@@ -43,7 +43,7 @@ impl LinkType {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn unwrap(self, record: &[u8]) -> Unwrapped {
         const OUTGOING: u8 = 4;
         let plain = |skip, link, place| Unwrapped { skip, link, place, stamp: None };
@@ -64,6 +64,7 @@ impl LinkType {
     }
 }
 
+#[inline(never)]
 fn erf(record: &[u8]) -> Option<Unwrapped> {
     const MORE: u8 = 0x80;
     let (&time, &[kind, flags, ..]) = record.split_first_chunk::<8>()? else { return None };

@@ -16,7 +16,7 @@ pub struct Counts {
 }
 
 impl Counts {
-    #[inline]
+    #[inline(always)]
     pub fn add(&self, counter: Counter, amount: u64) {
         let (slot, kind) = (counter.slot() as u8, usize::from(counter.slot() > Counter::PACKETS.slot()));
         let place = match counter {

@@ -123,7 +123,7 @@ impl FlowTable {
 }
 
 impl Counting<'_> {
-    #[inline]
+    #[inline(always)]
     fn locate(&mut self, fingerprint: u64) -> Option<usize> {
         match &mut self.hint {
             Some(hint) => self.table.slots.find_at(hint, &fingerprint),
@@ -132,7 +132,7 @@ impl Counting<'_> {
     }
 
     /// The flow in a slot, which is about to count the frame.
-    #[inline]
+    #[inline(always)]
     fn count_on(&mut self, index: Option<usize>) -> Flow<'_, PackedState, Counts> {
         let FlowTable { slots, untracked, uncollected, .. } = self.table;
         let entry = index.map_or(untracked, |index| &mut slots[index]);
@@ -161,7 +161,7 @@ impl Flows<Counts> for Counting<'_> {
         Some(self.count_on(Some(index)).head)
     }
 
-    #[inline]
+    #[inline(always)]
     fn find_or_add(&mut self, fingerprint: u64, key: &FlowKey) -> Option<Flow<'_, PackedState, Counts>> {
         let new = || Entry::new(fingerprint, *key);
         let index = self

@@ -197,7 +197,7 @@ struct Surroundings<'a> {
 impl Env for Surroundings<'_> {
     type Counters = Counts;
 
-    #[inline]
+    #[inline(always)]
     fn count(counts: &Counts, counter: Counter, amount: u64) {
         counts.add(counter, amount);
     }
@@ -241,7 +241,7 @@ impl Env for Surroundings<'_> {
         self.send_whole(ring, &record)
     }
 
-    #[inline]
+    #[inline(always)]
     fn send_whole<R: Sent>(&mut self, _: Ring, record: &R) -> bool {
         let record = record.as_record();
         (self.sink)(Input::Record(record, self.clock.of(record.head()), self.slot.get()));

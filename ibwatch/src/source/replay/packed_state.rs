@@ -51,7 +51,7 @@ impl Lock<FlowState> for PackedState {
 }
 
 impl Drop for Unpacked<'_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         let Halves(start, rest) = &self.state;
         self.home.start = *start;

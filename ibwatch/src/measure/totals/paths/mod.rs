@@ -94,7 +94,7 @@ impl Paths {
     }
 
     /// The index of a path's pair, and which of its directions the path is. It adds the pair if that is new.
-    #[inline]
+    #[inline(always)]
     fn locate_at(
         &mut self,
         hint: &mut Hint,
