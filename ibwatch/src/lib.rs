@@ -4,6 +4,8 @@
 //! A `source` feeds `measure`, whose ticks feed `diagnose`. Their events and snapshots go to a `view`. The `session`
 //! drives all four. They know only the `model`, and nothing of each other.
 
+#![expect(clippy::inline_always, reason = "calls on the way of every frame cost a file a tenth of its time")]
+
 #[doc(hidden)]
 pub mod benchmarks;
 mod cli;
