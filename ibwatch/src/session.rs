@@ -16,7 +16,7 @@ pub use replay::replay;
 use timer::Timer;
 
 use crate::{
-    measure::{InputState, Intake, Measure, TICK},
+    measure::{InputState, Measure, TICK},
     model::{
         EventKind, EventType, Expiry, Fingerprint, Input, Moment, Scope, Snapshot, SourceStats,
         finding::Kind,
@@ -57,12 +57,11 @@ const QUIET_TICKS: [u64; 2] = [TICK, 5 * TICK];
 const STANDING_PERIOD: u64 = 30 * TICK;
 
 fn sink<'a>(measure: &'a mut Measure, recorder: &'a mut Option<Recorder>) -> impl FnMut(Input<'_>) + 'a {
-    let mut intake = Intake::new(measure);
     move |input| {
-        if let (Some(recorder), Input::Record(record, at, _)) = (recorder.as_mut(), &input) {
-            recorder.record(*record, *at);
+        if let (Some(recorder), Input::Record(record, clock, _)) = (recorder.as_mut(), &input) {
+            recorder.record(*record, clock.of(record.head()));
         }
-        intake.take(input);
+        measure.take(input);
     }
 }
 

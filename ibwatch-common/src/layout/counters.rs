@@ -119,6 +119,11 @@ impl Counter {
     /// How many of the first take 64 bits in the probe.
     pub const WIDE: usize = Self::PACKETS.0;
 
+    /// `slot` is below [`Self::COUNT`].
+    pub const fn in_slot(slot: usize) -> Self {
+        Self(slot)
+    }
+
     pub const fn slot(self) -> usize {
         self.0
     }

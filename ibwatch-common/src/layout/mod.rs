@@ -23,7 +23,8 @@ pub use settings::{INTERFACE_LIMIT, PEER_LIMIT, Prefix, Settings};
 pub use shared::Shared;
 pub(crate) use slot::Hints;
 pub use slot::{
-    Flow, FlowBody, FlowHead, FlowState, STATE_WORDS, SharedCounters, SharedKey, SlotCounters, WholeFlow,
+    Flow, FlowBody, FlowHead, FlowState, STATE_WORDS, SharedCounters, SharedKey, SlotCounters, State,
+    StateStart, WholeFlow,
 };
 pub use tally::{Tallied, Tally};
 pub use totals::Totals;

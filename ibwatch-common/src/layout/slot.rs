@@ -86,6 +86,28 @@ impl Default for FlowState {
     }
 }
 
+/// All that a reliable flow needs of its state while its requests come in order. The rest is zero until it skips a PSN.
+pub type StateStart = [u32; 10];
+
+/// Holds a [`FlowState`], perhaps without room for what is zero.
+pub trait State {
+    fn start(&mut self) -> &mut StateStart;
+
+    fn whole(&mut self) -> &mut FlowState;
+}
+
+impl State for FlowState {
+    #[inline(always)]
+    fn start(&mut self) -> &mut StateStart {
+        self.0.first_chunk_mut().expect("the start is shorter than the whole")
+    }
+
+    #[inline(always)]
+    fn whole(&mut self) -> &mut FlowState {
+        self
+    }
+}
+
 /// What a flow remembers outside its lock. No two of these have to agree with each other.
 #[repr(C)]
 #[derive(Default)]
@@ -151,13 +173,6 @@ impl From<SlotCounters> for Counters {
         Self(core::array::from_fn(|slot| {
             wide.get(slot).copied().unwrap_or_else(|| narrow[slot - Counter::WIDE].into())
         }))
-    }
-}
-
-impl From<SharedCounters> for Counters {
-    fn from(SharedCounters { wide, narrow }: SharedCounters) -> Self {
-        SlotCounters { wide: wide.map(|count| count.0.get()), narrow: narrow.map(|count| count.0.get()) }
-            .into()
     }
 }
 

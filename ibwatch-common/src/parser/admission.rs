@@ -5,7 +5,7 @@ use super::{
     env::Env,
     lock::Lock,
     openings::{self, Openings},
-    reliable::{Admission, Circumstances, MOST_BLOCKS, PoolAccess, PsnTracker},
+    reliable::{Admission, Circumstances, MOST_BLOCKS, PoolAccess, Reliable},
     span::Span,
 };
 use crate::{
@@ -16,7 +16,7 @@ use crate::{
 impl<F: Frame, E: Env> Parser<'_, F, E> {
     /// Returns whether the request opens a connection.
     #[inline(always)]
-    pub(super) fn admit_as_first(&mut self, psns: &mut PsnTracker) -> bool {
+    pub(super) fn admit_as_first(&mut self, Reliable { psns, missing }: &mut Reliable) -> bool {
         let (settings, sighting, record) = (self.env.settings(), self.scratch.sighting, &self.scratch.record);
         let clock_step = settings.clock_step();
         let circumstances = Circumstances { now: sighting.now, clock_step, ip_id_step: sighting.ip_id_step };
@@ -25,7 +25,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
             let (index, tag) = openings::locate(settings.seed, key.source, key.destination);
             self.env.openings(index).lock().is_some_and(|bucket| bucket.was_answered(tag, round))
         };
-        let admission = psns.admit_as_first(record, self.is_read(), circumstances, was_answered);
+        let admission = psns.admit_as_first(missing, record, self.is_read(), circumstances, was_answered);
         self.scratch.record.flags |= admission.map_or(0, |admission| admission.flags);
         admission.is_some()
     }
@@ -36,9 +36,9 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
         let borrower =
             PoolAccess { pool: &self.env, fingerprint: scratch.fingerprint, now: scratch.sighting.now };
         scratch.unmarked = Span { start: 0, end: 0 };
-        let psns: &mut PsnTracker = bytemuck::must_cast_mut(state);
+        let Reliable { psns, missing } = bytemuck::must_cast_mut(state);
         let Admission { flags, skipped, filled, is_uncertain } =
-            psns.admit(&scratch.record, is_read, &mut scratch.unmarked, &borrower);
+            psns.admit(missing, &scratch.record, is_read, &mut scratch.unmarked, &borrower);
         scratch.record.flags |= flags | (u16::from(skipped != 0) * TransportRecord::AFTER_GAP);
         scratch.totals.uncertain += u64::from(is_uncertain);
         if skipped | filled != 0 {
@@ -56,15 +56,15 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
 
     /// Returns whether there are more to mark.
     #[inline(always)]
-    pub(super) fn mark_missing_block(&mut self, psns: &mut PsnTracker) -> bool {
+    pub(super) fn mark_missing_block(&mut self, Reliable { missing, .. }: &mut Reliable) -> bool {
         let scratch = &mut *self.scratch;
         let borrower =
             PoolAccess { pool: &self.env, fingerprint: scratch.fingerprint, now: scratch.sighting.now };
-        psns.mark_block(&mut scratch.unmarked, &borrower)
+        missing.mark_block(&mut scratch.unmarked, &borrower)
     }
 
     #[inline(always)]
-    pub(super) fn second_message(&mut self, psns: &mut PsnTracker) {
+    pub(super) fn second_message(&mut self, Reliable { psns, .. }: &mut Reliable) {
         let key = &self.scratch.record.head.key;
         self.change_openings(key.source, key.destination, |bucket, way, now| {
             psns.round = bucket.await_answers(way, now);

@@ -23,7 +23,10 @@ pub struct LoneFrame {
 
 impl<F: Frame, E: Env> Parser<'_, F, E> {
     /// None unless it has a BTH, and passes the peer filter. One TCP segment does not show that it is iWARP.
-    pub fn count_alone(&mut self, arrival: Arrival) -> Option<LoneFrame> {
+    pub fn count_alone(&mut self, arrival: Arrival, unpack: fn(E::Counters) -> Counters) -> Option<LoneFrame>
+    where
+        E::Counters: Default,
+    {
         if !self.find(arrival, &mut NoFlows) || self.scratch.offsets.transport() != Some(Transport::Bth) {
             return None;
         }
@@ -40,6 +43,6 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
             Role::Unknown => {}
         }
         let (key, hop_limit) = (record.head.key, record.head.hop_limit);
-        Some(LoneFrame { key, counters: counters.into(), hop_limit, destination_mac: self.macs()[0] })
+        Some(LoneFrame { key, counters: unpack(counters), hop_limit, destination_mac: self.macs()[0] })
     }
 }

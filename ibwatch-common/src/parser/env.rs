@@ -10,13 +10,13 @@ use super::{
     tables::{Parked, Tables},
 };
 use crate::{
-    layout::{Counter, Counters, Flow, FlowHead, FlowKey, FlowState, Ring, Sent, Settings, Shared, tag},
+    layout::{Counter, Flow, FlowHead, FlowKey, FlowState, Ring, Sent, Settings, Shared, State, tag},
     wire::{Frame, iwarp::HEADERS_LIMIT},
 };
 
 pub trait Env: Sized {
     /// Those of one flow.
-    type Counters: Default + Into<Counters>;
+    type Counters;
 
     /// Without one, the stages that most frames take need no call.
     const HAS_VERIFIER: bool = false;
@@ -26,13 +26,13 @@ pub trait Env: Sized {
     fn tables(&self) -> &Tables;
 
     /// `index` is below [`PARKING_SLOTS`](super::PARKING_SLOTS). A slot starts as zeros.
-    fn parking_slot(&self, index: usize) -> &impl Lock<Parked>;
+    fn parking_slot(&self, index: usize) -> &impl Lock<Value = Parked>;
 
     /// `index` is below [`BITMAPS`]. A bitmap starts as zeros.
-    fn bitmap(&self, index: usize) -> &impl Lock<Bitmap>;
+    fn bitmap(&self, index: usize) -> &impl Lock<Value = Bitmap>;
 
     /// `index` is below [`OPENING_BUCKETS`](super::OPENING_BUCKETS). A bucket starts as zeros.
-    fn openings(&self, index: usize) -> &impl Lock<Openings>;
+    fn openings(&self, index: usize) -> &impl Lock<Value = Openings>;
 
     /// The frame's time in nanoseconds.
     fn now(&self) -> u64;
@@ -117,7 +117,7 @@ pub trait Env: Sized {
 
 impl<E: Env> Pool for E {
     #[inline(always)]
-    fn lend(&self, index: usize) -> &impl Lock<Bitmap> {
+    fn lend(&self, index: usize) -> &impl Lock<Value = Bitmap> {
         self.bitmap(index % BITMAPS)
     }
 }
@@ -130,7 +130,7 @@ pub(super) fn is_tracked<E: Env>(flow: &Flow<'_, impl Sized, E::Counters>) -> bo
 
 /// `C` are the counters of one.
 pub trait Flows<C> {
-    type Lock: Lock<FlowState>;
+    type Lock: Lock<Value: State>;
 
     fn find(&mut self, fingerprint: u64) -> Option<Flow<'_, Self::Lock, C>>;
 

@@ -2,7 +2,7 @@
 
 use super::{context::Parser, env::Env};
 use crate::{
-    layout::{FlowKey, Head, Transport},
+    layout::{FlowKey, Transport},
     wire::{
         Address, Frame, Header, Link,
         network::{Ethernet, Ipv4, Ipv6, Lrh, ether_type},
@@ -18,13 +18,6 @@ pub(super) struct Origin {
     pub traffic_class: u8,
     hop_limit: u8,
     pub ip_id: u16,
-}
-
-impl Origin {
-    #[inline(always)]
-    pub fn of(&Head { key, traffic_class, hop_limit, .. }: &Head, ip_id: u16) -> Self {
-        Self { source: key.source, destination: key.destination, traffic_class, hop_limit, ip_id }
-    }
 }
 
 impl From<Ipv4> for Origin {

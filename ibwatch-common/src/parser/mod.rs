@@ -30,7 +30,7 @@ mod tables;
 mod tests;
 mod transport;
 
-pub use ahead::Named;
+pub use ahead::{Upcoming, glance};
 pub use alone::LoneFrame;
 pub use context::{Arrival, LockedStage, Parser, Stage, Verdict};
 pub use env::{Env, Flows};
@@ -51,24 +51,10 @@ use crate::{
 impl<F: Frame, E: Env> Parser<'_, F, E> {
     #[inline(always)]
     pub fn run(&mut self, arrival: Arrival, flows: &mut impl Flows<E::Counters>) -> Verdict {
-        self.run_from(None, arrival, flows)
-    }
-
-    /// The same for a frame that may have been [named ahead](Self::name_ahead).
-    #[inline(always)]
-    pub fn run_from(
-        &mut self,
-        named: Option<&Named>,
-        arrival: Arrival,
-        flows: &mut impl Flows<E::Counters>,
-    ) -> Verdict {
         self.scratch.totals.frames += 1;
-        let found = if let Some(named) = named {
-            self.resume(named, flows)
-        } else if let Some(found) = self.shortcut(arrival, flows) {
-            found
-        } else {
-            self.locate(arrival, flows)
+        let found = match self.shortcut(arrival, flows) {
+            Some(found) => found,
+            None => self.locate(arrival, flows),
         };
         let is_rdma = match found {
             Found::Bth => self.transport(flows),

@@ -8,8 +8,8 @@ mod pool;
 mod restart;
 
 use bytemuck::{Pod, Zeroable};
-pub(super) use missing::MOST_BLOCKS;
-use missing::{Lookup, Missing};
+use missing::Lookup;
+pub(super) use missing::{MOST_BLOCKS, Missing};
 pub use pool::{BITMAPS, Bitmap};
 pub(super) use pool::{Pool, PoolAccess};
 pub(super) use restart::{Circumstances, RESTART_DISTANCE};
@@ -68,7 +68,14 @@ pub(super) struct PsnTracker {
     /// The position and the [`digest`] of the connection's lowest request.
     first: u32,
     first_digest: u32,
-    missing: Missing,
+}
+
+/// The whole state of a reliable flow.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub(super) struct Reliable {
+    pub psns: PsnTracker,
+    pub missing: Missing,
 }
 
 /// What a request turned out to be.
@@ -141,6 +148,7 @@ impl PsnTracker {
     #[inline(always)]
     pub fn admit_as_first(
         &mut self,
+        missing: &mut Missing,
         request: &TransportRecord,
         is_read: bool,
         circumstances: Circumstances,
@@ -164,17 +172,18 @@ impl PsnTracker {
             }
             admission.flags = TransportRecord::RESTART;
         }
-        *self = Self::zeroed();
+        (*self, *missing) = (Self::zeroed(), Missing::zeroed());
         (self.flags, self.went_back_at) = (flag::STARTED, circumstances.now);
         (self.first, self.first_digest) = (request.psn.get(), digest(request));
         self.advance(self.first, request, is_read, circumstances.now);
         Some(admission)
     }
 
-    /// Admits any other request. It sets `unmarked` to the positions that are left for [`Self::mark_block`].
+    /// Admits any other request. It sets `unmarked` to the positions that are left for [`Missing::mark_block`].
     #[inline(always)]
     pub fn admit(
         &mut self,
+        missing: &mut Missing,
         request: &TransportRecord,
         is_read: bool,
         unmarked: &mut Span,
@@ -187,7 +196,7 @@ impl PsnTracker {
             admission.skipped = position.wrapping_sub(covered);
             self.flags |= u8::from(admission.skipped != 0) * flag::HAS_GAPS;
             let start = self.surely_covered(covered, position);
-            *unmarked = self.missing.add(Span { start, end: position });
+            *unmarked = missing.add(Span { start, end: position });
             self.advance(position, request, is_read, now);
             return admission;
         }
@@ -195,16 +204,16 @@ impl PsnTracker {
         let lookup = if !behind {
             Lookup::Seen
         } else if self.is_before_first(position) {
-            *unmarked = self.missing.add(Span { start: position.wrapping_add(1), end: self.first });
+            *unmarked = missing.add(Span { start: position.wrapping_add(1), end: self.first });
             (self.first, self.first_digest) = (position, digest(request));
             Lookup::Missing
         } else {
-            self.missing.take(position, unmarked, borrower)
+            missing.take(position, unmarked, borrower)
         };
         admission.is_uncertain = lookup == Lookup::Unknown;
         let timed_out = admission.is_uncertain && self.idle(now) >= pause::BEYOND_REORDERING;
         if timed_out {
-            self.missing.give_up_forgotten();
+            missing.give_up_forgotten();
         }
         if lookup == Lookup::Seen || timed_out {
             let goes_back = !behind || beyond(position, self.last) <= 0;
@@ -216,12 +225,6 @@ impl PsnTracker {
         }
         (self.last, self.went_back_at) = (position, now);
         admission
-    }
-
-    /// Marks the first block of `unmarked` as missing, and takes it off. Returns whether any is left.
-    #[inline(always)]
-    pub fn mark_block(&mut self, unmarked: &mut Span, borrower: &PoolAccess<'_, impl Pool>) -> bool {
-        self.missing.mark_block(unmarked, borrower)
     }
 
     #[inline(always)]

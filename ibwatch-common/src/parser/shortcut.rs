@@ -134,8 +134,8 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
         if length < Udp::SIZE || length > ip.payload {
             return None;
         }
-        let (bth, is_mirrored) = (|| Bth::read(ip.window, ip.size + Udp::SIZE), ip.link_at != 0);
-        self.found(Protocol::RoceV2, ip.at + ip.size + Udp::SIZE, length - Udp::SIZE);
+        let (bth_at, is_mirrored) = (ip.size + Udp::SIZE, ip.link_at != 0);
+        self.found(Protocol::RoceV2, ip.at + bth_at, length - Udp::SIZE);
         let offsets = &mut self.scratch.offsets;
         (offsets.link, offsets.link_at, offsets.place) = (Link::ETHERNET, ip.link_at, arrival.place);
         // Switches truncate what they mirror.
@@ -145,13 +145,17 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
 
         let wire_length = ip.at - ip.link_at + ip.size + length;
         if self
-            .continue_run(&Headers { origin: &origin()?, udp: &udp, bth: &bth()?, wire_length }, flows)
+            .continue_run(
+                &Headers { origin: &origin()?, udp: &udp, bth: &Bth::read(ip.window, bth_at)?, wire_length },
+                flows,
+            )
             .is_some()
         {
             return Some(Found::Counted);
         }
         // Read again, since holding them would take more stack than the probe has.
-        Some(if self.name(origin()?, bth()?.destination_qp) { Found::Bth } else { Found::Excluded })
+        let qp = Bth::read(ip.window, bth_at)?.destination_qp;
+        Some(if self.name(origin()?, qp) { Found::Bth } else { Found::Excluded })
     }
 }
 

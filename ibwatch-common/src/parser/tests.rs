@@ -28,21 +28,15 @@ use crate::{
 #[derive(Default)]
 struct TestLock(Rc<RefCell<FlowState>>);
 
-impl Lock<FlowState> for TestLock {
+impl Lock for TestLock {
+    type Value = FlowState;
+
     fn try_lock(&self) -> Option<impl DerefMut<Target = FlowState>> {
         self.0.try_lock()
     }
 }
 
-#[derive(Default)]
-struct TestCounters(RefCell<Counters>);
-
-impl From<TestCounters> for Counters {
-    fn from(counters: TestCounters) -> Self {
-        counters.0.into_inner()
-    }
-}
-
+type TestCounters = RefCell<Counters>;
 type Table = BTreeMap<u64, WholeFlow<TestLock, TestCounters>>;
 
 impl Flows<TestCounters> for Table {
@@ -75,7 +69,7 @@ impl Env for &mut Memory {
     type Counters = TestCounters;
 
     fn count(counters: &TestCounters, counter: Counter, amount: u64) {
-        counters.0.borrow_mut()[counter] += amount;
+        counters.borrow_mut()[counter] += amount;
     }
 
     fn settings(&self) -> &Settings {
@@ -86,15 +80,15 @@ impl Env for &mut Memory {
         &self.tables
     }
 
-    fn parking_slot(&self, index: usize) -> &impl Lock<Parked> {
+    fn parking_slot(&self, index: usize) -> &impl Lock<Value = Parked> {
         &self.parking[index]
     }
 
-    fn bitmap(&self, index: usize) -> &impl Lock<Bitmap> {
+    fn bitmap(&self, index: usize) -> &impl Lock<Value = Bitmap> {
         &self.bitmaps[index]
     }
 
-    fn openings(&self, index: usize) -> &impl Lock<Openings> {
+    fn openings(&self, index: usize) -> &impl Lock<Value = Openings> {
         &self.openings[index]
     }
 
@@ -202,7 +196,7 @@ impl Rig {
     fn counts(&mut self) -> Counters {
         let mut sum = Counters::default();
         for flow in self.flows.values_mut() {
-            sum += &flow.take_counters(<&mut Memory>::count).into();
+            sum += &flow.take_counters(<&mut Memory>::count).into_inner();
         }
         sum
     }

@@ -11,7 +11,7 @@ use super::{
     scratch::Located,
 };
 use crate::{
-    layout::{Counter, Flow, FlowState, MadRecord, Purpose, Ring, Sent, TransportRecord, Unrecorded},
+    layout::{Counter, Flow, MadRecord, Purpose, Ring, Sent, State, TransportRecord, Unrecorded},
     wire::{
         Frame, Header, Opcode, Operation, Psn, Role, Shape,
         cm::{self, OwnQp},
@@ -207,7 +207,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
 
     /// Returns whether the request is new.
     #[inline(always)]
-    fn request(&mut self, shape: &Shape, flow: &Flow<'_, impl Lock<FlowState>, E::Counters>) -> bool {
+    fn request(&mut self, shape: &Shape, flow: &Flow<'_, impl Lock<Value: State>, E::Counters>) -> bool {
         let Some(makes_record) = self.admit(shape, flow) else {
             // Without the PSNs, a new request cannot be told from a retransmission.
             self.scratch.totals.contended += 1;
@@ -230,21 +230,25 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
 
     /// Returns whether the request makes a record. None if the flow's lock cannot be had.
     #[inline(always)]
-    fn admit(&mut self, shape: &Shape, flow: &Flow<'_, impl Lock<FlowState>, E::Counters>) -> Option<bool> {
+    fn admit(
+        &mut self,
+        shape: &Shape,
+        flow: &Flow<'_, impl Lock<Value: State>, E::Counters>,
+    ) -> Option<bool> {
         let mut guard = flow.body.state.lock();
         let state = &mut **guard.as_mut()?;
         end_run::<E, _>(flow, psns(state));
         let (is_read, now) = (shape.operation == Operation::Read, self.scratch.sighting.now);
         if !psns(state).admit_in_order(&self.scratch.record, is_read, now) {
-            if !E::enter_locked(self, LockedStage::FirstRequest, &flow.body.counters, state) {
-                E::enter_locked(self, LockedStage::OutOfOrder, &flow.body.counters, state);
+            if !E::enter_locked(self, LockedStage::FirstRequest, &flow.body.counters, state.whole()) {
+                E::enter_locked(self, LockedStage::OutOfOrder, &flow.body.counters, state.whole());
             } else if self.scratch.record.has(TransportRecord::RESTART) {
                 E::store(&flow.head.hints.responses, 0);
                 E::store(&flow.head.hints.storage, 0);
             }
         }
         if shape.last && !self.scratch.record.has(TransportRecord::REPEAT) && psns(state).count_message() {
-            E::enter_locked(self, LockedStage::SecondMessage, &flow.body.counters, state);
+            E::enter_locked(self, LockedStage::SecondMessage, &flow.body.counters, state.whole());
         }
         let (record, tracker) = (&self.scratch.record, psns(state));
         if !shape.last {
@@ -403,8 +407,8 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
             self.scratch.totals.contended += 1;
             return None;
         };
-        end_run::<E, _>(flow, psns(&mut state));
-        psns(&mut state).forget();
+        end_run::<E, _>(flow, psns(&mut *state));
+        psns(&mut *state).forget();
         Some(())
     }
 
@@ -450,6 +454,6 @@ pub(super) fn count_nak<E: Env>(record: &TransportRecord, counters: &E::Counters
 }
 
 #[inline(always)]
-fn psns(state: &mut FlowState) -> &mut PsnTracker {
-    bytemuck::must_cast_mut(state)
+fn psns(state: &mut impl State) -> &mut PsnTracker {
+    bytemuck::must_cast_mut(state.start())
 }

@@ -56,17 +56,17 @@ impl<C: Stages> Env for Kernel<C> {
     }
 
     #[inline(always)]
-    fn parking_slot(&self, index: usize) -> &impl Lock<Parked> {
+    fn parking_slot(&self, index: usize) -> &impl Lock<Value = Parked> {
         &maps::PARKING[opaque(index) % PARKING_SLOTS]
     }
 
     #[inline(always)]
-    fn bitmap(&self, index: usize) -> &impl Lock<Bitmap> {
+    fn bitmap(&self, index: usize) -> &impl Lock<Value = Bitmap> {
         &maps::POOL[opaque(index) % BITMAPS]
     }
 
     #[inline(always)]
-    fn openings(&self, index: usize) -> &impl Lock<Openings> {
+    fn openings(&self, index: usize) -> &impl Lock<Value = Openings> {
         &maps::OPENINGS[opaque(index) % OPENING_BUCKETS]
     }
 

@@ -31,7 +31,9 @@ impl<T> SpinLock<T> {
 }
 
 // A guard is made only once the lock is taken, since dropping one releases it.
-impl<T> Lock<T> for SpinLock<T> {
+impl<T> Lock for SpinLock<T> {
+    type Value = T;
+
     #[inline(always)]
     fn try_lock(&self) -> Option<impl DerefMut<Target = T>> {
         if take(&self.is_held) { Some(Guard(self)) } else { None }

@@ -17,7 +17,7 @@ use crate::{
 /// Its time stamp, how it arrived, and its bytes.
 pub type Captured<'a> = (u64, Arrival, &'a [u8]);
 
-/// Nothing panics; the parser's shortcut, in one step or two, and its long way agree; and all that is printed is plain text.
+/// Nothing panics; the parser's shortcut, with or without a look ahead, and its long way agree; and all that is printed is plain text.
 pub fn check(frames: &[Captured<'_>], mut observer: Observer) {
     // A recording needs every frame's headers, so it has no runs.
     let settings = Settings { keep_headers: frames.len().is_multiple_of(2).into(), ..Settings::default() };
@@ -27,7 +27,9 @@ pub fn check(frames: &[Captured<'_>], mut observer: Observer) {
     for (index, &(stamp, arrival, bytes)) in frames.iter().enumerate() {
         let (time, clock_now) = (clock.place(stamp), clock.current());
         if frames.len() % 4 >= 2 {
-            short.replay.name_ahead(0, [(bytes, arrival)].into_iter());
+            short.replay.fetch_for([(bytes, arrival)].into_iter(), time, &mut |input| {
+                observer.engine.measure.take(input);
+            });
         }
         short.replay.frame(bytes, arrival, time, clock_now, &mut |input| {
             short.output.note(&input);

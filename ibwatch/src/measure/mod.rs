@@ -7,8 +7,8 @@
 mod faults;
 mod flows;
 mod host;
-mod intake;
 mod iwarp;
+mod look_ahead;
 pub mod management;
 mod outbox;
 mod roce;
@@ -25,8 +25,7 @@ use std::ops::Range;
 use faults::{Faults, Measurements};
 use flows::{Emissions, FlowId, Flows};
 use host::Host;
-use ibwatch_common::layout::{FLOW_SLOTS, FlowKey, Transport};
-pub use intake::Intake;
+use ibwatch_common::layout::{FLOW_SLOTS, FlowKey, Record, Transport};
 use iwarp::Iwarp;
 use management::{Management, Outcome};
 use outbox::Outbox;
@@ -34,7 +33,7 @@ use roce::Roce;
 use storage::Storage;
 use switches::Switches;
 use ticks::Run;
-use totals::{Paths, Totals};
+use totals::{Paths, Sent, Totals};
 
 use crate::model::{
     End, Event, EventType, Hosts, Input, Limits, Moment, PeerTotals, QpFilter, SourceStats, TimedOperation,
@@ -131,9 +130,12 @@ impl Measure {
     }
 
     /// Records must come in the order of their frames.
+    #[inline]
     pub fn take(&mut self, input: Input<'_>) {
         match input {
-            Input::Record(record, at, slot) => self.record(record, at, slot),
+            Input::Record(Record::Transport(record), clock, slot) => self.transport(record, clock, slot),
+            Input::Record(record, clock, slot) => self.record(record, clock, slot),
+            Input::Upcoming(slots) => self.look_ahead(slots),
             Input::Counts(key, counters, seen, slot) => self.count(key, counters, seen, slot),
             Input::Unrecorded(key, unrecorded) => {
                 self.roce.count_unrecorded(&self.flows, key, unrecorded, &mut self.emissions);
@@ -189,7 +191,7 @@ impl Measure {
             self.totals
                 .peers
                 .get(hosts)
-                .and_then(|sent| sent.seen)
+                .and_then(Sent::seen)
                 .is_some_and(|seen| now.age_of(seen.last) < LAPSE)
         };
         let (drops, switch_ports) = self.switches.tick(now, is_last, is_counted);

@@ -11,11 +11,13 @@ use super::{
     iwarp::Iwarp,
     management::Outcome,
 };
-use crate::model::{Event, EventKind, Moment, PackedCounters, QpFilter, Slot, Span, TimedOperation};
+use crate::model::{Clock, Event, EventKind, Moment, PackedCounters, QpFilter, Slot, Span, TimedOperation};
 
 impl Measure {
     /// Nearly all records are of this kind.
-    pub(super) fn transport(&mut self, record: &TransportRecord, at: Moment, slot: Option<Slot>) {
+    #[inline(never)]
+    pub(super) fn transport(&mut self, record: &TransportRecord, clock: &Clock, slot: Option<Slot>) {
+        let at = clock.of(&record.head);
         self.totals.paths.pauses.note_frame(record, at);
         if let Some(id) = self.flows.touch_in(slot, &record.head.key, at) {
             self.roce.record(&mut self.flows, id, record, at, &mut self.emissions);
@@ -23,9 +25,10 @@ impl Measure {
         }
     }
 
-    pub(super) fn record(&mut self, record: Record<'_>, at: Moment, slot: Option<Slot>) {
+    pub(super) fn record(&mut self, record: Record<'_>, clock: &Clock, slot: Option<Slot>) {
+        let at = clock.of(record.head());
         match record {
-            Record::Transport(record) => self.transport(record, at, slot),
+            Record::Transport(record) => self.transport(record, clock, slot),
             Record::Pause(record) => self.totals.paths.pauses.add(record, at),
             Record::Fpdu(record) => self.iwarp.fpdu(&mut self.flows, record, at, &mut self.emissions),
             Record::Mad(record) => self.management.datagram(record, at, &mut self.outcomes),

@@ -39,10 +39,6 @@ impl ChangeSet {
         self.0.ones()
     }
 
-    pub fn count(&self) -> usize {
-        self.0.count_ones(..)
-    }
-
     pub fn take(&mut self) -> Vec<usize> {
         let indices = self.marked().collect();
         self.0.clear();

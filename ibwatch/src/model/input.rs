@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Moment, Name, PackedCounters, Span,
+    Clock, Moment, Name, PackedCounters, Span,
     host::Observation,
     other_traffic::{BulkTcp, Commonest},
     points::PointUpdate,
@@ -17,11 +17,13 @@ use super::{
 pub type Slot = u32;
 
 pub enum Input<'a> {
-    /// The parser's record of one frame.
-    Record(Record<'a>, Moment, Option<Slot>),
+    /// The parser's record of one frame, and the clock that its time is on.
+    Record(Record<'a>, &'a Clock, Option<Slot>),
     /// What the parser has counted on a flow since its last counts. A replay knows when those frames
     /// passed; a live source gives the time at which it collected them.
     Counts(&'a FlowKey, &'a PackedCounters, Span, Option<Slot>),
+    /// A replay will soon have records in these slots: of requests, and of responses. It changes no result.
+    Upcoming([&'a [Slot]; 2]),
     /// The messages that sampling has left out since a flow's latest record. The same may be told several times.
     Unrecorded(&'a FlowKey, Unrecorded),
     /// The headers of an FPDU, whether or not it makes a record. Only a replay has them.

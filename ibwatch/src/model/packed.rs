@@ -4,82 +4,85 @@ use std::ops::{AddAssign, Index, Range};
 
 use ibwatch_common::layout::{Counter, Counters};
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
 
-/// Packets, bytes, and the count and the payload of one kind of operation.
-const USUAL: usize = 4;
+/// Besides packets and bytes: the count and the payload of one kind of operation, and ECN marks or CNPs.
+const USUAL: usize = 3;
+/// No other counter has the slot of the bytes.
+const UNUSED: u8 = Counter::BYTES.slot() as u8;
 
-const _: () = assert!(Counter::COUNT < u32::BITS as usize);
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// Each counter stands in one place only.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(from = "Counters", into = "Counters")]
+#[repr(C)]
 pub struct PackedCounters {
-    /// A bit for each slot that is not zero.
-    slots: u32,
-    /// In the order of their slots.
-    counts: SmallVec<[u64; USUAL]>,
+    packets: u64,
+    bytes: u64,
+    /// Of the first other counters that have risen.
+    slots: [u8; USUAL],
+    counts: [u64; USUAL],
+    rest: Option<Box<Counters>>,
 }
 
 impl PackedCounters {
-    /// From counts by their slots. Those that are not zero must have rising slots.
-    #[inline]
-    pub fn of_rising_slots(counts: impl Iterator<Item = (usize, u64)>) -> Self {
-        let mut packed = Self::default();
-        for (slot, count) in counts.filter(|&(_, count)| count != 0) {
-            packed.slots |= 1 << slot;
-            packed.counts.push(count);
-        }
-        packed
+    #[inline(always)]
+    pub fn add(&mut self, counter: Counter, amount: u64) {
+        let count = match (counter, self.place_of(counter)) {
+            (Counter::PACKETS, _) => &mut self.packets,
+            (Counter::BYTES, _) => &mut self.bytes,
+            (_, Some(place)) => &mut self.counts[place],
+            (_, None) => return self.add_other(counter, amount),
+        };
+        *count = count.wrapping_add(amount);
     }
 
     pub fn is_zero(&self) -> bool {
-        self.slots == 0
+        self.packets | self.bytes == 0 && self.slots[0] == UNUSED
     }
 
-    /// Of a run of slots.
+    /// Of a run of slots that has neither packets nor bytes.
     #[inline]
     pub fn sum_of(&self, slots: Range<usize>) -> u64 {
-        if self.slots & ((1 << slots.end) - (1 << slots.start)) == 0 {
-            return 0;
-        }
-        let [first, end] =
-            [slots.start, slots.end].map(|slot| (self.slots & ((1 << slot) - 1)).count_ones() as usize);
-        self.counts[first..end].iter().sum()
+        let usual = self.usual().filter(|(counter, _)| slots.contains(&counter.slot()));
+        let rest = self.rest.as_ref().map_or(0, |rest| rest.0[slots.clone()].iter().sum());
+        rest + usual.map(|(_, count)| count).sum::<u64>()
     }
 
     pub fn unpack(&self) -> Counters {
-        let (mut counters, mut counts) = (Counters::default(), self.counts.iter().copied());
-        each_slot(self.slots, |slot| counters.0[slot] = counts.next().unwrap_or(0));
+        let mut counters = self.rest.as_deref().copied().unwrap_or_default();
+        self.usual().for_each(|(counter, count)| counters[counter] = count);
+        (counters[Counter::PACKETS], counters[Counter::BYTES]) = (self.packets, self.bytes);
         counters
     }
 
-    /// Adds counters that have other slots.
-    fn merge(&mut self, other: &Self) {
-        let (mut index, mut added) = (0, other.counts.iter().copied());
-        each_slot(self.slots | other.slots, |slot| {
-            let count = if other.slots >> slot & 1 == 0 { 0 } else { added.next().unwrap_or(0) };
-            if self.slots >> slot & 1 == 0 {
-                self.counts.insert(index, count);
-            } else {
-                self.counts[index] = self.counts[index].wrapping_add(count);
+    #[inline(always)]
+    fn place_of(&self, counter: Counter) -> Option<usize> {
+        self.slots.iter().position(|&slot| usize::from(slot) == counter.slot())
+    }
+
+    #[inline]
+    fn usual(&self) -> impl Iterator<Item = (Counter, u64)> {
+        let used = self.slots.into_iter().zip(self.counts).take_while(|&(slot, _)| slot != UNUSED);
+        used.map(|(slot, count)| (Counter::in_slot(slot.into()), count))
+    }
+
+    #[inline(never)]
+    fn add_other(&mut self, counter: Counter, amount: u64) {
+        match self.slots.iter().position(|&slot| slot == UNUSED) {
+            _ if amount == 0 => {}
+            Some(place) => (self.slots[place], self.counts[place]) = (counter.slot() as u8, amount),
+            None => {
+                let count = &mut self.rest.get_or_insert_default()[counter];
+                *count = count.wrapping_add(amount);
             }
-            index += 1;
-        });
-        self.slots |= other.slots;
+        }
     }
 }
 
 impl From<Counters> for PackedCounters {
     fn from(counters: Counters) -> Self {
-        Self::of_rising_slots(counters.0.into_iter().enumerate())
-    }
-}
-
-#[inline]
-fn each_slot(mut slots: u32, mut each: impl FnMut(usize)) {
-    while slots != 0 {
-        each(slots.trailing_zeros() as usize);
-        slots &= slots - 1;
+        let mut packed = Self::default();
+        packed += &counters;
+        packed
     }
 }
 
@@ -89,32 +92,49 @@ impl From<PackedCounters> for Counters {
     }
 }
 
+/// Equal counts may have risen in different orders.
+impl PartialEq for PackedCounters {
+    fn eq(&self, other: &Self) -> bool {
+        self.unpack() == other.unpack()
+    }
+}
+
+impl Eq for PackedCounters {}
+
 impl Index<Counter> for PackedCounters {
     type Output = u64;
 
-    #[inline]
+    #[inline(always)]
     fn index(&self, counter: Counter) -> &u64 {
-        let bit = 1 << counter.slot();
-        if self.slots & bit == 0 { &0 } else { &self.counts[(self.slots & (bit - 1)).count_ones() as usize] }
+        match (counter, self.place_of(counter)) {
+            (Counter::PACKETS, _) => &self.packets,
+            (Counter::BYTES, _) => &self.bytes,
+            (_, Some(place)) => &self.counts[place],
+            (_, None) => self.rest.as_ref().map_or(&0, |rest| &rest[counter]),
+        }
     }
 }
 
 impl AddAssign<&Counters> for PackedCounters {
     fn add_assign(&mut self, other: &Counters) {
-        *self += &Self::from(*other);
+        for (slot, &count) in other.0.iter().enumerate().filter(|&(_, &count)| count != 0) {
+            self.add(Counter::in_slot(slot), count);
+        }
     }
 }
 
 impl AddAssign<&Self> for PackedCounters {
     #[inline]
     fn add_assign(&mut self, other: &Self) {
-        if self.slots == other.slots {
-            let pairs = self.counts.iter_mut().zip(&other.counts);
-            pairs.for_each(|(sum, &count)| *sum = sum.wrapping_add(count));
-        } else if self.is_zero() {
-            *self = Self { slots: other.slots, counts: SmallVec::from_slice(&other.counts) };
+        self.add(Counter::PACKETS, other.packets);
+        self.add(Counter::BYTES, other.bytes);
+        if self.slots[0] == UNUSED {
+            (self.slots, self.counts) = (other.slots, other.counts);
         } else {
-            self.merge(other);
+            other.usual().for_each(|(counter, count)| self.add(counter, count));
+        }
+        if let Some(rest) = &other.rest {
+            *self += &**rest;
         }
     }
 }
@@ -130,22 +150,21 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
         #[test]
-        fn they_add_up_as_plain_counters_do(terms in vec(vec((0..Counter::COUNT, 0..1_u64 << 40), 0..7), 0..8)) {
+        fn they_add_up_as_plain_counters_do(terms in vec(vec((0..Counter::COUNT, 0..4_u64), 0..7), 0..8)) {
             let (mut plain, mut packed) = (Counters::default(), PackedCounters::default());
             // Each twice, so that sums with the same slots are among them.
             for term in terms.iter().flat_map(|term| [term, term]) {
-                let mut counters = Counters::default();
+                let mut added = PackedCounters::default();
                 for &(slot, count) in term {
-                    counters.0[slot] = count;
+                    plain.0[slot] += count;
+                    added.add(Counter::in_slot(slot), count);
                 }
-                plain += &counters;
-                packed += &PackedCounters::from(counters);
+                packed += &added;
                 prop_assert_eq!((packed.unpack(), packed.is_zero()), (plain, plain.is_zero()));
+                prop_assert_eq!(&packed, &PackedCounters::from(plain));
                 let troubles = Trouble::ALL.iter().map(|trouble| plain.of(trouble)).sum::<u64>();
                 prop_assert_eq!([Counter::TROUBLES, Counter::ALL_OPERATIONS].map(|slots| packed.sum_of(slots)), [troubles, plain.all_operations()]);
-                for counter in [Counter::BYTES, Counter::PACKETS, Counter::CNPS, Counter::FILLED] {
-                    prop_assert_eq!(packed[counter], plain[counter]);
-                }
+                prop_assert!((0..Counter::COUNT).all(|slot| packed[Counter::in_slot(slot)] == plain.0[slot]));
             }
         }
     }

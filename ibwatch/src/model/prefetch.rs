@@ -4,6 +4,9 @@
 /// Up to here, the flows' state stays in the processor's cache, and fetching ahead costs more than it saves.
 pub const CACHED_FLOWS: usize = 2048;
 
+/// A replay fetches for so many frames at a time.
+pub const GROUP: usize = 32;
+
 /// A walk through all flows or pairs fetches for the entry that comes so much later.
 pub const AHEAD: usize = 8;
 

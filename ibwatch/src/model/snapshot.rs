@@ -80,8 +80,8 @@ pub struct Row {
     pub protocol: Option<Protocol>,
     /// From the first end and from the second, over the snapshot's span.
     pub directions: [TrafficStats; 2],
-    /// Both directions together, since the start.
-    pub total: TrafficStats,
+    /// Both directions together, since the start, where that is more than the snapshot covers.
+    pub total: Option<Box<TrafficStats>>,
     /// Its first and its last frame, since the start.
     pub seen: Option<[Timestamp; 2]>,
     pub sampled: Option<Box<Sampled>>,
@@ -99,14 +99,14 @@ impl Row {
         ends: [End; 2],
         protocol: Option<Protocol>,
         directions: [TrafficStats; 2],
-        total: TrafficStats,
+        total: Option<TrafficStats>,
         seen: Option<Span>,
     ) -> Self {
         Self {
             ends,
             protocol,
             directions,
-            total,
+            total: total.map(Box::new),
             seen: seen.map(Span::timestamps),
             sampled: None,
             paired_by: None,
@@ -134,9 +134,17 @@ impl Row {
 
     /// Both directions together, over the snapshot's span.
     pub fn sum(&self) -> TrafficStats {
-        let mut sum = self.directions[0].clone();
-        sum += &self.directions[1];
-        sum
+        self.directions[0].plus(&self.directions[1])
+    }
+
+    /// Both directions together, since the start.
+    pub fn total(&self) -> TrafficStats {
+        self.total.as_deref().cloned().unwrap_or_else(|| self.sum())
+    }
+
+    /// The same in one part or two, which is quicker.
+    pub fn since_start(&self) -> &[TrafficStats] {
+        self.total.as_deref().map_or(&self.directions, std::slice::from_ref)
     }
 }
 

@@ -1,7 +1,6 @@
-//! The bounded table and the bounded queue. Both count what they have no room for.
+//! The bounded table, which counts what it has no room for.
 
 use std::{
-    collections::VecDeque,
     hash::{BuildHasher, Hash},
     iter::successors,
     num::NonZeroU32,
@@ -303,6 +302,9 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
     }
 
     fn add(&mut self, key: K, value: V, now: u64) -> usize {
+        if self.indices.len() == self.indices.capacity() {
+            self.rebuild_indices();
+        }
         let entry = Entry { key, value: Some(value), used: now, older: None, newer: None };
         let index = self.vacant.pop().map_or(self.entries.len(), |index| index as usize);
         match self.entries.get_mut(index) {
@@ -313,6 +315,17 @@ impl<K: Clone + Hash + Eq, V> Table<K, V> {
         self.indices.insert_unique(hash(&(index as u32)), index as u32, hash);
         self.link(index, false);
         index
+    }
+
+    /// Left to itself, the hash table would grow by reading the keys in its own order, and wait for each.
+    #[cold]
+    fn rebuild_indices(&mut self) {
+        let mut indices = HashTable::with_capacity(self.len() * 3 / 2 + 1);
+        let hash = |&index: &u32| self.hasher.hash_one(&self.entries[index as usize].key);
+        for index in self.newest_first().map(|index| index as u32) {
+            indices.insert_unique(hash(&index), index, hash);
+        }
+        self.indices = indices;
     }
 
     fn link(&mut self, index: usize, is_protected: bool) {
@@ -351,36 +364,6 @@ impl<K, V> Index<usize> for Table<K, V> {
 impl<K, V> IndexMut<usize> for Table<K, V> {
     fn index_mut(&mut self, index: usize) -> &mut V {
         self.entries[index].value.as_mut().expect(IN_USE)
-    }
-}
-
-/// The latest of what has been pushed. The oldest gives way.
-pub struct Queue<T> {
-    capacity: usize,
-    items: VecDeque<T>,
-    pub turned_away: TurnedAway,
-}
-
-impl<T> Queue<T> {
-    pub fn new(turned_away: TurnedAway, capacity: usize) -> Self {
-        Self { capacity, items: VecDeque::new(), turned_away }
-    }
-
-    pub fn push(&mut self, item: T) {
-        if self.items.len() >= self.capacity {
-            self.items.pop_front();
-            self.turned_away.add(1);
-        }
-        self.items.push_back(item);
-    }
-
-    pub fn pop_if(&mut self, is_due: impl FnOnce(&T) -> bool) -> Option<T> {
-        self.items.pop_front_if(|oldest| is_due(oldest))
-    }
-
-    /// The oldest first.
-    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &T> {
-        self.items.iter()
     }
 }
 
@@ -460,13 +443,5 @@ mod tests {
             "abcaabcbacd".chars().map(|key| table.touch_or_add_after(&mut hint, &key, 0)).collect();
         assert_eq!(indices[..10], [0, 1, 2, 0, 0, 1, 2, 1, 0, 2].map(Some));
         assert_eq!(indices[10], None);
-    }
-
-    #[test]
-    fn a_queue_keeps_the_latest_and_counts_the_rest() {
-        let mut queue = Queue::new(TurnedAway::default(), 3);
-        (0..10).for_each(|item| queue.push(item));
-        assert!(queue.iter().eq(&[7, 8, 9]));
-        assert_eq!(queue.turned_away.count(), 7);
     }
 }

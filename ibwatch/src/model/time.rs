@@ -131,6 +131,7 @@ impl Clock {
         }
     }
 
+    #[inline]
     pub fn of(self, head: &Head) -> Moment {
         let switch_clock = match head.switch_clock {
             Erspan3::GRANULARITY_100_NS => SwitchClock::HundredNanoseconds,

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use strum::EnumCount;
 
-use super::{Histogram, Hosts, OrderedMap, PackedCounters, Span, storage::CommandTotals};
+use super::{Histogram, Hosts, OrderedMap, PackedCounters, Seen, Span, storage::CommandTotals};
 
 /// Why a requester had to resend, where the frames show it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumCount)]
@@ -110,6 +110,12 @@ impl TrafficStats {
         })
     }
 
+    pub fn plus(&self, other: &Self) -> Self {
+        let mut sum = self.clone();
+        sum += other;
+        sum
+    }
+
     pub fn without_latencies(&self) -> Self {
         Self {
             counters: self.counters.clone(),
@@ -171,7 +177,7 @@ impl AddAssign<&Self> for TrafficStats {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Traffic {
     pub stats: TrafficStats,
-    pub seen: Option<Span>,
+    pub seen: Seen,
     /// From the start of its first stall to the end of its last.
     stalled: Option<Box<Span>>,
     /// The largest that has been found to get through.
@@ -181,9 +187,14 @@ pub struct Traffic {
 impl Traffic {
     #[inline]
     pub fn new(counters: &PackedCounters, seen: Option<Span>) -> Self {
-        let mut traffic = Self { seen, ..Self::default() };
-        traffic.stats.counters += counters;
-        traffic
+        let stats = TrafficStats { counters: counters.clone(), ..TrafficStats::default() };
+        Self { stats, seen: seen.map(Seen::from).unwrap_or_default(), ..Self::default() }
+    }
+
+    /// Takes out what belongs under the opposite direction, if anything.
+    #[inline]
+    pub fn take_feedback(&mut self) -> Option<Self> {
+        Some(Self { stats: self.stats.take_feedback()?.into(), ..Self::default() })
     }
 
     pub fn stalled(&self) -> Option<Span> {
@@ -199,7 +210,7 @@ impl Traffic {
 impl AddAssign<&Self> for Traffic {
     fn add_assign(&mut self, other: &Self) {
         self.stats += &other.stats;
-        Span::extend(&mut self.seen, other.seen);
+        self.seen = self.seen.join(other.seen);
         other.stalled().into_iter().for_each(|span| self.note_stall(span));
         self.largest_payload = self.largest_payload.max(other.largest_payload);
     }
@@ -214,12 +225,9 @@ pub struct PeerTotals {
 }
 
 impl PeerTotals {
-    /// Adds the traffic of a flow.
-    pub fn add(&mut self, hosts: Hosts, mut traffic: Traffic) {
-        if let Some(feedback) = traffic.stats.take_feedback() {
-            self.traffic.entry(hosts.reversed()).or_default().stats.counters += &feedback;
-        }
-        *self.traffic.entry(hosts).or_default() += &traffic;
+    /// Its feedback must have been [taken out](Traffic::take_feedback).
+    pub fn add(&mut self, hosts: Hosts, traffic: &Traffic) {
+        *self.traffic.entry(hosts).or_default() += traffic;
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&Hosts, &Traffic)> {
@@ -229,24 +237,19 @@ impl PeerTotals {
 
 #[cfg(test)]
 mod tests {
-    use ibwatch_common::{
-        layout::{Counter, Protocol},
-        wire::Address,
-    };
-
     use super::*;
 
     #[test]
-    fn feedback_stands_under_the_requester() {
-        let [source, destination] = [0, 5].map(Address::from_lid);
-        let hosts = Hosts { source, destination, protocol: Some(Protocol::InfiniBand) };
-        let (mut totals, mut counters) = (PeerTotals::default(), Counters::default());
-        (counters[Counter::PACKETS], counters[Counter::CNPS]) = (3, 1);
-        totals.add(hosts, Traffic::new(&counters.into(), None));
-        let counts = [hosts, hosts.reversed()].map(|hosts| {
-            let counters = &totals.traffic[&hosts].stats.counters;
-            (counters[Counter::PACKETS], counters[Counter::CNPS])
+    fn only_feedback_is_taken_out() {
+        let mut counters = Counters::default();
+        (counters[Counter::PACKETS], counters[Counter::CNPS], counters[Counter::RETRANSMITTED]) = (3, 1, 2);
+        let mut traffic = Traffic::new(&counters.into(), None);
+        let feedback = traffic.take_feedback().unwrap();
+        let counts = [&traffic, &feedback].map(|traffic| {
+            [Counter::PACKETS, Counter::RETRANSMITTED, Counter::CNPS]
+                .map(|counter| traffic.stats.counters[counter])
         });
-        assert_eq!(counts, [(3, 0), (0, 1)]);
+        assert_eq!(counts, [[3, 2, 0], [0, 0, 1]]);
+        assert_eq!(traffic.take_feedback(), None);
     }
 }

@@ -48,40 +48,33 @@ impl Engine {
 
     pub fn close_interval(&mut self, scope: Scope, now: Moment, elapsed: u64) -> Snapshot {
         let figures = self.measure.close_interval(scope, now, elapsed);
-        self.diagnosed(figures, scope)
+        if scope == Scope::Changes { figures } else { explained(figures, self.diagnosis.explanation(scope)) }
     }
 
     pub fn status(&self, now: Moment) -> Snapshot {
-        self.diagnosed(self.measure.status(now), Scope::Status)
+        let (findings, jobs) = (self.diagnosis.findings(Scope::Status), self.diagnosis.jobs());
+        Snapshot { findings, jobs, ..self.measure.status(now) }
     }
 
     /// The summary, made in the memory that the rest gives up.
     pub fn finish(self, now: Moment) -> Snapshot {
         let Self { mut measure, diagnosis, .. } = self;
-        let Explanation { findings, hosts, machines, jobs, waiting, .. } = diagnosis.explanation(Scope::Run);
+        let explanation = diagnosis.explanation(Scope::Run);
         drop(diagnosis);
         let figures = measure.summary(now);
         // The process is about to end, and a large fabric takes long to free piece by piece.
         std::mem::forget(measure);
-        Snapshot { findings, hosts, machines, jobs, waiting, ..figures }
+        explained(figures, explanation)
     }
 
-    /// The same where the run is to go on.
+    /// The same where the process is to go on.
     #[cfg(any(test, feature = "fuzzing"))]
     pub fn summary(&mut self, now: Moment) -> Snapshot {
-        let figures = self.measure.summary(now);
-        self.diagnosed(figures, Scope::Run)
+        explained(self.measure.summary(now), self.diagnosis.explanation(Scope::Run))
     }
+}
 
-    fn diagnosed(&self, mut snapshot: Snapshot, scope: Scope) -> Snapshot {
-        let diagnosis = &self.diagnosis;
-        snapshot.findings = diagnosis.findings(scope);
-        if matches!(scope, Scope::Present | Scope::Run) {
-            (snapshot.hosts, snapshot.machines) = (diagnosis.hosts(), diagnosis.machines());
-            (snapshot.jobs, snapshot.waiting) = (diagnosis.jobs(), diagnosis.waiting());
-        } else if scope == Scope::Status {
-            snapshot.jobs = diagnosis.jobs();
-        }
-        snapshot
-    }
+fn explained(figures: Snapshot, explanation: Explanation) -> Snapshot {
+    let Explanation { findings, hosts, machines, jobs, waiting, .. } = explanation;
+    Snapshot { findings, hosts, machines, jobs, waiting, ..figures }
 }

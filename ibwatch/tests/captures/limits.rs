@@ -1,10 +1,10 @@
 //! What expires stays in the summary, and what a full table turns away is counted. The limits are
 //! those of `docs/limits.md` and `docs/management.md`.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{collections::BTreeMap, net::Ipv4Addr, ops::Range};
 
 use ibwatch_common::{
-    build::Datagram,
+    build::{Connection, Datagram, Path},
     wire::{Psn, mad::Mad},
 };
 use serde_json::{Value, json};
@@ -111,6 +111,23 @@ fn idle_peers_give_way_only_to_newcomers_among_many() {
     assert_eq!(rows(&summary, "peers").len(), PEERS as usize + 5);
     assert_eq!(rows(&summary, "unpaired_flows").len(), CLOSED_ROWS as usize + 7);
     assert_eq!(summary["packets"], PEERS + 12);
+}
+
+#[test]
+fn busy_peers_beyond_the_limit() {
+    const BUSY_PEERS: u32 = 131_072;
+    // 513 hosts have so many pairs, and no table of ports fills.
+    let host = |number: u32| Ipv4Addr::from(0x0a00_0001 + number);
+    let pairs = (0..513).flat_map(|one| (0..one).map(move |other| Path::new(host(one), host(other))));
+    let writes = pairs
+        .take(BUSY_PEERS as usize + 5)
+        .flat_map(|path| Connection::new(path, 17, 18).write(0, 8).request);
+    let file = Tape::new().send(writes).file();
+    let (_, output) = run(&["--read", file.path().to_str().unwrap(), "--flows", "200000"]);
+    let has_line =
+        |parts: [&str; 2]| output.stdout.iter().any(|line| parts.iter().all(|part| line.contains(part)));
+    assert!(has_line(["Turned away: ", "5 untracked peer updates"]), "{:?}", output.stdout);
+    assert!(has_line(["131077 frames", "131077 of them RDMA"]), "{:?}", output.stdout);
 }
 
 #[test]

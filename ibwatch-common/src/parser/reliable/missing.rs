@@ -19,7 +19,7 @@ const HORIZON: u32 = 1 << 21;
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-pub(super) struct Missing {
+pub(in crate::parser) struct Missing {
     /// The latest gap that is too wide for `blocks`.
     gap: Span,
     /// How many missing PSNs are in the borrowed bitmap. At 0 the flow has none.
@@ -71,7 +71,7 @@ impl Missing {
 
     /// Looks `position` up, and takes it out. `unmarked` is set to what is left for [`Self::mark_block`].
     #[inline(always)]
-    pub fn take(
+    pub(super) fn take(
         &mut self,
         position: u32,
         unmarked: &mut Span,

@@ -66,7 +66,7 @@ pub struct Bitmap {
 
 pub trait Pool {
     /// `index` counts modulo [`BITMAPS`].
-    fn lend(&self, index: usize) -> &impl Lock<Bitmap>;
+    fn lend(&self, index: usize) -> &impl Lock<Value = Bitmap>;
 }
 
 /// The pool, as one frame of one flow uses it.

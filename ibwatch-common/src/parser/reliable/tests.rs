@@ -3,7 +3,7 @@ use core::cell::RefCell;
 
 use bytemuck::Zeroable;
 
-use super::{Admission, Bitmap, Circumstances, Pool, PoolAccess, PsnTracker, RESTART_DISTANCE, Span};
+use super::{Admission, Bitmap, Circumstances, Pool, PoolAccess, RESTART_DISTANCE, Reliable, Span};
 use crate::{
     layout::{TransportRecord, mix},
     parser::lock::Lock,
@@ -19,7 +19,7 @@ const RESTART: Admission = Admission { flags: TransportRecord::RESTART, ..NEW };
 
 /// A pool of one.
 impl Pool for RefCell<Bitmap> {
-    fn lend(&self, _: usize) -> &impl Lock<Bitmap> {
+    fn lend(&self, _: usize) -> &impl Lock<Value = Bitmap> {
         self
     }
 }
@@ -29,13 +29,13 @@ fn pool() -> RefCell<Bitmap> {
 }
 
 struct Flow<'a> {
-    tracker: PsnTracker,
+    state: Reliable,
     borrower: PoolAccess<'a, RefCell<Bitmap>>,
 }
 
 impl<'a> Flow<'a> {
     fn new(pool: &'a RefCell<Bitmap>, fingerprint: u64) -> Self {
-        Self { tracker: PsnTracker::zeroed(), borrower: PoolAccess { pool, fingerprint, now: 0 } }
+        Self { state: Reliable::zeroed(), borrower: PoolAccess { pool, fingerprint, now: 0 } }
     }
 
     /// As the parser does it: the fast path first.
@@ -43,15 +43,16 @@ impl<'a> Flow<'a> {
         let dma_length = read_length.unwrap_or(0);
         let record =
             TransportRecord { psn: Psn::new(psn), remote_address, dma_length, ..TransportRecord::default() };
-        let (Self { tracker, borrower }, is_read) = (self, read_length.is_some());
+        let (Self { state: Reliable { psns: tracker, missing }, borrower }, is_read) =
+            (self, read_length.is_some());
         if tracker.admit_in_order(&record, is_read, borrower.now) {
             return NEW;
         }
         let circumstances = Circumstances { now: borrower.now, ..Circumstances::default() };
-        tracker.admit_as_first(&record, is_read, circumstances, |_| false).unwrap_or_else(|| {
+        tracker.admit_as_first(missing, &record, is_read, circumstances, |_| false).unwrap_or_else(|| {
             let mut unmarked = Span::zeroed();
-            let admission = tracker.admit(&record, is_read, &mut unmarked, borrower);
-            while unmarked.length() != 0 && tracker.mark_block(&mut unmarked, borrower) {}
+            let admission = tracker.admit(missing, &record, is_read, &mut unmarked, borrower);
+            while unmarked.length() != 0 && missing.mark_block(&mut unmarked, borrower) {}
             admission
         })
     }
@@ -109,7 +110,7 @@ fn a_reused_qp_number_starts_afresh() {
     let far = 12 + 2 * RESTART_DISTANCE;
     assert_eq!(flow.sends([10, 11, far, far + 1]), [NEW, NEW, RESTART, NEW]);
     assert_eq!(flow.request(far, 0x1000, None), RESTART, "another request at the first PSN");
-    flow.tracker.forget();
+    flow.state.psns.forget();
     assert_eq!(flow.sends([far]), [NEW]);
 }
 

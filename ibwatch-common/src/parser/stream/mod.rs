@@ -17,7 +17,7 @@ use super::{
     lock::Lock,
 };
 use crate::{
-    layout::{Counter, FlowState, Hints, MpaRecord, Ring},
+    layout::{Counter, FlowState, Hints, MpaRecord, Ring, State},
     wire::{
         Frame, Header,
         iwarp::{Fpdu, Mpa},
@@ -79,12 +79,12 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
 
     /// The ports have gone to a new connection, which has to show again that it is iWARP.
     #[inline(never)]
-    fn forget_connection(&mut self, hints: &Hints, state: &impl Lock<FlowState>) {
+    fn forget_connection(&mut self, hints: &Hints, state: &impl Lock<Value: State>) {
         E::store(hints.is_iwarp(), 0);
         E::store(hints.stream(), 0);
         E::store(&hints.storage, 0);
         match state.lock() {
-            Some(mut state) => *state = FlowState::zeroed(),
+            Some(mut state) => *state.whole() = FlowState::zeroed(),
             // The new connection's MPA frame clears the state too.
             None => self.scratch.totals.unframed += 1,
         }
@@ -146,7 +146,7 @@ impl<F: Frame, E: Env> Parser<'_, F, E> {
             self.scratch.totals.unframed += 1;
             return false;
         };
-        let stream: &mut Stream = bytemuck::must_cast_mut(&mut *state);
+        let stream: &mut Stream = bytemuck::must_cast_mut(state.whole());
         if self.scratch.walk.segment.starts_with == SegmentStart::Mpa as u16 {
             self.handshake(stream);
         }

@@ -39,8 +39,8 @@ struct Decoder<'a> {
 
 impl Decoder<'_> {
     fn take(&mut self, input: Input<'_>) {
-        if let (Input::Record(Record::Mad(mad), at, _), Some(transfers)) = (&input, &mut self.transfers) {
-            transfers.datagram(mad, *at);
+        if let (Input::Record(Record::Mad(mad), clock, _), Some(transfers)) = (&input, &mut self.transfers) {
+            transfers.datagram(mad, clock.of(&mad.head));
         }
         if !self.arguments.filter.qp.is_empty() {
             self.measure.take(input);

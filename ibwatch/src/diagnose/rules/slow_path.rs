@@ -59,8 +59,7 @@ impl Rule for SlowPaths {
             let ([quickest, median], [_, latest]) = path.round_trip().zip(path.round_trips.span())?;
             (context.now - latest < QUIET_TIME).then_some(Timed { hosts, path, quickest, median })
         });
-        let mut timed: Vec<_> = timed.collect();
-        timed.sort_by_key(|timed| timed.median);
+        let timed: Vec<_> = timed.collect();
         let references = references(&timed);
         let slow = timed.iter().filter_map(|timed| {
             let own =
@@ -72,7 +71,8 @@ impl Rule for SlowPaths {
                 own.zip(Some(Reference::OwnPast)).or(others.copied().zip(Some(Reference::OtherPaths)))?;
             Some(Slow { timed, usual, reference })
         });
-        let slow: Vec<_> = slow.collect();
+        let mut slow: Vec<_> = slow.collect();
+        slow.sort_by_key(|slow| slow.timed.median);
         self.0 = slow.iter().map(|slow| slow.timed.hosts).collect();
         let mut found = attribute(slow, context);
         found.extend(superseded(&found, context));
@@ -96,21 +96,22 @@ fn superseded(found: &[Detection], context: &Context<'_>) -> Vec<Detection> {
 
 /// For the destinations that may be slow, the upper quartile of the other paths. A host's own answers are
 /// instant from where it stands, and those are half of the paths that it sees.
-fn references(by_median: &[Timed<'_>]) -> BTreeMap<Address, u64> {
-    let Some(lower) = by_median.get(by_median.len() / 4) else { return BTreeMap::new() };
+fn references(all: &[Timed<'_>]) -> BTreeMap<Address, u64> {
+    let quartile = |quarters: usize, keeps: &dyn Fn(&Timed<'_>) -> bool| {
+        let mut medians: Vec<_> = all.iter().filter(|timed| keeps(timed)).map(|timed| timed.median).collect();
+        let place = medians.len() * quarters / 4;
+        (medians.len() >= OTHER_PATHS).then(|| *medians.select_nth_unstable(place).1)
+    };
+    let Some(lower) = quartile(1, &|_| true) else { return BTreeMap::new() };
     let mut suspects: BTreeMap<Address, usize> = BTreeMap::new();
-    for timed in by_median.iter().filter(|timed| is_above(timed.quickest, lower.median, ABOVE_OTHER_PATHS)) {
+    for timed in all.iter().filter(|timed| is_above(timed.quickest, lower, ABOVE_OTHER_PATHS)) {
         *suspects.entry(timed.hosts[1]).or_default() += 1;
     }
     let mut suspects: Vec<_> = suspects.into_iter().collect();
     suspects.sort_by_key(|&(_, paths)| std::cmp::Reverse(paths));
-    let quartile = |keeps: &dyn Fn(&Timed<'_>) -> bool| {
-        let others: Vec<_> = by_median.iter().filter(|timed| keeps(timed)).collect();
-        (others.len() >= OTHER_PATHS).then(|| others[others.len() * 3 / 4].median)
-    };
     let reference = |(host, _)| {
-        let usual = quartile(&|timed| !timed.hosts.contains(&host))
-            .or_else(|| quartile(&|timed| timed.hosts[1] != host));
+        let usual = quartile(3, &|timed| !timed.hosts.contains(&host))
+            .or_else(|| quartile(3, &|timed| timed.hosts[1] != host));
         Some((host, usual?))
     };
     suspects.into_iter().take(DESTINATION_LIMIT).filter_map(reference).collect()

@@ -3,9 +3,11 @@
 use ibwatch_common::layout::Counter;
 
 use super::thresholds::LAPSE;
-use crate::measure::totals::PeerTable;
-use crate::model::{
-    End, Event, EventKind, Hosts, Limit, Limits, NakEvent, Span, Table, Traffic, TrafficStats, TurnedAway,
+use crate::{
+    measure::totals::PeerTable,
+    model::{
+        End, Event, EventKind, Hosts, Limit, Limits, NakEvent, Span, Table, Traffic, TrafficStats, TurnedAway,
+    },
 };
 
 const EPISODE_LIMIT: usize = 4096;
@@ -53,9 +55,7 @@ impl Episode {
 
     /// The last one to two minutes.
     pub fn recent(&self) -> TrafficStats {
-        let mut recent = self.minutes[0].clone();
-        recent += &self.minutes[1];
-        recent
+        self.minutes[0].plus(&self.minutes[1])
     }
 
     fn add(&mut self, traffic: &Traffic, seen: Option<Span>, now: u64) {
@@ -134,7 +134,7 @@ impl Episodes {
         let has_any = !self.is_empty();
         for (hosts, traffic) in peers.booked().take_while(|_| has_any) {
             if let Some(episode) = self.by_hosts.get_mut(&hosts) {
-                let seen = traffic.seen.into_iter().chain(peers.seen_in_tick(hosts.reversed()));
+                let seen = traffic.seen.span().into_iter().chain(peers.seen_in_tick(hosts.reversed()));
                 episode.add(traffic, seen.reduce(Span::join), now);
                 self.changed.push(hosts);
             }

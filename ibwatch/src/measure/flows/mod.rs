@@ -80,10 +80,6 @@ impl Flows {
         }
     }
 
-    pub fn len(&self) -> usize {
-        self.table.len()
-    }
-
     pub fn limit(&self) -> usize {
         self.table.capacity()
     }
@@ -122,7 +118,7 @@ impl Flows {
     /// The same for a flow that may have expired.
     #[inline]
     pub fn partner_if_any(&self, id: FlowId) -> Option<FlowId> {
-        self.table.at(id).and_then(|_| self.partner(id))
+        self.contains(id).then(|| self.partner(id))?
     }
 
     #[inline]
@@ -158,14 +154,17 @@ impl Flows {
             Some(slot) => self.table.find_at(&mut self.by_slot[slot as usize], key),
             None => self.find(key),
         };
-        let id = found.or_else(|| self.add(key, now))?;
+        let id = found.or_else(|| self.add(slot, key, now))?;
         self.active.mark(id);
         Some(id)
     }
 
     #[cold]
-    fn add(&mut self, key: &FlowKey, now: Moment) -> Option<FlowId> {
+    fn add(&mut self, slot: Option<Slot>, key: &FlowKey, now: Moment) -> Option<FlowId> {
         let id = self.table.add_if_room(key, now.steady, Flow::default)?;
+        if let Some(slot) = slot {
+            self.by_slot[slot as usize] = Hint::at(id);
+        }
         self.pressure.arrivals += 1;
         // A TCP header names both ends, so its flows need no inference.
         if key.transport() == Some(Transport::Tcp)

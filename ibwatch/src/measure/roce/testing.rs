@@ -49,8 +49,8 @@ impl Wire {
             self.now += MICROSECOND;
             let arrival = Arrival { link: Link::ETHERNET, place: 0, cut: false };
             self.replay.frame(frame.as_slice(), arrival, self.now, Clock::default(), &mut |input| {
-                if let Input::Record(Record::Transport(record), at, _) = input {
-                    records.push((*record, at));
+                if let Input::Record(Record::Transport(record), clock, _) = input {
+                    records.push((*record, clock.of(&record.head)));
                 }
             });
         }

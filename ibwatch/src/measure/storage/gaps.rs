@@ -10,10 +10,9 @@ use ibwatch_common::{
     wire::{Address, Operation},
 };
 
-use crate::model::PackedCounters;
 use crate::{
     measure::flows::{FlowId, PerFlow},
-    model::time::SECOND,
+    model::{PackedCounters, time::SECOND},
 };
 
 /// A capture without a frame for this long may lack a file. A shorter pause makes no command overdue by itself.

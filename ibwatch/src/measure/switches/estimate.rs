@@ -97,7 +97,7 @@ pub fn row(ends: [End; 2], protocol: Option<Protocol>, directions: [&Estimates; 
         ends,
         protocol,
         spans.each_ref().map(|span| span.counters.into()),
-        total.counters.into(),
+        Some(total.counters.into()),
         total.seen,
     );
     Row {

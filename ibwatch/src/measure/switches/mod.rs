@@ -223,7 +223,10 @@ impl Switches {
     fn book(&mut self, hosts: Hosts, estimate: &Estimate, now: u64) {
         self.overall.add(estimate);
         self.peers.add(hosts, estimate, now);
-        let traffic = Traffic::new(&estimate.counters.into(), estimate.seen);
-        self.totals.estimates.add(hosts, traffic);
+        let mut traffic = Traffic::new(&estimate.counters.into(), estimate.seen);
+        if let Some(feedback) = traffic.take_feedback() {
+            self.totals.estimates.add(hosts.reversed(), &feedback);
+        }
+        self.totals.estimates.add(hosts, &traffic);
     }
 }

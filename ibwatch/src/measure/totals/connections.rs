@@ -8,7 +8,9 @@ use ibwatch_common::{
 use super::direction::{self, Direction};
 use crate::{
     measure::flows::{Connection, FlowId, Flows, PerFlow, Sparse},
-    model::{ChangeSet, Histogram, Limit, Limits, QpFilter, Queue, Row, Scope, Traffic, prefetch},
+    model::{
+        ChangeSet, Histogram, Limit, Limits, QpFilter, Queue, Row, Scope, Traffic, TrafficStats, prefetch,
+    },
 };
 
 /// How many closed connections the summary keeps, and how many unpaired flows.
@@ -111,7 +113,7 @@ impl ConnectionTable {
             let row = Row { closed: true, ..self.row(connection, Scope::Run) };
             match connection.partner {
                 Some(_) => self.closed.push(row),
-                None if row.total.is_empty() => {}
+                None if row.directions.iter().all(TrafficStats::is_empty) => {}
                 None => self.closed_unpaired.push(row),
             }
         }

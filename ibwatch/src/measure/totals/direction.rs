@@ -4,12 +4,12 @@ use std::{cmp::Reverse, ops::AddAssign};
 
 use ibwatch_common::layout::{Counter, Protocol};
 
-use crate::model::{End, Row, Scope, Span, Traffic, TrafficStats};
+use crate::model::{End, Row, Scope, Seen, Traffic, TrafficStats};
 
 #[derive(Clone, Default)]
 pub struct Direction {
     pub total: TrafficStats,
-    pub seen: Option<Span>,
+    pub seen: Seen,
     /// Only while it has traffic in the current interval.
     interval: Option<Box<TrafficStats>>,
 }
@@ -20,7 +20,7 @@ impl Direction {
         if keeps_interval {
             **self.interval.get_or_insert_default() += &traffic.stats;
         }
-        Span::extend(&mut self.seen, traffic.seen);
+        self.seen = self.seen.join(traffic.seen);
     }
 
     pub fn close_interval(&mut self) {
@@ -62,7 +62,7 @@ impl AddAssign<&Self> for Direction {
         if let Some(interval) = &other.interval {
             **self.interval.get_or_insert_default() += interval;
         }
-        Span::extend(&mut self.seen, other.seen);
+        self.seen = self.seen.join(other.seen);
     }
 }
 
@@ -72,16 +72,10 @@ pub fn is_reversed(ends: [End; 2], [out, back]: [&Direction; 2]) -> bool {
 }
 
 pub fn row(ends: [End; 2], protocol: Option<Protocol>, directions: [&Direction; 2], scope: Scope) -> Row {
-    let mut total = directions[0].total.clone();
-    total += &directions[1].total;
-    let seen = directions.iter().filter_map(|direction| direction.seen).reduce(Span::join);
-    Row::new(
-        ends,
-        protocol,
-        directions.map(|direction| direction.over(scope).cloned().unwrap_or_default()),
-        total,
-        seen,
-    )
+    let [out, back] = directions;
+    let total = scope.is_interval().then(|| out.total.plus(&back.total));
+    let figures = directions.map(|direction| direction.over(scope).cloned().unwrap_or_default());
+    Row::new(ends, protocol, figures, total, out.seen.join(back.seen).span())
 }
 
 /// Sorts first what deserves attention first: trouble, and then bytes.

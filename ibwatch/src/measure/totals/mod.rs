@@ -18,7 +18,7 @@ pub use direction::sorted;
 use hot_addresses::HotAddresses;
 use ibwatch_common::wire::Operation;
 pub use paths::Paths;
-pub use peers::PeerTable;
+pub use peers::{PeerTable, Sent};
 use points::Points;
 
 use super::flows::{Connection, FlowId, Flows, Stall, StallCause};
@@ -137,10 +137,17 @@ impl Totals {
 
     fn book_hosts(&mut self, flow: Option<FlowId>, hosts: Hosts, traffic: &mut Traffic, now: Moment) {
         self.booking += traffic;
-        if let Some(for_views) = &mut self.for_views {
-            for_views.add(hosts, traffic.clone());
+        let feedback = traffic.take_feedback();
+        let mut add = |flow, hosts, traffic: &Traffic| {
+            if let Some(for_views) = &mut self.for_views {
+                for_views.add(hosts, traffic);
+            }
+            self.peers.add(flow, hosts, traffic, now.steady);
+        };
+        if let Some(feedback) = &feedback {
+            add(None, hosts.reversed(), feedback);
         }
-        self.peers.add(flow, hosts, traffic, now.steady);
+        add(flow, hosts, traffic);
     }
 
     /// Books the rest. Returns all that was booked since the last call, if a view wants that.

@@ -11,8 +11,8 @@ use super::{
 use crate::{
     measure::flows::{FlowId, Flows, PerFlow},
     model::{
-        ChangeSet, Hint, Hosts, Limit, Limits, Row, Scope, Span, Table, Traffic, TurnedAway,
-        fabric::PAIR_LIMIT, time::IDLE_LIMIT,
+        ChangeSet, Hint, Hosts, Limit, Limits, Row, Scope, Seen, Span, Table, Traffic, TurnedAway,
+        fabric::PAIR_LIMIT, prefetch, time::IDLE_LIMIT,
     },
 };
 
@@ -22,17 +22,19 @@ const IDLE_PAIR_LIMIT: usize = 32_768;
 pub struct PeerTable {
     /// By the direction from the lower address. Both are admitted or refused together.
     pairs: Table<Hosts, Pair>,
-    of_flow: PerFlow<Hint>,
-    /// The directions that have booked in this tick: twice the index of the pair, plus the side.
+    /// By direction: twice the index of the pair, plus the side.
+    sent: PerFlow<Sent>,
+    /// Where each flow's direction was last.
+    of_flow: PerFlow<u32>,
+    /// The directions that have booked in this tick.
     booked: ChangeSet,
-    /// In this interval.
+    /// The pairs that have in this interval.
     changed: ChangeSet,
     expired: TurnedAway,
 }
 
 #[derive(Default)]
 struct Pair {
-    sent: [Sent; 2],
     /// The largest that any of their connections is known to have carried.
     largest_payload: u32,
     /// The sum of the flows that have ended, by their sender.
@@ -42,10 +44,21 @@ struct Pair {
 /// What one host has sent to another.
 #[derive(Default)]
 pub struct Sent {
-    pub packets: u64,
-    pub seen: Option<Span>,
     /// In this tick. As in [`PeerTotals`](crate::model::PeerTotals), feedback stands under the requester.
     booked: Traffic,
+    /// These two are from before it.
+    packets: u64,
+    seen: Seen,
+}
+
+impl Sent {
+    pub fn packets(&self) -> u64 {
+        self.packets + self.booked.stats.counters[Counter::PACKETS]
+    }
+
+    pub fn seen(&self) -> Option<Span> {
+        self.seen.join(self.booked.seen).span()
+    }
 }
 
 /// The key of a pair, and which of its directions `hosts` is.
@@ -56,15 +69,15 @@ fn locate(hosts: Hosts) -> (Hosts, usize) {
 
 impl PeerTable {
     pub fn new(limits: &Limits) -> Self {
-        let (of_flow, booked, changed) = Default::default();
+        let (sent, of_flow, booked, changed) = Default::default();
         let (pairs, expired) =
             (Table::new(limits.of(Limit::Peers), PAIR_LIMIT), limits.of(Limit::ExpiredPeers));
-        Self { pairs, of_flow, booked, changed, expired }
+        Self { pairs, sent, of_flow, booked, changed, expired }
     }
 
     pub fn get(&self, hosts: Hosts) -> Option<&Sent> {
         let (key, side) = locate(hosts);
-        Some(&self.pairs.get(&key)?.sent[side])
+        Some(&self.sent[2 * self.pairs.find(&key)? + side])
     }
 
     pub fn largest_payload(&self, hosts: Hosts) -> u32 {
@@ -75,52 +88,41 @@ impl PeerTable {
     pub fn booked(&self) -> impl Iterator<Item = (Hosts, &Traffic)> {
         self.booked.marked().map(|direction| {
             let (key, side) = (*self.pairs.key(direction / 2), direction % 2);
-            (if side == 0 { key } else { key.reversed() }, &self.pairs[direction / 2].sent[side].booked)
+            (if side == 0 { key } else { key.reversed() }, &self.sent[direction].booked)
         })
-    }
-
-    pub fn booked_count(&self) -> usize {
-        self.booked.count()
     }
 
     /// When frames have passed in this tick from one host to the other.
     pub fn seen_in_tick(&self, hosts: Hosts) -> Option<Span> {
-        self.get(hosts)?.booked.seen
+        self.get(hosts)?.booked.seen.span()
     }
 
     /// The same for all flows between two hosts, once they have been booked.
     pub fn place_of(&self, flow: FlowId) -> usize {
-        self.of_flow[flow].index()
+        self.of_flow[flow] as usize / 2
     }
 
     #[inline]
     pub fn prefetch(&self, flow: FlowId) {
         self.pairs.prefetch(self.place_of(flow), size_of::<Pair>());
+        prefetch(&self.sent[self.of_flow[flow] as usize], size_of::<Traffic>());
     }
 
-    /// `now` is steady. There is no `flow` for the traffic that found no room in the tables.
-    pub fn add(&mut self, flow: Option<FlowId>, hosts: Hosts, traffic: &mut Traffic, now: u64) {
+    /// `now` is steady. There is no `flow` for feedback, nor for the traffic that found no room in the tables.
+    pub fn add(&mut self, flow: Option<FlowId>, hosts: Hosts, traffic: &Traffic, now: u64) {
         let (key, side) = locate(hosts);
-        let found = self.pairs.find_at(&mut flow.map(|flow| self.of_flow[flow]).unwrap_or_default(), &key);
+        let found = self.pairs.find_at(&mut Hint::at(flow.map_or(0, |flow| self.place_of(flow))), &key);
         let Some(index) = found.or_else(|| self.admit(&key, now)) else { return };
         if let Some(flow) = flow {
-            self.of_flow[flow] = Hint::at(index);
+            self.of_flow[flow] = (2 * index + side) as u32;
         }
         if self.booked.mark_anew(2 * index + side) {
             self.pairs.touch(index, now);
         }
         self.changed.mark(index);
         let pair = &mut self.pairs[index];
-        if let Some(feedback) = traffic.stats.take_feedback() {
-            let (_, requester) = locate(hosts.reversed());
-            pair.sent[requester].booked.stats.counters += &feedback;
-            self.booked.mark(2 * index + requester);
-        }
         pair.largest_payload = pair.largest_payload.max(traffic.largest_payload);
-        let sent = &mut pair.sent[side];
-        sent.packets += traffic.stats.counters[Counter::PACKETS];
-        Span::extend(&mut sent.seen, traffic.seen);
-        sent.booked += traffic;
+        self.sent[2 * index + side].booked += traffic;
     }
 
     /// An idle pair stays for the summary until its room is needed. A busy one never gives way.
@@ -132,6 +134,7 @@ impl PeerTable {
             oldest.filter(|&index| self.pairs.idle(index, now) > IDLE_LIMIT && !is_booked(index))
         {
             self.pairs.remove_at(idle);
+            (0..2).for_each(|side| drop(self.sent.take(2 * idle + side)));
             self.expired.add(1);
         }
         self.pairs.add_if_room(key, now, Pair::default)
@@ -147,7 +150,12 @@ impl PeerTable {
 
     pub fn end_tick(&mut self) {
         for direction in self.booked.take() {
-            self.pairs[direction / 2].sent[direction % 2].booked = Traffic::default();
+            let sent = &mut self.sent[direction];
+            *sent = Sent {
+                booked: Traffic::default(),
+                packets: sent.packets(),
+                seen: sent.seen.join(sent.booked.seen),
+            };
         }
     }
 
@@ -169,11 +177,11 @@ impl PeerTable {
         let ended = |&index: &usize| self.pairs[index].ended.as_deref().cloned().unwrap_or_default();
         let (mut sums, mut places): (Vec<_>, _) = (listed.iter().map(ended).collect(), vec![None; last + 1]);
         (0_u32..).zip(&listed).for_each(|(place, &index)| places[index] = Some(place));
-        for (flow, hint) in self.of_flow.iter() {
-            if let Some(&Some(place)) = places.get(hint.index())
+        for (flow, index) in self.of_flow.iter().map(|(flow, &direction)| (flow, direction as usize / 2)) {
+            if let Some(&Some(place)) = places.get(index)
                 && flows.contains(flow)
                 && let (key, side) = locate(Hosts::of(flows.key(flow)))
-                && key == *self.pairs.key(hint.index())
+                && key == *self.pairs.key(index)
             {
                 sums[place as usize][side] += connections.get(flow);
             }
@@ -211,7 +219,7 @@ mod tests {
         let mut is_admitted = |pair: usize, now| {
             let [source, destination] = [0, 1 + pair as u32].map(Address::from_ipv4);
             let hosts = Hosts { source, destination, protocol: Some(Protocol::RoceV2) };
-            peers.add(None, hosts, &mut Traffic::default(), now);
+            peers.add(None, hosts, &Traffic::default(), now);
             peers.end_tick();
             peers.get(hosts).is_some()
         };

@@ -50,18 +50,12 @@ impl Batch {
 
     #[inline]
     pub fn frame(&self, index: usize) -> Option<(Captured, &[u8])> {
-        self.frames_from(index).next()
+        let (captured, range) = self.frames.get(index)?;
+        Some((*captured, self.bytes.get(range.start as usize..range.end as usize).unwrap_or_default()))
     }
 
     pub fn frames(&self) -> impl Iterator<Item = (Captured, &[u8])> {
-        self.frames_from(0)
-    }
-
-    #[inline]
-    pub fn frames_from(&self, index: usize) -> impl Iterator<Item = (Captured, &[u8])> {
-        self.frames.get(index..).unwrap_or_default().iter().map(|(captured, range)| {
-            (*captured, self.bytes.get(range.start as usize..range.end as usize).unwrap_or_default())
-        })
+        (0..self.len()).filter_map(|index| self.frame(index))
     }
 
     pub(super) fn push(&mut self, captured: Captured, bytes: &[u8]) {

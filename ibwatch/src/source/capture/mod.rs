@@ -180,9 +180,9 @@ impl<B: Batches> Source for CaptureSource<B> {
                 (self.due, self.now) = (Some(time), self.now.max(until));
                 break;
             }
-            self.replay.look_ahead(time, || {
-                self.batch.frames_from(self.done).map(|(frame, bytes)| (bytes, frame.arrival))
-            });
+            let later =
+                |skipped| self.batch.frame(self.done + skipped).map(|(frame, bytes)| (bytes, frame.arrival));
+            self.replay.look_ahead(time, later, sink);
             let clock = if frame.is_timed { self.clock.current() } else { self.clock.without_time() };
             self.replay.suspect_copies(frame.may_be_copy);
             if self.replay.frame(bytes, frame.arrival, time, clock, sink) == Verdict::Other {

@@ -121,7 +121,7 @@ impl Source for LiveSource {
         let reached = self.rings.drain(until, |record| {
             self.is_busy = true;
             self.sampling.count(record);
-            sink(Input::Record(record, self.clock.of(record.head()), None));
+            sink(Input::Record(record, &self.clock, None));
         });
         self.now = self.now.max(reached);
         self.sampling.adjust(clock::steady(), || self.probe.totals().lost[Ring::Timing as usize]);

@@ -1,6 +1,9 @@
 //! The parser's flows in user space.
 
-use std::{cell::Cell, mem::offset_of};
+use std::{
+    cell::{Cell, RefCell},
+    mem::offset_of,
+};
 
 use ibwatch_common::{
     layout::{Flow, FlowHead, FlowKey, WholeFlow, tag},
@@ -8,8 +11,13 @@ use ibwatch_common::{
     wire::{Role, Shape},
 };
 
-use super::{counts::Counts, packed_state::PackedState};
-use crate::model::{ChangeSet, Clock, Expiry, Hint, Input, Instant, Sink, Slot, Span, Table, TurnedAway};
+use super::packed_state::PackedState;
+use crate::model::{
+    ChangeSet, Clock, Expiry, Hint, Input, Instant, PackedCounters, Sink, Slot, Span, Table, TurnedAway,
+};
+
+pub type Counts = RefCell<PackedCounters>;
+type StateCell = RefCell<PackedState>;
 
 pub struct FlowTable {
     /// By fingerprint.
@@ -27,7 +35,7 @@ pub struct FlowTable {
 pub struct Counting<'a> {
     pub table: &'a mut FlowTable,
     pub now: Instant,
-    /// If the frame was named ahead.
+    /// If the frame was glanced at before its turn.
     pub hint: Option<Hint>,
     /// Of the flow that was counted on last.
     pub slot: &'a Cell<Option<Slot>>,
@@ -39,7 +47,7 @@ struct Entry {
     /// The first and the last of the frames that have not been collected.
     first: Option<Instant>,
     last: Instant,
-    flow: WholeFlow<PackedState, Counts>,
+    flow: WholeFlow<StateCell, Counts>,
 }
 
 impl Entry {
@@ -49,7 +57,10 @@ impl Entry {
 
     #[inline]
     fn collect(&mut self, slot: Option<Slot>, clock: Clock, sink: Sink<'_>) {
-        let counters = self.flow.take_counters(Counts::add).packed();
+        let counters = self
+            .flow
+            .take_counters(|counts, counter, amount| counts.borrow_mut().add(counter, amount))
+            .into_inner();
         if let Some(first) = self.first.take().filter(|_| !counters.is_zero()) {
             let [first, last] = [first, self.last].map(|time| clock.at(time.nanos()));
             sink(Input::Counts(&self.flow.body.key.get(), &counters, Span { first, last }, slot));
@@ -133,7 +144,7 @@ impl Counting<'_> {
 
     /// The flow in a slot, which is about to count the frame.
     #[inline(always)]
-    fn count_on(&mut self, index: Option<usize>) -> Flow<'_, PackedState, Counts> {
+    fn count_on(&mut self, index: Option<usize>) -> Flow<'_, StateCell, Counts> {
         let FlowTable { slots, untracked, uncollected, .. } = self.table;
         let entry = index.map_or(untracked, |index| &mut slots[index]);
         entry.last = self.now;
@@ -149,9 +160,9 @@ impl Counting<'_> {
 }
 
 impl Flows<Counts> for Counting<'_> {
-    type Lock = PackedState;
+    type Lock = StateCell;
 
-    fn find(&mut self, fingerprint: u64) -> Option<Flow<'_, PackedState, Counts>> {
+    fn find(&mut self, fingerprint: u64) -> Option<Flow<'_, StateCell, Counts>> {
         Some(self.table.slots.get(&fingerprint)?.flow.parts())
     }
 
@@ -162,7 +173,7 @@ impl Flows<Counts> for Counting<'_> {
     }
 
     #[inline(always)]
-    fn find_or_add(&mut self, fingerprint: u64, key: &FlowKey) -> Option<Flow<'_, PackedState, Counts>> {
+    fn find_or_add(&mut self, fingerprint: u64, key: &FlowKey) -> Option<Flow<'_, StateCell, Counts>> {
         let new = || Entry::new(fingerprint, *key);
         let index = self
             .locate(fingerprint)

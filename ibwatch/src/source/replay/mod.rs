@@ -1,7 +1,7 @@
 //! The parser, run in user space over ordinary collections.
 
-mod counts;
 mod flow_table;
+mod look_ahead;
 mod packed_state;
 
 use std::{
@@ -10,21 +10,18 @@ use std::{
 };
 
 use bytemuck::Zeroable;
-use counts::Counts;
-use flow_table::{Counting, FlowTable};
+use flow_table::{Counting, Counts, FlowTable};
 use ibwatch_common::{
     layout::{Counter, Ring, Sent, Settings, Totals},
     parser::{
-        Arrival, BITMAPS, Bitmap, Env, Lock, LoneFrame, Named, OPENING_BUCKETS, Openings, PARKING_SLOTS,
-        Parked, Parser, Scratch, Tables, Verdict,
+        Arrival, BITMAPS, Bitmap, Env, Lock, LoneFrame, OPENING_BUCKETS, Openings, PARKING_SLOTS, Parked,
+        Parser, Scratch, Tables, Verdict, glance,
     },
     wire::{Frame, iwarp::HEADERS_LIMIT},
 };
+use look_ahead::Ahead;
 
-use crate::model::{CACHED_FLOWS, Clock, Expiry, Hint, Input, Instant, Sink, Slot, prefetch};
-
-/// So many frames are named at a time.
-const GROUP: usize = 32;
+use crate::model::{Clock, Expiry, Input, Instant, Sink, Slot};
 
 /// Slots with a lock each, which are allocated a page at a time when they are first used.
 struct Slots<T>(Box<[OnceCell<Page<T>>]>);
@@ -56,9 +53,7 @@ pub struct Replay {
     tables: Box<Tables>,
     locked: Locked,
     flows: FlowTable,
-    /// The frames that come next, from `next` on, and where their flows seem to be.
-    ahead: Vec<(Option<Named>, Hint)>,
-    next: usize,
+    ahead: Ahead,
 }
 
 impl Replay {
@@ -73,8 +68,7 @@ impl Replay {
                 openings: Slots::new(OPENING_BUCKETS),
             },
             flows: FlowTable::new(settings.flow_slots as usize),
-            ahead: Vec::new(),
-            next: 0,
+            ahead: Ahead::default(),
         }
     }
 
@@ -92,13 +86,20 @@ impl Replay {
         clock: Clock,
         sink: Sink<'_>,
     ) -> Verdict {
-        let (Self { settings, scratch, tables, locked, flows, ahead, next }, slot) = (self, &Cell::default());
+        let (Self { settings, scratch, tables, locked, flows, ahead }, slot) = (self, &Cell::default());
         flows.set_clock(clock, sink);
         let env = Surroundings { settings, tables, locked, time, clock, slot, sink };
-        let (named, hint) = ahead.get(*next).and_then(|(named, hint)| Some((named.as_ref()?, *hint))).unzip();
-        *next += 1;
-        let mut flows = Counting { table: flows, now: Instant::from_nanos(time), hint, slot };
-        Parser { frame, env, scratch }.run_from(named, arrival, &mut flows)
+        let mut flows =
+            Counting { table: flows, now: Instant::from_nanos(time), hint: ahead.next_hint(), slot };
+        Parser { frame, env, scratch }.run(arrival, &mut flows)
+    }
+
+    /// See [`glance`].
+    #[inline(always)]
+    pub fn glance<T>(&self, frame: &[u8], arrival: Arrival, read: impl FnOnce(&Scratch) -> T) -> Option<T> {
+        let (Self { settings, tables, locked, .. }, slot) = (self, &Cell::default());
+        let (clock, sink) = (Clock::default(), &mut |_: Input<'_>| {});
+        glance(frame, arrival, Surroundings { settings, tables, locked, time: 0, clock, slot, sink }, read)
     }
 
     /// Looks for a BTH or a TCP header, for [`Self::latest`] to tell of. It counts nothing.
@@ -121,42 +122,11 @@ impl Replay {
         )
     }
 
-    /// Where there are many flows, names the next frames and starts to fetch their state. `upcoming` gives the frames that
-    /// [`Self::frame`] will get.
-    #[inline]
-    pub fn look_ahead<'a, I: Iterator<Item = (&'a [u8], Arrival)>>(
-        &mut self,
-        now: u64,
-        upcoming: impl FnOnce() -> I,
-    ) {
-        if self.flows.len() > CACHED_FLOWS && self.next >= self.ahead.len() {
-            self.name_ahead(now, upcoming().take(GROUP));
-        }
-    }
-
-    #[inline(never)]
-    pub fn name_ahead<'a>(&mut self, now: u64, frames: impl Iterator<Item = (&'a [u8], Arrival)>) {
-        let mut ahead = std::mem::take(&mut self.ahead);
-        ahead.clear();
-        ahead.extend(frames.map(|(frame, arrival)| {
-            (self.without_counting(frame, |mut parser, _| parser.name_ahead(arrival)), Hint::default())
-        }));
-        (self.ahead, self.next) = (ahead, 0);
-        // In a loop of their own, the look-ups wait for memory together.
-        for (named, hint) in &mut self.ahead {
-            let Some(named) = named else { continue };
-            *hint = self.flows.guess(named.fingerprint);
-            self.flows.prefetch(*hint, named.shape());
-            prefetch(named.recent_entry(&self.tables), 1);
-        }
-        for named in self.ahead.iter().filter_map(|(named, _)| named.as_ref()) {
-            named.displacement(&self.tables, now).into_iter().flatten().for_each(|place| prefetch(place, 1));
-        }
-    }
-
     /// What a sampled frame counts for. It leaves the flows alone.
     pub fn count_alone(&mut self, frame: &[u8], arrival: Arrival) -> Option<LoneFrame> {
-        self.without_counting(frame, |mut parser, _| parser.count_alone(arrival))
+        self.without_counting(frame, |mut parser, _| {
+            parser.count_alone(arrival, |counts| counts.into_inner().unpack())
+        })
     }
 
     pub fn totals(&self) -> Totals {
@@ -199,7 +169,7 @@ impl Env for Surroundings<'_> {
 
     #[inline(always)]
     fn count(counts: &Counts, counter: Counter, amount: u64) {
-        counts.add(counter, amount);
+        counts.borrow_mut().add(counter, amount);
     }
 
     fn settings(&self) -> &Settings {
@@ -218,15 +188,15 @@ impl Env for Surroundings<'_> {
         self.tables
     }
 
-    fn parking_slot(&self, index: usize) -> &impl Lock<Parked> {
+    fn parking_slot(&self, index: usize) -> &impl Lock<Value = Parked> {
         self.locked.parking.get(index)
     }
 
-    fn bitmap(&self, index: usize) -> &impl Lock<Bitmap> {
+    fn bitmap(&self, index: usize) -> &impl Lock<Value = Bitmap> {
         self.locked.bitmaps.get(index)
     }
 
-    fn openings(&self, index: usize) -> &impl Lock<Openings> {
+    fn openings(&self, index: usize) -> &impl Lock<Value = Openings> {
         self.locked.openings.get(index)
     }
 
@@ -243,8 +213,7 @@ impl Env for Surroundings<'_> {
 
     #[inline(always)]
     fn send_whole<R: Sent>(&mut self, _: Ring, record: &R) -> bool {
-        let record = record.as_record();
-        (self.sink)(Input::Record(record, self.clock.of(record.head()), self.slot.get()));
+        (self.sink)(Input::Record(record.as_record(), &self.clock, self.slot.get()));
         true
     }
 

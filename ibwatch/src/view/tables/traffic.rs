@@ -142,8 +142,12 @@ pub fn sorted<'a>(figures: Figures<'a>, rows: impl IntoIterator<Item = &'a Row>)
             Order::Address => (None, 0, 0),
         };
         // Among the idle, a connection that has stopped matters more than a flow of datagrams.
-        let past = (figures.order != Order::Address)
-            .then(|| (is_open_connection(row), row.total.counters[Counter::BYTES]));
+        let past = (figures.order != Order::Address).then(|| {
+            (
+                is_open_connection(row),
+                row.since_start().iter().map(|stats| stats.counters[Counter::BYTES]).sum::<u64>(),
+            )
+        });
         (Reverse((weight, past)), row.ends)
     });
     rows

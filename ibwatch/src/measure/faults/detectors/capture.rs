@@ -61,7 +61,7 @@ impl Detector for Duplicates {
         let doubled =
             context.totals.peers.booked().filter(|(_, traffic)| traffic.stats.counters[Counter::COPIES] != 0);
         let seen = doubled
-            .filter_map(|(_, traffic)| traffic.seen)
+            .filter_map(|(_, traffic)| traffic.seen.span())
             .reduce(Span::join)
             .unwrap_or(Span::at(context.now));
         let evidence = Evidence::DuplicatedCapture { copies, packets };
@@ -112,14 +112,14 @@ impl Detector for OneDirection {
 
         let report = |hosts: Hosts| {
             let sent = totals.peers.get(hosts)?;
-            let (seen, packets) = (sent.seen?, sent.packets);
+            let (seen, packets) = (sent.seen()?, sent.packets());
             let has_had_time =
                 context.is_last || round.previous.is_some_and(|previous| seen.first.steady <= previous);
             let is_answered = Protocol::ALL.into_iter().any(|protocol| {
                 totals
                     .peers
                     .get(Hosts { protocol: Some(protocol), ..hosts.reversed() })
-                    .is_some_and(|back| back.packets != 0)
+                    .is_some_and(|back| back.packets() != 0)
             });
             let is_explained = round.is_open(Kind::NeverAnswered, [hosts.source, hosts.destination]);
             (has_had_time && packets >= UNANSWERED_FRAMES && !is_answered && !is_explained).then(|| {

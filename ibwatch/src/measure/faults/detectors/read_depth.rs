@@ -19,9 +19,14 @@ impl Detector for SerialReads {
             let (ends, evidence) =
                 (context.flows.certain_ends(id), Evidence::SerialReads { reads, back_to_back });
             Some(
-                Detection::between(ends, evidence, Severity::Note, context.totals.connections.get(id).seen?)
-                    .counting(reads)
-                    .blaming([ends[0].address]),
+                Detection::between(
+                    ends,
+                    evidence,
+                    Severity::Note,
+                    context.totals.connections.get(id).seen.span()?,
+                )
+                .counting(reads)
+                .blaming([ends[0].address]),
             )
         };
         context.active.iter().filter_map(report).collect()

@@ -140,7 +140,7 @@ impl Detector for Credits {
                 parties.ends(),
                 Evidence::FewCredits(credits),
                 Severity::Warning,
-                context.totals.connections.get(flow).seen?,
+                context.totals.connections.get(flow).seen.span()?,
             );
             Some(report.counting(credits.replies).blaming([parties.server]))
         };

@@ -3,6 +3,8 @@
 
 use std::collections::BTreeSet;
 
+use smallvec::SmallVec;
+
 use super::batch::{Batch, Pair};
 use crate::{measure::flows::FlowId, model::OrderedMap};
 
@@ -42,8 +44,9 @@ pub fn search(
     responder_qp: impl Fn(FlowId) -> u32,
 ) -> Search {
     let on_port = |port| requesters.range((port, 0)..=(port, FlowId::MAX)).take(SHARERS_LIMIT + 1);
-    let ports = BTreeSet::from([responder_port, port_from_own_qp(requester_qp)]);
-    let candidates: Vec<_> = ports.into_iter().flat_map(on_port).collect();
+    let other_port = Some(port_from_own_qp(requester_qp)).filter(|&port| port != responder_port);
+    let candidates: SmallVec<[_; 2]> =
+        [responder_port].into_iter().chain(other_port).flat_map(on_port).collect();
     let mut hits = candidates.iter().filter(|&&&(port, id)| {
         are_derived(Sender { qp: requester_qp, port }, Sender { qp: responder_qp(id), port: responder_port })
     });

@@ -1,27 +1,25 @@
-//! The rows of a tick that frames give: for each path, each port's timing, and the ports that pause.
+//! What single frames show of each path, of each port's timing, and of the ports that pause. [`rows`] puts it in a tick.
 
 mod figures;
 mod pauses;
+mod rows;
 
-use figures::add_traffic;
 use ibwatch_common::{
-    layout::{Counter, FlowKey, Purpose},
+    layout::{FlowKey, Purpose},
     wire::Address,
 };
 pub use pauses::Pauses;
 
-use super::PeerTable;
 use crate::{
     measure::{
         flows::{FlowId, Message, PerFlow},
         waits::{PairWaits, SentMessage, Timing},
     },
     model::{
-        AHEAD, ChangeSet, Hint, Instant, Limit, Limits, Moment, Span, Table,
+        ChangeSet, Hint, Instant, Limit, Limits, Span, Table,
         fabric::{HOST_LIMIT, PAIR_LIMIT, Silence},
         prefetch, sorted_pair,
-        tick::{PathRow, Requests, Tick},
-        time::{IDLE_LIMIT, SECOND},
+        time::SECOND,
     },
 };
 
@@ -54,7 +52,6 @@ struct Pair {
 struct Direction {
     /// In this tick.
     requests: u64,
-    row: Option<u32>,
     silence: Option<Box<Silence>>,
     last_request: Option<Instant>,
     last_packet: Option<Instant>,
@@ -217,120 +214,15 @@ impl Paths {
         }
     }
 
-    /// `lost_records` is the source's count so far.
-    pub fn end_tick(&mut self, peers: &PeerTable, lost_records: u64, now: Moment, tick: &mut Tick) {
-        let has_lost = std::mem::replace(&mut self.lost_records, lost_records) != lost_records;
-        tick.pauses = self.pauses.take(now);
-        self.follow_unsorted();
-        tick.paths.reserve(peers.booked_count());
-        let mut latest = Hint::default();
-        for (hosts, traffic) in peers.booked() {
-            // Both tables have their pairs in much the same order.
-            self.pairs.prefetch(latest.index() + AHEAD, size_of::<Pair>());
-            let Some(protocol) = hosts.protocol else { continue };
-            if let Some((index, side)) =
-                self.locate_at(&mut latest, [hosts.source, hosts.destination], now.steady)
-            {
-                let direction = &mut self.pairs[index].directions[side];
-                direction.last_packet =
-                    direction.last_packet.max(traffic.seen.map(|seen| seen.last.instant()));
-                add_traffic(direction.row_in(&mut tick.paths), protocol, &traffic.stats);
-                // A request that the capture has missed would look like one that a host has not sent.
-                let counters = &traffic.stats.counters;
-                let skipped = counters[Counter::SKIPPED].saturating_sub(counters[Counter::FILLED]);
-                if let missed @ 1.. = skipped.min(direction.doubt.into()) as u32 {
-                    self.pairs[index].waits.iter_mut().for_each(|waits| waits.note_missed(side, missed));
-                }
-            }
-        }
-        let changed = self.changed.take();
-        for (place, &index) in changed.iter().enumerate() {
-            if let Some(&later) = changed.get(place + AHEAD) {
-                self.pairs[later].prefetch(&tick.paths);
-            }
-            self.pairs.touch(index, now.steady);
-            let addresses = *self.pairs.key(index);
-            // A message whose record found the ring full would be waited for for ever.
-            if has_lost {
-                self.pairs[index].forget_waits();
-            }
-            let waits = self.pairs[index].waits.as_mut().map(|waits| waits.take(now)).unwrap_or_default();
-            for side in 0..2 {
-                let (pair, source) = (&mut self.pairs[index], addresses[side]);
-                if let Some(path) = pair.complete(side, now, &mut tick.paths) {
-                    (path.source, path.destination, path.waits) = (source, addresses[1 - side], waits[side]);
-                }
-                if let Some(host) = pair.hosts[side] {
-                    self.hosts.touch(host, now.steady);
-                    tick.timings.extend(self.hosts[host].take(source));
-                }
-            }
-        }
-        tick.paths.sort_by_cached_key(|path| [path.source, path.destination].map(Address::to_bits));
-        tick.timings.sort_unstable_by_key(|host| host.address);
-        self.pairs.expire(now.steady, IDLE_LIMIT);
-        self.hosts.expire(now.steady, IDLE_LIMIT);
-    }
-
     /// Whether frames between these two have been seen lately.
     pub fn has_frames(&self, one: Address, other: Address) -> bool {
         self.pairs.find(&sorted_pair([one, other])).is_some()
     }
 }
 
-impl Direction {
-    fn row_in<'a>(&mut self, paths: &'a mut Vec<PathRow>) -> &'a mut PathRow {
-        let row = *self.row.get_or_insert_with(|| {
-            paths.push(PathRow::default());
-            paths.len() as u32 - 1
-        });
-        &mut paths[row as usize]
-    }
-}
-
 impl Pair {
-    #[inline]
-    fn prefetch(&self, paths: &[PathRow]) {
-        self.waits.as_deref().into_iter().for_each(|waits| prefetch(waits, usize::MAX));
-        let rows = self.directions.iter().filter_map(|direction| paths.get(direction.row? as usize));
-        rows.for_each(|row| prefetch(row, usize::MAX));
-    }
-
     fn forget_waits(&mut self) {
         self.waits = None;
         self.directions.iter_mut().for_each(|direction| direction.messages = 0);
-    }
-
-    /// Adds to a direction's counts what its single frames have shown. None if there is nothing to tell.
-    fn complete<'a>(
-        &mut self,
-        side: usize,
-        now: Moment,
-        paths: &'a mut Vec<PathRow>,
-    ) -> Option<&'a mut PathRow> {
-        let wall = |earlier| now.timestamp_of(earlier);
-        let heard = self.directions[1 - side].last_packet;
-        let direction = &mut self.directions[side];
-        if direction.row.is_none() && direction.last_request.is_none() {
-            return None;
-        }
-        let path = direction.row_in(paths);
-        (direction.row, direction.doubt) = (None, 0);
-        if let Some(silence) = direction.silence.take() {
-            path.loss.get_or_insert_default().silence = Some(*silence);
-        }
-        if path.round_trip.is_some() || path.loss().count != 0 {
-            direction.last_answer = heard;
-        }
-        path.requests = direction.last_request.map(|last| Requests {
-            count: std::mem::take(&mut direction.requests),
-            last: wall(last),
-            psn: direction.last_psn,
-            unacknowledged: heard.is_none_or(|heard| heard < last),
-        });
-        (path.last_answer, path.dscp) =
-            (direction.last_answer.map(wall), path.loss.as_ref().and(direction.dscp));
-        path.last_packet = direction.last_packet.filter(|_| path.packets != 0).map(wall);
-        Some(path)
     }
 }

@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use foldhash::quality::FixedState;
 use ibwatch_common::{
     layout::{Settings, Transport},
-    parser::Arrival,
+    parser::{Arrival, Scratch},
     wire::{Address, Header, Opcode, Role, network::Tcp, transport::Bth},
 };
 
@@ -26,6 +26,7 @@ pub struct Sighting {
 
 pub struct Recognizer(Replay);
 
+#[inline]
 pub fn hash(value: impl std::hash::Hash) -> u64 {
     FixedState::default().hash_one(value)
 }
@@ -46,12 +47,27 @@ impl Recognizer {
         &mut self,
         bytes: &[u8],
         arrival: Arrival,
-        is_wanted: impl FnOnce(u64) -> bool,
+        is_wanted: impl Fn(u64) -> bool,
     ) -> Option<Sighting> {
-        if !self.0.find(bytes, arrival) {
-            return None;
-        }
-        let found = self.0.latest();
+        self.0
+            .glance(
+                bytes,
+                arrival,
+                #[inline(always)]
+                |found| Sighting::of(bytes, found, &is_wanted),
+            )
+            .unwrap_or_else(|| self.walk(bytes, arrival, &is_wanted))
+    }
+
+    #[inline(never)]
+    fn walk(&mut self, bytes: &[u8], arrival: Arrival, is_wanted: impl Fn(u64) -> bool) -> Option<Sighting> {
+        self.0.find(bytes, arrival).then(|| Sighting::of(bytes, self.0.latest(), is_wanted))?
+    }
+}
+
+impl Sighting {
+    #[inline(always)]
+    fn of(bytes: &[u8], found: &Scratch, is_wanted: impl Fn(u64) -> bool) -> Option<Self> {
         let (key, (at, length), ip_id) = (found.key(), found.transport(), found.ip_id());
         let (identity, serial, is_response) = match key.transport()? {
             Transport::Bth => {
@@ -72,6 +88,6 @@ impl Recognizer {
         let exchange = Some(hash((hosts, serial))).filter(|&exchange| is_wanted(exchange))?;
         let fingerprint = hash((exchange, key.id, identity, length, ip_id));
         let is_tcp = key.transport() == Some(Transport::Tcp);
-        Some(Sighting { fingerprint, exchange, hosts, is_response, has_ip_id: ip_id != 0, is_tcp })
+        Some(Self { fingerprint, exchange, hosts, is_response, has_ip_id: ip_id != 0, is_tcp })
     }
 }

@@ -23,7 +23,7 @@ use crate::{
 };
 
 pub fn draw(frame: &mut Frame<'_>, area: Rect, figures: Figures<'_>, row: &Row) {
-    let (total, [host, peer]) = (&row.total, row.ends.map(|end| figures.naming.full().of(end)));
+    let (total, [host, peer]) = (&row.total(), row.ends.map(|end| figures.naming.full().of(end)));
     let totals = Figures::totals(figures.snapshot, figures.naming);
     let operations =
         operations::of(totals, total, row.uncertainty(), |kind| total.latency(kind)?.percentiles());
@@ -41,7 +41,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, figures: Figures<'_>, row: &Row) 
 }
 
 fn facts(figures: Figures<'_>, row: &Row) -> Vec<Line<'static>> {
-    let total = &row.total;
+    let total = &row.total();
     let mut troubles = troubles(total);
     troubles
         .extend((total.stall_ns() != 0).then(|| format!("{} stalled", units::duration(total.stall_ns()))));

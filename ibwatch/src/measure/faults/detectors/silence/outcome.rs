@@ -10,6 +10,7 @@ use crate::{
             },
         },
         flows::{FlowId, Heard, Retries},
+        totals::Sent,
     },
     model::{Hosts, finding::Kind, time::IDLE_LIMIT},
 };
@@ -61,7 +62,7 @@ pub fn judge(id: FlowId, retries: &Retries, others_work: bool, context: &Measure
 pub fn start(id: FlowId, retries: &Retries, context: &Measurements<'_>) -> Start {
     let watched_before = context.source.duration.saturating_sub(context.now.age_of(retries.opened));
     let from_peer =
-        context.totals.peers.get(Hosts::of(context.flows.key(id)).reversed()).and_then(|sent| sent.seen);
+        context.totals.peers.get(Hosts::of(context.flows.key(id)).reversed()).and_then(Sent::seen);
     if retries.heard != Heard::Never || retries.opening_psn.is_some_and(|psn| psn.get() == 0) {
         Start::Seen
     } else if context.untracked_frames() != 0

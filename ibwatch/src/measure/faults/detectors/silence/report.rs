@@ -131,7 +131,7 @@ fn roce_versions(key: &FlowKey, context: &Measurements<'_>) -> Option<[Protocol;
     };
     let peer_sends = |protocol| {
         let back = Hosts { protocol: Some(protocol), ..Hosts::of(key).reversed() };
-        context.totals.peers.get(back).is_some_and(|sent| sent.packets != 0)
+        context.totals.peers.get(back).is_some_and(|sent| sent.packets() != 0)
     };
     (versions.map(peer_sends) == [false, true]).then_some(versions)
 }
