@@ -57,12 +57,21 @@ impl Bucket {
         self.0 >> Self::DIGITS
     }
 
+    /// Rises by one from a bucket to the next: each exponent adds the digits 11 to 100.
+    fn ordinal(self) -> usize {
+        (90 * (self.0 >> Self::EXPONENT) + self.digits()) as usize
+    }
+
+    fn digits(self) -> u64 {
+        self.rank() % (1 << (Self::EXPONENT - Self::DIGITS))
+    }
+
     fn width(self) -> u64 {
         POWERS_OF_TEN.get((self.0 >> Self::EXPONENT) as usize).copied().unwrap_or(u64::MAX)
     }
 
     fn bound(self) -> u64 {
-        self.width().saturating_mul(self.rank() % (1 << (Self::EXPONENT - Self::DIGITS)))
+        self.width().saturating_mul(self.digits())
     }
 
     fn count(self) -> u64 {
@@ -99,10 +108,15 @@ impl Histogram {
         Some((bucket.bound() - bucket.width() / 2).clamp(self.min, self.max))
     }
 
-    #[inline]
+    #[inline(always)]
     fn add_bucket(&mut self, new: Bucket) {
         let buckets = self.buckets.as_mut_slice();
-        let index = buckets.partition_point(|bucket| bucket.rank() < new.rank());
+        // Where no bucket before it is empty, its place needs no search.
+        let guess = buckets.first().map_or(0, |first| new.ordinal().wrapping_sub(first.ordinal()));
+        let index = match buckets.get(guess) {
+            Some(bucket) if bucket.rank() == new.rank() => guess,
+            _ => buckets.partition_point(|bucket| bucket.rank() < new.rank()),
+        };
         match buckets.get_mut(index) {
             Some(bucket) if bucket.rank() == new.rank() => {
                 bucket.0 += new.count().min(Bucket::COUNT - bucket.count());

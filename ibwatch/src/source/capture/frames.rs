@@ -26,6 +26,7 @@ pub struct Frames {
     container: Container,
     /// The start of a block whose end has not been read yet.
     rest: Vec<u8>,
+    spare: Vec<u8>,
     /// What is still to come of a block that is being skipped.
     skip: usize,
     count: usize,
@@ -44,6 +45,7 @@ impl Frames {
             read_size,
             container: Container::default(),
             rest: Vec::new(),
+            spare: Vec::new(),
             skip: 0,
             count: 0,
             is_cut: false,
@@ -55,6 +57,11 @@ impl Frames {
         self.container.is_from_mergecap
     }
 
+    /// The next batch can use the memory of one that is no longer needed.
+    pub fn recycle(&mut self, batch: Batch) {
+        self.spare = batch.bytes;
+    }
+
     /// A batch is never empty.
     pub fn next_batch(&mut self) -> Result<Option<Batch>, String> {
         loop {
@@ -64,13 +71,12 @@ impl Frames {
                 None => {}
             }
             // The batch is read in place, behind what was left of the last.
-            let mut bytes = Vec::<u8>::with_capacity(READ_ALIGNMENT + self.rest.len() + self.read_size);
+            let mut bytes = std::mem::take(&mut self.spare);
+            bytes.resize(READ_ALIGNMENT + self.rest.len() + self.read_size, 0);
             let start = (bytes.as_ptr().addr() + self.rest.len()).wrapping_neg() % READ_ALIGNMENT;
-            bytes.resize(start, 0);
-            bytes.extend_from_slice(&self.rest);
-            let kept = bytes.len();
-            bytes.resize(kept + self.read_size, 0);
-            let length = match self.input.read(&mut bytes[kept..]) {
+            let kept = start + self.rest.len();
+            bytes[start..kept].copy_from_slice(&self.rest);
+            let length = match self.input.read(&mut bytes[kept..][..self.read_size]) {
                 Ok(0) => return self.end(!self.rest.is_empty() || self.skip != 0),
                 Ok(length) => length,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,

@@ -43,12 +43,20 @@ const STREAM_WAIT: Duration = Duration::from_millis(50);
 trait Batches {
     fn next_batch(&mut self) -> Result<Next>;
 
+    fn recycle(&mut self, _: Batch) {}
+
     fn stop(&self) {}
 }
 
 impl Batches for Reader {
     fn next_batch(&mut self) -> Result<Next> {
         self.next(STREAM_WAIT)
+    }
+
+    fn recycle(&mut self, batch: Batch) {
+        if let Some(frames) = self.own_frames() {
+            frames.recycle(batch);
+        }
     }
 
     fn stop(&self) {
@@ -146,6 +154,8 @@ impl<B: Batches> Source for CaptureSource<B> {
 
     fn next_time(&mut self) -> Result<Option<u64>> {
         if self.done == self.batch.len() {
+            self.batches.recycle(std::mem::take(&mut self.batch));
+            self.done = 0;
             let next = match &mut self.start {
                 Some(start) => start.next(|| self.batches.next_batch()),
                 None => self.batches.next_batch(),
@@ -156,7 +166,7 @@ impl<B: Batches> Source for CaptureSource<B> {
                     self.extent.unread_files += batch.unread_files;
                     self.extent.cut_files += batch.cut_files;
                     self.extent.late_copies += batch.late_copies;
-                    (self.batch, self.done, self.silence) = (batch, 0, 0);
+                    (self.batch, self.silence) = (batch, 0);
                 }
                 Next::End => return Ok(None),
                 Next::NothingYet(waited) if self.is_stream => self.silence += waited.as_nanos() as u64,

@@ -153,6 +153,11 @@ impl Reader {
         }
     }
 
+    /// Those that are read on the caller's thread.
+    pub(super) fn own_frames(&mut self) -> Option<&mut Frames> {
+        self.unread.as_mut()?.frames.as_mut()
+    }
+
     pub fn hide_progress(&self) {
         self.progress.finish_and_clear();
     }

@@ -162,7 +162,7 @@ impl Paths {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn follow_waits(&mut self, index: usize, message: &SentMessage) {
         let (pairs, side) = (self.pairs.len(), message.side());
         let Pair { hosts, waits, directions } = &mut self.pairs[index];

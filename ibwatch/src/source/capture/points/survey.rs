@@ -139,6 +139,7 @@ impl Surveyor<'_> {
                 }
             }
             (count, survey.is_from_mergecap) = (count + batch.len(), frames.is_from_mergecap());
+            frames.recycle(batch);
             if self.is_lone_file
                 && count >= HEAD_FRAMES
                 && survey.interfaces.len() == 1
