@@ -27,7 +27,7 @@ pub fn check(frames: &[Captured<'_>], mut observer: Observer) {
     for (index, &(stamp, arrival, bytes)) in frames.iter().enumerate() {
         let (time, clock_now) = (clock.place(stamp), clock.current());
         if frames.len() % 4 >= 2 {
-            short.replay.fetch_for([(bytes, arrival)].into_iter(), time, &mut |input| {
+            short.replay.fetch_for(|later| (later == 0).then_some((bytes, arrival)), time, &mut |input| {
                 observer.engine.measure.take(input);
             });
         }

@@ -13,15 +13,21 @@ use ibwatch_common::{
 
 use super::packed_state::PackedState;
 use crate::model::{
-    ChangeSet, Clock, Expiry, Hint, Input, Instant, PackedCounters, Sink, Slot, Span, Table, TurnedAway,
+    CACHED_FLOWS, ChangeSet, Clock, Expiry, Hint, Input, Instant, PackedCounters, Sink, Slot, Span, Table,
+    TurnedAway,
 };
 
 pub type Counts = RefCell<PackedCounters>;
 type StateCell = RefCell<PackedState>;
 
+/// Four for each flow that stays in the cache, so that few share one.
+const HINTS: usize = 4 * CACHED_FLOWS;
+
 pub struct FlowTable {
     /// By fingerprint.
     slots: Table<u64, Entry>,
+    /// By the fingerprint's lowest bits: where such a flow was last found, or a look ahead expects it.
+    hints: Vec<Hint>,
     /// For the flows that found no room.
     untracked: Entry,
     uncollected: ChangeSet,
@@ -35,8 +41,6 @@ pub struct FlowTable {
 pub struct Counting<'a> {
     pub table: &'a mut FlowTable,
     pub now: Instant,
-    /// If the frame was glanced at before its turn.
-    pub hint: Option<Hint>,
     /// Of the flow that was counted on last.
     pub slot: &'a Cell<Option<Slot>>,
 }
@@ -72,6 +76,7 @@ impl FlowTable {
     pub fn new(capacity: usize) -> Self {
         Self {
             slots: Table::new(TurnedAway::default(), capacity),
+            hints: vec![Hint::default(); HINTS],
             untracked: Entry::new(tag::UNTRACKED, FlowKey::default()),
             uncollected: ChangeSet::default(),
             active: ChangeSet::default(),
@@ -83,20 +88,23 @@ impl FlowTable {
         self.slots.len()
     }
 
+    /// Returns the slot in which a flow seems to be, and tries that first when its frame comes.
     #[inline]
-    pub fn guess(&self, fingerprint: u64) -> Hint {
-        self.slots.guess(&fingerprint)
+    pub fn expect(&mut self, fingerprint: u64) -> Slot {
+        let hint = self.slots.guess(&fingerprint);
+        self.hints[fingerprint as usize % HINTS] = hint;
+        hint.index() as Slot
     }
 
     /// Starts to fetch as much of a slot as such a frame touches.
     #[inline]
-    pub fn prefetch(&self, slot: Hint, shape: &Shape) {
+    pub fn prefetch(&self, slot: Slot, shape: &Shape) {
         const BODY: usize = offset_of!(Entry, flow.body);
         const RESPONSE: usize = offset_of!(Entry, flow.body.unrecorded);
         match (shape.role, shape.first || shape.last) {
-            (Role::Response, _) => self.slots.prefetch(slot.index(), RESPONSE),
-            (_, false) => self.slots.prefetch(slot.index(), BODY),
-            (_, true) => self.slots.prefetch(slot.index(), offset_of!(Entry, flow.body.key)),
+            (Role::Response, _) => self.slots.prefetch(slot as usize, RESPONSE),
+            (_, false) => self.slots.prefetch(slot as usize, BODY),
+            (_, true) => self.slots.prefetch(slot as usize, offset_of!(Entry, flow.body.key)),
         }
     }
 
@@ -136,10 +144,7 @@ impl FlowTable {
 impl Counting<'_> {
     #[inline(always)]
     fn locate(&mut self, fingerprint: u64) -> Option<usize> {
-        match &mut self.hint {
-            Some(hint) => self.table.slots.find_at(hint, &fingerprint),
-            None => self.table.slots.find(&fingerprint),
-        }
+        self.table.slots.find_at(&mut self.table.hints[fingerprint as usize % HINTS], &fingerprint)
     }
 
     /// The flow in a slot, which is about to count the frame.

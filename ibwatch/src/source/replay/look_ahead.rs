@@ -6,26 +6,10 @@ use ibwatch_common::{
 };
 
 use super::Replay;
-use crate::model::{CACHED_FLOWS, GROUP, Hint, Input, Sink, Slot, prefetch};
-
-/// A group of frames that have been glanced at, and where their flows seem to be.
-#[derive(Default)]
-pub struct Ahead {
-    frames: [Upcoming; GROUP],
-    hints: [Hint; GROUP],
-    /// The ones that are still to be counted.
-    left: std::ops::Range<usize>,
-}
-
-impl Ahead {
-    #[inline]
-    pub fn next_hint(&mut self) -> Option<Hint> {
-        self.hints.get(self.left.next()?).copied()
-    }
-}
+use crate::model::{CACHED_FLOWS, GROUP, Input, Sink, prefetch};
 
 impl Replay {
-    /// `later` gives the frame that [`Self::frame`] will get after so many others, if it is known.
+    /// Call it before each frame. `later` gives the frame that comes so many after that one, if it is known.
     #[inline]
     pub fn look_ahead<'a>(
         &mut self,
@@ -33,47 +17,53 @@ impl Replay {
         later: impl Fn(usize) -> Option<(&'a [u8], Arrival)>,
         sink: Sink<'_>,
     ) {
-        if self.flows.len() > CACHED_FLOWS && self.ahead.left.is_empty() {
-            self.fetch_for((0..GROUP).map_while(later), now, sink);
+        if self.flows.len() > CACHED_FLOWS {
+            if self.expected == 0 {
+                self.expected = self.fetch_for(later, now, sink);
+            }
+            self.expected = self.expected.saturating_sub(1);
         }
     }
 
-    /// Each step has a loop of its own, in which the frames wait for memory together.
+    /// Returns for how many frames. Each step has a loop of its own, in which they wait for memory together.
     #[inline(never)]
     pub fn fetch_for<'a>(
         &mut self,
-        frames: impl Iterator<Item = (&'a [u8], Arrival)>,
+        later: impl Fn(usize) -> Option<(&'a [u8], Arrival)>,
         now: u64,
         sink: Sink<'_>,
-    ) {
-        self.ahead.left = 0..0;
-        for (frame, arrival) in frames.take(GROUP) {
+    ) -> usize {
+        let (mut plain, mut count, mut plain_count) = ([(Upcoming::default(), 0); GROUP], 0, 0);
+        for (frame, arrival) in (0..GROUP).map_while(later) {
             let upcoming = self.glance(
                 frame,
                 arrival,
                 #[inline(always)]
                 |found| Upcoming::of(frame, found),
             );
-            self.ahead.frames[self.ahead.left.end] = upcoming.flatten().unwrap_or_default();
-            self.ahead.left.end += 1;
+            if let Some(upcoming) = upcoming.flatten() {
+                plain[plain_count].0 = upcoming;
+                plain_count += 1;
+            }
+            count += 1;
         }
-        let Self { flows, tables, ahead: Ahead { frames, hints, left }, .. } = self;
-        let frames = &frames[left.clone()];
-        for (frame, hint) in frames.iter().zip(&mut *hints) {
-            *hint = flows.guess(frame.fingerprint);
+        let (Self { flows, tables, .. }, plain) = (self, &mut plain[..plain_count]);
+        for (frame, slot) in &mut *plain {
+            *slot = flows.expect(frame.fingerprint);
         }
-        let (mut slots, mut counts) = ([[0; GROUP]; 2], [0; 2]);
-        for (frame, &hint) in frames.iter().zip(&*hints) {
+        let (mut recorded, mut counts) = ([[0; GROUP]; 2], [0; 2]);
+        for &(frame, slot) in &*plain {
             let shape = frame.shape();
-            flows.prefetch(hint, shape);
+            flows.prefetch(slot, shape);
             prefetch(frame.recent_entry(tables), 1);
             let kind = usize::from(shape.role == Role::Response);
-            slots[kind][counts[kind]] = hint.index() as Slot;
+            recorded[kind][counts[kind]] = slot;
             counts[kind] += usize::from(shape.first || shape.last);
         }
-        sink(Input::Upcoming([0, 1].map(|kind| &slots[kind][..counts[kind]])));
-        for place in frames.iter().filter_map(|frame| frame.displacement(tables, now)).flatten() {
+        sink(Input::Upcoming([0, 1].map(|kind| &recorded[kind][..counts[kind]])));
+        for place in plain.iter().filter_map(|(frame, _)| frame.displacement(tables, now)).flatten() {
             prefetch(place, 1);
         }
+        count
     }
 }

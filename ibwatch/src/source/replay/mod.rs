@@ -19,25 +19,19 @@ use ibwatch_common::{
     },
     wire::{Frame, iwarp::HEADERS_LIMIT},
 };
-use look_ahead::Ahead;
 
 use crate::model::{Clock, Expiry, Input, Instant, Sink, Slot};
 
-/// Slots with a lock each, which are allocated a page at a time when they are first used.
-struct Slots<T>(Box<[OnceCell<Page<T>>]>);
-
-type Page<T> = Box<[RefCell<T>]>;
+/// Slots with a lock each, which are allocated when they are first used.
+struct Slots<T>(Vec<OnceCell<Box<RefCell<T>>>>);
 
 impl<T: Zeroable> Slots<T> {
-    const PER_PAGE: usize = 4096_usize.div_ceil(size_of::<T>());
-
     fn new(count: usize) -> Self {
-        Self(repeat_with(OnceCell::new).take(count.div_ceil(Self::PER_PAGE)).collect())
+        Self(repeat_with(OnceCell::new).take(count).collect())
     }
 
     fn get(&self, index: usize) -> &RefCell<T> {
-        let page = || repeat_with(|| RefCell::new(T::zeroed())).take(Self::PER_PAGE).collect();
-        &self.0[index / Self::PER_PAGE].get_or_init(page)[index % Self::PER_PAGE]
+        self.0[index].get_or_init(|| Box::new(RefCell::new(T::zeroed())))
     }
 }
 
@@ -53,7 +47,8 @@ pub struct Replay {
     tables: Box<Tables>,
     locked: Locked,
     flows: FlowTable,
-    ahead: Ahead,
+    /// How many of the next frames have been looked ahead to.
+    expected: usize,
 }
 
 impl Replay {
@@ -68,7 +63,7 @@ impl Replay {
                 openings: Slots::new(OPENING_BUCKETS),
             },
             flows: FlowTable::new(settings.flow_slots as usize),
-            ahead: Ahead::default(),
+            expected: 0,
         }
     }
 
@@ -86,11 +81,10 @@ impl Replay {
         clock: Clock,
         sink: Sink<'_>,
     ) -> Verdict {
-        let (Self { settings, scratch, tables, locked, flows, ahead }, slot) = (self, &Cell::default());
+        let (Self { settings, scratch, tables, locked, flows, .. }, slot) = (self, &Cell::default());
         flows.set_clock(clock, sink);
         let env = Surroundings { settings, tables, locked, time, clock, slot, sink };
-        let mut flows =
-            Counting { table: flows, now: Instant::from_nanos(time), hint: ahead.next_hint(), slot };
+        let mut flows = Counting { table: flows, now: Instant::from_nanos(time), slot };
         Parser { frame, env, scratch }.run(arrival, &mut flows)
     }
 
@@ -116,10 +110,7 @@ impl Replay {
         let (Self { settings, scratch, tables, locked, flows, .. }, slot) = (self, &Cell::default());
         let (clock, sink) = (Clock::default(), &mut |_: Input<'_>| {});
         let env = Surroundings { settings, tables, locked, time: 0, clock, slot, sink };
-        run(
-            Parser { frame, env, scratch },
-            Counting { table: flows, now: Instant::default(), hint: None, slot },
-        )
+        run(Parser { frame, env, scratch }, Counting { table: flows, now: Instant::default(), slot })
     }
 
     /// What a sampled frame counts for. It leaves the flows alone.

@@ -1,6 +1,5 @@
 //! Connections that were set up badly: their directions disagree, or they all take one path.
 
-use foldhash::HashMap;
 use ibwatch_common::layout::Protocol;
 
 use super::{Detector, Round, refusals::different_mtus, warning_if};
@@ -58,7 +57,7 @@ fn classes(connections: &[Connection], round: &Round<'_>) -> Vec<Detection> {
 
 fn source_ports(connections: &[Connection], round: &Round<'_>) -> Vec<Detection> {
     let (context, flows, peers) = (round.context, round.context.flows, &round.context.totals.peers);
-    // Nearly all pairs of hosts have too few connections, which shows without hashing.
+    // Nearly all pairs of hosts have too few connections, which shows without sorting.
     let mut per_pair = PerFlow::<u64>::default();
     for [one, other] in connections.iter().map(|both| both.map(|id| peers.place_of(id))) {
         per_pair[one] += 1;
@@ -66,20 +65,20 @@ fn source_ports(connections: &[Connection], round: &Round<'_>) -> Vec<Detection>
     }
     let is_among_many =
         |both: &&Connection| both.iter().any(|&id| per_pair[peers.place_of(id)] >= SHARED_PORT.least);
-    let (mut on_port, mut between) = (HashMap::<_, u64>::default(), HashMap::<_, u64>::default());
-    for [id, _] in connections.iter().filter(is_among_many).map(|&both| context.requester_first(both)) {
+    let port_of = |[id, _]: Connection| {
         let (hosts, profile) = (Hosts::of(flows.key(id)), flows.profile(id));
-        if hosts.protocol == Some(Protocol::RoceV2) && profile.records != 0 {
-            *on_port.entry((hosts, profile.source_port)).or_default() += 1;
-            *between.entry(hosts).or_default() += 1;
-        }
-    }
+        (hosts.protocol == Some(Protocol::RoceV2) && profile.records != 0)
+            .then_some((hosts, profile.source_port))
+    };
+    let among_many = connections.iter().filter(is_among_many);
+    let mut ports: Vec<_> = among_many.filter_map(|&both| port_of(context.requester_first(both))).collect();
+    ports.sort_unstable();
     // How many QP pairs are on one port, which that is, and how many its hosts have.
     let mut shared = Vec::new();
-    for (port @ (hosts, _), qp_pairs) in on_port.into_iter().filter(|&(_, count)| count >= SHARED_PORT.least)
-    {
-        let all = between[&hosts];
-        shared.extend(SHARED_PORT.is_reached(qp_pairs, all).then_some((qp_pairs, port, all)));
+    for between in ports.chunk_by(|(one, _), (other, _)| one == other) {
+        let counts =
+            between.chunk_by(PartialEq::eq).map(|same| (same.len() as u64, same[0], between.len() as u64));
+        shared.extend(counts.filter(|&(qp_pairs, _, all)| SHARED_PORT.is_reached(qp_pairs, all)));
     }
     shared.sort_unstable();
     let report = |(qp_pairs, (hosts, source_port), all): (u64, (Hosts, _), _)| {
