@@ -50,3 +50,20 @@ impl State for PackedState {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_rest_is_kept_for_just_as_long_as_it_is_not_zero() {
+        let mut state = PackedState::default();
+        state.start()[9] = 7;
+        state.whole().0[10] = 1;
+        state.start()[0] = 3;
+        assert_eq!([0, 9, 10].map(|word| state.whole().0[word]), [3, 7, 1]);
+        state.whole().0[10] = 0;
+        assert_eq!([0, 9].map(|word| state.start()[word]), [3, 7]);
+        assert!(matches!(state, PackedState::Start(_)));
+    }
+}
