@@ -150,7 +150,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
         #[test]
-        fn they_add_up_as_plain_counters_do(terms in vec(vec((0..Counter::COUNT, 0..4_u64), 0..7), 0..8)) {
+        fn they_add_up_as_plain_counters_do(terms in vec(vec((0..Counter::COUNT, prop_oneof![0..4_u64, 0..1_u64 << 40]), 0..7), 0..8)) {
             let (mut plain, mut packed) = (Counters::default(), PackedCounters::default());
             // Each twice, so that sums with the same slots are among them.
             for term in terms.iter().flat_map(|term| [term, term]) {

@@ -191,10 +191,13 @@ impl Traffic {
         Self { stats, seen: seen.map(Seen::from).unwrap_or_default(), ..Self::default() }
     }
 
-    /// Takes out what belongs under the opposite direction, if anything.
+    /// Hands `add` what `hosts` have sent, each part with the direction under which it stands. The feedback is taken out of `self`.
     #[inline]
-    pub fn take_feedback(&mut self) -> Option<Self> {
-        Some(Self { stats: self.stats.take_feedback()?.into(), ..Self::default() })
+    pub fn by_requester(&mut self, hosts: Hosts, mut add: impl FnMut(Hosts, &Self)) {
+        if let Some(feedback) = self.stats.take_feedback() {
+            add(hosts.reversed(), &Self { stats: feedback.into(), ..Self::default() });
+        }
+        add(hosts, self);
     }
 
     pub fn stalled(&self) -> Option<Span> {
@@ -225,7 +228,7 @@ pub struct PeerTotals {
 }
 
 impl PeerTotals {
-    /// Its feedback must have been [taken out](Traffic::take_feedback).
+    /// Takes a part from [`Traffic::by_requester`].
     pub fn add(&mut self, hosts: Hosts, traffic: &Traffic) {
         *self.traffic.entry(hosts).or_default() += traffic;
     }
@@ -237,19 +240,23 @@ impl PeerTotals {
 
 #[cfg(test)]
 mod tests {
+    use ibwatch_common::{layout::Protocol, wire::Address};
+
     use super::*;
 
     #[test]
-    fn only_feedback_is_taken_out() {
-        let mut counters = Counters::default();
-        (counters[Counter::PACKETS], counters[Counter::CNPS], counters[Counter::RETRANSMITTED]) = (3, 1, 2);
+    fn feedback_stands_under_the_requester() {
+        let [source, destination] = [0, 5].map(Address::from_lid);
+        let hosts = Hosts { source, destination, protocol: Some(Protocol::InfiniBand) };
+        let (mut totals, mut counters) = (PeerTotals::default(), Counters::default());
+        (counters[Counter::PACKETS], counters[Counter::RETRANSMITTED], counters[Counter::CNPS]) = (3, 2, 1);
         let mut traffic = Traffic::new(&counters.into(), None);
-        let feedback = traffic.take_feedback().unwrap();
-        let counts = [&traffic, &feedback].map(|traffic| {
-            [Counter::PACKETS, Counter::RETRANSMITTED, Counter::CNPS]
-                .map(|counter| traffic.stats.counters[counter])
+        traffic.by_requester(hosts, |hosts, part| totals.add(hosts, part));
+        let counts = [hosts, hosts.reversed()].map(|hosts| {
+            let counters = &totals.traffic[&hosts].stats.counters;
+            [Counter::PACKETS, Counter::RETRANSMITTED, Counter::CNPS].map(|counter| counters[counter])
         });
         assert_eq!(counts, [[3, 2, 0], [0, 0, 1]]);
-        assert_eq!(traffic.take_feedback(), None);
+        assert_eq!(traffic.stats.take_feedback(), None);
     }
 }

@@ -123,10 +123,11 @@ fn busy_peers_beyond_the_limit() {
         .take(BUSY_PEERS as usize + 5)
         .flat_map(|path| Connection::new(path, 17, 18).write(0, 8).request);
     let file = Tape::new().send(writes).file();
-    let (_, output) = run(&["--read", file.path().to_str().unwrap(), "--flows", "200000"]);
+    let (status, output) = run(&["--read", file.path().to_str().unwrap(), "--flows", "200000"]);
+    assert_eq!(status, 0, "{:?}", output.stderr);
     let has_line =
         |parts: [&str; 2]| output.stdout.iter().any(|line| parts.iter().all(|part| line.contains(part)));
-    assert!(has_line(["Turned away: ", "5 untracked peer updates"]), "{:?}", output.stdout);
+    assert!(has_line(["Turned away: ", " 5 untracked peer updates"]), "{:?}", output.stdout);
     assert!(has_line(["131077 frames", "131077 of them RDMA"]), "{:?}", output.stdout);
 }
 

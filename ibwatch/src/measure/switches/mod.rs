@@ -224,9 +224,6 @@ impl Switches {
         self.overall.add(estimate);
         self.peers.add(hosts, estimate, now);
         let mut traffic = Traffic::new(&estimate.counters.into(), estimate.seen);
-        if let Some(feedback) = traffic.take_feedback() {
-            self.totals.estimates.add(hosts.reversed(), &feedback);
-        }
-        self.totals.estimates.add(hosts, &traffic);
+        traffic.by_requester(hosts, |direction, part| self.totals.estimates.add(direction, part));
     }
 }

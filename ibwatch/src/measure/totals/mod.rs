@@ -137,17 +137,12 @@ impl Totals {
 
     fn book_hosts(&mut self, flow: Option<FlowId>, hosts: Hosts, traffic: &mut Traffic, now: Moment) {
         self.booking += traffic;
-        let feedback = traffic.take_feedback();
-        let mut add = |flow, hosts, traffic: &Traffic| {
+        traffic.by_requester(hosts, |direction, part| {
             if let Some(for_views) = &mut self.for_views {
-                for_views.add(hosts, traffic);
+                for_views.add(direction, part);
             }
-            self.peers.add(flow, hosts, traffic, now.steady);
-        };
-        if let Some(feedback) = &feedback {
-            add(None, hosts.reversed(), feedback);
-        }
-        add(flow, hosts, traffic);
+            self.peers.add(flow.filter(|_| direction == hosts), direction, part, now.steady);
+        });
     }
 
     /// Books the rest. Returns all that was booked since the last call, if a view wants that.

@@ -102,9 +102,10 @@ impl Requests {
         if !self.queue.is_empty() {
             return self.add_among_others(record, at, crowded);
         }
-        let request = self.queue.push(|| Request::new(record, at), spares);
+        let request = Request::new(record, at);
         self.extend(&request, record.has(TransportRecord::AFTER_GAP));
         self.depth += usize::from(!request.operation.is_acknowledged());
+        self.queue.push(request, spares);
         0
     }
 

@@ -29,16 +29,12 @@ impl Queue {
         self.len() == 0
     }
 
-    /// The room is found first, so that the request is made in its place.
-    #[inline(always)]
-    pub fn push(&mut self, make: impl FnOnce() -> Request, spares: &mut Spares) -> Request {
+    #[inline]
+    pub fn push(&mut self, request: Request, spares: &mut Spares) {
         if self.requests.capacity() == 0 {
-            self.requests = spares.0.pop().unwrap_or_default();
+            self.requests = spares.0.pop().unwrap_or_else(|| Vec::with_capacity(1));
         }
-        self.requests.reserve_exact(1);
-        let request = make();
         self.requests.push(request);
-        request
     }
 
     pub fn insert(&mut self, index: usize, request: Request) {

@@ -132,7 +132,7 @@ impl Pair {
         if let Some(silence) = direction.silence.take() {
             row.loss.get_or_insert_default().silence = Some(*silence);
         }
-        if row.round_trip.is_some() || row.loss.as_ref().is_some_and(|loss| loss.count != 0) {
+        if row.round_trip.is_some() || row.loss().count != 0 {
             direction.last_answer = heard;
         }
         row.requests = direction.last_request.map(|last| Requests {
